@@ -1,0 +1,3 @@
+from cyclegate.faces.cli.main import main
+
+raise SystemExit(main())

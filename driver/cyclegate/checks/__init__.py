@@ -1,0 +1,1 @@
+"""The built-in checks: pure functions from input to a verdict."""

@@ -1,0 +1,52 @@
+"""What a check can say."""
+
+import hashlib
+import json
+from enum import StrEnum
+
+from msgspec import Struct
+
+
+class Verdict(StrEnum):
+    """From best to worst."""
+
+    PASS = "pass"
+    NOT_APPLICABLE = "not-applicable"
+    NEEDS_ADJUDICATION = "needs-adjudication"
+    FAIL = "fail"
+    UNSCORABLE = "unscorable"
+    ERROR = "error"
+
+    @property
+    def clear(self) -> bool:
+        """Whether the check has nothing against its input."""
+        return self in (Verdict.PASS, Verdict.NOT_APPLICABLE)
+
+
+def worst(*verdicts: Verdict) -> Verdict:
+    return max(verdicts, key=list(Verdict).index)
+
+
+class Finding(Struct, frozen=True, kw_only=True):
+    """One occurrence of something that a check objects to."""
+
+    text: str
+    sentence: str = ""
+    basis: str = ""
+    item: str = ""
+    """The file or row that it is in."""
+    start: int | None = None
+    end: int | None = None
+    """Code points into the item."""
+    place: int | None = None
+    """Code points into the sentence."""
+    rule: str = ""
+    """The rule and its version, such as ``names/1``."""
+    source: str = ""
+    """A digest of the facts that the text was checked against."""
+
+    @property
+    def key(self) -> str:
+        """What a ruling is filed under. A changed sentence, source or rule is unread again."""
+        parts = [self.rule, self.source, self.sentence, self.text, self.place]
+        return hashlib.sha256(json.dumps(parts).encode()).hexdigest()

@@ -1,0 +1,1 @@
+"""Everything that touches git, files, processes or the network."""

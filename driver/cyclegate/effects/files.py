@@ -1,0 +1,45 @@
+"""Reading users' files, and writing the driver's own."""
+
+import os
+import sys
+import threading
+from pathlib import Path
+
+from cyclegate.core.errors import BadInput
+from cyclegate.core.text import decode
+
+
+def read_bytes(path: Path, limit: int) -> bytes:
+    """Read a file that the user named; ``-`` is standard input."""
+    try:
+        if str(path) == "-":
+            data = sys.stdin.buffer.read(limit + 1)
+        else:
+            with path.open("rb") as file:
+                data = b"" if os.fstat(file.fileno()).st_size > limit else file.read(limit + 1)
+                if not data and file.read(1):
+                    raise _too_large(path, limit)
+    except OSError as error:
+        raise BadInput(f"{path} can't be read: {error.strerror}. Check the path.") from None
+    if len(data) > limit:
+        raise _too_large(path, limit)
+    return data
+
+
+def _too_large(path: Path, limit: int) -> BadInput:
+    return BadInput(f"{path} is too large: the limit is {limit:,} bytes. Split it or shorten it.")
+
+
+def read_text(path: Path, limit: int) -> str:
+    return decode(read_bytes(path, limit), str(path))
+
+
+def write_whole(path: Path, data: bytes) -> None:
+    """Replace a file so that a reader, or a crash, finds the old content or the new."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{path.name}.{os.getpid()}-{threading.get_ident()}")
+    try:
+        partial.write_bytes(data)
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)

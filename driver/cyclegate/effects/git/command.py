@@ -1,0 +1,126 @@
+"""Runs git. This is the only module that imports GitPython, and it uses only its command wrapper.
+
+GitPython's object API fails on index v4, SHA-256 and reftable, and hides names that aren't UTF-8.
+"""
+
+import os
+import subprocess
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any, NamedTuple
+
+from cyclegate.core.changes import decode_path, encode_path
+from cyclegate.core.errors import SetupError
+from cyclegate.effects.diagnostics import debug
+
+# These say who the user is and where their git lives. Every other GIT_* variable may point at
+# a repository, as it does inside a hook.
+_INHERITED = frozenset(
+    {"GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "GIT_CONFIG_NOSYSTEM", "GIT_EXEC_PATH"}
+    | {"GIT_CEILING_DIRECTORIES", "GIT_PAGER", "GIT_SSH_COMMAND", "GIT_SSL_CAINFO"}
+    | {f"GIT_{role}_{part}" for role in ("AUTHOR", "COMMITTER") for part in ("NAME", "EMAIL")}
+)
+_OPTIONS = (
+    *("--literal-pathspecs", "--no-replace-objects", "--no-optional-locks"),
+    *("-c", f"core.hooksPath={os.devnull}"),
+    *("-c", "core.fsmonitor=false"),
+    *("-c", "core.fsync=committed,reference"),
+    *("-c", "core.fsyncMethod=batch"),
+    *("-c", "i18n.commitEncoding=UTF-8"),
+    *("-c", "i18n.logOutputEncoding=UTF-8"),
+    *("-c", "submodule.recurse=false"),
+)
+
+
+class Answer(NamedTuple):
+    status: int
+    stdout: bytes
+    stderr: str
+
+
+class GitFailed(SetupError):
+    def __init__(self, command: str, stderr: str) -> None:
+        super().__init__(f"git {command} failed: {stderr.strip() or 'it gave no reason'}")
+        self.stderr = stderr
+
+
+class Git:
+    """Git in one folder, with one environment."""
+
+    def __init__(self, folder: Path, env: Mapping[str, str] | None = None) -> None:
+        self.folder = folder
+        self.env = dict(env or {})
+
+    def using(self, **env: str | Path) -> "Git":
+        return Git(self.folder, self.env | {name: str(value) for name, value in env.items()})
+
+    def attempt(self, *args: str, stdin: bytes = b"") -> Answer:
+        with self._started(args) as process:
+            stdout, stderr = process.communicate(stdin)
+        return Answer(process.returncode, stdout, stderr.decode(errors="replace"))
+
+    def run(self, *args: str, stdin: bytes = b"") -> bytes:
+        answer = self.attempt(*args, stdin=stdin)
+        if answer.status:
+            raise GitFailed(_subcommand(args), answer.stderr)
+        return answer.stdout
+
+    def line(self, *args: str, stdin: bytes = b"") -> str:
+        return decode_path(self.run(*args, stdin=stdin).removesuffix(b"\n"))
+
+    def fields(self, *args: str, stdin: bytes = b"") -> list[str]:
+        """The NUL-terminated output of a command that was given ``-z``."""
+        return decode_path(self.run(*args, stdin=stdin)).split("\0")[:-1]
+
+    @contextmanager
+    def stream(self, *args: str) -> Iterator[IO[bytes]]:
+        """Output too large to hold. A reader may stop early; one that reads it all sees faults."""
+        with self._started(args) as process:
+            assert process.stdout and process.stderr
+            yield process.stdout
+            if not process.stdout.read(1):
+                stderr = process.stderr.read().decode(errors="replace")
+                if process.wait():
+                    raise GitFailed(_subcommand(args), stderr)
+
+    @contextmanager
+    def _started(self, args: tuple[str, ...]) -> Iterator["subprocess.Popen[bytes]"]:
+        # The wrapper would fall back to the current directory, and always passes on os.environ.
+        if not self.folder.is_dir():
+            raise SetupError(f"git can't run: the folder {self.folder} is gone.")
+        _forget_inherited_repository()
+        debug("git", args=args)
+        # The arguments are UTF-8 to git, whatever the locale.
+        argv = ["git", *_OPTIONS, *(os.fsdecode(encode_path(arg)) for arg in args)]
+        handle = _wrapper()(self.folder).execute(
+            argv, as_process=True, istream=subprocess.PIPE, env=self.env
+        )
+        process, handle.proc = handle.proc, None
+        with process:
+            try:
+                yield process
+            finally:
+                process.terminate()  # Unlike KILL, this lets git remove its lock files.
+
+
+def nul_terminated(lines: Iterable[str]) -> bytes:
+    return b"".join(encode_path(line) + b"\0" for line in lines)
+
+
+def _subcommand(args: tuple[str, ...]) -> str:
+    return _subcommand(args[2:]) if args[0] == "-c" else args[0]
+
+
+def _forget_inherited_repository() -> None:
+    for name in list(os.environ):
+        if name.startswith("GIT_") and name not in _INHERITED:
+            os.environ.pop(name, None)
+
+
+def _wrapper() -> Any:
+    try:
+        from git.cmd import Git as Wrapper
+    except ImportError:
+        raise SetupError("git isn't on PATH. Install git 2.38 or newer.") from None
+    return Wrapper

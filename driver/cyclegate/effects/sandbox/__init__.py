@@ -1,0 +1,1 @@
+"""Runs one command at a time, contained as well as this machine allows."""

@@ -1,0 +1,65 @@
+"""What the runner is asked to run, and what came of it."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from msgspec import Struct
+
+
+class Overlay(Struct, frozen=True):
+    """Where writes go, so that the files underneath stay as they are."""
+
+    upper: Path
+    work: Path
+
+
+class View(Struct, frozen=True, kw_only=True):
+    """The files that a command works on."""
+
+    files: Path
+    """The workspace on the host: the command's working directory."""
+    owner: Path
+    """The owner's checkout. Where there are mounts, the workspace takes its place."""
+    overlay: Overlay | None = None
+    share: tuple[str, ...] = ()
+    """Paths of the owner's checkout, lent read-only at the same place in the workspace."""
+    read: tuple[Path, ...] = ()
+    """Host paths that the workspace needs, read-only: the objects behind its ``.git``."""
+    hidden: tuple[Path, ...] = ()
+    """The owner's git directory and the driver's state: out of reach, whatever is above them."""
+
+
+class Job(Struct, frozen=True, kw_only=True):
+    argv: tuple[str, ...]
+    view: View
+    timeout: float
+    output: Path
+    """Gets stdout and stderr as they come, capped, with secrets masked."""
+    exchange: Path
+    """An existing folder that the command can read and write, at this same path."""
+    env: Mapping[str, str] = {}
+    """Added to the scrubbed environment."""
+    secrets: tuple[str, ...] = ()
+    """Values to mask in ``output``."""
+    stdin: Path | None = None
+    stdout: Path | None = None
+    """Gets an exact copy of stdout, up to ``limits.RECORD_BYTES``."""
+    network: tuple[str, ...] = ()
+    """Hosts that it may reach: ``host``, ``host:port``, ``*.domain``, or ``*`` for any."""
+    read: tuple[Path, ...] = ()
+    """More host paths that it may read."""
+    home: Path | None = None
+    """A prepared folder to use as its home, in place of an empty one."""
+    read_only: bool = False
+    """Whether writes to the workspace are denied, where the sandbox can deny them."""
+
+
+class Outcome(Struct, frozen=True, kw_only=True):
+    exit: int
+    """As a shell gives it: 126 or 127 if it couldn't start, 128 + N after signal N."""
+    seconds: float
+    timed_out: bool = False
+    cut_bytes: int = 0
+    """How much was left out of the middle of ``output``."""
+    stdout_cut: bool = False
+    refused_hosts: tuple[str, ...] = ()

@@ -1,0 +1,39 @@
+"""A group of commands that imports only the one that is asked for, to keep start-up short."""
+
+import importlib
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import typer
+from typer.core import TyperGroup
+
+SETTINGS: dict[str, Any] = {
+    "add_completion": False,
+    "pretty_exceptions_enable": False,
+    "rich_markup_mode": "markdown",
+    "context_settings": {"help_option_names": ["-h", "--help"]},
+}
+
+
+def lazy_group(package: str, panels: Mapping[str, Sequence[str]]) -> typer.Typer:
+    """Each name is a module of the package, with a function ``command`` or a group ``app``."""
+    panel_of = {name: panel for panel, names in panels.items() for name in names}
+
+    class Group(TyperGroup):
+        def list_commands(self, ctx: Any) -> list[str]:
+            return list(panel_of)
+
+        def get_command(self, ctx: Any, cmd_name: str) -> Any:
+            if cmd_name not in panel_of:
+                self.commands = dict.fromkeys(panel_of, self)  # For "did you mean".
+                return None
+            module = importlib.import_module(f"{package}.{cmd_name}")
+            app = getattr(module, "app", None)
+            if app is None:
+                app = typer.Typer(**SETTINGS)
+                app.command()(module.command)
+            command: Any = typer.main.get_command(app)
+            command.name, command.rich_help_panel = cmd_name, panel_of[cmd_name]
+            return command
+
+    return typer.Typer(cls=Group, **SETTINGS)

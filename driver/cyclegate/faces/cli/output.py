@@ -1,0 +1,38 @@
+"""What every command prints with: results on stdout, everything else on stderr."""
+
+import sys
+from typing import Annotated
+
+import msgspec
+import typer
+
+from cyclegate.core.text import inert
+
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON document and nothing else.")]
+
+
+def as_document(value: object) -> bytes:
+    return msgspec.json.format(msgspec.json.encode(value), indent=2) + b"\n"
+
+
+def print_json(value: object) -> None:
+    sys.stdout.flush()
+    sys.stdout.buffer.write(as_document(value))
+    sys.stdout.flush()
+
+
+def say(text: str) -> None:
+    print(inert(text), flush=True)
+
+
+def tell(text: str) -> None:
+    """Progress or a diagnosis."""
+    sys.stderr.write(inert(text) + "\n")
+    sys.stderr.flush()
+
+
+def show(as_json: bool, document: object, text: str) -> None:
+    if as_json:
+        print_json(document)
+    elif text:
+        say(text)

@@ -1,0 +1,1 @@
+"""What the driver does: registering, the steps, the loop, approval and audit."""
