@@ -1,0 +1,1 @@
+"""Checkouts of a tree outside the owner's, and snapshots of what commands did to them."""
