@@ -1,0 +1,58 @@
+"""The variables that a command starts with, and the driver's own command on its PATH."""
+
+import os
+import shlex
+import site
+import sys
+from collections.abc import Mapping
+from functools import cache
+
+import msgspec
+
+import cyclegate
+
+_KEPT = ("PATH", "LANG", "LANGUAGE", "TZ", "TERM")
+_DEFAULT_PATH = "/usr/local/bin:/usr/bin:/bin"
+
+
+def search_path(env: Mapping[str, str]) -> list[str]:
+    return (env.get("PATH") or os.environ.get("PATH") or _DEFAULT_PATH).split(":")
+
+
+def scrubbed(env: Mapping[str, str], *, home: str, tmp: str, own: str) -> dict[str, str]:
+    """``own`` is the folder with ``launcher`` in its ``bin``."""
+    kept = {k: v for k, v in os.environ.items() if k in _KEPT or k.startswith("LC_")}
+    private = {"HOME": home, "TMPDIR": tmp, "PYTHONDONTWRITEBYTECODE": "1"}
+    return kept | private | dict(env) | {"PATH": ":".join([f"{own}/bin", *search_path(env)])}
+
+
+def interpreter() -> str:
+    """The driver's Python, outside any virtual environment."""
+    return os.path.realpath(getattr(sys, "_base_executable", sys.executable))
+
+
+@cache
+def driver_parts() -> Mapping[str, str]:
+    """The driver's code and libraries, by the names that ``launcher`` knows them under.
+
+    They get names of their own because their real ones may be in the owner's checkout, where a
+    command finds the workspace instead.
+    """
+    sites = {*site.getsitepackages(), site.getusersitepackages()}
+    sites.add(os.path.dirname(os.path.dirname(msgspec.__file__)))
+    libraries = dict.fromkeys(
+        os.path.realpath(folder) for folder in sys.path if folder in sites and os.path.isdir(folder)
+    )
+    package = os.path.dirname(os.path.realpath(cyclegate.__file__))
+    return {"lib/cyclegate": package} | {f"lib{n}": path for n, path in enumerate(libraries)}
+
+
+def launcher(own: str, python: str) -> bytes:
+    """A script that runs the driver's copy, whatever the variables and the working folder say."""
+    folders = [f"{own}/{name.partition('/')[0]}" for name in driver_parts()]
+    program = (
+        f"import sys; sys.path += {folders!a}; sys.argv[0] = 'cyclegate'; "
+        "from cyclegate.faces.cli.main import main; sys.exit(main())"
+    )
+    call = shlex.join([python, "-I", "-S", "-B", "-c", program])
+    return os.fsencode(f'#!/bin/sh\nexec {call} "$@"\n')

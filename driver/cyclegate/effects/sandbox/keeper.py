@@ -1,0 +1,144 @@
+"""A program of its own: runs one command, and ends every process that the command started.
+
+It stands in for a process namespace. Orphans are handed to it (on Linux), and it is in a session
+of its own, so it outlives a killed driver for long enough to clean up. It starts with every job,
+so it imports little, and nothing of the package.
+"""
+
+import ctypes
+import marshal
+import os
+import select
+import signal
+import sys
+
+_PR_SET_PDEATHSIG = 1
+_PR_SET_CHILD_SUBREAPER = 36
+_PR_SET_NO_NEW_PRIVS = 38
+_LANDLOCK_RESTRICT_SELF = 446
+_CAPABILITY_VERSION_3 = 0x20080522
+_LINUX = sys.platform == "linux"
+_libc = ctypes.CDLL(None, use_errno=True)
+
+
+def _checked(result: int) -> None:
+    if result < 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+
+
+def _prctl(option: int, value: int) -> None:
+    if _LINUX:
+        _checked(_libc.prctl(option, *map(ctypes.c_ulong, (value, 0, 0, 0))))
+
+
+def _confine(ruleset: int) -> None:
+    _prctl(_PR_SET_NO_NEW_PRIVS, 1)
+    header, nothing = (ctypes.c_uint32 * 2)(_CAPABILITY_VERSION_3, 0), (ctypes.c_uint32 * 6)()
+    _checked(_libc.capset(header, nothing))
+    _checked(_libc.syscall(*map(ctypes.c_long, (_LANDLOCK_RESTRICT_SELF, ruleset, 0))))
+    os.close(ruleset)
+
+
+def _start(argv: list[str], env: dict[str, str], cwd: str, stdin: str, ruleset: int | None) -> int:
+    if pid := os.fork():
+        return pid
+    try:
+        os.setpgid(0, 0)
+        _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+        for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
+            signal.signal(ignored_by_python, signal.SIG_DFL)
+        os.dup2(os.open(stdin, os.O_RDONLY), 0)
+        os.chdir(cwd)
+        if ruleset is not None:
+            _confine(ruleset)
+        os.execve(argv[0], argv, env)
+    except OSError as error:
+        print(error, file=sys.stderr, flush=True)
+    finally:
+        os._exit(1)
+
+
+def _children() -> list[int]:
+    found = []
+    for name in filter(str.isdigit, os.listdir("/proc") if _LINUX else []):
+        try:
+            with open(f"/proc/{name}/stat", "rb") as file:
+                if int(file.read().rpartition(b")")[2].split()[1]) == os.getpid():
+                    found.append(int(name))
+        except (OSError, IndexError):
+            continue
+    return found
+
+
+def _send(pid: int, number: int) -> bool:
+    try:
+        os.kill(pid, number)
+    except (ProcessLookupError, PermissionError):
+        return False
+    return True
+
+
+def _wait(command: int, driver: int, signals: int) -> int:
+    """Return the command's exit code, or return early when the driver is done with it."""
+    while True:
+        while (ended := os.waitpid(-1, os.WNOHANG))[0]:
+            if ended[0] == command:
+                code = os.waitstatus_to_exitcode(ended[1])
+                return code if code >= 0 else 128 - code
+        readable = select.select([0, signals], [], [], 1)[0]
+        received = os.read(signals, 256) if signals in readable else b""
+        if signal.SIGTERM in received:
+            _send(-command, signal.SIGTERM)
+        # A fork of the driver may hold its end of the socket open, so watch the parent too.
+        if signal.SIGHUP in received or os.getppid() != driver or (0 in readable and _hung_up()):
+            return 128 + signal.SIGKILL
+
+
+def _hung_up() -> bool:
+    try:
+        return not os.read(0, 256)
+    except ConnectionError:
+        return True
+
+
+def _end_all(command: int) -> None:
+    """Kill children until there are none: each death hands its own children to the keeper."""
+    _send(-command, signal.SIGKILL)
+    try:
+        while True:
+            if os.waitpid(-1, os.WNOHANG)[0]:
+                continue
+            killed = [pid for pid in _children() if _send(pid, signal.SIGKILL)]
+            if not killed:
+                return
+            for pid in killed:
+                os.waitpid(pid, 0)
+    except ChildProcessError:
+        return
+
+
+def main() -> None:
+    with open(int(sys.argv[1]), "rb") as file:
+        driver, scratch, call = marshal.load(file)
+    _prctl(_PR_SET_CHILD_SUBREAPER, 1)
+    signals, wake = os.pipe()
+    os.set_blocking(wake, False)
+    signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
+    for number in (signal.SIGCHLD, signal.SIGTERM, signal.SIGHUP, signal.SIGINT):
+        signal.signal(number, lambda *_: None)
+    command = _start(*call)
+    try:
+        code = _wait(command, driver, signals)
+    finally:
+        _end_all(command)
+    if code == 128 + signal.SIGKILL:
+        # The driver may be dead, and then nobody else removes these.
+        import shutil
+
+        for folder in scratch:
+            shutil.rmtree(folder, ignore_errors=True)
+    os._exit(code)
+
+
+if __name__ == "__main__":
+    main()

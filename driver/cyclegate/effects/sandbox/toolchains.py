@@ -1,0 +1,181 @@
+"""Finds the parts of the host that the programs on PATH need, and no more.
+
+A folder is lent whole only when it is plainly an installation. Others, such as ``~/.local`` and
+``~/.cargo``, keep credentials beside their programs, so only named parts of them are.
+"""
+
+import os
+import re
+from collections.abc import Iterable
+from functools import lru_cache
+
+from cyclegate.effects.sandbox.paths import entries, first_bytes, follow, within, within_any
+
+SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/etc", "/nix/store")
+
+# What marks a virtual environment, Conda, Node.js, Go, Java and Rust.
+_INSTALLATION_MARKS = (
+    "pyvenv.cfg",
+    "conda-meta",
+    "include/node",
+    "pkg/tool",
+    "lib/jvm.cfg",
+    "lib/rustlib",
+)
+_PREFIX_PARTS = ("lib", "lib64", "libexec", "include", "Cellar", "opt")
+# pyenv, rbenv, nodenv, asdf and mise
+_SHIM_PARTS = ("bin", "lib", "libexec", "plugins", "pyenv.d", "rbenv.d", "nodenv.d", "version")
+_SHIM_VERSIONS = ("versions", "installs")
+_VERSION_FILES = (".python-version", ".node-version", ".ruby-version", ".nvmrc", ".tool-versions")
+_SHARED_FOLDERS = ("/tmp", "/var/tmp", "/home", "/run", "/var", "/opt", "/mnt", "/srv", "/dev")
+
+# For a program: where it looks under a home folder, the variable that moves that, and the rest.
+_STORES = (
+    ("rustup", ".rustup", "RUSTUP_HOME", ""),
+    ("cargo", ".cargo/registry", "CARGO_HOME", "/registry"),
+    ("cargo", ".cargo/git", "CARGO_HOME", "/git"),
+    ("go", "go/pkg/mod", "GOMODCACHE", ""),
+    ("go", "go/pkg/mod", "GOPATH", "/pkg/mod"),
+    ("uv", ".local/share/uv/python", "UV_PYTHON_INSTALL_DIR", ""),
+    ("uv", ".local/share/uv/python", "XDG_DATA_HOME", "/uv/python"),
+    ("volta", ".volta/tools", "VOLTA_HOME", "/tools"),
+)
+_INTERPRETER = re.compile(r"""#! ?(?:/bin/sh\n'''exec' ["']?(/[^"'\n]+?)["']? "\$0"|(/\S+))""")
+
+
+def host_home() -> str:
+    """With no HOME this asks the password database, which may not know either."""
+    home = os.path.expanduser("~")
+    return os.path.realpath(home) if home.startswith("/") else "/nonexistent"
+
+
+class Toolchains:
+    """Collects host paths to lend. Nothing is taken from the ``barred`` folders."""
+
+    def __init__(self, barred: Iterable[str]) -> None:
+        self.paths: set[str] = set()
+        self.links: dict[str, str] = {}
+        self.stores: dict[str, str] = {}
+        """By their place in a home folder."""
+        self._barred = tuple(barred)
+        self._home = host_home()
+        self._seen: set[str] = set()
+
+    def add_search_path(self, folders: list[str]) -> None:
+        folders = [folder for folder in folders if folder.startswith("/")]
+        for folder in folders:
+            self._add_programs(folder)
+        for place, store in _stores(folders, self._home).items():
+            if real := self._lend(store):
+                self.stores[place] = real
+
+    def add_version_files(self, checkout: str) -> None:
+        """Shims look for these in every folder above the one where they run."""
+        above = {self._home}
+        while checkout != "/":
+            checkout = os.path.dirname(checkout)
+            above.add(checkout)
+        for path in (f"{folder}/{name}" for folder in above for name in _VERSION_FILES):
+            if os.path.isfile(path):
+                self._lend(path)
+
+    def add_share(self, folder: str) -> None:
+        """What a shared environment was made from."""
+        if os.path.isfile(f"{folder}/pyvenv.cfg"):
+            self._lend(folder)
+            self._add_base(folder)
+
+    def add_program(self, path: str) -> None:
+        real = self._follow(path)
+        folder = os.path.dirname(real)
+        if "/node_modules/" in real:
+            self._lend(real[: real.index("/node_modules/")] + "/node_modules")
+        elif os.path.basename(folder) == "bin":
+            self._add_prefix(os.path.dirname(folder))
+        self._lend(real)
+
+    def _add_programs(self, folder: str) -> None:
+        if not (real := self._lend(folder)):
+            return
+        parent, name = os.path.split(real)
+        if name == "shims" and not self._too_wide(parent):
+            for part in _SHIM_PARTS + _SHIM_VERSIONS:
+                self._lend(f"{parent}/{part}")
+            for version in entries(f"{parent}/versions"):
+                if version.is_symlink():
+                    self._lend(version.path)
+        elif real.startswith("/usr/local/") or not within_any(real, SYSTEM):
+            if name in ("bin", "sbin"):
+                self._add_prefix(parent)
+            elif name == ".bin":
+                self.add_program(real)
+            for program in _leads_to(real, os.stat(real).st_mtime_ns):
+                self.add_program(program)
+
+    def _add_prefix(self, prefix: str) -> None:
+        if prefix in self._seen or self._too_wide(prefix) or prefix == "/usr":
+            return
+        self._seen.add(prefix)
+        if not _is_installation(prefix):
+            for part in _PREFIX_PARTS:
+                self._lend(f"{prefix}/{part}")
+        elif self._lend(prefix):
+            self._add_base(prefix)
+
+    def _add_base(self, environment: str) -> None:
+        settings = first_bytes(f"{environment}/pyvenv.cfg", 4096)
+        if home := re.search(r"^home *= *(/.*?)\s*$", settings, re.MULTILINE):
+            self._add_prefix(os.path.dirname(self._follow(home[1])))
+            self.add_program(f"{environment}/bin/python")
+
+    def _follow(self, path: str) -> str:
+        real, links = follow(path)
+        self.links |= {at: to for at, to in links.items() if not within_any(at, self._barred)}
+        return real
+
+    def _lend(self, path: str) -> str | None:
+        if not os.path.exists(path):
+            return None
+        real = self._follow(path)
+        if self._too_wide(real) or within_any(real, self._barred):
+            return None
+        self.paths.add(real)
+        return real
+
+    def _too_wide(self, folder: str) -> bool:
+        return within(self._home, folder) or folder in _SHARED_FOLDERS
+
+
+def _is_installation(prefix: str) -> bool:
+    if os.path.basename(prefix) == ".local":
+        return False
+    return any(os.path.exists(f"{prefix}/{mark}") for mark in _INSTALLATION_MARKS) or any(
+        os.path.exists(f"{library.path}/os.py")
+        for library in entries(f"{prefix}/lib")
+        if library.name.startswith(("python", "pypy"))
+    )
+
+
+@lru_cache(maxsize=256)
+def _leads_to(folder: str, _changed_at: int) -> frozenset[str]:
+    """The links in a folder of programs that leave it, and the interpreters of its scripts."""
+    found = set()
+    for entry in entries(folder):
+        if not os.access(entry.path, os.X_OK) or not entry.is_file():
+            continue
+        if entry.is_symlink() and "/" in os.readlink(entry.path):
+            found.add(entry.path)
+        if script := _INTERPRETER.match(first_bytes(entry.path, 512)):
+            found.add(script[1] or script[2])
+    return frozenset(found)
+
+
+def _stores(folders: list[str], home: str) -> dict[str, str]:
+    found: dict[str, str] = {}
+    moved: dict[str, str] = {}
+    for program, place, variable, rest in _STORES:
+        if any(os.path.exists(f"{folder}/{program}") for folder in folders):
+            found[place] = f"{home}/{place}"
+            if (value := os.environ.get(variable, "").split(":")[0]).startswith("/"):
+                moved.setdefault(place, value + rest)
+    return found | moved
