@@ -73,7 +73,7 @@ class Landlock(Unmounted):
             _allow(ruleset, str(job.stdin), _READ)
         for port in call.ports:
             ruleset.allow_port(port, AccessNet.CONNECT_TCP)
-        return replace(call, ruleset=ruleset.fileno())
+        return replace(super()._confine(call, job, layout, stack), ruleset=ruleset.fileno())
 
 
 def _around(path: str, barred: list[str]) -> Iterator[str]:

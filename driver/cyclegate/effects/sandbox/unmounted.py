@@ -27,11 +27,12 @@ class Call(Struct, frozen=True, kw_only=True):
 
     argv: list[str]
     env: dict[str, str]
+    tmp: str
     own: str
     """A folder for this job alone, which it may read."""
     writable: list[str]
     ports: list[int] = []
-    """Of the host's loopback, for the job to connect to."""
+    """Of the host's loopback, for the job to connect to. The first is the proxy's."""
     ruleset: int | None = None
 
 
@@ -47,13 +48,23 @@ class Unmounted(Sandbox):
     _proxies = True
 
     def _confine(self, call: Call, job: Job, layout: Layout, stack: ExitStack) -> Call:
-        return call
+        """Add this level's restrictions, and the shell that says when they are in force."""
+        script = f'echo {READY} && exec "$@"'
+        return replace(call, argv=["/bin/sh", "-c", script, "cyclegate", *call.argv])
+
+    def _concluded(self, outcome: Outcome, call: Call) -> Outcome:
+        return outcome
 
     def _run(self, job: Job, layout: Layout) -> Outcome:
         if job.view.overlay:
             raise SetupError(
                 f"The workspace can't be used: it is an overlay, and the sandbox `{self.level}` "
                 "has no mounts. Run `cyclegate doctor`."
+            )
+        if ":" in os.path.realpath(self._state) + layout.files:
+            raise SetupError(
+                "The state folder can't be used: its path holds a colon, which PATH can't spell. "
+                "Set CYCLEGATE_HOME to another folder."
             )
         self._state.mkdir(parents=True, exist_ok=True)
         with ExitStack() as stack:
@@ -80,7 +91,7 @@ class Unmounted(Sandbox):
             orders.seek(0)
             argv = [environment.interpreter(), "-I", "-S", _KEEPER, str(orders.fileno())]
             fds = [fd for fd in (orders.fileno(), call.ruleset) if fd is not None]
-            outcome = supervise(Launch(argv, fds, _send), job)
+            outcome = self._concluded(supervise(Launch(argv, fds, _send), job), call)
             return replace(outcome, refused_hosts=proxy.refused if proxy else ())
 
 
@@ -105,15 +116,13 @@ def _prepare(job: Job, layout: Layout, own: str, tmp: str) -> Call:
     launcher.write_bytes(environment.launcher(own, environment.interpreter()))
     launcher.chmod(0o555)
 
-    # PATH has no way to spell a colon, which the state folder's path may hold.
-    os.symlink(own, f"{tmp}/.cyclegate")
-    on_path = f"{tmp}/.cyclegate" if ":" in own else own
-    env = environment.scrubbed(job.env, home=home, tmp=tmp, own=on_path)
+    env = environment.scrubbed(job.env, home=home, tmp=tmp, own=own)
     argv, env = Repointer(layout, own).repoint(job.argv, env)
     writable = [home, tmp, os.path.realpath(job.exchange)]
     return Call(
-        argv=["/bin/sh", "-c", f'echo {READY} && exec "$@"', "cyclegate", *argv],
+        argv=argv,
         env=env,
+        tmp=tmp,
         own=own,
         writable=writable if job.read_only else [*writable, layout.files],
     )
