@@ -50,3 +50,30 @@ class Finding(Struct, frozen=True, kw_only=True):
         """What a ruling is filed under. A changed sentence, source or rule is unread again."""
         parts = [self.rule, self.source, self.sentence, self.text, self.place]
         return hashlib.sha256(json.dumps(parts).encode()).hexdigest()
+
+
+CRITERION = "criterion"
+"""The criterion's name among the gates."""
+
+
+class Result(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """What the log keeps of one run of a check: no raw output."""
+
+    name: str
+    verdict: Verdict
+    exit: int
+    seconds: float
+    timed_out: bool = False
+    cause: str = ""
+    """Why the verdict is what it is, where the exit code doesn't say."""
+    notes: tuple[str, ...] = ()
+
+    def __str__(self) -> str:
+        return f"{self.verdict} ({self.cause or f'exit {self.exit}'})"
+
+
+def verdict_of_exit(code: int) -> Verdict:
+    """126 and 127 are a program that couldn't start, and 128 + N is signal N."""
+    if code == 0:
+        return Verdict.PASS
+    return Verdict.ERROR if code < 0 or 126 <= code <= 128 + 64 else Verdict.FAIL

@@ -1,0 +1,1 @@
+"""The files that people write: the policy and cycles, as frozen pydantic models."""

@@ -1,0 +1,79 @@
+"""A cycle: one change, described before the work exists."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, PlainValidator, model_validator
+
+from cyclegate.core.patterns import clean_path
+from cyclegate.core.schema.fields import (
+    Command,
+    Count,
+    Duration,
+    Flag,
+    Line,
+    Many,
+    Path,
+    Pattern,
+    Regex,
+    Table,
+    Text,
+    exactly_one,
+)
+from cyclegate.core.schema.policy import Runs
+from cyclegate.core.upserts import as_item
+
+
+class Acceptance(Runs):
+    run: Command
+    files: Many[Path] = ()
+    written: Many[Path] = ()
+    before: Literal["fail", "pass"] = "fail"
+    before_matches: Regex | None = None
+    junit: Flag = False
+    drops: Many[Line] = ()
+
+    @model_validator(mode="after")
+    def _frozen_or_written(self) -> Self:
+        if both := sorted(set(self.files) & set(self.written)):
+            raise ValueError(f"{both[0]!r} is in both files and written. Keep it in one")
+        return self
+
+
+class Build(Runs):
+    run: Command
+    timeout: Duration = 1800
+
+
+def _upsert(value: Any) -> str | dict[str, Any]:
+    return clean_path(value) if isinstance(value, str) else as_item(value)
+
+
+class Record(Runs):
+    path: Path
+    append: Text | None = None
+    write: Text | None = None
+    run: Command | None = None
+    upsert: (
+        Annotated[
+            str | dict[str, Any],
+            PlainValidator(_upsert, json_schema_input_type=str | dict[str, Any]),
+        ]
+        | None
+    ) = None
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        exactly_one(self, "append", "write", "run", "upsert")
+        return self
+
+
+class Cycle(Table):
+    format: Literal[1] = 1
+    title: Line
+    goal: Text = ""
+    allow: Annotated[Many[Pattern], Field(min_length=1)]
+    after: Many[Line] = ()
+    attempts: Count | None = None
+    acceptance: Acceptance
+    build: Build | None = None
+    records: Many[Record] = ()

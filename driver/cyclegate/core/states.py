@@ -1,0 +1,114 @@
+"""The life of a cycle. Every transition is a row of ``TABLE``, and a missing row is an error.
+
+The first ten rows are the way from registration to the branch. The driver takes them unattended as
+far as ``drafted``; only the owner's approval goes further. Every other row is a way back:
+
+- The work is at fault: back to ``baselined`` for another attempt, or to ``failed``.
+- The base moved: back to ``registered``, to be checked again from the start with the same work.
+- Nobody is at fault yet (a missing program, a budget, another cycle): the state stays.
+
+A state names what has been shown so far, and each event carries all that the next step needs. So
+a driver that is killed takes the interrupted step again, and there is no recovery mode.
+"""
+
+from enum import StrEnum
+from typing import NamedTuple
+
+
+class State(StrEnum):
+    PROPOSED = "proposed"
+    REGISTERED = "registered"
+    BASELINED = "baselined"
+    BUILT = "built"
+    BOUNDED = "bounded"
+    GATED = "gated"
+    RECORDED = "recorded"
+    STAGED = "staged"
+    VERIFIED = "verified"
+    DRAFTED = "drafted"
+    APPROVED = "approved"
+    LANDED = "landed"
+    BLOCKED = "blocked"
+    FAILED = "failed"
+    REJECTED = "rejected"
+    UNCHANGED = "unchanged"
+    WITHDRAWN = "withdrawn"
+
+
+def _span(first: State, last: State) -> tuple[State, ...]:
+    states = list(State)
+    return tuple(states[states.index(first) : states.index(last) + 1])
+
+
+S = State
+WORKING = _span(S.REGISTERED, S.VERIFIED)
+PINNED = _span(S.BASELINED, S.APPROVED)
+"""The states that stand on one commit of the target branch."""
+FINISHED = (S.LANDED, S.UNCHANGED, S.WITHDRAWN)
+OPEN = tuple(state for state in State if state not in FINISHED)
+
+
+class Elsewhere(StrEnum):
+    """Where a row leads, when that isn't one fixed state."""
+
+    STAYS = "the same state"
+    BACK = "the state before the block"
+
+
+class Row(NamedTuple):
+    sources: tuple[State | None, ...]
+    step: str
+    target: State | Elsewhere
+    meaning: str
+
+
+# fmt: off
+TABLE = (
+    Row((None, S.PROPOSED), "register", S.REGISTERED, "validate and freeze"),
+    Row((S.REGISTERED,), "baseline", S.BASELINED, "pin the base; the criterion gives `before`"),
+    Row((S.BASELINED,), "build", S.BUILT, "snapshot the work as a tree"),
+    Row((S.BUILT,), "bound", S.BOUNDED, "the change is in bounds, and not empty"),
+    Row((S.BOUNDED,), "gate", S.GATED, "criterion and gates pass in the workspace"),
+    Row((S.GATED,), "record", S.RECORDED, "apply the records"),
+    Row((S.RECORDED,), "stage", S.STAGED, "stage exactly the declared paths"),
+    Row((S.STAGED,), "verify", S.VERIFIED, "criterion and gates pass in a clean checkout"),
+    Row((S.VERIFIED,), "draft", S.DRAFTED, "write the commit; the loop stops here"),
+    Row((S.DRAFTED,), "approve", S.APPROVED, "the owner approves a digest"),
+
+    Row((S.APPROVED,), "intend", Elsewhere.STAYS, "name the commit that is about to land"),
+    Row((S.APPROVED,), "land", S.LANDED, "the branch has moved"),
+    Row((S.APPROVED,), "return", S.DRAFTED, "it can't land, and nothing was written"),
+    Row((S.DRAFTED,), "reaffirm", S.APPROVED, "a replay kept the digest that the owner approved"),
+
+    Row((None,), "propose", S.PROPOSED, "outside what the policy pre-approves"),
+    Row((S.REGISTERED, S.BASELINED), "submit", Elsewhere.STAYS, "work is handed in"),
+    Row((S.BASELINED,), "attempt", Elsewhere.STAYS, "count an attempt, before its build"),
+    Row(PINNED, "replay", S.REGISTERED, "the base moved; keep the work"),
+    Row(WORKING[1:], "refuse", S.BASELINED, "the work is at fault, and attempts remain"),
+    Row(WORKING, "fail", S.FAILED, "no attempt remains, or another can't help"),
+    Row((*WORKING, S.DRAFTED, S.APPROVED), "wait", Elsewhere.STAYS, "something else comes first"),
+    Row(tuple(State), "spend", Elsewhere.STAYS, "what an agent cost"),
+    Row((S.BUILT,), "settle", S.UNCHANGED, "a recurring cycle changed nothing"),
+
+    Row(WORKING, "block", S.BLOCKED, "findings wait for a person"),
+    Row((S.BLOCKED,), "adjudicate", Elsewhere.STAYS, "the owner rules on findings"),
+    Row((S.BLOCKED,), "unblock", Elsewhere.BACK, "the rulings decide the check"),
+    Row((S.PROPOSED, S.DRAFTED), "reject", S.REJECTED, "the owner says no"),
+    Row((S.FAILED, S.REJECTED), "retry", S.REGISTERED, "attempts are counted afresh"),
+    Row(OPEN, "withdraw", S.WITHDRAWN, "the owner gives it up"),
+)
+# fmt: on
+
+_TARGETS = {(source, row.step): row.target for row in TABLE for source in row.sources}
+
+
+def target(state: State | None, step: str, blocked_from: State | None = None) -> State | None:
+    """Where a step leads, or None if the table has no such row."""
+    found = _TARGETS.get((state, step))
+    if isinstance(found, Elsewhere):
+        return state if found is Elsewhere.STAYS else blocked_from
+    return found
+
+
+def sources(step: str) -> tuple[State, ...]:
+    return tuple(state for state, known in _TARGETS if known == step and state)
