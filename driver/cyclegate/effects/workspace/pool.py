@@ -1,62 +1,145 @@
-"""Lends workspaces."""
+"""Lends workspaces from a few slots, each of which keeps its checkout for the next user.
 
-import shutil
+With overlays, commands never write to a slot's checkout. Without them, what they touched is put
+back when the slot is next lent. A slot has a record only while it is at rest, so one whose user
+was killed starts over, in a folder that an orphaned command doesn't know.
+"""
+
+import itertools
+import pickle
 import tempfile
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from cyclegate.core.changes import Oid
-from cyclegate.core.errors import Refused
-from cyclegate.effects.git.command import Git
+from cyclegate.core.errors import SetupError
+from cyclegate.effects.files import write_whole
 from cyclegate.effects.git.repository import Repository, state_home
-from cyclegate.effects.sandbox.job import View
+from cyclegate.effects.locks import Busy, locked
+from cyclegate.effects.sandbox.job import Overlay, View
+from cyclegate.effects.workspace import traces
+from cyclegate.effects.workspace.checkout import Checkout, Placed
+from cyclegate.effects.workspace.disk import Reader, host, join, remove
+from cyclegate.effects.workspace.fitness import Unfit
+from cyclegate.effects.workspace.workspace import Snapshot, Workspace
+
+__all__ = ["Snapshot", "Unfit", "Workspace", "open_workspace"]
+
+_FORMAT = 1
+_KEPT_SLOTS = 8
 
 
-class Unfit(Refused):
-    def __init__(self, message: str, paths: Sequence[str]) -> None:
-        super().__init__(message)
-        self.paths = tuple(paths)
-
-
-class Snapshot(NamedTuple):
-    tree: Oid
-    ignored: tuple[str, ...]
-
-
-class Workspace:
-    def __init__(self, git: Git, view: View) -> None:
-        self._git = git
-        self.view = view
-
-    def modified(self) -> list[str]:
-        return self._git.fields("ls-files", "-z", "--modified")
-
-    def snapshot(self, secrets: Sequence[str] = ()) -> Snapshot:
-        shared = [f"--exclude=/{path}" for path in self.view.share]
-        self._git.run("add", "--update")
-        new = self._git.run("ls-files", "-zo", "--exclude-standard", *shared)
-        self._git.run("update-index", "--add", "-z", "--stdin", stdin=new)
-        ignored = self._git.fields("ls-files", "-zoi", "--exclude-standard")
-        return Snapshot(self._git.line("write-tree"), tuple(ignored))
+class _Record(NamedTuple):
+    home: Path
+    placed: Placed | None
+    inventory: traces.Inventory
 
 
 @contextmanager
 def open_workspace(
     repo: Repository, tree: Oid, base: Oid, *, share: tuple[str, ...], overlays: bool
 ) -> Iterator[Workspace]:
-    repo.state.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=repo.state) as name:
-        slot = Path(name)
-        files, objects = slot / "files", repo.common / "objects"
-        Git(slot).run("init", f"--object-format={repo.object_format}", "files")
-        (files / ".git/objects/info/alternates").write_text(f"{objects}\n")
-        (files / ".git/HEAD").write_text(f"{base}\n")
-        Git(files).run("read-tree", "--reset", "-u", tree)
-        shutil.copytree(files / ".git", slot / "git")
-        git = Git(files).using(
-            GIT_DIR=slot / "git", GIT_WORK_TREE=files, GIT_OBJECT_DIRECTORY=objects
-        )
-        hidden = (repo.common, state_home())
-        yield Workspace(git, View(files=files, owner=repo.root, share=share, hidden=hidden))
+    """A checkout of exactly ``tree``, with a throw-away ``.git`` whose HEAD is ``base``."""
+    with ExitStack() as stack:
+        try:
+            slot, kept = stack.enter_context(_free_slot(repo, "overlaid" if overlays else "reused"))
+            checkout, record = _check_out(repo, tree, _take_record(slot), overlays)
+            stack.callback(_put_to_rest, slot, record if kept else None)
+            view = _view(checkout, base, share, overlays)
+        except OSError as error:
+            raise SetupError(
+                f"A workspace can't be made in {repo.state}: {error.strerror}. "
+                "Make room there, or set CYCLEGATE_HOME to another folder."
+            ) from None
+        yield Workspace(checkout, view, record.inventory)
+
+
+@contextmanager
+def _free_slot(repo: Repository, kind: str) -> Iterator[tuple[Path, bool]]:
+    """A slot, and whether it is one of those that keep their checkout."""
+    with ExitStack() as stack:
+        for number in itertools.count():
+            # The lock isn't in the state folder, as deleting that would admit a second holder.
+            with suppress(Busy):
+                stack.enter_context(locked(repo.locks / f"workspace-{kind}-{number}.lock", wait=0))
+                break
+        yield repo.state / "workspaces" / f"{kind}-{number}", number < _KEPT_SLOTS
+
+
+def _take_record(slot: Path) -> _Record:
+    path = slot / "record"
+    with suppress(FileNotFoundError, EOFError, pickle.UnpicklingError), path.open("rb") as file:
+        path.unlink()
+        if file.readline() == _epoch():
+            record: _Record = pickle.load(file)
+            if all((record.home / name).is_dir() for name in ("files", "git")):
+                return record
+    remove(slot)
+    slot.mkdir(parents=True)
+    return _Record(Path(tempfile.mkdtemp(dir=slot, prefix="")), None, {})
+
+
+def _put_to_rest(slot: Path, record: _Record | None) -> None:
+    with suppress(OSError):  # A slot without a record only costs a fresh checkout.
+        if record is None:
+            remove(slot)
+        else:
+            remove(record.home / "scratch")
+            write_whole(slot / "record", _epoch() + pickle.dumps(record))
+
+
+def _epoch() -> bytes:
+    """A record holds only under the same umask, and only until a reboot, which may lose writes."""
+    facts = [f"format {_FORMAT}"]
+    with suppress(OSError):
+        facts.append(Path("/proc/sys/kernel/random/boot_id").read_text().strip())
+        status = Path("/proc/self/status").read_text(errors="replace").splitlines()
+        facts += (line for line in status if line.startswith("Umask:"))
+    return f"{' '.join(facts)}\n".encode()
+
+
+def _check_out(
+    repo: Repository, tree: Oid, record: _Record, overlays: bool
+) -> tuple[Checkout, _Record]:
+    home, before, inventory = record
+    lost = [] if overlays or not before else _sweep(home / "files", inventory)
+    checkout = Checkout(repo, home)
+    placed = checkout.place(tree, None if lost is None else before, lost or [])
+    if not overlays:
+        family = list(checkout.family())
+        written = {path for each in family for path in each.written}.union(lost or [])
+        with Reader(checkout.files, {join(each.path, ".git") for each in family}) as files:
+            inventory = traces.take_inventory(files, inventory, written)
+        traces.await_tick(home / "clock")
+    return checkout, _Record(home, placed, inventory)
+
+
+def _sweep(root: Path, inventory: traces.Inventory) -> list[str] | None:
+    """Remove all that commands touched. Gives the checkout's lost files, or None for all."""
+    with Reader(root) as files:
+        if not traces.is_intact(files, inventory, ""):
+            return None
+        found = traces.against_inventory(files, inventory)
+    # New things go first, since one may be a link where a folder was.
+    for path in [*found.new, *found.touched]:
+        remove(host(root, path))
+    return list(found.touched)
+
+
+def _view(checkout: Checkout, base: Oid, share: tuple[str, ...], overlays: bool) -> View:
+    checkout.scratch.mkdir()
+    overlay = Overlay(checkout.scratch / "upper", checkout.scratch / "work") if overlays else None
+    if overlay:
+        overlay.upper.mkdir()
+        overlay.work.mkdir()
+    needed = checkout.lend_git(base, checkout.scratch / "links", protected=overlays)
+    return View(
+        files=checkout.files,
+        owner=checkout.repo.root,
+        overlay=overlay,
+        share=share,
+        read=tuple(needed),
+        hidden=(checkout.repo.common, state_home()),
+    )

@@ -1,0 +1,141 @@
+"""Reads and removes what a command left behind, which may be anything.
+
+Host paths are bytes, so that names mean the same under every locale.
+"""
+
+import os
+import stat
+from collections.abc import Collection, Iterator
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+from cyclegate.core.changes import decode_path, encode_path
+
+_LONG_PATH = 512
+
+
+def host(root: Path, path: str) -> bytes:
+    return bytes(root) + b"/" + encode_path(path) if path else bytes(root)
+
+
+def join(folder: str, name: str) -> str:
+    return f"{folder}/{name}" if folder else name
+
+
+def parent(path: str) -> str:
+    return path.rpartition("/")[0]
+
+
+def lstat(place: bytes) -> os.stat_result | None:
+    try:
+        return os.lstat(place)
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+
+
+def is_folder(found: os.stat_result | None) -> bool:
+    return found is not None and stat.S_ISDIR(found.st_mode)
+
+
+def is_storable(found: os.stat_result) -> bool:
+    return stat.S_ISREG(found.st_mode) or stat.S_ISLNK(found.st_mode)
+
+
+def is_whiteout(found: os.stat_result) -> bool:
+    """Whether this is an overlay's mark for a deletion."""
+    return stat.S_ISCHR(found.st_mode) and not found.st_rdev
+
+
+class Reader(ExitStack):
+    """Looks below a folder, through no symlink and at nothing in ``skip``.
+
+    What is unreadable is made readable until the reader is closed.
+    """
+
+    def __init__(self, root: Path, skip: Collection[str] = ()) -> None:
+        super().__init__()
+        self.root = root
+        self.skip = skip
+        self._prefix = bytes(root) + b"/"
+        self._folders: dict[str, bool] = {}
+
+    def place(self, path: str) -> bytes:
+        return self._prefix + encode_path(path)
+
+    def stat(self, path: str) -> os.stat_result | None:
+        if not path:
+            return lstat(bytes(self.root))
+        if path in self.skip or not self.enter(parent(path)):
+            return None
+        found = lstat(self.place(path))
+        return None if found and is_whiteout(found) else found
+
+    def enter(self, folder: str) -> bool:
+        """Whether this is a real folder, which can from now on be listed."""
+        if folder not in self._folders:
+            self._folders[folder] = is_folder(self.stat(folder))
+            if self._folders[folder]:
+                self._grant(folder, stat.S_IRUSR | stat.S_IXUSR)
+        return self._folders[folder]
+
+    def readable(self, path: str) -> bytes:
+        """The host path of what ``stat`` found to be a regular file."""
+        self._grant(path, stat.S_IRUSR)
+        return self.place(path)
+
+    def children(self, folder: str) -> Iterator[tuple[str, os.stat_result]]:
+        if not self.enter(folder):
+            return
+        prefix = join(folder, "")
+        with os.scandir(self.place(folder)) as entries:
+            for entry in entries:
+                if (path := prefix + decode_path(entry.name)) not in self.skip:
+                    yield path, entry.stat(follow_symlinks=False)
+
+    def leaves(self, folder: str) -> Iterator[tuple[str, os.stat_result]]:
+        """All below a folder that isn't a folder, the shallowest first."""
+        folders = [folder]
+        for each in folders:
+            for path, found in self.children(each):
+                if is_folder(found):
+                    folders.append(path)
+                else:
+                    yield path, found
+
+    def _grant(self, path: str, needed: int) -> None:
+        place = self.place(path)
+        mode = stat.S_IMODE(os.lstat(place).st_mode)
+        if mode & needed != needed:
+            os.chmod(place, mode | needed)
+            self.callback(_put_back, place, mode)
+
+
+def _put_back(place: bytes, mode: int) -> None:
+    with suppress(FileNotFoundError):
+        os.chmod(place, mode)
+
+
+def remove(target: bytes | Path) -> None:
+    """Remove whatever is there, at any depth and with any permissions."""
+    top = os.fsencode(target)
+    if not is_folder(lstat(top)):
+        with suppress(FileNotFoundError, NotADirectoryError):
+            os.unlink(top)
+        return
+    os.chmod(top, stat.S_IRWXU)
+    folders = [top]
+    for folder in folders:
+        with os.scandir(folder) as listing:
+            entries = list(listing)
+        for entry in entries:
+            if not entry.is_dir(follow_symlinks=False):
+                os.unlink(entry.path)
+                continue
+            os.chmod(entry.path, stat.S_IRWXU)
+            if len(entry.path) < len(top) + _LONG_PATH:
+                folders.append(entry.path)
+            else:  # Folders can nest deeper than a path can say.
+                folders.append(top + b"/" + os.urandom(8).hex().encode())
+                os.rename(entry.path, folders[-1])
+    for folder in reversed(folders):
+        os.rmdir(folder)
