@@ -1,0 +1,1 @@
+"""Does the record hold? Claims, their evidence, and the pages that state them."""

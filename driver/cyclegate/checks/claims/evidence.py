@@ -1,0 +1,119 @@
+"""Does each claim's evidence still resolve, and is each correction in order?"""
+
+import ast
+import re
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from cyclegate.checks.claims.claim import Claim, Evidence
+from cyclegate.checks.claims.result import Checked, Unreadable, result
+from cyclegate.checks.tables.table import quoted
+from cyclegate.core.verdicts import Finding
+
+RULE = "claims/1"
+Fault = tuple[str, str]
+"""A finding's basis, and its text."""
+
+
+class Found(NamedTuple):
+    """What is there now, for everything that the claims cite. None is nothing."""
+
+    digests: Mapping[str, str | Unreadable | None]
+    commits: Mapping[str, str | Unreadable | None]
+    test_files: Mapping[str, str | Unreadable | None]
+
+
+def test_file(test: str) -> str:
+    return test.partition("::")[0]
+
+
+def judge(claims: Sequence[Claim], found: Found) -> Checked:
+    by_id = {claim.id: claim for claim in claims}
+    findings = [
+        Finding(text=f"{claim.id}: {text}", basis=basis, item=claim.id, rule=RULE)
+        for claim in claims
+        for basis, text in (
+            *_record_faults(claim, by_id),
+            *(fault for evidence in claim.evidence for fault in _evidence_faults(evidence, found)),
+        )
+    ]
+    cited = sum(len(claim.evidence) for claim in claims)
+    if not cited and not findings:
+        text = "No claim cites any evidence. Add a claim that does."
+        findings.append(Finding(text=text, basis="nothing-checked", rule=RULE))
+    return result(findings, claims=len(claims), evidence=cited)
+
+
+def _record_faults(claim: Claim, by_id: Mapping[str, Claim]) -> Iterator[Fault]:
+    if claim.current and not claim.evidence:
+        yield "no-evidence", "it has no `evidence`. Cite a path, a commit or a test."
+    if claim.status != "standing" and not claim.corrections:
+        yield (
+            "no-correction",
+            f"it is {claim.status}, with no correction. Add one to `corrections`, with its `date`, "
+            "the `old_text`, and whether the `conclusion_stands`.",
+        )
+    if claim.current and claim.corrections:
+        latest = max(reversed(claim.corrections), key=lambda correction: correction.date)
+        if latest.old_text == claim.text:
+            yield "uncorrected", f"it still has the text corrected on {latest.date}. Reword it."
+    if claim.superseded_by and claim.status != "superseded":
+        yield "bad-successor", f"it has a successor, but is {claim.status}. Set it to superseded."
+    elif claim.superseded_by and claim.superseded_by not in by_id.keys() - {claim.id}:
+        yield "bad-successor", f"no other claim has the id {quoted(claim.superseded_by)}."
+
+
+def _evidence_faults(evidence: Evidence, found: Found) -> Iterator[Fault]:
+    name = evidence.path or evidence.commit or test_file(evidence.test or "")
+    kind = (
+        found.digests if evidence.path else found.commits if evidence.commit else found.test_files
+    )
+    now = kind[name]
+    if isinstance(now, Unreadable):
+        yield "unreadable", f"{name} can't be checked: {now.cause}"
+    elif now is None:
+        what = "a commit of this repository" if evidence.commit else "a file of this project"
+        yield "missing", f"{name} isn't {what}. Restore it, or correct the claim."
+    elif evidence.path and not evidence.sha256:
+        yield "no-digest", f'{name} has no digest. Add "sha256": "{now}"'
+    elif evidence.path and evidence.sha256 != now:
+        yield "changed", f'{name} has changed. If it still bears this out, set "sha256": "{now}"'
+    elif evidence.test and not _defines(now, evidence.test):
+        yield "missing", f"there is no test {evidence.test}. Restore it, or correct the claim."
+
+
+def _defines(source: str, test: str) -> bool:
+    """The test is looked up, and not run: that is the work of the project's own gate."""
+    file, _, names = test.partition("::")
+    if not names:
+        return True
+    if file.endswith(".py"):
+        return _python_defines(source, names.partition("[")[0].split("::"))
+    return all(
+        re.search(rf"""(["'`]){name}\1|(?<![\w.]){name}\s*\(|\b(class|mod)\s+{name}\b""", source)
+        for name in map(re.escape, names.split("::"))
+    )
+
+
+def _python_defines(source: str, names: Sequence[str]) -> bool:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            scope: ast.AST | None = ast.parse(source)
+    except (SyntaxError, RecursionError, MemoryError):
+        # The project's Python may be newer than this one.
+        lines = (rf"(?m)^[ \t]*(async def|def|class) {re.escape(name)}\b" for name in names)
+        return all(re.search(line, source) for line in lines)
+    for name in names:
+        scope = scope and _definitions(scope).get(name)
+    return scope is not None
+
+
+def _definitions(scope: ast.AST) -> dict[str, ast.AST]:
+    found: dict[str, ast.AST] = {}
+    for node in ast.iter_child_nodes(scope):
+        if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
+            found[node.name] = node
+        elif isinstance(node, ast.If | ast.Try | ast.With):
+            found |= _definitions(node)
+    return found

@@ -1,0 +1,173 @@
+"""Does each page say what the record says now, and nothing that the record has taken back?
+
+A page may quote an old wording in its correction: a passage that gives the correction's date, and
+says that it is a correction. Anywhere else, the old wording is a restatement.
+"""
+
+import re
+from bisect import bisect_right
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import accumulate, islice
+from typing import NamedTuple
+
+from cyclegate.checks.claims.claim import Claim, Correction
+from cyclegate.checks.claims.page import Block
+from cyclegate.checks.claims.result import Checked, Unreadable, result
+from cyclegate.checks.claims.wording import QUOTES, Span, occurrences, states
+from cyclegate.checks.tables.table import quoted
+from cyclegate.core import limits
+from cyclegate.core.verdicts import Finding
+
+RULE = "published/1"
+SENTENCE_REACH = 200
+CORRECTION_REACH = 2000
+
+_CORRECTING = re.compile(
+    r"\b(correct(ion|ed)|errat(um|a)|corrigend|retract|withdraw|supersed|narrowed)", re.IGNORECASE
+)
+_SENTENCE_END = re.compile(rf"(?<=[.!?])[{QUOTES})]*\s+(?![a-z\d])")
+_MONTHS = (
+    *("January", "February", "March", "April", "May", "June", "July"),
+    *("August", "September", "October", "November", "December"),
+)
+
+
+class PageFinding(Finding, frozen=True, kw_only=True):
+    claim: str
+    line: int | None = None
+
+
+class _Retired(NamedTuple):
+    wording: str
+    status: str
+
+
+class _Page:
+    """The blocks as one text, since a wording may run from one into the next."""
+
+    def __init__(self, name: str, blocks: Sequence[Block]) -> None:
+        self.name, self.blocks = name, blocks
+        self.text = "\n".join(block.text for block in blocks)
+        self._starts = list(accumulate((len(block.text) + 1 for block in blocks), initial=0))
+        self.headings: list[Block] = []
+        """The one that each block is under; above any heading, the first block."""
+        for block in blocks:
+            self.headings.append(block if block.heading or not self.headings else self.headings[-1])
+
+    def locate(self, offset: int) -> tuple[int, int]:
+        """Which block an offset is in, and how far into it."""
+        index = bisect_right(self._starts, offset) - 1
+        return index, offset - self._starts[index]
+
+    def shows(self, span: Span) -> bool:
+        return self.blocks[self.locate(span[0])[0]].shown
+
+
+def judge(claims: Sequence[Claim], pages: Mapping[str, Sequence[Block] | Unreadable]) -> Checked:
+    findings: list[Finding] = []
+    for name, blocks in pages.items():
+        if isinstance(blocks, Unreadable):
+            text = f"{name} can't be read: {blocks.cause}"
+            findings.append(Finding(text=text, basis="unreadable", item=name, rule=RULE))
+        else:
+            stated = [claim for claim in claims if name in claim.stated_in]
+            findings += islice(_page_faults(_Page(name, blocks), stated), limits.FINDINGS)
+    if not pages:
+        text = "No claim says where it is stated. List files or URLs under `stated_in`."
+        findings.append(Finding(text=text, basis="nothing-checked", rule=RULE))
+    return result(findings, claims=sum(bool(c.stated_in) for c in claims), pages=len(pages))
+
+
+def _page_faults(page: _Page, claims: Sequence[Claim]) -> Iterator[Finding]:
+    current = [claim for claim in claims if claim.current]
+    texts = [span for claim in current for span in occurrences(page.text, claim.text)]
+    for claim in claims:
+        wording = claim.figure or claim.text
+        own = occurrences(page.text, wording) if claim.current else []
+        if claim.current and not any(map(page.shows, own)):
+            text = f'{page.name} lacks the wording of {claim.id}. State it there: "{wording}"'
+            yield PageFinding(
+                text=text, basis="not-stated", item=page.name, claim=claim.id, rule=RULE
+            )
+        # "Faster" isn't restated by "faster on Linux", nor an old sentence twice by its figure.
+        accounted = _Covered(len(page.text), [*texts, *own])
+        for retired in _retired(claim):
+            for span in occurrences(page.text, retired.wording):
+                if accounted.add(span) and not _in_a_correction(page, span, claim.corrections):
+                    yield _restatement(page, span, claim, retired)
+
+
+class _Covered:
+    def __init__(self, length: int, spans: Sequence[Span]) -> None:
+        self._marks = bytearray(length)
+        for span in spans:
+            self.add(span)
+
+    def add(self, span: Span) -> bool:
+        """Whether any of it is new."""
+        start, end = span
+        new = 0 in self._marks[start:end]
+        self._marks[start:end] = b"\1" * (end - start)
+        return new
+
+
+def _retired(claim: Claim) -> list[_Retired]:
+    """Longest first, so that a figure isn't reported again inside its sentence."""
+    retired = {
+        wording: f"corrected on {correction.date}"
+        for correction in claim.corrections
+        for wording in (correction.old_text, correction.old_figure)
+    }
+    if not claim.current:
+        retired |= dict.fromkeys((claim.text, claim.figure), claim.status)
+    wordings = sorted(filter(None, retired), key=len, reverse=True)
+    return [_Retired(wording, retired[wording]) for wording in wordings]
+
+
+def _in_a_correction(page: _Page, span: Span, corrections: Sequence[Correction]) -> bool:
+    index, start = page.locate(span[0])
+    block, heading = page.blocks[index], page.headings[index]
+    under_corrections = heading.heading and bool(_CORRECTING.match(heading.text))
+    # "Correction, 31 March 2026" as a heading dates the block right under it.
+    lead = f"{heading.text}: " if under_corrections and page.blocks[index - 1] is heading else ""
+    before = lead + block.text[max(0, start - CORRECTION_REACH) : start]
+    after = block.text[start : start + CORRECTION_REACH]
+    sentences = _SENTENCE_END.split(before + "X")  # The X stands for the wording's first letter.
+    in_quotes = before.endswith(tuple(QUOTES))
+    passage = " ".join(sentences if in_quotes else sentences[-2:])[:-1]
+    passage += _SENTENCE_END.split(after, maxsplit=1)[0]
+    return any(
+        any(states(passage, day) for day in _spellings(correction))
+        and (
+            under_corrections
+            or _CORRECTING.search(passage)
+            or (correction.note and states(before + after, correction.note))
+        )
+        for correction in corrections
+    )
+
+
+def _spellings(correction: Correction) -> Iterator[str]:
+    day = correction.date
+    yield day.isoformat()
+    for month in (_MONTHS[day.month - 1], _MONTHS[day.month - 1][:3]):
+        yield f"{day.day} {month} {day.year}"
+        yield f"{month} {day.day}, {day.year}"
+
+
+def _restatement(page: _Page, span: Span, claim: Claim, retired: _Retired) -> PageFinding:
+    index, start = page.locate(span[0])
+    block, end = page.blocks[index], start + span[1] - span[0]
+    line = block.line + block.text.count("\n", 0, start)
+    before = _SENTENCE_END.split(block.text[max(0, start - SENTENCE_REACH) : start + 1])[-1][:-1]
+    after = _SENTENCE_END.split(block.text[end : end + SENTENCE_REACH])[0]
+    return PageFinding(
+        text=f"{page.name}:{line} still says {quoted(retired.wording)}, which was "
+        f"{retired.status} ({claim.id}). Reword it, or quote it in a dated correction.",
+        sentence=" ".join((before + page.text[slice(*span)] + after).split()),
+        basis="restated",
+        item=page.name,
+        claim=claim.id,
+        line=line,
+        rule=RULE,
+    )

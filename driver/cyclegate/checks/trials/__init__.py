@@ -1,0 +1,1 @@
+"""Is the gain real, and what does the score mean?"""

@@ -1,0 +1,81 @@
+"""Approximate two-sided intervals for a gain. They describe it; the exact test decides."""
+
+import functools
+import math
+from collections.abc import Sequence
+from statistics import NormalDist, fmean
+
+from msgspec import Struct
+
+_MOST_FREEDOM = 1000  # From here on Student's quantiles barely move.
+
+
+class Interval(Struct, frozen=True):
+    low: float
+    high: float
+    confidence: float
+
+
+def paired(gains: Sequence[float], level: float) -> Interval:
+    """Student's, for the mean of the gains."""
+    margin = _student(level, len(gains) - 1) * math.sqrt(_variance_of_mean(gains))
+    return Interval(fmean(gains) - margin, fmean(gains) + margin, 1 - level)
+
+
+def unpaired(
+    baseline: Sequence[float], candidate: Sequence[float], level: float
+) -> Interval | None:
+    """Welch's, for the difference of two means. A single trial has no spread to go by."""
+    if min(len(baseline), len(candidate)) < 2:
+        return None
+    parts = [(_variance_of_mean(scores), len(scores) - 1) for scores in (baseline, candidate)]
+    variance = sum(part for part, _ in parts)
+    freedom = 1 / sum((part / variance) ** 2 / n for part, n in parts) if variance else 1
+    margin = _student(level, int(freedom + 1e-9)) * math.sqrt(variance)
+    gain = fmean(candidate) - fmean(baseline)
+    return Interval(gain - margin, gain + margin, 1 - level)
+
+
+def proportions(baseline: Sequence[float], candidate: Sequence[float], level: float) -> Interval:
+    """Newcombe's, for the difference of two pass rates. It holds up at 0% and 100%."""
+    z = -NormalDist().inv_cdf(level / 2)
+    (old_down, old_up), (new_down, new_up) = _wilson(baseline, z), _wilson(candidate, z)
+    gain = fmean(candidate) - fmean(baseline)
+    return Interval(
+        gain - math.hypot(new_down, old_up), gain + math.hypot(new_up, old_down), 1 - level
+    )
+
+
+def _wilson(scores: Sequence[float], z: float) -> tuple[float, float]:
+    """How far Wilson's interval reaches below a rate, and above it."""
+    n, rate = len(scores), fmean(scores)
+    centre = (rate + z * z / (2 * n)) / (1 + z * z / n)
+    margin = z * math.sqrt(rate * (1 - rate) / n + z * z / (4 * n * n)) / (1 + z * z / n)
+    return rate - centre + margin, centre + margin - rate
+
+
+def _variance_of_mean(values: Sequence[float]) -> float:
+    mean, n = fmean(values), len(values)
+    return math.fsum((value - mean) ** 2 for value in values) / (n - 1) / n
+
+
+@functools.cache
+def _student(level: float, freedom: int) -> float:
+    """The t beyond which the two tails hold `level`, by bisection on its angle."""
+    freedom = min(freedom, _MOST_FREEDOM)
+    low, high = 0.0, math.pi / 2
+    for _ in range(50):
+        angle = (low + high) / 2
+        low, high = (angle, high) if _within(angle, freedom) < 1 - level else (low, angle)
+    return math.sqrt(freedom) * math.tan(high)
+
+
+def _within(angle: float, freedom: int) -> float:
+    """The chance that |t| < sqrt(freedom) tan(angle): a finite series in cos(angle)."""
+    odd, cos = freedom % 2, math.cos(angle)
+    term, series = cos**odd, 0.0
+    for power in range(odd, freedom - 1, 2):
+        series += term
+        term *= cos * cos * (power + 1) / (power + 2)
+    series *= math.sin(angle)
+    return (angle + series) * 2 / math.pi if odd else series

@@ -1,0 +1,79 @@
+"""The rows that `check gain` and `check scores` read."""
+
+from collections.abc import Collection, Sequence
+
+from msgspec import Struct
+
+from cyclegate.checks.tables.cells import flags, numbers
+from cyclegate.checks.tables.table import Table, quoted, read_table
+from cyclegate.core.errors import BadInput
+from cyclegate.core.text import listed
+
+
+class Trial(Struct, frozen=True, gc=False):
+    arm: str
+    task: str
+    score: float | None
+    """None where the trial errored."""
+    split: str = ""
+    input_sha256: str = ""
+    cost: float | None = None
+
+
+class Mark(Struct, frozen=True, gc=False):
+    arm: str
+    axis: str
+    check: str
+    score: float | None
+    """None where the check doesn't apply."""
+    judge: str = ""
+    grader: str = ""
+    cost: float | None = None
+
+
+def read_trials(text: str, name: str, compared: Sequence[str], candidates: int) -> list[Trial]:
+    """Beside the arms compared, a file may hold the other candidates that were declared."""
+    optional = ("trial", "split", "error", "input_sha256", "cost")
+    table = read_table(text, name, ("arm", "task", "score"), optional)
+    arms, tasks = table.labels("arm"), table.labels("task")
+    _require_arms(table, compared)
+    _refuse_unknown_arms(table, compared, candidates)
+    table.refuse_repeats("arm", "task", "split", "trial")
+    errored = flags(table, "error")
+    scores = numbers(table, "score", skip=errored)
+    for row, (score, error) in enumerate(zip(scores, errored, strict=True)):
+        if score is None and not error:
+            raise table.fault(row, "it has no score. Give it one, or say why not under `error`.")
+    splits, digests = table.columns["split"], map(str.lower, table.columns["input_sha256"])
+    return list(map(Trial, arms, tasks, scores, splits, digests, numbers(table, "cost")))
+
+
+def read_marks(text: str, name: str, named_arms: Collection[str]) -> list[Mark]:
+    optional = ("judge", "grader", "trial", "cost")
+    table = read_table(text, name, ("arm", "axis", "check", "score"), optional)
+    arms, axes, checks = table.labels("arm"), table.labels("axis"), table.labels("check")
+    _require_arms(table, named_arms)
+    table.refuse_repeats("arm", "axis", "check", "judge", "grader", "trial")
+    scores, costs = numbers(table, "score"), numbers(table, "cost")
+    judges, graders = table.columns["judge"], table.columns["grader"]
+    return list(map(Mark, arms, axes, checks, scores, judges, graders, costs))
+
+
+def _require_arms(table: Table, named: Collection[str]) -> None:
+    arms = dict.fromkeys(table.columns["arm"])
+    for arm in named:
+        if arm not in arms:
+            raise BadInput(
+                f"{table.name} has no arm {quoted(arm)}. Name one of: {listed(list(arms), 10)}."
+            )
+
+
+def _refuse_unknown_arms(table: Table, compared: Sequence[str], candidates: int) -> None:
+    others = [arm for arm in dict.fromkeys(table.columns["arm"]) if arm not in compared]
+    if len(others) >= candidates:
+        unknown = others[candidates - 1]
+        raise table.fault(
+            table.columns["arm"].index(unknown),
+            f"the arm {quoted(unknown)} is unknown. Mend its name, or if it is another candidate "
+            f"that was tried, count them all: --candidates {len(others) + 1}.",
+        )
