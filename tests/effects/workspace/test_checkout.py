@@ -77,6 +77,11 @@ def test_line_endings(owner, setting):
     assert owner.sh(f"git cat-file -s {snapshot.tree}:n") == "2"
 
 
+def test_a_touch_does_not_make_a_filtered_file_a_leak(owner):
+    owner.sh("git config core.autocrlf true")
+    assert owner.changes(owner.build("touch docs/x.md", secrets=["doc"])) == {}
+
+
 def test_a_file_committed_with_crlf_keeps_them_under_autocrlf(owner):
     owner.commit(r"printf 'dos\r\n' > dos")
     owner.sh("git config core.autocrlf true")

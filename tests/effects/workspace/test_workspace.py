@@ -135,6 +135,14 @@ def test_unfit_work_is_refused_before_anything_is_stored(owner, script, path):
     assert owner.sh("git count-objects") == objects
 
 
+def test_a_stored_file_that_grows_huge_is_not_read(owner):
+    with owner.open() as workspace:
+        run(workspace, "touch new")
+        workspace.snapshot()
+        run(workspace, "truncate -s 1T new")
+        assert workspace.modified() == ["new"]
+
+
 def test_too_many_files_are_refused_and_touched_ones_do_not_count(owner, monkeypatch):
     monkeypatch.setattr(limits, "CHANGE_FILES", 2)
     owner.build("touch src/a.py docs/x.md tests/test_a.py 1 2")

@@ -18,39 +18,39 @@ _ATTRIBUTES = ".gitattributes"
 class Comparison:
     """Some paths of one repository, as commands left them, beside a tree.
 
-    ``files`` may hold nothing but these paths, and whatever else is new. ``touched`` are those of
-    them that were tracked.
+    ``files`` may hold nothing but the ``touched`` paths and what is ``new``.
     """
 
     def __init__(
-        self, checkout: Checkout, tree: Oid, files: Reader, touched: Collection[str]
+        self,
+        checkout: Checkout,
+        tree: Oid,
+        files: Reader,
+        touched: Collection[str],
+        new: Collection[str] = (),
     ) -> None:
         self._checkout = checkout
-        self._tree = tree
         self._files = files
-        self._touched = touched
-        self._was = self._entries({*touched, *_attribute_files(touched)})
-        self.tracked = {path: _file(files, path) for path in touched if path in self._was}
-        """What is now at each touched path that the tree has a file at."""
+        wanted = {*touched, *_attribute_files([*touched, *new])}
+        entries = trees.entries(checkout.git, tree, wanted) if wanted else {}
+        self._was = {path: entry for path, entry in entries.items() if entry.mode != FOLDER}
+        self._now = {path: _file(files, path) for path in touched if path in self._was}
+        self.suspects = {path: now for path, now in self._now.items() if self._differs(path, now)}
+        """The tracked paths that differ before filters are applied, with what is there now."""
 
-    def changed(self) -> list[str]:
-        """The tracked paths that differ. Nothing is stored."""
-        changed, unsure = [], []
-        for path, found in self.tracked.items():
-            if not found or _mode(found) != self._was[path].mode:
-                changed.append(path)
-            elif self._unfiltered_oid(path, found) != self._was[path].oid:
-                unsure.append(path)
+    def changed(self) -> dict[str, os.stat_result | None]:
+        """The suspects that still differ afterwards. Nothing is stored."""
+        unsure = [p for p, now in self.suspects.items() if now and _mode(now) == self._was[p].mode]
         if self._blocking(unsure):
-            return changed + unsure
+            return self.suspects
         # The LFS filter stores content even where git doesn't.
         storage = f"lfs.storage={self._checkout.scratch / 'lfs'}"
-        now = self._hash(unsure, "-c", storage, "update-index", "--info-only")
-        return changed + [path for path in unsure if now.get(path) != self._was[path]]
+        hashed = self._hash(unsure, "-c", storage, "update-index", "--info-only")
+        same = {path for path in unsure if hashed.get(path) == self._was[path]}
+        return {path: now for path, now in self.suspects.items() if path not in same}
 
     def store(self, paths: Collection[str]) -> dict[str, Entry]:
         fitness.refuse(self._blocking(paths), "git can't read its attributes", "Remove that.")
-        self._was |= self._entries(_attribute_files(paths) - _attribute_files(self._touched))
         stored = self._hash(paths, "update-index")
         fitness.refuse_names([path for path in paths if path not in stored])
         return {path: stored[path] for path in paths}
@@ -61,7 +61,7 @@ class Comparison:
         # Git turns to the index for attributes that aren't among the files, and to see whether a
         # file was committed with CRLF.
         attributes = _attribute_files(paths)
-        context = {*paths, *(path for path in attributes if self.tracked.get(path, True))}
+        context = {*paths, *(path for path in attributes if self._now.get(path, True))}
         for path in {*attributes, *paths}:
             if (found := self._files.stat(path)) and stat.S_ISREG(found.st_mode):
                 self._files.readable(path)
@@ -75,16 +75,14 @@ class Comparison:
         found = {path: self._files.stat(path) for path in _attribute_files(paths)}
         return [path for path, now in found.items() if now and stat.S_ISFIFO(now.st_mode)]
 
-    def _entries(self, paths: Collection[str]) -> dict[str, Entry]:
-        found = trees.entries(self._checkout.git, self._tree, paths) if paths else {}
-        return {path: entry for path, entry in found.items() if entry.mode != FOLDER}
-
-    def _unfiltered_oid(self, path: str, found: os.stat_result) -> Oid:
+    def _differs(self, path: str, now: os.stat_result | None) -> bool:
         """A file that is its blob byte for byte is unchanged, whatever filters would make of it."""
-        digest = hashlib.new(self._checkout.repo.object_format, b"blob %d\0" % found.st_size)
-        for chunk in fitness.chunks(self._files, path, found):
+        if not now or _mode(now) != self._was[path].mode:
+            return True
+        digest = hashlib.new(self._checkout.repo.object_format, b"blob %d\0" % now.st_size)
+        for chunk in fitness.chunks(self._files, path, now):
             digest.update(chunk)
-        return digest.hexdigest()
+        return digest.hexdigest() != self._was[path].oid
 
 
 def _file(files: Reader, path: str) -> os.stat_result | None:

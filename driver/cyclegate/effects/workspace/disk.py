@@ -55,9 +55,12 @@ class Reader(ExitStack):
     def __init__(self, root: Path, skip: Collection[str] = ()) -> None:
         super().__init__()
         self.root = root
-        self.skip = skip
+        self._skip = skip
         self._prefix = bytes(root) + b"/"
         self._folders: dict[str, bool] = {}
+        self._skipped_names: dict[str, set[bytes]] = {}
+        for folder, _, name in (path.rpartition("/") for path in skip):
+            self._skipped_names.setdefault(folder, set()).add(encode_path(name))
 
     def place(self, path: str) -> bytes:
         return self._prefix + encode_path(path)
@@ -65,7 +68,7 @@ class Reader(ExitStack):
     def stat(self, path: str) -> os.stat_result | None:
         if not path:
             return lstat(bytes(self.root))
-        if path in self.skip or not self.enter(parent(path)):
+        if path in self._skip or not self.enter(parent(path)):
             return None
         found = lstat(self.place(path))
         return None if found and is_whiteout(found) else found
@@ -83,14 +86,19 @@ class Reader(ExitStack):
         self._grant(path, stat.S_IRUSR)
         return self.place(path)
 
-    def children(self, folder: str) -> Iterator[tuple[str, os.stat_result]]:
+    def listing(self, folder: str) -> list[tuple[bytes, os.stat_result]]:
         if not self.enter(folder):
-            return
-        prefix = join(folder, "")
-        with os.scandir(self.place(folder)) as entries:
-            for entry in entries:
-                if (path := prefix + decode_path(entry.name)) not in self.skip:
-                    yield path, entry.stat(follow_symlinks=False)
+            return []
+        place, skipped = self.place(folder), self._skipped_names.get(folder, ())
+        fd = os.open(place, os.O_RDONLY | os.O_DIRECTORY)
+        try:
+            names = os.listdir(place)
+            return [(name, os.lstat(name, dir_fd=fd)) for name in names if name not in skipped]
+        finally:
+            os.close(fd)
+
+    def children(self, folder: str) -> Iterator[tuple[str, os.stat_result]]:
+        return ((join(folder, decode_path(name)), found) for name, found in self.listing(folder))
 
     def leaves(self, folder: str) -> Iterator[tuple[str, os.stat_result]]:
         """All below a folder that isn't a folder, the shallowest first."""

@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from cyclegate.core import limits
 from cyclegate.core.changes import encode_path
 from cyclegate.core.errors import Refused
-from cyclegate.effects.workspace.disk import Reader, parent
+from cyclegate.effects.workspace.disk import Reader, is_storable, parent
 
 # Git also refuses what Windows would take for these names.
 _GIT = re.compile(r"(^|[/\\])(\.git|git~1)[. ]*($|[/\\:])", re.IGNORECASE)
@@ -41,6 +41,18 @@ def masked(text: str, secrets: Sequence[str]) -> str:
     return text
 
 
+def check(
+    files: Reader, changed: Mapping[str, os.stat_result | None], secrets: Sequence[str]
+) -> None:
+    """``changed`` has what is now at each path, or None."""
+    present = {path: found for path, found in changed.items() if found}
+    special = [path for path, found in present.items() if not is_storable(found)]
+    refuse(special, "a FIFO, socket or device stands in place of a file", "Put the file back.")
+    check_names(present)
+    check_size(changed)
+    _check_secrets(files, present, secrets)
+
+
 def check_names(new: Mapping[str, os.stat_result]) -> None:
     nested = [parent(path) for path in new if path.endswith("/.git")]
     refuse(nested, "it left a nested repository", "Remove the .git inside it.")
@@ -67,7 +79,7 @@ def check_size(changed: Mapping[str, os.stat_result | None]) -> None:
         refuse(sizes, f"its files hold more than {limits.CHANGE_BYTES:,} bytes", advice)
 
 
-def check_secrets(
+def _check_secrets(
     files: Reader, changed: Mapping[str, os.stat_result], secrets: Sequence[str]
 ) -> None:
     if not secrets:

@@ -3,21 +3,34 @@
 Either may name too much, and neither may miss anything. Content is compared later.
 """
 
+import marshal
 import os
+import stat
 import time
 from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
 from cyclegate.core import limits
-from cyclegate.core.changes import folders_above
+from cyclegate.core.changes import decode_path, folders_above
 from cyclegate.core.errors import SetupError
-from cyclegate.effects.workspace.disk import Reader, is_folder, is_whiteout
+from cyclegate.effects.workspace.disk import Reader, is_folder, is_whiteout, join
 
-_FileMark: TypeAlias = tuple[int, int, int]
 _FolderMark: TypeAlias = tuple[int, int, list[str]]
-Inventory: TypeAlias = dict[str, tuple[_FolderMark, dict[str, _FileMark], set[str]]]
-"""For each folder of a checkout: its mark, its files' marks, and its subfolders."""
+_FileMark: TypeAlias = tuple[int, int, int]
+Inventory: TypeAlias = dict[str, "_Listing"]
+
+
+class _Listing(NamedTuple):
+    """One folder of a checkout, as it was made."""
+
+    mark: _FolderMark
+    packed: bytes
+    """Its files' marks. Most are only ever compared, so they are kept as bytes."""
+    subfolders: list[str]
+
+    def files(self, folder: str) -> dict[str, _FileMark]:
+        return {join(folder, decode_path(name)): mark for name, mark in marshal.loads(self.packed)}
 
 
 class Traces(NamedTuple):
@@ -56,33 +69,28 @@ def against_inventory(files: Reader, inventory: Inventory) -> Traces:
     traces = Traces({}, [])
     folders = [""]
     for folder in folders:
-        _, marks, subfolders = inventory[folder]
-        unseen, replaced = dict(marks), set(subfolders)
-        for path, now in files.children(folder):
-            if marks.get(path) == _file_mark(now):
-                del unseen[path]
-            elif path in subfolders and is_intact(files, inventory, path):
-                replaced.remove(path)
-                folders.append(path)
-            elif path not in marks or is_folder(now):
-                traces.new.append(path)
-        traces.touched.update((path, size) for path, (size, _, _) in unseen.items())
-        for path in replaced:
+        was, now = inventory[folder], _list(files, folder)
+        if now.packed != was.packed:
+            old, new = was.files(folder), now.files(folder)
+            traces.touched.update((p, mark[0]) for p, mark in old.items() if new.get(p) != mark)
+            traces.new.extend(new.keys() - old.keys())
+        intact = {path for path in was.subfolders if is_intact(files, inventory, path)}
+        traces.new.extend(path for path in now.subfolders if path not in intact)
+        for path in set(was.subfolders) - intact:
             traces.touched.update(_sizes_below(inventory, path))
+        folders += intact
     return traces
 
 
 def is_intact(files: Reader, inventory: Inventory, folder: str) -> bool:
     """Whether the folder itself, apart from what it holds, is as it was made."""
-    now = files.stat(folder)
-    mark = inventory[folder][0]
-    return now is not None and now.st_mode == mark[0] and _folder_mark(files, folder) == mark
+    return is_folder(files.stat(folder)) and _folder_mark(files, folder) == inventory[folder].mark
 
 
 def _sizes_below(inventory: Inventory, folder: str) -> Iterator[tuple[str, int]]:
-    _, marks, subfolders = inventory[folder]
-    yield from ((path, size) for path, (size, _, _) in marks.items())
-    for path in subfolders:
+    listing = inventory[folder]
+    yield from ((path, size) for path, (size, _, _) in listing.files(folder).items())
+    for path in listing.subfolders:
         yield from _sizes_below(inventory, path)
 
 
@@ -92,19 +100,21 @@ def take_inventory(files: Reader, before: Inventory, written: Collection[str]) -
     inventory: Inventory = {}
     folders = [("", "" in written)]
     for folder, fresh in folders:
-        if fresh or folder in stale or folder not in before:
-            found = dict(files.children(folder))
-            marks = {path: _file_mark(now) for path, now in found.items() if not is_folder(now)}
-            inventory[folder] = _folder_mark(files, folder), marks, found.keys() - marks.keys()
-        else:
-            inventory[folder] = before[folder]
-        folders += ((path, fresh or path in written) for path in inventory[folder][2])
+        known = folder in before and not fresh and folder not in stale
+        inventory[folder] = before[folder] if known else _list(files, folder)
+        folders += ((path, fresh or path in written) for path in inventory[folder].subfolders)
     return inventory
 
 
-def _file_mark(found: os.stat_result) -> _FileMark:
-    # A command can set a file's mtime, but every change moves its ctime.
-    return found.st_size, found.st_ctime_ns, found.st_ino
+def _list(files: Reader, folder: str) -> _Listing:
+    marks, subfolders = [], []
+    for name, found in files.listing(folder):
+        if stat.S_ISDIR(found.st_mode):
+            subfolders.append(join(folder, decode_path(name)))
+        else:  # A command can set a file's mtime, but every change moves its ctime.
+            marks.append((name, (found.st_size, found.st_ctime_ns, found.st_ino)))
+    # Later versions of marshal may write equal values differently.
+    return _Listing(_folder_mark(files, folder), marshal.dumps(marks, 2), subfolders)
 
 
 def _folder_mark(files: Reader, folder: str) -> _FolderMark:

@@ -16,7 +16,7 @@ from cyclegate.effects.sandbox.job import View
 from cyclegate.effects.workspace import fitness, ignores, traces
 from cyclegate.effects.workspace.checkout import Checkout
 from cyclegate.effects.workspace.content import Comparison
-from cyclegate.effects.workspace.disk import Reader, host, is_storable, join
+from cyclegate.effects.workspace.disk import Reader, host, join
 from cyclegate.effects.workspace.fitness import Unfit
 from cyclegate.effects.workspace.traces import Inventory, Traces
 
@@ -101,22 +101,21 @@ class Workspace:
             "it edits a submodule",
             "Make that change in the submodule's own repository.",
         )
-        comparison = self._compare(files, touched)
-        changed = {path: comparison.tracked[path] for path in comparison.changed()} | dict(new)
-        present = {path: now for path, now in changed.items() if now}
-        fitness.refuse(
-            [path for path, now in present.items() if not is_storable(now)],
-            "a FIFO, socket or device stands in place of a file",
-            "Put the file back.",
-        )
-        fitness.check_names(present)
-        fitness.check_size(changed)
-        fitness.check_secrets(files, present, secrets)
+        comparison = self._compare(files, touched, new)
+        changed = {**comparison.suspects, **new}
+        try:
+            fitness.check(files, changed, secrets)
+        except Unfit:  # Only now is it worth asking which suspects a filter clears.
+            changed = {**comparison.changed(), **new}
+            fitness.check(files, changed, secrets)
+        present = [path for path, now in changed.items() if now]
         return {**dict.fromkeys(changed), **comparison.store(present)}
 
-    def _compare(self, files: Reader, touched: Collection[str]) -> Comparison:
+    def _compare(
+        self, files: Reader, touched: Collection[str], new: Collection[str] = ()
+    ) -> Comparison:
         own = [path for path in touched if not self._in_module(path)]
-        return Comparison(self._checkout, self._tree, files, own)
+        return Comparison(self._checkout, self._tree, files, own, new)
 
     def _changed_in_modules(self, files: Reader, touched: Collection[str]) -> Iterator[str]:
         for module in list(self._checkout.family())[1:]:
@@ -139,7 +138,12 @@ class Workspace:
         """The files that are known to have changed without being read."""
         sizes = {p: size for p, size in found.touched.items() if p not in self._snapshotted}
         now = {path: files.stat(path) for path in sizes}
-        return {path: it for path, it in now.items() if not it or it.st_size != sizes[path]}
+        resized = {path: it for path, it in now.items() if not it or it.st_size != sizes[path]}
+        # Whatever a snapshot stored was within the limit.
+        stored = {path: files.stat(path) for path, entry in self._snapshotted.items() if entry}
+        return resized | {
+            p: it for p, it in stored.items() if it and it.st_size > limits.FILE_BYTES
+        }
 
     @contextmanager
     def _reading(self) -> Iterator[tuple[Reader, Reader, Traces]]:
