@@ -50,6 +50,7 @@ class Layout:
         if view.overlay:
             self.layers.insert(0, os.path.realpath(view.overlay.upper))
         tools = self._toolchains(env)
+        self.toolchains = sorted(tools.paths)
 
         wanted = {path: Place(Use.READ, path) for path in tools.paths}
         wanted |= {path: Place(Use.BORROW, path) for path in tools.stores.values()}

@@ -113,6 +113,12 @@ def link_home(home: str, layout: Layout) -> None:
 
 
 def _check_text(job: Job) -> None:
+    # A shell's `exec` succeeds when it is given nothing, or only options.
+    if not job.argv or job.argv[0].startswith("-"):
+        raise SetupError(
+            "The command couldn't be run: it doesn't begin with a program's name. "
+            "Correct it in the policy or the cycle."
+        )
     if "\0" in "".join([*job.argv, *job.env, *job.env.values()]) or any(
         not name or "=" in name for name in job.env
     ):

@@ -103,7 +103,7 @@ def supervise(launch: Launch, job: Job) -> Outcome:
         process = stack.enter_context(
             subprocess.Popen(
                 launch.argv,
-                stdin=theirs,
+                stdin=theirs.fileno(),
                 stdout=subprocess.PIPE,
                 stderr=subprocess.PIPE if job.stdout else subprocess.STDOUT,
                 pass_fds=launch.fds,

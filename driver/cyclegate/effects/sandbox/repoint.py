@@ -16,8 +16,9 @@ from pathlib import Path
 from cyclegate.core import limits
 from cyclegate.core.errors import SetupError
 from cyclegate.core.text import one_line
-from cyclegate.effects.sandbox.layout import Layout, Use
+from cyclegate.effects.sandbox.layout import Layout
 from cyclegate.effects.sandbox.paths import entries, first_bytes, remove, within, within_any
+from cyclegate.effects.sandbox.toolchains import interpreter_of
 
 _CACHES = (".cache", ".vite", ".vite-temp", ".vitest", ".tmp", "__pycache__")
 _SITES = ("lib/python*/*-packages", "lib/pypy*/*-packages", "python*/*-packages")
@@ -39,8 +40,8 @@ class Repointer:
     ) -> tuple[list[str], dict[str, str]]:
         """Make the shares appear, and return the call with its paths into the checkout moved."""
         folders = [folder for folder in env["PATH"].split(":") if folder.startswith("/")]
-        named = [os.path.dirname(argv[0])] if argv[0].startswith("/") else []
-        for prefix in (os.path.dirname(os.path.realpath(path)) for path in folders + named):
+        called = os.path.realpath(os.path.dirname(argv[0])) if argv[0].startswith("/") else "/"
+        for prefix in (*self._layout.toolchains, os.path.dirname(called)):
             if _is_venv(prefix) and not self._new_place(prefix) and self._editable(prefix):
                 self._moved[prefix] = f"{self._own}/venv{len(self._moved)}"
         self._refuse_the_rest(argv)
@@ -48,7 +49,7 @@ class Repointer:
             remove(copy)
             os.makedirs(os.path.dirname(copy), exist_ok=True)
             self._mirror(source, copy)
-        self._cover_linked_programs(folders, env["PATH"])
+        self._cover_programs(folders, env["PATH"])
         moved = {
             name: ":".join(self._new_place(path) or path for path in value.split(":"))
             for name, value in env.items()
@@ -70,7 +71,7 @@ class Repointer:
     def _new_program(self, path: str) -> str:
         """An environment's ``python`` is a link that must not be followed."""
         folder, name = os.path.split(path)
-        return os.path.join(self._new_place(folder) or folder, name)
+        return f"{moved}/{name}" if (moved := self._new_place(folder)) else path
 
     def _is_source(self, path: str) -> bool:
         real = os.path.realpath(path)
@@ -95,7 +96,7 @@ class Repointer:
             for link in _links(source):
                 if self._is_source(link):
                     raise _refusal(link)
-        lent = [p.source for p in self._layout.places.values() if p.use is Use.READ]
+        lent = self._layout.toolchains
         versions = [e.path for path in lent if path.endswith("/versions") for e in entries(path)]
         shared = [path for path in self._layout.shares.values() if not _is_venv(path)]
         fixed = [path for path in lent + versions if not _is_venv(path)]
@@ -142,22 +143,25 @@ class Repointer:
         text = re.sub(r"(?<=^'''exec' )(/\S+)", r'"\1"', text, flags=re.MULTILINE)
         return _PATH.sub(lambda m: self._new_place(m[0]) or self._new_program(m[0]), text)
 
-    def _cover_linked_programs(self, folders: list[str], search_path: str) -> None:
-        """A link on PATH to a script of the checkout, as ``npm link`` makes."""
-        for folder in dict.fromkeys(folders):
-            if self._new_place(folder) or os.path.realpath(folder) in ("/usr/bin", "/usr/sbin"):
+    def _cover_programs(self, folders: list[str], search_path: str) -> None:
+        """Programs on PATH that lead to what has moved, as ``npm link`` and ``pipx`` make."""
+        for folder in dict.fromkeys(map(os.path.realpath, folders)):
+            if self._new_place(folder) or folder.endswith(("/usr/bin", "/usr/sbin", "/shims")):
                 continue
             for entry in entries(folder):
-                if (
-                    entry.is_symlink()
-                    and self._is_source(entry.path)
-                    and shutil.which(entry.name, path=search_path) == entry.path
-                    and (moved := self._new_place(entry.path))
-                ):
+                call = self._new_call(entry)
+                first = call and shutil.which(entry.name, path=search_path)
+                if call and first and os.path.samefile(first, entry.path):
                     # A link would let the search go on to the owner's if the work deleted its own.
                     cover = Path(self._own, "bin", entry.name)
-                    cover.write_bytes(os.fsencode(f'#!/bin/sh\nexec {shlex.quote(moved)} "$@"\n'))
+                    cover.write_bytes(os.fsencode(f'#!/bin/sh\nexec {shlex.join(call)} "$@"\n'))
                     cover.chmod(0o555)
+
+    def _new_call(self, entry: os.DirEntry[str]) -> list[str] | None:
+        if entry.is_symlink() and (moved := self._new_place(entry.path)):
+            return [moved]
+        old = interpreter_of(entry.path) if self._moved else None
+        return [new, entry.path] if old and (new := self._new_program(old)) != old else None
 
 
 def _is_venv(folder: str) -> bool:

@@ -49,6 +49,11 @@ def host_home() -> str:
     return os.path.realpath(home) if home.startswith("/") else "/nonexistent"
 
 
+def interpreter_of(script: str) -> str | None:
+    found = _INTERPRETER.match(first_bytes(script, 512))
+    return found and (found[1] or found[2])
+
+
 class Toolchains:
     """Collects host paths to lend. Nothing is taken from the ``barred`` folders."""
 
@@ -86,6 +91,9 @@ class Toolchains:
             self._add_base(folder)
 
     def add_program(self, path: str) -> None:
+        # A virtual environment's python is a link that leaves it.
+        if os.path.isfile(f"{(named := os.path.dirname(os.path.dirname(path)))}/pyvenv.cfg"):
+            self._add_prefix(self._follow(named))
         real = self._follow(path)
         folder = os.path.dirname(real)
         if "/node_modules/" in real:
@@ -127,6 +135,12 @@ class Toolchains:
         if home := re.search(r"^home *= *(/.*?)\s*$", settings, re.MULTILINE):
             self._add_prefix(os.path.dirname(self._follow(home[1])))
             self.add_program(f"{environment}/bin/python")
+        # An editable install may name the checkout by way of a link.
+        for library in entries(f"{environment}/lib"):
+            site = f"{library.path}/site-packages"
+            if os.path.isdir(site):
+                for path in _import_paths(site, os.stat(site).st_mtime_ns):
+                    self._follow(path)
 
     def _follow(self, path: str) -> str:
         real, links = follow(path)
@@ -165,9 +179,15 @@ def _leads_to(folder: str, _changed_at: int) -> frozenset[str]:
             continue
         if entry.is_symlink() and "/" in os.readlink(entry.path):
             found.add(entry.path)
-        if script := _INTERPRETER.match(first_bytes(entry.path, 512)):
-            found.add(script[1] or script[2])
+        if interpreter := interpreter_of(entry.path):
+            found.add(interpreter)
     return frozenset(found)
+
+
+@lru_cache(maxsize=256)
+def _import_paths(site: str, _changed_at: int) -> frozenset[str]:
+    texts = [first_bytes(each.path, 4096) for each in entries(site) if each.name.endswith(".pth")]
+    return frozenset(line for text in texts for line in text.splitlines() if line.startswith("/"))
 
 
 def _stores(folders: list[str], home: str) -> dict[str, str]:

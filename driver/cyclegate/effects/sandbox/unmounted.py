@@ -68,10 +68,10 @@ class Unmounted(Sandbox):
             )
         self._state.mkdir(parents=True, exist_ok=True)
         with ExitStack() as stack:
-            own = _scratch(stack, "job-", os.path.realpath(self._state))
+            scratch = _scratch(stack, "job-", os.path.realpath(self._state))
             # Sockets are made here, and their paths can't be as long as the state folder's.
             tmp = _scratch(stack, "cyclegate-", None)
-            call = _prepare(job, layout, own, tmp)
+            call = _prepare(job, layout, scratch, tmp)
             proxy = None
             if job.network and self._proxies:
                 from cyclegate.effects.sandbox.proxy import Proxy, variables
@@ -84,10 +84,10 @@ class Unmounted(Sandbox):
                 call = replace(call, env=call.env | variables(port), ports=ports)
             call = self._confine(call, job, layout, stack)
 
-            orders = stack.enter_context(tempfile.TemporaryFile(dir=own))
+            orders = stack.enter_context(tempfile.TemporaryFile(dir=scratch))
             stdin = os.path.abspath(job.stdin or os.devnull)
             start = (call.argv, call.env, layout.files, stdin, call.ruleset)
-            orders.write(marshal.dumps((os.getpid(), [own, tmp], start)))
+            orders.write(marshal.dumps((os.getpid(), [scratch, tmp], start)))
             orders.seek(0)
             argv = [environment.interpreter(), "-I", "-S", _KEEPER, str(orders.fileno())]
             fds = [fd for fd in (orders.fileno(), call.ruleset) if fd is not None]
@@ -103,13 +103,13 @@ def readable(call: Call, layout: Layout) -> list[str]:
     return [*lent, call.own, *driver, *environment.driver_parts().values()]
 
 
-def _prepare(job: Job, layout: Layout, own: str, tmp: str) -> Call:
-    home = os.path.abspath(job.home or f"{own}/home")
+def _prepare(job: Job, layout: Layout, scratch: str, tmp: str) -> Call:
+    own, home = f"{scratch}/own", os.path.realpath(job.home or f"{scratch}/home")
     if not job.home:
         os.mkdir(home)
         link_home(home, layout)
     for folder in ("bin", "lib"):
-        os.mkdir(f"{own}/{folder}")
+        os.makedirs(f"{own}/{folder}")
     for name, source in environment.driver_parts().items():
         os.symlink(source, f"{own}/{name}")
     launcher = Path(own, "bin", "cyclegate")

@@ -56,7 +56,7 @@ class Wrapper(Unmounted):
         super().__init__(state)
         self._argv = argv
 
-    def _command(self, call: Call, layout: Layout) -> list[str]:
+    def _command(self, call: Call, job: Job, layout: Layout) -> list[str]:
         return self._argv
 
     def _variables(self, call: Call) -> dict[str, str]:
@@ -79,7 +79,7 @@ class Wrapper(Unmounted):
         folders = [folder for folder in environment.search_path({}) if folder.startswith("/")]
         return replace(
             call,
-            argv=[*self._command(call, layout), "/bin/sh", f"{call.own}/run"],
+            argv=[*self._command(call, job, layout), "/bin/sh", f"{call.own}/run"],
             env={"PATH": ":".join(folders), "HOME": host_home(), "TMPDIR": call.tmp},
         )
 
@@ -109,17 +109,18 @@ class SandboxRuntime(Wrapper):
         """It sets the proxy's variables itself, to a port on its own side."""
         return {k: v for k, v in call.env.items() if k.lower() not in ("http_proxy", "https_proxy")}
 
-    def _command(self, call: Call, layout: Layout) -> list[str]:
+    def _command(self, call: Call, job: Job, layout: Layout) -> list[str]:
         own_files = Toolchains(barred=())
         own_files.add_program(self._argv[0])
         denied = [path for path in (host_home(), layout.owner, *layout.hidden) if path != "/"]
-        lent = [*readable(call, layout), *own_files.paths, *call.writable]
+        links = map(os.path.abspath, job.view.read + job.read)
+        lent = {*readable(call, layout), *own_files.paths, *links}.difference(call.writable)
         proxy = {"httpProxyPort": call.ports[0]} if call.ports else {}
         settings = {
             "network": {"allowedDomains": [], "deniedDomains": [], **proxy},
             "filesystem": {
                 "denyRead": denied,
-                "allowRead": [path for path in lent if within_any(path, denied)],
+                "allowRead": [*call.writable, *sorted(p for p in lent if within_any(p, denied))],
                 "allowWrite": call.writable,
                 "denyWrite": [],
             },
