@@ -1,0 +1,1 @@
+"""Checks on generated text: was a name or a number made up, and is the format kept?"""

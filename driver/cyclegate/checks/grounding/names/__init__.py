@@ -1,0 +1,1 @@
+"""Names that the writer was never given."""

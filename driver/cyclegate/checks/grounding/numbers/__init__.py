@@ -1,0 +1,1 @@
+"""Numbers that the writer was never given."""

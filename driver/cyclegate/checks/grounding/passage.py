@@ -1,0 +1,145 @@
+"""One spelling of a text however it was saved, and the way back to places in the original."""
+
+import hashlib
+import json
+import re
+import unicodedata
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator
+
+import msgspec
+
+Edit = tuple[int, int, str]
+
+LINK = (
+    r"(?<![\w.+@-])(?:(?i:https?://|ftp://|mailto:|www\.)[^\s<>]*[^\s<>.,;:!?)\]'\"*]"
+    r"|[\w.+-]{1,64}@[\w-]{1,63}(?:\.[\w-]{1,63}){1,8}"
+    r"|(?:[\w-]{1,63}\.){1,4}(?:com|org|net|edu|gov|io|ai|dev|app|co|example)\b"
+    r"(?:/[^\s<>]*[\w/])?)"
+)
+BLANK = "\0"
+"""Stands in for what has been set aside. No decoded text holds one."""
+
+_PLAIN = {
+    **dict.fromkeys("\u2018\u2019\u201a\u02bc", "'"),
+    **dict.fromkeys("\u201c\u201d\u201e\u00ab\u00bb", '"'),
+    **dict.fromkeys("\u00a0\u2002\u2003\u2007\u2008\u2009\u200a\u202f\u3000\0", " "),
+    **dict.fromkeys("\u2010\u2011", "-"),
+    **dict.fromkeys(["\r\n", *"\r\f\v\x85\u2028\u2029"], "\n"),
+    **dict.fromkeys("\u00ad\u200b\u200c\u200d\u200e\u200f\u2060\ufeff", ""),
+    "\u2026": "...",
+}
+_UNTIDY = re.compile(rf"\r\n|[{''.join(_PLAIN).replace(chr(10), '')}]|\w[\u0300-\u036f]{{1,8}}")
+_ACCENTS = re.compile("[\u0300-\u036f]")
+_FENCED = re.compile(r"\s*(?:```\w*\s*)?(?=[\[{])")
+_JSON_TOKEN = re.compile(
+    r'(?P<string>"(?:[^"\\]++|\\.)*+")(?P<key>\s*+:)?'
+    r"|(?P<number>-?\d+(?:\.\d+)?(?:[eE][+-]?\d+)?)|[\[\]{},]"
+)
+_ESCAPE = re.compile(r"\\u[dD][89abAB]\w\w\\u\w{4}|\\u\w{4}|\\.")
+
+
+class _Edited:
+    """A text after some replacements, given in order."""
+
+    def __init__(self, original: str, edits: Iterable[Edit]) -> None:
+        self._after, self._before = [0], [0]
+        pieces: list[str] = []
+        taken = length = 0
+        for start, end, replacement in edits:
+            pieces += original[taken:start], replacement
+            length += start - taken + len(replacement)
+            taken = end
+            if len(replacement) != end - start:
+                self._after.append(length)
+                self._before.append(end)
+        self.text = "".join([*pieces, original[taken:]])
+
+    def origin(self, place: int) -> int:
+        last = bisect_right(self._after, place) - 1
+        return self._before[last] + place - self._after[last]
+
+
+class Passage:
+    """``text`` has composed accents, straight quotes, plain spaces and Unix line ends.
+
+    JSON becomes one paragraph a value, and one a key if ``keys`` is set.
+    """
+
+    def __init__(self, original: str, *, keys: bool = False) -> None:
+        self._paths: dict[int, str] = {}
+        self.is_json = _is_json(original)
+        self._values = _Edited(original, self._unwrap(original, keys) if self.is_json else ())
+        self._tidy = _Edited(self._values.text, _tidying(self._values.text))
+        self.text = self._tidy.text
+
+    def origin(self, place: int) -> int:
+        return self._values.origin(self._tidy.origin(place))
+
+    def path(self, place: int) -> str | None:
+        """Where in the JSON the numeric value is that starts here, if one does."""
+        return self._paths.get(self.origin(place)) if self._paths else None
+
+    def _unwrap(self, original: str, keys: bool) -> Iterator[Edit]:
+        path: list[str | int] = []
+        taken = 0
+        for token in _JSON_TOKEN.finditer(original):
+            if token["key"] and path:
+                path[-1] = json.loads(token["string"])[:60]
+            if token["number"]:
+                self._paths[token.start()] = "/".join(map(str, path[-6:]))
+                yield taken, token.start(), "\n\n"
+                taken = token.end()
+            elif token["string"] and (keys or not token["key"]):
+                yield taken, token.start() + 1, "\n\n"
+                taken = token.end("string") - 1
+                for escape in _ESCAPE.finditer(original, token.start(), taken):
+                    yield *escape.span(), json.loads(f'"{escape[0]}"')
+            elif token[0] in ("[", "{"):
+                path.append(0)
+            elif token[0] in ("]", "}"):
+                path.pop()
+            elif token[0] == "," and isinstance(path[-1], int):
+                path[-1] += 1
+        yield taken, len(original), "\n"
+
+
+def _is_json(text: str) -> bool:
+    """An object or a list, or one on each line, with or without a code fence around it."""
+    opening = _FENCED.match(text)
+    if not opening:
+        return False
+    body = text[opening.end() :].rstrip().removesuffix("```")
+    lines = (line.strip() for line in body.split("\n"))
+    return _parses(body) or all(line[0] in "[{" and _parses(line) for line in lines if line)
+
+
+def _parses(text: str) -> bool:
+    try:
+        msgspec.json.decode(text, type=msgspec.Raw)
+    except (ValueError, RecursionError):
+        return False
+    return True
+
+
+def _tidying(text: str) -> Iterator[Edit]:
+    for match in _UNTIDY.finditer(text):
+        yield *match.span(), _PLAIN.get(match[0], unicodedata.normalize("NFC", match[0]))
+
+
+def blanked(text: str, spans: Iterable[tuple[int, int]]) -> str:
+    """Set these spans aside, and leave every other character in its place."""
+    return _Edited(text, ((start, end, BLANK * (end - start)) for start, end in spans)).text
+
+
+def folded(text: str) -> str:
+    """Without case or accents."""
+    if text.isascii():
+        return text.lower()
+    return _ACCENTS.sub("", unicodedata.normalize("NFKD", text.casefold()))
+
+
+def digest(texts: Iterable[str]) -> str:
+    """The same for the same words, whatever the order of the texts and their spacing."""
+    spaced = sorted(unicodedata.normalize("NFC", " ".join(text.split())) for text in texts)
+    return hashlib.sha256(json.dumps(spaced).encode()).hexdigest()
