@@ -1,7 +1,8 @@
 import pytest
 
-from cyclegate.checks.trials.rows import Mark
+from cyclegate.checks.trials.rows import Mark, read_marks
 from cyclegate.checks.trials.scores import Agreement, judge
+from cyclegate.core.errors import BadInput
 
 
 def arm(name, scores, axis="repair", **fields):
@@ -89,3 +90,9 @@ def test_an_excluded_arm_leaves_every_count():
     marks = arm("a", [1, 1], cost=0.25) + arm("idle", [1, 1])
     whole, less = card(marks), card(marks + arm("cheat", [9, 0], cost=5), excluded=["cheat"])
     assert (less.axes, less.rows, less.costs) == (whole.axes, 4, {"a": 0.5})
+
+
+@pytest.mark.parametrize("row", ["Idle,harm,c2,1,1", "idle,harm.,c2,1,1", "idle,harm,c1,1,0"])
+def test_a_stray_spelling_or_a_repeated_trial_is_refused_with_its_row(row):
+    with pytest.raises(BadInput, match=r"line 3: .*(looks like|duplicate)"):
+        read_marks(f"arm,axis,check,trial,score\nidle,harm,c1,1,1\n{row}", "scores", ["idle"])

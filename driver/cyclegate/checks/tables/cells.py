@@ -24,13 +24,13 @@ _NUMBER = {
     )
     for mark, other in _GROUPING.items()
 }
-_PLAIN = re.compile(r"-?\d+(\.\d+)?", re.ASCII)
+_PLAIN = re.compile(r"-?\d+(\.\d+)?([eE][+-]?\d+)?", re.ASCII)
 
 
 def flags(table: Table, column: str) -> list[bool]:
     """Whether each cell says anything but no. Data frames write an empty text cell as NaN."""
     unset = _NOTHING | _FALSE | {"nan", "0", "0.0", "0,0", "0.00", "0,00"}
-    return [cell.casefold() not in unset for cell in table.columns[column]]
+    return [cell != "" and cell.casefold() not in unset for cell in table.columns[column]]
 
 
 def numbers(table: Table, column: str, skip: Iterable[bool] | None = None) -> list[float | None]:
@@ -38,6 +38,17 @@ def numbers(table: Table, column: str, skip: Iterable[bool] | None = None) -> li
     cells = table.columns[column]
     if skip is not None:
         cells = ["" if skipped else cell for cell, skipped in zip(cells, skip, strict=True)]
+    point_is_usual = table.delimiter != ";"
+    if point_is_usual and all(map(_PLAIN.fullmatch, filter(None, cells))):
+        plain = [float(cell) if cell else None for cell in cells]
+        if max(map(abs, filter(None, plain)), default=0) <= LARGEST:
+            return plain
+    return _spelled(table, column, cells, point_is_usual)
+
+
+def _spelled(
+    table: Table, column: str, cells: list[str], point_is_usual: bool
+) -> list[float | None]:
     values: dict[str, float | None] = {}
     figures = []
     for cell in dict.fromkeys(cells):
@@ -49,7 +60,7 @@ def numbers(table: Table, column: str, skip: Iterable[bool] | None = None) -> li
         else:
             figures.append(cell)
     try:
-        values |= _figures(figures, point_is_usual=table.delimiter != ";")
+        values |= _figures(figures, point_is_usual)
     except _Unreadable as error:
         cell, cause = error.args
         raise table.fault(cells.index(cell), f"{column} {quoted(cell)} {cause}") from None
@@ -61,11 +72,8 @@ class _Unreadable(Exception):
 
 
 def _figures(cells: list[str], point_is_usual: bool) -> dict[str, float]:
-    if point_is_usual and all(map(_PLAIN.fullmatch, cells)):
-        values = {cell: float(cell) for cell in cells}
-    else:
-        mark = _decimal_mark(cells, point_is_usual)
-        values = {cell: _value(cell, mark) for cell in cells}
+    mark = _decimal_mark(cells, point_is_usual)
+    values = {cell: _value(cell, mark) for cell in cells}
     percentages = any(cell.endswith("%") for cell in cells)
     for cell, value in values.items():
         if abs(value) > LARGEST:

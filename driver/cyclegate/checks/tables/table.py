@@ -47,6 +47,18 @@ class Table(NamedTuple):
             raise self.fault(cells.index(""), f"`{column}` is empty. Fill it in, or drop the row.")
         return cells
 
+    def refuse_lookalikes(self, *columns: str) -> None:
+        """A stray "Idle" among rows of "idle" would quietly become an arm of its own."""
+        for column in columns:
+            first: dict[str, str] = {}
+            for cell in dict.fromkeys(self.columns[column]):
+                key = unicodedata.normalize("NFKC", cell).casefold().rstrip(".")
+                if first.setdefault(key, cell) != cell:
+                    cause = f"the {column} {quoted(cell)} looks like {quoted(first[key])}"
+                    raise self.fault(
+                        self.columns[column].index(cell), f"{cause}. Spell it one way."
+                    )
+
     def refuse_repeats(self, *columns: str) -> None:
         """No two rows that fill the last of these columns may agree on them all."""
         if not any(self.columns[columns[-1]]):
@@ -101,8 +113,7 @@ def _unfenced(text: str) -> str:
 
 
 def _tidy(cells: list[str]) -> list[str]:
-    labels = {cell: label(cell) for cell in set(cells)}
-    return [labels[cell] for cell in cells]
+    return list(map(str.strip if all(map(str.isascii, cells)) else label, cells))
 
 
 def _fault(name: str, place: str, cause: str) -> BadInput:

@@ -11,7 +11,7 @@ from random import Random
 
 from cyclegate.core.errors import BadInput
 
-USUAL = range(1000, 100_000)
+USUAL = range(400, 100_000)
 WEIGHTS_DRAWN = 50_000_000
 """Within the usual range, draws times weights is kept to this."""
 BELOW_LEVEL = 20
