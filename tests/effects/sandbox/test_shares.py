@@ -24,8 +24,9 @@ def install(world, folder, form="path"):
     write(site / name, text.format(src=src, relative=os.path.relpath(src, site)))
     if form == "finder":
         write(site / "finder.pth", "import __editable___a_finder\n")
-    write(folder / "bin/tool", f"#!{folder}/bin/python\n{IMPORT}\n", 0o755)
+    write(folder / "bin/tool", f"#!{folder}/bin/python -E\n{IMPORT}\n", 0o755)
     start = f"#!/bin/sh\n'''exec' '{folder}/bin/python' \"$0\" \"$@\"\n' '''\n"
+    write(folder / "bin/unquoted", f"VIRTUAL_ENV={folder}\nPATH=$VIRTUAL_ENV/bin:$PATH\n")
     write(folder / "bin/long", start + IMPORT, 0o755)
 
 
@@ -36,6 +37,7 @@ def test_a_shared_editable_install_imports_the_work(world, form):
     calls = f".venv/bin/python -Ic '{IMPORT}'; .venv/bin/tool; .venv/bin/long; tool"
     env = {"PATH": f"{world.owner}/.venv/bin:/usr/bin:/bin"}
     assert world.says(f"{calls}; . .venv/bin/activate; tool", env=env).split() == ["work"] * 5
+    assert world.says(". .venv/bin/unquoted; tool") == "work"
     assert world.says([world.owner / ".venv/bin/tool"]) == "work"
     (world.files / "src/a.py").unlink()
     assert world.run([".venv/bin/tool"]).exit == 1
@@ -63,6 +65,14 @@ def test_an_install_made_through_a_link_to_the_checkout_imports_the_work(world):
     write(next(world.owner.glob(".venv/lib/*/*/a.pth")), f"{alias}/src\n")
     world.see(share=(".venv",))
     assert world.says([".venv/bin/tool"]) == "work"
+
+
+@under("none")
+def test_the_workspaces_path_may_hold_a_space(world):
+    install(world, world.owner / ".venv")
+    world.see(share=(".venv",), files=world.files.rename(world.state / "my files"))
+    calls = ".venv/bin/tool; .venv/bin/long; . .venv/bin/unquoted; tool"
+    assert world.says(calls).split() == ["work"] * 3
 
 
 def test_a_search_path_into_the_checkout_finds_the_work(world):

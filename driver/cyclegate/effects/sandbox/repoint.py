@@ -23,8 +23,12 @@ from cyclegate.effects.sandbox.toolchains import interpreter_of
 _CACHES = (".cache", ".vite", ".vite-temp", ".vitest", ".tmp", "__pycache__")
 _SITES = ("lib/python*/*-packages", "lib/pypy*/*-packages", "python*/*-packages")
 _POINTER = re.compile(r".*\.(pth|egg-link)|_.*(editable|loader).*\.py")
-# A path that is a whole line, or a whole string.
-_PATH = re.compile(r"""^/.*?(?=\s*$)|(?<=')/[^'\n]*(?=')|(?<=")/[^"\n]*(?=")""", re.MULTILINE)
+# A path that is a whole line, a whole string, or a word of the shell's.
+_PATH = re.compile(
+    r"""^/.*?(?=\s*$) | (?<=')/[^'\n]*(?=') | (?<=")/[^"\n]*(?=")
+    | (?P<word>(?<=[=\ ])/[^\s'"();]+)""",
+    re.MULTILINE | re.VERBOSE,
+)
 _PROGRAM = re.compile(r"""(?<![\w./}-])(/[^\s'";:|&()<>]+)/bin\b""")
 
 
@@ -87,7 +91,7 @@ class Repointer:
                     return entry.path
                 if _POINTER.fullmatch(entry.name):
                     text = _absolute_lines(entry, first_bytes(entry.path, limits.MB))
-                    if any(map(self._is_source, _PATH.findall(text))):
+                    if any(self._is_source(found[0]) for found in _PATH.finditer(text)):
                         return entry.path
         return None
 
@@ -138,10 +142,14 @@ class Repointer:
             return None
         text = os.fsdecode(Path(entry.path).read_bytes())
         text = _absolute_lines(entry, text)
-        if is_program and (script := re.match(r"#!(/\S+/python[\d.]*)\n", text)):
-            return _first_line(self._new_program(script[1])) + text[script.end() :]
-        text = re.sub(r"(?<=^'''exec' )(/\S+)", r'"\1"', text, flags=re.MULTILINE)
-        return _PATH.sub(lambda m: self._new_place(m[0]) or self._new_program(m[0]), text)
+        first = ""
+        if is_program and (script := re.match(r"#! ?(/\S+/(?:python|pypy)[\w.]*)(.*)\n", text)):
+            first, text = _first_line(self._new_program(script[1]), script[2]), text[script.end() :]
+        return first + _PATH.sub(self._new_text, text)
+
+    def _new_text(self, found: re.Match[str]) -> str:
+        path = self._new_place(found[0]) or self._new_program(found[0])
+        return shlex.quote(path) if found["word"] and path != found[0] else path
 
     def _cover_programs(self, folders: list[str], search_path: str) -> None:
         """Programs on PATH that lead to what has moved, as ``npm link`` and ``pipx`` make."""
@@ -187,11 +195,11 @@ def _links(folder: str) -> Iterator[str]:
             yield from _links(entry.path)
 
 
-def _first_line(python: str) -> str:
+def _first_line(python: str, options: str) -> str:
     """The kernel takes neither a space nor a long path there."""
     if " " not in python and len(os.fsencode(python)) < 120:
-        return f"#!{python}\n"
-    return f"#!/bin/sh\n'''exec' {shlex.quote(python)} \"$0\" \"$@\"\n' '''\n"
+        return f"#!{python}{options}\n"
+    return f"#!/bin/sh\n'''exec' {shlex.quote(python)}{options} \"$0\" \"$@\"\n' '''\n"
 
 
 def _refusal(path: str) -> SetupError:

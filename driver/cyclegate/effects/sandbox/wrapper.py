@@ -26,6 +26,7 @@ _SCRIPT = """\
 for folder in {writable}; do
     test -w "$folder" || {{ echo "the wrapper has to allow writing to $folder"; exit 1; }}
 done
+{links}
 cd {files} || exit
 trap : HUP INT TERM
 echo {ready} || exit
@@ -34,6 +35,8 @@ code=$?
 mkdir -p {tmp} && echo $code >{tmp}/{exit_file}
 exit $code
 """
+# A wrapper that hides a folder by mounting an empty one over it loses the links in there.
+_LINK = "test -e {at} || {{ mkdir -p {parent} && ln -s {target} {at}; }} || exit"
 
 
 def wrapper(state: Path, argv: list[str]) -> "Wrapper":
@@ -42,6 +45,15 @@ def wrapper(state: Path, argv: list[str]) -> "Wrapper":
     if bare and not os.path.exists(f"{host_home()}/.srt-settings.json"):
         return SandboxRuntime(state, argv)
     return Wrapper(state, argv)
+
+
+def _leads(path: Path) -> bool:
+    return path.is_symlink() and path.exists()
+
+
+def _link(path: Path) -> str:
+    places = {"at": path, "parent": path.parent, "target": path.resolve()}
+    return _LINK.format_map({name: shlex.quote(str(place)) for name, place in places.items()})
 
 
 class Wrapper(Unmounted):
@@ -68,6 +80,7 @@ class Wrapper(Unmounted):
         exports = [f"{k}={v}" for k, v in variables if k.isascii() and k.isidentifier()]
         script = _SCRIPT.format(
             writable=shlex.join(call.writable),
+            links="\n".join(_link(path) for path in job.view.read + job.read if _leads(path)),
             files=shlex.quote(layout.files),
             ready=READY,
             exports=shlex.join(["export", *exports]),
