@@ -28,6 +28,7 @@ def keys(check, *texts):
     [
         lambda text: text.replace("\n", "\r\n"),
         lambda text: text.replace("\n", "\r"),
+        lambda text: text.replace("of ", "of \x1b[1m").replace("or ", "or \x1b[32m"),
         lambda text: unicodedata.normalize("NFD", text),
         lambda text: text.replace("'", "\u2019").replace('"good"', "\u201cgood\u201d"),
         lambda text: text.replace("1 2", "1\u00a02").replace("4 5", "4\u202f5"),

@@ -29,7 +29,11 @@ _PLAIN = {
     **dict.fromkeys("\u00ad\u200b\u200c\u200d\u200e\u200f\u2060\ufeff", ""),
     "\u2026": "...",
 }
-_UNTIDY = re.compile(rf"\r\n|[{''.join(_PLAIN).replace(chr(10), '')}]|\w[\u0300-\u036f]{{1,8}}")
+_UNTIDY = re.compile(
+    rf"\r\n|[{''.join(key for key in _PLAIN if len(key) == 1)}]"
+    r"|(?P<accented>\w[\u0300-\u036f]{1,8})"
+    r"|\x1b\[[\d;]{0,40}m"  # A terminal's colours.
+)
 _ACCENTS = re.compile("[\u0300-\u036f]")
 _FENCED = re.compile(r"\s*(?:```\w*\s*)?(?=[\[{])")
 _JSON_TOKEN = re.compile(
@@ -124,7 +128,8 @@ def _parses(text: str) -> bool:
 
 def _tidying(text: str) -> Iterator[Edit]:
     for match in _UNTIDY.finditer(text):
-        yield *match.span(), _PLAIN.get(match[0], unicodedata.normalize("NFC", match[0]))
+        composed = unicodedata.normalize("NFC", match["accented"] or "")
+        yield *match.span(), _PLAIN.get(match[0], composed)
 
 
 def blanked(text: str, spans: Iterable[tuple[int, int]]) -> str:

@@ -92,6 +92,7 @@ TRACES = [
     ("70", "10", "Es dauerte eine Minute und zehn Sekunden.", "eine Minute und zehn Sekunden"),
     ("6:41", "5:41", "It took about 7 minutes.", "7"),
     ("twelve shops", "eleven shops", "Wir haben zwölf Läden.", "zwölf"),
+    ("13", "12", "Dreizehn Filialen.", "Dreizehn"),
     ("1984", "19 84", "It was in nineteen eighty-four.", "nineteen eighty-four"),
     ("41.5", "41.6", '{"data": [{"x": "Q3", "y": 41.5}]}', "41.5"),
     ("1500", "15", '{"y": 1.5e3}', "1.5e3"),

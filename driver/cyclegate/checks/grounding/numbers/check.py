@@ -1,12 +1,14 @@
 """The rule for numbers: each one in the output traces to the source."""
 
 import decimal
+import re
 from collections.abc import Iterable
 from functools import lru_cache
 
 from cyclegate.checks.grounding.languages import likely_languages
 from cyclegate.checks.grounding.numbers.facts import Facts
 from cyclegate.checks.grounding.numbers.mentions import Kind, Mention, find_mentions
+from cyclegate.checks.grounding.numbers.vocabulary import VOCABULARIES, value_of
 from cyclegate.checks.grounding.numbers.wording import Falls, hedge_of
 from cyclegate.checks.grounding.passage import Passage
 from cyclegate.checks.grounding.results import Flag, Item, Reading, Result, judge
@@ -24,11 +26,20 @@ def read_numbers(passage: Passage, lang: str) -> list[Mention]:
     return [mention for mention in mentions if mention.kind not in (Kind.LABEL, Kind.FIELD)]
 
 
+def _language_of(text: str) -> str:
+    """Long number words settle a tie. Short ones are other words too: due, once, cents."""
+    words = set(re.findall(r"[^\W\d_]{6,}", text[:2000].lower())) - {*VOCABULARIES["en"].scales}
+    return max(
+        likely_languages(text),
+        key=lambda lang: sum(value_of(word, lang) is not None for word in words),
+    )
+
+
 def check_numbers(items: Iterable[Item]) -> Result:
     facts_of = lru_cache(maxsize=8)(Facts)
 
     def read(item: Item, passage: Passage) -> Reading:
-        lang = item.lang or likely_languages(passage.text)[0]
+        lang = item.lang or _language_of(passage.text)
         facts = facts_of(item.sources, lang)
         mentions = read_numbers(passage, lang)
         unstated = [mention for mention in mentions if not facts.states(mention)]

@@ -17,7 +17,7 @@ from cyclegate.faces.cli.check.report import conclude
 from cyclegate.faces.cli.group import SETTINGS
 
 Outputs = Annotated[
-    list[Path] | None, typer.Argument(metavar="OUTPUT...", help="The generated files to check.")
+    list[Path] | None, typer.Argument(metavar="OUTPUT", help="The generated files to check.")
 ]
 Sources = Annotated[
     list[Path] | None,
