@@ -4,6 +4,8 @@ import sys
 import hypothesis
 import pytest
 
+from tests.world import World
+
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis.settings.load_profile("seeded")
 
@@ -23,3 +25,8 @@ def pinned_environment(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")
     monkeypatch.setenv("CYCLEGATE_HOME", str(tmp_path_factory.mktemp("state")))
     monkeypatch.setenv("PATH", f"{os.path.dirname(sys.executable)}:{os.environ['PATH']}")
+
+
+@pytest.fixture
+def world(tmp_path, pinned_environment):
+    return World.create(tmp_path / "repo")

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, PlainValidator, model_validator
 
 from cyclegate.core.patterns import clean_path
+from cyclegate.core.schema.controls import Expectation, Mutants
 from cyclegate.core.schema.fields import (
     Command,
     Count,
@@ -15,11 +16,11 @@ from cyclegate.core.schema.fields import (
     Path,
     Pattern,
     Regex,
+    Runs,
     Table,
     Text,
     exactly_one,
 )
-from cyclegate.core.schema.policy import Runs
 from cyclegate.core.upserts import as_item
 
 
@@ -40,8 +41,16 @@ class Acceptance(Runs):
 
 
 class Build(Runs):
-    run: Command
+    run: Command | None = None
+    agent: Line | None = None
     timeout: Duration = 1800
+
+    @model_validator(mode="after")
+    def _one_builder(self) -> Self:
+        exactly_one(self, "run", "agent")
+        if self.agent and (self.network or self.pass_env):
+            raise ValueError("an agent's network and pass_env are the policy's. Remove them here")
+        return self
 
 
 def _upsert(value: Any) -> str | dict[str, Any]:
@@ -74,6 +83,15 @@ class Cycle(Table):
     allow: Annotated[Many[Pattern], Field(min_length=1)]
     after: Many[Line] = ()
     attempts: Count | None = None
+    every: Duration | None = None
     acceptance: Acceptance
     build: Build | None = None
     records: Many[Record] = ()
+    controls: Many[Expectation] = ()
+    mutants: Mutants | None = None
+
+    @model_validator(mode="after")
+    def _recurs_by_itself(self) -> Self:
+        if self.every is not None and self.build is None:
+            raise ValueError("every: a recurring cycle needs a [build]. Add one")
+        return self

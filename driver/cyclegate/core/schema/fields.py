@@ -112,3 +112,11 @@ Duration = Annotated[float, PlainValidator(durations.seconds, json_schema_input_
 Command = Annotated[
     commands.Command, PlainValidator(_command, json_schema_input_type=str | list[str])
 ]
+
+
+class Runs(Table):
+    """The keys that every command has."""
+
+    timeout: Duration = 600
+    network: Many[Host] = ()
+    pass_env: Many[Variable] = ()

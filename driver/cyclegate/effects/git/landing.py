@@ -39,6 +39,7 @@ _OPERATIONS = {
     "rebase-merge": "a rebase",
     "rebase-apply": "a rebase",
 }
+SCRATCH = "cyclegate-landing"
 _OUR_LOCK = b"cyclegate is landing a commit. If it was killed, `cyclegate run` finishes that.\n"
 
 
@@ -162,7 +163,7 @@ def _require_unlocked(place: Checkout) -> None:
 @contextmanager
 def _index_locked(place: Checkout) -> Iterator[Path]:
     """Keep the owner's git out, as git itself would. Gives a folder on the same file system."""
-    lock, scratch = place.directory / "index.lock", place.directory / "cyclegate-landing"
+    lock, scratch = place.directory / "index.lock", place.directory / SCRATCH
     _require_unlocked(place)
     shutil.rmtree(scratch, ignore_errors=True)
     scratch.mkdir()

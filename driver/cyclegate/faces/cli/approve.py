@@ -1,0 +1,56 @@
+import shlex
+import sys
+from typing import Annotated
+
+import typer
+
+from cyclegate.core.errors import BadInput, Refused
+from cyclegate.faces.cli import live
+from cyclegate.faces.cli.arguments import CycleId, show_status
+from cyclegate.faces.cli.output import Json, say, tell
+from cyclegate.usecases.approval import approve, require_draft, standing_approval
+from cyclegate.usecases.project import Project
+
+
+def command(
+    cycle_id: CycleId,
+    digest: Annotated[
+        str | None,
+        typer.Option(metavar="D", help="Land only this digest, as `review` showed it."),
+    ] = None,
+    no_wait: Annotated[
+        bool, typer.Option("--no-wait", help="Log the approval, and leave the landing to `run`.")
+    ] = False,
+    to_branch: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Land on a new branch, for a pull request.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Land a draft. Without --digest, show the change and ask."""
+    project = Project.find()
+    if digest is None:
+        digest = _ask(project, cycle_id)
+    with live.progress() as progress:
+        status = approve(
+            project, cycle_id, digest, wait=not no_wait, to_branch=to_branch, progress=progress
+        )
+    show_status(status, as_json)
+    if status.lands_on != status.branch:
+        push = shlex.join(["git", "push", "origin", status.lands_on, project.log.branch])
+        (tell if as_json else say)(f"To open a pull request: {push}")
+
+
+def _ask(project: Project, cycle_id: str) -> str:
+    status = project.log.read()[cycle_id]
+    if standing := standing_approval(status):
+        return standing.digest
+    draft = require_draft(status)
+    if not sys.stdin.isatty():
+        raise BadInput(
+            f"Without a terminal, approve needs --digest. `cyclegate review {status.id}` shows it.",
+            code="usage",
+        )
+    tell(project.git.line("show", "--text", draft.commit))
+    if not typer.confirm(f"Land {status.id} on {status.branch}?", err=True):
+        raise Refused(f"{status.id} wasn't approved, and is still drafted.")
+    return draft.digest

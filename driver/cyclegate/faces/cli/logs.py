@@ -1,0 +1,81 @@
+import codecs
+import re
+import sys
+import time
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from cyclegate.core import limits
+from cyclegate.core.formats import FORMAT
+from cyclegate.core.states import State
+from cyclegate.core.text import inert
+from cyclegate.effects.locks import Busy
+from cyclegate.effects.outputs import Outputs, label_of
+from cyclegate.faces.cli.arguments import CycleId
+from cyclegate.faces.cli.output import Json, print_json, tell
+from cyclegate.usecases.project import Project
+
+_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
+
+
+def command(
+    cycle_id: CycleId,
+    follow: Annotated[
+        bool, typer.Option("--follow", "-f", help="Go on printing while the cycle is driven.")
+    ] = False,
+    as_json: Json = False,
+) -> None:
+    """Print the output of a cycle's commands, oldest first."""
+    project = Project.find()
+    cycle_id = project.log.read()[cycle_id].id
+    outputs, printer = Outputs(project.repo, cycle_id), _Printer()
+    while follow and _is_being_driven(project, cycle_id):
+        if not as_json:
+            printer.catch_up(outputs.files())
+        time.sleep(0.2)
+    files = outputs.files()
+    if as_json:
+        runs = [
+            {"name": label_of(file), "output": file.read_bytes().decode(errors="replace")}
+            for file in files
+        ]
+        print_json({"format": FORMAT, "id": cycle_id, "logs": runs})
+    elif files:
+        printer.catch_up(files)
+    else:
+        tell(f"{cycle_id} has no output: nothing has run, or the state folder was cleared.")
+
+
+def _is_being_driven(project: Project, cycle_id: str) -> bool:
+    if project.log.read()[cycle_id].state in (State.LANDED, State.WITHDRAWN):
+        return False
+    try:
+        with project.driving(cycle_id):
+            return False
+    except Busy:
+        return True
+
+
+class _Printer:
+    def __init__(self) -> None:
+        self._printed: dict[Path, int] = {}
+        self._current: Path | None = None
+        self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
+
+    def catch_up(self, files: list[Path]) -> None:
+        for path in files:
+            try:
+                with path.open("rb") as file:
+                    file.seek(self._printed.get(path, 0))
+                    data = file.read(limits.OUTPUT_HEAD_BYTES + 2 * limits.OUTPUT_TAIL_BYTES)
+            except FileNotFoundError:
+                continue
+            if path != self._current and (data or path not in self._printed):
+                print(f"{'' if self._current is None else chr(10)}==> {label_of(path)} <==")
+                self._current = path
+            self._printed[path] = self._printed.get(path, 0) + len(data)
+            text = _COLOUR.sub("", self._decoder.decode(data)).replace("\r\n", "\n")
+            sys.stdout.write(inert(text))
+        sys.stdout.flush()

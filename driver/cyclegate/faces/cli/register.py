@@ -1,0 +1,75 @@
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from cyclegate.core.errors import BadInput
+from cyclegate.core.patterns import clean_pattern, matches_any
+from cyclegate.core.text import listed
+from cyclegate.faces.cli.arguments import show_status
+from cyclegate.faces.cli.output import Json, tell
+from cyclegate.usecases import registration
+from cyclegate.usecases.project import Project
+
+
+def _key(metavar: str, meaning: str) -> Any:
+    panel = "A cycle in one line"
+    return typer.Option(metavar=metavar, help=meaning, rich_help_panel=panel, show_default=False)
+
+
+def command(
+    name: Annotated[
+        str,
+        typer.Argument(
+            metavar="FILE|ID",
+            help="A cycle file, a proposal's id, or a new id with the flags below.",
+            show_default=False,
+        ),
+    ],
+    title: Annotated[str | None, _key("TEXT", "The commit's subject.")] = None,
+    goal: Annotated[str | None, _key("TEXT", "The commit's body, and an agent's task.")] = None,
+    allow: Annotated[list[str] | None, _key("PATTERN", "What the work may touch.")] = None,
+    accept: Annotated[str | None, _key("COMMAND", "The criterion.")] = None,
+    freeze: Annotated[list[str] | None, _key("PATH", "A file of the criterion.")] = None,
+    before: Annotated[str | None, _key("fail|pass", "The criterion before the work.")] = None,
+    build: Annotated[str | None, _key("COMMAND", "What does the work.")] = None,
+    agent: Annotated[str | None, _key("NAME", "Or: the policy's agent that does it.")] = None,
+    after: Annotated[list[str] | None, _key("ID", "A cycle that must land first.")] = None,
+    branch: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The target, if not the current branch.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Validate a cycle, and freeze it with its criterion's files."""
+    project = Project.find()
+    if any((title, goal, allow, accept, freeze, before, build, agent, after)):
+        if name.endswith(".toml"):
+            raise BadInput(f"{name} is a file, and the flags describe a cycle too. Give one.")
+        if not (title and allow and accept):
+            given = {"--title": title, "--allow": allow, "--accept": accept}
+            missing = [flag for flag, value in given.items() if not value]
+            raise BadInput(f"A cycle in one line also needs {listed(missing)}.", code="usage")
+        freeze = freeze or _criterion_files(project, accept, allow)
+        tables: dict[str, registration.Keys] = {
+            "": {"title": title, "goal": goal, "allow": allow, "after": after},
+            "acceptance": {"run": accept, "files": freeze, "before": before},
+            "build": {"run": build, "agent": agent},
+        }
+        status = registration.register(project, registration.from_keys(name, tables), branch)
+    else:
+        status = registration.register(project, registration.from_file(Path(name)), branch)
+    if frozen := [file.path for file in status.registration.files]:
+        tell(f"Frozen: {listed(frozen)}.")
+    for warning in registration.warnings(project, status):
+        tell(warning)
+    show_status(status, as_json)
+
+
+def _criterion_files(project: Project, accept: str, allow: list[str]) -> list[str]:
+    """An uncommitted file that the criterion names, and the work can't supply, must be its test."""
+    try:
+        patterns = [clean_pattern(pattern) for pattern in allow]
+    except ValueError as error:
+        raise BadInput(f"--allow: {error}.") from None
+    named = registration.uncommitted_files(project, accept)
+    return [path for path in named if not matches_any(patterns, path)]

@@ -1,0 +1,19 @@
+from typing import Annotated
+
+import typer
+
+from cyclegate.faces.cli.arguments import CycleId, show_status
+from cyclegate.faces.cli.output import Json
+from cyclegate.usecases.decisions import retry
+from cyclegate.usecases.project import Project
+
+
+def command(
+    cycle_id: CycleId,
+    note: Annotated[
+        str | None, typer.Option(metavar="TEXT", help="Advice for the next attempt.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Give a failed or rejected cycle a fresh set of attempts."""
+    show_status(retry(Project.find(), cycle_id, note), as_json)
