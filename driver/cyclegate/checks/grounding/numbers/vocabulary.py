@@ -115,7 +115,7 @@ STANDALONE = word_set(
 )
 BETWEEN = word_set("between zwischen entre tra fra tussen")
 # text2num takes these for numbers.
-_LOOKALIKES = word_set("o miles milles cientos centos")
+_LOOKALIKES = word_set("o miles milles cientos centos doses unos unas second quart quint prim")
 _LONGEST_WORD = 120
 
 
