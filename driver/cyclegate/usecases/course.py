@@ -21,11 +21,15 @@ if TYPE_CHECKING:
 
 
 class Course:
-    def __init__(self, project: Project, status: Status, progress: Progress | None = None) -> None:
+    def __init__(
+        self, project: Project, status: Status, progress: Progress | None = None, jobs: int = 1
+    ) -> None:
         self.project = project
         self.git = project.git
         self.status = status
         self.progress = progress or Progress()
+        self.jobs = jobs
+        """How many checks may run side by side."""
         self.cycle: Cycle = parse_cycle(status.registration.text, status.registration.file.path)
         self.base: Oid = status.base or ""
         """The commit that the cycle stands on, or is about to."""

@@ -15,14 +15,16 @@ from cyclegate.usecases.project import Project
 from cyclegate.usecases.steps import STEPS
 
 
-def drive(project: Project, cycle_id: str, progress: Progress, *, attended: bool = False) -> Status:
+def drive(
+    project: Project, cycle_id: str, progress: Progress, *, jobs: int = 1, attended: bool = False
+) -> Status:
     """The caller holds the cycle's lock.
 
     ``attended`` is for an owner who waits on an approval: it can sign, and never starts a build.
     """
     try:
         while True:
-            course = Course(project, project.log.read()[cycle_id], progress)
+            course = Course(project, project.log.read()[cycle_id], progress, jobs)
             try:
                 with course.held:
                     _follow(course, attended)

@@ -44,7 +44,7 @@ def tick(
     project.clear_locks()
     driven: dict[str, Driven] = {}
     seen: set[tuple[str, int]] = set()
-    one = functools.partial(_drive, project, progress or Progress())
+    one = functools.partial(_drive, project, progress or Progress(), jobs)
     while batch := _next_batch(project, named, driven, seen):
         seen |= {(status.id, status.seq) for status in batch}
         for each in filter(None, _side_by_side(one, batch, jobs)):
@@ -97,13 +97,13 @@ def _is_due(project: Project, status: Status, tip: Callable[[str], Oid | None]) 
     return status.state in (*WORKING, State.APPROVED)
 
 
-def _drive(project: Project, progress: Progress, status: Status) -> Driven | None:
+def _drive(project: Project, progress: Progress, jobs: int, status: Status) -> Driven | None:
     """None if another run holds the cycle. One cycle's fault never stops the others."""
     from cyclegate.usecases.driver import drive
 
     try:
         with project.driving(status.id):
-            return Driven(status, drive(project, status.id, progress))
+            return Driven(status, drive(project, status.id, progress, jobs=jobs))
     except Busy:
         return None
     except CyclegateError as error:
