@@ -16,6 +16,7 @@ from cyclegate.core.layout import clean_id
 from cyclegate.core.patterns import matches_any, within
 from cyclegate.core.schema.cycle import Cycle
 from cyclegate.core.schema.parsing import text_of
+from cyclegate.core.states import State
 from cyclegate.core.status import Status, WrongState
 from cyclegate.core.text import listed, well_formed
 from cyclegate.effects.files import read_bytes
@@ -65,9 +66,25 @@ def _toml(value: str | Sequence[str]) -> str:
 
 
 def register(project: Project, source: Source, branch: str | None = None) -> Status:
+    require_new(project, source.id)
     prepared = prepare(project, source, branch)
     event = ev.Register(registration=prepared.registration, actor=person(project.repo))
-    return project.log.append(prepared.id, event)[prepared.id]
+    return open_cycle(project, prepared.id, event)
+
+
+def open_cycle(project: Project, cycle_id: str, event: ev.Event) -> Status:
+    """The table lets ``register`` follow ``propose``, so a rival for the id is kept out here."""
+    with project.driving(cycle_id, wait=limits.LOCK_WAIT_SECONDS):
+        require_new(project, cycle_id)
+        return project.log.append(cycle_id, event)[cycle_id]
+
+
+def require_new(project: Project, cycle_id: str) -> None:
+    if taken := project.log.read().get(cycle_id):
+        advice = "A cycle is frozen once: give this one a new id."
+        if taken.state is State.PROPOSED:
+            advice += f" The owner takes the frozen one with `cyclegate register {cycle_id}`."
+        raise WrongState(f"{cycle_id} is in the log already, and is {taken.state}. {advice}")
 
 
 def prepare(project: Project, source: Source, branch: str | None) -> Prepared:
@@ -77,11 +94,6 @@ def prepare(project: Project, source: Source, branch: str | None) -> Prepared:
     branch, tip = target(project, branch)
     rules = project.rules(tip)
     project.clear_locks()
-    if taken := project.log.read().get(source.id):
-        raise WrongState(
-            f"{source.id} is in the log already, and is {taken.state}. "
-            "A cycle is frozen once: give this one a new id."
-        )
     paths = [each for path in cycle.acceptance.files for each in _files_at(project, path, source)]
     validate(project, source, cycle, tip, paths)
     own = rules.layout.cycle(source.id)
@@ -170,8 +182,10 @@ def _problems(
     for name in cycle.after:
         if _waits_on(project, name, cycle_id):
             yield f"after: {name} would wait for this cycle in its turn. Take it out."
+        if (other := project.log.ledger.get(name)) and other.registration.every and "@" not in name:
+            yield f"after: {name} recurs, so it never lands. Take it out."
         on_disk = (project.repo.root / rules.layout.cycle(name)).exists()
-        if not on_disk and project.log.ledger.get(name) is None:
+        if not on_disk and other is None:
             yield f"after: no cycle has the id {name!r}. Register it first, or mend the name."
 
 

@@ -3,13 +3,16 @@ from typing import Annotated, Any
 
 import typer
 
+from cyclegate.core.commands import written
 from cyclegate.core.errors import BadInput
-from cyclegate.core.patterns import clean_pattern, matches_any
-from cyclegate.core.text import listed
+from cyclegate.core.objections import commands_of
+from cyclegate.core.patterns import clean_pattern, composed, matches_any
+from cyclegate.core.status import Status
+from cyclegate.core.text import listed, one_line
 from cyclegate.faces.cli.arguments import show_status
 from cyclegate.faces.cli.output import Json, tell
-from cyclegate.usecases import registration
-from cyclegate.usecases.project import Project
+from cyclegate.usecases import proposals, registration
+from cyclegate.usecases.project import Project, parse_cycle
 
 
 def _key(metavar: str, meaning: str) -> Any:
@@ -56,13 +59,36 @@ def command(
             "build": {"run": build, "agent": agent},
         }
         status = registration.register(project, registration.from_keys(name, tables), branch)
+    elif _is_id(project, name):
+        status = _accept(project, name, branch)
     else:
         status = registration.register(project, registration.from_file(Path(name)), branch)
+    show_frozen(project, status, as_json)
+
+
+def show_frozen(project: Project, status: Status, as_json: bool) -> None:
     if frozen := [file.path for file in status.registration.files]:
         tell(f"Frozen: {listed(frozen)}.")
     for warning in registration.warnings(project, status):
         tell(warning)
     show_status(status, as_json)
+
+
+def _is_id(project: Project, name: str) -> bool:
+    """The log comes before the checkout, where a proposer could put a file of the same name."""
+    looks_like_a_file = name.endswith(".toml") or "/" in name or Path(name).is_file()
+    return composed(name) in project.log.read().open or not looks_like_a_file
+
+
+def _accept(project: Project, name: str, branch: str | None) -> Status:
+    proposal = project.log.ledger[name]
+    if branch not in (None, proposal.branch):
+        raise BadInput(f"--branch: {name} was proposed for {proposal.branch}. Leave the flag out.")
+    status = proposals.accept(project, name)
+    cycle = parse_cycle(status.registration.text, status.registration.file.path)
+    for key, run in commands_of(cycle).items():
+        tell(f"It will run {key}: {one_line(written(run))}")
+    return status
 
 
 def _criterion_files(project: Project, accept: str, allow: list[str]) -> list[str]:

@@ -1,0 +1,22 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from cyclegate.faces.cli.output import Json
+from cyclegate.faces.cli.register import show_frozen
+from cyclegate.usecases.project import Project
+from cyclegate.usecases.proposals import propose
+from cyclegate.usecases.registration import from_file
+
+
+def command(
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="A cycle file.", show_default=False)],
+    branch: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The target, if not the current branch.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Freeze a cycle. It is registered if the policy pre-approves it, and else waits."""
+    project = Project.find()
+    show_frozen(project, propose(project, from_file(file), branch), as_json)
