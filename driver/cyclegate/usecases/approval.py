@@ -1,17 +1,18 @@
 """The owner's yes. It names content, by its digest, and nothing else ever lands under it."""
 
 from contextlib import suppress
+from pathlib import Path
 
 from cyclegate.core import events as ev
 from cyclegate.core import limits
 from cyclegate.core.errors import BadInput, Refused, SetupError
-from cyclegate.core.reasons import Code
+from cyclegate.core.reasons import Code, reason
 from cyclegate.core.states import WORKING, State
 from cyclegate.core.status import Status, WrongState
 from cyclegate.core.text import well_formed
 from cyclegate.effects.git import signing
 from cyclegate.effects.locks import Busy
-from cyclegate.usecases import landing
+from cyclegate.usecases import landing, signatures
 from cyclegate.usecases.driver import drive
 from cyclegate.usecases.progress import Progress
 from cyclegate.usecases.project import Project
@@ -39,16 +40,23 @@ def approve(
     *,
     wait: bool = True,
     to_branch: str | None = None,
+    key: Path | None = None,
+    signature: str | None = None,
     progress: Progress | None = None,
 ) -> Status:
-    """Log the approval and, with ``wait``, land it. Raises unless it ends approved or landed."""
+    """Log the approval and, with ``wait``, land it. Raises unless it ends approved or landed.
+
+    Where the policy lists keys, the approval carries ``signature``, or one made here: with ``key``,
+    or else with git's signing key or the SSH agent.
+    """
     status = project.log.read()[cycle_id]
     project.clear_locks()
     standing = standing_approval(status)
     if digest != (standing or require_draft(status)).digest:
         raise _another_digest(status)
-    if standing is None:
-        status = _log_approval(project, status, digest, to_branch)
+    if standing is None or _has_lapsed(project, status):
+        branch = standing.branch if standing and to_branch is None else to_branch
+        status = _log(project, status, _approval(project, status, digest, branch, key, signature))
     elif to_branch not in (None, standing.branch):
         raise WrongState(f"{status.id} is approved already, to land on {status.lands_on}.")
     if not wait:
@@ -61,13 +69,36 @@ def approve(
     return status
 
 
-def _log_approval(project: Project, status: Status, digest: str, to_branch: str | None) -> Status:
+def _has_lapsed(project: Project, status: Status) -> bool:
+    """Whether the policy's keys have changed under an approval that waits to land."""
+    if status.state is not State.APPROVED or status.intended or not status.approval:
+        return False
+    policy = project.rules(project.tip(status.branch)).policy
+    return not signatures.is_signed(status.id, status.approval, policy)
+
+
+def _approval(
+    project: Project,
+    status: Status,
+    digest: str,
+    to_branch: str | None,
+    key: Path | None,
+    signature: str | None,
+) -> ev.Approval:
     if to_branch is not None:
         _require_branch_name(project, to_branch)
     name, email = signing.identity(project.repo)
-    project.rules(project.tip(status.branch))
+    policy = project.rules(project.tip(status.branch)).policy
     landing.check(project, status, to_branch)
-    event = ev.Approve(approval=ev.Approval(digest, name, email, to_branch), actor=email)
+    approval = ev.Approval(digest, name, email, to_branch)
+    return signatures.signed(project.repo, policy, status.id, approval, key, signature)
+
+
+def _log(project: Project, status: Status, approval: ev.Approval) -> Status:
+    if status.state is State.APPROVED:
+        lapse = reason(Code.CONFLICT, "The policy's keys have changed since the approval.")
+        status = project.log.append(status.id, ev.Return(reason=lapse), seen=status)[status.id]
+    event = ev.Approve(approval=approval, actor=approval.email)
     return project.log.append(status.id, event, seen=status)[status.id]
 
 

@@ -1,0 +1,139 @@
+"""Reading every log from its first event, and trusting no cache."""
+
+import functools
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from cyclegate.core import events as ev
+from cyclegate.core import messages
+from cyclegate.core.changes import Oid
+from cyclegate.core.ledger import Ledger
+from cyclegate.core.states import State
+from cyclegate.core.status import Status
+from cyclegate.core.text import counted
+from cyclegate.effects import log
+from cyclegate.effects.git import history
+from cyclegate.effects.git.history import Tip
+from cyclegate.effects.git.repository import Repository
+from cyclegate.usecases.audit.remarks import Fault, Remark, Wrong
+from cyclegate.usecases.project import parse_cycle
+
+
+@dataclass(eq=False)
+class Book:
+    """One log, read to its end."""
+
+    tip: Tip
+    ledger: Ledger = field(default_factory=Ledger)
+    places: dict[Oid, int] = field(default_factory=dict)
+    """The number of each of its commits."""
+    landings: dict[str, "Landing"] = field(default_factory=dict)
+
+
+class Landing(NamedTuple):
+    """A commit that a log says has landed, or was about to."""
+
+    book: Book
+    cycle: str
+    commit: Oid
+    branch: str
+    draft: ev.Draft
+    approval: ev.Approval
+    paths: tuple[str, ...]
+    anchors: range
+    """The events that its trailer may name: from the approval to the making of the commit."""
+
+    @property
+    def status(self) -> Status:
+        return self.book.ledger[self.cycle]
+
+    @property
+    def body(self) -> str:
+        registration = self.status.registration
+        return _body(registration.text, registration.file.path)
+
+
+@functools.lru_cache(maxsize=64)
+def _body(text: str, name: str) -> str:
+    cycle = parse_cycle(text, name)
+    return messages.body(cycle.title, cycle.goal)
+
+
+def find(branches: Mapping[str, Sequence[Tip]]) -> list[Sequence[Tip]]:
+    """The copies of each log."""
+    return [copies for name, copies in sorted(branches.items()) if name.startswith(log.BRANCH)]
+
+
+def longest(repo: Repository, copies: Sequence[Tip]) -> Tip:
+    found, *others = copies
+    for other in others:
+        if other.commit != found.commit and repo.is_ancestor(found.commit, other.commit):
+            found = other
+    return found
+
+
+def compare(book: Book, copies: Sequence[Tip]) -> Iterator[Remark]:
+    """A log only grows, so every copy is the start of the longest. A remote's may lag."""
+    for copy in copies:
+        if copy.commit not in book.places:
+            message = (
+                f"The log was rewritten, or two clones wrote to it: {copy.name} and "
+                f"{book.tip.name} tell different histories. Compare them with `git log`."
+            )
+            yield Remark(Fault.REWRITTEN_LOG, message, copy.commit)
+        elif copy.is_local and (lacking := book.ledger.seq - book.places[copy.commit]):
+            message = (
+                f"The log is cut short: {copy.name} lacks {counted(lacking, 'event')} of "
+                f"{book.tip.name}. If it is only out of date, run "
+                f"`git fetch . {book.tip.name}:{copy.name}`."
+            )
+            yield Remark(Fault.TRUNCATED_LOG, message, copy.commit)
+
+
+def read(repo: Repository, tip: Tip) -> Book:
+    """Raises Wrong at the first event that is out of place."""
+    book = Book(tip)
+    approved: dict[str, int] = {}
+    anchors: dict[str, range] = {}
+    paths: dict[str, tuple[str, ...]] = {}
+    for commit, event in _checked(repo, book):
+        book.places[commit] = event.seq
+        match event:
+            case ev.Drafted():
+                paths[event.cycle] = event.paths
+            case ev.Approve() | ev.Reaffirm():
+                approved[event.cycle] = event.seq
+            case ev.Intend():
+                anchors[event.cycle] = range(approved[event.cycle], event.seq)
+    for cycle_id, window in anchors.items():
+        status = book.ledger[cycle_id]
+        if status.state in (State.LANDED, State.APPROVED):
+            assert status.intended and status.draft and status.approval
+            facts = (status.intended, status.branch, status.draft, status.approval)
+            book.landings[cycle_id] = Landing(book, cycle_id, *facts, paths[cycle_id], window)
+    return book
+
+
+def _checked(repo: Repository, book: Book) -> Iterator[tuple[Oid, ev.Event]]:
+    written = history.commits(repo.git, book.tip.commit)
+    try:
+        for logged, commit in zip(log.events(repo.git, book.tip.commit), written, strict=True):
+            log.fold(book.ledger, logged)
+            _require_consistent(book.ledger, logged, commit.message.strip().rpartition("\n")[0])
+            yield logged.commit, logged.event
+    except log.Damaged as error:
+        raise Wrong(Fault.DAMAGED_LOG, f"{book.tip.name}: {error.message}") from None
+
+
+def _require_consistent(ledger: Ledger, logged: log.Logged, heading: str) -> None:
+    """The fold reads neither an event's state nor its subject, but people do."""
+    event = logged.event
+    status = ledger.get(event.cycle)
+    state = status.state if status else None
+    if event.state != state:
+        cause = f"event {event.seq} gives the state {event.state}, where its step leads to {state}"
+        raise log.Damaged(logged.commit, cause)
+    subject = f"{event.cycle}: {event.step} -> {state}" if event.cycle else event.step
+    if heading != f"{subject}\n":
+        raise log.Damaged(logged.commit, f"the message of event {event.seq} isn't {subject!r}")

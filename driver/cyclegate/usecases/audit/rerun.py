@@ -1,0 +1,81 @@
+"""``--rerun``: the criterion and the gates once more, on the landed tree. Nothing is logged."""
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from cyclegate.core.changes import Oid
+from cyclegate.core.formats import FORMAT
+from cyclegate.core.rulings import keyed
+from cyclegate.core.verdicts import Result, Verdict
+from cyclegate.usecases import judging
+from cyclegate.usecases.audit.commits import Carrier
+from cyclegate.usecases.checking import Check, Checked, run_check
+from cyclegate.usecases.course import Course
+from cyclegate.usecases.progress import Progress
+from cyclegate.usecases.project import Project
+
+
+class Rerun(Struct, frozen=True, kw_only=True):
+    format: int = FORMAT
+    cycle: str
+    commit: Oid
+    tree: Oid
+    sandbox: str
+    verdict: Verdict
+    results: tuple[Result, ...]
+    skipped: tuple[str, ...]
+    """The gates that an agent judges: its answer can't be repeated, and costs money."""
+
+    @property
+    def exit_code(self) -> int:
+        return {Verdict.PASS: 0, Verdict.ERROR: 3}.get(self.verdict, 1)
+
+
+def rerun(project: Project, carrier: Carrier, progress: Progress) -> Rerun:
+    """Under the policy that the commit's parent had, and past the first check that fails."""
+    commit, landing = carrier
+    course = Course(project, landing.status, progress)
+    course.base = commit.parents[0]
+    workshop = course.workshop()
+    skipped = tuple(gate.name for gate in course.policy.gates if gate.agent)
+    checks = (judging.criterion(course), *judging.gates(course))
+    try:
+        with workshop.open(commit.tree, "rerun") as bench:
+            results = [
+                _result(course, check, run_check(bench, check.task))
+                for check in checks
+                if check.task.name not in skipped
+            ]
+    finally:
+        progress.stopped(course.id)
+    return Rerun(
+        cycle=course.id,
+        commit=commit.oid,
+        tree=commit.tree,
+        sandbox=workshop.sandbox.level,
+        verdict=_verdict(results),
+        results=tuple(results),
+        skipped=skipped,
+    )
+
+
+def _result(course: Course, check: Check, checked: Checked) -> Result:
+    result, report = checked.result, checked.report
+    if check.junit and result.verdict.clear and (report is None or report.tests is None):
+        return replace(result, verdict=Verdict.FAIL, cause="it wrote no JUnit report")
+    if result.verdict is Verdict.NEEDS_ADJUDICATION and report:
+        rulings = (*judging.standing_rulings(course), *course.status.rulings)
+        ruled = {each.key: each.ruling for each in rulings}
+        findings = keyed(report.findings, result.name, course.work.tree)
+        if all(ruled.get(finding.key) == "benign" for finding in findings):
+            return replace(result, verdict=Verdict.PASS, cause="its findings were ruled benign")
+    return result
+
+
+def _verdict(results: list[Result]) -> Verdict:
+    criterion, *gates = (result.verdict for result in results)
+    against = {verdict for verdict in (criterion, *gates) if not verdict.clear}
+    if against:
+        return Verdict.ERROR if against == {Verdict.ERROR} else Verdict.FAIL
+    is_checked = criterion is Verdict.PASS and Verdict.PASS in gates
+    return Verdict.PASS if is_checked else Verdict.UNSCORABLE
