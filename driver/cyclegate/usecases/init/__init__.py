@@ -1,0 +1,1 @@
+"""``init``: recognise how a project is tested, and write its first policy."""

@@ -1,0 +1,122 @@
+"""The policy and the section for AGENTS.md, as text."""
+
+import json
+import os
+import textwrap
+from collections.abc import Iterable, Iterator, Sequence
+from importlib.resources import files
+from string import Template
+
+from cyclegate.core.layout import Layout
+from cyclegate.core.text import well_formed
+from cyclegate.usecases.init.recipe import Gate, Recipe
+
+_WIDTH = 100
+_WHY = {
+    "PATH": "A criterion finds the virtual environment, activated or not.",
+    "PYTHONPATH": "The tests import the work, and never an installed copy.",
+    "PYTEST_ADDOPTS": "A criterion that runs pytest writes JUnit too. Take this out if one runs "
+    "pytest in order to see it fail.",
+    "UV_NO_SYNC": "`uv run` takes the environment as it is, since it has no network.",
+    "CI": "Test runners don't watch, ask or write snapshots.",
+}
+
+
+def agents_section(layout: Layout) -> str:
+    return _template("agents.md.in").substitute(root=layout.root)
+
+
+def policy(recipes: Sequence[Recipe], gates: Sequence[Gate], owner: str | None) -> str:
+    criteria = [recipe.criterion for recipe in recipes] or [("make", "test")]
+    return _template("policy.toml.in").substitute(
+        owner=f"owner = {_toml(owner)}" if owner else '# owner = "you@example.com"',
+        protect="\n".join(_protect(recipes)),
+        gates="\n\n".join("\n".join(_gate(gate)) for gate in gates),
+        workspace="\n".join(_workspace(recipes)),
+        acceptance=f"[{', '.join(map(_toml, criteria))}]",
+    )
+
+
+def _template(name: str) -> Template:
+    return Template(files(__package__).joinpath(name).read_text("utf-8"))
+
+
+def _protect(recipes: Sequence[Recipe]) -> Iterator[str]:
+    yield "protect = ["
+    for recipe in recipes:
+        yield f"    # {recipe.name}"
+        yield from _items(recipe.runner)
+    if shared := [path for recipe in recipes for path in recipe.share]:
+        yield "    # Lent or installed, and never part of the work"
+        yield from _items(shared)
+    if manifests := [path for recipe in recipes for path in recipe.manifests]:
+        yield from _comment(
+            "These list dependencies, and can also switch tests off. To let cycles bump "
+            "dependencies, take one out, have `setup` below install them, and read its diff "
+            "in each review.",
+            indent="    ",
+        )
+        yield from _items(manifests)
+    yield "]"
+
+
+def _gate(gate: Gate) -> Iterator[str]:
+    yield "[[gates]]"
+    yield f"name = {_toml(gate.name)}"
+    if not isinstance(gate.run, str):
+        yield '# EDIT THIS: every cycle stops here until it is your test command, as "sh test.sh".'
+    yield f"run = {_toml(gate.run)}"
+    yield f"timeout = {_toml(gate.timeout)}"
+    if gate.junit:
+        yield "# Exit 0 isn't enough: no test that passed before may vanish or turn skipped."
+        yield "junit = true"
+
+
+def _workspace(recipes: Sequence[Recipe]) -> Iterator[str]:
+    yield "# Ignored paths that your checkout lends. Commands can't change your copy."
+    yield f"share = {_toml([path for recipe in recipes for path in recipe.share])}"
+    installing = [recipe for recipe in recipes if recipe.setup]
+    yield ""
+    if installing:
+        yield from _comment(
+            "Runs first in each workspace. It downloads only if you have no packages to lend, or "
+            "the work has changed which ones are wanted. You can narrow `network` to the hosts "
+            "of your package index."
+        )
+        steps = [recipe.setup for recipe in installing]
+        run = steps[0] if len(steps) == 1 else " && ".join(f"({step})" for step in steps)
+        yield from ("[workspace.setup]", f"run = {_toml(run)}", 'network = ["*"]')
+        names = {name for recipe in installing for name in recipe.setup_env if name in os.environ}
+        if names:
+            yield f"pass_env = {_toml(sorted(names))}"
+    else:
+        yield "## Runs first in each workspace, to install what the gates need."
+        yield from ("# [workspace.setup]", '# run = "make install"', '# network = ["*"]')
+    if env := {name: value for recipe in recipes for name, value in recipe.env.items()}:
+        yield from ("", "[workspace.env]")
+        for name, value in env.items():
+            yield from _comment(_WHY[name])
+            yield f"{name} = {_toml(value)}"
+
+
+def _comment(text: str, indent: str = "") -> list[str]:
+    mark = f"{indent}# "
+    return textwrap.wrap(text, _WIDTH, initial_indent=mark, subsequent_indent=mark)
+
+
+def _items(paths: Iterable[str]) -> list[str]:
+    lines: list[str] = []
+    for item in (f" {_toml(path)}," for path in dict.fromkeys(paths)):
+        if not lines or len(lines[-1] + item) > _WIDTH:
+            lines.append("   ")
+        lines[-1] += item
+    return lines
+
+
+def _toml(value: str | Sequence[str]) -> str:
+    if not isinstance(value, str):
+        return f"[{', '.join(map(_toml, value))}]"
+    text = well_formed(value)
+    if '"' in text and "'" not in text and text.isprintable():
+        return f"'{text}'"
+    return json.dumps(text, ensure_ascii=False).replace("\x7f", "\\u007f")
