@@ -41,16 +41,24 @@ def command(
 
 
 def _ask(project: Project, cycle_id: str) -> str:
+    """The digest of the draft that was shown. One that takes its place meanwhile won't land."""
+    from cyclegate.faces.cli import pager, screen, sheet
+    from cyclegate.usecases.review import review
+
     status = project.log.read()[cycle_id]
     if standing := standing_approval(status):
         return standing.digest
-    draft = require_draft(status)
-    if not sys.stdin.isatty():
+    require_draft(status)
+    if not (sys.stdin.isatty() and sys.stderr.isatty()):
         raise BadInput(
             f"Without a terminal, approve needs --digest. `cyclegate review {status.id}` shows it.",
             code="usage",
         )
-    tell(project.git.line("show", "--text", draft.commit))
-    if not typer.confirm(f"Land {status.id} on {status.branch}?", err=True):
+    shown = review(project, cycle_id)
+    digest = require_draft(shown.status).digest
+    pager.page(sheet.sheet(shown), sys.stderr)
+    screen.forget_typed_keys()
+    print(f"\nApprove {status.id}? [y/N] ", end="", file=sys.stderr, flush=True)
+    if sys.stdin.readline().strip().lower() not in ("y", "yes"):
         raise Refused(f"{status.id} wasn't approved, and is still drafted.")
-    return draft.digest
+    return digest

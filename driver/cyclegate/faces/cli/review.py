@@ -1,0 +1,98 @@
+import sys
+from typing import Annotated
+
+import typer
+
+from cyclegate.core.errors import CyclegateError
+from cyclegate.core.formats import FORMAT
+from cyclegate.core.ledger import Ledger
+from cyclegate.core.status import Status
+from cyclegate.core.text import listed, one_line
+from cyclegate.faces.cli import live, screen, sheet
+from cyclegate.faces.cli.output import Json, print_json, say, tell
+from cyclegate.faces.cli.pager import page
+from cyclegate.faces.documents import document, told
+from cyclegate.faces.reviews import review_document, waits_with
+from cyclegate.usecases import inbox
+from cyclegate.usecases.project import Project
+from cyclegate.usecases.review import review
+
+
+def command(
+    cycle_id: Annotated[
+        str | None, typer.Argument(metavar="[ID]", help="One cycle.", show_default=False)
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Show a cycle's verdict and its change. With no ID, go through all that waits for you."""
+    project = Project.find()
+    if cycle_id is not None:
+        _show(project, cycle_id, as_json)
+        return
+    ledger = project.log.read()
+    waiting = inbox.inbox(ledger)
+    if as_json:
+        print_json({"format": FORMAT, "cycles": [document(status) for status in waiting]})
+    elif waiting and screen.is_available():
+        _walk(project, waiting)
+    else:
+        say("\n".join([*_listing(waiting), *_footnotes(ledger)]))
+
+
+def _show(project: Project, cycle_id: str, as_json: bool) -> None:
+    shown = review(project, cycle_id)
+    if as_json:
+        print_json(review_document(shown))
+        return
+    page(sheet.sheet(shown), sys.stdout)
+    if steps := sheet.next_steps(shown):
+        say("\nNext: " + "\n  or: ".join(steps))
+
+
+def _listing(waiting: list[Status]) -> list[str]:
+    if not waiting:
+        return ["Nothing waits for you."]
+    rows = [(each.id, waits_with(each), one_line(each.registration.title)) for each in waiting]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    table = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+    return [*table, f"Next: cyclegate review {waiting[0].id}"]
+
+
+def _footnotes(ledger: Ledger) -> list[str]:
+    notes = ["The loop is paused. Run `cyclegate resume`."] if ledger.paused else []
+    if failed := [status.id for status in inbox.failed(ledger)]:
+        notes.append(f"Failed: {listed(failed)}. See `cyclegate review {failed[0]}`.")
+    return notes
+
+
+def _walk(project: Project, waiting: list[Status]) -> None:
+    from cyclegate.faces.cli.walk import Walk
+
+    walk = Walk(project)
+    try:
+        walk.through([status.id for status in waiting])
+    except KeyboardInterrupt:
+        for status in walk.decided.values():
+            say(told(status))
+        raise
+    for fault in walk.faults:
+        tell(fault.message)
+    codes = [fault.exit_code for fault in walk.faults]
+    codes += [_finish(project, status) for status in walk.decided.values()]
+    if left := [status.id for status in inbox.inbox(project.log.read())]:
+        say(f"Still waiting for you: {listed(left)}.")
+    for note in _footnotes(project.log.ledger):
+        say(note)
+    raise typer.Exit(min(filter(None, codes), default=0))
+
+
+def _finish(project: Project, status: Status) -> int:
+    """Land it if it was approved, and say where it stands. One refusal stops no other landing."""
+    try:
+        with live.progress() as progress:
+            status = inbox.land(project, status.id, progress)
+    except CyclegateError as fault:
+        tell(fault.message)
+        return fault.exit_code
+    say(told(status))
+    return 0

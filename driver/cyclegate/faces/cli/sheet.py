@@ -1,0 +1,83 @@
+"""A review laid out for a terminal."""
+
+import itertools
+from collections.abc import Iterable, Iterator
+
+from cyclegate.core.patches import FileDiff
+from cyclegate.core.states import State
+from cyclegate.core.text import counted, listed, one_line, unix_lines
+from cyclegate.faces import reviews
+from cyclegate.faces.cli.rows import Row
+from cyclegate.faces.documents import next_command
+from cyclegate.usecases.adjudication import Occurrence
+from cyclegate.usecases.review import Review
+
+_LABEL = 13
+_SIGNS = {"+": "good", "-": "bad", "\\": "dim"}
+
+
+def sheet(review: Review) -> Iterator[Row]:
+    warnings = [Row("!! ", warning, "alarm") for warning in reviews.warnings(review)]
+    yield Row("", one_line(reviews.headline(review)), "bold")
+    yield from warnings
+    yield Row()
+    for label, facts in itertools.groupby(reviews.facts(review), lambda fact: fact.label):
+        for index, fact in enumerate(facts):
+            yield Row(("" if index else label).ljust(_LABEL), fact.text, fact.tone)
+    if review.findings:
+        yield from _heading("Findings")
+        yield from findings(review.findings)
+    if review.failing_output:
+        yield from _heading("The end of the failing output")
+        for line in unix_lines(review.failing_output).split("\n"):
+            yield Row("  | ", line, prose=False)
+    for role, group in itertools.groupby(review.diff or (), lambda file: file.role):
+        files = list(group)
+        added, removed = sum(f.added for f in files), sum(f.removed for f in files)
+        size = f"{counted(len(files), 'file')}, +{added} -{removed}"
+        yield from _heading(f"{reviews.ROLES[role]} ({size})")
+        for file in files:
+            yield from _file(file)
+    yield from warnings
+
+
+def _heading(text: str) -> list[Row]:
+    return [Row(), Row("", text, "bold")]
+
+
+def _file(file: FileDiff) -> Iterator[Row]:
+    yield Row()
+    yield Row("== ", one_line(file.path), "bold", prose=False)
+    if remarks := reviews.remarks(file):
+        yield Row(" * ", "; ".join(remarks), "warn" if file.unwitnessed or file.binary else "dim")
+    for hunk in file.hunks:
+        yield Row(" " * _LABEL, hunk.header, "hunk", prose=False)
+        for line in hunk.numbered():
+            flag = "?" if file.is_unwitnessed(line) else " "
+            margin = f"{flag}{line.old or '':>5} {line.new or '':>5} {line.sign}"
+            yield Row(margin, line.text, _SIGNS.get(line.sign, "plain"), prose=False)
+    if file.cut:
+        yield Row("!! ", "CUT: the rest of this file's change is not shown.", "alarm")
+
+
+def findings(occurrences: Iterable[Occurrence]) -> Iterator[Row]:
+    for each in occurrences:
+        before, text, after = map(one_line, reviews.marked(each.finding))
+        sentence, mark = f"{before}>>{text}<<{after}", len(before)
+        yield Row(f"{each.number:>3}. ", sentence, mark=range(mark, mark + len(text) + 4))
+        about = (listed(each.items), each.finding.rule, each.finding.basis)
+        yield Row(" " * 5, one_line(", ".join(filter(None, about))), "dim")
+        if ruling := each.ruling:
+            words = one_line(f"{ruling.ruling}, by {ruling.by}: {ruling.reason}")
+            yield Row("   = ", words, "good" if ruling.ruling == "benign" else "bad")
+
+
+def next_steps(review: Review) -> list[str]:
+    """The commands that decide it."""
+    status = review.status
+    reject = f"cyclegate reject {status.id} --reason TEXT"
+    if status.state is State.DRAFTED and status.draft:
+        return [f"cyclegate approve {status.id} --digest {status.draft.digest}", reject]
+    if status.state is State.PROPOSED:
+        return [f"cyclegate register {status.id}", reject]
+    return list(filter(None, [next_command(status)]))
