@@ -18,6 +18,7 @@ from cyclegate.core.states import State
 from cyclegate.core.text import listed, well_formed
 from cyclegate.effects.git import diffs, trees
 from cyclegate.usecases import bounding, building, judging, records, waiting
+from cyclegate.usecases.controls import run_controls
 from cyclegate.usecases.course import Course
 
 
@@ -89,7 +90,7 @@ def record(course: Course) -> ev.Event:
 def stage(course: Course) -> ev.Event:
     tree = course.status.recorded
     assert tree
-    controls = None
+    controls = run_controls(course, tree)
     text = records.cycle_record(course, tree, controls)
     if course.policy.records.commit:
         blob = Entry(FILE, trees.write_blob(course.git, text.encode()))
