@@ -1,5 +1,6 @@
 """A change as a person reads it: files, hunks and numbered lines."""
 
+import itertools
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from enum import StrEnum
@@ -44,6 +45,11 @@ class Hunk(Struct, frozen=True):
             in_old, in_new = line[0] in " -", line[0] in " +"
             yield Line(line[0], line[1:], old if in_old else None, new if in_new else None)
             old, new = old + in_old, new + in_new
+
+    def blocks(self) -> list[list[Line]]:
+        """Runs of context and runs of change, in turn."""
+        runs = itertools.groupby(self.numbered(), lambda line: line.sign == " ")
+        return [list(lines) for _, lines in runs]
 
 
 class FileDiff(Struct, frozen=True, kw_only=True):

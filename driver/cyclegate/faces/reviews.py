@@ -9,11 +9,13 @@ from typing import Any, Literal, NamedTuple
 from cyclegate.core import limits
 from cyclegate.core.durations import spoken
 from cyclegate.core.patches import FileDiff, Role
+from cyclegate.core.spending import total
 from cyclegate.core.states import State
 from cyclegate.core.status import Status
 from cyclegate.core.text import counted, listed, one_line
 from cyclegate.core.verdicts import Finding, Result, Verdict
 from cyclegate.faces.documents import document, summary
+from cyclegate.usecases.adjudication import Occurrence
 from cyclegate.usecases.review import Call, Review
 
 Tone = Literal["plain", "good", "warn", "bad", "code"]
@@ -45,7 +47,7 @@ def review_document(review: Review) -> dict[str, Any]:
         "criterion": review.criterion,
         "gates": review.gates,
         "controls": status.controls,
-        "spending": status.spending,
+        "cost": total(status.spending),
         "override": status.override,
         "findings": review.findings,
         "failing_output": review.failing_output,
@@ -134,6 +136,8 @@ def _checks(review: Review) -> Iterator[Fact]:
         yield Fact("Criterion", "the work wrote its own criterion", "warn")
     for gate in review.gates:
         yield Fact("Gates", f"{gate.name}: {_outcome(gate)}", _tone(gate))
+    if review.gates and not status.verified:
+        yield Fact("Gates", "These ran in the workspace, and not yet on the staged tree.", "warn")
     if controls := status.controls:
         yield from (Fact("Controls", sentence) for sentence in controls.sentences())
 
@@ -151,17 +155,11 @@ def _tone(result: Result) -> Tone:
 
 def _making(status: Status) -> Iterator[Fact]:
     yield Fact("Attempts", str(status.attempts))
-    yield Fact("Cost", _cost(status))
+    yield Fact("Cost", str(total(status.spending)))
     yield Fact("Sandbox", status.sandbox or "none", "warn" if status.sandbox == "none" else "plain")
     if status.override:
         yield Fact("Autonomy", f"above the ceiling, by your override: {status.override}", "warn")
     yield from (Fact("Notes", note, "warn") for note in (status.work.notes if status.work else ()))
-
-
-def _cost(status: Status) -> str:
-    if not status.spending:
-        return "no agent ran"
-    return "unknown"
 
 
 def remarks(file: FileDiff) -> list[str]:
@@ -172,6 +170,12 @@ def remarks(file: FileDiff) -> list[str]:
     if file.unwitnessed:
         found.append(f"unwitnessed: {UNWITNESSED}" if file.hunks else "unwitnessed")
     return list(filter(None, found))
+
+
+def about(occurrence: Occurrence) -> str:
+    """Where a finding is, and which rule made it."""
+    finding = occurrence.finding
+    return ", ".join(filter(None, (listed(occurrence.items), finding.rule, finding.basis)))
 
 
 def marked(finding: Finding) -> tuple[str, str, str]:

@@ -16,6 +16,7 @@ from cyclegate.core.text import listed
 from cyclegate.core.verdicts import Finding
 from cyclegate.effects.git import trees
 from cyclegate.effects.log import Superseded, person
+from cyclegate.usecases.comparing import present
 from cyclegate.usecases.decisions import as_note
 from cyclegate.usecases.project import Project
 
@@ -31,7 +32,10 @@ class Occurrence(Struct, frozen=True):
 
 def occurrences(project: Project, status: Status) -> list[Occurrence]:
     """The findings of every block so far. A clone has the log without them."""
-    blobs = [blob for blob in status.findings if project.repo.resolve(f"{blob}^{{blob}}")]
+    if not status.findings:
+        return []
+    here = present(project.git, status.findings)
+    blobs = [blob for blob in status.findings if blob in here]
     by_key: dict[str, list[Finding]] = {}
     for data in trees.read_blobs(project.git, blobs):
         for finding in msgspec.json.decode(data, type=list[Finding]):

@@ -24,7 +24,7 @@ from cyclegate.core.verdicts import CRITERION, Result
 from cyclegate.effects.git import trees
 from cyclegate.effects.outputs import Outputs
 from cyclegate.usecases.adjudication import Occurrence, occurrences
-from cyclegate.usecases.comparing import compare
+from cyclegate.usecases.comparing import compare, present
 from cyclegate.usecases.project import Project, parse_cycle
 
 _WHOLE_FILE = 2**28
@@ -130,21 +130,21 @@ def _sides(project: Project, status: Status) -> tuple[Oid, Oid] | None:
         sides = status.work.start, status.staged or status.work.tree
     else:
         return _frozen_sides(project, status)
-    return sides if all(_has(project, side) for side in sides) else None
+    return sides if _has(project, *sides) else None
 
 
 def _frozen_sides(project: Project, status: Status) -> tuple[Oid, Oid] | None:
     files = (*status.registration.files, status.registration.file)
-    if not all(_has(project, file.entry.oid) for file in files):
+    if not _has(project, *(entry.oid for f in files for entry in (f.entry, f.was) if entry)):
         return None
     git, nothing = project.git, trees.empty_tree(project.git)
     # A file that is frozen as the branch has it is left out of the old side, to be read in full.
-    was = {f.path: f.was for f in files if f.was and f.was != f.entry and _has(project, f.was.oid)}
+    was = {f.path: f.was for f in files if f.was and f.was != f.entry}
     return trees.edit(git, nothing, was), trees.edit(git, nothing, {f.path: f.entry for f in files})
 
 
-def _has(project: Project, oid: Oid) -> bool:
-    return project.repo.resolve(f"{oid}^{{object}}") is not None
+def _has(project: Project, *oids: Oid) -> bool:
+    return present(project.git, oids) >= set(oids)
 
 
 def _diff(project: Project, status: Status, old: Oid, new: Oid) -> tuple[FileDiff, ...]:
@@ -178,7 +178,7 @@ def _roles(project: Project, status: Status) -> dict[str, Role]:
     roles = dict.fromkeys([own, *records], Role.DRIVER)
     roles |= {addition.path: Role.RECORD for addition in status.additions}
     roles |= {file.path: Role.FROZEN for file in status.registration.files}
-    if work and _has(project, work.start) and _has(project, work.tree):
+    if work and _has(project, work.start, work.tree):
         changes = trees.changes(project.git, work.start, work.tree)
         roles |= {well_formed(change.path): Role.WORK for change in changes}
     return roles

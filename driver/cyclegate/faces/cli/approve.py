@@ -1,10 +1,13 @@
 import shlex
 import sys
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from cyclegate.core import limits
 from cyclegate.core.errors import BadInput, Refused
+from cyclegate.core.text import decode
 from cyclegate.faces.cli import live
 from cyclegate.faces.cli.arguments import CycleId, show_status
 from cyclegate.faces.cli.output import Json, say, tell
@@ -24,15 +27,31 @@ def command(
     to_branch: Annotated[
         str | None, typer.Option(metavar="NAME", help="Land on a new branch, for a pull request.")
     ] = None,
+    key: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Sign with this SSH key, where the policy lists keys."),
+    ] = None,
+    signature: Annotated[
+        typer.FileBinaryRead | None,
+        typer.Option(metavar="FILE", help="A signature made elsewhere; `-` reads stdin."),
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Land a draft. Without --digest, show the change and ask."""
     project = Project.find()
     if digest is None:
         digest = _ask(project, cycle_id)
+    signed = decode(signature.read(limits.NOTE_LENGTH), "--signature") if signature else None
     with live.progress() as progress:
         status = approve(
-            project, cycle_id, digest, wait=not no_wait, to_branch=to_branch, progress=progress
+            project,
+            cycle_id,
+            digest,
+            wait=not no_wait,
+            to_branch=to_branch,
+            key=key,
+            signature=signed,
+            progress=progress,
         )
     show_status(status, as_json)
     if status.lands_on != status.branch:

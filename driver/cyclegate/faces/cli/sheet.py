@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from cyclegate.core.patches import FileDiff
 from cyclegate.core.states import State
-from cyclegate.core.text import counted, listed, one_line, unix_lines
+from cyclegate.core.text import counted, one_line, unix_lines
 from cyclegate.faces import reviews
 from cyclegate.faces.cli.rows import Row
 from cyclegate.faces.documents import next_command
@@ -65,8 +65,7 @@ def findings(occurrences: Iterable[Occurrence]) -> Iterator[Row]:
         before, text, after = map(one_line, reviews.marked(each.finding))
         sentence, mark = f"{before}>>{text}<<{after}", len(before)
         yield Row(f"{each.number:>3}. ", sentence, mark=range(mark, mark + len(text) + 4))
-        about = (listed(each.items), each.finding.rule, each.finding.basis)
-        yield Row(" " * 5, one_line(", ".join(filter(None, about))), "dim")
+        yield Row(" " * 5, one_line(reviews.about(each)), "dim")
         if ruling := each.ruling:
             words = one_line(f"{ruling.ruling}, by {ruling.by}: {ruling.reason}")
             yield Row("   = ", words, "good" if ruling.ruling == "benign" else "bad")

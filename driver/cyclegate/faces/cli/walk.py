@@ -9,7 +9,7 @@ from cyclegate.core.text import one_line
 from cyclegate.faces.cli import sheet
 from cyclegate.faces.cli.rows import Row
 from cyclegate.faces.cli.screen import Screen, full_screen
-from cyclegate.usecases import adjudication, approval, decisions, inbox
+from cyclegate.usecases import adjudication, approval, decisions, inbox, proposals
 from cyclegate.usecases.project import Project
 from cyclegate.usecases.review import Review, review
 
@@ -62,9 +62,7 @@ class Walk:
     def _agree(self, shown: Status) -> Status:
         if shown.draft:
             return approval.approve(self._project, shown.id, shown.draft.digest, wait=False)
-        from cyclegate.usecases.proposals import accept
-
-        return accept(self._project, shown.id)
+        return proposals.accept(self._project, shown.id)
 
     def _rule(self, screen: Screen, title: str, rows: list[Row], shown: Review) -> None:
         if not shown.status.unruled:
