@@ -30,8 +30,10 @@ def clean_pattern(text: str) -> str:
 
 def _segments(text: str) -> list[str]:
     path = composed(text).replace("\\", "/")
-    if len(path) > limits.PATTERN_LENGTH or "\0" in path:
-        raise ValueError(f"a path has no NUL, and at most {limits.PATTERN_LENGTH} characters")
+    if len(path) > limits.PATTERN_LENGTH:
+        raise ValueError(f"a path has at most {limits.PATTERN_LENGTH} characters. Shorten it")
+    if re.search(r"[\x00-\x1f]", path):  # As TOML makes of "src\tests".
+        raise ValueError(f"{text!r} has a control character. Write '/' in place of a backslash")
     if re.match(r"/|~/|[A-Za-z]:/", path):
         raise ValueError(f"{text!r} is absolute. Give it from the repository's root: 'src/a.py'")
     segments = [segment for segment in path.split("/") if segment not in ("", ".")]

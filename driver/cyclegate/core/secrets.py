@@ -2,6 +2,11 @@
 
 import re
 
+BROKER = "CYCLEGATE_BROKER"
+WORKER_KEY = "CYCLEGATE_WORKER_KEY"
+WITHHELD = (BROKER, WORKER_KEY)
+"""No command gets these, whatever ``pass_env`` says: it could forge its own verdict."""
+
 _TELLING_NAME = re.compile(r"KEY|TOKEN|SECRET|PASS|CREDENTIAL|AUTH|PRIVATE", re.IGNORECASE)
 _PLAIN_VALUE = re.compile(r"[A-Za-z]{1,15}|[\d.]{1,15}|[a-z]+://[^@?]*")
 

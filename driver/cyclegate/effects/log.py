@@ -51,6 +51,8 @@ class Damaged(Refused):
 class Logged(NamedTuple):
     commit: Oid
     event: ev.Event
+    heading: bytes = b""
+    """The rest of the commit's message."""
 
 
 def events(git: Git, tip: Oid, after: Oid | None = None, seq: int = 0) -> Iterator[Logged]:
@@ -82,13 +84,13 @@ def _parse(record: bytes, parent: Oid | None, seq: int) -> Logged:
         raise Damaged(commit, f"event {event.seq} is in place {seq}: one was dropped or moved")
     if event.parent != parent or parents != ([parent] if parent else []):
         raise Damaged(commit, f"event {seq} was written after another event than this: an edit")
-    return Logged(commit, event)
+    return Logged(commit, event, record.partition(b"\n")[2].rpartition(b"\n")[0])
 
 
 def fold(ledger: Ledger, logged: Logged) -> None:
     """Add an event that was read. Raises Damaged for one that the table doesn't allow."""
     try:
-        ledger.add(*logged)
+        ledger.add(logged.commit, logged.event)
     except WrongState as error:
         raise Damaged(logged.commit, error.message) from None
 
@@ -220,9 +222,12 @@ def _keeping(before: Status | None, after: Status) -> list[refs.Move]:
     ]
 
 
+def subject(event: ev.Event) -> str:
+    return f"{event.cycle}: {event.step} -> {event.state}" if event.cycle else event.step
+
+
 def _message(event: ev.Event) -> str:
-    subject = f"{event.cycle}: {event.step} -> {event.state}" if event.cycle else event.step
-    return f"{subject}\n\n{msgspec.json.encode(event).decode()}\n"
+    return f"{subject(event)}\n\n{msgspec.json.encode(event).decode()}\n"
 
 
 def person(repo: Repository) -> str:

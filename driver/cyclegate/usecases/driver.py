@@ -96,5 +96,7 @@ def _step(course: Course, last: ev.Event | None, attended: bool) -> ev.Event | N
         if status.approval:
             return ev.Reaffirm()
         return ev.Wait() if status.delay else None
+    if status.state is State.BLOCKED:
+        return None if status.unruled else ev.Unblock()
     step = STEPS.get(status.state)
     return step(course) if step else None

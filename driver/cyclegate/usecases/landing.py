@@ -8,6 +8,7 @@ from cyclegate.core.reasons import Code, reason
 from cyclegate.core.status import Status
 from cyclegate.effects.git import landing, refs, signing
 from cyclegate.effects.git.landing import Landing, Obstructed
+from cyclegate.usecases import signatures
 from cyclegate.usecases.course import Course
 from cyclegate.usecases.project import Project
 
@@ -18,6 +19,10 @@ def land(course: Course, *, attended: bool) -> ev.Event:
         if not is_on_branch(project, status):
             if status.lands_on == status.branch and project.tip(status.branch) != status.base:
                 return ev.Replay()
+            try:
+                signatures.require_signed(project, status)
+            except signatures.Unsigned as lapse:
+                return ev.Return(reason=reason(Code.CONFLICT, lapse.message))
             if not attended and signing.needs_a_person(project.repo):
                 message = f"Signing the commit needs you. Run `cyclegate approve {status.id}`."
                 return ev.Wait(reason=reason(Code.SETUP_ERROR, message))

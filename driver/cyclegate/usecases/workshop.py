@@ -20,11 +20,12 @@ from cyclegate.core.durations import spoken
 from cyclegate.core.errors import SetupError
 from cyclegate.core.schema import policy
 from cyclegate.core.schema.fields import Runs
-from cyclegate.core.secrets import is_secret
+from cyclegate.core.secrets import WITHHELD, is_secret
 from cyclegate.core.text import listed
 from cyclegate.effects.git import checkout, trees
 from cyclegate.effects.git.repository import Repository
 from cyclegate.effects.outputs import Outputs
+from cyclegate.effects.sandbox.environment import search_path
 from cyclegate.effects.sandbox.job import Job, Outcome
 from cyclegate.effects.sandbox.runner import Sandbox, choose
 from cyclegate.effects.workspace.disk import remove
@@ -117,7 +118,7 @@ class Workshop:
     def _share(self, tree: Oid) -> tuple[str, ...]:
         """New pins are never tested on old packages."""
         share = self.settings.share
-        installed = [path for path in share if _is_environment(self.repo.root / path)]
+        installed = [path for path in share if is_environment(self.repo.root / path)]
         if not installed or not (manifests := self.new_dependencies(self.base, tree)):
             return share
         if self.settings.setup is None:
@@ -137,7 +138,7 @@ class Workshop:
         ]
 
     def passed(self, names: Sequence[str]) -> dict[str, str]:
-        wanted = (*self.settings.pass_env, *names)
+        wanted = (name for name in (*self.settings.pass_env, *names) if name not in WITHHELD)
         return {name: os.environ[name] for name in wanted if name in os.environ}
 
     def secrets(self, names: Sequence[str] = ()) -> tuple[str, ...]:
@@ -173,7 +174,7 @@ def _mentions(text: str, path: str) -> bool:
     return not is_cache and re.search(edged, text) is not None
 
 
-def _is_environment(path: Path) -> bool:
+def is_environment(path: Path) -> bool:
     names = ("node_modules", "vendor", "site-packages", ".venv", "venv", ".tox", ".bundle", ".yarn")
     marks = ("pyvenv.cfg", "conda-meta")
     return path.is_dir() and (path.name in names or any((path / mark).exists() for mark in marks))
@@ -250,7 +251,13 @@ class Bench:
     def _env(self, task: Task) -> dict[str, str]:
         shop = self.workshop
         own = {"CYCLEGATE_CYCLE": shop.cycle_id, "CYCLEGATE_ATTEMPT": str(shop.attempt)}
-        return {**shop.settings.env, **task.env, **shop.passed(task.pass_env), **own}
+        env = {**shop.settings.env, **task.env, **shop.passed(task.pass_env), **own}
+        if path := shop.settings.env.get("PATH"):
+            # `$PATH` is the driver's, and a relative folder still counts after a `cd`.
+            host = ":".join(search_path({}))
+            folders = (host if x == "$PATH" else str(shop.repo.root / x) for x in path.split(":"))
+            env["PATH"] = ":".join(folders)
+        return env
 
     @property
     def _read(self) -> tuple[Path, ...]:

@@ -194,7 +194,7 @@ class _Plan(NamedTuple):
     unstage: Mapping[str, Entry | None]
     """Index entries to put back to the base's, so that git sees nothing to lose."""
     delete: Sequence[str]
-    leave: frozenset[str]
+    leave: Mapping[str, Entry]
     """Files that already have their new content."""
 
 
@@ -227,7 +227,7 @@ def _plan(git: Git, landing: Landing) -> _Plan:
     return _Plan(
         {change.path: change.old for change in changes if index.get(change.path) != change.old},
         [path for path in deleted if path in disk],
-        frozenset(change.path for change in changes if change.new == disk.get(change.path)),
+        {path: new for path, _, new in changes if new and new == disk.get(path)},
     )
 
 
@@ -271,6 +271,8 @@ def _prepare(place: Checkout, landing: Landing, plan: _Plan, scratch: Path) -> N
     if plan.unstage:
         checkout.set_entries(git, plan.unstage, len(landing.base))
     git.run("-c", "core.splitIndex=false", "read-tree", "-m", "-u", landing.base, landing.commit)
+    if plan.leave:  # Their entries have the size of git's copies, which may differ in line ends.
+        checkout.set_entries(git, plan.leave, len(landing.base))
 
 
 def _put_in_place(root: Path, plan: _Plan, files: Path) -> None:

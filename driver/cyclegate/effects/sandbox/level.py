@@ -34,8 +34,7 @@ class Sandbox(ABC):
 
     def run(self, job: Job) -> Outcome:
         """Run a command to its end. A fault that isn't the command's raises ``SetupError``."""
-        if process.cancelled.is_set():
-            raise KeyboardInterrupt
+        process.require_wanted()
         _check_text(job)
         try:
             writable = (job.exchange, job.home) if job.home else (job.exchange,)

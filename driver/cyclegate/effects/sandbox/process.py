@@ -14,6 +14,7 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
+from contextvars import ContextVar
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
@@ -30,6 +31,19 @@ _TICK_SECONDS = 0.05
 _START_SECONDS = 60
 
 cancelled = threading.Event()
+unwanted: ContextVar[threading.Event | None] = ContextVar("unwanted", default=None)
+"""Once set, it ends this thread's commands alone."""
+
+
+class Unwanted(Exception):
+    """Nobody waits for this command any longer."""
+
+
+def require_wanted() -> None:
+    if cancelled.is_set():
+        raise KeyboardInterrupt
+    if (event := unwanted.get()) and event.is_set():
+        raise Unwanted
 
 
 class NotStarted(SetupError):
@@ -150,8 +164,7 @@ def _pump(
     """Carry output until the process has ended. False if the time ran out first."""
     deadline = time.monotonic() + seconds
     while not until():
-        if cancelled.is_set():
-            raise KeyboardInterrupt
+        require_wanted()
         ended = process.poll() is not None
         if not pipes.get_map():
             # The process holds the pipes to its last, so its exit is a moment away.
