@@ -10,6 +10,8 @@ from pathlib import Path
 
 import pytest
 
+from tests import forks
+
 CYCLEGATE = str(Path(sys.executable).with_name("cyclegate"))
 
 
@@ -35,14 +37,13 @@ class Ran:
 
 def cyclegate(*args, cwd=None, env=None, stdin=b"", code=None):
     """Run the command as a user would. With `code`, assert that it exits so."""
-    done = subprocess.run(
-        [CYCLEGATE, *map(str, args)],
-        cwd=cwd,
-        env=os.environ | (env or {}),
-        input=stdin,
-        capture_output=True,
-        timeout=300,
-    )
+    # Python reads these as it starts, so they need a new interpreter.
+    is_fresh = any(name.startswith(("PYTHON", "LC_", "LANG")) for name in env or ())
+    options = {"cwd": cwd, "env": os.environ | (env or {}), "input": stdin}
+    if is_fresh:
+        done = subprocess.run([CYCLEGATE, *map(str, args)], capture_output=True, **options)
+    else:
+        done = forks.run(args, **options)
     ran = Ran(done.returncode, done.stdout.decode(), done.stderr.decode())
     assert "Traceback" not in ran.err, ran.err
     assert code in (None, ran.code), f"exit {ran.code}\n{ran.out}\n{ran.err}"
