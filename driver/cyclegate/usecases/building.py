@@ -1,5 +1,6 @@
 """Getting the work: from a build, from ``submit``, or from an earlier base."""
 
+import functools
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
@@ -13,6 +14,7 @@ from cyclegate.core.schema.policy import Policy
 from cyclegate.core.text import listed
 from cyclegate.effects.git import checkout, trees
 from cyclegate.effects.workspace.pool import Snapshot, Unfit
+from cyclegate.usecases import agents, budgeting, delegating
 from cyclegate.usecases.course import Course
 from cyclegate.usecases.feedback import feedback
 from cyclegate.usecases.workshop import Bench, Task, task
@@ -21,6 +23,7 @@ from cyclegate.usecases.workshop import Bench, Task, task
 def carry(course: Course, work: ev.Work) -> ev.Work:
     """The same change, on this base."""
     if course.status.uncounted:
+        budgeting.take_place(course)
         course.append(ev.Attempt(number=course.status.attempts + 1))
     tree, conflicts = trees.merge(course.git, work.start, work.tree, course.start)
     if conflicts:
@@ -56,20 +59,33 @@ def build(course: Course) -> ev.Work:
     _require_attempt(course)
     if problem := forbidden_program(course.cycle, course.policy):
         raise Refusal(Code.BUILD_FAILED, problem, final=True)
+    agent = course.cycle.build and course.cycle.build.agent
+    budgeting.take_place(course)
+    attempt = delegating.admit(course, agent) if agent else None
     workshop = course.workshop(course.status.attempts + 1)
     bench = course.held.enter_context(workshop.open(course.start, "workspace"))
+    for reviewer in filter(None, (gate.agent for gate in course.policy.gates)):
+        agents.require_ready(course, bench, reviewer)  # Before a build is paid for.
     # What the set-up made isn't the work, even where git doesn't ignore it.
     prepared = _snapshot(bench) if workshop.settings.setup else Snapshot(course.start, ())
+    take = functools.partial(_take, course, bench, prepared)
     with _watching_the_checkout(course, bench) as notes:
-        secrets = _run_script(course, bench, notes)
+        if attempt:
+            work = delegating.run_agent(course, bench, attempt, notes, take)
+        else:
+            work = take(_run_script(course, bench, notes))
+    course.bench = bench
+    return replace(work, notes=loggable(notes))
+
+
+def _take(course: Course, bench: Bench, prepared: Snapshot, secrets: Sequence[str]) -> ev.Work:
     left = _snapshot(bench, secrets)
     tree = left.tree
     if prepared.tree != course.start:
         edits = {change.path: change.new for change in course.changes(prepared.tree, left.tree)}
         tree = trees.edit(course.git, course.start, edits)
-    course.bench = bench
     ignored = loggable(path for path in left.ignored if path not in prepared.ignored)
-    return ev.Work(course.start, tree, ignored, loggable(notes))
+    return ev.Work(course.start, tree, ignored)
 
 
 def _require_attempt(course: Course) -> None:

@@ -1,7 +1,7 @@
 """Judging a tree by the criterion and the gates."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import msgspec
 from msgspec.structs import replace
@@ -16,6 +16,7 @@ from cyclegate.core.text import counted, listed
 from cyclegate.core.verdicts import CRITERION, Finding, Result, Verdict
 from cyclegate.effects.git import trees
 from cyclegate.effects.outputs import tail
+from cyclegate.usecases import reviewing
 from cyclegate.usecases.checking import Check, Checked, run_check
 from cyclegate.usecases.course import Course
 from cyclegate.usecases.dispatch import run_checks
@@ -35,6 +36,7 @@ def criterion(course: Course) -> Check:
 
 
 def gates(course: Course) -> list[Check]:
+    """Those that are commands. ``judge`` puts the work to the agents among them afterwards."""
     return [
         Check(task(gate.name, gate.run, gate), gate.junit, gate.parallel)
         for gate in course.policy.gates
@@ -96,7 +98,7 @@ def judge(course: Course, bench: Bench, *, staged: bool) -> tuple[Result, ...]:
     if all(result.verdict is Verdict.NOT_APPLICABLE for result in results[1:]):
         code = Code.STAGED_CHECK_FAILED if staged else Code.GATE_FAILED
         raise Refusal(code, "No gate was applicable, and nothing checked is not a pass.")
-    return tuple(results)
+    return (*results, *_reviews(course, staged))
 
 
 def _may_go_on(result: Result) -> bool:
@@ -151,21 +153,44 @@ def standing_rulings(course: Course) -> list[Ruling]:
     return parse_rulings(trees.read(course.git, course.base, path), path)
 
 
+def _rulings(course: Course) -> dict[str, Ruling]:
+    return {each.key: each for each in (*standing_rulings(course), *course.status.rulings)}
+
+
 def _with_rulings(
     course: Course, result: Result, checked: Checked, unruled: list[Finding]
 ) -> Result:
     assert checked.report
     findings = keyed(checked.report.findings, result.name, course.work.tree)
-    rulings = {each.key: each for each in (*standing_rulings(course), *course.status.rulings)}
-    ruled = [rulings[finding.key] for finding in findings if finding.key in rulings]
+    rulings = _rulings(course)
+    unruled += [finding for finding in findings if finding.key not in rulings]
+    return _ruled(result, [finding.key for finding in findings], rulings)
+
+
+def _ruled(result: Result, keys: Sequence[str], rulings: Mapping[str, Ruling]) -> Result:
+    ruled = [rulings[key] for key in keys if key in rulings]
     if real := [each.reason for each in ruled if each.ruling == "real"]:
         cause = f"the owner ruled {counted(len(real), 'finding')} real: {listed(real)}"
         return replace(result, verdict=Verdict.FAIL, cause=cause)
-    if len(ruled) < len(findings):
-        unruled += [finding for finding in findings if finding.key not in rulings]
-        return result
+    if len(ruled) < len(keys):
+        return replace(result, verdict=Verdict.NEEDS_ADJUDICATION)
     cause = f"{counted(len(ruled), 'finding')} ruled benign"
     return replace(result, verdict=Verdict.PASS, cause=cause)
+
+
+def _reviews(course: Course, staged: bool) -> Iterator[Result]:
+    """The gates that are agents. They come last: they cost most, and can only object."""
+    for gate in (gate for gate in course.policy.gates if gate.agent):
+        rulings = _rulings(course)
+        result, keys, findings = reviewing.review(course, gate, rulings)
+        result = _ruled(result, keys, rulings) if keys else result
+        if result.verdict is Verdict.NEEDS_ADJUDICATION:
+            raise Unruled([finding for finding in findings if finding.key not in rulings])
+        if result.verdict is not Verdict.PASS:
+            course.workshop().outputs.blame(None)
+            code = Code.STAGED_CHECK_FAILED if staged else Code.GATE_FAILED
+            raise Refusal(code, f"The gate {gate.name} gave {result}.")
+        yield result
 
 
 def store_findings(course: Course, findings: Sequence[Finding]) -> Oid:

@@ -1,0 +1,212 @@
+"""What an agent says of its own run: the cost, and whether its provider stopped it.
+
+None of it decides whether the work is good. A preset's errors are read from the program's own
+events, and never from the model's words or a tool's output, which may quote anything.
+"""
+
+import json
+import re
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from enum import Enum, auto
+from typing import Any, NamedTuple
+
+from msgspec import Struct
+
+EXIT_USAGE_LIMIT = 75
+EXIT_LOGIN = 77
+
+
+class Obstacle(Enum):
+    USAGE_LIMIT = auto()
+    LOGIN = auto()
+    NO_MODEL = auto()
+    """A wrong flag, an unknown model, a host out of reach or a provider that is down."""
+
+
+class Account(Struct, frozen=True, kw_only=True):
+    usd: float | None = None
+    tokens: int | None = None
+    obstacle: Obstacle | None = None
+    guessed: bool = False
+    """Whether the obstacle was read from free text."""
+    worked: bool = False
+    """Whether a model is known to have answered."""
+    denied: tuple[str, ...] = ()
+    answer: str = ""
+
+
+class Ending(NamedTuple):
+    exit: int
+    stdout: str
+    report: str
+    tail: str
+    """The end of stdout and stderr together."""
+
+
+def account(preset: str | None, ending: Ending) -> Account:
+    return _READERS[preset](ending)
+
+
+_USAGE_LIMIT = re.compile(
+    r"(usage|rate)[ _-]?limit([ _]?error|ed\b|[ _](was |is |has been )?(reached|exceeded))"
+    r"|hit your [\w -]{0,20}limit|too many requests|(status|error|http|code)\W{1,3}429\b"
+    r"|quota[ _]exceeded|exceeded your (current )?quota|insufficient_quota|resource_exhausted"
+    r"|credit balance is too low",
+    re.IGNORECASE,
+)
+_LOGIN = re.compile(
+    r"authentication[ _]?(error|failed)|(invalid|incorrect)[ _](x-)?api[ _-]key|not logged in"
+    r"|(status|error|http|code)\W{1,3}401\b|401 unauthorized|please run /login"
+    r"|token (has expired|could not be refreshed)",
+    re.IGNORECASE,
+)
+
+
+def _named_in(error: str) -> Obstacle | None:
+    if _USAGE_LIMIT.search(error):
+        return Obstacle.USAGE_LIMIT
+    return Obstacle.LOGIN if _LOGIN.search(error) else None
+
+
+def _obstacle(error: str | None, ending: Ending, worked: bool) -> Obstacle | None:
+    """Any other error after a model has answered, such as a full context, is the attempt's own."""
+    if error and (named := _named_in(error)):
+        return named
+    if worked or not (error or ending.exit):
+        return None
+    return _named_in(ending.tail) or Obstacle.NO_MODEL
+
+
+def _generic(ending: Ending) -> Account:
+    report = _object(ending.report)
+    usd, tokens = _amount(report.get("usd")), _count(report.get("tokens"))
+    said = {EXIT_USAGE_LIMIT: Obstacle.USAGE_LIMIT, EXIT_LOGIN: Obstacle.LOGIN}.get(ending.exit)
+    last_words = "\n".join(ending.tail.strip().splitlines()[-3:])
+    guess = _named_in(last_words) if ending.exit and not said else None
+    return Account(
+        usd=usd,
+        tokens=tokens,
+        obstacle=said or guess,
+        guessed=guess is not None,
+        worked=bool(usd or tokens),
+        denied=tuple(map(str, _list(report.get("denied")))),
+        answer=ending.report if {"findings", "verdict"} & report.keys() else ending.stdout,
+    )
+
+
+def _claude(ending: Ending) -> Account:
+    events = list(_events(ending.stdout))
+    result = _table(next((e for e in reversed(events) if e.get("type") == "result"), None))
+    replies = [each for each in events if each.get("type") == "assistant"]
+    usd, text = _amount(result.get("total_cost_usd")), str(result.get("result", ""))
+    # `usage` leaves out what subagents used.
+    usages = [*_table(result.get("modelUsage")).values()] or [result.get("usage")]
+    counts = [
+        _count(value)
+        for usage in usages
+        for key, value in _table(usage).items()
+        if re.fullmatch(r"(cache.*input|input|output)_?tokens", key, re.IGNORECASE)
+    ]
+    tokens = sum(filter(None, counts)) if counts else None
+    worked = bool(usd or tokens) or any(not reply.get("error") for reply in replies)
+    error = None
+    if result.get("is_error"):
+        kind = str(replies[-1].get("error")) if replies else ""
+        kind = {"rate_limit": "rate limited", "billing_error": "quota exceeded"}.get(kind, kind)
+        error = f"{kind} status {result.get('api_error_status')} {text}"
+    denials = map(_table, _list(result.get("permission_denials")))
+    return Account(
+        usd=usd,
+        tokens=tokens,
+        obstacle=_obstacle(error, ending, worked),
+        worked=worked,
+        denied=tuple(str(denial.get("tool_name")) for denial in denials),
+        answer="" if error else text,
+    )
+
+
+def _codex(ending: Ending) -> Account:
+    tokens, error, answer, worked = None, None, "", False
+    denied = []
+    for event in _events(ending.stdout):
+        item, usage = _table(event.get("item")), _table(event.get("usage"))
+        match event.get("type"):
+            case "turn.completed":
+                counts = [_count(usage.get(key)) for key in ("input_tokens", "output_tokens")]
+                tokens = None if None in counts else (tokens or 0) + sum(filter(None, counts))
+                error, worked = None, True
+            case "turn.failed" | "error":
+                error = str(_table(event.get("error")).get("message") or event.get("message"))
+            case "item.completed" if item.get("type") != "error":
+                worked = True
+                answer = str(item.get("text")) if item.get("type") == "agent_message" else answer
+                denied += [str(item.get("type"))] if item.get("status") == "declined" else []
+    return Account(
+        tokens=tokens,
+        obstacle=_obstacle(error, ending, worked),
+        worked=worked,
+        denied=tuple(denied),
+        answer="" if error else answer,
+    )
+
+
+_AIDER_NUMBER = r"(\d+(?:\.\d+)?)(k?)"
+_AIDER_USAGE = re.compile(
+    rf"^Tokens: {_AIDER_NUMBER} sent, .*?{_AIDER_NUMBER} received\."
+    r"(?:\sCost: \$[\d.]+ message, \$(\d+\.\d+) session\.)?",
+    re.MULTILINE,
+)
+
+
+def _aider(ending: Ending) -> Account:
+    """It has no events, and exits 0 after an error. But its usage follows every reply."""
+    usages = list(_AIDER_USAGE.finditer(ending.stdout))
+    last = usages[-1] if usages else None
+    errors = re.findall(r"^litellm\.\w+.*", ending.stdout[last.end() if last else 0 :], re.M)
+    counts = [float(u[n]) * (1000 if u[n + 1] else 1) for u in usages for n in (1, 3)]
+    return Account(
+        usd=_amount(float(last[5])) if last and last[5] else None,
+        tokens=_count(sum(counts)) if usages else None,
+        obstacle=_obstacle(errors[-1] if errors else None, ending, bool(usages)),
+        worked=bool(usages),
+        answer=ending.stdout[: last.start()] if last and not errors else "",
+    )
+
+
+_READERS: dict[str | None, Callable[[Ending], Account]] = {
+    None: _generic,
+    "claude": _claude,
+    "codex": _codex,
+    "aider": _aider,
+}
+
+
+def _events(stdout: str) -> Iterator[dict[str, Any]]:
+    return filter(None, map(_object, stdout.split("\n")))
+
+
+def _object(text: str) -> dict[str, Any]:
+    with suppress(ValueError, RecursionError):
+        return _table(json.loads(text.removeprefix("\ufeff")))
+    return {}
+
+
+def _table(value: object) -> dict[str, Any]:
+    return value if isinstance(value, dict) else {}
+
+
+def _list(value: object) -> list[object]:
+    return value if isinstance(value, list) else []
+
+
+def _amount(value: object) -> float | None:
+    """A cost below zero would give budget back, so it is no cost that is known."""
+    if isinstance(value, int | float) and not isinstance(value, bool) and 0 <= value < 2**53:
+        return float(value)
+    return None
+
+
+def _count(value: object) -> int | None:
+    amount = _amount(value)
+    return None if amount is None else round(amount)
