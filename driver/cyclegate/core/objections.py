@@ -4,14 +4,16 @@ The tables of a cycle are walked and not listed, so that a new place for a comma
 """
 
 from collections.abc import Iterator, Sequence
+from typing import get_type_hints
 
 from cyclegate.core import commands
 from cyclegate.core.bounds import OffLimits, violations
 from cyclegate.core.changes import Change
 from cyclegate.core.durations import spoken
 from cyclegate.core.patterns import composed, covered
-from cyclegate.core.schema.cycle import Acceptance, Build, Cycle
-from cyclegate.core.schema.fields import Runs, Table
+from cyclegate.core.recurrence import period_of
+from cyclegate.core.schema.cycle import Build, Cycle
+from cyclegate.core.schema.fields import Command, Runs, Table
 from cyclegate.core.schema.policy import Policy
 from cyclegate.core.text import listed, one_line
 
@@ -26,15 +28,19 @@ def objections(
     if cycle.build and cycle.build.agent and cycle.build.agent not in policy.proposals.agents:
         yield f"build.agent: {one_line(cycle.build.agent)} isn't pre-approved."
     if cycle.every:
-        yield f"every: it would recur every {spoken(cycle.every)}."
+        yield f"every: it would recur every {period_of(cycle.every)}."
     if drops := cycle.acceptance.drops:
         yield f"acceptance.drops: it would let tests vanish: {listed(drops)}."
 
 
 def commands_of(cycle: Cycle) -> dict[str, commands.Command]:
     """Every command in the cycle's file, by its key."""
-    found = {f"{key}run": getattr(table, "run", None) for key, table in _tables(cycle)}
-    return {key: command for key, command in found.items() if command}
+    return {
+        f"{key}{name}": command
+        for key, table in _tables(cycle)
+        for name, kind in get_type_hints(type(table), include_extras=True).items()
+        if kind in (Command, Command | None) and (command := getattr(table, name))
+    }
 
 
 def _tables(table: Table, key: str = "") -> Iterator[tuple[str, Table]]:
@@ -93,12 +99,9 @@ def _reach(cycle: Cycle) -> Iterator[str]:
 
 def _time(cycle: Cycle, policy: Policy) -> Iterator[str]:
     """As long as the default, or as the owner lets a gate or a whole cycle take."""
-    longest = {
-        Acceptance: max(gate.timeout for gate in policy.gates),
-        Build: policy.limits.time_per_cycle or 0,
-    }
+    check = max(Runs().timeout, *(gate.timeout for gate in policy.gates))
+    build = max(Build.model_fields["timeout"].default, policy.limits.time_per_cycle or 0)
     for key, table in _tables(cycle):
-        if isinstance(table, Runs):
-            most = max(type(table).model_fields["timeout"].default, longest.get(type(table), 0))
-            if table.timeout > most:
-                yield f"{key}timeout: {spoken(table.timeout)} is more than {spoken(most)}."
+        most = build if isinstance(table, Build) else check
+        if (timeout := getattr(table, "timeout", None) or 0) > most:
+            yield f"{key}timeout: {spoken(timeout)} is more than {spoken(most)}."

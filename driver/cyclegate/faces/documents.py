@@ -2,10 +2,13 @@
 
 from typing import Any
 
+from cyclegate.core.errors import CyclegateError
 from cyclegate.core.formats import FORMAT
+from cyclegate.core.recurrence import is_template, period_of
+from cyclegate.core.spending import total
 from cyclegate.core.states import State
 from cyclegate.core.status import Status
-from cyclegate.core.text import counted, listed
+from cyclegate.core.text import counted, listed, well_formed
 
 
 def document(status: Status) -> dict[str, Any]:
@@ -20,6 +23,9 @@ def document(status: Status) -> dict[str, Any]:
         "waiting_for": status.waiting_for,
         "sandbox": status.sandbox,
         "reason": status.reason,
+        "objections": status.objections,
+        "every": status.registration.every,
+        "spending": total(status.spending),
         "notes": status.work.notes if status.work else (),
         "landed": status.landed and {"commit": status.landed},
         "draft": draft
@@ -30,6 +36,10 @@ def document(status: Status) -> dict[str, Any]:
             "digest": draft.digest,
         },
     }
+
+
+def fault_document(fault: CyclegateError) -> dict[str, str]:
+    return {"code": fault.code, "message": well_formed(fault.message)}
 
 
 def summary(status: Status) -> str:
@@ -44,7 +54,14 @@ def summary(status: Status) -> str:
     if status.state is State.BLOCKED:
         return f"{words}: the owner has {counted(len(status.unruled), 'finding')} to rule on."
     if status.state is State.PROPOSED:
-        return " ".join([f"{words}, and waits for the owner.", *status.objections])
+        return "\n- ".join([f"{words}, and waits for the owner.", *status.objections])
+    if status.state is State.WITHDRAWN and is_template(status):
+        return f"{words}, and recurs no more."
+    if status.state is State.REGISTERED and is_template(status):
+        every = period_of(status.registration.every)
+        return f"{words}, and runs every {every} as {status.id}@DATE until it is withdrawn."
+    if status.state is State.UNCHANGED:
+        return f"{words}: its build had nothing to change."
     if status.reason and status.state not in (State.WITHDRAWN, State.REJECTED):
         return f"{words} ({status.reason.code}). {status.reason.message}"
     return f"{words}."
@@ -57,6 +74,8 @@ def next_command(status: Status) -> str | None:
             return None
         case State.PROPOSED | State.DRAFTED:
             verb = "review"
+        case State.REJECTED if status.objections:
+            return None
         case State.BLOCKED:
             verb = "adjudicate"
         case State.FAILED | State.REJECTED:

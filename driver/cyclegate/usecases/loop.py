@@ -2,16 +2,18 @@
 
 import functools
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from typing import NamedTuple
 
 from cyclegate.core.changes import Oid
 from cyclegate.core.errors import CyclegateError, SetupError
 from cyclegate.core.reasons import Code
+from cyclegate.core.recurrence import is_template, template_of
 from cyclegate.core.states import WORKING, State
 from cyclegate.core.status import Status
 from cyclegate.effects.diagnostics import debug
 from cyclegate.effects.locks import Busy
-from cyclegate.usecases import backoff, waiting
+from cyclegate.usecases import backoff, heartbeat, notifying, recurring, waiting
 from cyclegate.usecases.progress import Progress
 from cyclegate.usecases.project import Project
 
@@ -39,12 +41,32 @@ def exit_code(driven: Sequence[Driven]) -> int:
 def tick(
     project: Project, ids: Sequence[str] = (), *, jobs: int = 1, progress: Progress | None = None
 ) -> list[Driven]:
-    """Named cycles are tried at once, whatever their back-off."""
+    """Named cycles are tried at once, whatever their back-off. A template names its instances."""
     named = {project.log.ledger[name].id for name in ids}
-    project.clear_locks()
+    with nullcontext() if named else heartbeat.beating(project):
+        project.clear_locks()
+        driven = _renew(project, named)
+        driven += _drive_all(project, named, jobs, progress or Progress())
+    notifying.notify(project)
+    return driven
+
+
+def _renew(project: Project, named: set[str]) -> list[Driven]:
+    """Gives the recurring cycles whose instance couldn't be registered."""
+    ledger, stopped = project.log.ledger, []
+    for status in ledger.unfinished():
+        if (not named or status.id in named) and recurring.due(ledger, status):
+            try:
+                recurring.renew(project, status.id)
+            except Exception as error:
+                stopped.append(Driven(status, status, _fault(status, error)))
+    return stopped
+
+
+def _drive_all(project: Project, named: set[str], jobs: int, progress: Progress) -> list[Driven]:
     driven: dict[str, Driven] = {}
     seen: set[tuple[str, int]] = set()
-    one = functools.partial(_drive, project, progress or Progress(), jobs)
+    one = functools.partial(_drive, project, progress, jobs)
     while batch := _next_batch(project, named, driven, seen):
         seen |= {(status.id, status.seq) for status in batch}
         for each in filter(None, _side_by_side(one, batch, jobs)):
@@ -64,7 +86,7 @@ def _next_batch(
     due = [
         status
         for status in ledger.unfinished()
-        if (not named or status.id in named)
+        if (not named or status.id in named or template_of(status.id) in named)
         and (status.id, status.seq) not in seen
         # Once in a tick, unless another cycle's progress may have freed it.
         and (status.id not in driven or status.waiting_for or _was_overtaken(status, driven))
@@ -82,7 +104,7 @@ def _was_overtaken(status: Status, driven: dict[str, Driven]) -> bool:
 
 def _is_due(project: Project, status: Status, tip: Callable[[str], Oid | None]) -> bool:
     """Decided from the log and the branch's tip alone, so that an idle tick is quick."""
-    if status.registration.every and "@" not in status.id:
+    if is_template(status):
         return False  # Only its instances are driven.
     match status.state:
         case State.REGISTERED if status.waiting_for:
@@ -92,6 +114,8 @@ def _is_due(project: Project, status: Status, tip: Callable[[str], Oid | None]) 
         case State.BOUNDED if status.waiting_for:
             others = map(project.log.ledger.__getitem__, status.waiting_for)
             return not all(waiting.may_hold(other, status) for other in others)
+        case State.BLOCKED:
+            return not status.unruled
         case State.DRAFTED:
             return bool(status.approval or status.delay) or tip(status.branch) != status.base
     return status.state in (*WORKING, State.APPROVED)
@@ -106,12 +130,15 @@ def _drive(project: Project, progress: Progress, jobs: int, status: Status) -> D
             return Driven(status, drive(project, status.id, progress, jobs=jobs))
     except Busy:
         return None
-    except CyclegateError as error:
-        fault = error
     except Exception as error:
-        debug("fault", cycle=status.id, exc_info=True)
-        fault = SetupError(f"The driver stopped: {type(error).__name__}: {error}")
-    return Driven(status, project.log.ledger[status.id], fault)
+        return Driven(status, project.log.ledger[status.id], _fault(status, error))
+
+
+def _fault(status: Status, error: Exception) -> CyclegateError:
+    if isinstance(error, CyclegateError):
+        return error
+    debug("fault", cycle=status.id, exc_info=True)
+    return SetupError(f"The driver stopped: {type(error).__name__}: {error}")
 
 
 def _side_by_side(

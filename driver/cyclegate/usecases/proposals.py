@@ -59,8 +59,9 @@ def accept(project: Project, cycle_id: str) -> Status:
     frozen = status.registration
     source = Source(status.id, f"The proposal {status.id}", frozen.text.encode())
     cycle = parse_cycle(frozen.text, source.name)
-    paths = [file.path for file in frozen.files]
-    registration.validate(project, source, cycle, project.tip(status.branch), paths)
+    tip = project.tip(status.branch)
+    registration.validate(project, source, cycle, tip, [file.path for file in frozen.files])
+    registration.require_true_ceiling(project, cycle, project.rules(tip).policy)
     project.clear_locks()
     event = ev.Register(registration=frozen, actor=person(project.repo))
     return project.log.append(status.id, event, seen=status)[status.id]

@@ -1,27 +1,28 @@
 """Registering a cycle: validate it, and freeze it with its criterion's files."""
 
 import json
-import os
 import stat
 import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from cyclegate.core import commands, limits
 from cyclegate.core import events as ev
+from cyclegate.core import limits
 from cyclegate.core.changes import FILE, PROGRAM, Entry, Oid
-from cyclegate.core.errors import BadInput
+from cyclegate.core.errors import BadInput, SetupError
 from cyclegate.core.layout import clean_id
-from cyclegate.core.patterns import matches_any, within
 from cyclegate.core.schema.cycle import Cycle
 from cyclegate.core.schema.parsing import text_of
+from cyclegate.core.schema.policy import Policy
 from cyclegate.core.states import State
 from cyclegate.core.status import Status, WrongState
-from cyclegate.core.text import listed, well_formed
+from cyclegate.core.text import well_formed
 from cyclegate.effects.files import read_bytes
 from cyclegate.effects.git import checkout, trees
 from cyclegate.effects.log import person
+from cyclegate.usecases import agents
 from cyclegate.usecases.building import forbidden_program
 from cyclegate.usecases.course import off_limits
 from cyclegate.usecases.project import Project, Rules, parse_cycle
@@ -47,6 +48,10 @@ def from_file(path: Path) -> Source:
     return Source(clean_id(path.stem), str(path), read_bytes(path, limits.CONFIG_BYTES))
 
 
+def from_text(cycle_id: str, text: str) -> Source:
+    return Source(clean_id(cycle_id), f"{cycle_id}.toml", well_formed(text).encode())
+
+
 Keys = Mapping[str, str | Sequence[str] | None]
 
 
@@ -68,6 +73,7 @@ def _toml(value: str | Sequence[str]) -> str:
 def register(project: Project, source: Source, branch: str | None = None) -> Status:
     require_new(project, source.id)
     prepared = prepare(project, source, branch)
+    require_true_ceiling(project, prepared.cycle, prepared.rules.policy)
     event = ev.Register(registration=prepared.registration, actor=person(project.repo))
     return open_cycle(project, prepared.id, event)
 
@@ -174,6 +180,7 @@ def _problems(
     barred = off_limits(project, rules, tip, set(frozen))
     if problem := forbidden_program(cycle, rules.policy):
         yield problem
+    yield from agents.problems(cycle, rules.policy)
     declared = [("acceptance.written", path) for path in cycle.acceptance.written]
     declared += [(f"records[{n}].path", record.path) for n, record in enumerate(cycle.records)]
     for key, path in declared:
@@ -189,6 +196,14 @@ def _problems(
             yield f"after: no cycle has the id {name!r}. Register it first, or mend the name."
 
 
+def require_true_ceiling(project: Project, cycle: Cycle, policy: Policy) -> None:
+    """This tries the policy's sandbox, which may be any program: never call it for a proposal."""
+    if cycle.build and cycle.build.agent and policy.autonomy.ceiling is not None:
+        with suppress(SetupError):  # The warnings say so.
+            if problem := agents.forecast(project, policy, cycle.build.agent, cycle).misdeclared:
+                raise BadInput(problem)
+
+
 def _waits_on(project: Project, name: str, cycle_id: str) -> bool:
     reached, frontier = set(), {name}
     while frontier:
@@ -196,29 +211,3 @@ def _waits_on(project: Project, name: str, cycle_id: str) -> bool:
         statuses = filter(None, map(project.log.ledger.get, frontier))
         frontier = {each for status in statuses for each in status.registration.after} - reached
     return cycle_id in reached
-
-
-def uncommitted_files(project: Project, command: commands.Command) -> list[str]:
-    """The files that a command names, and that differ from HEAD in the checkout."""
-    words = (word.partition("::")[0] for call in commands.calls(command) for word in call)
-    named = {os.path.normpath(word) for word in words if word}
-    named = {path for path in named if os.path.isfile(checkout.on_disk(project.repo.root, path))}
-    return sorted(named.intersection(checkout.differences(project.git))) if named else []
-
-
-def warnings(project: Project, status: Status) -> list[str]:
-    """What is legal, and probably not meant."""
-    registration = status.registration
-    cycle = parse_cycle(registration.text, registration.file.path)
-    supplied = [*(file.path for file in registration.files), *cycle.acceptance.written]
-    unseen = [
-        path
-        for path in uncommitted_files(project, cycle.acceptance.run)
-        if not any(within(path, each) for each in supplied) and not matches_any(cycle.allow, path)
-    ]
-    if not unseen:
-        return []
-    return [
-        f"The criterion won't see your copy of {listed(unseen)}: it is neither committed nor in "
-        "acceptance.files. Commit it before the run."
-    ]

@@ -12,6 +12,7 @@ from cyclegate.core.text import listed, one_line
 from cyclegate.faces.cli.arguments import show_status
 from cyclegate.faces.cli.output import Json, tell
 from cyclegate.usecases import proposals, registration
+from cyclegate.usecases.cautions import cautions, uncommitted_files
 from cyclegate.usecases.project import Project, parse_cycle
 
 
@@ -69,7 +70,7 @@ def command(
 def show_frozen(project: Project, status: Status, as_json: bool) -> None:
     if frozen := [file.path for file in status.registration.files]:
         tell(f"Frozen: {listed(frozen)}.")
-    for warning in registration.warnings(project, status):
+    for warning in cautions(project, status):
         tell(warning)
     show_status(status, as_json)
 
@@ -97,5 +98,5 @@ def _criterion_files(project: Project, accept: str, allow: list[str]) -> list[st
         patterns = [clean_pattern(pattern) for pattern in allow]
     except ValueError as error:
         raise BadInput(f"--allow: {error}.") from None
-    named = registration.uncommitted_files(project, accept)
+    named = uncommitted_files(project, accept)
     return [path for path in named if not matches_any(patterns, path)]

@@ -3,11 +3,10 @@ from typing import Annotated
 import typer
 
 from cyclegate.core.formats import FORMAT
-from cyclegate.core.text import well_formed
 from cyclegate.faces.cli import live
 from cyclegate.faces.cli.output import Json, print_json, say, tell
-from cyclegate.faces.documents import document, told
-from cyclegate.usecases import loop
+from cyclegate.faces.documents import document, fault_document, told
+from cyclegate.usecases import loop, notifying
 from cyclegate.usecases.project import Project
 
 
@@ -23,24 +22,29 @@ def command(
 ) -> None:
     """Take every cycle as far as it can go, and land what the owner has approved."""
     project = Project.find()
+    unsent = notifying.told(project).fault
     with live.progress() as progress:
         driven = loop.tick(project, ids or (), jobs=jobs, progress=progress)
     ledger = project.log.ledger
     changed = [each.status for each in driven if each.status != each.before or each.exit_code == 3]
-    statuses = [ledger[name] for name in dict.fromkeys(ids)] if ids else changed
+    named = (ledger.latest_instance.get(ledger[name].id, name) for name in dict.fromkeys(ids or ()))
+    statuses = [ledger[name] for name in named] if ids else changed
     faults = [(each.status.id, each.fault) for each in driven if each.fault]
     if as_json:
         documents = [document(status) for status in statuses]
-        answer = documents[0] if len(ids or ()) == 1 else {"format": FORMAT, "cycles": documents}
+        answer = (
+            documents[0] if len(set(ids or ())) == 1 else {"format": FORMAT, "cycles": documents}
+        )
         if faults:
-            fault = faults[0][1]
-            answer["error"] = {"code": fault.code, "message": well_formed(fault.message)}
+            answer["error"] = fault_document(faults[0][1])
         print_json(answer)
     else:
         for status in statuses:
             say(told(status))
     for cycle_id, fault in faults:
         tell(f"{cycle_id} wasn't driven. {fault.message}")
+    if (fault_now := notifying.told(project).fault) not in (None, unsent):
+        tell(f"A notification wasn't sent, and each run will try again. {fault_now}")
     if ledger.paused and ids:
         tell("The loop is paused. Run `cyclegate resume`.")
     raise typer.Exit(loop.exit_code(driven))

@@ -1,0 +1,29 @@
+"""Small files in which the loop reminds itself of something. No verdict rests on one."""
+
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+
+from cyclegate.core.formats import FORMAT
+from cyclegate.effects.files import write_whole
+
+
+class Memo(msgspec.Struct, frozen=True, kw_only=True):
+    format: int = FORMAT
+
+
+Kind = TypeVar("Kind", bound=Memo)
+
+
+def recall(path: Path, kind: type[Kind]) -> Kind:
+    """One that is missing, damaged or of another format is as good as an empty one."""
+    try:
+        memo = msgspec.json.decode(path.read_bytes(), type=kind)
+    except (OSError, ValueError, msgspec.MsgspecError):
+        return kind()
+    return memo if memo.format == FORMAT else kind()
+
+
+def keep(path: Path, memo: Memo) -> None:
+    write_whole(path, msgspec.json.encode(memo))
