@@ -35,6 +35,10 @@ def test_a_metacharacter_makes_no_plain_call(tail):
     assert plain_call(f"python3 a.py{tail}") is None
 
 
+def test_words_end_only_where_the_shell_ends_them():
+    assert plain_call("run.sh\x0cx\ty") == ("run.sh\x0cx", "y")
+
+
 def test_a_commands_own_program():
     assert program("A=1 pytest -q && ruff") == "pytest"
     assert [program(text) for text in ("cd x && y", "$TOOL", "PATH=bin tool")] == [None] * 3

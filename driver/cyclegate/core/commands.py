@@ -39,7 +39,7 @@ def plain_call(command: Command) -> tuple[str, ...] | None:
     """The words of a list, or of a string in which the shell would find nothing special."""
     if not isinstance(command, str):
         return command
-    return None if _METACHARACTER.search(command) else tuple(command.split())
+    return None if _METACHARACTER.search(command) else tuple(re.findall(r"[^ \t]+", command))
 
 
 def calls(command: Command) -> list[list[str]]:

@@ -52,6 +52,8 @@ class Gate(Runs):
     @model_validator(mode="after")
     def _one_judge(self) -> Self:
         exactly_one(self, "run", "agent")
+        if self.agent and self.controls:
+            raise ValueError("controls need a gate that runs a command. Remove them")
         return self
 
 
