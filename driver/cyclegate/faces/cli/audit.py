@@ -1,4 +1,3 @@
-from collections import Counter
 from typing import Annotated
 
 import typer
@@ -32,7 +31,7 @@ def command(
     if [require, rerun, attest].count(None) < 2:
         raise BadInput("Give only one of --require, --rerun and --attest.", code="usage")
     project = Project.find()
-    report = audit(project.repo, require)
+    report = audit(project, require)
     if attest is not None:
         from cyclegate.usecases.audit.attestation import statement
 
@@ -53,13 +52,9 @@ def _document(report: Report) -> dict[str, object]:
         "logs": {book.tip.name: book.tip.commit for book in report.books},
         "events": report.events,
         "landings": len(report.carriers),
-        "signers": _signers(report),
+        "signers": report.signed,
         "required": report.required,
     }
-
-
-def _signers(report: Report) -> dict[str, int]:
-    return dict(Counter(key.fingerprint for key in report.signers.values()))
 
 
 def _text(report: Report) -> str:
@@ -74,8 +69,8 @@ def _text(report: Report) -> str:
     ]
     if report.required is not None:
         lines.append(f"The range has {counted(report.required, 'commit')}, none without a cycle.")
-    lines += [f"{key} signed {counted(n, 'approval')}." for key, n in _signers(report).items()]
-    if unsigned := len(report.carriers) - len(report.signers):
+    lines += [f"{key} signed {counted(n, 'approval')}." for key, n in report.signed.items()]
+    if unsigned := len(report.carriers) - report.signed.total():
         lines.append(f"No signature backs {counted(unsigned, 'approval')}: only the log's word.")
     return "\n".join([*lines, *_lines(report.notes)])
 

@@ -10,9 +10,9 @@ from cyclegate.core.signatures import Key
 from cyclegate.effects.git import history, trees
 from cyclegate.effects.git.command import Git
 from cyclegate.usecases import signatures
-from cyclegate.usecases.audit.commits import Carrier
+from cyclegate.usecases.audit.logs import Carrier
 from cyclegate.usecases.audit.remarks import Fault, Wrong
-from cyclegate.usecases.project import parse_policy
+from cyclegate.usecases.project import Project, parse_policy
 
 
 def policies(git: Git, commits: Sequence[Oid]) -> Iterator[Oid | None]:
@@ -25,7 +25,7 @@ def policies(git: Git, commits: Sequence[Oid]) -> Iterator[Oid | None]:
 
 def signer(git: Git, carrier: Carrier, policy: Oid | None) -> Key | None:
     """None where that policy asks for no signature. Raises Wrong if it isn't satisfied."""
-    commit, landing = carrier
+    commit, landing = carrier.commit, carrier.landing
     try:
         keys = _keys(git, policy) if policy else ()
     except BadInput as error:
@@ -38,6 +38,20 @@ def signer(git: Git, carrier: Carrier, policy: Oid | None) -> Key | None:
         cause = signatures.flaw(landing.approval)
     message = f"{commit.oid[:12]} has no valid approval for {landing.cycle}: {cause}."
     raise Wrong(Fault.BAD_SIGNATURE, message, commit.oid, landing.cycle)
+
+
+def covers(project: Project, git: Git, carrier: Carrier) -> bool:
+    """Whether the signed digest is this change's. Raises Wrong if it surely isn't."""
+    from cyclegate.usecases.audit.content import has_digest
+
+    commit, cycle_id = carrier.commit.oid, carrier.landing.cycle
+    if (answer := has_digest(project, git, carrier)) is False:
+        message = (
+            f"{commit[:12]} isn't the change that was signed for {cycle_id}: it has another "
+            "digest, whatever the log says. The log was rewritten."
+        )
+        raise Wrong(Fault.BAD_SIGNATURE, message, commit, cycle_id)
+    return bool(answer)
 
 
 @functools.lru_cache(maxsize=64)

@@ -13,11 +13,12 @@ PREDICATE = "urn:cyclegate:landing:v1"
 
 
 def statement(repo: Repository, report: Report, name: str) -> dict[str, Any]:
-    commit, landing = report.carrier(name)
+    carrier = report.carrier(name)
+    commit, landing = carrier.commit, carrier.landing
     status, approval, tip = landing.status, landing.approval, landing.book.tip
     logged = (each.event for each in log.events(repo.git, tip.commit))
     latest = {type(event): event for event in logged if event.cycle == landing.cycle}
-    registered, key = latest[ev.Register], report.signers.get(landing.commit)
+    registered, key = latest[ev.Register], report.signer(carrier)
     return {
         "_type": "https://in-toto.io/Statement/v1",
         "subject": [

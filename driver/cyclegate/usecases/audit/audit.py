@@ -2,7 +2,8 @@
 
 1. Each log is an unbroken chain of legal steps, and its copies agree (``logs``).
 2. Each commit with our trailers is one that a log landed, or a copy of one (``commits``).
-3. Its approval is signed, where the policy before it listed keys (``approvals``).
+3. Its approval is signed, where the policy before it listed keys (``approvals``), and the signed
+   digest is that of its content (``content``).
 4. Each landing in a log is still on its branch (``branches``).
 """
 
@@ -18,11 +19,11 @@ from cyclegate.core.messages import CYCLE_TRAILER, LOG_TRAILER
 from cyclegate.core.signatures import Key
 from cyclegate.effects.git import history
 from cyclegate.effects.git.command import Git
-from cyclegate.effects.git.repository import Repository
 from cyclegate.usecases.audit import approvals, branches, commits, copies, logs, ranges
-from cyclegate.usecases.audit.commits import Carrier
+from cyclegate.usecases.audit.logs import Carrier
 from cyclegate.usecases.audit.remarks import Fault, Note, Remark, Wrong
 from cyclegate.usecases.audit.report import Report
+from cyclegate.usecases.project import Project
 
 _FETCH = "git fetch origin '+refs/heads/*:refs/remotes/origin/*'"
 _SHALLOW = (
@@ -31,21 +32,22 @@ _SHALLOW = (
 )
 
 
-def audit(repo: Repository, require: str | None = None) -> Report:
-    with history.scratch(repo) as git:
-        return _Audit(repo, git).run(require)
+def audit(project: Project, require: str | None = None) -> Report:
+    with history.scratch(project.repo) as git:
+        return _Audit(project, git).run(require)
 
 
 class _Audit:
-    def __init__(self, repo: Repository, git: Git) -> None:
-        self.repo = repo
+    def __init__(self, project: Project, git: Git) -> None:
+        self.project = project
+        self.repo = project.repo
         self.git = git
-        self.branches = history.branches(repo)
+        self.branches = history.branches(self.repo)
         self.is_shallow = history.is_shallow(git)
         self.books: list[logs.Book] = []
         self.carriers: dict[Oid, list[Carrier]] = defaultdict(list)
         """By the commit that the log names."""
-        self.signers: dict[Oid, Key] = {}
+        self.signers: dict[tuple[Oid, str], Key] = {}
         self.remarks: list[Remark] = []
 
     def run(self, require: str | None) -> Report:
@@ -109,9 +111,9 @@ class _Audit:
         faulted = {remark.commit for remark in self.remarks}
         for landing in (each for book in self.books for each in book.landings.values()):
             if landing.commit not in self.carriers:
-                for commit in copies.untrailed(self.git, landing, tips):
-                    if commit.oid not in faulted:
-                        self.carriers[landing.commit].append(Carrier(commit, landing))
+                for carrier in copies.untrailed(self.git, landing, tips):
+                    if carrier.commit.oid not in faulted:
+                        self.carriers[landing.commit].append(carrier)
 
     def _check_approvals(self, span: ranges.Range | None) -> None:
         carriers = [each for found in self.carriers.values() for each in found]
@@ -121,18 +123,32 @@ class _Audit:
         required = {commit.oid for commit in span.commits} if span else set()
         for carrier, policy in zip(carriers, before, strict=True):
             with self._noting():
-                for each in dict.fromkeys([policy, *joined * (carrier.commit.oid in required)]):
-                    if key := approvals.signer(self.git, carrier, each):
-                        self.signers[carrier.landing.commit] = key
+                self._check_signature(carrier, policy, *joined * (carrier.commit.oid in required))
+
+    def _check_signature(self, carrier: Carrier, *policies: Oid | None) -> None:
+        keys = [approvals.signer(self.git, carrier, each) for each in dict.fromkeys(policies)]
+        if (key := next(filter(None, keys), None)) is None:
+            return
+        commit, cycle_id = carrier.commit.oid, carrier.landing.cycle
+        if approvals.covers(self.project, self.git, carrier):
+            self.signers[commit, cycle_id] = key
+        else:
+            message = (
+                f"{cycle_id} is signed, but its digest can't be computed again from {commit[:12]}, "
+                "so only the log ties the two."
+            )
+            self.remarks.append(Remark(Note.UNPROVEN, message, commit, cycle_id))
 
     def _note_carriers(self) -> None:
-        for found in self.carriers.values():
-            for place, carrier in enumerate(found):
-                if note := self._note(carrier, found[:place]):
-                    self.remarks.append(Remark(*note, carrier.commit.oid, carrier.landing.cycle))
+        earlier: dict[str, list[Carrier]] = defaultdict(list)
+        for carrier in (each for found in self.carriers.values() for each in found):
+            twins = earlier[carrier.landing.approval.digest]
+            if note := self._note(carrier, twins):
+                self.remarks.append(Remark(*note, carrier.commit.oid, carrier.landing.cycle))
+            twins.append(carrier)
 
     def _note(self, carrier: Carrier, earlier: list[Carrier]) -> tuple[Note, str] | None:
-        commit, landing = carrier
+        commit, landing = carrier.commit, carrier.landing
         start = f"{commit.oid[:12]} is {landing.cycle}"
         if any(self.repo.is_ancestor(each.commit.oid, commit.oid) for each in earlier):
             return Note.REAPPLIED, f"{start} applied a second time, and it was approved once."
@@ -147,7 +163,8 @@ class _Audit:
         """What is wrong outside the range is told, and fails nothing."""
         inside = {commit.oid for commit in span.commits}
         carried = {each.commit.oid for found in self.carriers.values() for each in found}
-        carried -= {each.commit for each in self.remarks if each.code is Note.REAPPLIED}
+        doubts = (Note.REAPPLIED, Note.UNPROVEN)
+        carried -= {each.commit for each in self.remarks if each.code in doubts}
         self.remarks = [
             replace(each, code=Note.OUT_OF_RANGE, message=f"Outside the range: {each.message}")
             if isinstance(each.code, Fault) and each.commit not in inside

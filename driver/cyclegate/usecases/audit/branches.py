@@ -9,8 +9,7 @@ from cyclegate.core.trailers import citations
 from cyclegate.effects.git import history
 from cyclegate.effects.git.command import Git
 from cyclegate.effects.git.history import Tip
-from cyclegate.usecases.audit.commits import Carrier
-from cyclegate.usecases.audit.logs import Book, Landing
+from cyclegate.usecases.audit.logs import Book, Carrier, Landing
 from cyclegate.usecases.audit.remarks import Fault, Note, Remark
 
 
@@ -65,8 +64,8 @@ def _is_reworded(carrier: Carrier) -> bool:
     """A squash or a rebase may add to the message. With nothing squashed or moved, nothing may."""
     if carrier.is_original:
         return False
-    commit, landing = carrier
+    commit, landing = carrier.commit, carrier.landing
     cited = citations(commit.message)
-    if cited and (commit.tree, commit.parents) == (landing.draft.tree, (landing.draft.base,)):
-        return commit.message != messages.with_trailers(landing.body, *cited[-1])
+    if (commit.tree, commit.parents) == (landing.draft.tree, (landing.draft.base,)):
+        return not cited or commit.message != messages.with_trailers(landing.body, *cited[-1])
     return not all(line.strip() in commit.message for line in landing.body.splitlines())

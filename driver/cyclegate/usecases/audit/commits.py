@@ -1,7 +1,6 @@
 """Holding a commit against the logs that its trailers name."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 from cyclegate.core import messages
 from cyclegate.core.text import listed, one_line
@@ -9,20 +8,9 @@ from cyclegate.core.trailers import Citation, citations
 from cyclegate.effects.git import history
 from cyclegate.effects.git.command import Git
 from cyclegate.effects.git.history import Commit
-from cyclegate.usecases.audit.copies import is_same_change
-from cyclegate.usecases.audit.logs import Book, Landing
+from cyclegate.usecases.audit.copies import carried
+from cyclegate.usecases.audit.logs import Book, Carrier, Landing
 from cyclegate.usecases.audit.remarks import Fault, Wrong
-
-
-class Carrier(NamedTuple):
-    """A commit that holds a landing's change: the landed commit itself, or a copy."""
-
-    commit: Commit
-    landing: Landing
-
-    @property
-    def is_original(self) -> bool:
-        return self.commit.oid == self.landing.commit
 
 
 def original(commit: Commit, landing: Landing) -> Carrier:
@@ -37,7 +25,7 @@ def original(commit: Commit, landing: Landing) -> Carrier:
         cause = "its message isn't the one that was registered"
     else:
         _cited(commit, Citation(landing.cycle, anchor), [landing.book])
-        return Carrier(commit, landing)
+        return Carrier(commit, landing, landing.draft.base, commit.tree)
     message = f"{commit.oid[:12]} isn't what was approved for {landing.cycle}: {cause}."
     raise Wrong(Fault.ALTERED_COMMIT, message, commit.oid, landing.cycle)
 
@@ -51,17 +39,14 @@ def copies(git: Git, commit: Commit, books: Sequence[Book]) -> list[Carrier]:
     for citation in reversed(cited):
         if not any(citation in citations(landing.body) for landing in landings):
             landings.append(_cited(commit, citation, books))
-    if not is_same_change(git, commit, landings):
-        names = [landing.cycle for landing in landings]
-        raise Wrong(
-            Fault.ALTERED_COMMIT,
-            f"{commit.oid[:12]} has the trailers of {listed(names)}, but not the change that was "
-            f"approved: it was amended, or the trailers were copied. "
-            f"See `git show {commit.oid[:12]}`.",
-            commit.oid,
-            names[0],
-        )
-    return [Carrier(commit, landing) for landing in landings]
+    if found := carried(git, commit, landings):
+        return found
+    names, short = [landing.cycle for landing in landings], commit.oid[:12]
+    message = (
+        f"{short} has the trailers of {listed(names)}, but not the change that was approved: it "
+        f"was amended, or the trailers were copied. See `git show {short}`."
+    )
+    raise Wrong(Fault.ALTERED_COMMIT, message, commit.oid, names[0])
 
 
 def is_plain_merge(git: Git, commit: Commit) -> bool:

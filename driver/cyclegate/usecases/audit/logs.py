@@ -13,8 +13,7 @@ from cyclegate.core.states import State
 from cyclegate.core.status import Status
 from cyclegate.core.text import counted
 from cyclegate.effects import log
-from cyclegate.effects.git import history
-from cyclegate.effects.git.history import Tip
+from cyclegate.effects.git.history import Commit, Tip
 from cyclegate.effects.git.repository import Repository
 from cyclegate.usecases.audit.remarks import Fault, Remark, Wrong
 from cyclegate.usecases.project import parse_cycle
@@ -52,6 +51,20 @@ class Landing(NamedTuple):
     def body(self) -> str:
         registration = self.status.registration
         return _body(registration.text, registration.file.path)
+
+
+class Carrier(NamedTuple):
+    """A commit that holds a landing's change: the landed commit itself, or a copy."""
+
+    commit: Commit
+    landing: Landing
+    old: Oid
+    new: Oid
+    """The change, as two trees."""
+
+    @property
+    def is_original(self) -> bool:
+        return self.commit.oid == self.landing.commit
 
 
 @functools.lru_cache(maxsize=64)
@@ -116,17 +129,16 @@ def read(repo: Repository, tip: Tip) -> Book:
 
 
 def _checked(repo: Repository, book: Book) -> Iterator[tuple[Oid, ev.Event]]:
-    written = history.commits(repo.git, book.tip.commit)
     try:
-        for logged, commit in zip(log.events(repo.git, book.tip.commit), written, strict=True):
+        for logged in log.events(repo.git, book.tip.commit):
             log.fold(book.ledger, logged)
-            _require_consistent(book.ledger, logged, commit.message.strip().rpartition("\n")[0])
+            _require_consistent(book.ledger, logged)
             yield logged.commit, logged.event
     except log.Damaged as error:
         raise Wrong(Fault.DAMAGED_LOG, f"{book.tip.name}: {error.message}") from None
 
 
-def _require_consistent(ledger: Ledger, logged: log.Logged, heading: str) -> None:
+def _require_consistent(ledger: Ledger, logged: log.Logged) -> None:
     """The fold reads neither an event's state nor its subject, but people do."""
     event = logged.event
     status = ledger.get(event.cycle)
@@ -134,6 +146,6 @@ def _require_consistent(ledger: Ledger, logged: log.Logged, heading: str) -> Non
     if event.state != state:
         cause = f"event {event.seq} gives the state {event.state}, where its step leads to {state}"
         raise log.Damaged(logged.commit, cause)
-    subject = f"{event.cycle}: {event.step} -> {state}" if event.cycle else event.step
-    if heading != f"{subject}\n":
+    subject = log.subject(event)
+    if logged.heading != f"{subject}\n".encode():
         raise log.Damaged(logged.commit, f"the message of event {event.seq} isn't {subject!r}")

@@ -30,6 +30,7 @@ class Note(StrEnum):
     REAPPLIED = "reapplied"
     NOT_MERGED = "not-merged"
     INTERRUPTED = "interrupted"
+    UNPROVEN = "unproven"
     UNCHECKED = "unchecked"
     OUT_OF_RANGE = "out-of-range"
 

@@ -1,21 +1,22 @@
 """What an audit found."""
 
+from collections import Counter
 from typing import NamedTuple
 
 from cyclegate.core.changes import Oid
 from cyclegate.core.errors import Refused
 from cyclegate.core.patterns import composed
 from cyclegate.core.signatures import Key
-from cyclegate.usecases.audit.commits import Carrier
-from cyclegate.usecases.audit.logs import Book
+from cyclegate.usecases.audit.logs import Book, Carrier
 from cyclegate.usecases.audit.remarks import Fault, Note, Remark
 
 
 class Report(NamedTuple):
     books: list[Book]
     carriers: dict[Oid, list[Carrier]]
-    signers: dict[Oid, Key]
-    """Both by the commit that the log names."""
+    """By the commit that the log names."""
+    signers: dict[tuple[Oid, str], Key]
+    """By commit and cycle, where a signature is shown to cover what the commit holds."""
     remarks: list[Remark]
     required: int | None
     """How many commits ``--require`` named."""
@@ -31,6 +32,15 @@ class Report(NamedTuple):
     @property
     def events(self) -> int:
         return sum(book.ledger.seq for book in self.books)
+
+    def signer(self, carrier: Carrier) -> Key | None:
+        return self.signers.get((carrier.commit.oid, carrier.landing.cycle))
+
+    @property
+    def signed(self) -> Counter[str]:
+        """How many landings each key backs, by its fingerprint."""
+        keys = ([*map(self.signer, found)] for found in self.carriers.values())
+        return Counter(each[0].fingerprint for each in keys if each[0] and all(each))
 
     def carrier(self, name: str) -> Carrier:
         """The commit of a cycle, given its id or that commit's, if nothing puts it in doubt."""

@@ -8,7 +8,7 @@ from cyclegate.core.formats import FORMAT
 from cyclegate.core.rulings import keyed
 from cyclegate.core.verdicts import Result, Verdict
 from cyclegate.usecases import judging
-from cyclegate.usecases.audit.commits import Carrier
+from cyclegate.usecases.audit.logs import Carrier
 from cyclegate.usecases.checking import Check, Checked, run_check
 from cyclegate.usecases.course import Course
 from cyclegate.usecases.progress import Progress
@@ -33,19 +33,15 @@ class Rerun(Struct, frozen=True, kw_only=True):
 
 def rerun(project: Project, carrier: Carrier, progress: Progress) -> Rerun:
     """Under the policy that the commit's parent had, and past the first check that fails."""
-    commit, landing = carrier
-    course = Course(project, landing.status, progress)
+    commit = carrier.commit
+    course = Course(project, carrier.landing.status, progress)
     course.base = commit.parents[0]
     workshop = course.workshop()
     skipped = tuple(gate.name for gate in course.policy.gates if gate.agent)
     checks = (judging.criterion(course), *judging.gates(course))
     try:
         with workshop.open(commit.tree, "rerun") as bench:
-            results = [
-                _result(course, check, run_check(bench, check.task))
-                for check in checks
-                if check.task.name not in skipped
-            ]
+            results = [_result(course, check, run_check(bench, check.task)) for check in checks]
     finally:
         progress.stopped(course.id)
     return Rerun(
