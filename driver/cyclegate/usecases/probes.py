@@ -7,22 +7,17 @@ from functools import partial
 from msgspec import Struct
 
 from cyclegate.core import limits
-from cyclegate.core.changes import Oid
 from cyclegate.core.errors import SetupError
+from cyclegate.core.schema.workers import Workers
 from cyclegate.core.verdicts import Finding, Verdict
+from cyclegate.effects.background import in_background
 from cyclegate.effects.outputs import tail
-from cyclegate.effects.threads import side_by_side
-from cyclegate.effects.workspace.pool import Unfit
-from cyclegate.usecases.checking import run_check
-from cyclegate.usecases.workshop import Bench, Task, Workshop
+from cyclegate.usecases.copies import Copy, Spoiled, Undelivered
+from cyclegate.usecases.dispatch import run_copy
+from cyclegate.usecases.workshop import Workshop
 
 
-class Probe(Struct, frozen=True, kw_only=True):
-    label: str
-    tree: Oid
-    change: Task | None = None
-    """Changes the copy before the check runs."""
-    check: Task
+class Probe(Copy, frozen=True, kw_only=True):
     matches: str | None = None
     """A regular expression to look for in the check's output."""
 
@@ -42,39 +37,22 @@ class Probed(Struct, frozen=True, kw_only=True):
         return f"{self.verdict} ({self.cause})"
 
 
-def run_probes(workshop: Workshop, probes: Sequence[Probe], jobs: int) -> list[Probed]:
-    return side_by_side(partial(run_probe, workshop), probes, jobs)
+def run_probes(
+    workshop: Workshop, probes: Sequence[Probe], jobs: int, workers: Workers | None = None
+) -> list[Probed]:
+    with in_background(partial(run_probe, workshop, workers=workers), probes, jobs) as futures:
+        return [future.result() for future in futures]
 
 
-def run_probe(workshop: Workshop, probe: Probe) -> Probed:
+def run_probe(workshop: Workshop, probe: Probe, workers: Workers | None = None) -> Probed:
     try:
-        with workshop.open(probe.tree, probe.label) as bench:
-            failure = _change(bench, probe.change) if probe.change else None
-            return failure or _check(bench, probe)
+        checked = run_copy(workshop, workers, probe)
+    except Spoiled as spoiled:
+        return Probed(verdict=Verdict.ERROR, cause=spoiled.cause, output=spoiled.output)
+    except Undelivered:
+        raise
     except SetupError as error:
         return Probed(verdict=Verdict.ERROR, cause=error.message, unready=True)
-
-
-def _change(bench: Bench, change: Task) -> Probed | None:
-    output = ""
-    try:
-        before = bench.workspace.snapshot().tree  # The policy's setup may have added files.
-        ran = bench.run(change)
-        output = tail(ran.output)
-        ran.output.unlink(missing_ok=True)
-        if ran.failed:
-            cause = f"its change failed: {ran.ending}"
-        elif bench.workspace.snapshot(bench.workshop.secrets()).tree == before:
-            cause = "it changes nothing"
-        else:
-            return None
-    except Unfit as unfit:
-        cause, output = "no commit could hold its change", unfit.message
-    return Probed(verdict=Verdict.ERROR, cause=cause, output=output)
-
-
-def _check(bench: Bench, probe: Probe) -> Probed:
-    checked = run_check(bench, probe.check)
     output = tail(checked.output, limits.OUTPUT_HEAD_BYTES + limits.OUTPUT_TAIL_BYTES + limits.KB)
     # Only so many outputs are kept for a cycle, and these would push out the build's.
     checked.output.unlink(missing_ok=True)

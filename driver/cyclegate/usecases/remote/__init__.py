@@ -1,0 +1,1 @@
+"""Checks on other machines: what is said, and each side of the conversation."""

@@ -1,0 +1,117 @@
+"""The driver's side: send a job, follow it, and send it again if its worker or the broker goes."""
+
+import functools
+import secrets
+import time
+from pathlib import Path
+
+import msgspec
+from msgspec.structs import replace
+
+from cyclegate.core import limits
+from cyclegate.core.errors import SetupError
+from cyclegate.core.schema.workers import Workers
+from cyclegate.effects.diagnostics import debug
+from cyclegate.effects.git import packs
+from cyclegate.effects.sandbox.process import require_wanted
+from cyclegate.effects.workers.broker import Broker, Lost, Unreachable
+from cyclegate.effects.workers.credentials import read_credentials
+from cyclegate.effects.workers.line import Line, NoWorker, call
+from cyclegate.usecases.checking import Checked
+from cyclegate.usecases.copies import Copy, Spoiled, Undelivered
+from cyclegate.usecases.remote import letters
+from cyclegate.usecases.remote.jobs import write_job
+from cyclegate.usecases.workshop import Workshop
+
+SENDS = 3
+PACK_BYTES = 256 * limits.MB
+QUEUE_SECONDS = 3600
+FETCH_SECONDS = 1800
+
+_connect = functools.cache(Broker)
+
+
+def check_on_worker(workshop: Workshop, workers: Workers, copy: Copy) -> Checked:
+    """As ``check_copy``."""
+    try:
+        broker = _connect(read_credentials())
+    except SetupError as error:
+        raise Undelivered(error.message) from None
+    job, name = write_job(workshop, workers, copy), copy.check.name
+    for _ in range(SENDS):
+        _await_broker(broker, workers.patience, name)
+        fresh = msgspec.json.encode(replace(job, nonce=secrets.token_hex(16)))
+        try:
+            with call(broker, fresh, workers.patience, QUEUE_SECONDS) as line:
+                return _follow(workshop, job, line)
+        except NoWorker:
+            raise Undelivered(
+                f"{name} couldn't run: no worker took it. "
+                "Start `cyclegate worker`, with the same broker and key as here."
+            ) from None
+        except Lost as lost:
+            cause = str(lost)
+            debug("lost", check=name, cause=cause)
+    raise Undelivered(
+        f"{name} has no verdict: it was sent {SENDS} times, and the last time {cause}. "
+        "See whether the workers run out of memory, or raise [workers] patience."
+    )
+
+
+def _await_broker(broker: Broker, patience: float, name: str) -> None:
+    deadline = time.monotonic() + patience
+    while True:
+        require_wanted()
+        try:
+            broker.has_workers()
+            return
+        except Unreachable as error:
+            if time.monotonic() > deadline:
+                raise Undelivered(
+                    f"{name} couldn't run: {error}. Check Redis, and the broker's address."
+                ) from None
+        time.sleep(0.2)
+
+
+def _follow(workshop: Workshop, job: letters.Job, line: Line) -> Checked:
+    commands = (workshop.settings.setup, job.copy.change, job.copy.check)
+    deadline = time.monotonic() + FETCH_SECONDS + sum(each.timeout for each in commands if each)
+    outputs: list[Path] = []
+    letters.send(line, letters.Begin())
+    while time.monotonic() < deadline:
+        match letters.receive(line):
+            case letters.Has(commits):
+                _send_pack(workshop, job, line, commits)
+            case letters.Started(label):
+                outputs.append(workshop.outputs.new(label))
+                outputs[-1].touch()
+                workshop.progress.running(workshop.cycle_id, label, outputs[-1])
+            case letters.Output(data):
+                with outputs[-1].open("ab") as file:
+                    file.write(data)
+            case letters.Done(result, report, modified):
+                if job.copy.change:
+                    outputs[-2].unlink(missing_ok=True)
+                return Checked(result, outputs[-1], report, modified)
+            case letters.Unchecked(cause, output):
+                outputs[-1].unlink(missing_ok=True)
+                raise Spoiled(cause, output)
+            case letters.Unready(message):
+                raise SetupError(message)
+            case letters.Fault(message):
+                raise Undelivered(message)
+    raise Undelivered(
+        f"{job.copy.check.name} has no verdict: its worker is alive, but stuck. Restart the worker."
+    )
+
+
+def _send_pack(workshop: Workshop, job: letters.Job, line: Line, theirs: tuple[str, ...]) -> None:
+    pack = packs.pack(workshop.repo.git, job.base, job.copy.tree, theirs, PACK_BYTES)
+    if pack is None:
+        raise Undelivered(
+            f"{job.copy.check.name} can't run on a worker: what {job.url} lacks is over "
+            f"{PACK_BYTES:,} bytes. Push the branch there, or make the change smaller."
+        )
+    for start in range(0, len(pack), letters.PIECE_BYTES):
+        end = start + letters.PIECE_BYTES
+        letters.send(line, letters.Piece(pack[start:end], last=end >= len(pack)))

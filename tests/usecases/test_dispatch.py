@@ -1,0 +1,65 @@
+import os
+import subprocess
+from pathlib import Path
+
+from tests.farm import eventually
+from tests.programs import CYCLEGATE
+from tests.world import FIX, toml
+
+
+def gates(world, top="", **commands):
+    """Those with a name in capitals are parallel."""
+    tables = (
+        f'[[gates]]\nname = "{name}"\nrun = {toml(run)}\nparallel = {toml(name.isupper())}\n'
+        for name, run in commands.items()
+    )
+    world.policy("".join(tables), top=top)
+
+
+def run(world, name="fix", code=0):
+    return world("run", name, "--jobs", 2, "--json", code=code).json
+
+
+def test_parallel_gates_run_at_once_each_in_a_checkout_of_the_work(world, tmp_path):
+    signals = tmp_path / "signals"
+    signals.mkdir()
+    held = f"echo held; until test -e {signals}/go; do sleep 0.05; done"
+    own = f"grep -q 2 src/a.py && mkdir build && {{ {held}; }}"
+    top = f"workspace.read = {toml([str(signals)])}"
+    gates(world, top, A=own, last="test ! -e build", B=own)
+    world.register(attempts=1)
+
+    def outputs():
+        return [*Path(os.environ["CYCLEGATE_HOME"]).glob("*/output/fix/*.log")]
+
+    with subprocess.Popen([CYCLEGATE, "run", "--jobs", "2"], cwd=world.root) as driver:
+        try:
+            eventually(lambda: [path.read_text() for path in outputs()].count("held\n") == 2)
+            assert not any("last" in path.name for path in outputs())
+        finally:
+            (signals / "go").touch()
+    assert driver.returncode == 0
+    orders = [[each["name"] for each in e["results"]] for e in world.events() if "results" in e]
+    assert orders == [["criterion", "tests", "A", "last", "B"]] * 2
+
+
+def test_the_first_gate_in_order_is_blamed_and_the_rest_are_ended(world):
+    gates(world, A="sleep 0.5; exit 4", B="exit 5", C="sleep 3600")
+    world.register(attempts=1)
+    reason = run(world, code=1)["reason"]
+    assert reason["code"] == "gate-failed"
+    assert reason["message"].startswith("The gate A gave fail (exit 4)")
+
+
+def test_no_gate_starts_unless_the_criterion_passes(world):
+    gates(world, A="true", B="true")
+    world.register(attempts=1, build="echo 3 > src/a.py")
+    assert run(world, code=1)["reason"]["code"] == "acceptance-failed"
+    assert world("logs", "fix", "--json").json["logs"][-1]["name"].endswith("criterion")
+
+
+def test_a_gate_that_needs_an_ignored_file_fails_on_the_staged_tree(world):
+    gates(world, A="true", B="test -e build/made")
+    world.register(attempts=1, build=f"{FIX}; mkdir build; touch build/made")
+    reason = run(world, code=1)["reason"]
+    assert (reason["code"], reason["paths"]) == ("staged-check-failed", ["build/made"])
