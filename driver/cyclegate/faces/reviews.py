@@ -42,12 +42,10 @@ def review_document(review: Review) -> dict[str, Any]:
         "warnings": warnings(review),
         "goal": review.goal,
         "allow": review.allow,
-        "objections": status.objections,
         "commands": review.commands,
         "criterion": review.criterion,
         "gates": review.gates,
         "controls": status.controls,
-        "cost": total(status.spending),
         "override": status.override,
         "findings": review.findings,
         "failing_output": review.failing_output,
@@ -114,7 +112,7 @@ def _plan(review: Review) -> Iterator[Fact]:
     yield from (Fact("Objection", objection, "warn") for objection in status.objections)
     yield Fact("May change", f"{listed(review.allow, len(review.allow))}, on {status.branch}")
     for call in review.commands:
-        yield Fact("Runs", f"{one_line(call.name)}: {one_line(call.run)}", "code")
+        yield Fact("Runs", f"{call.key}: {one_line(call.run)}", "code")
         yield Fact("Runs", _reach(call), "warn" if call.network or call.pass_env else "plain")
     if written := review.criterion.written:
         yield Fact("Criterion", f"The work is to write {listed(written, len(written))}.", "warn")

@@ -14,13 +14,14 @@ from cyclegate.core.changes import FILE, PROGRAM, Oid
 from cyclegate.core.concerns import Concern, concern
 from cyclegate.core.dependencies import is_manifest, same_packages
 from cyclegate.core.layout import LAYOUTS
+from cyclegate.core.objections import commands_of
 from cyclegate.core.patches import FileDiff, Hunk, Role, in_reading_order
 from cyclegate.core.schema.cycle import Cycle
 from cyclegate.core.schema.fields import Runs
 from cyclegate.core.states import State
 from cyclegate.core.status import Status
 from cyclegate.core.text import well_formed
-from cyclegate.core.verdicts import CRITERION, Result
+from cyclegate.core.verdicts import Result
 from cyclegate.effects.git import trees
 from cyclegate.effects.outputs import Outputs
 from cyclegate.usecases.adjudication import Occurrence, occurrences
@@ -43,7 +44,7 @@ class Criterion(Struct, frozen=True):
 class Call(Struct, frozen=True):
     """A command of the cycle's own, and what it is let out to."""
 
-    name: str
+    key: str
     run: str
     network: tuple[str, ...] = ()
     pass_env: tuple[str, ...] = ()
@@ -104,22 +105,15 @@ def review(project: Project, cycle_id: str) -> Review:
 
 
 def _calls(project: Project, cycle: Cycle, tip: Oid | None) -> Iterator[Call]:
-    def call(name: str, run: commands.Command, keys: Runs) -> Call:
-        return Call(name, commands.written(run), keys.network, keys.pass_env)
-
-    yield call(CRITERION, cycle.acceptance.run, cycle.acceptance)
-    if cycle.build and cycle.build.run:
-        yield call("build", cycle.build.run, cycle.build)
+    tables: dict[str, Runs | None] = {"acceptance.run": cycle.acceptance, "build.run": cycle.build}
+    tables |= {f"records[{n}].run": record for n, record in enumerate(cycle.records)}
+    for key, command in commands_of(cycle).items():
+        reach = (table.network, table.pass_env) if (table := tables.get(key)) else ()
+        yield Call(key, commands.written(command), *reach)
     if cycle.build and cycle.build.agent:
         agent = project.rules(tip).policy.agents.get(cycle.build.agent) if tip else None
         reach = (agent.network, agent.pass_env) if agent else ()
-        yield Call("build", f"the policy's agent {cycle.build.agent}", *reach)
-    for record in cycle.records:
-        if record.run:
-            yield call(f"record {record.path}", record.run, record)
-    for control in cycle.controls:
-        for run in filter(None, (control.change, control.run)):
-            yield Call(f"control {control.name}", commands.written(run))
+        yield Call("build.agent", cycle.build.agent, *reach)
 
 
 def _sides(project: Project, status: Status) -> tuple[Oid, Oid] | None:

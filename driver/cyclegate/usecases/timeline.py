@@ -19,8 +19,8 @@ def timeline(project: Project, status: Status) -> list[Event]:
     ledger = project.log.ledger
     assert ledger.tip
     before = project.repo.resolve(f"{ledger.tip}~{ledger.seq - status.opened + 1}")
-    since = events(project.git, ledger.tip, before, status.opened - 1)
-    return [event for _, event in since if event.cycle == status.id and event.seq <= status.seq]
+    since = (each.event for each in events(project.git, ledger.tip, before, status.opened - 1))
+    return [event for event in since if event.cycle == status.id and event.seq <= status.seq]
 
 
 def latest_output(project: Project, status: Status) -> Output | None:

@@ -66,13 +66,15 @@ class Screen:
             is_new, key = False, _key()
             if key in choices:
                 return key
-            top += _LINES.get(key, 0) + _PAGES.get(key, 0) * room
+            # A mouse wheel sends several arrows at once.
+            top += sum(key.count(each) * step for each, step in _LINES.items())
+            top += _PAGES.get(key, 0) * room
 
     def ask(self, question: str) -> str:
         """A line of text. An empty one takes the choice back."""
         termios.tcsetattr(sys.stdin, termios.TCSANOW, self._usual)
         try:
-            _write(f"\r\x1b[2K{question} (nothing goes back): ")
+            _write(f"\r\x1b[2K{question} (empty to go back): ")
             return os.read(sys.stdin.fileno(), 65536).decode(errors="replace").strip()
         finally:
             tty.setcbreak(sys.stdin)
