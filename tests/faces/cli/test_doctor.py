@@ -1,0 +1,105 @@
+import os
+import shutil
+
+import pytest
+
+from tests.programs import cyclegate
+from tests.world import toml
+
+IMPORT = "cd src && python3 -c 'import a'"
+UNSANDBOXED = '[workspace]\nsandbox = "none"\n'
+
+
+def doctor(world, code=0, **options):
+    return world("doctor", "--json", code=code, **options).json["findings"]
+
+
+def topics(findings, level="problem"):
+    return [each["topic"] for each in findings if each["level"] == level]
+
+
+def gate(name, run):
+    return f"[[gates]]\nname = {toml(name)}\nrun = {toml(run)}\n"
+
+
+def test_a_sound_repository_is_proved_and_left_as_it_was(world):
+    world.policy(gate=IMPORT)
+    world.write({"src/a.py": "uncommitted, and broken", "notes.txt": "mine"})
+    before = world.owners_things(), world.git("for-each-ref")
+    assert {"git", "policy", "gate", "proof"} <= set(topics(doctor(world), "ok"))
+    assert (world.owners_things(), world.git("for-each-ref")) == before
+
+
+@pytest.mark.parametrize(
+    ("run", "topic"),
+    [
+        ("true", "gate"),
+        (f"{IMPORT} || true", "proof"),
+        ("cd {owner}; " + IMPORT, "proof"),
+    ],
+)
+def test_a_gate_that_cannot_fail_is_found_out(world, run, topic):
+    world.policy(UNSANDBOXED, gate=run.format(owner=world.root))
+    assert topics(doctor(world, code=1)) == [topic]
+
+
+def test_a_blind_gate_is_not_credited_with_the_failure_of_the_one_before(world):
+    tidy = "sed -i /BROKEN/d src/a.py"
+    world.policy(gate("docs", "test -s docs/x.md"), gate=tidy)
+    assert [each["level"] for each in doctor(world) if each["topic"] == "proof"] == [
+        "ok",
+        "warning",
+    ]
+
+
+def test_a_gate_that_fails_on_the_tip_shows_its_output_and_what_it_lacks(world):
+    world.policy(gate="cat .env")
+    world.write({".env": ""})
+    last = doctor(world, code=1)[-1]
+    assert (last["topic"], last["level"]) == ("gate", "problem")
+    assert ".env" in last["output"] and "[workspace] share" in last["message"]
+
+
+def test_every_missing_program_is_named(world):
+    agents = '[agents.coder]\nrun = ["no-such-agent"]\n'
+    world.policy(agents, gate="no-such-gate", top='owner = "owner@example.com"')
+    world.register(build="no-such-build")
+    world.register("brings-its-own", accept="./src/new.sh")
+    found = [each for each in doctor(world, code=None) if each["topic"] != "ceiling"]
+    missing = [each["message"].split()[0] for each in found if each["level"] == "problem"]
+    assert missing == ["no-such-agent", "no-such-build", "no-such-gate"]
+
+
+def test_a_failing_setup_is_the_machines_fault(world):
+    world.policy('[workspace]\nsetup = { run = "echo no index; exit 1" }\n')
+    last = doctor(world, code=3)[-1]
+    assert (last["topic"], last["output"]) == ("workspace", "no index")
+
+
+def test_a_tracked_share_and_an_agent_above_its_ceiling_are_problems(world):
+    world.policy(f'{UNSANDBOXED}share = ["docs"]\n[agents.coder]\nrun = ["cat"]\n')
+    assert topics(doctor(world, code=1)) == ["share", "ceiling"]
+
+
+def test_what_only_needs_attention_is_a_warning(world, tmp_path):
+    world.policy(f'{UNSANDBOXED}share = [".venv"]\n')
+    world.git("update-index", "--add", "--cacheinfo", f"160000,{world.head},library")
+    world.git("commit", "-qm", "Pin a submodule")
+    world.write({"gates/policy.toml": "gatez = 1"})
+    found = doctor(world, env={"HOME": str(tmp_path)})
+    assert topics(found, "warning") == ["repository", "identity", "policy", "sandbox", "share"]
+
+
+def test_it_stops_at_what_the_rest_depends_on(world, tmp_path):
+    assert topics(cyclegate("doctor", "--json", cwd=tmp_path, code=2).json["findings"]) == [
+        "repository"
+    ]
+    assert topics(doctor(world, 3, env={"CYCLEGATE_HOME": str(world.root / "state")})) == ["state"]
+    (tmp_path / "git").write_text(
+        '#!/bin/sh\ncase "$*" in *version) echo git version 2.34.1;; '
+        f'*) exec {shutil.which("git")} "$@";; esac\n'
+    )
+    (tmp_path / "git").chmod(0o755)
+    assert topics(doctor(world, 3, env={"PATH": f"{tmp_path}:{os.environ['PATH']}"})) == ["git"]
+    world.commit({"gates/policy.toml": "gatez = 1"})
+    assert topics(doctor(world, 2)) == ["policy"]

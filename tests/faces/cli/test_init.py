@@ -1,0 +1,174 @@
+"""Each policy that `init` writes is tried on a real project of its kind, with no network."""
+
+import json
+import os
+import subprocess
+import sys
+import sysconfig
+import tomllib
+from pathlib import Path
+
+import pytest
+
+from tests.programs import need
+from tests.world import World
+
+REAL_HOME = Path.home()
+PYTHON_PROJECT = {
+    "pyproject.toml": '[project]\nname = "calc"\nversion = "1"\n',
+    "pytest.ini": "[pytest]\naddopts = --disable-plugin-autoload\n",
+    ".gitignore": ".venv/\n",
+    "src/calc.py": "VALUE = 1\n",
+    "tests/test_old.py": "import calc\n\ndef test_old():\n    assert calc.VALUE > 0\n",
+}
+NEW_TEST = {"tests/test_new.py": "import calc\n\ndef test_new():\n    assert calc.VALUE == 2\n"}
+FIX = "echo 'VALUE = 2' > src/calc.py"
+MAKE_PROJECT = {
+    "Makefile": "test:\n\t@sh check.sh\n",
+    "check.sh": "sh src/value.sh\n",
+    "src/value.sh": "echo 1\n",
+}
+
+
+@pytest.fixture
+def project(tmp_path):
+    world = World(tmp_path / "a project")
+    world.root.mkdir()
+    world.git("init", "-q")
+    return world
+
+
+def init(project, files, *flags):
+    """Run `init`, and commit as it says to."""
+    project.write(files)
+    project.commit()
+    answer = project("init", "--json", *flags).json
+    subprocess.run(answer["next"][0], shell=True, cwd=project.root, check=True)
+    return answer
+
+
+def editable_venv(project):
+    """As `pip install -e .` leaves it, with the pytest that runs these tests."""
+    venv = project.root / ".venv"
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", venv], check=True)
+    [site] = venv.glob("lib/*/site-packages")
+    (site / "calc.pth").write_text(f"{project.root / 'src'}\n{sysconfig.get_path('purelib')}\n")
+
+
+def pytest_cycle(project):
+    project.write(NEW_TEST)
+    run = "python3 -m pytest -q tests/test_new.py"
+    return {"accept": run, "acceptance": {"files": list(NEW_TEST)}, "allow": ["**"]}
+
+
+def test_pytest_in_a_shared_venv_reaches_a_draft_and_the_review_points_out_an_edited_test(project):
+    project.write(PYTHON_PROJECT)
+    editable_venv(project)
+    assert init(project, {})["recognised"] == ["pytest"]
+    cycle = pytest_cycle(project)
+    cycle["accept"] += " && python3 -c 'import sys; assert sys.prefix.endswith(\"project/.venv\")'"
+    draft = project.draft(build=f"{FIX}; sed -i 's/> 0/>= 0/' tests/test_old.py", **cycle)
+    assert {"src/calc.py", "tests/test_old.py"} <= project.changed(draft["commit"])
+    concerns = project("review", "fix", "--json").json["second_look"]
+    assert {each["kind"]: each["paths"] for each in concerns}["tests"] == ["tests/test_old.py"]
+
+
+def test_work_that_tampers_with_the_tests_or_their_runner_is_refused(project):
+    init(project, PYTHON_PROJECT | MAKE_PROJECT)
+    paths = {
+        *("tests/test_new.py", "tests/conftest.py", "check.sh", "Makefile", "pyproject.toml"),
+        *("tests/pytest.ini", "tox.ini", "pytest.py", "src/sitecustomize.py"),
+        *("src/_pytest/__init__.py", "src/skip.dist-info/entry_points.txt"),
+    }
+    edits = (f"mkdir -p $(dirname {path}); echo '#' >> {path}" for path in paths)
+    reason = project.refusal(build="; ".join([FIX, *edits]), **pytest_cycle(project))
+    assert (reason["code"], set(reason["paths"])) == ("out-of-bounds", paths)
+
+
+def test_a_plain_pytest_criterion_is_not_passed_by_leaving_early(project):
+    init(project, PYTHON_PROJECT)
+    build = "echo 'import os; os._exit(0)' > src/calc.py"
+    assert project.refusal(build=build, **pytest_cycle(project))["code"] == "acceptance-failed"
+
+
+def test_uv_run_works_as_a_criterion(project):
+    uv = need("uv")
+    project.write(PYTHON_PROJECT)
+    editable_venv(project)
+    subprocess.run([uv, "lock", "--offline", "--quiet"], cwd=project.root, check=True)
+    assert init(project, {})["recognised"] == ["uv"]
+    cycle = pytest_cycle(project)
+    project.draft(build=FIX, **cycle | {"accept": f"uv run {cycle['accept']}"})
+
+
+def test_npm_uses_the_shared_packages_until_the_lock_file_changes(project):
+    npm = need("npm")
+    manifest = {"scripts": {"test": "node check.js"}, "dependencies": {"dep": "file:dep.tgz"}}
+    project.write(
+        {
+            "package.json": json.dumps(manifest),
+            ".gitignore": "node_modules/\n",
+            "check.js": "require('dep')\n",
+            "package/package.json": '{"name": "dep", "version": "1.0.0"}',
+            "package/index.js": "",
+        }
+    )
+    for command in (["tar", "czf", "dep.tgz", "package"], [npm, "install", "--offline"]):
+        subprocess.run(command, cwd=project.root, check=True)
+    project.write({"node_modules/dep/stale": "", ".npmrc": "offline=true\n"})
+    assert init(project, {})["recognised"] == ["npm"]
+    accept = "test ! -e node_modules/dep/stale"
+    project.draft(build="echo >> package-lock.json", accept=accept, allow=["package-lock.json"])
+
+
+def test_cargo_reaches_a_draft(project, monkeypatch):
+    need("cargo")
+    monkeypatch.setenv("RUSTUP_HOME", os.environ.get("RUSTUP_HOME", str(REAL_HOME / ".rustup")))
+    files = {
+        "Cargo.toml": '[package]\nname = "calc"\nversion = "0.1.0"\n[lib]\ndoctest = false\n',
+        "Cargo.lock": 'version = 3\n\n[[package]]\nname = "calc"\nversion = "0.1.0"\n',
+        ".gitignore": "/target\n",
+        "src/lib.rs": "pub const VALUE: u8 = 1;\n",
+    }
+    assert init(project, files)["recognised"] == ["cargo"]
+    project.draft(build="sed -i s/1/2/ src/lib.rs", accept="grep 2 src/lib.rs")
+
+
+def test_make_reaches_a_draft_under_another_folder(project):
+    need("make")
+    answer = init(project, MAKE_PROJECT | {".gitignore": ".cycle*\n"}, "--dir", "./.cyclegate/")
+    assert (answer["recognised"], answer["policy"]) == (["make"], ".cyclegate/gates/policy.toml")
+    draft = project.draft(build="echo 'echo 2' > src/value.sh", accept="sh src/value.sh | grep 2")
+    assert ".cyclegate/artifacts/fix/record.json" in project.changed(draft["commit"])
+
+
+def test_where_nothing_is_recognised_no_build_is_paid_for(project):
+    assert init(project, {"src/a.py": "VALUE = 1\n"})["needs_gate"]
+    project.register()
+    status = project.run(code=3)
+    assert (status["attempts"], status["reason"]["code"]) == (0, "setup-error")
+    assert "gates/policy.toml" in status["reason"]["message"]
+    assert project("doctor", "--json", code=1).json["findings"][-1]["topic"] == "gate"
+
+
+def test_a_given_gate_is_kept_as_it_was_typed(project):
+    gate = "sh -c 'echo \"$é\"' \\\n  && ./check"
+    for flags in (["--gate", "true"], ["--gate", " "], ["--dir", "elsewhere"]):
+        project("init", *flags, code=2)
+    assert [path.name for path in project.root.iterdir()] == [".git"]
+    project("init", "--gate", gate)
+    policy = tomllib.loads(project.read("gates/policy.toml"))
+    assert (policy["gates"][0]["run"], policy["owner"]) == (gate, "owner@example.com")
+
+
+def test_a_policy_is_never_replaced_and_the_agents_section_is_added_once(world):
+    world.write({"AGENTS.md": "# Ours\r\nBe kind."})
+    (world.root / "gates/policy.toml").unlink()  # It is still committed.
+    before = world.owners_things()
+    answer = world("init", "--dir", ".cyclegate", "--json", code=1).json
+    assert (answer["error"]["code"], world.owners_things()) == ("policy-exists", before)
+    assert world("init", "--agents-md", "--json").json["written"] == ["AGENTS.md"]
+    assert world("init", "--agents-md", "--json").json["written"] == []
+    text = (world.root / "AGENTS.md").read_bytes()
+    assert text.startswith(b"# Ours\r\nBe kind.\r\n\r\n## ")
+    assert text.count(b"cyclegate propose") == 1
