@@ -1,8 +1,12 @@
 import json
 import re
+import shlex
 
 import pytest
 
+from cyclegate.usecases.driver import drive
+from cyclegate.usecases.progress import Progress
+from cyclegate.usecases.project import Project
 from tests.world import FIX, FIXED, toml
 
 BREAK = {"path": "src/a.py", "find": "VALUE = 2", "replace": "VALUE = 3"}
@@ -30,31 +34,26 @@ def output(world):
     return world("logs", "fix").out
 
 
-@pytest.fixture
-def probes(monkeypatch):
-    """Drives the cycle in this process, and gives the label of each probe that ran."""
-    from cyclegate.usecases import probes
-    from cyclegate.usecases.driver import drive
-    from cyclegate.usecases.progress import Progress
-    from cyclegate.usecases.project import Project
+def commands_run(world):
+    """Drives the cycle to its draft, and gives the label of each command that ran."""
+    labels = []
 
-    labels, run_probe = [], probes.run_probe
-    monkeypatch.setattr(probes, "run_probe", lambda w, p: labels.append(p.label) or run_probe(w, p))
+    class Listener(Progress):
+        def running(self, cycle_id, label, output):
+            labels.append(label.removeprefix("attempt 1, "))
 
-    def run(world):
-        assert drive(Project.find(world.root), "fix", Progress()).state == "drafted"
-        return labels
-
-    return run
+    assert drive(Project.find(world.root), "fix", Listener()).state == "drafted"
+    return labels
 
 
-def test_nothing_extra_runs_unless_it_is_asked_for(world, probes):
+def test_nothing_extra_runs_unless_it_is_asked_for(world):
     world.register()
-    assert probes(world) == []
+    phases = {label.partition(",")[0] for label in commands_run(world)}
+    assert phases == {"baseline", "workspace", "staged"}
     assert record(world, world.status()["draft"]) is None
 
 
-def test_every_kind_and_change_is_met_and_counted(world, probes):
+def test_every_kind_and_change_is_met_and_counted(world):
     planted = {"name": "planted", "change": "echo BROKEN > src/b.py"}
     world.commit({"checks/four.patch": PATCH.replace("4", "5")})
     world.policy(f"controls = {toml([planted])}\n[controls]\ndo_nothing = true")
@@ -68,7 +67,8 @@ def test_every_kind_and_change_is_met_and_counted(world, probes):
         ]
     )
     before = world.owners_things()
-    assert probes(world).count("unchanged") == 2
+    unchanged = [label for label in commands_run(world) if label.startswith("unchanged")]
+    assert sorted(unchanged) == ["unchanged, criterion", "unchanged, tests"]
     draft = world.status()["draft"]
     assert counts(record(world, draft)) == {
         "do-nothing": (1, 1),
@@ -129,21 +129,25 @@ def test_supplied_mutants_count_once_and_stay_out_of_the_log(world):
     assert "PRIVATE" not in after_registration
 
 
-@pytest.mark.parametrize(
-    ("build", "cause"),
-    [
-        (FIX, "there is no such file"),
-        (supply(BREAK, BREAK), "it adds 1 distinct mutant"),
-        (supply(BREAK, {**COMMENT, "run": "! grep two src/a.py"}), "#2 has run"),
-        (supply(BREAK, {"change": "rm src/a.py"}), "#2 has change"),
-        (supply(BREAK, {"PRIVATE": 1}), "it can't be read"),
-    ],
-    ids=["absent", "duplicate", "own check", "own command", "unreadable"],
-)
-def test_a_file_of_mutants_that_wont_do(world, build, cause):
-    reason = world.refusal(build=build, mutants=MUTANTS)
-    assert (reason["code"], reason["paths"]) == ("control-failed", ["src/mutants.toml"])
-    assert cause in reason["message"] and "PRIVATE" not in reason["message"]
+def test_files_of_mutants_that_wont_do(world):
+    causes = {
+        "there is no such file": ["sh", "-c", f"{FIX}; rm src/mutants.toml"],
+        "it adds 1 distinct mutant": supply(BREAK, BREAK, {"patch": PATCH}, COMMENT),
+        "#2 has run": supply(BREAK, {**BREAK, "replace": "", "run": "true"}),
+        "#2 has change": supply(BREAK, {"change": "rm src/a.py"}),
+        "it can't be read": supply(BREAK, {"PRIVATE": 1}),
+    }
+    # One of these is the base's already, and another is the owner's.
+    world.commit({"src/mutants.toml": f"mutants = {toml([{'name': 'old', 'patch': PATCH}])}"})
+    owners = [{"name": "comment", "kind": "leave-alone", **COMMENT}]
+    world.policy(f"[limits]\nattempts = {len(causes)}")
+    arms = "".join(f"{n}) {shlex.join(each)};; " for n, each in enumerate(causes.values(), 1))
+    build = f"case $CYCLEGATE_ATTEMPT in {arms} esac"
+    world.refusal(build=build, attempts=len(causes), mutants=MUTANTS, controls=owners)
+    reasons = [event["reason"] for event in world.events("fix") if "reason" in event]
+    for cause, reason in zip(causes, reasons, strict=True):
+        assert (reason["code"], reason["paths"]) == ("control-failed", ["src/mutants.toml"])
+        assert cause in reason["message"] and "PRIVATE" not in reason["message"]
     assert "[[mutants]]" in output(world)
 
 
@@ -166,25 +170,32 @@ def test_supplied_mutants_may_not_break_the_checks_themselves(world):
     assert re.findall(r"#(\d): error \(it edits", unmet) == ["1", "2", "3", "4"]
 
 
-def test_the_mutants_that_the_base_had_arent_the_works(world):
-    world.commit({"src/mutants.toml": f"mutants = {toml([{'name': 'old', **BREAK}])}"})
-    reason = world.refusal(build=supply(BREAK, {"patch": PATCH}), mutants=MUTANTS)
-    assert "it adds 1 distinct mutant" in reason["message"]
+def test_a_folder_that_the_work_writes_as_its_criterion_is_no_mutants_to_edit(world):
+    mutants = supply({"path": "spec/a.sh", "find": "grep", "replace": "! grep"})
+    build = f"mkdir spec; echo {shlex.quote(FIXED)} > spec/a.sh; {shlex.join(mutants)}"
+    reason = world.refusal(
+        build=build,
+        accept="cat spec/* | sh",
+        acceptance={"written": ["spec"]},
+        mutants={"file": MUTANTS["file"]},
+    )
+    assert "#1: error (it edits the criterion's files" in reason["message"]
 
 
 def test_unwitnessed_files_and_hunks_are_shown_with_their_lines(world):
     world.commit({"src/a.py": "VALUE = 1\nx = 0\nold = 0\ny = 0\n"})
-    world.policy('[controls]\nunwitnessed = "show"\nexempt = ["docs"]', gate="! grep -r old src")
+    gate = "! grep -r old src && { test -f src/tool || exit 127; }"
+    world.policy('[controls]\nunwitnessed = "show"\nexempt = ["docs"]', gate=gate)
     build = (
         r"printf 'VALUE = 2\nx = 0\ny = 0\nstray = 1\nmore = 2\n' > src/a.py; "
-        "echo 1 > src/unused.py; echo more >> docs/x.md"
+        "echo 1 > src/unused.py; touch src/tool; echo more >> docs/x.md"
     )
     search = record(world, world.draft(build=build, allow=["src", "docs"]))["search"]
     stray = {"old_start": 4, "old_lines": 0, "new_start": 4, "new_lines": 2}
     assert search == {
         "witnessed": 2,
         "unwitnessed": [{"path": "src/a.py", "hunk": stray}, {"path": "src/unused.py"}],
-        "undecided": [],
+        "undecided": [{"path": "src/tool"}],
         "untried": 0,
         "exempt": 1,
     }
@@ -195,12 +206,6 @@ def test_the_policy_can_refuse_unwitnessed_work(world):
     world.register(build=f"{FIX}; echo 1 > src/unused.py", attempts=1)
     reason = world("run", "fix", "--jobs", 2, "--json", code=1).json["reason"]
     assert (reason["code"], reason["paths"]) == ("control-failed", ["src/unused.py"])
-
-
-def test_a_check_that_cant_run_without_a_part_hasnt_witnessed_it(world):
-    world.policy('[controls]\nunwitnessed = "show"', gate="test -f src/b.py || exit 127")
-    search = record(world, world.draft(build=f"{FIX}; echo 1 > src/b.py"))["search"]
-    assert (search["witnessed"], search["undecided"]) == (1, [{"path": "src/b.py"}])
 
 
 @pytest.mark.parametrize("setting", ["show", "refuse"])

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from cyclegate.core.changes import FILE, Entry, Oid
 from cyclegate.core.controls import Controls, Kind, Outcome, Search, count
 from cyclegate.core.errors import SetupError
-from cyclegate.core.patterns import matches_any
+from cyclegate.core.patterns import matches_any, within
 from cyclegate.core.reasons import Code, Refusal
 from cyclegate.core.schema.controls import Expectation
 from cyclegate.core.schema.cycle import Cycle
@@ -114,7 +114,7 @@ def _only_claim(course: Course) -> Case:
 def _search(course: Course, runner: Runner, checks: list[Check]) -> Search:
     settings, cycle = course.policy.controls, course.cycle
     evidence = {*cycle.acceptance.written, *([cycle.mutants.file] if cycle.mutants else [])}
-    paths = {change.path for change in course.work_changes} - evidence
+    paths = {p for p, _, _ in course.work_changes if not any(within(p, each) for each in evidence)}
     changes = [each for each in course.changes(course.start, runner.tree) if each.path in paths]
     searched = [each for each in changes if not matches_any(settings.exempt, each.path)]
     found = unwitnessed.search(runner, checks, searched, settings.budget)

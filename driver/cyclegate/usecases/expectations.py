@@ -25,9 +25,6 @@ from cyclegate.usecases.checking import Check
 from cyclegate.usecases.probes import Probe, Probed, run_probes
 from cyclegate.usecases.workshop import Task, Workshop, task
 
-PROBING = "CYCLEGATE_PROBE"
-"""Set for every check on a copy, so that `check controls` doesn't run within itself."""
-
 
 class Case(Struct, frozen=True, kw_only=True):
     """An expectation, made ready to run."""
@@ -152,7 +149,7 @@ class Runner:
         widths = [self.jobs if self.parallel or check.parallel else 1 for check, _ in runs]
         answers: dict[int, Probed] = {}
         for jobs in sorted(set(widths)):
-            group = {n: _marked(probe) for n, (_, probe) in enumerate(runs) if widths[n] == jobs}
+            group = {n: probe for n, (_, probe) in enumerate(runs) if widths[n] == jobs}
             answers |= zip(group, run_probes(self.workshop, [*group.values()], jobs), strict=True)
         return [self._ruled(check, answers[n]) for n, (check, _) in enumerate(runs)]
 
@@ -169,10 +166,6 @@ class Runner:
 
 def _key(check: Check) -> object:
     return check.task.command, check.task.network, check.task.pass_env
-
-
-def _marked(probe: Probe) -> Probe:
-    return replace(probe, check=replace(probe.check, env={**probe.check.env, PROBING: "1"}))
 
 
 def _probe(case: Case) -> Probe:

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from cyclegate.core import commands
 from cyclegate.core.changes import Oid
 from cyclegate.core.errors import BadInput
+from cyclegate.core.patterns import within
 from cyclegate.core.schema.controls import Expectation, Expectations, Mutants
 from cyclegate.core.schema.parsing import parse, text_of
 from cyclegate.core.text import counted, listed
@@ -89,8 +90,8 @@ def _trespass(course: Course, wanted: Mutants, tree: Oid, case: Case) -> Misfit 
     """Breaking a check's own files would fail it, and show nothing."""
     acceptance, barred = course.cycle.acceptance, course.off_limits()
     changes = trees.changes(course.git, tree, case.tree)
-    own = {wanted.file, *acceptance.written, *barred.frozen, *commands.scripts(acceptance.run)}
-    if edited := [change.path for change in changes if change.path in own]:
+    own = {wanted.file, *acceptance.written, *acceptance.files, *commands.scripts(acceptance.run)}
+    if edited := [path for path, _, _ in changes if any(within(path, each) for each in own)]:
         return Misfit("it edits the criterion's files, or its own", listed(edited))
     if found := bounding.stray(course.git, changes, wanted.allow, barred):
         detail = "\n".join(f"{path}: {why}" for path, why in found)

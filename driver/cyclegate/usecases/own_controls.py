@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from cyclegate.core import commands, limits
 from cyclegate.core.controls import Count, Outcome, count
-from cyclegate.core.errors import BadInput
+from cyclegate.core.errors import BadInput, SetupError
 from cyclegate.core.formats import FORMAT
 from cyclegate.core.layout import LAYOUTS
 from cyclegate.core.patterns import fits
@@ -25,13 +25,15 @@ from cyclegate.effects.files import read_bytes
 from cyclegate.effects.git import checkout, present, trees
 from cyclegate.effects.git.repository import Repository
 from cyclegate.usecases.checking import Check
-from cyclegate.usecases.expectations import PROBING, Runner, check_of, prepare
+from cyclegate.usecases.expectations import Runner, check_of, prepare
 from cyclegate.usecases.progress import Progress
 from cyclegate.usecases.project import parse_policy
-from cyclegate.usecases.workshop import Workshop, _is_environment, task
+from cyclegate.usecases.workshop import Workshop, is_environment, task
 
 _OUTPUTS = "_controls"
 """Stands in for a cycle's id, and can't be one."""
+_WITHIN = "CYCLEGATE_CONTROL"
+"""Set for the commands that run on the copies: one of them may run this check in its turn."""
 
 
 class Result(Struct, frozen=True, kw_only=True):
@@ -50,7 +52,7 @@ class Declared(NamedTuple):
 
 
 def check_controls(names: Sequence[str], jobs: int, progress: Progress) -> Result:
-    if os.environ.get(PROBING):
+    if os.environ.get(_WITHIN):
         return Result(verdict=Verdict.NOT_APPLICABLE, reason="within-a-control")
     with _repository(Path.cwd()) as repo:
         if not (declared := _chosen(_read(repo.root), names)):
@@ -152,25 +154,40 @@ def _checks(declared: list[Declared], policy: Policy | None) -> list[Check]:
 
 def _runner(repo: Repository, policy: Policy | None, jobs: int, progress: Progress) -> Runner:
     settings = _settings(repo, policy)
+    settings = settings.model_copy(update={"env": {**settings.env, _WITHIN: "1"}})
     commit = present.commit_checkout(repo, leave_out=settings.share)
     tree = trees.tree_of(repo.git, commit)
     paths = [layout.adjudications for layout in LAYOUTS]
     rulings = [each for p in paths for each in parse_rulings(trees.read(repo.git, tree, p), p)]
     workshop = Workshop(repo, settings, _OUTPUTS, commit, 0, progress)
-    return Runner(workshop, tree, jobs=jobs, parallel=True, rulings=rulings)
+    runner = Runner(workshop, tree, jobs=jobs, parallel=True, rulings=rulings)
+    if settings.setup:
+        _try_setup(runner)
+    return runner
+
+
+def _try_setup(runner: Runner) -> None:
+    """Its failure would point to a cycle's output, and there is no cycle."""
+    try:
+        with runner.workshop.open(runner.tree, "unchanged"):
+            pass
+    except SetupError as error:
+        outputs = runner.workshop.outputs.files()
+        place = str(outputs[-1]) if outputs else ""
+        raise SetupError(error.message.replace(f"`cyclegate logs {_OUTPUTS}`", place)) from None
 
 
 def _settings(repo: Repository, policy: Policy | None) -> Workspace:
-    """With no policy, or as a gate, the packages that are installed here are lent to the copies.
-
-    A gate is in the policy's sandbox already, where that level may not nest, and where a setup
-    that needs the network couldn't run again.
-    """
+    """With no policy, or as a gate, the packages that are installed here are lent to the copies."""
     settings = policy.workspace if policy else Workspace()
-    if policy and "CYCLEGATE_CYCLE" not in os.environ:
+    is_gate = "CYCLEGATE_CYCLE" in os.environ
+    if policy and not is_gate:
         return settings
     untracked = repo.git.fields("ls-files", "-z", "--others", "--directory")
     candidates = [path.rstrip("/") for path in (*untracked, *checkout.ignored(repo.git))]
-    installed = [path for path in candidates if _is_environment(repo.root / path)]
+    installed = [path for path in candidates if is_environment(repo.root / path)]
     share = tuple(dict.fromkeys([*settings.share, *installed]))
-    return settings.model_copy(update={"sandbox": "auto", "setup": None, "share": share})
+    # A gate is in the policy's sandbox already, where a setup would have no network. If that
+    # sandbox has no mounts, its shares are links to places that a second one would hide.
+    sandbox = "none" if is_gate and not repo.root.is_mount() else "auto"
+    return settings.model_copy(update={"sandbox": sandbox, "setup": None, "share": share})

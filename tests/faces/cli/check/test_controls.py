@@ -1,7 +1,9 @@
 import json
+from pathlib import Path
 
 import pytest
 
+from cyclegate.core.verdicts import Finding
 from tests.programs import cyclegate
 from tests.world import FIXED, toml
 
@@ -119,8 +121,6 @@ def test_a_finding_that_is_ruled_benign_catches_nothing(folder):
     (folder / "a.txt").write_text("Sales were 12.\n\nWe have 7 shops.\n\nThanks.\n")
     run = ["cyclegate", "check", "numbers", "--source", "facts.txt", "a.txt"]
     [finding] = cyclegate(*run[1:], "--json", cwd=folder).json["findings"]
-    from cyclegate.core.verdicts import Finding
-
     ruling = {"key": Finding(**finding).key, "ruling": "benign", "reason": "It is so."}
     (folder / "knowledge").mkdir()
     (folder / "knowledge/adjudications.json").write_text(
@@ -147,7 +147,27 @@ def test_as_a_gate(world, sandbox):
         gate="cyclegate check controls",
     )
     build = 'echo "VALUE = 2" > src/a.py; echo "{}" > src/test.sh'
-    weak = world.refusal("weak", build=build.format("true"))
-    assert weak["code"] == "gate-failed"
-    assert "0 of 1 mutant caught" in world("logs", "weak").out
-    world.draft(build=build.format(FIXED))
+    world.draft(
+        build=f"{build.format(FIXED)}; test $CYCLEGATE_ATTEMPT = 2 || echo : >> src/test.sh"
+    )
+    [refusal] = [event["reason"] for event in world.events("fix") if "reason" in event]
+    assert refusal["message"] == "The gate tests gave fail (exit 1)."
+
+
+def test_as_a_criterion_under_the_do_nothing_controls(world):
+    mutant = {"name": "two", "path": "src/a.py", "find": "1", "replace": "2"}
+    own = expectations(run="sh src/test.sh", mutants=[mutant])
+    world.commit({"checks/a.toml": own, "src/test.sh": "true\n"})
+    world.policy("[controls]\ndo_nothing = true")
+    world.draft(build="echo 'grep 1 src/a.py' > src/test.sh", accept="cyclegate check controls two")
+
+
+def test_it_doesnt_run_within_itself(folder):
+    check(folder, code=0, run="cyclegate check controls && grep one a.txt", mutants=[CAUGHT])
+
+
+def test_a_failed_setup_says_where_its_output_is(world):
+    world.policy("[workspace]\nsetup = {run = 'echo no packages; false'}")
+    world.write({"checks/a.toml": expectations(mutants=[CAUGHT])})
+    place = world("check", "controls", code=3).err.split()[-1].rstrip(".")
+    assert Path(place).read_text() == "no packages\n"
