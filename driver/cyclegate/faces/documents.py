@@ -98,5 +98,7 @@ def told(status: Status) -> str:
         if is_current and status.work
         else []
     )
+    if status.spending:
+        notes.append(f"Spent: {total(status.spending)}.")
     command = next_command(status)
     return "\n".join([text, *notes, *([f"Next: {command}"] if command else [])])

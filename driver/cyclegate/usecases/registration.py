@@ -22,7 +22,7 @@ from cyclegate.core.text import well_formed
 from cyclegate.effects.files import read_bytes
 from cyclegate.effects.git import checkout, trees
 from cyclegate.effects.log import person
-from cyclegate.usecases import agents
+from cyclegate.usecases import agents, controls
 from cyclegate.usecases.building import forbidden_program
 from cyclegate.usecases.course import off_limits
 from cyclegate.usecases.project import Project, Rules, parse_cycle
@@ -181,6 +181,7 @@ def _problems(
     if problem := forbidden_program(cycle, rules.policy):
         yield problem
     yield from agents.problems(cycle, rules.policy)
+    yield from controls.problems(cycle, rules.policy)
     declared = [("acceptance.written", path) for path in cycle.acceptance.written]
     declared += [(f"records[{n}].path", record.path) for n, record in enumerate(cycle.records)]
     for key, path in declared:

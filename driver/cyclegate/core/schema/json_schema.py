@@ -15,6 +15,12 @@ class _AsWritten(GenerateJsonSchema):
         many = super().tuple_schema(schema)
         return {"anyOf": [many, many["items"]]}
 
+    def generate_inner(self, schema: Any) -> JsonSchemaValue:
+        found = super().generate_inner(schema)
+        if "anyOf" in found and "minLength" in found:  # Pydantic can't tell that it is a list.
+            found["minItems"] = found.pop("minLength")
+        return found
+
     def dict_schema(self, schema: core_schema.DictSchema) -> JsonSchemaValue:
         table = super().dict_schema(schema)
         if table.get("additionalProperties") == {"type": "string"}:

@@ -90,13 +90,11 @@ def _show_one(ledger: Ledger, status: Status, as_json: bool) -> None:
     from cyclegate.effects.sandbox.guarantees import guarantees
 
     held, latest = guarantees(status.sandbox or ""), ledger.latest_instance.get(status.id)
-    spending = total(status.spending)
     facts = {
         "title": status.registration.title,
         "branch": status.branch,
         "latest": latest and f"{latest} ({ledger[latest].state})",
         "attempts": None if is_template(status) else str(status.attempts),
-        "spent": str(spending) if spending.runs else None,
         "sandbox": f"{status.sandbox}. {held}" if held else status.sandbox,
         "draft": status.draft.commit if status.draft else None,
         "digest": status.draft.digest if status.draft else None,
