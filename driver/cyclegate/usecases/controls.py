@@ -46,6 +46,7 @@ def run_controls(course: Course, tree: Oid) -> Controls | None:
         tree,
         jobs=course.jobs,
         parallel=settings.parallel,
+        workers=course.policy.workers,
         rulings=(*judging.standing_rulings(course), *course.status.rulings),
         work=course.work.tree,
         on_unsound=partial(_refuse_unsound, course, tree),

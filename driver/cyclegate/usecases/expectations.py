@@ -16,6 +16,7 @@ from cyclegate.core.controls import Kind, Outcome
 from cyclegate.core.rulings import Ruling, keyed
 from cyclegate.core.schema.controls import Expectation
 from cyclegate.core.schema.fields import Runs
+from cyclegate.core.schema.workers import Workers
 from cyclegate.core.text import listed, well_formed
 from cyclegate.core.verdicts import Verdict
 from cyclegate.effects.git import edits, trees
@@ -101,6 +102,8 @@ class Runner:
     jobs: int = 1
     parallel: bool = False
     """Whether every check may run beside another, and not only those that say so."""
+    workers: Workers | None = None
+    """They get the checks that may run beside another."""
     rulings: Sequence[Ruling] = ()
     work: Oid = ""
     """What a ruling on a finding with no sentence is tied to."""
@@ -146,11 +149,12 @@ class Runner:
         return replace(unchanged, verdict=Verdict.ERROR, cause=cause)
 
     def _dispatch(self, runs: Sequence[tuple[Check, Probe]]) -> list[Probed]:
-        widths = [self.jobs if self.parallel or check.parallel else 1 for check, _ in runs]
+        apart = [self.parallel or check.parallel for check, _ in runs]
         answers: dict[int, Probed] = {}
-        for jobs in sorted(set(widths)):
-            group = {n: probe for n, (_, probe) in enumerate(runs) if widths[n] == jobs}
-            answers |= zip(group, run_probes(self.workshop, [*group.values()], jobs), strict=True)
+        for free, jobs, workers in ((False, 1, None), (True, self.jobs, self.workers)):
+            group = {n: probe for n, (_, probe) in enumerate(runs) if apart[n] == free}
+            probed = run_probes(self.workshop, [*group.values()], jobs, workers)
+            answers |= zip(group, probed, strict=True)
         return [self._ruled(check, answers[n]) for n, (check, _) in enumerate(runs)]
 
     def _ruled(self, check: Check, probed: Probed) -> Probed:

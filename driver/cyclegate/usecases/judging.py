@@ -18,8 +18,9 @@ from cyclegate.effects.git import trees
 from cyclegate.effects.outputs import tail
 from cyclegate.usecases import reviewing
 from cyclegate.usecases.checking import Check, Checked, run_check
+from cyclegate.usecases.copies import Copy
 from cyclegate.usecases.course import Course
-from cyclegate.usecases.dispatch import run_checks
+from cyclegate.usecases.dispatch import run_checks, run_copy, workers_for
 from cyclegate.usecases.workshop import REPORT, Bench, Task, task
 
 
@@ -119,7 +120,7 @@ def _with_tests(course: Course, check: Check, checked: Checked) -> Result:
     known = (tree, result.name) in course.earlier
     if tests is None and not known and not _mentions_report(course, check.task):
         return result
-    report = _without_work(course, check.task, tree).report
+    report = _without_work(course, check, tree).report
     if report is None or report.tests is None:
         return result
     lost = lost_tests(report.tests, tests, course.cycle.acceptance.drops)
@@ -137,10 +138,11 @@ def _mentions_report(course: Course, task: Task) -> bool:
     )
 
 
-def _without_work(course: Course, task: Task, tree: Oid) -> Checked:
+def _without_work(course: Course, check: Check, tree: Oid) -> Checked:
+    task = check.task
     if (tree, task.name) not in course.earlier:
-        with course.workshop(0).open(trees.tree_of(course.git, tree), "base") as bench:
-            checked = run_check(bench, task)
+        copy = Copy(label="base", tree=trees.tree_of(course.git, tree), check=task)
+        checked = run_copy(course.workshop(0), workers_for(course, check), copy)
         if checked.result.timed_out:
             raise SetupError(f"{task.name} {checked.result.cause} on the base. Give it more time.")
         course.earlier[tree, task.name] = checked

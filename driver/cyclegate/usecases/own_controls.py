@@ -160,7 +160,9 @@ def _runner(repo: Repository, policy: Policy | None, jobs: int, progress: Progre
     paths = [layout.adjudications for layout in LAYOUTS]
     rulings = [each for p in paths for each in parse_rulings(trees.read(repo.git, tree, p), p)]
     workshop = Workshop(repo, settings, _OUTPUTS, commit, 0, progress)
-    runner = Runner(workshop, tree, jobs=jobs, parallel=True, rulings=rulings)
+    # As a gate, it has neither the broker's address nor the key.
+    workers = policy.workers if policy and "CYCLEGATE_CYCLE" not in os.environ else None
+    runner = Runner(workshop, tree, jobs=jobs, parallel=True, workers=workers, rulings=rulings)
     if settings.setup:
         _try_setup(runner)
     return runner

@@ -20,6 +20,7 @@ from cyclegate.effects.git import diffs, trees
 from cyclegate.usecases import bounding, building, judging, records, waiting
 from cyclegate.usecases.controls import run_controls
 from cyclegate.usecases.course import Course
+from cyclegate.usecases.dispatch import workers_for
 
 
 def baseline(course: Course) -> ev.Event:
@@ -31,7 +32,8 @@ def baseline(course: Course) -> ev.Event:
     with workshop.open(start, "baseline") as bench:
         # Before a build is paid for.
         for gate in judging.gates(course):
-            bench.require_program(gate.task)
+            if not workers_for(course, gate):
+                bench.require_program(gate.task)
         result = None if course.cycle.acceptance.written else judging.take_baseline(course, bench)
     return ev.Baseline(base=course.base, start=start, sandbox=workshop.sandbox.level, result=result)
 
@@ -56,6 +58,9 @@ def bound(course: Course) -> ev.Event:
         )
     allow = (*course.cycle.allow, *course.cycle.acceptance.written)
     found = bounding.stray(course.git, course.work_changes, allow, course.off_limits())
+    if course.status.preapproved and not found:  # An exact path that it gave itself opens nothing.
+        granted = course.policy.proposals.allow
+        found = bounding.stray(course.git, course.work_changes, granted, course.off_limits())
     found += bounding.unfixed(course.git, course.policy.fixed, work.start, work.tree)
     if found:
         raise out_of_bounds("The work is", found)

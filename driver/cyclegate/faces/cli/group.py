@@ -1,5 +1,6 @@
 """A group of commands that imports only the one that is asked for, to keep start-up short."""
 
+import functools
 import importlib
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -15,11 +16,33 @@ SETTINGS: dict[str, Any] = {
 }
 
 
+def _spare_validation(command: Any) -> None:
+    """Typer loads pydantic for any parameter but a flag, which an idle tick has no time for.
+
+    What is optional, and absent, at its default or a plain string, has nothing to validate.
+    """
+
+    def process(param: Any, validate: Any, ctx: Any, value: Any) -> Any:
+        kind = param.type_descriptor.annotation
+        if value is None or value == ():
+            return () if param.type_descriptor.is_list else None
+        is_plain = type(value) is kind and (kind is str or value is param.default)
+        return value if is_plain else validate(ctx, value)
+
+    for param in command.params:
+        if not (param.required or param.callback):
+            param.process_value = functools.partial(process, param, param.process_value)
+
+
 def lazy_group(package: str, panels: Mapping[str, Sequence[str]]) -> typer.Typer:
     """Each name is a module of the package, with a function ``command`` or a group ``app``."""
     panel_of = {name: panel for panel, names in panels.items() for name in names}
 
     class Group(TyperGroup):
+        def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+            _spare_validation(self)
+            return super().parse_args(ctx, args)
+
         def list_commands(self, ctx: Any) -> list[str]:
             return list(panel_of)
 
@@ -34,6 +57,7 @@ def lazy_group(package: str, panels: Mapping[str, Sequence[str]]) -> typer.Typer
                 app.command()(module.command)
             command: Any = typer.main.get_command(app)
             command.name, command.rich_help_panel = cmd_name, panel_of[cmd_name]
+            _spare_validation(command)
             return command
 
     return typer.Typer(cls=Group, **SETTINGS)
