@@ -31,6 +31,7 @@ class Request(NamedTuple):
     agent: str
     seconds: float
     usd: float | None
+    reviews: bool = False
 
 
 class _Cap(NamedTuple):
@@ -76,11 +77,10 @@ def _caps(limits: Limits, request: Request, earlier: Sequence[Run], day: Day) ->
     for key, (measure, size) in sizes.items():
         if size is not None:
             known = sum(getattr(run.cost, measure) or 0 for run in earlier)
-            # Time needs no forecast: the driver ends the run itself.
-            needed = 0 if measure == "seconds" else _last(earlier, measure, request.agent)
+            needed = min(size, _expected(earlier, measure, request))
             caps.append(_Cap(key, measure, size, known, _assumed(earlier, measure), needed))
     if (size := limits.usd_per_day) is not None:
-        needed = min(size, _last([*day.runs, *earlier], "usd", request.agent))
+        needed = min(size, _expected([*day.runs, *earlier], "usd", request))
         caps.append(_Cap("usd_per_day", "usd", size, day.usd, _assumed(day.runs, "usd"), needed))
     return caps
 
@@ -94,18 +94,25 @@ def _assumed(runs: Sequence[Run], measure: Measure) -> float:
     )
 
 
-def _last(runs: Sequence[Run], measure: Measure, agent: str) -> float:
-    whole = (run.cost for run in reversed(runs) if run.cost.agent == agent and not run.cost.stopped)
-    return next(filter(None, (getattr(cost, measure) for cost in whole)), 0)
+def _expected(runs: Sequence[Run], measure: Measure, request: Request) -> float:
+    """What the agent's last whole run in this role took, or else what the policy allows one."""
+    if measure == "seconds":
+        return 0  # The driver ends the run itself.
+    alike = (
+        getattr(cost, measure)
+        for _, cost in reversed(runs)
+        if (cost.agent, bool(cost.review), cost.stopped) == (request.agent, request.reviews, None)
+    )
+    return next(filter(None, alike), (request.usd or 0) if measure == "usd" else 0)
 
 
 def _shortfall(cap: _Cap, agent: str) -> str:
     words = _WORDS[cap.measure]
     used = [f"{words(cap.known)} is spent"] if cap.known or not cap.assumed else []
     if cap.assumed:
-        used.append(f"runs of unknown cost count as the {words(cap.assumed)} they were allowed")
+        used.append(f"runs of unknown cost count as their allowance, {words(cap.assumed)}")
     if cap.left > 0:
-        used.append(f"the last run took {words(cap.needed)}")
+        used.append(f"a run may take {words(cap.needed)}")
     is_daily = cap.key == "usd_per_day"
     text = (
         f"limits.{cap.key} ({words(cap.size)}) has no room for another run: {', and '.join(used)}."

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from cyclegate.core import autonomy
+from cyclegate.core import autonomy, budgets
 from cyclegate.core import events as ev
 from cyclegate.core.errors import SetupError
 from cyclegate.core.reasons import Code, Delay
@@ -46,6 +46,15 @@ def forecast(
     sandbox = choose(policy.workspace.sandbox, project.repo.state / "sandbox")
     got = autonomy.Containment(sandbox.level, sandbox.isolates, sandbox.shuts_network)
     return autonomy.ceiling(policy, agent_name, got, cycle)
+
+
+def require_room(course: Course, name: str, order: Task) -> None:
+    budgeting.require_room(course, _request(course, name, order))
+
+
+def _request(course: Course, name: str, order: Task) -> budgets.Request:
+    usd = course.policy.agents[name].usd_per_run
+    return budgets.Request(name, order.timeout, usd, reviews=order.read_only)
 
 
 def require_ready(course: Course, bench: Bench, name: str) -> None:
@@ -118,7 +127,7 @@ def session(
     agent = course.policy.agents[name]
     login = read_login(agent.login)
     secrets = (*login.secrets, *bench.workshop.secrets([*agent.pass_env, *order.pass_env]))
-    with budgeting.allowed(course, name, order.timeout) as allowance:
+    with budgeting.allowed(course, _request(course, name, order)) as allowance:
         task = _task(course, name, order, allowance, files)
         try:
             with private_home(course.project.repo.state / "homes" / course.id, login) as home:

@@ -18,6 +18,7 @@ from cyclegate.core.states import State
 from cyclegate.core.status import Status
 from cyclegate.core.text import counted
 from cyclegate.effects.locks import Busy, locked
+from cyclegate.effects.sandbox import process
 from cyclegate.usecases.course import Course
 from cyclegate.usecases.project import Project
 
@@ -51,29 +52,28 @@ def _has_place(status: Status) -> bool:
     return not status.approval and (status.state in _WITH_WORK or bool(is_replayed))
 
 
-def require_room(course: Course, agent: str, seconds: float) -> None:
+def require_room(course: Course, request: budgets.Request) -> None:
     """Raises Delay before a workspace is prepared for a run that couldn't start."""
-    with _share(course, agent, seconds):
+    with _share(course, request):
         pass
 
 
 @contextmanager
-def allowed(course: Course, agent: str, seconds: float) -> Iterator[Allowance]:
+def allowed(course: Course, request: budgets.Request) -> Iterator[Allowance]:
     """Log the start of a run. Until the caller logs its cost, it counts as its whole allowance."""
     with ExitStack() as running:
-        with _share(course, agent, seconds) as allowance:
+        with _share(course, request) as allowance:
             running.enter_context(locked(_lock(course.project, "spending", course.id)))
-            course.append(ev.Spent(spend=Spend(agent=agent, allowance=allowance)))
+            course.append(ev.Spent(spend=Spend(agent=request.agent, allowance=allowance)))
         yield allowance
 
 
 @contextmanager
-def _share(course: Course, agent: str, seconds: float) -> Iterator[Allowance]:
+def _share(course: Course, request: budgets.Request) -> Iterator[Allowance]:
     """If running agents hold what this one needs of the day's money, wait for their bills."""
     project, limits = course.project, course.policy.limits
-    request = budgets.Request(agent, seconds, course.policy.agents[agent].usd_per_run)
     earlier = runs(course.status.spending)
-    while True:
+    while not process.cancelled.is_set():
         date = datetime.now(UTC).strftime("%Y-%m-%d")
         alone = budgets.allowance(limits, request, earlier, budgets.Day(date, 0, ()))
         if limits.usd_per_day is None:
@@ -92,6 +92,7 @@ def _share(course: Course, agent: str, seconds: float) -> Iterator[Allowance]:
                     return
         with suppress(Busy), locked(_lock(project, "spending", min(running)), wait=1):
             pass
+    raise KeyboardInterrupt
 
 
 def _day(project: Project, date: str, running: set[str]) -> budgets.Day:

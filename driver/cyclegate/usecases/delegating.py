@@ -12,7 +12,7 @@ from cyclegate.core.reasons import Code, Delay, Refusal
 from cyclegate.core.spending import Stopped
 from cyclegate.core.verdicts import Verdict
 from cyclegate.effects.git import trees
-from cyclegate.usecases import agents, budgeting, feedback, judging
+from cyclegate.usecases import agents, feedback, judging
 from cyclegate.usecases.checking import run_check
 from cyclegate.usecases.course import Course
 from cyclegate.usecases.workshop import Bench, task
@@ -29,7 +29,7 @@ def admit(course: Course, name: str) -> ev.Attempt:
     ceiling = agents.forecast(course.project, course.policy, name, course.cycle)
     if not ceiling.permits:
         raise Delay(Code.CEILING, ceiling.sentence)
-    budgeting.require_room(course, name, course.cycle.build.timeout)
+    agents.require_room(course, name, task(name, (), course.cycle.build))
     override = ceiling.override if ceiling.is_exceeded else None
     return ev.Attempt(number=course.status.attempts + 1, override=override)
 

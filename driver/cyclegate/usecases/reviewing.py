@@ -20,7 +20,7 @@ from cyclegate.core.schema.policy import Gate
 from cyclegate.core.spending import Review, Stopped
 from cyclegate.core.verdicts import Finding, Result, Verdict
 from cyclegate.effects.git import diffs
-from cyclegate.usecases import agents, budgeting, feedback
+from cyclegate.usecases import agents, feedback
 from cyclegate.usecases.course import Course
 from cyclegate.usecases.workshop import task
 
@@ -66,9 +66,9 @@ def _subject(course: Course, gate: Gate) -> str:
 
 def _ask(course: Course, gate: Gate, subject: str, diff: str) -> Reviewed:
     assert gate.agent
-    budgeting.require_room(course, gate.agent, gate.timeout)
     question = feedback.review_task(course, gate, diff).encode()
     order = replace(task(gate.name, (), gate), stdin=question, read_only=True)
+    agents.require_room(course, gate.agent, order)
     # A workspace of its own, so that no check sees what it does where writes can't be denied.
     with course.workshop().open(course.work.tree, "review") as bench:
         agents.require_ready(course, bench, gate.agent)
