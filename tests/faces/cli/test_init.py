@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 import sysconfig
@@ -121,17 +122,30 @@ def test_npm_uses_the_shared_packages_until_the_lock_file_changes(project):
     project.draft(build="echo >> package-lock.json", accept=accept, allow=["package-lock.json"])
 
 
-def test_cargo_reaches_a_draft(project, monkeypatch):
-    need("cargo")
+def test_cargo_fetches_what_the_owners_cache_lacks(project, monkeypatch, tmp_path):
+    cargo = need("cargo")
     monkeypatch.setenv("RUSTUP_HOME", os.environ.get("RUSTUP_HOME", str(REAL_HOME / ".rustup")))
-    files = {
-        "Cargo.toml": '[package]\nname = "calc"\nversion = "0.1.0"\n[lib]\ndoctest = false\n',
-        "Cargo.lock": 'version = 3\n\n[[package]]\nname = "calc"\nversion = "0.1.0"\n',
-        ".gitignore": "/target\n",
-        "src/lib.rs": "pub const VALUE: u8 = 1;\n",
-    }
-    assert init(project, files)["recognised"] == ["cargo"]
-    project.draft(build="sed -i s/1/2/ src/lib.rs", accept="grep 2 src/lib.rs")
+    monkeypatch.setenv("CARGO_HOME", str(tmp_path / "cache"))
+    manifest = '[package]\nname = "{}"\nversion = "0.1.0"\n[lib]\ndoctest = false\n'
+    dep = World.create(tmp_path / "dep")
+    dep.commit({"Cargo.toml": manifest.format("dep"), "src/lib.rs": ""})
+    project.write(
+        {
+            "Cargo.toml": manifest.format("calc")
+            + f'[dependencies.dep]\ngit = "{dep.root.as_uri()}"',
+            ".cargo/config.toml": "[build]\njobs = 1",
+            ".gitignore": "/target\n",
+            "src/lib.rs": "extern crate dep;\npub const VALUE: u8 = 1;\n",
+        }
+    )
+    subprocess.run([cargo, "generate-lockfile"], cwd=project.root, check=True)
+    shutil.rmtree(tmp_path / "cache")
+    assert init(project, {})["recognised"] == ["cargo"]
+    lent = f'[workspace]\nread = ["{dep.root}"]'  # In place of the network.
+    policy = project.read("gates/policy.toml").replace("[workspace]", lent)
+    project.commit({"gates/policy.toml": policy})
+    draft = project.draft(build="sed -i s/1/2/ src/lib.rs", accept="grep 2 src/lib.rs")
+    assert ".cargo/config" not in project.changed(draft["commit"])
 
 
 def test_make_reaches_a_draft_under_another_folder(project):

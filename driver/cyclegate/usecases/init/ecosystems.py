@@ -71,9 +71,7 @@ def _cargo(survey: Survey) -> Recipe | None:
     # Of two files of settings cargo reads only .cargo/config, and the tracked one may not change.
     settings = "mkdir -p .cargo && cargo vendor{} target/vendor > .cargo/config.toml"
     if ".cargo/config.toml" in survey.files:
-        settings = (
-            "cp .cargo/config.toml .cargo/config && cargo vendor{} target/vendor >> .cargo/config"
-        )
+        settings = "(cat .cargo/config.toml; echo; cargo vendor{} target/vendor) > .cargo/config"
     cached = f"cargo tree --workspace --offline{locked} > /dev/null"
     has_packages = not is_locked or "\nsource = " in survey.text("Cargo.lock")
     return Recipe(
@@ -116,6 +114,6 @@ def _make(survey: Survey, *, others: bool) -> Recipe | None:
             name="make",
             gate=Gate("make", f"make {target}", "30m"),
             criterion=("make", target),
-            runner=(*(f"**/{name}" for name in _MAKEFILES[::2]), "**/*.mk", *survey.scripts(lines)),
+            runner=("**/Makefile", "**/GNUmakefile", "**/*.mk", *survey.scripts(lines)),
         )
     return None
