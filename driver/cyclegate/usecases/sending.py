@@ -38,6 +38,8 @@ def _send(project: Project, branch: str, notices: Sequence[Notice]) -> list[str]
             _send_to(project, url, notices)
         except SetupError as error:
             faults.append(error.message)
+        except Exception as error:  # Nobody reads this process's output. The text may hold the URL.
+            faults.append(f"The sender stopped: {type(error).__name__}.")
     if not faults:
         memo = told(project)
         remember(project, replace(memo, keys=memo.keys | {each.key for each in notices}))
