@@ -16,6 +16,8 @@ class Preset(Struct, frozen=True, kw_only=True):
     usd_flag: str | None = None
     takes_files: bool = False
     """Whether it can't look for files, and has to be given them."""
+    opens_browser: bool = False
+    """Whether, given neither a model nor a key, it waits for somebody to log in."""
     env: Mapping[str, str] = {}
     domains: tuple[str, ...] = ()
     """Where its maker's models are."""
@@ -51,6 +53,7 @@ PRESETS = {
         "--map-tokens 0 --chat-history-file /dev/null --input-history-file /dev/null",
         review="--chat-mode ask",
         takes_files=True,
+        opens_browser=True,
         env={"COLUMNS": "10000", "LITELLM_LOCAL_MODEL_COST_MAP": "True"},
     ),
 }

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from cyclegate.core import autonomy, budgets
 from cyclegate.core import events as ev
 from cyclegate.core.errors import SetupError
+from cyclegate.core.presets import PRESETS
 from cyclegate.core.reasons import Code, Delay
 from cyclegate.core.schema.cycle import Cycle
 from cyclegate.core.schema.policy import Policy
@@ -70,6 +71,18 @@ def require_ready(course: Course, bench: Bench, name: str) -> None:
         )
     )
     read_login(agent.login)
+    given = (
+        agent.model,
+        agent.args,
+        agent.env,
+        agent.login,
+        bench.workshop.secrets(agent.pass_env),
+    )
+    if agent.preset and PRESETS[agent.preset].opens_browser and not any(given):
+        raise SetupError(
+            f"The agent {name} has neither a model nor a key. "
+            f"Set agents.{name}.model, and export a key that agents.{name}.pass_env names."
+        )
 
 
 @dataclass

@@ -68,9 +68,10 @@ def test_it_takes_a_cycle_to_a_draft(world, model, employ, preset):
 
 
 def test_claude_goes_out_of_bounds_is_told_so_and_gets_it_right(world, model, employ):
-    employ("claude")
+    employ("claude", args=["--allowedTools", "WebSearch"])
+    python = f'python3 -c "import os; os.system(\\"{FIX}\\")"'  # More than an edit: it needs Bash.
     fetch = Tool("WebFetch", {"url": f"http://{model.host}/", "prompt": "Read it."})
-    model.script = [Shell(f"{FIX}; echo stray > docs/x.md"), "Done.", fetch, Shell(FIX), "Done."]
+    model.script = [Shell(f"{FIX}; echo stray > docs/x.md"), "Done.", fetch, Shell(python), "Done."]
     draft = world.draft(build=AGENT)
 
     assert "docs/x.md" not in world.changed(draft["commit"])
@@ -109,6 +110,13 @@ def test_it_reviews(world, model, employ, preset):
     assert world.run()["state"] == "blocked", outputs(world)
     assert "+VALUE = 2" in model.requests[0]
     assert finding["text"] in world("adjudicate", "fix", "--json").out
+
+
+def test_aider_is_not_left_waiting_for_a_browser(world):
+    need("aider")
+    hire(world, preset="aider", more='[workspace]\nsandbox = "bubblewrap"\n')
+    world.register(build={**AGENT, "timeout": 30})
+    assert waits(world.run(code=3)) == ("baselined", 0, "setup-error")
 
 
 def test_claude_builds_with_a_lent_login(world, model, employ):
