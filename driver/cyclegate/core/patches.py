@@ -11,6 +11,9 @@ from msgspec import Struct
 from cyclegate.core.changes import FILE, PROGRAM, SUBMODULE, SYMLINK
 from cyclegate.core.controls import Part
 
+LONG_LINES = 2_000
+"""A file with more changed lines is read after the others, which it would bury."""
+
 _HEADER = re.compile(r"@@ -(\d+)(?:,\d+)? \+(\d+)")
 _KINDS = {FILE: "file", PROGRAM: "executable", SYMLINK: "symlink", SUBMODULE: "submodule"}
 
@@ -79,6 +82,10 @@ class FileDiff(Struct, frozen=True, kw_only=True):
         return bool(self.added or self.removed) or self.old_mode != self.new_mode
 
     @property
+    def is_long(self) -> bool:
+        return self.cut or self.added + self.removed > LONG_LINES
+
+    @property
     def happening(self) -> str:
         """What becomes of the file besides its lines: ``new symlink``, ``file -> executable``."""
         old, new = (mode and _KINDS.get(mode, mode) for mode in (self.old_mode, self.new_mode))
@@ -110,4 +117,7 @@ def fair_share(sizes: Sequence[int], limit: int) -> int:
 
 
 def in_reading_order(files: Iterable[FileDiff]) -> tuple[FileDiff, ...]:
-    return tuple(sorted(files, key=lambda file: (list(Role).index(file.role), file.binary)))
+    roles = list(Role)
+    return tuple(
+        sorted(files, key=lambda file: (roles.index(file.role), file.is_long, file.binary))
+    )

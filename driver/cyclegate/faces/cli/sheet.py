@@ -13,6 +13,8 @@ from cyclegate.usecases.adjudication import Occurrence
 from cyclegate.usecases.review import Review
 
 _LABEL = 13
+_FEW = 2
+"""More files than this are listed before they are shown."""
 _SIGNS = {"+": "good", "-": "bad", "\\": "dim"}
 
 
@@ -36,6 +38,8 @@ def sheet(review: Review) -> Iterator[Row]:
         added, removed = sum(f.added for f in files), sum(f.removed for f in files)
         size = f"{counted(len(files), 'file')}, +{added} -{removed}"
         yield from _heading(f"{reviews.ROLES[role]} ({size})")
+        for file in files if len(files) > _FEW else ():
+            yield Row(f"+{file.added} -{file.removed} ".rjust(_LABEL), one_line(file.path))
         for file in files:
             yield from _file(file)
     yield from warnings
