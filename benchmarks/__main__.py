@@ -1,0 +1,47 @@
+"""Prints each benchmark's rows as a Markdown table."""
+
+import argparse
+import json
+import os
+import tempfile
+from pathlib import Path
+
+from benchmarks import cycles, history
+from benchmarks.timing import Row
+
+PARTS = {"cycle": cycles.beside_hooks, "jobs": cycles.side_by_side, "log": history.long_log}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="scripts/bench")
+    parser.add_argument("parts", nargs="*", metavar="PART", help=f"of {', '.join(PARTS)}")
+    parser.add_argument("--files", type=int, nargs="+", default=[1_000, 10_000, 100_000])
+    parser.add_argument("--cycles", type=int, default=10_000, help="in the long log")
+    parser.add_argument("--turns", type=int, default=7)
+    parser.add_argument("--save", type=Path, metavar="FILE", help="also write the rows as JSON")
+    options = parser.parse_args()
+    if unknown := set(options.parts) - PARTS.keys():
+        parser.error(f"no such part: {', '.join(unknown)}")
+    rows: list[Row] = []
+    print("| What | cyclegate | Beside | Ratio | Target | Peak memory |\n|---|--:|---|--:|--:|--:|")
+    for name in options.parts or PARTS:
+        with tempfile.TemporaryDirectory() as folder:
+            _isolate(Path(folder))
+            for row in PARTS[name](Path(folder), options):
+                rows.append(row)
+                print(row, flush=True)
+    if options.save:
+        saved = {"format": 1, "cores": os.cpu_count(), "rows": [row._asdict() for row in rows]}
+        options.save.write_text(json.dumps(saved, indent=2) + "\n")
+
+
+def _isolate(home: Path) -> None:
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+    os.environ.update(HOME=str(home), CYCLEGATE_HOME=str(home / "state"), GIT_CONFIG_NOSYSTEM="1")
+    (home / ".gitconfig").write_text(
+        "[user]\nname = Owner\nemail = owner@example.com\n"
+        "[init]\ndefaultBranch = main\n[gc]\nauto = 0\n"
+    )
+
+
+main()

@@ -1,0 +1,85 @@
+"""What a whole cycle costs, alone and eight at a time."""
+
+import itertools
+import json
+from argparse import Namespace
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+from benchmarks.timing import Cost, Row, in_turns, run, timed
+
+POLICY = '[[gates]]\nname = "nothing"\nrun = ["true"]\n[workspace]\nsandbox = "bubblewrap"\n'
+HOOK = {"id": "nothing", "name": "nothing", "entry": "true", "language": "system"}
+TARGETS = {1_000: 3, 10_000: 2, 100_000: 0.75}
+NAP = 5
+_numbers = itertools.count()
+
+
+def path_of(number: int) -> str:
+    return f"src/p{number // 1000}/m{number // 50 % 20}/f{number}.py"
+
+
+def repository(root: Path, files: int) -> Path:
+    contents = {path_of(number): f"VALUE = {number}\n" * 20 for number in range(files)}
+    contents["gates/policy.toml"] = POLICY
+    contents[".pre-commit-config.yaml"] = json.dumps(
+        {"repos": [{"repo": "local", "hooks": [HOOK]}]}
+    )
+    for name, text in contents.items():
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).write_text(text)
+    for command in (("init",), ("add", "."), ("commit", "-qm", "Begin"), ("gc", "-q")):
+        run(root, "git", *command)
+    return root
+
+
+def _cycles(root: Path, builds: list[list[str]], nap: int = 0) -> Cost:
+    """One run of a cycle for each list of files, which its build edits."""
+    names = [f"cycle-{next(_numbers)}" for _ in builds]
+    for name, paths in zip(names, builds, strict=True):
+        build = f"for path in {' '.join(paths)}; do echo {name} >> $path; done"
+        flags = ("--title", name, "--allow", "src", "--accept", f"grep -q {name} {paths[0]}")
+        build = f"sleep {nap}; {build}" if nap else build
+        run(root, "cyclegate", "register", name, *flags, "--build", build)
+    cost = timed(root, "cyclegate", "run", "--jobs", str(len(builds)))
+    for name in names:
+        if not json.loads(run(root, "cyclegate", "withdraw", name, "--json"))["draft"]:
+            raise SystemExit(f"{name} wasn't drafted.")
+    return cost
+
+
+def _commit(root: Path, tool: str, paths: list[str]) -> Cost:
+    for path in paths:
+        with (root / path).open("a") as file:
+            file.write("# more\n")
+    run(root, "git", "add", *paths)
+    return timed(root, "git", "-c", f"core.hooksPath=.git/{tool}", "commit", "-qm", "Edit")
+
+
+def beside_hooks(folder: Path, options: Namespace) -> Iterator[Row]:
+    """The three commits of each turn are also what moves the branch between cycles."""
+    for files in options.files:
+        root = repository(folder / str(files), files)
+        for tool in ("pre-commit", "prek"):
+            run(root, tool, "install")
+            (root / ".git/hooks").rename(root / ".git" / tool)
+        spread = [[path_of(n) for n in range(start, files, files // 10)] for start in range(4)]
+        cold = _cycles(root, spread[:1])
+        runs = {
+            tool: partial(_commit, root, tool, paths)
+            for tool, paths in zip(("pre-commit", "prek", "none"), spread[1:], strict=True)
+        }
+        costs = in_turns(options.turns, runs | {"cycle": partial(_cycles, root, spread[:1])})
+        what = f"A cycle, {files:,} files"
+        yield Row(what, costs["cycle"], "pre-commit", costs["pre-commit"], TARGETS.get(files))
+        yield Row(what, costs["cycle"], "prek", costs["prek"])
+        yield Row(f"The first cycle, {files:,} files", cold, "pre-commit", costs["pre-commit"])
+
+
+def side_by_side(folder: Path, options: Namespace) -> Iterator[Row]:
+    root = repository(folder / "jobs", 1_000)
+    builds = [[path_of(number)] for number in range(8)]
+    runs = {str(n): partial(_cycles, root, builds[:n], NAP) for n in (1, 8)}
+    costs = in_turns(min(options.turns, 3), runs)
+    yield Row(f"Eight builds that sleep {NAP} s, `--jobs 8`", costs["8"], "one", costs["1"], 1.5)

@@ -1,0 +1,64 @@
+"""Timing commands in turns, so that a busy moment weighs on all of them alike."""
+
+import os
+import statistics
+import subprocess
+import time
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+
+class Cost(NamedTuple):
+    seconds: float
+    megabytes: float
+    """Of the largest process."""
+
+
+class Row(NamedTuple):
+    what: str
+    ours: Cost
+    beside: str
+    theirs: Cost
+    target: float | None = None
+
+    def __str__(self) -> str:
+        ratio = self.ours.seconds / self.theirs.seconds
+        target = (
+            f"{self.target:g}{'' if ratio <= self.target else ', missed'}" if self.target else ""
+        )
+        return (
+            f"| {self.what} | {self.ours.seconds * 1000:,.0f} ms "
+            f"| {self.beside}: {self.theirs.seconds * 1000:,.0f} ms "
+            f"| {ratio:.2f} | {target} | {self.ours.megabytes:.0f} MB |"
+        )
+
+
+def run(folder: Path, *argv: str, stdin: str = "") -> str:
+    done = subprocess.run(argv, cwd=folder, input=stdin, capture_output=True, text=True)
+    if done.returncode:
+        raise SystemExit(f"{' '.join(argv)} failed:\n{done.stdout}{done.stderr}")
+    return done.stdout.strip()
+
+
+def timed(folder: Path, *argv: str) -> Cost:
+    quiet = subprocess.DEVNULL
+    started = time.perf_counter()
+    process = subprocess.Popen(argv, cwd=folder, stdin=quiet, stdout=quiet, stderr=quiet)
+    _, status, usage = os.wait4(process.pid, 0)
+    seconds, process.returncode = time.perf_counter() - started, status
+    if status:
+        raise SystemExit(f"{' '.join(argv)} failed.")
+    return Cost(seconds, usage.ru_maxrss / 1024)
+
+
+def in_turns(turns: int, runs: Mapping[str, Callable[[], Cost]]) -> dict[str, Cost]:
+    """The median time and the peak memory of each, after one turn to warm up."""
+    _, *rounds = [{name: measure() for name, measure in runs.items()} for _ in range(turns + 1)]
+    return {
+        name: Cost(
+            statistics.median(each[name].seconds for each in rounds),
+            max(each[name].megabytes for each in rounds),
+        )
+        for name in runs
+    }
