@@ -11,7 +11,6 @@ from cyclegate.core.errors import BadInput, Refused
 from cyclegate.core.patterns import composed, matches
 from cyclegate.core.states import State
 from cyclegate.core.trailers import citations
-from cyclegate.effects import log
 from cyclegate.effects.git import history
 from cyclegate.effects.git.history import Tip
 from cyclegate.effects.git.repository import Repository
@@ -68,7 +67,7 @@ class History:
         return (entry for entry in merged if cycles is None or entry.cycle in cycles)
 
     def _read(self, tip: Tip) -> Iterator[Entry]:
-        for logged in log.events(self._repo.git, tip.commit):
+        for logged in logs.events(self._repo, tip):
             yield Entry(tip.name, logged.commit, logged.event)
 
     def named(self, name: str) -> tuple[Cycles, str | None]:

@@ -1,5 +1,6 @@
 import pytest
 
+from cyclegate.usecases.audit import logs
 from tests.usecases.audit.scene import (
     adds,
     clone,
@@ -98,3 +99,10 @@ def test_each_clone_has_its_own_log(past):
     assert (found.faults, len(found.carriers)) == ([], 3)
     events = other("log", "HEAD", "--json").json["events"]
     assert {event["log"] for event in events} == {"cyclegate/log-laptop"}
+
+
+@pytest.mark.parametrize("size", [7, 49])
+def test_pages_join_up(past, monkeypatch, size):
+    monkeypatch.setattr(logs, "PAGE_EVENTS", size)
+    found = report(past)
+    assert (found.faults, found.events) == ([], len(past.events()))

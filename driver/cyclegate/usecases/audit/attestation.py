@@ -5,8 +5,8 @@ from typing import Any
 from cyclegate import __version__
 from cyclegate.core import events as ev
 from cyclegate.core.formats import FORMAT
-from cyclegate.effects import log
 from cyclegate.effects.git.repository import Repository
+from cyclegate.usecases.audit import logs
 from cyclegate.usecases.audit.report import Report
 
 PREDICATE = "urn:cyclegate:landing:v1"
@@ -16,7 +16,7 @@ def statement(repo: Repository, report: Report, name: str) -> dict[str, Any]:
     carrier = report.carrier(name)
     commit, landing = carrier.commit, carrier.landing
     status, approval, tip = landing.status, landing.approval, landing.book.tip
-    logged = (each.event for each in log.events(repo.git, tip.commit))
+    logged = (each.event for each in logs.events(repo, tip))
     latest = {type(event): event for event in logged if event.cycle == landing.cycle}
     registered, key = latest[ev.Register], report.signer(carrier)
     return {

@@ -55,7 +55,7 @@ class _Audit:
         span = None if require is None else ranges.read(self.git, require)
         if not self.remarks:  # Nothing can be held against a log that is itself in doubt.
             self._check_history(span)
-        remarks = [*self._shallowness(), *self.remarks]
+        remarks = self._if_shallow() if self.is_shallow else self.remarks
         required = len(span.commits) if span else None
         return Report(self.books, dict(self.carriers), self.signers, remarks, required)
 
@@ -149,12 +149,12 @@ class _Audit:
 
     def _note(self, carrier: Carrier, earlier: list[Carrier]) -> tuple[Note, str] | None:
         commit, landing = carrier.commit, carrier.landing
-        start = f"{commit.oid[:12]} is {landing.cycle}"
+        start = f"{commit.oid[:12]} holds {landing.cycle}"
         if any(self.repo.is_ancestor(each.commit.oid, commit.oid) for each in earlier):
-            return Note.REAPPLIED, f"{start} applied a second time, and it was approved once."
+            return Note.REAPPLIED, f"{start}, applied a second time, and it was approved once."
         if not carrier.is_original:
             tree = "the same" if commit.tree == landing.draft.tree else "another"
-            return Note.SAME_CHANGE, f"{start} squashed or rebased: same change, {tree} tree."
+            return Note.SAME_CHANGE, f"{start}, squashed or rebased: same change, {tree} tree."
         if landing.cycle not in landing.book.ledger.finished:
             return Note.INTERRUPTED, f"{start}, whose landing the next `cyclegate run` will log."
         return None
@@ -173,15 +173,12 @@ class _Audit:
         ]
         self.remarks += ranges.strays(self.git, span, carried | faulted)
 
-    def _shallowness(self) -> Iterator[Remark]:
+    def _if_shallow(self) -> list[Remark]:
         """A cut through history looks like tampering, and could hide some."""
-        if not self.is_shallow:
-            return
         if any(each.code not in (Note.SAME_CHANGE, Note.INTERRUPTED) for each in self.remarks):
-            yield Remark(Fault.SHALLOW_CLONE, _SHALLOW)
-        else:
-            message = "This clone is shallow: it has every landing, but older commits are unread."
-            yield Remark(Note.UNCHECKED, message)
+            return [Remark(Fault.SHALLOW_CLONE, _SHALLOW)]
+        message = "This clone is shallow: it has every landing, but older commits are unread."
+        return [Remark(Note.UNCHECKED, message), *self.remarks]
 
     @contextmanager
     def _noting(self) -> Iterator[None]:

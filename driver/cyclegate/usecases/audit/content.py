@@ -78,9 +78,8 @@ def _unappended(course: Course, path: str, entry: Entry) -> Iterator[Entry]:
     added = "".join(each.append or "" for each in course.cycle.records if each.path == path)
     [data] = trees.read_blobs(course.git, [entry.oid])
     endings = (added, f"\n{added}")
-    for ending in dict.fromkeys(
-        [*endings, *(unix_lines(e).replace("\n", "\r\n") for e in endings)]
-    ):
+    crlf = (unix_lines(ending).replace("\n", "\r\n") for ending in endings)
+    for ending in dict.fromkeys([*endings, *crlf]):
         if data.endswith(ending.encode()):
             blob = trees.write_blob(course.git, data.removesuffix(ending.encode()))
             yield Entry(entry.mode, blob)

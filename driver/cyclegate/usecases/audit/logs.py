@@ -1,6 +1,7 @@
 """Reading every log from its first event, and trusting no cache."""
 
 import functools
+import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -17,6 +18,8 @@ from cyclegate.effects.git.history import Commit, Tip
 from cyclegate.effects.git.repository import Repository
 from cyclegate.usecases.audit.remarks import Fault, Remark, Wrong
 from cyclegate.usecases.project import parse_cycle
+
+PAGE_EVENTS = 20_000
 
 
 @dataclass(eq=False)
@@ -86,6 +89,16 @@ def longest(repo: Repository, copies: Sequence[Tip]) -> Tip:
     return found
 
 
+def events(repo: Repository, tip: Tip) -> Iterator[log.Logged]:
+    """A page at a time, as git holds every message that it lists in reverse."""
+    line = repo.git.run("rev-list", "--first-parent", "--reverse", tip.commit, "--").split()
+    ends = [end.decode() for end in line[PAGE_EVENTS - 1 : -1 : PAGE_EVENTS]]
+    del line
+    for page, (after, end) in enumerate(itertools.pairwise([None, *ends, tip.commit])):
+        assert end
+        yield from log.events(repo.git, end, after, page * PAGE_EVENTS)
+
+
 def compare(book: Book, copies: Sequence[Tip]) -> Iterator[Remark]:
     """A log only grows, so every copy is the start of the longest. A remote's may lag."""
     for copy in copies:
@@ -130,7 +143,7 @@ def read(repo: Repository, tip: Tip) -> Book:
 
 def _checked(repo: Repository, book: Book) -> Iterator[tuple[Oid, ev.Event]]:
     try:
-        for logged in log.events(repo.git, book.tip.commit):
+        for logged in events(repo, book.tip):
             log.fold(book.ledger, logged)
             _require_consistent(book.ledger, logged)
             yield logged.commit, logged.event
