@@ -75,6 +75,11 @@ def inert(text: str) -> str:
     return _UNSAFE.sub(lambda match: ascii(match[0])[1:-1], well_formed(text))
 
 
+def screened(output: str) -> str:
+    """A command's output, less its colours, and inert."""
+    return inert(re.sub(r"\x1b\[[0-9;]*m", "", output).replace("\r\n", "\n"))
+
+
 def one_line(text: str) -> str:
     return inert(text).replace("\n", "\\n").replace("\t", "\\t")
 

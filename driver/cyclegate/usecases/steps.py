@@ -126,7 +126,7 @@ def draft(course: Course) -> ev.Event:
     change = diffs.fingerprint(git, course.base, tree, context=0)
     paths = tuple(well_formed(change.path) for change in course.changes(course.base, tree))
     return ev.Drafted(
-        draft=ev.Draft(commit, tree, course.base, _digest(course, body), change), paths=paths
+        draft=ev.Draft(commit, tree, course.base, digest(course, body), change), paths=paths
     )
 
 
@@ -176,7 +176,7 @@ def _require_declared(course: Course, tree: Oid) -> None:
         raise Refusal(Code.CONFLICT, message, extra, final=True)
 
 
-def _digest(course: Course, body: str) -> str:
+def digest(course: Course, body: str) -> str:
     """What an approval names. Nothing in it depends on the base, so a clean replay keeps it."""
     status, work = course.status, course.work
     registration = status.registration

@@ -16,7 +16,7 @@ SETTINGS: dict[str, Any] = {
 }
 
 
-def _spare_validation(command: Any) -> None:
+def _spare_validation(command: Any, ctx: Any) -> None:
     """Typer loads pydantic for any parameter but a flag, which an idle tick has no time for.
 
     What is optional, and absent, at its default or a plain string, has nothing to validate.
@@ -29,6 +29,7 @@ def _spare_validation(command: Any) -> None:
         is_plain = type(value) is kind and (kind is str or value is param.default)
         return value if is_plain else validate(ctx, value)
 
+    command.get_help_option(ctx).default = False  # Its own is None, which counts as no flag.
     for param in command.params:
         if not (param.required or param.callback):
             param.process_value = functools.partial(process, param, param.process_value)
@@ -40,7 +41,7 @@ def lazy_group(package: str, panels: Mapping[str, Sequence[str]]) -> typer.Typer
 
     class Group(TyperGroup):
         def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-            _spare_validation(self)
+            _spare_validation(self, ctx)
             return super().parse_args(ctx, args)
 
         def list_commands(self, ctx: Any) -> list[str]:
@@ -57,7 +58,7 @@ def lazy_group(package: str, panels: Mapping[str, Sequence[str]]) -> typer.Typer
                 app.command()(module.command)
             command: Any = typer.main.get_command(app)
             command.name, command.rich_help_panel = cmd_name, panel_of[cmd_name]
-            _spare_validation(command)
+            _spare_validation(command, ctx)
             return command
 
     return typer.Typer(cls=Group, **SETTINGS)

@@ -1,5 +1,4 @@
 import codecs
-import re
 import sys
 import time
 from pathlib import Path
@@ -10,14 +9,12 @@ import typer
 from cyclegate.core import limits
 from cyclegate.core.formats import FORMAT
 from cyclegate.core.states import State
-from cyclegate.core.text import inert
+from cyclegate.core.text import screened
 from cyclegate.effects.locks import Busy
 from cyclegate.effects.outputs import Outputs, label_of
 from cyclegate.faces.cli.arguments import CycleId
 from cyclegate.faces.cli.output import Json, print_json, tell
 from cyclegate.usecases.project import Project
-
-_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 
 
 def command(
@@ -76,6 +73,5 @@ class _Printer:
                 print(f"{'' if self._current is None else chr(10)}==> {label_of(path)} <==")
                 self._current = path
             self._printed[path] = self._printed.get(path, 0) + len(data)
-            text = _COLOUR.sub("", self._decoder.decode(data)).replace("\r\n", "\n")
-            sys.stdout.write(inert(text))
+            sys.stdout.write(screened(self._decoder.decode(data)))
         sys.stdout.flush()

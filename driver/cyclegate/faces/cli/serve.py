@@ -24,7 +24,8 @@ def command(
         from cyclegate.faces.web.server import serve
     except ModuleNotFoundError as error:
         raise SetupError(
-            f"serve can't start: {error.name} isn't installed. Install the extra `cyclegate[web]`."
+            f"serve can't start: {error.name} isn't installed. "
+            "Run `pip install '.[web]'` in a clone of cyclegate."
         ) from None
 
     def announce(url: str) -> None:

@@ -1,7 +1,6 @@
 """The pages, and the decisions that their forms send. Every request reads the log afresh."""
 
 import itertools
-import re
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +12,7 @@ from werkzeug import Response
 from cyclegate.core import events as ev
 from cyclegate.core.errors import BadInput, CyclegateError, SetupError
 from cyclegate.core.status import Status
-from cyclegate.core.text import inert, one_line
+from cyclegate.core.text import inert, one_line, screened
 from cyclegate.faces import documents, reviews
 from cyclegate.faces.web.guard import HEADERS
 from cyclegate.faces.web.landings import Landings
@@ -25,7 +24,6 @@ from cyclegate.usecases.timeline import latest_output, timeline
 RECENT = 10
 """How many finished cycles the inbox lists."""
 
-_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 pages = Blueprint("pages", __name__)
 
 
@@ -127,7 +125,7 @@ def _live(status: Status, is_landing: bool) -> dict[str, str]:
     return {
         "version": f"{status.seq} {is_landing}",
         "label": label,
-        "output": inert(_COLOUR.sub("", text).replace("\r\n", "\n")),
+        "output": screened(text),
     }
 
 

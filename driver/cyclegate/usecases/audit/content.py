@@ -44,7 +44,7 @@ def has_digest(project: Project, git: Git, carrier: Carrier) -> bool | None:
     try:
         for tree in itertools.islice(works, _GUESSES):
             course.status = replace(course.status, work=ev.Work(start, tree))
-            if steps._digest(course, landing.body) == landing.approval.digest:
+            if steps.digest(course, landing.body) == landing.approval.digest:
                 return _is_declared(course, new)
     except (Refusal, BadInput):
         return False
