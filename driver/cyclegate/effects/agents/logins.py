@@ -5,7 +5,6 @@ out, and to write the copy back would let an agent choose the owner's account. S
 refresh token, and lasts as long as the access token does.
 """
 
-import json
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -18,10 +17,12 @@ from cyclegate.effects.files import read_text
 from cyclegate.effects.sandbox.toolchains import host_home
 from cyclegate.effects.workspace.disk import remove
 
-_REFRESH = re.compile(r"refresh([_-]?token)?", re.IGNORECASE)
-_TELLING_KEY = re.compile(r"(token|key|secret|password|access|refresh)$", re.IGNORECASE)
-_TOKEN = re.compile(r"(?=[\w.~+/-]*\d)[\w.~+/-]{20,}")
-_SHORTEST_SECRET = 6
+# Patterns rather than a parser, as a login may be JSON, TOML, YAML or a list of variables.
+# A date, as in `last_refresh`, is no token.
+_VALUE = r"""["']?\s*[:=]\s*["']?(?!\d{4}-\d\d-)(?P<value>[^\s"',{}\[\]]{6,})"""
+_REFRESH = re.compile(rf"refresh([_-]?token)?{_VALUE}", re.IGNORECASE)
+_NAMED = re.compile(rf"(token|key|secret|password|access|refresh){_VALUE}", re.IGNORECASE)
+_WORD = re.compile(r"[\w.~+/-]{20,}")
 
 
 class Login(NamedTuple):
@@ -36,7 +37,8 @@ def read_login(paths: Sequence[str]) -> Login:
     for path in paths:
         place = path.removeprefix("~/")
         text = _read(Path(host_home(), place), path)
-        files[place] = _lendable(text, secrets)
+        files[place] = _REFRESH.sub(lambda match: match[0].removesuffix(match["value"]), text)
+        secrets += _tokens(text)
     return Login(files, tuple(dict.fromkeys(secrets)))
 
 
@@ -52,28 +54,11 @@ def _read(file: Path, name: str) -> str:
         raise SetupError(f"The login {name} can't be lent. {error.message}") from None
 
 
-def _lendable(text: str, secrets: list[str]) -> str:
-    """The text less its refresh tokens. Adds every token in it to ``secrets``."""
-
-    def without_refresh(pairs: list[tuple[str, object]]) -> dict[str, object]:
-        texts = {key: value for key, value in pairs if isinstance(value, str)}
-        for key, value in texts.items():
-            is_named = _TELLING_KEY.search(key) and len(value) >= _SHORTEST_SECRET
-            secrets.extend([value] if is_named else _TOKEN.findall(value))
-        return dict(pairs) | {key: "" for key in texts if _REFRESH.fullmatch(key)}
-
-    try:
-        document = json.loads(text, object_pairs_hook=without_refresh)
-    except (ValueError, RecursionError):
-        document = None
-    if isinstance(document, dict):
-        return json.dumps(document)
-    for line in filter(None, map(str.strip, text.splitlines())):
-        key, value = ["", *re.split(r"\s*[=:]\s*", line, maxsplit=1)][-2:]
-        is_named = (_TELLING_KEY.search(key) or line == text.strip()) and " " not in value
-        named = [value.strip("\"'")] if is_named and len(value) >= _SHORTEST_SECRET else []
-        secrets.extend([*named, *_TOKEN.findall(value)])
-    return text
+def _tokens(text: str) -> list[str]:
+    """What is named as a token, looks like one, or is all that the file holds."""
+    named = [match["value"] for match in _NAMED.finditer(text)]
+    alike = [word for word in _WORD.findall(text) if re.search(r"\d", word)]
+    return [*named, *alike, *re.findall(r"\A\s*([^\s{]{6,})\s*\Z", text)]
 
 
 @contextmanager
