@@ -121,6 +121,7 @@ class Broker:
     def consume(self, take: Callable[[bytes], None]) -> NoReturn:
         """Hand over each authentic job. The next stays in the queue until ``take`` returns."""
         app = self._app()
+        app.set_current()  # Celery looks for its tasks in this thread's app.
 
         def receive(sealed: object) -> None:
             if job := self._unseal(_JOBS, str(sealed).encode(errors="replace")):

@@ -6,7 +6,7 @@ from pathlib import Path
 from urllib.parse import parse_qs, unquote, urlsplit
 
 from cyclegate.core.errors import BadInput, SetupError
-from cyclegate.core.secrets import BROKER, WORKER_KEY
+from cyclegate.core.secrets import BROKER, WORKER_KEY, is_secret
 from cyclegate.effects.files import read_text
 
 KEY_LENGTH = 32
@@ -22,7 +22,11 @@ class Credentials:
     @property
     def secrets(self) -> tuple[str, ...]:
         password = urlsplit(self.address).password or ""
-        return tuple(filter(None, {self.address, self.key, password, unquote(password)}))
+        # Masking a password such as `test` would spoil every report.
+        spellings = (
+            each for each in (password, unquote(password)) if is_secret("", each, is_path=False)
+        )
+        return (self.address, self.key, *spellings)
 
     @property
     def url(self) -> str:
