@@ -14,7 +14,7 @@ AWKWARD = '50% o\'clock $HOME "é" \\\\ \\%;#'
 # Its own spool, /run, accounts and processes: the machine's crontabs and daemon are out of reach.
 UNDER_CRON = r"""
 set -eu
-for folder in /run /var/spool/cron /etc/cron.d; do mount -t tmpfs tmpfs "$folder"; done
+for folder in /run /dev/shm /var/spool/cron /etc/cron.d; do mount -t tmpfs tmpfs "$folder"; done
 mkdir -m 1730 /var/spool/cron/crontabs
 mount --bind /dev/null /etc/crontab
 echo "root:x:0:0::$HOME:/bin/sh" > "$HOME/passwd"
