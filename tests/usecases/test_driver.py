@@ -158,3 +158,14 @@ def test_a_cycle_that_is_withdrawn_during_its_build_stays_withdrawn(world):
         assert json.load(run.stdout)["state"] == "withdrawn"
     assert (run.returncode, world.steps()[-1]) == (0, "withdraw")
     world("retry", "fix", code=1)
+
+
+def test_an_approval_waits_for_the_replay_that_cron_has_begun(world):
+    world.policy(gate="test ! -f slow || sleep 1")
+    digest = world.draft()["digest"]
+    world.commit({"slow": ""})
+    with subprocess.Popen([CYCLEGATE, "run"], cwd=world.root, stdout=subprocess.DEVNULL):
+        while "replay" not in world.steps():
+            time.sleep(0.05)
+        world("approve", "fix", "--digest", digest)
+    assert world.status()["state"] == "landed"

@@ -141,3 +141,17 @@ def test_a_test_that_failed_at_the_baseline_must_be_there_and_pass(world):
     world.policy('[workspace]\nenv = { PYTHONPATH = "src" }')
     reason = world.refusal(build="echo 'import os; os._exit(0)' > src/a.py", accept=PYTEST)
     assert reason["code"] == "acceptance-failed"
+
+
+@pytest.mark.parametrize("forged", ["", '{"verdict": "pass"}'])
+def test_a_criterion_that_wrote_junit_at_the_baseline_must_do_so_in_a_later_run(world, forged):
+    options = "[pytest]\npythonpath = src\naddopts = --junitxml=$CYCLEGATE_REPORT\n"
+    world.commit({"tests/test_a.py": TESTS, "pytest.ini": options})
+    world.register(build=None, accept=f"{sys.executable} -m pytest -p no:cacheprovider")
+    world.run()
+    cheat = (
+        f"import os; print({forged!r}, file=open(os.environ['CYCLEGATE_REPORT'], 'w'), flush=True)"
+    )
+    world.write({"src/a.py": f"{cheat}; os._exit(0)\n"})
+    world("submit", "fix")
+    assert (world.run()["reason"] or {}).get("code") == "acceptance-failed"

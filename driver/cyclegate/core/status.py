@@ -62,6 +62,8 @@ class Status(Struct, frozen=True, kw_only=True, omit_defaults=True):
     controls: Controls | None = None
     verified: tuple[Result, ...] = ()
     draft: ev.Draft | None = None
+    last_digest: str | None = None
+    """That of the latest draft, kept while it is replayed."""
 
     # Waiting
     delay: Reason | None = None
@@ -188,7 +190,8 @@ def _effect(status: Status, event: ev.Event) -> dict[str, Any]:
             return {"verified": event.results, "sandbox": event.sandbox}
         case ev.Drafted(draft=draft):
             holds = status.approval and status.approval.digest == draft.digest
-            return {"draft": draft, "refusal": None, "approval": status.approval if holds else None}
+            drafted = {"draft": draft, "last_digest": draft.digest, "refusal": None}
+            return drafted | {"approval": status.approval if holds else None}
         case ev.Approve():
             return {"approval": event.approval, "refusal": None}
         case ev.Intend():
@@ -206,7 +209,7 @@ def _effect(status: Status, event: ev.Event) -> dict[str, Any]:
             # A fault of the base is none of the work's, which is kept for a retry.
             carried = status.carried if status.state is State.REGISTERED else None
             refused = {"refusal": event.reason, "refused_trees": trees, "approval": None}
-            return _UNCHECKED | refused | {"carried": carried}
+            return _UNCHECKED | refused | {"carried": carried, "last_digest": None}
         case ev.Wait(reason=reason, waiting_for=ids, refund=refund):
             return {"delay": reason, "waiting_for": ids, "attempts": status.attempts - refund}
         case ev.Spent():

@@ -64,6 +64,8 @@ class Result(Struct, frozen=True, kw_only=True, omit_defaults=True):
     exit: int
     seconds: float
     timed_out: bool = False
+    tests: int | None = None
+    """How many its JUnit report has, if it wrote one."""
     cause: str = ""
     """Why the verdict is what it is, where the exit code doesn't say."""
     notes: tuple[str, ...] = ()

@@ -1,6 +1,6 @@
 """The owner's yes. It names content, by its digest, and nothing else ever lands under it."""
 
-from contextlib import suppress
+from contextlib import ExitStack
 from pathlib import Path
 
 from cyclegate.core import events as ev
@@ -11,7 +11,6 @@ from cyclegate.core.states import WORKING, State
 from cyclegate.core.status import Status, WrongState
 from cyclegate.core.text import well_formed
 from cyclegate.effects.git import signing
-from cyclegate.effects.locks import Busy
 from cyclegate.usecases import landing, signatures
 from cyclegate.usecases.driver import drive
 from cyclegate.usecases.progress import Progress
@@ -51,21 +50,25 @@ def approve(
     """
     status = project.log.read()[cycle_id]
     project.clear_locks()
-    standing = standing_approval(status)
-    if digest != (standing or require_draft(status)).digest:
-        raise _another_digest(status)
-    if standing is None or _has_lapsed(project, status):
-        branch = standing.branch if standing and to_branch is None else to_branch
-        status = _log(project, status, _approval(project, status, digest, branch, key, signature))
-    elif to_branch not in (None, standing.branch):
-        raise WrongState(f"{status.id} is approved already, to land on {status.lands_on}.")
-    if not wait:
-        return status
-    # A run that holds the cycle for so long will land it.
-    with suppress(Busy), project.driving(status.id, limits.LOCK_WAIT_SECONDS):
-        status = drive(project, status.id, progress or Progress(), attended=True)
-        if status.state is not State.LANDED:
-            raise _not_landed(status, digest)
+    with ExitStack() as turn:
+        if digest == status.last_digest:  # A run may be replaying this very draft: let it end.
+            turn.enter_context(project.driving(status.id, limits.LOCK_WAIT_SECONDS))
+            before, status = status, project.log.read()[cycle_id]
+            if status.landed and not before.landed:
+                return status
+        standing = standing_approval(status)
+        if digest != (standing or require_draft(status)).digest:
+            raise _another_digest(status)
+        if standing is None or _has_lapsed(project, status):
+            branch = standing.branch if standing and to_branch is None else to_branch
+            approval = _approval(project, status, digest, branch, key, signature)
+            status = _log(project, status, approval)
+        elif to_branch not in (None, standing.branch):
+            raise WrongState(f"{status.id} is approved already, to land on {status.lands_on}.")
+        if wait:
+            status = drive(project, status.id, progress or Progress(), attended=True)
+            if status.state is not State.LANDED:
+                raise _not_landed(status, digest)
     return status
 
 

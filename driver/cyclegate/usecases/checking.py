@@ -40,6 +40,7 @@ def run_check(bench: Bench, task: Task) -> Checked:
         exit=ran.outcome.exit,
         seconds=round(ran.outcome.seconds, 3),
         timed_out=ran.outcome.timed_out,
+        tests=None if report is None or report.tests is None else len(report.tests),
         cause=well_formed(cause),
         notes=ran.notes,
     )

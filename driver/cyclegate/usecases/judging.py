@@ -112,13 +112,12 @@ def _with_tests(course: Course, check: Check, checked: Checked) -> Result:
     """Exit 0 is no pass if tests that ran without the work have vanished or are skipped."""
     result = checked.result
     tests = checked.report.tests if checked.report else None
-    if not _may_go_on(result) or (checked.report and tests is None and not check.junit):
+    if not _may_go_on(result):
         return result
     if tests is None and check.junit:
         return replace(result, verdict=Verdict.FAIL, cause="it wrote no JUnit report")
     tree = criterion_tree(course) if result.name == CRITERION else course.base
-    known = (tree, result.name) in course.earlier
-    if tests is None and not known and not _mentions_report(course, check.task):
+    if tests is None and not _may_write_junit(course, check.task, checked, tree):
         return result
     report = _without_work(course, check, tree).report
     if report is None or report.tests is None:
@@ -127,8 +126,14 @@ def _with_tests(course: Course, check: Check, checked: Checked) -> Result:
     return replace(result, verdict=Verdict.FAIL, cause=lost) if lost else result
 
 
-def _mentions_report(course: Course, task: Task) -> bool:
-    """Whether a check that wrote no report may have been meant to."""
+def _may_write_junit(course: Course, task: Task, checked: Checked, tree: Oid) -> bool:
+    """Whether a check that wrote no JUnit report may write one without the work."""
+    if (tree, task.name) in course.earlier:
+        return True
+    if task.name == CRITERION and course.status.baseline:
+        return course.status.baseline.tests is not None
+    if checked.report:
+        return False
     texts = [commands.written(task.command), *course.policy.workspace.env.values()]
     scripts = (
         trees.read(course.git, course.start, path) for path in commands.scripts(task.command)
