@@ -31,6 +31,9 @@ class Farm:
             self.port = spare.getsockname()[1]
         self.address = f"redis://:{PASSWORD}@127.0.0.1:{self.port}/0"
         self.env = {"CYCLEGATE_BROKER": self.address, "CYCLEGATE_WORKER_KEY": KEY}
+        # A project's own settings for Celery must not steer ours.
+        for name in ("BROKER_URL", "RESULT_BACKEND", "LOADER", "CONFIG_MODULE"):
+            self.env[f"CELERY_{name}"] = "unknown"
         self.redis = redis.Redis.from_url(self.address)
 
     def __enter__(self):

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from cyclegate.core.schema.policy import Workspace
 from cyclegate.core.schema.workers import Workers
+from cyclegate.core.secrets import WITHHELD
 from cyclegate.core.verdicts import Verdict
 from cyclegate.effects.git.repository import Repository
 from cyclegate.effects.workers.broker import Broker, name_of
@@ -74,7 +75,7 @@ def test_a_cycle_is_refused_then_drafted_and_no_secret_travels(world, farm, monk
     monkeypatch.setenv("API_TOKEN", "the-token-of-the-driver")
     gate = "env; echo $API_TOKEN | tr a-z A-Z; ! grep -r BROKEN src"
     mutant = 'controls = [{name = "broken", change = "echo BROKEN > src/a.py"}]'
-    use_workers(world, gate, more=mutant, pass_env=["API_TOKEN", *farm.env])
+    use_workers(world, gate, more=mutant, pass_env=["API_TOKEN", *WITHHELD])
     told = "grep -q src/b.py:BROKEN $CYCLEGATE_FEEDBACK || echo BROKEN > src/b.py"
     origin = World(publish(world)).git("for-each-ref")
     world.draft(build=f"env; {FIX}; {told}")
@@ -91,7 +92,7 @@ def test_a_cycle_is_refused_then_drafted_and_no_secret_travels(world, farm, monk
     assert World(publish(world)).git("for-each-ref") == origin
     logs = world("logs", "fix").out
     assert "THE-TOKEN-OF-ANN" in logs or "THE-TOKEN-OF-BOB" in logs
-    for secret in ("the-token-of", "THE-DRIVER", KEY, PASSWORD, *farm.env):
+    for secret in ("the-token-of", "THE-DRIVER", KEY, PASSWORD, *WITHHELD):
         assert secret not in logs + str(world.events())
 
 
@@ -155,3 +156,23 @@ def test_a_worker_claims_only_sealed_jobs_and_outlives_rubbish(tmp_path):
         farm.start_workers("ann")
         assert any(broker.collect(name_of(real), 5) for _ in range(6))
         assert broker.collect(name_of(fake), 0.1) is None
+
+
+def test_a_worker_masks_its_own_credentials(world, farm):
+    telling = copy(world, f"echo {KEY} {farm.address} {PASSWORD}")
+    checked = run_copy(shop(world), Workers(url=publish(world)), telling)
+    assert checked.output.read_text() == "[secret] [secret] [secret]\n"
+
+
+def test_a_shallow_clone_needs_its_history_at_the_url(world, farm, tmp_path):
+    behind = Workers(url=publish(world))
+    for number in range(2):
+        world.commit({"src/a.py": str(number)})
+    shallow = World(tmp_path / "shallow")
+    world.git("clone", "-q", "--depth=1", f"file://{world.root}", shallow.root)
+    shallow.commit({"new": ""})
+    check = copy(shallow, "test -e new")
+    with pytest.raises(Undelivered, match="history that neither"):
+        run_copy(shop(shallow), behind, check)
+    checked = run_copy(shop(shallow), Workers(url=str(world.root)), check)
+    assert checked.result.verdict is Verdict.PASS

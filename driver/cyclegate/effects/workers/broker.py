@@ -147,10 +147,11 @@ class Broker:
         for library in ("celery", "kombu"):
             logging.getLogger(library).handlers = [logging.NullHandler()]
             warnings.filterwarnings("ignore", module=library)
-        app = celery.Celery("cyclegate", backend="disabled", fixups=[], set_as_current=False)
+        # Set in these ways, nothing gives way to a project's own CELERY_ variables.
+        app = celery.Celery("cyclegate", loader="app", fixups=[], set_as_current=False)
+        app.backend_cls = "disabled"
         app.config_from_object(
             {
-                # Unlike broker_url, these don't give way to a project's CELERY_BROKER_URL.
                 "broker_read_url": self._url,
                 "broker_write_url": self._url,
                 "broker_connection_retry": False,

@@ -66,15 +66,19 @@ class Worker:
             taken.put(job)
             taken.join()
 
-        threading.Thread(target=self._broker.consume, args=[take], daemon=True).start()
+        consumer = threading.Thread(target=self._broker.consume, args=[take], daemon=True)
+        consumer.start()
         threading.Thread(target=self._stay_present, daemon=True).start()
         self._tell(f"The worker {self.name} is ready.")
-        while True:
+        while consumer.is_alive():
             try:
-                self._attend(taken.get())
+                self._attend(taken.get(timeout=1))
+            except queue.Empty:
+                continue
             except (Lost, Unwanted, msgspec.DecodeError) as error:
                 self._tell(f"A job was dropped: {str(error) or 'the driver has gone'}.")
             taken.task_done()
+        raise SetupError("The worker has stopped: Celery failed. Start it again.")
 
     def _stay_present(self) -> NoReturn:
         was_away = False
