@@ -101,7 +101,6 @@ class Log:
         self._ledger: Ledger | None = None
         self._is_local = False
         self._turn = threading.RLock()
-        self._empty_tree: Oid | None = None
         name = repo.config.get("cyclegate.log", BRANCH)
         self.branch = name if name.startswith(BRANCH) else f"{BRANCH}-{name}"
 
@@ -161,8 +160,8 @@ class Log:
             after = apply(before, event)
             event, keep = replace(event, state=after.state), _keeping(before, after)
         git = self._repo.git
-        self._empty_tree = self._empty_tree or trees.empty_tree(git)
-        commit = trees.commit(git, self._empty_tree, filter(None, [ledger.tip]), _message(event))
+        nothing = trees.tree_of(git, ledger.tip) if ledger.tip else trees.empty_tree(git)
+        commit = trees.commit(git, nothing, filter(None, [ledger.tip]), _message(event))
         old = ledger.tip if self._is_local else refs.ABSENT
         moves = [*keep, refs.Move(f"refs/heads/{self.branch}", commit, old)]
         refs.move(self._repo, moves, why=f"cyclegate: {event.step}")

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing
 
 import msgspec
 from msgspec.structs import replace
@@ -87,13 +88,14 @@ def judge(course: Course, bench: Bench, *, staged: bool) -> tuple[Result, ...]:
     """Every check's result, if all are clear. The first that isn't refuses the work."""
     results: list[Result] = []
     unruled: list[Finding] = []
-    for check, checked in run_checks(course, bench, [criterion(course), *gates(course)]):
-        result = _with_tests(course, check, checked)
-        if result.verdict is Verdict.NEEDS_ADJUDICATION:
-            result = _with_rulings(course, result, checked, unruled)
-        if not _may_go_on(result):
-            raise _refusal(course, bench, result, checked, staged)
-        results.append(result)
+    with closing(run_checks(course, bench, [criterion(course), *gates(course)])) as runs:
+        for check, checked in runs:
+            result = _with_tests(course, check, checked)
+            if result.verdict is Verdict.NEEDS_ADJUDICATION:
+                result = _with_rulings(course, result, checked, unruled)
+            if not _may_go_on(result):
+                raise _refusal(course, bench, result, checked, staged)
+            results.append(result)
     if unruled:
         raise Unruled(unruled)
     if all(result.verdict is Verdict.NOT_APPLICABLE for result in results[1:]):

@@ -74,7 +74,7 @@ def gate(course: Course) -> ev.Event:
     if course.cycle.acceptance.written:
         with course.workshop(0).open(judging.criterion_tree(course), "baseline") as bench:
             before = judging.take_baseline(course, bench)
-    if course.bench and workshop.new_dependencies(work.start, work.tree):
+    if course.bench and workshop.outdates(work.start, work.tree):
         course.release()
     bench = course.bench or course.held.enter_context(workshop.open(work.tree, "workspace"))
     results = judging.judge(course, bench, staged=False)

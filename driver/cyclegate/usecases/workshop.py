@@ -128,6 +128,11 @@ class Workshop:
             )
         return tuple(path for path in share if path not in installed)
 
+    def outdates(self, old: Oid, new: Oid) -> bool:
+        """Whether a workspace that was prepared for one tree has the wrong packages for another."""
+        is_prepared = self.settings.share or self.settings.setup
+        return bool(is_prepared and self.new_dependencies(old, new))
+
     def new_dependencies(self, old: Oid, new: Oid) -> list[str]:
         git = self.repo.git
         paths = [change.path for change in trees.changes(git, old, new) if is_manifest(change.path)]

@@ -5,8 +5,10 @@ GitPython's object API fails on index v4, SHA-256 and reftable, and hides names 
 
 import os
 import subprocess
+import threading
+import weakref
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
@@ -45,12 +47,40 @@ class GitFailed(SetupError):
         self.stderr = stderr
 
 
+class Dialogue:
+    def __init__(self, command: str, process: "subprocess.Popen[bytes]") -> None:
+        assert process.stdin and process.stdout and process.stderr
+        self._command = command
+        self._requests, self._answers, self._errors = process.stdin, process.stdout, process.stderr
+
+    def ask(self, request: bytes) -> bytes:
+        """Gives the first line of the answer."""
+        with suppress(BrokenPipeError):  # Its last words say why.
+            view = memoryview(request)
+            while view:
+                view = view[os.write(self._requests.fileno(), view) :]
+        line = self._answers.readline()
+        if not line.endswith(b"\n"):
+            raise self._failure()
+        return line
+
+    def read(self, size: int) -> bytes:
+        if len(data := self._answers.read(size)) < size:
+            raise self._failure()
+        return data
+
+    def _failure(self) -> GitFailed:
+        return GitFailed(self._command, self._errors.read().decode(errors="replace"))
+
+
 class Git:
     """Git in one folder, with one environment."""
 
     def __init__(self, folder: Path, env: Mapping[str, str] | None = None) -> None:
         self.folder = folder
         self.env = dict(env or {})
+        self._reader: Dialogue | None = None
+        self._reading = threading.Lock()
 
     def using(self, **env: str | Path) -> "Git":
         return Git(self.folder, self.env | {name: str(value) for name, value in env.items()})
@@ -83,6 +113,28 @@ class Git:
                 stderr = process.stderr.read().decode(errors="replace")
                 if process.wait():
                     raise GitFailed(_subcommand(args), stderr)
+
+    @contextmanager
+    def dialogue(self, *args: str) -> Iterator[Dialogue]:
+        """A ``--batch`` command, which answers each request as it comes."""
+        with self._started(args) as process:
+            yield Dialogue(_subcommand(args), process)
+
+    @contextmanager
+    def reader(self) -> Iterator[Dialogue]:
+        """One ``cat-file`` serves as long as this object lives: to start git costs the most."""
+        with self._reading:
+            if self._reader is None:
+                running = ExitStack()
+                twin = Git(self.folder, self.env)  # Which holds no reference to this one.
+                self._reader = running.enter_context(twin.dialogue("cat-file", "--batch", "-z"))
+                self._end_reader = weakref.finalize(self, running.close)
+            try:
+                yield self._reader
+            except BaseException:  # An answer may be half read.
+                self._reader = None
+                self._end_reader()
+                raise
 
     @contextmanager
     def _started(self, args: tuple[str, ...]) -> Iterator["subprocess.Popen[bytes]"]:

@@ -3,8 +3,8 @@
 So the cost follows the size of a change, and not of the repository.
 """
 
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 from cyclegate.core.changes import (
     FOLDER,
@@ -17,13 +17,19 @@ from cyclegate.core.changes import (
     folders_above,
 )
 from cyclegate.core.errors import SetupError
-from cyclegate.effects.git.command import Git, GitFailed, nul_terminated
+from cyclegate.effects.git.command import Dialogue, Git, GitFailed, nul_terminated
 
 DRIVER = {
     f"GIT_{role}_{part}": value
     for role in ("AUTHOR", "COMMITTER")
     for part, value in (("NAME", "cyclegate"), ("EMAIL", "cyclegate@localhost"))
 }
+
+
+class _Object(NamedTuple):
+    oid: Oid
+    kind: str
+    data: bytes
 
 
 def changes(git: Git, old: Oid, new: Oid) -> list[Change]:
@@ -58,11 +64,11 @@ def listings(git: Git, tree: Oid, folders: Iterable[str]) -> dict[str, dict[str,
     """The direct children of each folder; ``""`` is the root, and a missing folder is empty."""
     names = sorted({"", *folders})
     found = dict(zip(names, _objects(git, [f"{tree}:{name}" for name in names]), strict=True))
-    if found[""][0] != "tree":
-        raise SetupError(f"The tree {tree} is missing from the repository. Run `git fsck`.")
+    if found[""].kind != "tree":
+        raise _missing("tree", tree)
     return {
         name: dict(_children(data, len(tree) // 2)) if kind == "tree" else {}
-        for name, (kind, data) in found.items()
+        for name, (_, kind, data) in found.items()
     }
 
 
@@ -77,16 +83,16 @@ def _children(data: bytes, oid_size: int) -> Iterator[tuple[str, Entry]]:
 
 def read(git: Git, tree: Oid, path: str) -> bytes | None:
     """A file's content as git stores it, or None where the tree has no file."""
-    [(kind, data)] = _objects(git, [f"{tree}:{path}"])
+    [(_, kind, data)] = _objects(git, [f"{tree}:{path}"])
     return data if kind == "blob" else None
 
 
 def read_blobs(git: Git, oids: Sequence[Oid]) -> list[bytes]:
     found = _objects(git, oids)
-    for oid, (kind, _) in zip(oids, found, strict=True):
+    for oid, (_, kind, _) in zip(oids, found, strict=True):
         if kind != "blob":
-            raise SetupError(f"The blob {oid} is missing from the repository. Run `git fsck`.")
-    return [data for _, data in found]
+            raise _missing("blob", oid)
+    return [each.data for each in found]
 
 
 def blob_sizes(git: Git, oids: Sequence[Oid]) -> list[int]:
@@ -96,23 +102,21 @@ def blob_sizes(git: Git, oids: Sequence[Oid]) -> list[int]:
     return [int(size) if size.isdigit() else 0 for size in sizes.splitlines()]
 
 
-def _objects(git: Git, names: Sequence[str]) -> list[tuple[str, bytes]]:
+def _objects(git: Git, names: Sequence[str]) -> list[_Object]:
     if not names:
         return []
-    output = git.run("cat-file", "--batch", "-z", stdin=nul_terminated(names))
-    found, start = [], 0
-    for name in names:
-        # A name may hold a line break, and git repeats it when the object is missing.
-        missing = encode_path(name) + b" missing\n"
-        if output.startswith(missing, start):
-            found.append(("missing", b""))
-            start += len(missing)
-            continue
-        end = output.index(b"\n", start)
-        _, kind, *size = output[start:end].decode().split()
-        start = end + 1 + (int(size[0]) + 1 if size else 0)
-        found.append((kind, output[end + 1 : start - 1]))
-    return found
+    with git.reader() as reader:
+        return [_object(reader, encode_path(name)) for name in names]
+
+
+def _object(reader: Dialogue, name: bytes) -> _Object:
+    header = b"" if b"\0" in name else reader.ask(name + b"\0")
+    # A name may hold a line break, and git repeats it when the object is missing.
+    if (missing := name + b" missing\n").startswith(header):
+        reader.read(len(missing) - len(header) if header else 0)
+        return _Object("", "missing", b"")
+    oid, kind, *size = header.decode().split()
+    return _Object(oid, kind, reader.read(int(size[0]) + 1)[:-1] if size else b"")
 
 
 def write_blob(git: Git, data: bytes, path: str | None = None) -> Oid:
@@ -138,36 +142,34 @@ def edit(git: Git, tree: Oid, edits: Mapping[str, Entry | None]) -> Oid:
             folders[folder].pop(name, None)
         else:
             folders[folder][name] = entry
-    levels = defaultdict(list)
-    for folder in filter(None, folders):
-        levels[folder.count("/")].append(folder)
-    for depth in sorted(levels, reverse=True):
-        oids = _write_trees(git, [folders[folder] for folder in levels[depth]])
-        for folder, oid in zip(levels[depth], oids, strict=True):
+    with git.dialogue("mktree", "-z", "--batch", "--missing") as writer:
+        for folder in sorted(filter(None, folders), key=len, reverse=True):  # Children first.
             parent, _, name = folder.rpartition("/")
             siblings = folders[parent]
             if folders[folder]:
-                siblings[name] = Entry(FOLDER, oid)
+                siblings[name] = Entry(FOLDER, _write_tree(writer, folders[folder]))
             elif name in siblings and siblings[name].mode == FOLDER:
                 del siblings[name]
-    return _write_trees(git, [folders[""]])[0]
+        return _write_tree(writer, folders[""])
 
 
-def _write_trees(git: Git, folders: Sequence[Mapping[str, Entry]]) -> list[Oid]:
+def _write_tree(writer: Dialogue, children: Mapping[str, Entry]) -> Oid:
     kinds = {FOLDER: "tree", SUBMODULE: "commit"}
-    batch = b"".join(
-        nul_terminated(
-            f"{mode} {kinds.get(mode, 'blob')} {oid}\t{name}"
-            for name, (mode, oid) in folder.items()
-        )
-        + b"\0"
-        for folder in folders
+    lines = (
+        f"{mode} {kinds.get(mode, 'blob')} {oid}\t{name}" for name, (mode, oid) in children.items()
     )
-    return git.line("mktree", "-z", "--batch", "--missing", stdin=batch).split()
+    return writer.ask(nul_terminated(lines) + b"\0").decode().strip()
 
 
 def tree_of(git: Git, commit: Oid) -> Oid:
-    return git.line("rev-parse", "--verify", f"{commit}^{{tree}}")
+    [found] = _objects(git, [f"{commit}^{{tree}}"])
+    if found.kind != "tree":
+        raise _missing("tree of", commit)
+    return found.oid
+
+
+def _missing(what: str, oid: Oid) -> SetupError:
+    return SetupError(f"The {what} {oid} is missing from the repository. Run `git fsck`.")
 
 
 def commit(git: Git, tree: Oid, parents: Iterable[Oid], message: str) -> Oid:

@@ -72,6 +72,11 @@ class Sandbox(ABC):
                 return True
         return False
 
+    def prove(self) -> None:
+        """Raises ``SetupError`` if this level doesn't work here."""
+        if not self.overlays:  # If they work, a command has just run.
+            self.trial()
+
     def trial(self, *, overlay: bool = False) -> None:
         """Run a command that does nothing. Raises ``SetupError`` if this level can't."""
         try:

@@ -61,7 +61,7 @@ def _named(setting: Setting, state: Path) -> Sandbox:
 def _working(setting: Setting, state: Path) -> Sandbox:
     sandbox = _make(setting, state.absolute())
     if setting != "none":
-        sandbox.trial()
+        sandbox.prove()
     return sandbox
 
 

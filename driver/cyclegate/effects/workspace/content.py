@@ -32,7 +32,7 @@ class Comparison:
         self._checkout = checkout
         self._files = files
         wanted = {*touched, *_attribute_files([*touched, *new])}
-        entries = trees.entries(checkout.git, tree, wanted) if wanted else {}
+        entries = trees.entries(checkout.repo.git, tree, wanted) if wanted else {}
         self._was = {path: entry for path, entry in entries.items() if entry.mode != FOLDER}
         self._now = {path: _file(files, path) for path in touched if path in self._was}
         self.suspects = {path: now for path, now in self._now.items() if self._differs(path, now)}

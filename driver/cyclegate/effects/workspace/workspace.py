@@ -63,7 +63,7 @@ class Workspace:
             paths = (fitness.masked(path, secrets) for path in error.paths)
             raise Unfit(fitness.masked(error.message, secrets), paths) from None
         if edits:
-            self._tree = trees.edit(self._checkout.git, self._tree, edits)
+            self._tree = trees.edit(self._checkout.repo.git, self._tree, edits)
             self._snapshotted |= edits
         return Snapshot(self._tree, tuple(fitness.masked(path, secrets) for path in ignored))
 
