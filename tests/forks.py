@@ -41,7 +41,7 @@ def _start():
 
 
 def _serve():
-    for name in ("filelock", "git", "cyclegate.faces.cli.run", "cyclegate.usecases.driver"):
+    for name in ("filelock", "git", "cyclegate.faces.cli.run", "cyclegate.usecases.driving.driver"):
         importlib.import_module(name)
     from cyclegate.faces.cli.main import main
     from cyclegate.usecases.project import parse_cycle, parse_policy

@@ -2,7 +2,7 @@ import pytest
 
 from cyclegate.core.autonomy import Containment, ceiling
 from cyclegate.core.errors import BadInput
-from cyclegate.usecases.agents import problems
+from cyclegate.usecases.agents.sessions import problems
 from cyclegate.usecases.project import parse_cycle, parse_policy
 from tests.world import toml
 

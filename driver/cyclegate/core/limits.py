@@ -9,18 +9,25 @@ NESTING = 64
 ID_LENGTH = 100
 PATTERN_LENGTH = 4 * KB
 DURATION_SECONDS = 366 * 24 * 3600
+OPEN_PROPOSALS = 100
 
 # One change
 CHANGE_FILES = 50_000
 CHANGE_BYTES = 1024 * MB
 FILE_BYTES = 256 * MB
 RECORD_BYTES = 32 * MB
+SUPPLIED_MUTANTS = 500
 
 # What a command writes
 OUTPUT_HEAD_BYTES = 2 * MB
 OUTPUT_TAIL_BYTES = 2 * MB
 REPORT_BYTES = 32 * MB
 FINDINGS = 10_000
+
+# A command's network
+PROXY_CONNECTIONS = 256
+PROXY_HEAD_BYTES = 64 * KB
+REFUSED_HOSTS = 100
 
 # What is repeated to a builder, shown to the owner, or kept in the log
 FEEDBACK_OUTPUT_BYTES = 8 * KB
@@ -29,19 +36,44 @@ REVIEW_DIFF_BYTES = 16 * MB
 REASON_PATHS = 200
 NOTE_LENGTH = 16 * KB
 
+# Agents
+FILES_GIVEN = 40
+"""To an agent that can't look for files. If there are more, it gets those that its task names."""
+DOUBTFUL_REFUNDS = 6
+"""How often a cycle gets an attempt back for a run that worked, or only seemed to be stopped."""
+REVIEWER_DIFF_BYTES = 512 * KB
+UNREADABLE_REVIEWS = 3
+
+# Workers
+JOB_SENDS = 3
+PACK_BYTES = 256 * MB
+BROKER_SECONDS = 10
+QUEUE_SECONDS = 3600
+FETCH_SECONDS = 1800
+FETCH_STALLED_SECONDS = 60
+
 # Input to the built-in checks
 TEXT_BYTES = 32 * MB
 TABLE_BYTES = 512 * MB
+TITLE_ROWS = 50
+"""How far down a table's header may be."""
+CANDIDATES = 1_000_000
 URL_TIMEOUT_SECONDS = 30
 
 # Waiting
+SANDBOX_START_SECONDS = 60
 KILL_GRACE_SECONDS = 2
 LOCK_WAIT_SECONDS = 60
 STALE_LOCK_SECONDS = 2
 BACKOFF_FIRST_SECONDS = 60
 BACKOFF_LONGEST_SECONDS = 3600
+SCHEDULER_SECONDS = 60
+NOTIFY_WAIT_SECONDS = 3
+NOTIFY_SEND_SECONDS = 30
+NOTIFY_SENDER_SECONDS = 300
 
 # How much one run repeats, and keeps
 REPLAYS = 5
 OUTPUTS_KEPT = 60
+WORKSPACES_KEPT = 8
 LOW_DISK_BYTES = 1 * MB

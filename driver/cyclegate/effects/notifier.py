@@ -1,8 +1,7 @@
 """Sends a message through Apprise. No fault that it gives repeats an address, which is a secret."""
 
+from cyclegate.core import limits
 from cyclegate.core.errors import SetupError
-
-SEND_SECONDS = 30
 
 
 def send(url: str, title: str, body: str) -> None:
@@ -16,5 +15,7 @@ def send(url: str, title: str, body: str) -> None:
     if not services.add(url):
         raise SetupError("Apprise can't read one of the URLs. Try each with `apprise -vv -b test`.")
     text = apprise.NotifyFormat.TEXT
-    if not services.notify(body=body, title=title, body_format=text, timeout=SEND_SECONDS):
+    if not services.notify(
+        body=body, title=title, body_format=text, timeout=limits.NOTIFY_SEND_SECONDS
+    ):
         raise SetupError(f"The {url.partition(':')[0]} service didn't take the message.")

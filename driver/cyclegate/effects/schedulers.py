@@ -5,13 +5,11 @@ import subprocess
 from collections.abc import Mapping
 from pathlib import Path
 
-from cyclegate.core import timers
+from cyclegate.core import limits, timers
 from cyclegate.core.errors import SetupError
 from cyclegate.effects.files import write_whole
 from cyclegate.effects.git.repository import state_home
 from cyclegate.effects.locks import locked
-
-SCHEDULER_SECONDS = 60
 
 
 def set_crontab_line(name: str, line: str | None) -> bool:
@@ -67,7 +65,7 @@ def _run(*argv: str, stdin: bytes = b"") -> "subprocess.CompletedProcess[bytes]"
     env = os.environ | {"LC_ALL": "C"}
     try:
         return subprocess.run(
-            argv, input=stdin, capture_output=True, env=env, timeout=SCHEDULER_SECONDS
+            argv, input=stdin, capture_output=True, env=env, timeout=limits.SCHEDULER_SECONDS
         )
     except FileNotFoundError:
         raise SetupError(

@@ -8,7 +8,7 @@ import msgspec
 from cyclegate.core import events as ev
 from cyclegate.core.text import listed
 from cyclegate.core.verdicts import Result
-from cyclegate.usecases.history import Entry
+from cyclegate.usecases.audit.history import Entry
 
 
 def document(entry: Entry) -> dict[str, Any]:

@@ -22,8 +22,8 @@ from cyclegate.core.status import Status
 from cyclegate.effects.outputs import Outputs
 from cyclegate.effects.sandbox.runner import cancel_all
 from cyclegate.faces.documents import document, fault_document, summary
-from cyclegate.usecases import dry_run, proposals, registration, submission
-from cyclegate.usecases.cautions import cautions
+from cyclegate.usecases.intake import dry_run, proposals, registration, submission
+from cyclegate.usecases.intake.cautions import cautions
 from cyclegate.usecases.project import Project
 
 _INSTRUCTIONS = """\

@@ -15,8 +15,8 @@ from cyclegate.core.status import Status
 from cyclegate.core.text import counted, listed, one_line
 from cyclegate.core.verdicts import Finding, Result, Verdict
 from cyclegate.faces.documents import document, summary
-from cyclegate.usecases.adjudication import Occurrence
-from cyclegate.usecases.review import Call, Review
+from cyclegate.usecases.owner.adjudication import Occurrence
+from cyclegate.usecases.owner.review import Call, Review
 
 Tone = Literal["plain", "good", "warn", "bad", "code"]
 
@@ -142,9 +142,8 @@ def _checks(review: Review) -> Iterator[Fact]:
 
 def _outcome(result: Result) -> str:
     plain = result.verdict is Verdict.PASS and not result.cause
-    return " ".join(
-        [f"{result.verdict if plain else result} in {spoken(result.seconds)}", *result.notes]
-    )
+    verdict = f"{result.verdict if plain else result} in {spoken(result.seconds)}"
+    return " ".join([f"{verdict}.", *result.notes]) if result.notes else verdict
 
 
 def _tone(result: Result) -> Tone:

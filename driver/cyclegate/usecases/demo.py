@@ -18,7 +18,8 @@ from cyclegate.core.status import Status
 from cyclegate.effects.files import write_whole
 from cyclegate.effects.git.command import Git
 from cyclegate.effects.sandbox.environment import interpreter
-from cyclegate.usecases import loop, registration
+from cyclegate.usecases.cron import loop
+from cyclegate.usecases.intake import registration
 from cyclegate.usecases.project import Project
 
 # So that it runs, and its draft can be approved, whatever the user's own settings are.

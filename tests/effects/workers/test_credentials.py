@@ -51,7 +51,7 @@ def test_a_certificate_is_checked_by_default():
 def test_celery_is_needed_only_by_workers():
     program = (
         "import sys; sys.modules['celery'] = sys.modules['redis'] = None;"
-        "import cyclegate.usecases.driver;"
+        "import cyclegate.usecases.driving.driver;"
         "from cyclegate.faces.cli.main import main; sys.exit(main(['worker']))"
     )
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)

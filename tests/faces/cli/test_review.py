@@ -5,8 +5,8 @@ from cyclegate.core import limits
 from cyclegate.core.spending import Spend
 from cyclegate.faces.cli.rows import lines
 from cyclegate.faces.cli.sheet import sheet
+from cyclegate.usecases.owner.review import review
 from cyclegate.usecases.project import Project
-from cyclegate.usecases.review import review
 from tests.terminal import terminal
 from tests.world import FIX, World
 

@@ -4,9 +4,9 @@ import pytest
 from cyclegate.core.schema.policy import Workspace
 from cyclegate.core.schema.workers import Workers
 from cyclegate.effects.git.repository import Repository
-from cyclegate.usecases.copies import Copy, Undelivered
 from cyclegate.usecases.remote.jobs import write_job
-from cyclegate.usecases.workshop import Task, Workshop
+from cyclegate.usecases.running.copies import Copy, Undelivered
+from cyclegate.usecases.running.workshop import Task, Workshop
 from tests.world import World
 
 

@@ -3,7 +3,7 @@
 import json
 import signal
 
-from cyclegate.usecases.remote.sending import SENDS
+from cyclegate.core.limits import JOB_SENDS
 from tests.farm import KEY, PASSWORD, Farm, eventually
 from tests.usecases.remote.scenes import Held, use_workers
 
@@ -29,7 +29,7 @@ def test_a_job_outlives_its_worker_and_a_restart_of_the_broker(world, farm):
 def test_a_job_that_loses_its_worker_every_time_is_a_setup_error(world, farm):
     held = Held(world, patience=10)
     with held.driver() as driver:
-        for turn in range(SENDS):
+        for turn in range(JOB_SENDS):
             worker = farm.workers[held.holder(turn)]
             worker.send_signal(signal.SIGINT if turn else signal.SIGTERM)
             assert worker.wait(30) == 0
@@ -37,7 +37,7 @@ def test_a_job_that_loses_its_worker_every_time_is_a_setup_error(world, farm):
                 farm.start_workers("ann", "bob")
         status, code = ending(driver)
     assert (status["state"], status["reason"]["code"], code) == ("bounded", "setup-error", 3)
-    assert f"sent {SENDS} times" in status["reason"]["message"]
+    assert f"sent {JOB_SENDS} times" in status["reason"]["message"]
 
 
 def test_a_worker_ends_the_job_of_a_driver_that_has_gone(world, farm):

@@ -13,11 +13,11 @@ from cyclegate.core.verdicts import Verdict
 from cyclegate.effects.git.repository import Repository
 from cyclegate.effects.workers.broker import Broker, name_of
 from cyclegate.effects.workers.credentials import Credentials
-from cyclegate.usecases.copies import Copy, Undelivered
-from cyclegate.usecases.dispatch import run_copy
-from cyclegate.usecases.probes import Probe, run_probe, run_probes
+from cyclegate.usecases.controls.probes import Probe, run_probe, run_probes
+from cyclegate.usecases.driving.dispatch import run_copy
 from cyclegate.usecases.remote import jobs
-from cyclegate.usecases.workshop import Task, Workshop
+from cyclegate.usecases.running.copies import Copy, Undelivered
+from cyclegate.usecases.running.workshop import Task, Workshop
 from tests.farm import KEY, PASSWORD, Farm
 from tests.usecases.remote.scenes import publish, use_workers
 from tests.world import FIX, World

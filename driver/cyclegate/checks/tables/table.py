@@ -11,12 +11,11 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from cyclegate.core import limits
 from cyclegate.core.errors import BadInput
 from cyclegate.core.text import listed, one_line, unix_lines, well_formed
 
 DELIMITERS = ",;\t|"
-TITLE_ROWS = 50
-"""How far down the header may be."""
 
 _STARTS_AS_JSON = re.compile(r"""(\s*(#|//).*\n)*+\s*(\{\s*["'}]|\[\s*([\[\]{]|$))""")
 
@@ -202,7 +201,7 @@ def _delimiter(text: str, name: str, required: Sequence[str]) -> str:
     """The one that splits an early line into the required headings."""
     headers = [
         (delimiter, line.split(delimiter))
-        for line in islice(io.StringIO(text[:1_000_000]), TITLE_ROWS)
+        for line in islice(io.StringIO(text[:1_000_000]), limits.TITLE_ROWS)
         for delimiter in DELIMITERS
     ]
     delimiter, header = min(headers, key=lambda h: (len(_lacking(h[1], required)), -len(h[1])))

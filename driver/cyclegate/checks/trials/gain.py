@@ -23,7 +23,6 @@ Test = Literal["sign-flip", "fisher", "permutation"]
 Samples = tuple[list[float], list[float]]
 """The baseline's scores on one task, and the candidate's."""
 
-MOST_CANDIDATES = 1_000_000
 LEAST_ALPHA = 1e-12
 
 
@@ -45,8 +44,10 @@ class Question(Struct, frozen=True, kw_only=True):
             raise BadInput("--baseline and --candidate name the same arm. Name two.")
         if not LEAST_ALPHA <= self.alpha < 0.5:
             raise BadInput(f"--alpha {self.alpha} is refused. Give one below 0.5, such as 0.05.")
-        if not 1 <= self.k <= MOST_CANDIDATES:
-            raise BadInput(f"K = {self.k} is refused. Give --candidates 1 to {MOST_CANDIDATES:,}.")
+        if not 1 <= self.k <= limits.CANDIDATES:
+            raise BadInput(
+                f"K = {self.k} is refused. Give --candidates 1 to {limits.CANDIDATES:,}."
+            )
         if not 0 <= self.error_share <= 1:
             raise BadInput(f"--error-share {self.error_share} is refused. Give 0.1 for 10%.")
 

@@ -28,7 +28,6 @@ READY = "cyclegate-sandbox-ready"
 _READY_LINE = f"{READY}\n".encode()
 _CHUNK_BYTES = 64 * limits.KB
 _TICK_SECONDS = 0.05
-_START_SECONDS = 60
 
 cancelled = threading.Event()
 unwanted: ContextVar[threading.Event | None] = ContextVar("unwanted", default=None)
@@ -132,7 +131,7 @@ def supervise(launch: Launch, job: Job) -> Outcome:
             if pipe:
                 pipes.register(pipe, selectors.EVENT_READ, take)
 
-        _pump(process, pipes, _START_SECONDS, until=lambda: capture.ready)
+        _pump(process, pipes, limits.SANDBOX_START_SECONDS, until=lambda: capture.ready)
         if not capture.ready:
             raise NotStarted(capture.complaint() or "it never ran the command, and gave no reason")
         launch.on_ready(ours)
@@ -187,7 +186,7 @@ def _end(launch: Launch, process: subprocess.Popen[bytes], lifeline: socket.sock
     if process.poll() is None:
         launch.send(process.pid, signal.SIGKILL)
         try:
-            process.wait(_START_SECONDS)
+            process.wait(limits.SANDBOX_START_SECONDS)
         except subprocess.TimeoutExpired:
             process.kill()
 

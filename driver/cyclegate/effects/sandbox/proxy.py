@@ -11,9 +11,6 @@ from cyclegate.core import limits
 from cyclegate.core.text import one_line
 from cyclegate.effects.sandbox.hosts import Host, Hosts, is_remote
 
-_HEAD_BYTES = 64 * limits.KB
-_CONNECTIONS = 256
-_REFUSED_HOSTS = 100
 _NAME_LENGTH = 255
 _POLL_SECONDS = 0.2
 _FOR_THE_PROXY = ("connection", "keep-alive", "host", "proxy-connection", "proxy-authorization")
@@ -37,7 +34,7 @@ class Proxy:
         self._open: set[socket.socket] = set()
         self._closed = False
         self._lock = threading.Lock()
-        self._room = threading.Semaphore(_CONNECTIONS)
+        self._room = threading.Semaphore(limits.PROXY_CONNECTIONS)
 
     def __enter__(self) -> Self:
         return self
@@ -122,7 +119,7 @@ class Proxy:
             addresses = [address for address in _look_up(host) if named or is_remote(address)]
         if not addresses:
             with self._lock:
-                if len(self._refused) < _REFUSED_HOSTS:
+                if len(self._refused) < limits.REFUSED_HOSTS:
                     self._refused.add(one_line(str(host))[:_NAME_LENGTH])
             raise _Refusal
         for address in addresses[:-1]:
@@ -147,8 +144,8 @@ def _dial(address: str, host: Host) -> socket.socket:
 def _read_head(client: socket.socket) -> tuple[str, bytes]:
     data = b""
     while b"\r\n\r\n" not in data:
-        chunk = client.recv(_HEAD_BYTES)
-        if not chunk or len(data) > _HEAD_BYTES:
+        chunk = client.recv(limits.PROXY_HEAD_BYTES)
+        if not chunk or len(data) > limits.PROXY_HEAD_BYTES:
             raise ValueError
         data += chunk
     head, _, rest = data.partition(b"\r\n\r\n")
@@ -190,7 +187,7 @@ def _splice(client: socket.socket, server: socket.socket) -> None:
 def _carry(source: socket.socket, sink: socket.socket) -> None:
     try:
         sink.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        while chunk := source.recv(_HEAD_BYTES):
+        while chunk := source.recv(limits.PROXY_HEAD_BYTES):
             sink.sendall(chunk)
         sink.shutdown(socket.SHUT_WR)
     except OSError:

@@ -15,7 +15,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any, NoReturn
 
-from cyclegate.core import seals
+from cyclegate.core import limits, seals
 from cyclegate.core.errors import SetupError
 from cyclegate.effects.diagnostics import debug
 from cyclegate.effects.workers.credentials import Credentials
@@ -34,7 +34,6 @@ except ImportError:
 
 PRESENCE_SECONDS = 5
 MAILBOX_SECONDS = 600
-SOCKET_SECONDS = 10
 
 _TASK = "cyclegate.job"
 _JOBS = "jobs"
@@ -60,8 +59,8 @@ class Broker:
         try:
             self._redis: Any = redis.Redis.from_url(
                 self._url,
-                socket_timeout=SOCKET_SECONDS,
-                socket_connect_timeout=SOCKET_SECONDS,
+                socket_timeout=limits.BROKER_SECONDS,
+                socket_connect_timeout=limits.BROKER_SECONDS,
                 retry=Retry(NoBackoff(), 0),
             )
             self._redis.connection_pool.make_connection()
@@ -158,8 +157,8 @@ class Broker:
                 "broker_connection_retry_on_startup": False,
                 "broker_transport_options": {
                     "max_retries": 0,
-                    "socket_timeout": SOCKET_SECONDS,
-                    "socket_connect_timeout": SOCKET_SECONDS,
+                    "socket_timeout": limits.BROKER_SECONDS,
+                    "socket_connect_timeout": limits.BROKER_SECONDS,
                     "socket_keepalive": True,
                 },
                 "accept_content": ["json"],

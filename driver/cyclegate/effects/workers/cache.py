@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
+from cyclegate.core import limits
 from cyclegate.core.changes import Oid
 from cyclegate.core.errors import SetupError
 from cyclegate.core.text import one_line
@@ -16,7 +17,6 @@ from cyclegate.effects.locks import Busy, locked
 from cyclegate.effects.workspace.disk import remove
 
 COMMITS_NAMED = 500
-STALLED_SECONDS = 60
 
 _BASE = "refs/cyclegate/base"
 
@@ -48,7 +48,12 @@ class Cache:
 
     def _fetch(self) -> None:
         answer = self._git.using(GIT_TERMINAL_PROMPT="0").attempt(
-            *("-c", "http.lowSpeedLimit=1", "-c", f"http.lowSpeedTime={STALLED_SECONDS}"),
+            *(
+                "-c",
+                "http.lowSpeedLimit=1",
+                "-c",
+                f"http.lowSpeedTime={limits.FETCH_STALLED_SECONDS}",
+            ),
             *("-c", "gc.autoDetach=false", "-c", "maintenance.autoDetach=false"),
             *("fetch", "--quiet", "--prune", "--no-tags", "--update-shallow", "--end-of-options"),
             *(self._url, "+refs/heads/*:refs/heads/*"),

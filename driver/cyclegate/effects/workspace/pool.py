@@ -13,6 +13,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from cyclegate.core import limits
 from cyclegate.core.changes import Oid
 from cyclegate.core.errors import SetupError
 from cyclegate.effects.files import write_whole
@@ -28,7 +29,6 @@ from cyclegate.effects.workspace.workspace import Snapshot, Workspace
 __all__ = ["Snapshot", "Unfit", "Workspace", "open_workspace"]
 
 _FORMAT = 1
-_KEPT_SLOTS = 8
 
 
 class _Record(NamedTuple):
@@ -65,7 +65,7 @@ def _free_slot(repo: Repository, kind: str) -> Iterator[tuple[Path, bool]]:
             with suppress(Busy):
                 stack.enter_context(locked(repo.locks / f"workspace-{kind}-{number}.lock", wait=0))
                 break
-        yield repo.state / "workspaces" / f"{kind}-{number}", number < _KEPT_SLOTS
+        yield repo.state / "workspaces" / f"{kind}-{number}", number < limits.WORKSPACES_KEPT
 
 
 def _take_record(slot: Path) -> _Record:

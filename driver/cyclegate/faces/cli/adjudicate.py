@@ -11,7 +11,7 @@ from cyclegate.faces.cli.arguments import CycleId
 from cyclegate.faces.cli.output import Json, print_json, say
 from cyclegate.faces.cli.pager import page
 from cyclegate.faces.documents import document, summary, told
-from cyclegate.usecases import adjudication
+from cyclegate.usecases.owner import adjudication
 from cyclegate.usecases.project import Project
 
 

@@ -11,7 +11,7 @@ from cyclegate.core.text import decode
 from cyclegate.faces.cli import live
 from cyclegate.faces.cli.arguments import CycleId, show_status
 from cyclegate.faces.cli.output import Json, say, tell
-from cyclegate.usecases.approval import approve, require_draft, standing_approval
+from cyclegate.usecases.owner.approval import approve, require_draft, standing_approval
 from cyclegate.usecases.project import Project
 
 
@@ -62,7 +62,7 @@ def command(
 def _ask(project: Project, cycle_id: str) -> str:
     """The digest of the draft that was shown. One that takes its place meanwhile won't land."""
     from cyclegate.faces.cli import pager, screen, sheet
-    from cyclegate.usecases.review import review
+    from cyclegate.usecases.owner.review import review
 
     status = project.log.read()[cycle_id]
     if standing := standing_approval(status):

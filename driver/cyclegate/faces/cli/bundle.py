@@ -8,7 +8,7 @@ import typer
 from cyclegate.core.errors import BadInput
 from cyclegate.core.text import counted, listed, one_line
 from cyclegate.faces.cli.output import Json, show
-from cyclegate.usecases.bundle import write_bundle
+from cyclegate.usecases.evidence.bundle import write_bundle
 
 Folder = Annotated[
     Path | None,

@@ -16,7 +16,7 @@ from cyclegate.core.states import State
 from cyclegate.core.text import one_line
 from cyclegate.faces.cli.output import Json, print_json, say, tell
 from cyclegate.faces.entries import detail, document
-from cyclegate.usecases.history import Cycles, Entry, Filter, History, moment
+from cyclegate.usecases.audit.history import Cycles, Entry, Filter, History, moment
 from cyclegate.usecases.project import Project
 
 _COLUMNS = ("at", "cycle", "step", "state", "actor", "detail")

@@ -4,7 +4,7 @@ import typer
 
 from cyclegate.core.formats import FORMAT
 from cyclegate.faces.cli.output import Json, show
-from cyclegate.usecases.decisions import set_paused
+from cyclegate.usecases.owner.decisions import set_paused
 from cyclegate.usecases.project import Project
 
 

@@ -5,9 +5,9 @@ import typer
 
 from cyclegate.faces.cli.output import Json
 from cyclegate.faces.cli.register import show_frozen
+from cyclegate.usecases.intake.proposals import propose
+from cyclegate.usecases.intake.registration import from_file
 from cyclegate.usecases.project import Project
-from cyclegate.usecases.proposals import propose
-from cyclegate.usecases.registration import from_file
 
 
 def command(

@@ -11,8 +11,8 @@ from cyclegate.core.status import Status
 from cyclegate.core.text import listed, one_line
 from cyclegate.faces.cli.arguments import show_status
 from cyclegate.faces.cli.output import Json, tell
-from cyclegate.usecases import proposals, registration
-from cyclegate.usecases.cautions import cautions, uncommitted_files
+from cyclegate.usecases.intake import proposals, registration
+from cyclegate.usecases.intake.cautions import cautions, uncommitted_files
 from cyclegate.usecases.project import Project, parse_cycle
 
 

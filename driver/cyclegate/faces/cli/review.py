@@ -13,9 +13,9 @@ from cyclegate.faces.cli.output import Json, print_json, say, tell
 from cyclegate.faces.cli.pager import page
 from cyclegate.faces.documents import document, told
 from cyclegate.faces.reviews import review_document, waits_with
-from cyclegate.usecases import inbox
+from cyclegate.usecases.owner import inbox
+from cyclegate.usecases.owner.review import review
 from cyclegate.usecases.project import Project
-from cyclegate.usecases.review import review
 
 
 def command(

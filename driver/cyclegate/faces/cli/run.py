@@ -6,7 +6,7 @@ from cyclegate.core.formats import FORMAT
 from cyclegate.faces.cli import live
 from cyclegate.faces.cli.output import Json, print_json, say, tell
 from cyclegate.faces.documents import document, fault_document, told
-from cyclegate.usecases import loop, notifying
+from cyclegate.usecases.cron import loop, notifying
 from cyclegate.usecases.project import Project
 
 

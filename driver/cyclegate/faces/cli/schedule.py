@@ -7,7 +7,7 @@ from cyclegate.core import durations, timers
 from cyclegate.core.errors import BadInput
 from cyclegate.core.formats import FORMAT
 from cyclegate.faces.cli.output import Json, show, tell
-from cyclegate.usecases import scheduling
+from cyclegate.usecases.cron import scheduling
 from cyclegate.usecases.project import Project
 
 

@@ -9,8 +9,8 @@ from cyclegate.core.text import counted, one_line, unix_lines
 from cyclegate.faces import reviews
 from cyclegate.faces.cli.rows import Row
 from cyclegate.faces.documents import next_command
-from cyclegate.usecases.adjudication import Occurrence
-from cyclegate.usecases.review import Review
+from cyclegate.usecases.owner.adjudication import Occurrence
+from cyclegate.usecases.owner.review import Review
 
 _LABEL = 13
 _FEW = 2

@@ -15,8 +15,8 @@ from cyclegate.core.status import Status
 from cyclegate.core.text import counted, listed, one_line
 from cyclegate.faces.cli.output import Json, print_json, say, show
 from cyclegate.faces.documents import document, told
-from cyclegate.usecases import heartbeat, notifying
-from cyclegate.usecases.heartbeat import Heartbeat
+from cyclegate.usecases.cron import heartbeat, notifying
+from cyclegate.usecases.cron.heartbeat import Heartbeat
 from cyclegate.usecases.project import Project
 
 _RECENT = 5

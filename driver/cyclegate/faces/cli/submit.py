@@ -6,8 +6,8 @@ import typer
 from cyclegate.core.errors import BadInput
 from cyclegate.faces.cli.arguments import CycleId, show_status
 from cyclegate.faces.cli.output import Json
+from cyclegate.usecases.intake.submission import submit
 from cyclegate.usecases.project import Project
-from cyclegate.usecases.submission import submit
 
 
 def command(

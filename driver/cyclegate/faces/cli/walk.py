@@ -9,9 +9,10 @@ from cyclegate.core.text import one_line
 from cyclegate.faces.cli import sheet
 from cyclegate.faces.cli.rows import Row
 from cyclegate.faces.cli.screen import Screen, full_screen
-from cyclegate.usecases import adjudication, approval, decisions, inbox, proposals
+from cyclegate.usecases.intake import proposals
+from cyclegate.usecases.owner import adjudication, approval, decisions, inbox
+from cyclegate.usecases.owner.review import Review, review
 from cyclegate.usecases.project import Project
-from cyclegate.usecases.review import Review, review
 
 _ONWARD = {"s": "skip", "q": "quit"}
 

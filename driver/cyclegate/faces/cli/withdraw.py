@@ -4,7 +4,7 @@ import typer
 
 from cyclegate.faces.cli.arguments import CycleId, show_status
 from cyclegate.faces.cli.output import Json
-from cyclegate.usecases.decisions import withdraw
+from cyclegate.usecases.owner.decisions import withdraw
 from cyclegate.usecases.project import Project
 
 

@@ -4,7 +4,7 @@ import threading
 from pathlib import Path
 
 from cyclegate.core.errors import CyclegateError
-from cyclegate.usecases import inbox
+from cyclegate.usecases.owner import inbox
 from cyclegate.usecases.progress import Progress
 from cyclegate.usecases.project import Project
 

@@ -16,10 +16,11 @@ from cyclegate.core.text import inert, one_line, screened
 from cyclegate.faces import documents, reviews
 from cyclegate.faces.web.guard import HEADERS
 from cyclegate.faces.web.landings import Landings
-from cyclegate.usecases import adjudication, approval, decisions, inbox, proposals
+from cyclegate.usecases.intake import proposals
+from cyclegate.usecases.owner import adjudication, approval, decisions, inbox
+from cyclegate.usecases.owner.review import review
+from cyclegate.usecases.owner.timeline import latest_output, timeline
 from cyclegate.usecases.project import Project
-from cyclegate.usecases.review import review
-from cyclegate.usecases.timeline import latest_output, timeline
 
 RECENT = 10
 """How many finished cycles the inbox lists."""

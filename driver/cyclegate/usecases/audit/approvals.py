@@ -9,9 +9,9 @@ from cyclegate.core.layout import LAYOUTS
 from cyclegate.core.signatures import Key
 from cyclegate.effects.git import history, trees
 from cyclegate.effects.git.command import Git
-from cyclegate.usecases import signatures
 from cyclegate.usecases.audit.logs import Carrier
 from cyclegate.usecases.audit.remarks import Fault, Wrong
+from cyclegate.usecases.owner import signatures
 from cyclegate.usecases.project import Project, parse_policy
 
 

@@ -21,9 +21,9 @@ from cyclegate.core.schema.cycle import Record
 from cyclegate.core.text import unix_lines
 from cyclegate.effects.git import history, trees
 from cyclegate.effects.git.command import Git
-from cyclegate.usecases import records, steps
 from cyclegate.usecases.audit.logs import Carrier
-from cyclegate.usecases.course import Course
+from cyclegate.usecases.driving import records, steps
+from cyclegate.usecases.driving.course import Course
 from cyclegate.usecases.project import Project
 
 _GUESSES = 64

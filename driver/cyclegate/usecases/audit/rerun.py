@@ -7,12 +7,12 @@ from cyclegate.core.changes import Oid
 from cyclegate.core.formats import FORMAT
 from cyclegate.core.rulings import keyed
 from cyclegate.core.verdicts import Result, Verdict
-from cyclegate.usecases import judging
 from cyclegate.usecases.audit.logs import Carrier
-from cyclegate.usecases.checking import Check, Checked, run_check
-from cyclegate.usecases.course import Course
+from cyclegate.usecases.driving import judging
+from cyclegate.usecases.driving.course import Course
 from cyclegate.usecases.progress import Progress
 from cyclegate.usecases.project import Project
+from cyclegate.usecases.running.checking import Check, Checked, run_check
 
 
 class Rerun(Struct, frozen=True, kw_only=True):

@@ -9,7 +9,7 @@ from cyclegate.core.errors import BadInput, Refused
 from cyclegate.core.text import counted
 from cyclegate.effects.files import read_bytes
 from cyclegate.effects.git import checkout, trees
-from cyclegate.usecases.agents import forecast
+from cyclegate.usecases.agents.sessions import forecast
 from cyclegate.usecases.doctor.diagnosis import Diagnosis, ok, problem, warning
 from cyclegate.usecases.project import Project, parse_policy
 

@@ -16,7 +16,7 @@ from cyclegate.effects.agents import calls
 from cyclegate.effects.agents.logins import read_login
 from cyclegate.usecases.doctor.diagnosis import Diagnosis, ok, problem, warning
 from cyclegate.usecases.project import Project, parse_cycle
-from cyclegate.usecases.workshop import Bench, Task, task
+from cyclegate.usecases.running.workshop import Bench, Task, task
 
 
 def examine(project: Project, tip: Oid, bench: Bench) -> Iterator[Diagnosis]:

@@ -12,15 +12,15 @@ from cyclegate.core.text import counted, listed
 from cyclegate.core.verdicts import Result, Verdict
 from cyclegate.effects.git import trees
 from cyclegate.effects.outputs import tail
-from cyclegate.usecases.checking import Check, run_check
-from cyclegate.usecases.course import off_limits
 from cyclegate.usecases.doctor import programs, repository, sources
 from cyclegate.usecases.doctor.diagnosis import Diagnosis, ok, problem, warning
+from cyclegate.usecases.driving.course import off_limits
 from cyclegate.usecases.init.ecosystems import is_idle
 from cyclegate.usecases.init.writing import unset_gate
 from cyclegate.usecases.progress import Progress
 from cyclegate.usecases.project import Project
-from cyclegate.usecases.workshop import Bench, Workshop, task
+from cyclegate.usecases.running.checking import Check, run_check
+from cyclegate.usecases.running.workshop import Bench, Workshop, task
 
 _NAME = "_doctor"
 """Stands in for a cycle's id, and can't be one."""

@@ -8,9 +8,9 @@ from cyclegate.core.changes import Oid
 from cyclegate.core.schema.workers import Workers
 from cyclegate.core.text import listed
 from cyclegate.effects.git import packs
-from cyclegate.usecases.copies import Copy, Undelivered
 from cyclegate.usecases.remote.letters import Job
-from cyclegate.usecases.workshop import Workshop, is_environment
+from cyclegate.usecases.running.copies import Copy, Undelivered
+from cyclegate.usecases.running.workshop import Workshop, is_environment
 
 _CONVERSIONS = ("core.autocrlf", "core.eol")
 

@@ -18,7 +18,7 @@ from cyclegate.core.reports import Report
 from cyclegate.core.verdicts import Result
 from cyclegate.effects.workers.broker import Lost
 from cyclegate.effects.workers.line import Line
-from cyclegate.usecases.copies import Copy
+from cyclegate.usecases.running.copies import Copy
 
 PIECE_BYTES = 256 * 1024
 

@@ -17,16 +17,11 @@ from cyclegate.effects.sandbox.process import require_wanted
 from cyclegate.effects.workers.broker import Broker, Lost, Unreachable
 from cyclegate.effects.workers.credentials import read_credentials
 from cyclegate.effects.workers.line import Line, NoWorker, call
-from cyclegate.usecases.checking import Checked
-from cyclegate.usecases.copies import Copy, Spoiled, Undelivered
 from cyclegate.usecases.remote import letters
 from cyclegate.usecases.remote.jobs import write_job
-from cyclegate.usecases.workshop import Workshop
-
-SENDS = 3
-PACK_BYTES = 256 * limits.MB
-QUEUE_SECONDS = 3600
-FETCH_SECONDS = 1800
+from cyclegate.usecases.running.checking import Checked
+from cyclegate.usecases.running.copies import Copy, Spoiled, Undelivered
+from cyclegate.usecases.running.workshop import Workshop
 
 _connect = functools.cache(Broker)
 
@@ -38,11 +33,11 @@ def check_on_worker(workshop: Workshop, workers: Workers, copy: Copy) -> Checked
     except SetupError as error:
         raise Undelivered(error.message) from None
     job, name = write_job(workshop, workers, copy), copy.check.name
-    for _ in range(SENDS):
+    for _ in range(limits.JOB_SENDS):
         _await_broker(broker, workers.patience, name)
         fresh = msgspec.json.encode(replace(job, nonce=secrets.token_hex(16)))
         try:
-            with call(broker, fresh, workers.patience, QUEUE_SECONDS) as line:
+            with call(broker, fresh, workers.patience, limits.QUEUE_SECONDS) as line:
                 return _follow(workshop, job, line)
         except NoWorker:
             raise Undelivered(
@@ -53,7 +48,7 @@ def check_on_worker(workshop: Workshop, workers: Workers, copy: Copy) -> Checked
             cause = str(lost)
             debug("lost", check=name, cause=cause)
     raise Undelivered(
-        f"{name} has no verdict: it was sent {SENDS} times, and the last time {cause}. "
+        f"{name} has no verdict: it was sent {limits.JOB_SENDS} times, and the last time {cause}. "
         "See whether the workers run out of memory, or raise [workers] patience."
     )
 
@@ -75,7 +70,9 @@ def _await_broker(broker: Broker, patience: float, name: str) -> None:
 
 def _follow(workshop: Workshop, job: letters.Job, line: Line) -> Checked:
     commands = (workshop.settings.setup, job.copy.change, job.copy.check)
-    deadline = time.monotonic() + FETCH_SECONDS + sum(each.timeout for each in commands if each)
+    deadline = (
+        time.monotonic() + limits.FETCH_SECONDS + sum(each.timeout for each in commands if each)
+    )
     outputs: list[Path] = []
     letters.send(line, letters.Begin())
     while time.monotonic() < deadline:
@@ -106,11 +103,11 @@ def _follow(workshop: Workshop, job: letters.Job, line: Line) -> Checked:
 
 
 def _send_pack(workshop: Workshop, job: letters.Job, line: Line, theirs: tuple[str, ...]) -> None:
-    pack = packs.pack(workshop.repo.git, job.base, job.copy.tree, theirs, PACK_BYTES)
+    pack = packs.pack(workshop.repo.git, job.base, job.copy.tree, theirs, limits.PACK_BYTES)
     if pack is None:
         raise Undelivered(
             f"{job.copy.check.name} can't run on a worker: what {job.url} lacks is over "
-            f"{PACK_BYTES:,} bytes. Push the branch there, or make the change smaller."
+            f"{limits.PACK_BYTES:,} bytes. Push the branch there, or make the change smaller."
         )
     for start in range(0, len(pack), letters.PIECE_BYTES):
         end = start + letters.PIECE_BYTES

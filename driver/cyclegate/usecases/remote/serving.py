@@ -25,11 +25,11 @@ from cyclegate.effects.workers.broker import Broker, Lost, Unreachable
 from cyclegate.effects.workers.cache import open_cache
 from cyclegate.effects.workers.credentials import read_credentials
 from cyclegate.effects.workers.line import Line, answer
-from cyclegate.usecases.copies import Spoiled, check_copy
 from cyclegate.usecases.remote import letters
 from cyclegate.usecases.remote.jobs import is_present
 from cyclegate.usecases.remote.relay import Relay
-from cyclegate.usecases.workshop import Workshop
+from cyclegate.usecases.running.copies import Spoiled, check_copy
+from cyclegate.usecases.running.workshop import Workshop
 
 
 @dataclass(frozen=True)

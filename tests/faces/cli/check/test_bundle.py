@@ -3,7 +3,7 @@ import os
 import pytest
 
 from cyclegate.core.errors import BadInput
-from cyclegate.usecases.bundle import check_bundle, write_bundle
+from cyclegate.usecases.evidence.bundle import check_bundle, write_bundle
 from tests.programs import cyclegate
 
 

@@ -5,7 +5,7 @@ import subprocess
 import pytest
 
 from cyclegate.core.errors import BadInput
-from cyclegate.usecases.claims import check_claims
+from cyclegate.usecases.evidence.claims import check_claims
 from tests.programs import cyclegate
 
 BENCH = {"path": "bench.csv", "sha256": hashlib.sha256(b"4 ms\n").hexdigest()}

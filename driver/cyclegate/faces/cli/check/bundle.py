@@ -3,7 +3,7 @@ from cyclegate.faces.cli.bundle import Folder, gaps_and_costs
 from cyclegate.faces.cli.check.report import conclude
 from cyclegate.faces.cli.check.wording import summary
 from cyclegate.faces.cli.output import Json
-from cyclegate.usecases.bundle import check_bundle
+from cyclegate.usecases.evidence.bundle import check_bundle
 
 
 def command(folder: Folder = None, as_json: Json = False) -> None:

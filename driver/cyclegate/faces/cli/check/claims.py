@@ -7,7 +7,7 @@ from cyclegate.core.text import counted
 from cyclegate.faces.cli.check.report import conclude
 from cyclegate.faces.cli.check.wording import summary
 from cyclegate.faces.cli.output import Json
-from cyclegate.usecases.claims import check_claims
+from cyclegate.usecases.evidence.claims import check_claims
 
 ClaimsFile = Annotated[
     Path | None,

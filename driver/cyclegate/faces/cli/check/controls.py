@@ -7,7 +7,7 @@ from cyclegate.core.text import one_line
 from cyclegate.faces.cli import live
 from cyclegate.faces.cli.check.report import conclude
 from cyclegate.faces.cli.output import Json
-from cyclegate.usecases.own_controls import Result, check_controls
+from cyclegate.usecases.controls.of_repository import Result, check_controls
 
 REASONS = {
     "no-expectations": "checks/*.toml has no [[mutants]] or [[controls]], so nothing was checked",

@@ -11,7 +11,7 @@ from cyclegate.core.verdicts import Verdict
 from cyclegate.faces.cli.check.report import conclude
 from cyclegate.faces.cli.check.wording import amount, finding_lines
 from cyclegate.faces.cli.output import Json
-from cyclegate.usecases.trials import check_gain, current_attempt
+from cyclegate.usecases.evidence.trials import check_gain, current_attempt
 
 TESTS = {
     "sign-flip": "sign-flip test",

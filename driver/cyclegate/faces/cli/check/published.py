@@ -3,7 +3,7 @@ from cyclegate.faces.cli.check.claims import ClaimsFile
 from cyclegate.faces.cli.check.report import conclude
 from cyclegate.faces.cli.check.wording import summary
 from cyclegate.faces.cli.output import Json
-from cyclegate.usecases.claims import check_published
+from cyclegate.usecases.evidence.claims import check_published
 
 
 def command(file: ClaimsFile = None, as_json: Json = False) -> None:

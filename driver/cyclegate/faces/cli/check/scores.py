@@ -12,7 +12,7 @@ from cyclegate.core.text import counted, listed, one_line
 from cyclegate.faces.cli.check.report import conclude
 from cyclegate.faces.cli.check.wording import amount, finding_lines
 from cyclegate.faces.cli.output import Json
-from cyclegate.usecases.trials import check_scores
+from cyclegate.usecases.evidence.trials import check_scores
 
 HEADINGS = ("score", "floor", "above floor", "rank", "checks")
 

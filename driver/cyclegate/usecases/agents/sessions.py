@@ -1,0 +1,193 @@
+"""Running an agent, as a builder or a reviewer: on a budget, with its login, and on the record."""
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+
+from cyclegate.core import autonomy, budgets, limits
+from cyclegate.core import events as ev
+from cyclegate.core.errors import SetupError
+from cyclegate.core.presets import PRESETS
+from cyclegate.core.reasons import Code, Delay
+from cyclegate.core.schema.cycle import Cycle
+from cyclegate.core.schema.policy import Policy
+from cyclegate.core.spending import Allowance, Review, Spend, Stopped
+from cyclegate.core.text import listed
+from cyclegate.effects.agents import calls
+from cyclegate.effects.agents.accounts import Account, Ending, Obstacle, account
+from cyclegate.effects.agents.logins import private_home, read_login
+from cyclegate.effects.log import Superseded
+from cyclegate.effects.outputs import tail
+from cyclegate.effects.sandbox.runner import choose
+from cyclegate.usecases.agents import budgeting
+from cyclegate.usecases.driving.course import Course
+from cyclegate.usecases.project import Project
+from cyclegate.usecases.running.workshop import Bench, Ran, Task
+
+
+def problems(cycle: Cycle, policy: Policy) -> list[str]:
+    """What ``register`` must refuse. See also ``Ceiling.misdeclared``, which needs a sandbox."""
+    name = cycle.build and cycle.build.agent
+    if not name or name in policy.agents:
+        return []
+    known = f", or use {listed(list(policy.agents))}" if policy.agents else ""
+    return [f"build.agent: the policy has no agent {name!r}. Add [agents.{name}] to it{known}."]
+
+
+def forecast(
+    project: Project, policy: Policy, agent_name: str, cycle: Cycle | None = None
+) -> autonomy.Ceiling:
+    """The ceiling on this machine. Raises SetupError if the policy's sandbox doesn't work here."""
+    sandbox = choose(policy.workspace.sandbox, project.repo.state / "sandbox")
+    got = autonomy.Containment(sandbox.level, sandbox.isolates, sandbox.shuts_network)
+    return autonomy.ceiling(policy, agent_name, got, cycle)
+
+
+def require_room(course: Course, name: str, order: Task) -> None:
+    budgeting.require_room(course, _request(course, name, order))
+
+
+def _request(course: Course, name: str, order: Task) -> budgets.Request:
+    usd = course.policy.agents[name].usd_per_run
+    return budgets.Request(name, order.timeout, usd, reviews=order.read_only)
+
+
+def require_ready(course: Course, bench: Bench, name: str) -> None:
+    """Raises SetupError if the agent's program or its login is missing."""
+    agent = course.policy.agents[name]
+    bench.require_program(
+        Task(
+            name=f"the agent {name}",
+            command=calls.command(agent),
+            timeout=0,
+            pass_env=agent.pass_env,
+            env=calls.variables(agent),
+        )
+    )
+    read_login(agent.login)
+    given = (
+        agent.model,
+        agent.args,
+        agent.env,
+        agent.login,
+        bench.workshop.secrets(agent.pass_env),
+    )
+    if agent.preset and PRESETS[agent.preset].opens_browser and not any(given):
+        raise SetupError(
+            f"The agent {name} has neither a model nor a key. "
+            f"Set agents.{name}.model, and export a key that agents.{name}.pass_env names."
+        )
+
+
+@dataclass
+class Session:
+    """One run. What the caller learns of it and sets here goes into the log with its cost."""
+
+    name: str
+    ran: Ran
+    account: Account
+    secrets: Sequence[str]
+    stopped: Stopped | None = None
+    review: Review | None = None
+
+    def masked(self, text: str) -> str:
+        # A host's name comes back in lower case.
+        for secret in sorted(self.secrets, key=len, reverse=True):
+            text = re.sub(re.escape(secret), "[secret]", text, flags=re.IGNORECASE)
+        return text
+
+    @property
+    def notes(self) -> list[str]:
+        tools = [self.masked(tool)[:80] for tool in dict.fromkeys(self.account.denied)]
+        denied = [f"The agent was denied permission for {listed(tools)}."] if tools else []
+        return [*denied, *map(self.masked, self.ran.notes)]
+
+    def delay(self, cycle_id: str) -> Delay:
+        """The wait that the run's obstacle calls for."""
+        key = f"agents.{self.name}"
+        code, verdict, advice = {
+            Obstacle.USAGE_LIMIT: (Code.BUDGET, "has met a usage limit", "Later runs try again."),
+            Obstacle.LOGIN: (
+                Code.SETUP_ERROR,
+                "couldn't log in",
+                f"Check the key in {key}.pass_env, or renew {key}.login by running the agent once.",
+            ),
+        }.get(
+            self.account.obstacle or Obstacle.NO_MODEL,
+            (Code.SETUP_ERROR, "got no answer from a model", f"Check {key} and its network."),
+        )
+        words = [f"The agent {self.name} {verdict}.", *self.notes, advice]
+        return Delay(code, " ".join([*words, f"See `cyclegate logs {cycle_id}`."]), back_off=True)
+
+
+@contextmanager
+def session(
+    course: Course,
+    bench: Bench,
+    name: str,
+    order: Task,
+    *,
+    files: Sequence[str] = (),
+    attempt: ev.Attempt | None = None,
+) -> Iterator[Session]:
+    """Run an agent. ``order`` has the label, the timeout and the input; the policy has the rest."""
+    agent = course.policy.agents[name]
+    login = read_login(agent.login)
+    secrets = (*login.secrets, *bench.workshop.secrets([*agent.pass_env, *order.pass_env]))
+    with budgeting.allowed(course, _request(course, name, order)) as allowance:
+        task = _task(course, name, order, allowance, files)
+        try:
+            with private_home(course.project.repo.state / "homes" / course.id, login) as home:
+                if attempt:
+                    course.append(attempt)
+                ran = bench.run(task, home=home, secrets=login.secrets)
+        except (SetupError, Superseded):
+            course.append(ev.Spent(spend=Spend(agent=name, seconds=0, stopped=Stopped.AT_ONCE)))
+            raise
+        stdout, report = (data.decode(errors="replace") for data in (ran.stdout, ran.report))
+        said = account(agent.preset, Ending(ran.outcome.exit, stdout, report, tail(ran.output)))
+        if ran.outcome.stdout_cut and agent.preset:
+            said = Account(worked=True)
+        run = Session(name, ran, said, secrets)
+        try:
+            yield run
+        finally:
+            course.append(ev.Spent(spend=_spend(run)))
+
+
+def _task(
+    course: Course, name: str, order: Task, allowance: Allowance, files: Sequence[str]
+) -> Task:
+    agent, text = course.policy.agents[name], (order.stdin or b"").decode()
+    if len(files) > limits.FILES_GIVEN:
+        files = [path for path in files if path in text][: limits.FILES_GIVEN]
+    command = calls.command(
+        agent,
+        reviews=order.read_only,
+        contained=course.workshop().sandbox.level != "none",
+        usd=allowance.usd,
+        files=files,
+    )
+    return replace(
+        order,
+        command=command,
+        timeout=allowance.seconds,
+        network=(*agent.network, *order.network),
+        pass_env=(*agent.pass_env, *order.pass_env),
+        env=calls.variables(agent, allowance),
+        keep_stdout=True,
+    )
+
+
+def _spend(run: Session) -> Spend:
+    return Spend(
+        agent=run.name,
+        seconds=round(run.ran.outcome.seconds, 3),
+        usd=run.account.usd,
+        tokens=run.account.tokens,
+        stopped=run.stopped,
+        review=run.review,
+    )

@@ -1,0 +1,1 @@
+"""Showing that checks can fail."""

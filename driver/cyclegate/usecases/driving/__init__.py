@@ -1,0 +1,1 @@
+"""Taking one cycle through the table. Start with ``steps``."""

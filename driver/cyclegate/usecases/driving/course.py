@@ -1,0 +1,109 @@
+"""One cycle in the driver's hands: what the steps read, and the only way that they write."""
+
+from contextlib import ExitStack
+from typing import TYPE_CHECKING
+
+from cyclegate.core import commands
+from cyclegate.core import events as ev
+from cyclegate.core.bounds import OffLimits
+from cyclegate.core.changes import FOLDER, Change, Oid
+from cyclegate.core.layout import Layout
+from cyclegate.core.schema.cycle import Cycle
+from cyclegate.core.schema.policy import Policy
+from cyclegate.core.status import Status
+from cyclegate.effects.git import trees
+from cyclegate.usecases.progress import Progress
+from cyclegate.usecases.project import Project, Rules, parse_cycle
+from cyclegate.usecases.running.workshop import Bench, Workshop
+
+if TYPE_CHECKING:
+    from cyclegate.usecases.running.checking import Checked
+
+
+class Course:
+    def __init__(
+        self, project: Project, status: Status, progress: Progress | None = None, jobs: int = 1
+    ) -> None:
+        self.project = project
+        self.git = project.git
+        self.status = status
+        self.progress = progress or Progress()
+        self.jobs = jobs
+        """How many checks may run side by side."""
+        self.cycle: Cycle = parse_cycle(status.registration.text, status.registration.file.path)
+        self.base: Oid = status.base or ""
+        """The commit that the cycle stands on, or is about to."""
+        self.bench: Bench | None = None
+        """The build's workspace, kept for the first run of the checks."""
+        self.held = ExitStack()
+        self.earlier: dict[tuple[Oid, str], Checked] = {}
+        """How checks ended on trees without the work, for their lists of tests."""
+        self.counted = False
+        """Whether an attempt has been counted whose build hasn't ended."""
+        self._changes: dict[tuple[Oid, Oid], list[Change]] = {}
+
+    @property
+    def id(self) -> str:
+        return self.status.id
+
+    @property
+    def layout(self) -> Layout:
+        return self.project.rules(self.base).layout
+
+    @property
+    def policy(self) -> Policy:
+        return self.project.rules(self.base).policy
+
+    @property
+    def start(self) -> Oid:
+        assert self.status.start
+        return self.status.start
+
+    @property
+    def work(self) -> ev.Work:
+        assert self.status.work
+        return self.status.work
+
+    @property
+    def max_attempts(self) -> int:
+        cap = self.policy.limits.attempts
+        return min(self.cycle.attempts or cap, cap)
+
+    def workshop(self, attempt: int | None = None) -> Workshop:
+        number = self.status.attempts if attempt is None else attempt
+        repo, settings = self.project.repo, self.policy.workspace
+        return Workshop(repo, settings, self.id, self.base, number, self.progress)
+
+    def changes(self, old: Oid, new: Oid) -> list[Change]:
+        if (old, new) not in self._changes:
+            self._changes[old, new] = trees.changes(self.git, old, new)
+        return self._changes[old, new]
+
+    @property
+    def work_changes(self) -> list[Change]:
+        return self.changes(self.work.start, self.work.tree)
+
+    def off_limits(self) -> OffLimits:
+        frozen = {file.path for file in self.status.registration.files}
+        return off_limits(self.project, self.project.rules(self.base), self.base, frozen)
+
+    def append(self, event: ev.Event) -> None:
+        # What was spent is a fact, whatever has become of the cycle meanwhile.
+        seen = None if isinstance(event, ev.Spent) else self.status
+        after = self.project.log.append(self.id, event, seen=seen)[self.id]
+        if seen is None and after.state is not self.status.state:
+            return
+        self.status = after
+        self.counted = isinstance(event, ev.Attempt) or (self.counted and seen is None)
+        self.progress.logged(self.status, event)
+
+    def release(self) -> None:
+        self.bench = None
+        self.held.close()
+
+
+def off_limits(project: Project, rules: Rules, base: Oid, frozen: set[str]) -> OffLimits:
+    named = {path for gate in rules.policy.gates if gate.run for path in commands.scripts(gate.run)}
+    tracked = trees.entries(project.git, base, named) if named else {}
+    scripts = {path for path, entry in tracked.items() if entry.mode != FOLDER}
+    return OffLimits(rules.layout, rules.policy.protect, frozen, scripts)

@@ -1,0 +1,103 @@
+"""The last step: an approved draft becomes a commit of the owner's, on the branch."""
+
+from cyclegate.core import events as ev
+from cyclegate.core import messages
+from cyclegate.core.changes import Oid
+from cyclegate.core.errors import SetupError
+from cyclegate.core.reasons import Code, reason
+from cyclegate.core.status import Status
+from cyclegate.effects.git import landing, refs, signing
+from cyclegate.effects.git.landing import Landing, Obstructed
+from cyclegate.usecases.driving.course import Course
+from cyclegate.usecases.owner import signatures
+from cyclegate.usecases.project import Project
+
+
+def land(course: Course, *, attended: bool) -> ev.Event:
+    project, status = course.project, course.status
+    with project.landing():
+        if not is_on_branch(project, status):
+            if status.lands_on == status.branch and project.tip(status.branch) != status.base:
+                return ev.Replay()
+            try:
+                signatures.require_signed(project, status)
+            except signatures.Unsigned as lapse:
+                return ev.Return(reason=reason(Code.CONFLICT, lapse.message))
+            if not attended and signing.needs_a_person(project.repo):
+                message = f"Signing the commit needs you. Run `cyclegate approve {status.id}`."
+                return ev.Wait(reason=reason(Code.SETUP_ERROR, message))
+            try:
+                if not _move_branch(course):
+                    return ev.Replay()
+            except Obstructed as obstacle:
+                why = reason(Code.CONFLICT, obstacle.message, obstacle.paths)
+                # After an interrupted landing the checkout may be half written: only forward.
+                return ev.Wait(reason=why) if status.intended else ev.Return(reason=why)
+    assert course.status.intended
+    return ev.Land(commit=course.status.intended, branch=status.lands_on)
+
+
+def is_on_branch(project: Project, status: Status) -> bool:
+    """Whether a landing got as far as moving the branch."""
+    tip = status.intended and project.repo.tip(status.lands_on)
+    return bool(status.intended and tip and project.repo.is_ancestor(status.intended, tip))
+
+
+def check(project: Project, status: Status, new_branch: str | None) -> None:
+    """Raise Obstructed if the draft couldn't land as things stand."""
+    assert status.draft
+    if new_branch:
+        _require_new(project, new_branch)
+    elif project.tip(status.branch) == status.draft.base:
+        landing.check(project.repo, _landing(status, status.draft.commit))
+    else:
+        landing.find_checkout(project.repo, status.branch)
+
+
+def _require_new(project: Project, branch: str) -> None:
+    if project.repo.tip(branch):
+        raise Obstructed(f"The branch {branch} exists already. Name a new one.")
+
+
+def _landing(status: Status, commit: Oid) -> Landing:
+    assert status.draft and status.work
+    contained = (status.work.tree, status.submitted, status.intended)
+    return Landing(status.branch, status.draft.base, commit, [*filter(None, contained)])
+
+
+def _move_branch(course: Course) -> bool:
+    project, status = course.project, course.status
+    commit = _commit(course)
+
+    def intend() -> None:
+        if commit != status.intended:
+            course.append(ev.Intend(commit=commit))
+
+    if status.lands_on == status.branch:
+        request = _landing(status, commit)
+        return landing.land(project.repo, request, intend=intend, exclusive=project.log.exclusive)
+    _require_new(project, status.lands_on)
+    intend()
+    with project.log.exclusive():
+        create = refs.Move(f"refs/heads/{status.lands_on}", commit, refs.ABSENT)
+        refs.move(project.repo, [create], why="cyclegate: land")
+    return True
+
+
+def _commit(course: Course) -> Oid:
+    """The verified tree, in the approver's name. Its trailer anchors the approval itself."""
+    repo, status = course.project.repo, course.status
+    draft, approval, anchor = status.draft, status.approval, course.project.log.ledger.tip
+    assert draft and approval and anchor
+    if status.intended:
+        made_of = repo.git.line("rev-parse", f"{status.intended}^{{tree}}", f"{status.intended}^")
+        if made_of.split() == [draft.tree, draft.base]:
+            return status.intended
+    body = messages.body(course.cycle.title, course.cycle.goal)
+    message = messages.with_trailers(body, status.id, anchor)
+    try:
+        return signing.commit_as(
+            repo, approval.name, approval.email, draft.tree, draft.base, message
+        )
+    except SetupError as error:
+        raise SetupError(f"The commit couldn't be written or signed: {error.message}") from None

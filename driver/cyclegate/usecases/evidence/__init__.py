@@ -1,0 +1,1 @@
+"""Reading the inputs of the built-in checks."""

@@ -1,0 +1,1 @@
+"""How a cycle and its work come in."""

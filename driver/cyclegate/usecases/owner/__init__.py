@@ -1,0 +1,1 @@
+"""What the owner reads and decides."""

@@ -1,0 +1,1 @@
+"""Running one command, or one check, in a workspace."""
