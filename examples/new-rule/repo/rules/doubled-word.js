@@ -1,0 +1,3 @@
+export const id = "doubled-word";
+
+export const find = (notice) => notice.match(/\b(\w+) \1\b/gi) ?? [];
