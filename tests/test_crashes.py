@@ -100,7 +100,12 @@ def test_killed_at_any_point_the_next_command_finishes_the_job(busy, tmp_path, v
     points = run_until(copy(busy, tmp_path / "survey"), command, None)
     if verb == "run":
         # An object that nothing refers to yet is harmless, so those writes are only sampled.
-        points = [p for p in points if "update-ref" in p or "job" in p or p.endswith(("#1", "#2", "#3", "#4"))]
+        points = [
+            p
+            for p in points
+            if "update-ref" in p or "job" in p or p.endswith(("#1", "#2", "#3", "#4", "#5"))
+        ]
+    random.Random(0).shuffle(points)  # Or one slice would get all of the calls that never come.
     kills = 0
     for number, point in enumerate(points[part::SLICES]):
         print(point)
@@ -138,7 +143,7 @@ def processes_with(word):
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
 def test_a_signal_during_a_gate_ends_it_and_the_next_run_carries_on(busy, number):
-    mark = f"600.{os.getpid()}{number}"
+    mark = f"60.{os.getpid()}{number}"
     busy.policy('pass_env = ["NAP"]', gate="sleep ${NAP:-0}")
     base = busy.head
     busy("register", "cycles/fix.toml")

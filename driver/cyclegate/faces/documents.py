@@ -78,6 +78,8 @@ def next_command(status: Status) -> str | None:
             return None
         case State.BLOCKED:
             verb = "adjudicate"
+        case State.FAILED if not status.attempts:
+            verb = "logs"  # Its criterion is frozen, so a retry would most likely end the same.
         case State.FAILED | State.REJECTED:
             verb = "retry"
         case State.REGISTERED | State.BASELINED if awaits_work and not status.delay:

@@ -156,4 +156,4 @@ def test_a_missing_extra_is_named(world):
         [sys.executable, "-c", without_flask], cwd=world.root, capture_output=True, text=True
     )
     assert done.returncode == 3
-    assert re.fullmatch(r"serve can't start: flask .*cyclegate\[web\].*\n", done.stderr)
+    assert re.fullmatch(r"serve can't start: flask .*'\.\[web\]'.*\n", done.stderr)

@@ -60,7 +60,7 @@ def test_racing_ticks_make_one_instance_and_its_template_names_it(world):
 
 
 def test_the_example_regenerates_a_file_and_bumps_a_dependency(tmp_path, night):
-    example = Path(__file__).parents[3] / "examples/nightly/run"
+    example = Path(__file__).parents[3] / "examples/nightly/story"
     subprocess.run([example, tmp_path], check=True)
     world = World(tmp_path / "project")
     for status in world("status", "--json").json["cycles"][2:]:

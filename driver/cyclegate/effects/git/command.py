@@ -6,12 +6,12 @@ GitPython's object API fails on index v4, SHA-256 and reftable, and hides names 
 import os
 import subprocess
 import threading
-import weakref
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
+from cyclegate.core import limits
 from cyclegate.core.changes import decode_path, encode_path
 from cyclegate.core.errors import SetupError
 from cyclegate.effects.diagnostics import debug
@@ -79,8 +79,6 @@ class Git:
     def __init__(self, folder: Path, env: Mapping[str, str] | None = None) -> None:
         self.folder = folder
         self.env = dict(env or {})
-        self._reader: Dialogue | None = None
-        self._reading = threading.Lock()
 
     def using(self, **env: str | Path) -> "Git":
         return Git(self.folder, self.env | {name: str(value) for name, value in env.items()})
@@ -122,19 +120,23 @@ class Git:
 
     @contextmanager
     def reader(self) -> Iterator[Dialogue]:
-        """One ``cat-file`` serves as long as this object lives: to start git costs the most."""
-        with self._reading:
-            if self._reader is None:
-                running = ExitStack()
-                twin = Git(self.folder, self.env)  # Which holds no reference to this one.
-                self._reader = running.enter_context(twin.dialogue("cat-file", "--batch", "-z"))
-                self._end_reader = weakref.finalize(self, running.close)
-            try:
-                yield self._reader
-            except BaseException:  # An answer may be half read.
-                self._reader = None
-                self._end_reader()
-                raise
+        """A ``cat-file`` that is kept for the next read: to start git is most of what one costs."""
+        with _idle_turn:
+            kept = next((each for each in _idle if each.git is self), None)
+            if kept:
+                _idle.remove(kept)
+        if kept is None:
+            running = ExitStack()
+            dialogue = running.enter_context(self.dialogue("cat-file", "--batch", "-z"))
+            kept = _Reader(self, dialogue, running)
+        with ExitStack() as on_fault:  # After which an answer may be half read.
+            on_fault.callback(kept.running.close)
+            yield kept.dialogue
+            on_fault.pop_all()
+        with _idle_turn:
+            _idle.append(kept)
+            if len(_idle) > limits.READERS_KEPT:
+                _idle.pop(0).running.close()
 
     @contextmanager
     def _started(self, args: tuple[str, ...]) -> Iterator["subprocess.Popen[bytes]"]:
@@ -154,6 +156,16 @@ class Git:
                 yield process
             finally:
                 process.terminate()  # Unlike KILL, this lets git remove its lock files.
+
+
+class _Reader(NamedTuple):
+    git: Git
+    dialogue: Dialogue
+    running: ExitStack
+
+
+_idle: list[_Reader] = []
+_idle_turn = threading.Lock()
 
 
 def nul_terminated(lines: Iterable[str]) -> bytes:

@@ -48,6 +48,8 @@ def command(
     if status.state is State.BLOCKED and waiting:
         rule = f"cyclegate adjudicate {status.id} --benign {waiting[0]} --reason TEXT"
         say(f"{summary(status)}\nNext: {rule}   (or --real {waiting[0]})")
+    elif reason is not None:
+        say(f"{status.id} has its rulings, and the next run applies them.\nNext: cyclegate run")
     else:
         say(told(status))
 

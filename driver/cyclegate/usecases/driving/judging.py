@@ -178,7 +178,7 @@ def _with_rulings(
 
 def _ruled(result: Result, keys: Sequence[str], rulings: Mapping[str, Ruling]) -> Result:
     ruled = [rulings[key] for key in keys if key in rulings]
-    if real := [each.reason for each in ruled if each.ruling == "real"]:
+    if real := [each.reason.rstrip(".") for each in ruled if each.ruling == "real"]:
         cause = f"the owner ruled {counted(len(real), 'finding')} real: {listed(real)}"
         return replace(result, verdict=Verdict.FAIL, cause=cause)
     if len(ruled) < len(keys):

@@ -97,8 +97,9 @@ def read_items(
 def report(result: Result, noun: str, as_json: bool, hint: str = "") -> NoReturn:
     """``noun`` is what the check reads in each output."""
     totals = result.totals
+    found = f"{counted(totals.occurrences, 'finding')} in {totals.affected} of"
     lines = [
-        f"{result.verdict}: {counted(totals.occurrences, 'finding')} in {totals.affected} of "
+        f"{result.verdict}: {found if totals.occurrences else 'no findings in'} "
         f"{counted(totals.checked, 'output')} checked ({counted(totals.read, noun)} in all)."
     ]
     if totals.unscorable:
