@@ -1,7 +1,9 @@
 """A cycle's raw output: one file for each command that ran, in the state folder."""
 
 import re
+import shutil
 import time
+from contextlib import suppress
 from pathlib import Path
 
 from cyclegate.core import limits
@@ -30,6 +32,15 @@ class Outputs:
 
     def blamed(self) -> str:
         return tail(self._folder / "blamed")
+
+
+def sweep(repo: Repository) -> None:
+    """Delete old cycles' output, and the folders of jobs whose driver was killed long ago."""
+    oldest = time.time() - limits.OUTPUT_DAYS * 24 * 3600
+    for folder in (*repo.state.glob("output/*"), *repo.state.glob("jobs/*")):
+        with suppress(OSError):
+            if folder.stat().st_mtime < oldest:
+                shutil.rmtree(folder)
 
 
 def label_of(output: Path) -> str:

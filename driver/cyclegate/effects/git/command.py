@@ -43,7 +43,10 @@ class Answer(NamedTuple):
 
 class GitFailed(SetupError):
     def __init__(self, command: str, stderr: str) -> None:
-        super().__init__(f"git {command} failed: {stderr.strip() or 'it gave no reason'}")
+        cause = stderr.strip() or "it gave no reason"
+        if "usage: git" in cause:
+            cause = "it lacks an option. Install git 2.38 or newer."
+        super().__init__(f"git {command} failed: {cause}")
         self.stderr = stderr
 
 

@@ -1,6 +1,5 @@
 """One check on one copy of a tree. Every run that the controls make goes through here."""
 
-import re
 from collections.abc import Sequence
 from functools import partial
 
@@ -10,6 +9,7 @@ from cyclegate.core import limits
 from cyclegate.core.errors import SetupError
 from cyclegate.core.schema.workers import Workers
 from cyclegate.core.verdicts import Finding, Verdict
+from cyclegate.effects.matching import is_found
 from cyclegate.effects.outputs import tail
 from cyclegate.effects.threads import in_background
 from cyclegate.usecases.driving.dispatch import run_copy
@@ -62,6 +62,6 @@ def run_probe(workshop: Workshop, probe: Probe, workers: Workers | None = None) 
         cause=result.cause or f"exit {result.exit}",
         output=output[-limits.FEEDBACK_OUTPUT_BYTES :],
         findings=checked.report.findings if checked.report else (),
-        matched=not probe.matches or bool(re.search(probe.matches, output, re.MULTILINE)),
+        matched=not probe.matches or is_found(probe.matches, output),
         timed_out=result.timed_out,
     )

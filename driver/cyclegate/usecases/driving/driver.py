@@ -6,6 +6,7 @@ from cyclegate.core.errors import SetupError
 from cyclegate.core.reasons import Code, Delay, Refusal, reason
 from cyclegate.core.states import PINNED, State
 from cyclegate.core.status import Status
+from cyclegate.effects import outputs
 from cyclegate.effects.diagnostics import debug
 from cyclegate.effects.log import Superseded
 from cyclegate.usecases.driving import backoff, judging, landing
@@ -22,6 +23,7 @@ def drive(
 
     ``attended`` is for an owner who waits on an approval: it can sign, and never starts a build.
     """
+    outputs.sweep(project.repo)
     try:
         while True:
             course = Course(project, project.log.read()[cycle_id], progress, jobs)

@@ -1,6 +1,5 @@
 """Judging a tree by the criterion and the gates."""
 
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
 
@@ -16,6 +15,7 @@ from cyclegate.core.rulings import Ruling, keyed, parse_rulings
 from cyclegate.core.text import counted, listed
 from cyclegate.core.verdicts import CRITERION, Finding, Result, Verdict
 from cyclegate.effects.git import trees
+from cyclegate.effects.matching import is_found
 from cyclegate.effects.outputs import tail
 from cyclegate.usecases.agents import reviewing
 from cyclegate.usecases.driving.course import Course
@@ -63,7 +63,7 @@ def take_baseline(course: Course, bench: Bench) -> Result:
     whole = limits.OUTPUT_HEAD_BYTES + limits.OUTPUT_TAIL_BYTES + limits.KB
     if result.verdict not in expected or checked.modified:
         problem = f"must {acceptance.before} without the work, and gave {result}"
-    elif pattern and not re.search(pattern, tail(checked.output, whole), re.MULTILINE):
+    elif pattern and not is_found(pattern, tail(checked.output, whole)):
         problem = f"gave {result} without the work, but its output doesn't match {pattern!r}"
     else:
         return result
