@@ -49,8 +49,8 @@ def test_the_readmes_five_lines_land_a_change(tmp_path):
     world.commit(
         {
             "src/money.py": "def whole(x):\n    return round(x)\n",
-            "tests/test_money.py": "import money\n\ndef test_it():\n    assert money.whole(1.2) == 1\n",
-            "fix.py": "open('src/money.py', 'w').write('def whole(x):\\n    return int(x + .5)\\n')",
+            "tests/test_money.py": "import money\ndef test_it(): assert money.whole(1.2) == 1\n",
+            "fix.py": "open('src/money.py', 'w').write('def whole(x): return int(x + .5)\\n')",
             "pytest.ini": "[pytest]\npythonpath = src\n",
         }
     )

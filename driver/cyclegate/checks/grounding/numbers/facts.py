@@ -107,11 +107,11 @@ class Facts:
         return self._numbers.issuperset(Decimal(part) for part in (date.year, date.day) if part)
 
 
-def _field_counts(source: str) -> Iterator[tuple[int, str]]:
+def _field_counts(source: str) -> Iterator[tuple[Decimal, str]]:
     """``(2, "author")`` for two lines that start with ``author:``."""
     fields = Counter(_FIELD.findall(source))
     return (
-        (count, _singular(folded(field.split()[-1])))
+        (Decimal(count), _singular(folded(field.split()[-1])))
         for field, count in fields.items()
         if count > 1
     )
