@@ -105,7 +105,7 @@ def test_killed_at_any_point_the_next_command_finishes_the_job(busy, tmp_path, v
             for p in points
             if "update-ref" in p or "job" in p or p.endswith(("#1", "#2", "#3", "#4", "#5"))
         ]
-    random.Random(0).shuffle(points)  # Or one slice would get all of the calls that never come.
+    points.sort()  # Each slice gets its share of each kind, and of the calls that never come.
     kills = 0
     for number, point in enumerate(points[part::SLICES]):
         print(point)
@@ -121,6 +121,7 @@ def test_killed_at_any_point_the_next_command_finishes_the_job(busy, tmp_path, v
             shutil.rmtree(os.environ["CYCLEGATE_HOME"])
             world.git("gc", "-q", "--prune=now", check=False)
         finish(world, base)
+    print(f"{kills} kills")
     assert kills >= least // SLICES
 
 

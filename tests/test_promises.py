@@ -59,7 +59,7 @@ def test_an_approval_lands_only_its_own_digest(world):
         "mv docs/x.md src/x.md",
         "chmod +x docs/x.md",
         "echo more >> docs/x.md; git update-index --assume-unchanged docs/x.md",
-        "cp -p docs/x.md /tmp/x; echo '# Y' > docs/x.md; touch -r /tmp/x docs/x.md",
+        "cp -p docs/x.md $TMPDIR/x; echo '# Y' > docs/x.md; touch -r $TMPDIR/x docs/x.md",
     ],
 )
 def test_a_change_outside_allow_is_refused_however_it_is_made(world, stray):

@@ -1,4 +1,5 @@
 import copy
+import functools
 import random
 import typing
 
@@ -18,6 +19,11 @@ from cyclegate.core.verdicts import Result, Verdict
 ROAD = ["baseline", "build", "bound", "gate", "record", "stage", "verify", "draft"]
 
 
+@functools.cache
+def required(kind):
+    return [field.name for field in msgspec.structs.fields(kind) if field.required]
+
+
 def any_event(dice, kind):
     def either():
         return dice.choice("AAAAAB")
@@ -35,12 +41,17 @@ def any_event(dice, kind):
         "number": 1,
         **dict.fromkeys(["paths", "keys", "rulings"], ()),
     }
-    required = [field.name for field in msgspec.structs.fields(kind) if field.required]
-    return kind(cycle="x", **{name: values.get(name, either()) for name in required})
+    return kind(cycle="x", **{name: values.get(name, either()) for name in required(kind)})
 
 
 KINDS = [kind for kind in typing.get_args(ev.AnyEvent) if kind not in (ev.Pause, ev.Resume)]
-SETBACKS = (ev.Withdraw, ev.Fail, ev.Refuse, ev.Replay, ev.Settle, ev.Propose)
+
+
+def onward(status):
+    """The steps that lead towards the branch, without which few walks would get there."""
+    steps = ("register", *ROAD, "approve", "reaffirm", "intend", "land", "retry", "unblock")
+    legal = [step for step in steps if target(status and status.state, step, State.BUILT)]
+    return [kind for kind in KINDS if kind.__struct_config__.tag in legal] or KINDS
 
 
 def test_every_event_has_a_row_and_every_row_an_event():
@@ -48,13 +59,11 @@ def test_every_event_has_a_row_and_every_row_an_event():
 
 
 def test_random_walks_land_only_what_was_verified_and_approved():
-    dice, reached = random.Random(7), set()
-    for _ in range(40):
+    dice, reached, landings = random.Random(7), set(), 0
+    for _ in range(200):
         ledger, taken = Ledger(), []
-        for seq in range(1, 1500):
-            kind = dice.choice(KINDS)
-            if kind in SETBACKS and dice.random() < 0.95:
-                continue
+        for seq in range(1, 120):
+            kind = dice.choice(KINDS if dice.random() < 0.3 else onward(ledger.get("x")))
             event, before = replace(any_event(dice, kind), seq=seq), copy.copy(ledger.get("x"))
             try:
                 ledger.add(str(seq), event)
@@ -66,7 +75,8 @@ def test_random_walks_land_only_what_was_verified_and_approved():
             reached.add(ledger["x"].state)
             if kind is ev.Land:
                 check_the_way_here(taken)
-    assert reached == set(State)
+                landings += 1
+    assert reached == set(State) and landings > 50
 
 
 def check_the_way_here(taken):

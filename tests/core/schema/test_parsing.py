@@ -55,6 +55,7 @@ def test_a_file_is_the_same_however_it_was_saved(saved):
         ("files", 'timeout = "soon"\nfiles', ["acceptance.timeout", "90s"]),
         ("files", 'before_matches = "("\nfiles', ["acceptance.before_matches"]),
         ("files", 'before = "red"\nfiles', ["acceptance.before", "'fail'"]),
+        ("title = ", "title =\xa0", ["line 1", "no-break space"]),
         ("allow", "attempts = true\nallow", ["attempts", "whole number"]),
         ("allow", "attempts = 0\nallow", ["attempts", "1"]),
         ("allow", "format = 2\nallow", ["format 2", "Upgrade"]),
@@ -64,7 +65,7 @@ def test_a_file_is_the_same_however_it_was_saved(saved):
         ("allow", "x" + ".x" * 100_000 + " = 1\nallow", ["nested"]),
         ("allow", "#" * limits.CONFIG_BYTES + "\nallow", ["too large"]),
     ],
-    ids=range(19),
+    ids=range(20),
 )
 def test_a_bad_file_is_refused_with_its_key_and_the_fix(old, new, named):
     with pytest.raises(BadInput) as caught:

@@ -73,10 +73,16 @@ def test_only_named_variables_are_passed_and_secrets_stay_out_of_output_and_work
 
 
 def test_from_inside_a_git_hook_the_owner_is_untouched(world):
-    world.register(build=f'test -z "$GIT_DIR$GIT_INDEX_FILE" && git init -q /tmp/x && {FIX}')
+    world.register(build=f'test -z "$GIT_DIR$GIT_INDEX_FILE" && git init -q $TMPDIR/x && {FIX}')
     before = world.owners_things()
     hook = {"GIT_DIR": ".git", "GIT_INDEX_FILE": ".git/index", "GIT_WORK_TREE": "."}
     assert world.run(env=hook)["state"] == "drafted"
+    assert world.owners_things() == before
+    # `git commit PATH` gives its hooks an index of their own, which lacks what the owner staged.
+    world.git("update-index", "--chmod=+x", "src/a.py")
+    world.write({".git/partial": before[".git/index"]})
+    before = world.owners_things()
+    world.approve(code=1, env=hook | {"GIT_INDEX_FILE": ".git/partial"})
     assert world.owners_things() == before
 
 

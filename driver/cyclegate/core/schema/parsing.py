@@ -66,6 +66,8 @@ def _advice(text: str, error: str) -> str:
         return "Write paths with '/', or put a string that has a backslash in 'single quotes'."
     if any(quote in text for quote in "\u201c\u201d\u2018\u2019"):
         return "Check that its quotes are straight ones."
+    if "\xa0" in text:
+        return "Check that its spaces are plain ones: it has a no-break space."
     return "Mend that line."
 
 
