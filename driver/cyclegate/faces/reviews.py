@@ -127,7 +127,8 @@ def _checks(review: Review) -> Iterator[Fact]:
     criterion, status = review.criterion, review.status
     yield Fact("Criterion", one_line(criterion.run), "code")
     if criterion.before:
-        yield Fact("Criterion", f"before: {_outcome(criterion.before)}")
+        why = f", matching {one_line(criterion.before_matches)}" if criterion.before_matches else ""
+        yield Fact("Criterion", f"before: {_outcome(criterion.before)}{why}")
     if criterion.after:
         yield Fact("Criterion", f"after:  {_outcome(criterion.after)}", _tone(criterion.after))
     if criterion.written and status.work:

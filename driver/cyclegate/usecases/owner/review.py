@@ -35,6 +35,7 @@ _WHOLE_FILE = 2**28
 class Criterion(Struct, frozen=True):
     run: str
     before: Result | None
+    before_matches: str | None
     after: Result | None
     frozen: tuple[str, ...]
     written: tuple[str, ...]
@@ -91,6 +92,7 @@ def review(project: Project, cycle_id: str) -> Review:
         criterion=Criterion(
             run=commands.written(cycle.acceptance.run),
             before=status.baseline,
+            before_matches=cycle.acceptance.before_matches,
             after=results[0] if results else None,
             frozen=tuple(file.path for file in status.registration.files),
             written=cycle.acceptance.written,
