@@ -22,6 +22,8 @@ class Ledger(Struct):
     finished: dict[str, Raw] = {}
     """In the order of their ending, and left encoded: most commands never look at one."""
     usd_by_day: dict[str, float] = {}
+    last_spent: dict[str, str] = {}
+    """For each cycle that has run an agent, the latest day on which it did."""
     latest_instance: dict[str, str] = {}
     """For each recurring cycle, the id of its newest instance."""
 
@@ -52,9 +54,9 @@ class Ledger(Struct):
             self.paused = event if isinstance(event, ev.Pause) else None
         else:
             self._keep(apply(self.get(event.cycle), event))
-        if isinstance(event, ev.Spent) and event.spend.usd:
-            day = event.at[:10]
-            self.usd_by_day[day] = self.usd_by_day.get(day, 0) + event.spend.usd
+        if isinstance(event, ev.Spent):
+            day = self.last_spent[event.cycle] = event.at[:10]
+            self.usd_by_day[day] = self.usd_by_day.get(day, 0) + (event.spend.usd or 0)
         if isinstance(event, ev.Register) and "@" in event.cycle:
             self.latest_instance[event.cycle.partition("@")[0]] = event.cycle
         self.tip, self.seq = commit, event.seq

@@ -1,6 +1,5 @@
 import time
 from datetime import UTC, datetime
-from itertools import takewhile
 from typing import Annotated
 
 import typer
@@ -58,9 +57,8 @@ def command(
 
 
 def _spent_on(ledger: Ledger, day: str) -> Total:
-    """The runs that started on a day. A cycle that ended before it can have none."""
-    latest_first = map(ledger.__getitem__, reversed(list(ledger.finished)))
-    statuses = [*takewhile(lambda status: status.at >= day, latest_first), *ledger.unfinished()]
+    """The runs that started on a day."""
+    statuses = [ledger[name] for name, last in ledger.last_spent.items() if last >= day]
     return total(
         # Each as a run that has ended, so that no cycle's start is paired with another's cost.
         replace(run.cost, allowance=None)
