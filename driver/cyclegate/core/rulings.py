@@ -13,6 +13,9 @@ from cyclegate.core.formats import FORMAT, require_known
 from cyclegate.core.text import decode
 from cyclegate.core.verdicts import Finding
 
+BENIGN = "CYCLEGATE_BENIGN"
+"""Names a file of the keys that are ruled benign, for the built-in checks."""
+
 
 class Ruling(Struct, frozen=True, kw_only=True, omit_defaults=True):
     key: str

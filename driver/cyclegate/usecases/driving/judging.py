@@ -11,7 +11,7 @@ from cyclegate.core.changes import Oid
 from cyclegate.core.errors import SetupError
 from cyclegate.core.reasons import Code, Refusal
 from cyclegate.core.reports import lost_tests
-from cyclegate.core.rulings import Ruling, keyed, parse_rulings
+from cyclegate.core.rulings import BENIGN, Ruling, keyed, parse_rulings
 from cyclegate.core.text import counted, listed
 from cyclegate.core.verdicts import CRITERION, Finding, Result, Verdict
 from cyclegate.effects.git import trees
@@ -88,10 +88,13 @@ def judge(course: Course, bench: Bench, *, staged: bool) -> tuple[Result, ...]:
     """Every check's result, if all are clear. The first that isn't refuses the work."""
     results: list[Result] = []
     unruled: list[Finding] = []
-    with closing(run_checks(course, bench, [criterion(course), *gates(course)])) as runs:
+    checks = _told_of_rulings(course, [criterion(course), *gates(course)])
+    with closing(run_checks(course, bench, checks)) as runs:
         for check, checked in runs:
             result = _with_tests(course, check, checked)
-            if result.verdict is Verdict.NEEDS_ADJUDICATION:
+            if result.verdict is Verdict.NEEDS_ADJUDICATION or _is_by_ruling(
+                course, result, checked
+            ):
                 result = _with_rulings(course, result, checked, unruled)
             if not _may_go_on(result):
                 raise _refusal(course, bench, result, checked, staged)
@@ -102,6 +105,21 @@ def judge(course: Course, bench: Bench, *, staged: bool) -> tuple[Result, ...]:
         code = Code.STAGED_CHECK_FAILED if staged else Code.GATE_FAILED
         raise Refusal(code, "No gate was applicable, and nothing checked is not a pass.")
     return (*results, *_reviews(course, staged))
+
+
+def _told_of_rulings(course: Course, checks: list[Check]) -> list[Check]:
+    """A script that stopped at a check's findings must get past them, or its rest is never run."""
+    keys = [key for key, each in _rulings(course).items() if each.ruling == "benign"]
+    if not keys:
+        return checks
+    inputs = {BENIGN: "\n".join(keys).encode()}
+    return [replace(check, task=replace(check.task, inputs=inputs)) for check in checks]
+
+
+def _is_by_ruling(course: Course, result: Result, checked: Checked) -> bool:
+    """Whether a check has passed on findings that it was told are ruled on."""
+    keys = {finding.key for finding in checked.report.findings} if checked.report else set()
+    return result.verdict is Verdict.PASS and bool(keys) and keys <= _rulings(course).keys()
 
 
 def _may_go_on(result: Result) -> bool:

@@ -5,7 +5,11 @@ from pathlib import Path
 from typing import NoReturn, Protocol
 
 import typer
+from msgspec import Struct
+from msgspec.structs import replace
 
+from cyclegate.core.reports import parse_report
+from cyclegate.core.rulings import BENIGN
 from cyclegate.core.verdicts import Verdict
 from cyclegate.faces.cli.output import as_document, show
 
@@ -15,8 +19,19 @@ class Judged(Protocol):
     def verdict(self) -> Verdict: ...
 
 
+def _is_ruled_benign(result: Judged) -> bool:
+    """Then the check exits 0, so that a script goes on to whatever it runs next."""
+    if not (path := os.environ.get(BENIGN)):
+        return False
+    keys = {finding.key for finding in parse_report(as_document(result)).findings}
+    return bool(keys) and keys <= set(Path(path).read_text().split())
+
+
 def conclude(result: Judged, text: str, as_json: bool) -> NoReturn:
     """Print the result, leave it for the driver, and exit with its verdict."""
+    if result.verdict is Verdict.NEEDS_ADJUDICATION and _is_ruled_benign(result):
+        assert isinstance(result, Struct)
+        result, text = replace(result, verdict=Verdict.PASS), f"pass: all ruled benign.\n{text}"
     if report := os.environ.get("CYCLEGATE_REPORT"):
         Path(report).write_bytes(as_document(result))
     show(as_json, result, text)
