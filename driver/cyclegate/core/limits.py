@@ -1,4 +1,4 @@
-"""Every limit, by name. Each is set well above real use; docs/limits.md lists them."""
+"""Every limit, by name, set well above real use. docs/limits.md has those that users meet."""
 
 KB = 1024
 MB = 1024 * KB
@@ -54,6 +54,7 @@ FETCH_STALLED_SECONDS = 60
 
 # Input to the built-in checks
 TEXT_BYTES = 32 * MB
+LISTED_FINDINGS = 100_000
 TABLE_BYTES = 512 * MB
 TITLE_ROWS = 50
 """How far down a table's header may be."""

@@ -8,6 +8,7 @@ from cyclegate.checks.grounding import results
 from cyclegate.checks.grounding.names.check import check_names
 from cyclegate.checks.grounding.numbers.check import check_numbers
 from cyclegate.checks.grounding.results import Item
+from cyclegate.core import limits
 
 SOURCE = "Zoë's café sells 1 200 cakes a week.\nIt opens early.\n"
 OUTPUT = 'Hi Zoë,\n\nThe café of René O\'Hara sells 1 200 cakes,\nor 4 500 in "good" weeks.\n'
@@ -65,7 +66,7 @@ def test_totals_keep_occurrences_items_and_unscorable_items_apart():
 
 
 def test_findings_that_are_not_listed_cannot_be_ruled_away(monkeypatch):
-    monkeypatch.setattr(results, "LISTED_FINDINGS", 2)
+    monkeypatch.setattr(limits, "LISTED_FINDINGS", 2)
     result = run(check_numbers, "7, 8, 9")
     assert (result.verdict, result.totals.occurrences, len(result.findings)) == ("fail", 3, 2)
 

@@ -8,9 +8,9 @@ from msgspec import Struct
 
 from cyclegate.checks.grounding.layout import sentences
 from cyclegate.checks.grounding.passage import Passage, digest
+from cyclegate.core import limits
 from cyclegate.core.verdicts import Finding, Verdict, worst
 
-LISTED_FINDINGS = 100_000
 QUOTED_LENGTH = 400
 """How much of a sentence is quoted on each side of a finding, and of the finding itself."""
 
@@ -74,7 +74,7 @@ class Result(Struct, frozen=True, kw_only=True):
 
 def judge(items: Iterable[Item], rule: str, read: Callable[[Item, Passage], Reading]) -> Result:
     results = []
-    room = LISTED_FINDINGS
+    room = limits.LISTED_FINDINGS
     for item in items:
         results.append(_judge_item(item, rule, read, room))
         room -= len(results[-1].findings)
@@ -105,7 +105,10 @@ def _judge_item(
     verdict, reason = Verdict.PASS, None
     if len(reading.flags) > room:
         # Rulings on the listed findings must never pass the ones that were left out.
-        verdict, reason = Verdict.FAIL, f"only the first {LISTED_FINDINGS:,} findings are listed"
+        verdict, reason = (
+            Verdict.FAIL,
+            f"only the first {limits.LISTED_FINDINGS:,} findings are listed",
+        )
     elif reading.flags:
         verdict = Verdict.NEEDS_ADJUDICATION
     elif reading.doubt:
