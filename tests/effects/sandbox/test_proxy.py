@@ -1,10 +1,11 @@
+import os
 import socket
 
 import pytest
 
 from cyclegate.effects.sandbox.hosts import Host, Hosts, is_remote
 from cyclegate.effects.sandbox.proxy import Proxy
-from tests.effects.sandbox.world import PYTHON, under
+from tests.effects.sandbox.world import PYTHON, script, under
 from tests.programs import need
 
 PROXIED = ("bubblewrap", "landlock", "none", "srt")
@@ -32,6 +33,15 @@ def test_only_listed_hosts_are_reached(world, server, options):
     assert outcome.exit != 0
     assert outcome.refused_hosts == (other.address,)
     assert (listed.asked, other.asked) == (["/a?b"], [])
+
+
+@under("srt")
+def test_a_command_waits_for_the_relay_that_srt_starts_beside_it(world, server, monkeypatch):
+    slow = f'case "$1" in TCP-LISTEN*) sleep 0.7;; esac; exec {need("socat")} "$@"'
+    folder = script(world.root / "slow/socat", slow).parent
+    monkeypatch.setenv("PATH", f"{folder}:{os.environ['PATH']}")
+    listed = server()
+    assert world.says(curl(listed.address), network=(listed.address,)) == "served"
 
 
 @under("bubblewrap", "landlock")

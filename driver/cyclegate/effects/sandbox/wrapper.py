@@ -27,6 +27,7 @@ for folder in {writable}; do
     test -w "$folder" || {{ echo "the wrapper has to allow writing to $folder"; exit 1; }}
 done
 {links}
+test -z "$SANDBOX_RUNTIME" || {await_relay} || exit
 cd {files} || exit
 trap : HUP INT TERM
 echo {ready} || exit
@@ -37,6 +38,13 @@ exit $code
 """
 # A wrapper that hides a folder by mounting an empty one over it loses the links in there.
 _LINK = "test -e {at} || {{ mkdir -p {parent} && ln -s {target} {at}; }} || exit"
+# sandbox-runtime starts the relay to its proxy beside the command, and doesn't wait for it.
+_AWAIT_RELAY = """
+import os, socket, time
+port = os.environ.get("HTTP_PROXY", "").rpartition(":")[2]
+while port.isdigit() and socket.socket().connect_ex(("127.0.0.1", int(port))):
+    time.sleep(0.005)
+"""
 
 
 def wrapper(state: Path, argv: list[str]) -> "Wrapper":
@@ -81,6 +89,7 @@ class Wrapper(Unmounted):
         script = _SCRIPT.format(
             writable=shlex.join(call.writable),
             links="\n".join(_link(path) for path in job.view.read + job.read if _leads(path)),
+            await_relay=shlex.join([environment.interpreter(), "-I", "-S", "-c", _AWAIT_RELAY]),
             files=shlex.quote(layout.files),
             ready=READY,
             exports=shlex.join(["export", *exports]),
