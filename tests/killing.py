@@ -10,9 +10,11 @@ import subprocess
 import sys
 from collections import Counter
 
+from cyclegate.effects.git import command as git
+
 FILE_EVENTS = ("open", "os.rename", "os.remove", "os.link", "os.mkdir", "os.rmdir")
 INSIDE = {
-    "update-ref": [("write", 1), ("rename", 1), ("rename", 2), ("unlink", 1)],
+    "update-ref": [("write", 2), ("rename", 1), ("rename", 2), ("unlink", 1)],
     "read-tree": [("write", 1), ("write", 2), ("rename", 1)],
     "update-index": [("rename", 1)],
     "commit-tree": [("write", 1)],
@@ -57,9 +59,19 @@ def arm(root, target, notes):
         for call, number in INSIDE.get(command, ()):
             if reach(f"in {command} at {call} {number}"):
                 # The note is taken back if git ends without making that call.
-                script = f'{STRACE}; [ $? = 137 ] || : > "$3"; kill -9 0'
+                script = f'trap : TERM; {STRACE}; [ $? = 137 ] || : > "$3"; kill -9 0'
                 argv = ["bash", "-c", script, "-", call, str(number), notes, *argv]
         return start(self, argv, *rest)
 
+    put_back = git._put_back
+
+    def keep_only_readers(kept):
+        """So each request that writes gets a git of its own, which strace can start."""
+        if kept.args[0] in INSIDE:
+            kept.running.close()
+        else:
+            put_back(kept)
+
+    git._put_back = keep_only_readers
     subprocess.Popen._execute_child = before_a_program
     sys.addaudithook(before_a_write)

@@ -100,11 +100,8 @@ def test_killed_at_any_point_the_next_command_finishes_the_job(busy, tmp_path, v
     points = run_until(copy(busy, tmp_path / "survey"), command, None)
     if verb == "run":
         # An object that nothing refers to yet is harmless, so those writes are only sampled.
-        points = [
-            p
-            for p in points
-            if "update-ref" in p or "job" in p or p.endswith(("#1", "#2", "#3", "#4", "#5"))
-        ]
+        sampled = tuple(f"#{number}" for number in range(1, 11))
+        points = [p for p in points if "update-ref" in p or "job" in p or p.endswith(sampled)]
     points.sort()  # Each slice gets its share of each kind, and of the calls that never come.
     kills = 0
     for number, point in enumerate(points[part::SLICES]):

@@ -123,6 +123,8 @@ class Log:
 
     def tip(self) -> Oid | None:
         """A fresh clone has only the remote's copy, and goes on from there."""
+        if self._is_local and (tip := self._repo.tip(self.branch)):
+            return tip
         local = f"refs/heads/{self.branch}"
         query = ("--format=%(refname) %(objectname)", local, f"refs/remotes/*/{self.branch}")
         lines = self._repo.git.line("for-each-ref", *query)
@@ -164,7 +166,7 @@ class Log:
         commit = trees.commit(git, nothing, filter(None, [ledger.tip]), _message(event))
         old = ledger.tip if self._is_local else refs.ABSENT
         moves = [*keep, refs.Move(f"refs/heads/{self.branch}", commit, old)]
-        refs.move(self._repo, moves, why=f"cyclegate: {event.step}")
+        refs.move(self._repo, moves, why="cyclegate: log")
         self._is_local = True
         ledger.add(commit, event)
         return ledger

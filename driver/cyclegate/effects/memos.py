@@ -1,5 +1,6 @@
 """Small files in which the loop reminds itself of something. No verdict rests on one."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
 
@@ -23,6 +24,13 @@ def recall(path: Path, kind: type[Kind]) -> Kind:
     except (OSError, ValueError, msgspec.MsgspecError):
         return kind()
     return memo if memo.format == FORMAT else kind()
+
+
+def boot_id() -> str:
+    """For what holds only until a reboot. Empty where the system doesn't tell."""
+    with suppress(OSError):
+        return Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+    return ""
 
 
 def keep(path: Path, memo: Memo) -> None:

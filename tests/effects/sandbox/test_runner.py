@@ -5,9 +5,10 @@ import landlockpy
 import pytest
 
 from cyclegate.core.errors import SetupError
+from cyclegate.effects.sandbox.bubblewrap import Bubblewrap
 from cyclegate.effects.sandbox.runner import choose
 from tests.effects.sandbox.world import script, under, write
-from tests.programs import need
+from tests.programs import lacking, need
 
 
 @pytest.fixture
@@ -31,6 +32,23 @@ def test_a_blocked_level_is_lowered_only_by_auto(world, first_on_path, monkeypat
     monkeypatch.setattr(landlockpy, "abi_version", lambda: 0)
     lowest = choose("auto", world.state / "other")
     assert (lowest.level, lowest.isolates, lowest.shuts_network) == ("none", False, False)
+
+
+@under("landlock")
+def test_a_trial_is_remembered_until_the_sandbox_fails_to_start(world, first_on_path):
+    calls, blocked = world.root / "calls", world.root / "blocked"
+    first_on_path("bwrap", f'echo >>{calls}; [ -e {blocked} ] || exec {need("bwrap")} "$@"')
+    tried = Bubblewrap(world.state, str(world.root / "bin/bwrap"))
+    if not tried.overlays:
+        lacking("overlays")
+    calls.unlink()
+    remembered = choose("auto", world.state)
+    assert (remembered.level, calls.exists()) == ("bubblewrap", False)
+    blocked.touch()
+    with pytest.raises(SetupError):
+        remembered.run(world.job("true"))
+    with pytest.raises(SetupError):
+        choose("bubblewrap", world.state)
 
 
 @under("bubblewrap")

@@ -6,6 +6,7 @@ GitPython's object API fails on index v4, SHA-256 and reftable, and hides names 
 import os
 import subprocess
 import threading
+import time
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -42,19 +43,28 @@ class Answer(NamedTuple):
 
 
 class GitFailed(SetupError):
-    def __init__(self, command: str, stderr: str) -> None:
+    def __init__(self, command: str, stderr: str, status: int = 1) -> None:
         cause = stderr.strip() or "it gave no reason"
         if "usage: git" in cause:
             cause = "it lacks an option. Install git 2.38 or newer."
         super().__init__(f"git {command} failed: {cause}")
         self.stderr = stderr
+        self.was_killed = not 0 <= status <= 128
 
 
 class Dialogue:
+    """A batch command, which answers each request as it comes."""
+
     def __init__(self, command: str, process: "subprocess.Popen[bytes]") -> None:
         assert process.stdin and process.stdout and process.stderr
-        self._command = command
+        self._command, self._process, self._began = command, process, time.monotonic()
         self._requests, self._answers, self._errors = process.stdin, process.stdout, process.stderr
+
+    @property
+    def is_fresh(self) -> bool:
+        """Git reads its settings and the clock once, so no dialogue is kept for long."""
+        is_young = time.monotonic() - self._began < limits.DIALOGUE_SECONDS
+        return is_young and self._process.poll() is None
 
     def ask(self, request: bytes) -> bytes:
         """Gives the first line of the answer."""
@@ -62,6 +72,9 @@ class Dialogue:
             view = memoryview(request)
             while view:
                 view = view[os.write(self._requests.fileno(), view) :]
+        return self.line()
+
+    def line(self) -> bytes:
         line = self._answers.readline()
         if not line.endswith(b"\n"):
             raise self._failure()
@@ -73,7 +86,8 @@ class Dialogue:
         return data
 
     def _failure(self) -> GitFailed:
-        return GitFailed(self._command, self._errors.read().decode(errors="replace"))
+        stderr = self._errors.read().decode(errors="replace")
+        return GitFailed(self._command, stderr, self._process.wait())
 
 
 class Git:
@@ -85,6 +99,10 @@ class Git:
 
     def using(self, **env: str | Path) -> "Git":
         return Git(self.folder, self.env | {name: str(value) for name, value in env.items()})
+
+    def without_index(self) -> "Git":
+        """For comparing trees, before which git would read the whole index for nothing."""
+        return self.using(GIT_INDEX_FILE="/nonexistent/index")
 
     def attempt(self, *args: str, stdin: bytes = b"") -> Answer:
         with self._started(args) as process:
@@ -117,29 +135,17 @@ class Git:
 
     @contextmanager
     def dialogue(self, *args: str) -> Iterator[Dialogue]:
-        """A ``--batch`` command, which answers each request as it comes."""
-        with self._started(args) as process:
-            yield Dialogue(_subcommand(args), process)
-
-    @contextmanager
-    def reader(self) -> Iterator[Dialogue]:
-        """A ``cat-file`` that is kept for the next read: to start git is most of what one costs."""
-        with _idle_turn:
-            kept = next((each for each in _idle if each.git is self), None)
-            if kept:
-                _idle.remove(kept)
+        """It is kept for the next caller: to start git is most of what a request costs."""
+        kept = _take(self, args)
         if kept is None:
             running = ExitStack()
-            dialogue = running.enter_context(self.dialogue("cat-file", "--batch", "-z"))
-            kept = _Reader(self, dialogue, running)
+            process = running.enter_context(self._started(args))
+            kept = _Kept(self, args, Dialogue(_subcommand(args), process), running)
         with ExitStack() as on_fault:  # After which an answer may be half read.
             on_fault.callback(kept.running.close)
             yield kept.dialogue
             on_fault.pop_all()
-        with _idle_turn:
-            _idle.append(kept)
-            if len(_idle) > limits.READERS_KEPT:
-                _idle.pop(0).running.close()
+        _put_back(kept)
 
     @contextmanager
     def _started(self, args: tuple[str, ...]) -> Iterator["subprocess.Popen[bytes]"]:
@@ -161,14 +167,32 @@ class Git:
                 process.terminate()  # Unlike KILL, this lets git remove its lock files.
 
 
-class _Reader(NamedTuple):
+class _Kept(NamedTuple):
     git: Git
+    args: tuple[str, ...]
     dialogue: Dialogue
     running: ExitStack
 
 
-_idle: list[_Reader] = []
+_idle: list[_Kept] = []
 _idle_turn = threading.Lock()
+
+
+def _take(git: Git, args: tuple[str, ...]) -> _Kept | None:
+    with _idle_turn:
+        for kept in [each for each in _idle if each.git is git and each.args == args]:
+            _idle.remove(kept)
+            if kept.dialogue.is_fresh:
+                return kept
+            kept.running.close()
+    return None
+
+
+def _put_back(kept: _Kept) -> None:
+    with _idle_turn:
+        _idle.append(kept)
+        if len(_idle) > limits.DIALOGUES_KEPT:
+            _idle.pop(0).running.close()
 
 
 def nul_terminated(lines: Iterable[str]) -> bytes:

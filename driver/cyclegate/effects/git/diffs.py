@@ -19,7 +19,8 @@ _OPTIONS = (
 
 @contextmanager
 def patch(git: Git, old: Oid, new: Oid, context: int = 3) -> Iterator[IO[bytes]]:
-    with git.stream(*_SETTINGS, "diff-tree", *_OPTIONS, f"-U{context}", old, new, "--") as output:
+    command = (*_SETTINGS, "diff-tree", *_OPTIONS, f"-U{context}", old, new, "--")
+    with git.without_index().stream(*command) as output:
         yield output
 
 

@@ -44,14 +44,16 @@ def move(
         locks += [repo.common / "packed-refs.lock", repo.common / "packed-refs.new"]
     note = _note(repo)
     note.write_bytes(b"\0".join(map(os.fsencode, locks)))
-    fields = (field for each in moves for field in _fields(each))
-    answer = (git or repo.git).attempt(
-        "update-ref", "-m", why, "-z", "--stdin", stdin=nul_terminated(fields)
-    )
-    if 0 <= answer.status <= 128:  # Git ended by itself, and took its locks away.
-        note.unlink(missing_ok=True)
-    if answer.status:
-        raise GitFailed("update-ref", answer.stderr)
+    request = ["start", *(field for each in moves for field in _fields(each)), "commit"]
+    try:
+        with (git or repo.git).dialogue("update-ref", "-m", why, "-z", "--stdin") as transaction:
+            transaction.ask(nul_terminated(request))  # "start: ok"
+            transaction.line()  # "commit: ok"
+    except GitFailed as error:
+        if not error.was_killed:  # Then it took its locks away.
+            note.unlink(missing_ok=True)
+        raise
+    note.unlink(missing_ok=True)
 
 
 def _fields(each: Move) -> tuple[str, ...]:

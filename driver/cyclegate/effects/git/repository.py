@@ -8,6 +8,7 @@ from pathlib import Path
 
 from cyclegate.core.changes import Oid, decode_path
 from cyclegate.core.errors import BadInput, SetupError
+from cyclegate.effects.git import trees
 from cyclegate.effects.git.command import Git
 
 
@@ -61,7 +62,7 @@ class Repository:
         return answer.stdout.decode().strip() if answer.status == 0 else None
 
     def tip(self, branch: str) -> Oid | None:
-        return self.resolve(f"refs/heads/{branch}^{{commit}}")
+        return trees.commit_at(self.git, f"refs/heads/{branch}")
 
     def current_branch(self) -> str | None:
         answer = self.git.attempt("symbolic-ref", "--quiet", "HEAD")

@@ -3,8 +3,12 @@
 So the cost follows the size of a change, and not of the repository.
 """
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import NamedTuple
+import os
+import re
+import tempfile
+import time
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple, TypeAlias
 
 from cyclegate.core.changes import (
     FOLDER,
@@ -19,11 +23,8 @@ from cyclegate.core.changes import (
 from cyclegate.core.errors import SetupError
 from cyclegate.effects.git.command import Dialogue, Git, GitFailed, nul_terminated
 
-DRIVER = {
-    f"GIT_{role}_{part}": value
-    for role in ("AUTHOR", "COMMITTER")
-    for part, value in (("NAME", "cyclegate"), ("EMAIL", "cyclegate@localhost"))
-}
+_Children: TypeAlias = dict[bytes, tuple[bytes, bytes]]
+"""A folder's modes and ids by name, as git stores them."""
 
 
 class _Object(NamedTuple):
@@ -36,7 +37,7 @@ def changes(git: Git, old: Oid, new: Oid) -> list[Change]:
     if old == new:
         return []
     options = ("-r", "-z", "--no-renames", "--no-abbrev", "--ignore-submodules=none")
-    fields = git.fields("diff-tree", *options, old, new, "--")
+    fields = git.without_index().fields("diff-tree", *options, old, new, "--")
     return [_change(line, path) for line, path in zip(fields[::2], fields[1::2], strict=True)]
 
 
@@ -52,33 +53,38 @@ def _change(line: str, path: str) -> Change:
 def entries(git: Git, tree: Oid, paths: Iterable[str]) -> dict[str, Entry]:
     """What a tree has at these paths, folders included. Absent paths are left out."""
     places = {path: path.rpartition("/") for path in paths}
-    folders = listings(git, tree, {folder for folder, _, _ in places.values()})
+    folders = _folders(git, tree, {folder for folder, _, _ in places.values()})
     return {
-        path: folders[folder][name]
+        path: _entry(*child)
         for path, (folder, _, name) in places.items()
-        if name in folders[folder]
+        if (child := folders[folder].get(encode_path(name)))
     }
 
 
 def listings(git: Git, tree: Oid, folders: Iterable[str]) -> dict[str, dict[str, Entry]]:
     """The direct children of each folder; ``""`` is the root, and a missing folder is empty."""
+    return {
+        folder: {decode_path(name): _entry(*child) for name, child in children.items()}
+        for folder, children in _folders(git, tree, folders).items()
+    }
+
+
+def _folders(git: Git, tree: Oid, folders: Iterable[str]) -> dict[str, _Children]:
     names = sorted({"", *folders})
     found = dict(zip(names, _objects(git, [f"{tree}:{name}" for name in names]), strict=True))
     if found[""].kind != "tree":
         raise _missing("tree", tree)
+    child = re.compile(rb"(\d+) ([^\0]*)\0(.{%d})" % (len(tree) // 2), re.DOTALL)
     return {
-        name: dict(_children(data, len(tree) // 2)) if kind == "tree" else {}
-        for name, (_, kind, data) in found.items()
+        folder: {name: (mode, oid) for mode, name, oid in child.findall(data)}
+        if kind == "tree"
+        else {}
+        for folder, (_, kind, data) in found.items()
     }
 
 
-def _children(data: bytes, oid_size: int) -> Iterator[tuple[str, Entry]]:
-    start = 0
-    while start < len(data):
-        end = data.index(0, start)
-        mode, _, name = data[start:end].partition(b" ")
-        start = end + 1 + oid_size
-        yield decode_path(name), Entry(mode.decode().zfill(6), data[end + 1 : start].hex())
+def _entry(mode: bytes, oid: bytes) -> Entry:
+    return Entry(mode.decode().zfill(6), oid.hex())
 
 
 def read(git: Git, tree: Oid, path: str) -> bytes | None:
@@ -105,7 +111,7 @@ def blob_sizes(git: Git, oids: Sequence[Oid]) -> list[int]:
 def _objects(git: Git, names: Sequence[str]) -> list[_Object]:
     if not names:
         return []
-    with git.reader() as reader:
+    with git.dialogue("cat-file", "--batch", "-z") as reader:
         return [_object(reader, encode_path(name)) for name in names]
 
 
@@ -161,6 +167,12 @@ def _write_tree(writer: Dialogue, children: Mapping[str, Entry]) -> Oid:
     return writer.ask(nul_terminated(lines) + b"\0").decode().strip()
 
 
+def commit_at(git: Git, ref: str) -> Oid | None:
+    if "@{" in ref:  # No ref has such a name, and git may die of one.
+        return None
+    return _objects(git, [f"{ref}^{{commit}}"])[0].oid or None
+
+
 def tree_of(git: Git, commit: Oid) -> Oid:
     [found] = _objects(git, [f"{commit}^{{tree}}"])
     if found.kind != "tree":
@@ -174,8 +186,15 @@ def _missing(what: str, oid: Oid) -> SetupError:
 
 def commit(git: Git, tree: Oid, parents: Iterable[Oid], message: str) -> Oid:
     """Write an unsigned commit in the driver's own name, which needs no git identity."""
-    options = [option for parent in parents for option in ("-p", parent)]
-    return git.using(**DRIVER).line("commit-tree", *options, tree, stdin=message.encode())
+    person = f"cyclegate <cyclegate@localhost> {int(time.time())} +0000"
+    headers = [f"tree {tree}", *(f"parent {parent}" for parent in parents)]
+    text = "\n".join([*headers, f"author {person}", f"committer {person}", "", message])
+    # Unlike commit-tree, this takes one commit after another.
+    command = ("hash-object", "-t", "commit", "-w", "--no-filters", "--stdin-paths")
+    with tempfile.NamedTemporaryFile(prefix="cyclegate-") as file, git.dialogue(*command) as writer:
+        file.write(text.encode())
+        file.flush()
+        return writer.ask(os.fsencode(file.name) + b"\n").decode().strip()
 
 
 def merge(git: Git, old: Oid, new: Oid, onto: Oid) -> tuple[Oid, list[str]]:

@@ -14,6 +14,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from cyclegate.core.errors import SetupError
+from cyclegate.effects.memos import Memo, boot_id, keep, recall
 from cyclegate.effects.sandbox import environment, paths
 from cyclegate.effects.sandbox.job import Job, Outcome
 from cyclegate.effects.sandbox.layout import Layout, Place, Use
@@ -45,6 +46,12 @@ socket.send_fds(socket.socket(fileno=0), [b"."], [each.fileno() for each in made
 """
 
 
+class _Proof(Memo, frozen=True):
+    """That overlays have worked, and under which circumstances."""
+
+    circumstances: str = ""
+
+
 class Bubblewrap(Sandbox):
     level = "bubblewrap"
     guarantees = (
@@ -58,14 +65,25 @@ class Bubblewrap(Sandbox):
         super().__init__(state)
         self._program = program
         self._borrows = True
+        self._proof = state / "overlays"
 
     @cached_property
     def overlays(self) -> bool:
+        with suppress(OSError):
+            if recall(self._proof, _Proof).circumstances == self._circumstances():
+                return True
         try:
             self.trial(overlay=True)
         except SetupError:
             return False
+        with suppress(OSError):
+            keep(self._proof, _Proof(self._circumstances()))
         return True
+
+    def _circumstances(self) -> str:
+        program, mounts = os.stat(self._program), os.readlink("/proc/self/ns/mnt")
+        disk, user = self._state.stat().st_dev, os.geteuid()
+        return f"{boot_id()} {mounts} {user} {disk} {program.st_ino} {program.st_ctime_ns}"
 
     def _run(self, job: Job, layout: Layout) -> Outcome:
         _make_mount_points(layout)
@@ -74,6 +92,7 @@ class Bubblewrap(Sandbox):
         try:
             return self._start(job, layout, borrow=True)
         except NotStarted:
+            self._proof.unlink(missing_ok=True)  # The next run chooses its level by trial again.
             # Overlays need bubblewrap 0.11, and a kernel and a file system that allow them.
             outcome = self._start(job, layout, borrow=False)
             self._borrows = False

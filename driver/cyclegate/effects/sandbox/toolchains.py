@@ -7,9 +7,16 @@ A folder is lent whole only when it is plainly an installation. Others, such as 
 import os
 import re
 from collections.abc import Iterable
-from functools import lru_cache
+from functools import cache, lru_cache
 
-from cyclegate.effects.sandbox.paths import entries, first_bytes, follow, within, within_any
+from cyclegate.effects.sandbox.paths import (
+    entries,
+    first_bytes,
+    follow,
+    link_at,
+    within,
+    within_any,
+)
 
 SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/etc", "/nix/store")
 
@@ -65,9 +72,11 @@ class Toolchains:
         self._barred = tuple(barred)
         self._home = host_home()
         self._seen: set[str] = set()
+        self._programs: set[str] = set()
+        self._link_at = cache(link_at)
 
     def add_search_path(self, folders: list[str]) -> None:
-        folders = [folder for folder in folders if folder.startswith("/")]
+        folders = [folder for folder in dict.fromkeys(folders) if folder.startswith("/")]
         for folder in folders:
             self._add_programs(folder)
         for place, store in _stores(folders, self._home).items():
@@ -91,6 +100,9 @@ class Toolchains:
             self._add_base(folder)
 
     def add_program(self, path: str) -> None:
+        if path in self._programs:
+            return
+        self._programs.add(path)
         # A virtual environment's python is a link that leaves it.
         if os.path.isfile(f"{(named := os.path.dirname(os.path.dirname(path)))}/pyvenv.cfg"):
             self._add_prefix(self._follow(named))
@@ -143,7 +155,7 @@ class Toolchains:
                     self._follow(path)
 
     def _follow(self, path: str) -> str:
-        real, links = follow(path)
+        real, links = follow(path, self._link_at)
         self.links |= {at: to for at, to in links.items() if not within_any(at, self._barred)}
         return real
 

@@ -71,6 +71,8 @@ class Checkout:
 
     def lend_git(self, head: Oid, links: Path, *, protected: bool) -> list[Path]:
         """Give commands a ``.git`` here and in each submodule. Returns the host paths it needs."""
+        # Under an overlay no command has written to the last one, so it is only brought up to date.
+        remove(self.files / (".git/index" if protected else ".git"))
         needed = self._dirs.throwaway(self.files / ".git", head, links / self._key)
         (os.link if protected else shutil.copyfile)(self._index.path, self.files / ".git/index")
         for module in self.modules.values():

@@ -14,7 +14,6 @@ from pathlib import Path
 from cyclegate.core.changes import Oid, encode_path
 from cyclegate.effects.git.command import Git
 from cyclegate.effects.git.repository import Repository
-from cyclegate.effects.workspace.disk import remove
 
 _CONVERSIONS = ("core.autocrlf", "core.eol", "core.checkroundtripencoding")
 _FILTER_COMMANDS = ("clean", "smudge", "process")
@@ -80,7 +79,6 @@ class GitDirs:
         owner's git directory was.
         """
         lfs = {key: text for key, text in self._filters().items() if key.startswith("filter.lfs.")}
-        remove(folder)
         self._write(folder, head, lfs | _THROWAWAY | {"core.attributesfile": ".git/info/user"})
         _put(folder / "info/user", self._attributes)
         stores = _object_stores(self.repo.common / "objects")
@@ -170,6 +168,8 @@ def _read(path: Path) -> bytes:
 
 def _put(path: Path, data: bytes) -> None:
     """An empty file is left out: to git, even an empty ``shallow`` means a shallow clone."""
+    if data and _read(path) == data:
+        return
     path.unlink(missing_ok=True)
     if data:
         path.write_bytes(data)

@@ -82,12 +82,13 @@ class Index:
 
     def _write(self, parts: Iterable[bytes | memoryview]) -> None:
         checksum = hashlib.new(self._format)
-        self.path.unlink()  # A file system may flush a file that is written over.
-        with self.path.open("wb") as file:
+        # In place, which is several times quicker. A checkout that a kill interrupts isn't reused.
+        with self.path.open("r+b") as file:
             for part in parts:
                 checksum.update(part)
                 file.write(part)
             file.write(checksum.digest())
+            file.truncate()
 
     def _name_at(self, data: bytes, start: int) -> bytes:
         return data[start + self._name : data.index(0, start + self._name)]

@@ -19,6 +19,7 @@ from cyclegate.core.errors import SetupError
 from cyclegate.effects.files import write_whole
 from cyclegate.effects.git.repository import Repository, state_home
 from cyclegate.effects.locks import Busy, locked
+from cyclegate.effects.memos import boot_id
 from cyclegate.effects.sandbox.job import Overlay, View
 from cyclegate.effects.workspace import traces
 from cyclegate.effects.workspace.checkout import Checkout, Placed
@@ -92,9 +93,8 @@ def _put_to_rest(slot: Path, record: _Record | None) -> None:
 
 def _epoch() -> bytes:
     """A record holds only under the same umask, and only until a reboot, which may lose writes."""
-    facts = [f"format {_FORMAT}"]
+    facts = [f"format {_FORMAT}", boot_id()]
     with suppress(OSError):
-        facts.append(Path("/proc/sys/kernel/random/boot_id").read_text().strip())
         status = Path("/proc/self/status").read_text(errors="replace").splitlines()
         facts += (line for line in status if line.startswith("Umask:"))
     return f"{' '.join(facts)}\n".encode()

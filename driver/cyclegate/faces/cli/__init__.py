@@ -1,1 +1,6 @@
 """The command line: one module for each command."""
+
+import gc
+
+# Most of a short run is imports, which make many objects and no garbage.
+gc.set_threshold(100_000)
