@@ -5,13 +5,11 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence, Set
 from typing import NamedTuple
 
-from cyclegate.core.changes import SUBMODULE, Change, folders_above
+from cyclegate.core.changes import GIT_FILES, SUBMODULE, Change, folders_above
 from cyclegate.core.layout import LAYOUTS, Layout
 from cyclegate.core.patterns import composed, matches, matches_any, within
 from cyclegate.core.reasons import Code, Refusal
 from cyclegate.core.text import listed
-
-_GIT_FILES = (".gitignore", ".gitattributes", ".gitmodules", ".lfsconfig")
 
 
 class Violation(NamedTuple):
@@ -75,7 +73,7 @@ def violations(
 
 
 def _special(change: Change, links: Mapping[str, str]) -> str | None:
-    if posixpath.basename(change.path).lower() in _GIT_FILES:
+    if posixpath.basename(change.path).lower() in GIT_FILES:
         return "a file that changes what git sees"
     is_submodule = [bool(entry and entry.mode == SUBMODULE) for entry in (change.old, change.new)]
     if is_submodule == [False, True]:

@@ -13,6 +13,10 @@ SYMLINK = "120000"
 SUBMODULE = "160000"
 FOLDER = "040000"
 
+GIT_FILES = (".gitignore", ".gitattributes", ".gitmodules", ".lfsconfig")
+"""These change what git sees."""
+LFS_POINTER = "version https://git-lfs.github.com/spec/"
+
 
 class Entry(NamedTuple):
     mode: str

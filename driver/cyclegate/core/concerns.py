@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from msgspec import Struct
 
 from cyclegate.core import commands
-from cyclegate.core.changes import FILE, PROGRAM, SUBMODULE, SYMLINK
+from cyclegate.core.changes import FILE, GIT_FILES, LFS_POINTER, PROGRAM, SUBMODULE, SYMLINK
 from cyclegate.core.patches import FileDiff, Role
 from cyclegate.core.patterns import matches_any
 from cyclegate.core.text import inert
@@ -22,8 +22,6 @@ _CI = (
     *(".travis.yml", ".drone.yml", "azure-pipelines.y*ml", "bitbucket-pipelines.yml"),
     *("**/Jenkinsfile", ".pre-commit-config.yaml", ".husky", ".githooks", "lefthook.y*ml"),
 )
-_GIT_FILES = (".gitattributes", ".gitignore", ".gitmodules", ".lfsconfig")
-_LFS_POINTER = "version https://git-lfs.github.com/spec/"
 
 
 class Concern(Struct, frozen=True):
@@ -56,12 +54,16 @@ def _adds_a_test(file: FileDiff) -> bool:
     return is_test(file.path) and not file.old_mode and file.role is Role.WORK
 
 
+def _is_gits_own(file: FileDiff) -> bool:
+    return posixpath.basename(file.path).lower() in GIT_FILES
+
+
 def _changes_mode(file: FileDiff) -> bool:
     return (file.old_mode, file.new_mode) in ((None, PROGRAM), (FILE, PROGRAM), (PROGRAM, FILE))
 
 
 def _is_in_lfs(file: FileDiff) -> bool:
-    return any(hunk.lines[0][1:].startswith(_LFS_POINTER) for hunk in file.hunks[:1] if hunk.lines)
+    return any(hunk.lines[0][1:].startswith(LFS_POINTER) for hunk in file.hunks[:1] if hunk.lines)
 
 
 def _hides_characters(file: FileDiff) -> bool:
@@ -75,11 +77,7 @@ _RULES: Sequence[tuple[str, str, Callable[[FileDiff], bool]]] = (
     ("tests", "Existing tests are changed or deleted", _changes_a_test),
     ("new-tests", "The work adds tests of its own", _adds_a_test),
     ("ci", "CI or git hooks change", lambda file: matches_any(_CI, file.path)),
-    (
-        "git-files",
-        "What git sees changes",
-        lambda file: posixpath.basename(file.path).lower() in _GIT_FILES,
-    ),
+    ("git-files", "What git sees changes", _is_gits_own),
     ("modes", "The executable bit changes", _changes_mode),
     ("symlinks", "Symlinks change", lambda file: SYMLINK in (file.old_mode, file.new_mode)),
     ("submodules", "Submodules change", lambda file: SUBMODULE in (file.old_mode, file.new_mode)),

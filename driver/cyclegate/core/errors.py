@@ -1,5 +1,7 @@
 """Expected faults. Each carries its exit code, and one handler at the edge prints them."""
 
+from collections.abc import Iterable
+
 
 class CyclegateError(Exception):
     """The message gives the verdict, then the cause, then what to do next."""
@@ -33,3 +35,8 @@ class SetupError(CyclegateError):
 
     exit_code = 3
     code = "setup-error"
+
+
+def gravest(exit_codes: Iterable[int]) -> int:
+    """A refusal wins over a bad file, and that over a fault of the machine."""
+    return min(filter(None, exit_codes), default=0)

@@ -2,9 +2,17 @@
 
 from typing import Final
 
+from msgspec import Struct
+
 from cyclegate.core.errors import BadInput
 
 FORMAT: Final = 1
+
+
+class Versioned(Struct):
+    """Reads the version alone, which must be known before the rest can be."""
+
+    format: int
 
 
 def require_known(version: object, name: str) -> None:

@@ -10,6 +10,7 @@ from cyclegate.core import events as ev
 from cyclegate.core.changes import Oid
 from cyclegate.core.errors import BadInput
 from cyclegate.core.patterns import composed
+from cyclegate.core.recurrence import template_of
 from cyclegate.core.states import FINISHED
 from cyclegate.core.status import Status, apply
 
@@ -58,7 +59,7 @@ class Ledger(Struct):
             day = self.last_spent[event.cycle] = event.at[:10]
             self.usd_by_day[day] = self.usd_by_day.get(day, 0) + (event.spend.usd or 0)
         if isinstance(event, ev.Register) and "@" in event.cycle:
-            self.latest_instance[event.cycle.partition("@")[0]] = event.cycle
+            self.latest_instance[template_of(event.cycle)] = event.cycle
         self.tip, self.seq = commit, event.seq
 
     def _keep(self, status: Status) -> None:

@@ -21,6 +21,8 @@ SUPPLIED_MUTANTS = 500
 # What a command writes
 OUTPUT_HEAD_BYTES = 2 * MB
 OUTPUT_TAIL_BYTES = 2 * MB
+OUTPUT_BYTES = OUTPUT_HEAD_BYTES + OUTPUT_TAIL_BYTES + KB
+"""With room for the line that marks the cut."""
 REPORT_BYTES = 32 * MB
 FINDINGS = 10_000
 

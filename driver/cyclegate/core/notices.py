@@ -46,7 +46,7 @@ def notice(status: Status) -> Notice | None:
     return None
 
 
-def cycle_of(key: str) -> str:
+def id_in(key: str) -> str:
     return key.partition(" ")[0]
 
 

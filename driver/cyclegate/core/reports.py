@@ -14,6 +14,8 @@ from cyclegate.core.patterns import fits
 from cyclegate.core.text import decode, listed
 from cyclegate.core.verdicts import Finding, Verdict, worst
 
+REPORT = "CYCLEGATE_REPORT"
+
 
 class Mark(IntEnum):
     """How a test ended. Of two tests with one name, the later mark here stands."""

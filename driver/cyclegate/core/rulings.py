@@ -9,7 +9,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from cyclegate.core.errors import BadInput
-from cyclegate.core.formats import FORMAT, require_known
+from cyclegate.core.formats import FORMAT, Versioned, require_known
 from cyclegate.core.text import decode
 from cyclegate.core.verdicts import Finding
 
@@ -32,16 +32,12 @@ class _File(Struct):
     rulings: list[Ruling]
 
 
-class _Versioned(Struct):
-    format: int
-
-
 def parse_rulings(data: bytes | None, name: str) -> list[Ruling]:
     if data is None:
         return []
     text = decode(data, name)
     try:
-        require_known(msgspec.json.decode(text, type=_Versioned).format, name)
+        require_known(msgspec.json.decode(text, type=Versioned).format, name)
         return msgspec.json.decode(text, type=_File).rulings
     except (msgspec.MsgspecError, RecursionError) as error:
         raise BadInput(f"{name} isn't a file of rulings: {error}. Restore it from git.") from None

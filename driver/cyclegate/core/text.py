@@ -1,6 +1,7 @@
 """Text on its way in from editors, and on its way out to screens and logs."""
 
 import codecs
+import json
 import re
 from collections.abc import Sequence
 
@@ -73,6 +74,15 @@ def well_formed(text: str) -> str:
 def inert(text: str) -> str:
     """Spell out whatever could move a terminal's cursor, or reorder or hide text."""
     return _UNSAFE.sub(lambda match: ascii(match[0])[1:-1], well_formed(text))
+
+
+def as_toml(value: str | Sequence[str]) -> str:
+    if not isinstance(value, str):
+        return f"[{', '.join(map(as_toml, value))}]"
+    text = well_formed(value)
+    if '"' in text and "'" not in text and text.isprintable():
+        return f"'{text}'"
+    return json.dumps(text, ensure_ascii=False).replace("\x7f", "\\u007f")
 
 
 def screened(output: str) -> str:

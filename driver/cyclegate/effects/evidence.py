@@ -61,13 +61,14 @@ def commits(root: Path, ids: Collection[str]) -> dict[str, str | Unreadable | No
     """Each commit's full id. Objects are enough: a workspace has them, but not the owner's refs."""
     if not ids:
         return {}
+    from cyclegate.effects.git.history import is_shallow
     from cyclegate.effects.git.repository import Repository
 
     try:
         git = Repository.find(root).git
         names = "".join(f"{name}\n" for name in ids).encode()
         answers = git.line("cat-file", "--batch-check=%(objectname) %(objecttype)", stdin=names)
-        shallow = git.line("rev-parse", "--is-shallow-repository") == "true"
+        shallow = is_shallow(git)
     except CyclegateError as error:
         return dict.fromkeys(ids, Unreadable(error.message))
     absent = Unreadable("this clone is shallow. Run `git fetch --unshallow`.") if shallow else None

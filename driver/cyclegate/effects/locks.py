@@ -1,7 +1,8 @@
 """Locks between processes and threads. The kernel frees them, so a crash leaves none behind."""
 
+import itertools
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from cyclegate.core import limits
@@ -27,3 +28,14 @@ def locked(path: Path, wait: float = limits.LOCK_WAIT_SECONDS) -> Iterator[None]
         yield
     finally:
         lock.release()
+
+
+@contextmanager
+def first_free(folder: Path, name: str) -> Iterator[int]:
+    """Holds the lowest free one of a row of numbered locks."""
+    with ExitStack() as stack:
+        for number in itertools.count():
+            with suppress(Busy):
+                stack.enter_context(locked(folder / f"{name}-{number}.lock", wait=0))
+                break
+        yield number

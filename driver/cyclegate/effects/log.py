@@ -17,7 +17,6 @@ from msgspec.structs import replace
 
 from cyclegate import __version__
 from cyclegate.core import events as ev
-from cyclegate.core import limits
 from cyclegate.core.changes import Oid
 from cyclegate.core.errors import Refused
 from cyclegate.core.formats import FORMAT, require_known
@@ -59,15 +58,10 @@ def events(git: Git, tip: Oid, after: Oid | None = None, seq: int = 0) -> Iterat
     """Read events from git, oldest first. Raises Damaged at the first break in the chain."""
     span = (tip, f"^{after}") if after else (tip,)
     options = ("--reverse", "--topo-order", "--no-commit-header", "--format=%H %P%n%B%x00")
-    with git.stream("rev-list", *options, *span, "--") as output:
-        rest = b""
-        while chunk := output.read(limits.MB):
-            *records, rest = (rest + chunk).split(b"\0")
-            for record in records:
-                seq += 1
-                logged = _parse(record.strip(), after, seq)
-                after = logged.commit
-                yield logged
+    for place, record in enumerate(git.records("rev-list", *options, *span, "--"), seq + 1):
+        logged = _parse(record.strip(), after, place)
+        after = logged.commit
+        yield logged
 
 
 def _parse(record: bytes, parent: Oid | None, seq: int) -> Logged:
@@ -177,7 +171,7 @@ class Log:
             format=FORMAT,
             seq=ledger.seq + 1,
             parent=ledger.tip,
-            at=datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ"),
+            at=now(),
             actor=event.actor or "driver",
             cycle=cycle_id,
         )
@@ -229,6 +223,10 @@ def subject(event: ev.Event) -> str:
 
 def _message(event: ev.Event) -> str:
     return f"{subject(event)}\n\n{msgspec.json.encode(event).decode()}\n"
+
+
+def now() -> str:
+    return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
 def person(repo: Repository) -> str:

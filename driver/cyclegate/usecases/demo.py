@@ -1,7 +1,6 @@
 """A small new repository, and three cycles driven in it by the real driver."""
 
 import shlex
-import sys
 import tempfile
 from collections.abc import Iterator
 from importlib.resources import files
@@ -17,7 +16,7 @@ from cyclegate.core.states import State
 from cyclegate.core.status import Status
 from cyclegate.effects.files import write_whole
 from cyclegate.effects.git.command import Git
-from cyclegate.effects.sandbox.environment import interpreter
+from cyclegate.effects.sandbox.environment import interpreter, own_command
 from cyclegate.usecases.cron import loop
 from cyclegate.usecases.intake import registration
 from cyclegate.usecases.project import Project
@@ -98,10 +97,7 @@ class Demo:
         )
 
     def command(self, *words: str) -> str:
-        """By its full path, since the PATH that found this program may not be the user's."""
-        script = Path(sys.executable).with_name("cyclegate")
-        program = [str(script)] if script.exists() else [sys.executable, "-P", "-m", "cyclegate"]
-        return shlex.join([*program, "-C", str(self.root), *words])
+        return shlex.join([*own_command(), "-C", str(self.root), *words])
 
 
 def _empty_folder(folder: Path | None) -> Path:

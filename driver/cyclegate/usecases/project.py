@@ -10,6 +10,7 @@ from cyclegate.core import limits
 from cyclegate.core.changes import Oid
 from cyclegate.core.errors import BadInput, SetupError
 from cyclegate.core.layout import LAYOUTS, Layout
+from cyclegate.core.status import Status
 from cyclegate.effects.git import landing, refs, trees
 from cyclegate.effects.git.repository import Repository
 from cyclegate.effects.locks import Busy, locked
@@ -89,6 +90,11 @@ def parse_policy(data: bytes, name: str) -> "Policy":
     from cyclegate.core.schema.policy import Policy
 
     return parse(Policy, text_of(data, name), name)
+
+
+def cycle_of(status: Status) -> "Cycle":
+    """As it was registered."""
+    return parse_cycle(status.registration.text, status.registration.file.path)
 
 
 def parse_cycle(text: str, name: str) -> "Cycle":

@@ -3,7 +3,7 @@
 import pytest
 
 from cyclegate.core.errors import SetupError
-from cyclegate.effects.workspace.pool import Unfit
+from cyclegate.effects.workspace.fitness import Unfit
 from tests.effects.workspace.owner import Owner, contents, run, sh
 from tests.programs import need
 

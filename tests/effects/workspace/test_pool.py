@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from cyclegate.effects.workspace.pool import Unfit
+from cyclegate.effects.workspace.fitness import Unfit
 from tests.effects.workspace.owner import contents, run, sh
 
 PATHS = ["src", "src/a.py", "src/deep", "src/deep/b.py", "docs", "docs/x.md", "n", "n/m", "build"]

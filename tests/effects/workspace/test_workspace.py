@@ -7,7 +7,7 @@ import pytest
 
 from cyclegate.core import limits
 from cyclegate.core.errors import SetupError
-from cyclegate.effects.workspace.pool import Unfit
+from cyclegate.effects.workspace.fitness import Unfit
 from tests.effects.workspace.owner import contents, run
 from tests.programs import need
 

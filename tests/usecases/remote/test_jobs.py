@@ -6,7 +6,8 @@ from cyclegate.core.schema.workers import Workers
 from cyclegate.effects.git.repository import Repository
 from cyclegate.usecases.remote.jobs import write_job
 from cyclegate.usecases.running.copies import Copy, Undelivered
-from cyclegate.usecases.running.workshop import Task, Workshop
+from cyclegate.usecases.running.tasks import Task
+from cyclegate.usecases.running.workshop import Workshop
 from tests.world import World
 
 

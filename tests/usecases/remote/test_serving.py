@@ -17,7 +17,8 @@ from cyclegate.usecases.controls.probes import Probe, run_probe, run_probes
 from cyclegate.usecases.driving.dispatch import run_copy
 from cyclegate.usecases.remote import jobs
 from cyclegate.usecases.running.copies import Copy, Undelivered
-from cyclegate.usecases.running.workshop import Task, Workshop
+from cyclegate.usecases.running.tasks import Task
+from cyclegate.usecases.running.workshop import Workshop
 from tests.farm import KEY, PASSWORD, Farm
 from tests.usecases.remote.scenes import publish, use_workers
 from tests.world import FIX, World

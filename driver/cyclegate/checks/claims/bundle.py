@@ -9,7 +9,7 @@ from msgspec import Meta, Struct
 
 from cyclegate.checks.claims.result import Checked, Unreadable, result
 from cyclegate.core.errors import BadInput
-from cyclegate.core.formats import require_known
+from cyclegate.core.formats import Versioned, require_known
 from cyclegate.core.verdicts import Finding
 
 MANIFEST = "bundle.json"
@@ -36,13 +36,9 @@ class Verified(Checked, frozen=True, kw_only=True):
     costs: dict[str, float]
 
 
-class _Versioned(Struct):
-    format: int
-
-
 def read_manifest(text: str, name: str) -> Manifest:
     with contextlib.suppress(msgspec.DecodeError, RecursionError):
-        require_known(msgspec.json.decode(text, type=_Versioned).format, name)
+        require_known(msgspec.json.decode(text, type=Versioned).format, name)
     try:
         manifest = msgspec.json.decode(text, type=Manifest)
     except msgspec.DecodeError as error:

@@ -19,20 +19,7 @@ _BLOCKS = _HEADINGS | set(
         footer form header hr li main nav ol p pre section summary table title tr ul""",
     )
 )
-_VOID = {
-    "area",
-    "base",
-    "br",
-    "col",
-    "embed",
-    "hr",
-    "img",
-    "input",
-    "link",
-    "meta",
-    "source",
-    "wbr",
-}
+_VOID = set(re.findall(r"\w+", "area base br col embed hr img input link meta source wbr"))
 _END_IS_OPTIONAL = {"p", "li", "dd", "dt", "td", "th", "tr", "option"}
 # Struck-out text states nothing: neither the current wording, nor an old one.
 _UNREAD = {"script", "style", "template", "del", "s", "strike"}
@@ -124,9 +111,8 @@ class _Reader(HTMLParser):
             self._end_block()
             self._heading = tag in _HEADINGS
         if tag == "meta":
-            if (values.get("name") or values.get("property", "")).endswith(
-                ("description", "title")
-            ):
+            name = values.get("name") or values.get("property", "")
+            if name.endswith(("description", "title")):
                 self.blocks += _block(values.get("content", ""), self._line, shown=False)
         elif tag in ("img", "br"):
             self.handle_data(f" {values.get('alt', '')} ")

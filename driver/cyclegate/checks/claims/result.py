@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from cyclegate.core import limits
+from cyclegate.core.formats import FORMAT
 from cyclegate.core.verdicts import Finding, Verdict, worst
 
 _NOT_A_FAILURE = {"unreadable": Verdict.ERROR, "nothing-checked": Verdict.UNSCORABLE}
@@ -17,7 +18,7 @@ class Unreadable(Struct, frozen=True):
 
 
 class Checked(Struct, frozen=True, kw_only=True):
-    format: int = 1
+    format: int = FORMAT
     verdict: Verdict
     counts: dict[str, int]
     findings: list[Finding]

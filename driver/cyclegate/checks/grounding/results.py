@@ -9,6 +9,7 @@ from msgspec import Struct
 from cyclegate.checks.grounding.layout import sentences
 from cyclegate.checks.grounding.passage import Passage, digest
 from cyclegate.core import limits
+from cyclegate.core.formats import FORMAT
 from cyclegate.core.verdicts import Finding, Verdict, worst
 
 QUOTED_LENGTH = 400
@@ -64,7 +65,7 @@ class Totals(Struct, frozen=True, kw_only=True):
 
 
 class Result(Struct, frozen=True, kw_only=True):
-    format: int = 1
+    format: int = FORMAT
     verdict: Verdict
     rule: str
     totals: Totals

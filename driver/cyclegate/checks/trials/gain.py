@@ -16,6 +16,7 @@ from cyclegate.checks.trials.intervals import Interval
 from cyclegate.checks.trials.rows import Trial
 from cyclegate.core import limits
 from cyclegate.core.errors import BadInput
+from cyclegate.core.formats import FORMAT
 from cyclegate.core.text import listed
 from cyclegate.core.verdicts import Finding, Verdict
 
@@ -78,7 +79,7 @@ class Counts(Struct, frozen=True):
 
 
 class Gain(Struct, frozen=True, kw_only=True):
-    format: int = 1
+    format: int = FORMAT
     verdict: Verdict
     reason: str | None
     p_value: float | None = None

@@ -17,6 +17,7 @@ from msgspec import Struct
 from cyclegate.checks.tables.table import quoted
 from cyclegate.checks.trials.exact import sign_flip
 from cyclegate.checks.trials.rows import Mark
+from cyclegate.core.formats import FORMAT
 from cyclegate.core.verdicts import Finding, Verdict
 
 ORDER_LEVEL = 0.025
@@ -61,7 +62,7 @@ class Axis(Struct, frozen=True, kw_only=True):
 
 
 class Scorecard(Struct, frozen=True, kw_only=True):
-    format: int = 1
+    format: int = FORMAT
     verdict: Verdict
     reason: str | None
     controls: list[str]

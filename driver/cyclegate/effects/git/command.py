@@ -133,6 +133,14 @@ class Git:
                 if process.wait():
                     raise GitFailed(_subcommand(args), stderr)
 
+    def records(self, *args: str) -> Iterator[bytes]:
+        """As ``fields``, for output too large to hold."""
+        with self.stream(*args) as output:
+            rest = b""
+            while chunk := output.read(limits.MB):
+                *records, rest = (rest + chunk).split(b"\0")
+                yield from records
+
     @contextmanager
     def dialogue(self, *args: str) -> Iterator[Dialogue]:
         """It is kept for the next caller: to start git is most of what a request costs."""

@@ -7,7 +7,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from cyclegate.core import limits
 from cyclegate.core.changes import Oid, decode_path
 from cyclegate.effects.git.command import Git, nul_terminated
 from cyclegate.effects.git.repository import Repository
@@ -32,14 +31,10 @@ class Tip(NamedTuple):
 def commits(git: Git, *selection: str, paths: Sequence[str] = ()) -> Iterator[Commit]:
     """What ``git rev-list`` selects, parents first."""
     options = ("--reverse", "--topo-order", "--no-commit-header", "--format=%H %T %P%n%B%x00")
-    with git.stream("rev-list", *options, *selection, "--", *paths) as output:
-        rest = b""
-        while chunk := output.read(limits.MB):
-            *records, rest = (rest + chunk).split(b"\0")
-            for record in records:
-                head, _, message = decode_path(record).lstrip("\n").partition("\n")
-                oid, tree, *parents = head.split()
-                yield Commit(oid, tree, tuple(parents), message)
+    for record in git.records("rev-list", *options, *selection, "--", *paths):
+        head, _, message = decode_path(record).lstrip("\n").partition("\n")
+        oid, tree, *parents = head.split()
+        yield Commit(oid, tree, tuple(parents), message)
 
 
 def branches(repo: Repository) -> dict[str, list[Tip]]:

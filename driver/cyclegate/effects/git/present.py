@@ -15,7 +15,7 @@ from cyclegate.effects.workspace.disk import remove
 
 def commit_checkout(repo: Repository, leave_out: Sequence[str]) -> Oid:
     """HEAD with every change that git doesn't ignore, but for nested repositories."""
-    git, head = repo.git, repo.resolve("HEAD^{commit}")
+    git, head = repo.git, repo.head()
     tree = head or trees.empty_tree(git)
     paths = [
         path

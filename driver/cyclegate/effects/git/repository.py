@@ -54,12 +54,28 @@ class Repository:
         pairs = (field.partition("\n") for field in self.git.fields("config", "--list", "-z"))
         return {key: value if separator else "true" for key, separator, value in pairs}
 
+    @property
+    def is_bare(self) -> bool:
+        return self.root == self.common
+
+    @property
+    def is_partial(self) -> bool:
+        return any(key.endswith((".promisor", ".partialclone")) for key in self.config)
+
     def enabled(self, key: str) -> bool:
         return self.config.get(key, "").lower() in ("true", "yes", "on", "1")
 
     def resolve(self, revision: str) -> Oid | None:
         answer = self.git.attempt("rev-parse", "--verify", "--quiet", "--end-of-options", revision)
         return answer.stdout.decode().strip() if answer.status == 0 else None
+
+    def head(self) -> Oid | None:
+        return trees.commit_at(self.git, "HEAD")
+
+    def branches(self) -> list[str]:
+        return self.git.line("for-each-ref", "--format=%(refname:lstrip=2)", "refs/heads").split(
+            "\n"
+        )
 
     def tip(self, branch: str) -> Oid | None:
         return trees.commit_at(self.git, f"refs/heads/{branch}")

@@ -31,6 +31,12 @@ def interpreter() -> str:
     return os.path.realpath(getattr(sys, "_base_executable", sys.executable))
 
 
+def own_command() -> tuple[str, ...]:
+    """By its full path, since the PATH that found this program may not be the user's."""
+    script = os.path.join(os.path.dirname(sys.executable), "cyclegate")
+    return (script,) if os.path.isfile(script) else (sys.executable, "-P", "-m", "cyclegate")
+
+
 @cache
 def driver_parts() -> Mapping[str, str]:
     """The driver's code and libraries, by the names that ``launcher`` knows them under.

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from cyclegate.core import limits
 from cyclegate.core.errors import SetupError
 from cyclegate.core.text import one_line
 from cyclegate.effects.sandbox import environment, paths, process
@@ -95,7 +96,7 @@ class Sandbox(ABC):
                     view=View(
                         files=files, owner=files, overlay=Overlay(upper, work) if overlay else None
                     ),
-                    timeout=60,
+                    timeout=limits.SANDBOX_START_SECONDS,
                     output=Path(scratch, "output"),
                     exchange=exchange,
                 )

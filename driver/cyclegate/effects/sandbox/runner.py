@@ -9,8 +9,6 @@ from cyclegate.core.errors import SetupError
 from cyclegate.effects.sandbox import environment, process
 from cyclegate.effects.sandbox.level import Sandbox
 
-__all__ = ["Sandbox", "cancel_all", "choose"]
-
 Setting = str | tuple[str, ...]
 
 _REMEDIES = {

@@ -1,10 +1,9 @@
 """A worker's bare copy of a repository. It saves fetching, and is safe to delete."""
 
 import hashlib
-import itertools
 import os
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
 from cyclegate.core import limits
@@ -13,7 +12,7 @@ from cyclegate.core.errors import SetupError
 from cyclegate.core.text import one_line
 from cyclegate.effects.git.command import Git
 from cyclegate.effects.git.repository import Repository, state_home
-from cyclegate.effects.locks import Busy, locked
+from cyclegate.effects.locks import first_free
 from cyclegate.effects.workspace.disk import remove
 
 COMMITS_NAMED = 500
@@ -48,12 +47,8 @@ class Cache:
 
     def _fetch(self) -> None:
         answer = self._git.using(GIT_TERMINAL_PROMPT="0").attempt(
-            *(
-                "-c",
-                "http.lowSpeedLimit=1",
-                "-c",
-                f"http.lowSpeedTime={limits.FETCH_STALLED_SECONDS}",
-            ),
+            *("-c", "http.lowSpeedLimit=1"),
+            *("-c", f"http.lowSpeedTime={limits.FETCH_STALLED_SECONDS}"),
             *("-c", "gc.autoDetach=false", "-c", "maintenance.autoDetach=false"),
             *("fetch", "--quiet", "--prune", "--no-tags", "--update-shallow", "--end-of-options"),
             *(self._url, "+refs/heads/*:refs/heads/*"),
@@ -70,12 +65,8 @@ class Cache:
 def open_cache(url: str, object_format: str, conversions: Mapping[str, str]) -> Iterator[Cache]:
     """Each worker on a machine has a copy to itself, so that their gits never meet."""
     key = hashlib.sha256(f"{object_format} {url}".encode()).hexdigest()[:16]
-    with ExitStack() as stack:
-        for number in itertools.count():
-            home = state_home() / "worker" / f"{key}-{number}"
-            with suppress(Busy):
-                stack.enter_context(locked(home.with_suffix(".lock"), wait=0))
-                break
+    with first_free(state_home() / "worker", key) as number:
+        home = state_home() / "worker" / f"{key}-{number}"
         folder = home / "repository"
         _make(folder, object_format)
         repo = Repository(folder, folder, object_format)

@@ -12,7 +12,6 @@ import secrets
 import threading
 import time
 from contextlib import suppress
-from types import TracebackType
 from typing import Self
 
 import msgspec
@@ -48,7 +47,7 @@ class Line:
         threading.Thread(target=self._attend, daemon=True).start()
         return self
 
-    def __exit__(self, kind: object, error: object, trace: TracebackType | None) -> None:
+    def __exit__(self, *_: object) -> None:
         self._closed.set()
         if not self.lost.is_set():
             with suppress(Lost):

@@ -151,12 +151,11 @@ class Checkout:
             )
 
     def _explain(self, tree: Oid, stderr: str) -> str:
-        config = self.repo.config
         if "lfs" in stderr:
             advice = "Install Git LFS, then run `git lfs install` and `git lfs fetch`."
         elif "filter" in stderr:
             advice = "Install that filter's program, or mend its entry in git's config."
-        elif any(key.endswith((".promisor", ".partialclone")) for key in config):
+        elif self.repo.is_partial:
             advice = (
                 "This is a partial clone, and the driver never fetches. "
                 "Run `git fetch --refetch --no-filter`."

@@ -5,7 +5,6 @@ back when the slot is next lent. A slot has a record only while it is at rest, s
 was killed starts over, in a folder that an orphaned command doesn't know.
 """
 
-import itertools
 import pickle
 import tempfile
 from collections.abc import Iterator
@@ -18,16 +17,13 @@ from cyclegate.core.changes import Oid
 from cyclegate.core.errors import SetupError
 from cyclegate.effects.files import write_whole
 from cyclegate.effects.git.repository import Repository, state_home
-from cyclegate.effects.locks import Busy, locked
+from cyclegate.effects.locks import first_free
 from cyclegate.effects.memos import boot_id
 from cyclegate.effects.sandbox.job import Overlay, View
 from cyclegate.effects.workspace import traces
 from cyclegate.effects.workspace.checkout import Checkout, Placed
 from cyclegate.effects.workspace.disk import Reader, host, join, remove
-from cyclegate.effects.workspace.fitness import Unfit
-from cyclegate.effects.workspace.workspace import Snapshot, Workspace
-
-__all__ = ["Snapshot", "Unfit", "Workspace", "open_workspace"]
+from cyclegate.effects.workspace.workspace import Workspace
 
 _FORMAT = 1
 
@@ -60,12 +56,8 @@ def open_workspace(
 @contextmanager
 def _free_slot(repo: Repository, kind: str) -> Iterator[tuple[Path, bool]]:
     """A slot, and whether it is one of those that keep their checkout."""
-    with ExitStack() as stack:
-        for number in itertools.count():
-            # The lock isn't in the state folder, as deleting that would admit a second holder.
-            with suppress(Busy):
-                stack.enter_context(locked(repo.locks / f"workspace-{kind}-{number}.lock", wait=0))
-                break
+    # The lock isn't in the state folder, as deleting that would admit a second holder.
+    with first_free(repo.locks, f"workspace-{kind}") as number:
         yield repo.state / "workspaces" / f"{kind}-{number}", number < limits.WORKSPACES_KEPT
 
 

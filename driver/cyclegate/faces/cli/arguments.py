@@ -1,4 +1,4 @@
-"""What the commands on one cycle have in common."""
+"""What several commands have in common."""
 
 from typing import Annotated
 
@@ -9,6 +9,15 @@ from cyclegate.faces.cli.output import show
 from cyclegate.faces.documents import document, told
 
 CycleId = Annotated[str, typer.Argument(metavar="ID", help="The cycle.", show_default=False)]
+OneCycle = Annotated[
+    str | None, typer.Argument(metavar="[ID]", help="One cycle.", show_default=False)
+]
+Branch = Annotated[
+    str | None, typer.Option(metavar="NAME", help="The target, if not the current branch.")
+]
+Jobs = Annotated[
+    int, typer.Option("--jobs", "-j", min=1, metavar="N", help="How many run side by side.")
+]
 
 
 def show_status(status: Status, as_json: bool) -> None:

@@ -5,10 +5,11 @@ from pathlib import Path
 
 import typer
 
+from cyclegate.core.errors import gravest
 from cyclegate.core.formats import FORMAT
 from cyclegate.core.text import counted, well_formed
 from cyclegate.faces.cli.output import Json, print_json, say, tell
-from cyclegate.usecases.doctor.diagnosis import Diagnosis, exit_code
+from cyclegate.usecases.doctor.diagnosis import Diagnosis
 from cyclegate.usecases.doctor.examination import examine
 from cyclegate.usecases.progress import Progress
 
@@ -27,7 +28,7 @@ def command(as_json: Json = False) -> None:
         found.append(diagnosis)
         if not as_json:
             say(_told(diagnosis))
-    code = exit_code(found)
+    code = gravest(each.exit_code for each in found)
     if as_json:
         print_json({"format": FORMAT, "ok": not code, "findings": list(map(_document, found))})
     else:

@@ -14,7 +14,7 @@ from cyclegate.core.formats import FORMAT
 from cyclegate.core.patterns import clean_pattern
 from cyclegate.core.states import State
 from cyclegate.core.text import one_line
-from cyclegate.faces.cli.output import Json, print_json, say, tell
+from cyclegate.faces.cli.output import Json, aligned, print_json, say, tell
 from cyclegate.faces.entries import detail, document
 from cyclegate.usecases.audit.history import Cycles, Entry, Filter, History, moment
 from cyclegate.usecases.project import Project
@@ -100,8 +100,7 @@ def _table(entries: Iterable[Entry]) -> None:
     if len(rows) == 1:
         tell("The log has no such event.")
         return
-    widths = [*(max(len(row[n]) for row in rows) for n in range(len(_COLUMNS) - 1)), 0]
-    say("\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows))
+    say("\n".join(aligned(rows)))
 
 
 def _jsonl(entries: Iterable[Entry]) -> None:

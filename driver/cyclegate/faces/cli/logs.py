@@ -66,11 +66,12 @@ class _Printer:
             try:
                 with path.open("rb") as file:
                     file.seek(self._printed.get(path, 0))
-                    data = file.read(limits.OUTPUT_HEAD_BYTES + 2 * limits.OUTPUT_TAIL_BYTES)
+                    data = file.read(limits.OUTPUT_BYTES)
             except FileNotFoundError:
                 continue
             if path != self._current and (data or path not in self._printed):
-                print(f"{'' if self._current is None else chr(10)}==> {label_of(path)} <==")
+                gap = "\n" if self._current else ""
+                print(f"{gap}==> {label_of(path)} <==")
                 self._current = path
             self._printed[path] = self._printed.get(path, 0) + len(data)
             sys.stdout.write(screened(self._decoder.decode(data)))

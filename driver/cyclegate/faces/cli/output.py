@@ -1,6 +1,7 @@
 """What every command prints with: results on stdout, everything else on stderr."""
 
 import sys
+from collections.abc import Sequence
 from typing import Annotated
 
 import msgspec
@@ -29,6 +30,11 @@ def tell(text: str) -> None:
     """Progress or a diagnosis."""
     sys.stderr.write(inert(text) + "\n")
     sys.stderr.flush()
+
+
+def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
+    *widths, _ = (max(map(len, column)) for column in zip(*rows, strict=True))
+    return ["  ".join(map(str.ljust, row, [*widths, 0])).rstrip() for row in rows]
 
 
 def show(as_json: bool, document: object, text: str) -> None:

@@ -3,6 +3,7 @@ from typing import Annotated
 
 import typer
 
+from cyclegate.faces.cli.arguments import Branch
 from cyclegate.faces.cli.output import Json
 from cyclegate.faces.cli.register import show_frozen
 from cyclegate.usecases.intake.proposals import propose
@@ -12,9 +13,7 @@ from cyclegate.usecases.project import Project
 
 def command(
     file: Annotated[Path, typer.Argument(metavar="FILE", help="A cycle file.", show_default=False)],
-    branch: Annotated[
-        str | None, typer.Option(metavar="NAME", help="The target, if not the current branch.")
-    ] = None,
+    branch: Branch = None,
     as_json: Json = False,
 ) -> None:
     """Freeze a cycle. It is registered if the policy pre-approves it, and else waits."""

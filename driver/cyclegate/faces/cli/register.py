@@ -9,11 +9,11 @@ from cyclegate.core.objections import commands_of
 from cyclegate.core.patterns import clean_pattern, composed, matches_any
 from cyclegate.core.status import Status
 from cyclegate.core.text import listed, one_line
-from cyclegate.faces.cli.arguments import show_status
+from cyclegate.faces.cli.arguments import Branch, show_status
 from cyclegate.faces.cli.output import Json, tell
 from cyclegate.usecases.intake import proposals, registration
 from cyclegate.usecases.intake.cautions import cautions, uncommitted_files
-from cyclegate.usecases.project import Project, parse_cycle
+from cyclegate.usecases.project import Project, cycle_of
 
 
 def _key(metavar: str, meaning: str) -> Any:
@@ -39,9 +39,7 @@ def command(
     build: Annotated[str | None, _key("COMMAND", "What does the work.")] = None,
     agent: Annotated[str | None, _key("NAME", "Or: the policy's agent that does it.")] = None,
     after: Annotated[list[str] | None, _key("ID", "A cycle that must land first.")] = None,
-    branch: Annotated[
-        str | None, typer.Option(metavar="NAME", help="The target, if not the current branch.")
-    ] = None,
+    branch: Branch = None,
     as_json: Json = False,
 ) -> None:
     """Validate a cycle, and freeze it with its criterion's files."""
@@ -86,7 +84,7 @@ def _accept(project: Project, name: str, branch: str | None) -> Status:
     if branch not in (None, proposal.branch):
         raise BadInput(f"--branch: {name} was proposed for {proposal.branch}. Leave the flag out.")
     status = proposals.accept(project, name)
-    cycle = parse_cycle(status.registration.text, status.registration.file.path)
+    cycle = cycle_of(status)
     for key, run in commands_of(cycle).items():
         tell(f"It will run {key}: {one_line(written(run))}")
     return status

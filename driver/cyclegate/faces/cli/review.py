@@ -1,15 +1,15 @@
 import sys
-from typing import Annotated
 
 import typer
 
-from cyclegate.core.errors import CyclegateError
+from cyclegate.core.errors import CyclegateError, gravest
 from cyclegate.core.formats import FORMAT
 from cyclegate.core.ledger import Ledger
 from cyclegate.core.status import Status
 from cyclegate.core.text import listed, one_line
 from cyclegate.faces.cli import live, screen, sheet
-from cyclegate.faces.cli.output import Json, print_json, say, tell
+from cyclegate.faces.cli.arguments import OneCycle
+from cyclegate.faces.cli.output import Json, aligned, print_json, say, tell
 from cyclegate.faces.cli.pager import page
 from cyclegate.faces.documents import document, told
 from cyclegate.faces.reviews import review_document, waits_with
@@ -18,12 +18,7 @@ from cyclegate.usecases.owner.review import review
 from cyclegate.usecases.project import Project
 
 
-def command(
-    cycle_id: Annotated[
-        str | None, typer.Argument(metavar="[ID]", help="One cycle.", show_default=False)
-    ] = None,
-    as_json: Json = False,
-) -> None:
+def command(cycle_id: OneCycle = None, as_json: Json = False) -> None:
     """Show a cycle's verdict and its change. With no ID, go through all that waits for you."""
     project = Project.find()
     if cycle_id is not None:
@@ -53,9 +48,7 @@ def _listing(waiting: list[Status]) -> list[str]:
     if not waiting:
         return ["Nothing waits for you."]
     rows = [(each.id, waits_with(each), one_line(each.registration.title)) for each in waiting]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    table = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
-    return [*table, f"Next: cyclegate review {waiting[0].id}"]
+    return [*aligned(rows), f"Next: cyclegate review {waiting[0].id}"]
 
 
 def _footnotes(ledger: Ledger) -> list[str]:
@@ -83,7 +76,7 @@ def _walk(project: Project, waiting: list[Status]) -> None:
         say(f"Still waiting for you: {listed(left)}.")
     for note in _footnotes(project.log.ledger):
         say(note)
-    raise typer.Exit(min(filter(None, codes), default=0))
+    raise typer.Exit(gravest(codes))
 
 
 def _finish(project: Project, status: Status) -> int:

@@ -2,8 +2,10 @@ from typing import Annotated
 
 import typer
 
+from cyclegate.core.errors import gravest
 from cyclegate.core.formats import FORMAT
 from cyclegate.faces.cli import live
+from cyclegate.faces.cli.arguments import Jobs
 from cyclegate.faces.cli.output import Json, print_json, say, tell
 from cyclegate.faces.documents import document, fault_document, told
 from cyclegate.usecases.cron import loop, notifying
@@ -15,9 +17,7 @@ def command(
         list[str] | None,
         typer.Argument(metavar="[ID]...", help="Only these, and at once.", show_default=False),
     ] = None,
-    jobs: Annotated[
-        int, typer.Option("--jobs", "-j", min=1, metavar="N", help="How many run side by side.")
-    ] = 1,
+    jobs: Jobs = 1,
     as_json: Json = False,
 ) -> None:
     """Take every cycle as far as it can go, and land what the owner has approved."""
@@ -47,4 +47,4 @@ def command(
         tell(f"A notification wasn't sent, and each run will try again. {fault_now}")
     if ledger.paused and ids:
         tell("The loop is paused. Run `cyclegate resume`.")
-    raise typer.Exit(loop.exit_code(driven))
+    raise typer.Exit(gravest(each.exit_code for each in driven))

@@ -1,8 +1,6 @@
 import time
 from datetime import UTC, datetime
-from typing import Annotated
 
-import typer
 from msgspec.structs import replace
 
 from cyclegate.core.durations import spoken
@@ -12,7 +10,8 @@ from cyclegate.core.recurrence import is_template, period_of
 from cyclegate.core.spending import Total, dollars, runs, total
 from cyclegate.core.status import Status
 from cyclegate.core.text import counted, listed, one_line
-from cyclegate.faces.cli.output import Json, print_json, say, show
+from cyclegate.faces.cli.arguments import OneCycle
+from cyclegate.faces.cli.output import Json, aligned, print_json, say, show
 from cyclegate.faces.documents import document, told
 from cyclegate.usecases.cron import heartbeat, notifying
 from cyclegate.usecases.cron.heartbeat import Heartbeat
@@ -21,12 +20,7 @@ from cyclegate.usecases.project import Project
 _RECENT = 5
 
 
-def command(
-    cycle_id: Annotated[
-        str | None, typer.Argument(metavar="[ID]", help="One cycle.", show_default=False)
-    ] = None,
-    as_json: Json = False,
-) -> None:
+def command(cycle_id: OneCycle = None, as_json: Json = False) -> None:
     """Show where every cycle stands, or one in detail."""
     project = Project.find()
     ledger = project.log.read()
@@ -110,9 +104,7 @@ def _overview(ledger: Ledger) -> str:
         return "\n".join([*lines, "No cycle is registered. See `cyclegate register --help`."])
     heading = ("CYCLE", "STATE", "ATTEMPTS", "COST", "WHY", "TITLE")
     columns = [column for column in zip(heading, *rows, strict=True) if any(column[1:])]
-    widths = [max(map(len, column)) for column in columns]
-    rows = list(zip(*columns, strict=True))
-    lines += ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+    lines += aligned(list(zip(*columns, strict=True)))
     if earlier := len(ledger.finished) - len(recent):
         lines.append(f"And {counted(earlier, 'earlier cycle')}: see `cyclegate log`.")
     return "\n".join(lines)

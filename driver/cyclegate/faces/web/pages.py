@@ -162,6 +162,5 @@ def refused(fault: CyclegateError) -> Answer:
     is_unknown = fault.code == "unknown-id"
     code = 400 if isinstance(fault, BadInput) else 503 if isinstance(fault, SetupError) else 409
     cycle_id = None if is_unknown else (request.view_args or {}).get("cycle_id")
-    return render_template(
-        "fault.html", fault=fault, cycle_id=cycle_id
-    ), 404 if is_unknown else code
+    page = render_template("fault.html", fault=fault, cycle_id=cycle_id)
+    return page, 404 if is_unknown else code

@@ -13,6 +13,7 @@ from pathlib import Path
 from cyclegate.core import budgets
 from cyclegate.core import events as ev
 from cyclegate.core.reasons import Code, Delay
+from cyclegate.core.recurrence import template_of
 from cyclegate.core.spending import Allowance, Spend, runs
 from cyclegate.core.states import State
 from cyclegate.core.status import Status
@@ -36,8 +37,8 @@ def take_place(course: Course) -> None:
     with _deciding(project):
         # The locks first: a build lets go of its lock only after its work is in the log.
         building = _holding(project, "building")
-        family = course.id.partition("@")[0]  # A new instance takes an older one's place.
-        others = [s for s in project.log.read().unfinished() if s.id.partition("@")[0] != family]
+        family = template_of(course.id)  # A new instance takes an older one's place.
+        others = [s for s in project.log.read().unfinished() if template_of(s.id) != family]
         if sum(other.id in building or _has_place(other) for other in others) >= cap:
             raise Delay(
                 Code.BUDGET,

@@ -17,7 +17,8 @@ from cyclegate.usecases.agents import sessions
 from cyclegate.usecases.driving import feedback, judging
 from cyclegate.usecases.driving.course import Course
 from cyclegate.usecases.running.checking import run_check
-from cyclegate.usecases.running.workshop import Bench, task
+from cyclegate.usecases.running.tasks import task
+from cyclegate.usecases.running.workshop import Bench
 
 
 def admit(course: Course, name: str) -> ev.Attempt:

@@ -23,7 +23,7 @@ from cyclegate.effects.git import diffs
 from cyclegate.usecases.agents import sessions
 from cyclegate.usecases.driving import feedback
 from cyclegate.usecases.driving.course import Course
-from cyclegate.usecases.running.workshop import task
+from cyclegate.usecases.running.tasks import task
 
 
 class Reviewed(NamedTuple):

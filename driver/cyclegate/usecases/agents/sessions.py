@@ -12,6 +12,7 @@ from cyclegate.core import events as ev
 from cyclegate.core.errors import SetupError
 from cyclegate.core.presets import PRESETS
 from cyclegate.core.reasons import Code, Delay
+from cyclegate.core.schema.agents import Agent
 from cyclegate.core.schema.cycle import Cycle
 from cyclegate.core.schema.policy import Policy
 from cyclegate.core.spending import Allowance, Review, Spend, Stopped
@@ -25,7 +26,8 @@ from cyclegate.effects.sandbox.runner import choose
 from cyclegate.usecases.agents import budgeting
 from cyclegate.usecases.driving.course import Course
 from cyclegate.usecases.project import Project
-from cyclegate.usecases.running.workshop import Bench, Ran, Task
+from cyclegate.usecases.running.tasks import Ran, Task
+from cyclegate.usecases.running.workshop import Bench
 
 
 def problems(cycle: Cycle, policy: Policy) -> list[str]:
@@ -55,26 +57,20 @@ def _request(course: Course, name: str, order: Task) -> budgets.Request:
     return budgets.Request(name, order.timeout, usd, reviews=order.read_only)
 
 
-def require_ready(course: Course, bench: Bench, name: str) -> None:
+def require_present(bench: Bench, name: str, agent: Agent) -> None:
     """Raises SetupError if the agent's program or its login is missing."""
-    agent = course.policy.agents[name]
+    command, env = calls.command(agent), calls.variables(agent)
     bench.require_program(
-        Task(
-            name=f"the agent {name}",
-            command=calls.command(agent),
-            timeout=0,
-            pass_env=agent.pass_env,
-            env=calls.variables(agent),
-        )
+        Task(name=f"the agent {name}", command=command, timeout=0, pass_env=agent.pass_env, env=env)
     )
     read_login(agent.login)
-    given = (
-        agent.model,
-        agent.args,
-        agent.env,
-        agent.login,
-        bench.workshop.secrets(agent.pass_env),
-    )
+
+
+def require_ready(course: Course, bench: Bench, name: str) -> None:
+    agent = course.policy.agents[name]
+    require_present(bench, name, agent)
+    secrets = bench.workshop.secrets(agent.pass_env)
+    given = (agent.model, agent.args, agent.env, agent.login, secrets)
     if agent.preset and PRESETS[agent.preset].opens_browser and not any(given):
         raise SetupError(
             f"The agent {name} has neither a model nor a key. "

@@ -92,7 +92,7 @@ class _Audit:
     def _tips(self, span: ranges.Range | None) -> list[Oid]:
         targets = {status.branch for book in self.books for status in book.ledger.everything()}
         tips = [tip.commit for name in sorted(targets) for tip in self.branches.get(name, ())]
-        head = self.repo.resolve("HEAD^{commit}")
+        head = self.repo.head()
         return list(dict.fromkeys(filter(None, [*tips, head, *(span.tips if span else ())])))
 
     def _check_commits(self, tips: list[Oid]) -> None:

@@ -12,7 +12,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from msgspec.structs import replace
 
 from cyclegate.core import events as ev
-from cyclegate.core.changes import FILE, Change, Entry, Oid
+from cyclegate.core.changes import FILE, LFS_POINTER, Change, Entry, Oid
 from cyclegate.core.errors import BadInput
 from cyclegate.core.patterns import matches_any
 from cyclegate.core.reasons import Refusal
@@ -27,7 +27,6 @@ from cyclegate.usecases.driving.course import Course
 from cyclegate.usecases.project import Project
 
 _GUESSES = 64
-_LFS_POINTER = b"version https://git-lfs.github.com/spec/"
 
 
 def has_digest(project: Project, git: Git, carrier: Carrier) -> bool | None:
@@ -123,7 +122,7 @@ def _is_covered(
         return _by_key(parse_rulings(data, path)) == _by_key([*parse_rulings(old, path), *rulings])
     if hashlib.sha256(data).hexdigest() == printed.get(path):
         return True
-    return None if data.startswith(_LFS_POINTER) else False
+    return None if data.startswith(LFS_POINTER.encode()) else False
 
 
 def _by_key(rulings: Sequence[Ruling]) -> dict[str, str]:

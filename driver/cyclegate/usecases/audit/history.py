@@ -9,6 +9,7 @@ from cyclegate.core import events as ev
 from cyclegate.core.changes import Oid
 from cyclegate.core.errors import BadInput, Refused
 from cyclegate.core.patterns import composed, matches
+from cyclegate.core.recurrence import template_of
 from cyclegate.core.states import State
 from cyclegate.core.trailers import citations
 from cyclegate.effects.git import history
@@ -79,7 +80,7 @@ class History:
         by_commit: Cycles = set()
         by_trailer: Cycles = set()
         for entry in self.entries():
-            if cycle_id and cycle_id in (entry.event.cycle, entry.event.cycle.partition("@")[0]):
+            if cycle_id and cycle_id in (entry.event.cycle, template_of(entry.event.cycle)):
                 by_id.add(entry.cycle)
             if (made := _commit_of(entry.event)) and made in (commit, name):
                 by_commit.add(entry.cycle)

@@ -5,11 +5,11 @@ from msgspec.structs import replace
 
 from cyclegate.core.changes import Oid
 from cyclegate.core.formats import FORMAT
-from cyclegate.core.rulings import keyed
 from cyclegate.core.verdicts import Result, Verdict
 from cyclegate.usecases.audit.logs import Carrier
 from cyclegate.usecases.driving import judging
 from cyclegate.usecases.driving.course import Course
+from cyclegate.usecases.driving.findings import settle
 from cyclegate.usecases.progress import Progress
 from cyclegate.usecases.project import Project
 from cyclegate.usecases.running.checking import Check, Checked, run_check
@@ -38,7 +38,7 @@ def rerun(project: Project, carrier: Carrier, progress: Progress) -> Rerun:
     course.base = commit.parents[0]
     workshop = course.workshop()
     skipped = tuple(gate.name for gate in course.policy.gates if gate.agent)
-    checks = (judging.criterion(course), *judging.gates(course))
+    checks = judging.checks(course)
     try:
         with workshop.open(commit.tree, "rerun") as bench:
             results = [_result(course, check, run_check(bench, check.task)) for check in checks]
@@ -59,13 +59,7 @@ def _result(course: Course, check: Check, checked: Checked) -> Result:
     result, report = checked.result, checked.report
     if check.junit and result.verdict.clear and (report is None or report.tests is None):
         return replace(result, verdict=Verdict.FAIL, cause="it wrote no JUnit report")
-    if result.verdict is Verdict.NEEDS_ADJUDICATION and report:
-        rulings = (*judging.standing_rulings(course), *course.status.rulings)
-        ruled = {each.key: each.ruling for each in rulings}
-        findings = keyed(report.findings, result.name, course.work.tree)
-        if all(ruled.get(finding.key) == "benign" for finding in findings):
-            return replace(result, verdict=Verdict.PASS, cause="its findings were ruled benign")
-    return result
+    return settle(result, checked.findings, course.rulings, course.work.tree)[0]
 
 
 def _verdict(results: list[Result]) -> Verdict:

@@ -24,7 +24,8 @@ from cyclegate.effects.git.command import Git
 from cyclegate.effects.git.edits import Misfit
 from cyclegate.usecases.controls.probes import Probe, Probed, run_probes
 from cyclegate.usecases.running.checking import Check
-from cyclegate.usecases.running.workshop import Task, Workshop, task
+from cyclegate.usecases.running.tasks import Task, task
+from cyclegate.usecases.running.workshop import Workshop
 
 
 class Case(Struct, frozen=True, kw_only=True):
@@ -104,7 +105,7 @@ class Runner:
     """Whether every check may run beside another, and not only those that say so."""
     workers: Workers | None = None
     """They get the checks that may run beside another."""
-    rulings: Sequence[Ruling] = ()
+    rulings: Mapping[str, Ruling] = field(default_factory=dict)
     work: Oid = ""
     """What a ruling on a finding with no sentence is tied to."""
     on_unsound: Callable[[Check, Probed], None] = lambda check, probed: None
@@ -152,18 +153,22 @@ class Runner:
         apart = [self.parallel or check.parallel for check, _ in runs]
         answers: dict[int, Probed] = {}
         for free, jobs, workers in ((False, 1, None), (True, self.jobs, self.workers)):
-            group = {n: probe for n, (_, probe) in enumerate(runs) if apart[n] == free}
+            group = {n: self._told(probe) for n, (_, probe) in enumerate(runs) if apart[n] == free}
             probed = run_probes(self.workshop, [*group.values()], jobs, workers)
             answers |= zip(group, probed, strict=True)
         return [self._ruled(check, answers[n]) for n, (check, _) in enumerate(runs)]
+
+    def _told(self, probe: Probe) -> Probe:
+        return replace(probe, check=probe.check.told(self.rulings))
 
     def _ruled(self, check: Check, probed: Probed) -> Probed:
         """Findings that the owner has ruled benign catch nothing."""
         if probed.verdict is not Verdict.NEEDS_ADJUDICATION:
             return probed
-        rulings = {each.key: each.ruling for each in self.rulings}
-        findings = keyed(probed.findings, check.task.name, self.work)
-        if all(rulings.get(finding.key) == "benign" for finding in findings):
+        given = (
+            self.rulings.get(f.key) for f in keyed(probed.findings, check.task.name, self.work)
+        )
+        if all(each and each.ruling == "benign" for each in given):
             return replace(probed, verdict=Verdict.PASS, cause="its findings are ruled benign")
         return probed
 

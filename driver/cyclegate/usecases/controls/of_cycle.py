@@ -30,7 +30,7 @@ def run_controls(course: Course, tree: Oid) -> Controls | None:
     settings = course.policy.controls
     if problem := next(problems(course.cycle, course.policy), None):
         raise Refusal(Code.CONTROL_FAILED, f"The controls can't run. {problem}", final=True)
-    checks = {each.task.name: each for each in (judging.criterion(course), *judging.gates(course))}
+    checks = {each.task.name: each for each in judging.checks(course)}
     cases = [
         prepare(course.git, each, check_of(each, checks, owner), tree, patches=course.start)
         for owner, each in _declared(course.cycle, course.policy)
@@ -48,7 +48,7 @@ def run_controls(course: Course, tree: Oid) -> Controls | None:
         jobs=course.jobs,
         parallel=settings.parallel,
         workers=course.policy.workers,
-        rulings=(*judging.standing_rulings(course), *course.status.rulings),
+        rulings=course.rulings,
         work=course.work.tree,
         on_unsound=partial(_refuse_unsound, course, tree),
     )
@@ -134,7 +134,7 @@ def _refuse_unsound(course: Course, tree: Oid, check: Check, probed: Probed) -> 
     """The criterion and the gates are refused as on the staged tree, which they never reach."""
     if probed.unready:
         raise SetupError(probed.cause)
-    commands = [each.task.command for each in (judging.criterion(course), *judging.gates(course))]
+    commands = [each.task.command for each in judging.checks(course)]
     if check.task.command not in commands:
         return
     with course.workshop().open(tree, "staged") as bench:

@@ -27,8 +27,9 @@ from cyclegate.effects.git.repository import Repository
 from cyclegate.usecases.controls.expectations import Runner, check_of, prepare
 from cyclegate.usecases.progress import Progress
 from cyclegate.usecases.project import parse_policy
-from cyclegate.usecases.running.checking import Check
-from cyclegate.usecases.running.workshop import Workshop, is_environment, task
+from cyclegate.usecases.running.checking import Check, gates_of
+from cyclegate.usecases.running.shares import is_environment
+from cyclegate.usecases.running.workshop import Workshop
 
 _OUTPUTS = "_controls"
 """Stands in for a cycle's id, and can't be one."""
@@ -135,11 +136,7 @@ def _policy(root: Path) -> Policy | None:
 
 
 def _checks(declared: list[Declared], policy: Policy | None) -> list[Check]:
-    gates = {
-        gate.name: Check(task(gate.name, gate.run, gate))
-        for gate in (policy.gates if policy else ())
-        if gate.run
-    }
+    gates = {gate.task.name: gate for gate in gates_of(policy)} if policy else {}
     others = [
         n for n, g in gates.items() if "check controls" not in commands.written(g.task.command)
     ]
@@ -158,7 +155,8 @@ def _runner(repo: Repository, policy: Policy | None, jobs: int, progress: Progre
     commit = present.commit_checkout(repo, leave_out=settings.share)
     tree = trees.tree_of(repo.git, commit)
     paths = [layout.adjudications for layout in LAYOUTS]
-    rulings = [each for p in paths for each in parse_rulings(trees.read(repo.git, tree, p), p)]
+    standing = (each for p in paths for each in parse_rulings(trees.read(repo.git, tree, p), p))
+    rulings = {each.key: each for each in standing}
     workshop = Workshop(repo, settings, _OUTPUTS, commit, 0, progress)
     # As a gate, it has neither the broker's address nor the key.
     workers = policy.workers if policy and "CYCLEGATE_CYCLE" not in os.environ else None

@@ -53,7 +53,7 @@ def run_probe(workshop: Workshop, probe: Probe, workers: Workers | None = None) 
         raise
     except SetupError as error:
         return Probed(verdict=Verdict.ERROR, cause=error.message, unready=True)
-    output = tail(checked.output, limits.OUTPUT_HEAD_BYTES + limits.OUTPUT_TAIL_BYTES + limits.KB)
+    output = tail(checked.output, limits.OUTPUT_BYTES)
     # Only so many outputs are kept for a cycle, and these would push out the build's.
     checked.output.unlink(missing_ok=True)
     result = checked.result
@@ -61,7 +61,7 @@ def run_probe(workshop: Workshop, probe: Probe, workers: Workers | None = None) 
         verdict=result.verdict,
         cause=result.cause or f"exit {result.exit}",
         output=output[-limits.FEEDBACK_OUTPUT_BYTES :],
-        findings=checked.report.findings if checked.report else (),
+        findings=checked.findings,
         matched=not probe.matches or is_found(probe.matches, output),
         timed_out=result.timed_out,
     )

@@ -34,11 +34,6 @@ class Driven(NamedTuple):
         return 3 if self.status.delay and self.status.delay.code is Code.SETUP_ERROR else 0
 
 
-def exit_code(driven: Sequence[Driven]) -> int:
-    """A failed cycle wins over a bad file, and that over a fault of the machine."""
-    return min((each.exit_code for each in driven if each.exit_code), default=0)
-
-
 def tick(
     project: Project, ids: Sequence[str] = (), *, jobs: int = 1, progress: Progress | None = None
 ) -> list[Driven]:

@@ -14,7 +14,7 @@ from pathlib import Path
 from cyclegate.core import limits
 from cyclegate.core.errors import CyclegateError
 from cyclegate.core.layout import LAYOUTS
-from cyclegate.core.notices import Notice, cycle_of, notice
+from cyclegate.core.notices import Notice, id_in, notice
 from cyclegate.core.text import decode, unix_lines
 from cyclegate.effects.diagnostics import debug
 from cyclegate.effects.git import trees
@@ -42,7 +42,7 @@ def told(project: Project) -> Told:
 def remember(project: Project, memo: Told) -> None:
     ledger = project.log.ledger
     keys, receipts = (
-        frozenset(key for key in keys if cycle_of(key) not in ledger.finished)
+        frozenset(key for key in keys if id_in(key) not in ledger.finished)
         for keys in (memo.keys, memo.receipts)
     )
     keep(_path(project), Told(keys, receipts, memo.fault))

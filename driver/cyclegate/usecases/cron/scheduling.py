@@ -1,7 +1,6 @@
 """Having cron or systemd run the loop as this shell would."""
 
 import os
-import sys
 from pathlib import Path
 
 from cyclegate.core import timers
@@ -9,9 +8,10 @@ from cyclegate.core.errors import BadInput
 from cyclegate.core.timers import Tick
 from cyclegate.effects import schedulers
 from cyclegate.effects.git.repository import state_home
+from cyclegate.effects.sandbox.environment import own_command
 from cyclegate.usecases.cron import heartbeat
 from cyclegate.usecases.intake import registration
-from cyclegate.usecases.project import Project, parse_cycle
+from cyclegate.usecases.project import Project, cycle_of
 
 # These say where things are and how they are spelled. None is a secret.
 _CARRIED = ("LANG", "LC_ALL", "TZ", "XDG_CONFIG_HOME", "GIT_CONFIG_GLOBAL")
@@ -22,7 +22,7 @@ def tick(project: Project, every: float, env_file: Path | None) -> Tick:
         raise BadInput(f"--env-file: there is no file at {env_file}. Write it first.")
     env = {"PATH": _search_path(), "CYCLEGATE_HOME": str(state_home().absolute())}
     env |= {name: os.environ[name] for name in _CARRIED if os.environ.get(name)}
-    argv = (*_program(), "-C", str(project.repo.root), "run")
+    argv = (*own_command(), "-C", str(project.repo.root), "run")
     return Tick(_name(project), every, argv, env, os.path.abspath(env_file) if env_file else None)
 
 
@@ -51,7 +51,7 @@ def passed_variables(project: Project) -> list[str]:
     names = {name for table in tables for name in getattr(table, "pass_env", ())}
     for status in project.log.read().unfinished():
         if not status.objections:
-            cycle = parse_cycle(status.registration.text, status.registration.file.path)
+            cycle = cycle_of(status)
             for runs in filter(None, (cycle.acceptance, cycle.build, *cycle.records)):
                 names.update(runs.pass_env)
     return sorted(names.union(filter(None, [policy.notify.urls_env])))
@@ -59,11 +59,6 @@ def passed_variables(project: Project) -> list[str]:
 
 def _name(project: Project) -> str:
     return f"cyclegate-{project.repo.state.name}"
-
-
-def _program() -> tuple[str, ...]:
-    script = Path(sys.executable).with_name("cyclegate")
-    return (str(script),) if script.is_file() else (sys.executable, "-P", "-m", "cyclegate")
 
 
 def _search_path() -> str:

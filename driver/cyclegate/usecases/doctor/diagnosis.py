@@ -1,6 +1,5 @@
 """One thing that the doctor found, good or bad."""
 
-from collections.abc import Iterable
 from typing import Literal
 
 from msgspec import Struct
@@ -27,8 +26,3 @@ def warning(topic: str, message: str) -> Diagnosis:
 
 def problem(topic: str, error: CyclegateError, output: str = "") -> Diagnosis:
     return Diagnosis(topic, "problem", error.message, error.exit_code, output)
-
-
-def exit_code(found: Iterable[Diagnosis]) -> int:
-    """A failed check wins over a bad file, and that over a fault of the machine."""
-    return min((each.exit_code for each in found if each.exit_code), default=0)

@@ -12,11 +12,11 @@ from cyclegate.core.schema.cycle import Acceptance, Build, Record
 from cyclegate.core.schema.policy import Policy
 from cyclegate.core.status import Status
 from cyclegate.core.text import listed
-from cyclegate.effects.agents import calls
-from cyclegate.effects.agents.logins import read_login
+from cyclegate.usecases.agents.sessions import require_present
 from cyclegate.usecases.doctor.diagnosis import Diagnosis, ok, problem, warning
-from cyclegate.usecases.project import Project, parse_cycle
-from cyclegate.usecases.running.workshop import Bench, Task, task
+from cyclegate.usecases.project import Project, cycle_of
+from cyclegate.usecases.running.tasks import task
+from cyclegate.usecases.running.workshop import Bench
 
 
 def examine(project: Project, tip: Oid, bench: Bench) -> Iterator[Diagnosis]:
@@ -35,16 +35,8 @@ def examine(project: Project, tip: Oid, bench: Bench) -> Iterator[Diagnosis]:
 
 def _agent(policy: Policy, name: str, bench: Bench) -> Diagnosis:
     agent = policy.agents[name]
-    call = Task(
-        name=f"the agent {name}",
-        command=calls.command(agent),
-        timeout=0,
-        pass_env=agent.pass_env,
-        env=calls.variables(agent),
-    )
     try:
-        bench.require_program(call)
-        read_login(agent.login)
+        require_present(bench, name, agent)
     except SetupError as error:
         return problem("agent", error)
     if unset := [variable for variable in agent.pass_env if variable not in os.environ]:
@@ -54,13 +46,8 @@ def _agent(policy: Policy, name: str, bench: Bench) -> Diagnosis:
 
 
 def _cycle(status: Status, bench: Bench) -> Diagnosis:
-    registration = status.registration
-    cycle = parse_cycle(registration.text, registration.file.path)
-    supplied = (
-        *cycle.allow,
-        *cycle.acceptance.written,
-        *(each.path for each in registration.files),
-    )
+    cycle, frozen = cycle_of(status), (each.path for each in status.registration.files)
+    supplied = (*cycle.allow, *cycle.acceptance.written, *frozen)
     parts: list[tuple[str, Acceptance | Build | Record | None]] = [
         ("the criterion", cycle.acceptance),
         ("the build", cycle.build),

@@ -19,8 +19,8 @@ from cyclegate.usecases.init.ecosystems import is_idle
 from cyclegate.usecases.init.writing import unset_gate
 from cyclegate.usecases.progress import Progress
 from cyclegate.usecases.project import Project
-from cyclegate.usecases.running.checking import Check, run_check
-from cyclegate.usecases.running.workshop import Bench, Workshop, task
+from cyclegate.usecases.running.checking import Check, gates_of, run_check
+from cyclegate.usecases.running.workshop import Bench, Workshop
 
 _NAME = "_doctor"
 """Stands in for a cycle's id, and can't be one."""
@@ -30,7 +30,7 @@ SHOWN_LINES = 15
 def prove(project: Project, tip: Oid, progress: Progress) -> Iterator[Diagnosis]:
     layout, policy = project.rules(tip)
     workshop = Workshop(project.repo, policy.workspace, _NAME, tip, 0, progress)
-    gates = [Check(task(g.name, g.run, g), g.junit) for g in policy.gates if g.run]
+    gates = gates_of(policy)
     passing = []
     with ExitStack() as stack:
         stack.callback(progress.stopped, _NAME)

@@ -13,11 +13,11 @@ from cyclegate.usecases.project import Project
 
 def target(project: Project) -> tuple[Oid, Diagnosis]:
     repo = project.repo
-    if repo.root == repo.common:
+    if repo.is_bare:
         raise BadInput(
             "This repository is bare, so it can only be audited. Go to a checkout of it."
         )
-    if (tip := repo.resolve("HEAD^{commit}")) is None:
+    if (tip := repo.head()) is None:
         raise BadInput("The branch has no commit. Run `cyclegate init`, and commit.")
     if branch := repo.current_branch():
         return tip, ok("repository", f"{repo.root}, on {branch} at {tip[:12]}.")
@@ -44,7 +44,7 @@ def gaps(project: Project, tip: Oid) -> Iterator[Diagnosis]:
             f"The submodule {listed(empty)} will be empty in workspaces, as you have no copy. "
             "Run `git submodule update --init --recursive`.",
         )
-    if any(key.endswith((".promisor", ".partialclone")) for key in repo.config):
+    if repo.is_partial:
         yield warning(
             "repository",
             "This is a partial clone, and the driver never fetches. If a cycle lacks a file, "

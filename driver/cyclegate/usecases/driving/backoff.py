@@ -7,39 +7,29 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-import msgspec
-from msgspec import Struct
-
 from cyclegate.core import limits
 from cyclegate.core.changes import Oid
 from cyclegate.core.status import Status
-from cyclegate.effects.files import write_whole
+from cyclegate.effects.memos import Memo, keep, recall
 from cyclegate.usecases.project import Project
 
 
-class _Pause(Struct):
-    since: float
-    seconds: float
-    tip: Oid | None
+class _Pause(Memo, frozen=True):
+    since: float = 0
+    seconds: float = 0
+    tip: Oid | None = None
 
 
 def _path(project: Project, cycle_id: str) -> Path:
     return project.repo.state / "backoff" / cycle_id
 
 
-def _read(project: Project, cycle_id: str) -> _Pause | None:
-    with suppress(OSError, msgspec.MsgspecError):
-        return msgspec.json.decode(_path(project, cycle_id).read_bytes(), type=_Pause)
-    return None
-
-
 def lengthen(project: Project, status: Status) -> None:
-    last = _read(project, status.id)
-    seconds = 2 * last.seconds if last else limits.BACKOFF_FIRST_SECONDS
+    seconds = 2 * recall(_path(project, status.id), _Pause).seconds or limits.BACKOFF_FIRST_SECONDS
     tip = project.repo.tip(status.branch)
     pause = _Pause(time.time(), min(seconds, limits.BACKOFF_LONGEST_SECONDS), tip)
     with suppress(OSError):
-        write_whole(_path(project, status.id), msgspec.json.encode(pause))
+        keep(_path(project, status.id), pause)
 
 
 def clear(project: Project, cycle_id: str) -> None:
@@ -49,5 +39,5 @@ def clear(project: Project, cycle_id: str) -> None:
 
 def is_resting(project: Project, status: Status, tip: Oid | None) -> bool:
     """A new commit on the branch may be the cure, so it ends the rest."""
-    pause = _read(project, status.id) if status.delay else None
-    return pause is not None and pause.tip == tip and 0 <= time.time() - pause.since < pause.seconds
+    pause = recall(_path(project, status.id), _Pause) if status.delay else _Pause()
+    return pause.tip == tip and 0 <= time.time() - pause.since < pause.seconds

@@ -13,11 +13,13 @@ from cyclegate.core.schema.cycle import Cycle
 from cyclegate.core.schema.policy import Policy
 from cyclegate.core.text import listed
 from cyclegate.effects.git import checkout, trees
-from cyclegate.effects.workspace.pool import Snapshot, Unfit
+from cyclegate.effects.workspace.fitness import Unfit
+from cyclegate.effects.workspace.workspace import Snapshot
 from cyclegate.usecases.agents import budgeting, delegating, sessions
 from cyclegate.usecases.driving.course import Course
 from cyclegate.usecases.driving.feedback import feedback
-from cyclegate.usecases.running.workshop import Bench, Task, task
+from cyclegate.usecases.running.tasks import Task, task
+from cyclegate.usecases.running.workshop import Bench
 
 
 def carry(course: Course, work: ev.Work) -> ev.Work:

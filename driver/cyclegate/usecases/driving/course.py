@@ -1,23 +1,21 @@
 """One cycle in the driver's hands: what the steps read, and the only way that they write."""
 
 from contextlib import ExitStack
-from typing import TYPE_CHECKING
 
 from cyclegate.core import commands
 from cyclegate.core import events as ev
 from cyclegate.core.bounds import OffLimits
 from cyclegate.core.changes import FOLDER, Change, Oid
 from cyclegate.core.layout import Layout
+from cyclegate.core.rulings import Ruling, parse_rulings
 from cyclegate.core.schema.cycle import Cycle
 from cyclegate.core.schema.policy import Policy
 from cyclegate.core.status import Status
 from cyclegate.effects.git import trees
 from cyclegate.usecases.progress import Progress
-from cyclegate.usecases.project import Project, Rules, parse_cycle
+from cyclegate.usecases.project import Project, Rules, cycle_of
+from cyclegate.usecases.running.checking import Checked
 from cyclegate.usecases.running.workshop import Bench, Workshop
-
-if TYPE_CHECKING:
-    from cyclegate.usecases.running.checking import Checked
 
 
 class Course:
@@ -30,7 +28,7 @@ class Course:
         self.progress = progress or Progress()
         self.jobs = jobs
         """How many checks may run side by side."""
-        self.cycle: Cycle = parse_cycle(status.registration.text, status.registration.file.path)
+        self.cycle: Cycle = cycle_of(status)
         self.base: Oid = status.base or ""
         """The commit that the cycle stands on, or is about to."""
         self.bench: Bench | None = None
@@ -68,6 +66,17 @@ class Course:
     def max_attempts(self) -> int:
         cap = self.policy.limits.attempts
         return min(self.cycle.attempts or cap, cap)
+
+    @property
+    def standing_rulings(self) -> list[Ruling]:
+        """Those on the base, which the work can't touch."""
+        path = self.layout.adjudications
+        return parse_rulings(trees.read(self.git, self.base, path), path)
+
+    @property
+    def rulings(self) -> dict[str, Ruling]:
+        """By key. The cycle's own take the place of older ones."""
+        return {each.key: each for each in (*self.standing_rulings, *self.status.rulings)}
 
     def workshop(self, attempt: int | None = None) -> Workshop:
         number = self.status.attempts if attempt is None else attempt

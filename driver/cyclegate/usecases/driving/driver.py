@@ -9,7 +9,7 @@ from cyclegate.core.status import Status
 from cyclegate.effects import outputs
 from cyclegate.effects.diagnostics import debug
 from cyclegate.effects.log import Superseded
-from cyclegate.usecases.driving import backoff, judging, landing
+from cyclegate.usecases.driving import backoff, findings, landing
 from cyclegate.usecases.driving.course import Course
 from cyclegate.usecases.driving.steps import STEPS
 from cyclegate.usecases.progress import Progress
@@ -67,9 +67,9 @@ def _outcome(course: Course, last: ev.Event | None, attended: bool) -> ev.Event 
     except Refusal as refusal:
         is_last = refusal.final or course.status.attempts >= course.max_attempts
         return (ev.Fail if is_last else ev.Refuse)(reason=refusal.reason)
-    except judging.Unruled as unruled:
+    except findings.Unruled as unruled:
         keys = tuple(dict.fromkeys(finding.key for finding in unruled.findings))
-        return ev.Block(findings=judging.store_findings(course, unruled.findings), keys=keys)
+        return ev.Block(findings=findings.store(course.git, unruled.findings), keys=keys)
     except Delay as delay:
         if delay.back_off:
             backoff.lengthen(course.project, course.status)

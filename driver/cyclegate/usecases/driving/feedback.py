@@ -2,14 +2,12 @@
 
 import re
 
-import msgspec
-
 from cyclegate.core import commands, limits
 from cyclegate.core.schema.policy import Gate
 from cyclegate.core.text import one_line, well_formed
-from cyclegate.core.verdicts import Finding
-from cyclegate.effects.git import diffs, trees
+from cyclegate.effects.git import diffs
 from cyclegate.usecases.controls import mutants
+from cyclegate.usecases.driving import findings
 from cyclegate.usecases.driving.course import Course
 
 _HOW_IT_ENDS = """\
@@ -89,8 +87,8 @@ def work_diff(course: Course, size: int) -> tuple[str, bool]:
 
 def _real_findings(course: Course) -> list[str]:
     real = {each.key: each.reason for each in course.status.rulings if each.ruling == "real"}
-    blobs = trees.read_blobs(course.git, course.status.findings) if real else []
-    found = {f.key: f for blob in blobs for f in msgspec.json.decode(blob, type=list[Finding])}
+    blobs = course.status.findings if real else ()
+    found = {each.key: each for each in findings.load(course.git, blobs)}
     return [
         ": ".join(filter(None, [found[key].item, found[key].text])) + f" ({reason})"
         for key, reason in real.items()

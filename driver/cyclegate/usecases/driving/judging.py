@@ -1,18 +1,16 @@
 """Judging a tree by the criterion and the gates."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from contextlib import closing
 
-import msgspec
 from msgspec.structs import replace
 
 from cyclegate.core import commands, limits
 from cyclegate.core.changes import Oid
 from cyclegate.core.errors import SetupError
 from cyclegate.core.reasons import Code, Refusal
-from cyclegate.core.reports import lost_tests
-from cyclegate.core.rulings import BENIGN, Ruling, keyed, parse_rulings
-from cyclegate.core.text import counted, listed
+from cyclegate.core.reports import REPORT, lost_tests
+from cyclegate.core.text import listed
 from cyclegate.core.verdicts import CRITERION, Finding, Result, Verdict
 from cyclegate.effects.git import trees
 from cyclegate.effects.matching import is_found
@@ -20,16 +18,11 @@ from cyclegate.effects.outputs import tail
 from cyclegate.usecases.agents import reviewing
 from cyclegate.usecases.driving.course import Course
 from cyclegate.usecases.driving.dispatch import run_checks, run_copy, workers_for
-from cyclegate.usecases.running.checking import Check, Checked, run_check
+from cyclegate.usecases.driving.findings import Unruled, ruled, settle
+from cyclegate.usecases.running.checking import Check, Checked, gates_of, run_check
 from cyclegate.usecases.running.copies import Copy
-from cyclegate.usecases.running.workshop import REPORT, Bench, Task, task
-
-
-class Unruled(Exception):
-    """Findings wait for a person."""
-
-    def __init__(self, findings: Sequence[Finding]) -> None:
-        self.findings = findings
+from cyclegate.usecases.running.tasks import Task, task
+from cyclegate.usecases.running.workshop import Bench
 
 
 def criterion(course: Course) -> Check:
@@ -37,13 +30,10 @@ def criterion(course: Course) -> Check:
     return Check(task(CRITERION, acceptance.run, acceptance), acceptance.junit)
 
 
-def gates(course: Course) -> list[Check]:
-    """Those that are commands. ``judge`` puts the work to the agents among them afterwards."""
-    return [
-        Check(task(gate.name, gate.run, gate), gate.junit, gate.parallel)
-        for gate in course.policy.gates
-        if gate.run
-    ]
+def checks(course: Course) -> list[Check]:
+    """``judge`` puts the work to the gates that are agents afterwards."""
+    rulings, each = course.rulings, [criterion(course), *gates_of(course.policy)]
+    return [replace(check, task=check.task.told(rulings)) for check in each]
 
 
 def take_baseline(course: Course, bench: Bench) -> Result:
@@ -60,10 +50,9 @@ def take_baseline(course: Course, bench: Bench) -> Result:
     failing = (Verdict.FAIL, Verdict.NEEDS_ADJUDICATION)
     expected = failing if acceptance.before == "fail" else (Verdict.PASS,)
     pattern = acceptance.before_matches
-    whole = limits.OUTPUT_HEAD_BYTES + limits.OUTPUT_TAIL_BYTES + limits.KB
     if result.verdict not in expected or checked.modified:
         problem = f"must {acceptance.before} without the work, and gave {result}"
-    elif pattern and not is_found(pattern, tail(checked.output, whole)):
+    elif pattern and not is_found(pattern, tail(checked.output, limits.OUTPUT_BYTES)):
         problem = f"gave {result} without the work, but its output doesn't match {pattern!r}"
     else:
         return result
@@ -88,14 +77,12 @@ def judge(course: Course, bench: Bench, *, staged: bool) -> tuple[Result, ...]:
     """Every check's result, if all are clear. The first that isn't refuses the work."""
     results: list[Result] = []
     unruled: list[Finding] = []
-    checks = _told_of_rulings(course, [criterion(course), *gates(course)])
-    with closing(run_checks(course, bench, checks)) as runs:
+    rulings = course.rulings
+    with closing(run_checks(course, bench, checks(course))) as runs:
         for check, checked in runs:
             result = _with_tests(course, check, checked)
-            if result.verdict is Verdict.NEEDS_ADJUDICATION or _is_by_ruling(
-                course, result, checked
-            ):
-                result = _with_rulings(course, result, checked, unruled)
+            result, waiting = settle(result, checked.findings, rulings, course.work.tree)
+            unruled += waiting
             if not _may_go_on(result):
                 raise _refusal(course, bench, result, checked, staged)
             results.append(result)
@@ -105,21 +92,6 @@ def judge(course: Course, bench: Bench, *, staged: bool) -> tuple[Result, ...]:
         code = Code.STAGED_CHECK_FAILED if staged else Code.GATE_FAILED
         raise Refusal(code, "No gate was applicable, and nothing checked is not a pass.")
     return (*results, *_reviews(course, staged))
-
-
-def _told_of_rulings(course: Course, checks: list[Check]) -> list[Check]:
-    """A script that stopped at a check's findings must get past them, or its rest is never run."""
-    keys = [key for key, each in _rulings(course).items() if each.ruling == "benign"]
-    if not keys:
-        return checks
-    inputs = {BENIGN: "\n".join(keys).encode()}
-    return [replace(check, task=replace(check.task, inputs=inputs)) for check in checks]
-
-
-def _is_by_ruling(course: Course, result: Result, checked: Checked) -> bool:
-    """Whether a check has passed on findings that it was told are ruled on."""
-    keys = {finding.key for finding in checked.report.findings} if checked.report else set()
-    return result.verdict is Verdict.PASS and bool(keys) and keys <= _rulings(course).keys()
 
 
 def _may_go_on(result: Result) -> bool:
@@ -174,43 +146,12 @@ def _without_work(course: Course, check: Check, tree: Oid) -> Checked:
     return course.earlier[tree, task.name]
 
 
-def standing_rulings(course: Course) -> list[Ruling]:
-    """Those on the base, which the work can't touch."""
-    path = course.layout.adjudications
-    return parse_rulings(trees.read(course.git, course.base, path), path)
-
-
-def _rulings(course: Course) -> dict[str, Ruling]:
-    return {each.key: each for each in (*standing_rulings(course), *course.status.rulings)}
-
-
-def _with_rulings(
-    course: Course, result: Result, checked: Checked, unruled: list[Finding]
-) -> Result:
-    assert checked.report
-    findings = keyed(checked.report.findings, result.name, course.work.tree)
-    rulings = _rulings(course)
-    unruled += [finding for finding in findings if finding.key not in rulings]
-    return _ruled(result, [finding.key for finding in findings], rulings)
-
-
-def _ruled(result: Result, keys: Sequence[str], rulings: Mapping[str, Ruling]) -> Result:
-    ruled = [rulings[key] for key in keys if key in rulings]
-    if real := [each.reason.rstrip(".") for each in ruled if each.ruling == "real"]:
-        cause = f"the owner ruled {counted(len(real), 'finding')} real: {listed(real)}"
-        return replace(result, verdict=Verdict.FAIL, cause=cause)
-    if len(ruled) < len(keys):
-        return replace(result, verdict=Verdict.NEEDS_ADJUDICATION)
-    cause = f"{counted(len(ruled), 'finding')} ruled benign"
-    return replace(result, verdict=Verdict.PASS, cause=cause)
-
-
 def _reviews(course: Course, staged: bool) -> Iterator[Result]:
     """The gates that are agents. They come last: they cost most, and can only object."""
     for gate in (gate for gate in course.policy.gates if gate.agent):
-        rulings = _rulings(course)
+        rulings = course.rulings
         result, keys, findings = reviewing.review(course, gate, rulings)
-        result = _ruled(result, keys, rulings) if keys else result
+        result = ruled(result, keys, rulings) if keys else result
         if result.verdict is Verdict.NEEDS_ADJUDICATION:
             raise Unruled([finding for finding in findings if finding.key not in rulings])
         if result.verdict is not Verdict.PASS:
@@ -218,10 +159,6 @@ def _reviews(course: Course, staged: bool) -> Iterator[Result]:
             code = Code.STAGED_CHECK_FAILED if staged else Code.GATE_FAILED
             raise Refusal(code, f"The gate {gate.name} gave {result}.")
         yield result
-
-
-def store_findings(course: Course, findings: Sequence[Finding]) -> Oid:
-    return trees.write_blob(course.git, msgspec.json.encode(findings))
 
 
 def _refusal(
@@ -233,10 +170,8 @@ def _refusal(
     message = "The criterion" if is_criterion else f"The gate {result.name}"
     message += f" gave {result}"
     if staged:
-        code, message = (
-            Code.STAGED_CHECK_FAILED,
-            f"{message} in a clean checkout of the staged tree",
-        )
+        code = Code.STAGED_CHECK_FAILED
+        message += " in a clean checkout of the staged tree"
     sentences, paths = [f"{message}.", *result.notes], checked.modified
     if course.work.ignored and bench is not course.bench:
         paths += course.work.ignored

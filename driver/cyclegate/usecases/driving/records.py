@@ -16,12 +16,11 @@ from cyclegate.core.reasons import Code, Refusal
 from cyclegate.core.rulings import rulings_file
 from cyclegate.core.schema.cycle import Record
 from cyclegate.core.text import decode, unix_lines, well_formed
-from cyclegate.core.verdicts import Finding
 from cyclegate.effects.git import trees
 from cyclegate.effects.git.command import Git
+from cyclegate.usecases.driving import findings
 from cyclegate.usecases.driving.course import Course
-from cyclegate.usecases.driving.judging import standing_rulings
-from cyclegate.usecases.running.workshop import task
+from cyclegate.usecases.running.tasks import task
 
 
 def apply_records(course: Course) -> tuple[Oid, tuple[ev.Addition, ...]]:
@@ -102,19 +101,17 @@ def _stdout(course: Course, record: Record, tree: Oid) -> bytes:
 
 
 def _rewritten(git: Git, tree: Oid, path: str, rewrite: Rewrite) -> Oid:
-    old = file_at(git, tree, path)
+    old = _file_at(git, tree, path)
     # Under a filter such as LFS, what git stores is not the content.
-    filtered = git.fields("check-attr", "-z", "filter", "--", path)[2] not in (
-        "unspecified",
-        "unset",
-    )
+    _, _, driver = git.fields("check-attr", "-z", "filter", "--", path)
+    filtered = driver not in ("unspecified", "unset")
     reading = ("--filters", f"--path={path}") if filtered else ("blob",)
     content = rewrite(git.run("cat-file", *reading, old.oid) if old else b"")
     oid = trees.write_blob(git, content, path if filtered else None)
     return trees.edit(git, tree, {path: Entry(old.mode if old else FILE, oid)})
 
 
-def file_at(git: Git, tree: Oid, path: str) -> Entry | None:
+def _file_at(git: Git, tree: Oid, path: str) -> Entry | None:
     """Raises ValueError if writing a file here would take something else away."""
     found = trees.entries(git, tree, [*folders_above(path), path])
     for place, entry in found.items():
@@ -131,11 +128,9 @@ def rulings_addition(course: Course) -> ev.Addition | None:
 
 
 def _with_rulings(course: Course) -> bytes:
-    blobs = trees.read_blobs(course.git, course.status.findings)
-    found = (msgspec.json.decode(blob, type=list[Finding]) for blob in blobs)
-    findings = {finding.key: finding for each in found for finding in each}
-    new = (replace(ruling, finding=findings.get(ruling.key)) for ruling in course.status.rulings)
-    return rulings_file([*standing_rulings(course), *new])
+    found = {each.key: each for each in findings.load(course.git, course.status.findings)}
+    new = (replace(ruling, finding=found.get(ruling.key)) for ruling in course.status.rulings)
+    return rulings_file([*course.standing_rulings, *new])
 
 
 def cycle_record(course: Course, recorded: Oid, controls: object) -> str:

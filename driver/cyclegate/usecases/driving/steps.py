@@ -21,6 +21,8 @@ from cyclegate.usecases.controls.of_cycle import run_controls
 from cyclegate.usecases.driving import bounding, building, judging, records, waiting
 from cyclegate.usecases.driving.course import Course
 from cyclegate.usecases.driving.dispatch import workers_for
+from cyclegate.usecases.running import shares
+from cyclegate.usecases.running.checking import gates_of
 
 
 def baseline(course: Course) -> ev.Event:
@@ -31,7 +33,7 @@ def baseline(course: Course) -> ev.Event:
     workshop = course.workshop(0)
     with workshop.open(start, "baseline") as bench:
         # Before a build is paid for.
-        for gate in judging.gates(course):
+        for gate in gates_of(course.policy):
             if not workers_for(course, gate):
                 bench.require_program(gate.task)
         result = None if course.cycle.acceptance.written else judging.take_baseline(course, bench)
@@ -74,7 +76,7 @@ def gate(course: Course) -> ev.Event:
     if course.cycle.acceptance.written:
         with course.workshop(0).open(judging.criterion_tree(course), "baseline") as bench:
             before = judging.take_baseline(course, bench)
-    if course.bench and workshop.outdates(work.start, work.tree):
+    if course.bench and shares.outdated(course.git, workshop.settings, work.start, work.tree):
         course.release()
     bench = course.bench or course.held.enter_context(workshop.open(work.tree, "workspace"))
     results = judging.judge(course, bench, staged=False)

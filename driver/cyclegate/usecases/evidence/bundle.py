@@ -22,7 +22,7 @@ USUAL_FOLDERS = [Path(layout.root, "artifacts") for layout in LAYOUTS]
 
 
 class Written(Struct, frozen=True, kw_only=True):
-    format: int = 1
+    format: int = FORMAT
     manifest: str
     files: list[File]
     gaps: list[str]

@@ -1,6 +1,5 @@
 """The policy and the section for AGENTS.md, as text."""
 
-import json
 import os
 import textwrap
 from collections.abc import Iterable, Iterator, Sequence
@@ -8,7 +7,7 @@ from importlib.resources import files
 from string import Template
 
 from cyclegate.core.layout import Layout
-from cyclegate.core.text import well_formed
+from cyclegate.core.text import as_toml
 from cyclegate.usecases.init.recipe import Gate, Recipe
 
 _WIDTH = 100
@@ -29,11 +28,11 @@ def agents_section(layout: Layout) -> str:
 def policy(recipes: Sequence[Recipe], gates: Sequence[Gate], owner: str | None) -> str:
     criteria = [recipe.criterion for recipe in recipes] or [("make", "test")]
     return _template("policy.toml.in").substitute(
-        owner=f"owner = {_toml(owner)}" if owner else '# owner = "you@example.com"',
+        owner=f"owner = {as_toml(owner)}" if owner else '# owner = "you@example.com"',
         protect="\n".join(_protect(recipes)),
         gates="\n\n".join("\n".join(_gate(gate)) for gate in gates),
         workspace="\n".join(_workspace(recipes)),
-        acceptance=f"[{', '.join(map(_toml, criteria))}]",
+        acceptance=f"[{', '.join(map(as_toml, criteria))}]",
     )
 
 
@@ -62,11 +61,11 @@ def _protect(recipes: Sequence[Recipe]) -> Iterator[str]:
 
 def _gate(gate: Gate) -> Iterator[str]:
     yield "[[gates]]"
-    yield f"name = {_toml(gate.name)}"
+    yield f"name = {as_toml(gate.name)}"
     if not isinstance(gate.run, str):
         yield '# EDIT THIS: every cycle stops here until it is your test command, as "sh test.sh".'
-    yield f"run = {_toml(gate.run)}"
-    yield f"timeout = {_toml(gate.timeout)}"
+    yield f"run = {as_toml(gate.run)}"
+    yield f"timeout = {as_toml(gate.timeout)}"
     if gate.junit:
         yield "# Exit 0 isn't enough: no test that passed before may vanish or turn skipped."
         yield "junit = true"
@@ -74,7 +73,7 @@ def _gate(gate: Gate) -> Iterator[str]:
 
 def _workspace(recipes: Sequence[Recipe]) -> Iterator[str]:
     yield "# Ignored paths that your checkout lends. Commands can't change your copy."
-    yield f"share = {_toml([path for recipe in recipes for path in recipe.share])}"
+    yield f"share = {as_toml([path for recipe in recipes for path in recipe.share])}"
     installing = [recipe for recipe in recipes if recipe.setup]
     yield ""
     if installing:
@@ -85,10 +84,10 @@ def _workspace(recipes: Sequence[Recipe]) -> Iterator[str]:
         )
         steps = [recipe.setup for recipe in installing]
         run = steps[0] if len(steps) == 1 else " && ".join(f"({step})" for step in steps)
-        yield from ("[workspace.setup]", f"run = {_toml(run)}", 'network = ["*"]')
+        yield from ("[workspace.setup]", f"run = {as_toml(run)}", 'network = ["*"]')
         names = {name for recipe in installing for name in recipe.setup_env if name in os.environ}
         if names:
-            yield f"pass_env = {_toml(sorted(names))}"
+            yield f"pass_env = {as_toml(sorted(names))}"
     else:
         yield "## Runs first in each workspace, to install what the gates need."
         yield from ("# [workspace.setup]", '# run = "make install"', '# network = ["*"]')
@@ -96,7 +95,7 @@ def _workspace(recipes: Sequence[Recipe]) -> Iterator[str]:
         yield from ("", "[workspace.env]")
         for name, value in env.items():
             yield from _comment(_WHY[name])
-            yield f"{name} = {_toml(value)}"
+            yield f"{name} = {as_toml(value)}"
 
 
 def _comment(text: str, indent: str = "") -> list[str]:
@@ -106,17 +105,8 @@ def _comment(text: str, indent: str = "") -> list[str]:
 
 def _items(paths: Iterable[str]) -> list[str]:
     lines: list[str] = []
-    for item in (f" {_toml(path)}," for path in dict.fromkeys(paths)):
+    for item in (f" {as_toml(path)}," for path in dict.fromkeys(paths)):
         if not lines or len(lines[-1] + item) > _WIDTH:
             lines.append("   ")
         lines[-1] += item
     return lines
-
-
-def _toml(value: str | Sequence[str]) -> str:
-    if not isinstance(value, str):
-        return f"[{', '.join(map(_toml, value))}]"
-    text = well_formed(value)
-    if '"' in text and "'" not in text and text.isprintable():
-        return f"'{text}'"
-    return json.dumps(text, ensure_ascii=False).replace("\x7f", "\\u007f")

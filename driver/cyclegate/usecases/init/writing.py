@@ -43,7 +43,7 @@ def layout_in(folder: str | None) -> Layout:
 
 def existing_layout(repo: Repository) -> Layout | None:
     """Where there is a policy already, on disk or in the last commit."""
-    head = repo.resolve("HEAD^{commit}")
+    head = repo.head()
     committed = trees.entries(repo.git, head, [each.policy for each in LAYOUTS]) if head else {}
     for layout in LAYOUTS:
         if layout.policy in committed or os.path.lexists(repo.root / layout.policy):
@@ -80,7 +80,7 @@ def write_policy(repo: Repository, layout: Layout, gate: str | None = None) -> W
 
 
 def _require_room(repo: Repository, layout: Layout) -> None:
-    if repo.root == repo.common:
+    if repo.is_bare:
         raise BadInput("This repository is bare. Run `cyclegate init` in a checkout of it.")
     if found := existing_layout(repo):
         raise Refused(

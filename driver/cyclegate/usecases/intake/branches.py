@@ -6,8 +6,7 @@ from cyclegate.usecases.project import Project
 
 def main_branch(project: Project) -> str | None:
     """The remote's default; else the only branch with a default's name; else the only branch."""
-    refs = project.git.line("for-each-ref", "--format=%(refname:lstrip=2)", "refs/heads")
-    branches = {name for name in refs.split("\n") if not name.startswith(BRANCH)}
+    branches = {name for name in project.repo.branches() if not name.startswith(BRANCH)}
     head = project.git.attempt("symbolic-ref", "--quiet", "refs/remotes/origin/HEAD").stdout
     remote = head.decode(errors="replace").strip().removeprefix("refs/remotes/origin/")
     usual = {project.repo.config.get("init.defaultbranch", "main"), "main", "master"}

@@ -11,11 +11,11 @@ from cyclegate.core.status import Status
 from cyclegate.core.text import listed
 from cyclegate.effects.git import checkout
 from cyclegate.usecases.agents import sessions
-from cyclegate.usecases.project import Project, parse_cycle
+from cyclegate.usecases.project import Project, cycle_of
 
 
 def cautions(project: Project, status: Status) -> list[str]:
-    cycle = parse_cycle(status.registration.text, status.registration.file.path)
+    cycle = cycle_of(status)
     return [*_unseen(project, status, cycle), *_ceiling(project, status, cycle)]
 
 

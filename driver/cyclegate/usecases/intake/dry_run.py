@@ -13,6 +13,7 @@ from cyclegate.core.verdicts import Finding, Result, Verdict
 from cyclegate.effects.outputs import Outputs
 from cyclegate.usecases.driving import building, judging, steps
 from cyclegate.usecases.driving.course import Course
+from cyclegate.usecases.driving.findings import Unruled
 from cyclegate.usecases.intake import submission
 from cyclegate.usecases.project import Project
 from cyclegate.usecases.running.workshop import Workshop
@@ -69,7 +70,7 @@ def dry_run(project: Project, cycle_id: str, *, only_allowed: bool = False) -> D
         return DryRun(Verdict.FAIL, paths, reason=refusal.reason, output=outputs.blamed())
     except Delay as delay:
         return DryRun(Verdict.ERROR, paths, reason=delay.reason)
-    except judging.Unruled as unruled:
+    except Unruled as unruled:
         return DryRun(Verdict.NEEDS_ADJUDICATION, paths, findings=tuple(unruled.findings))
 
 

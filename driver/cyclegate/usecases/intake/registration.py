@@ -1,6 +1,5 @@
 """Registering a cycle: validate it, and freeze it with its criterion's files."""
 
-import json
 import stat
 import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
@@ -18,7 +17,7 @@ from cyclegate.core.schema.parsing import text_of
 from cyclegate.core.schema.policy import Policy
 from cyclegate.core.states import State
 from cyclegate.core.status import Status, WrongState
-from cyclegate.core.text import well_formed
+from cyclegate.core.text import as_toml, well_formed
 from cyclegate.effects.files import read_bytes
 from cyclegate.effects.git import checkout, trees
 from cyclegate.effects.log import person
@@ -60,15 +59,9 @@ def from_keys(cycle_id: str, tables: Mapping[str, Keys]) -> Source:
     """A cycle file made of flags. The table ``""`` holds the keys at its top."""
     parts = []
     for table, keys in tables.items():
-        lines = [f"{key} = {_toml(value)}" for key, value in keys.items() if value]
+        lines = [f"{key} = {as_toml(value)}" for key, value in keys.items() if value]
         parts += ["\n".join([f"[{table}]" if table else "format = 1", *lines])] if lines else []
     return Source(clean_id(cycle_id), "the flags", "\n\n".join(parts).encode() + b"\n")
-
-
-def _toml(value: str | Sequence[str]) -> str:
-    if not isinstance(value, str):
-        return f"[{', '.join(map(_toml, value))}]"
-    return json.dumps(well_formed(value), ensure_ascii=False).replace("\x7f", "\\u007f")
 
 
 def register(project: Project, source: Source, branch: str | None = None) -> Status:

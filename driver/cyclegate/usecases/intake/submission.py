@@ -13,8 +13,9 @@ from cyclegate.core.status import Status, WrongState, apply
 from cyclegate.core.text import listed
 from cyclegate.effects.files import read_bytes
 from cyclegate.effects.git import checkout, trees
+from cyclegate.effects.git.edits import Misfit, patched
 from cyclegate.effects.log import person
-from cyclegate.usecases.project import Project, parse_cycle
+from cyclegate.usecases.project import Project, cycle_of
 
 Edits = dict[str, Entry | None]
 
@@ -30,7 +31,7 @@ def submit(
     status = project.log.read()[cycle_id]
     if status.registration.builder != "submit":
         raise WrongState(f"{status.id} has a build of its own. Run `cyclegate run {status.id}`.")
-    apply(status, ev.Submit(work=ev.Work("", ""), cycle=status.id))
+    apply(status, ev.Submit(work=ev.Work("", ""), cycle=status.id))  # Raises in the wrong state.
     work = take(project, status, only_allowed=only_allowed, commit=commit, patch=patch)
     if work.tree == work.start:
         raise Refused(
@@ -39,9 +40,8 @@ def submit(
             code=Code.NO_CHANGE,
         )
     project.clear_locks()
-    return project.log.append(status.id, ev.Submit(work=work, actor=person(project.repo)))[
-        status.id
-    ]
+    event = ev.Submit(work=work, actor=person(project.repo))
+    return project.log.append(status.id, event)[status.id]
 
 
 def take(
@@ -60,7 +60,7 @@ def take(
     elif patch is not None:
         old, edits = tip, _from_patch(project, tip, patch)
     else:
-        old = project.repo.resolve("HEAD^{commit}") or tip
+        old = project.repo.head() or tip
         edits = _from_checkout(project, old, wanted)
     own = {file.path: file.entry for file in status.registration.files}
     copies = {
@@ -77,7 +77,7 @@ def _wanted(
     project: Project, status: Status, tip: Oid, only_allowed: bool
 ) -> Callable[[str], bool]:
     layout, policy = project.rules(tip)
-    cycle = parse_cycle(status.registration.text, status.registration.file.path)
+    cycle = cycle_of(status)
     allow = (*cycle.allow, *cycle.acceptance.written) if only_allowed else ("**",)
     passed_over = (layout.cycles, *policy.workspace.share)
     return lambda path: (
@@ -131,15 +131,11 @@ def _from_commit(project: Project, tip: Oid, revision: str) -> tuple[Oid, Edits]
 
 
 def _from_patch(project: Project, tip: Oid, patch: Path) -> Edits:
-    data = read_bytes(patch, limits.FILE_BYTES)
-    with checkout.scratch_index(project.git) as git:
-        git.run(*checkout.PLAIN_INDEX, "read-tree", tip)
-        options = ("--cached", "--whitespace=nowarn")
-        answer = git.attempt(*checkout.PLAIN_INDEX, "apply", *options, stdin=data)
-        if answer.status:
-            raise BadInput(
-                f"{patch} doesn't apply to the target branch: {answer.stderr.strip()}\n"
-                "Make it again with `git diff --binary`."
-            )
-        tree = git.line(*checkout.PLAIN_INDEX, "write-tree")
+    try:
+        tree = patched(project.git, tip, read_bytes(patch, limits.FILE_BYTES))
+    except Misfit as misfit:
+        raise BadInput(
+            f"{patch} doesn't apply to the target branch: {misfit.detail.strip()}\n"
+            "Make it again with `git diff --binary`."
+        ) from None
     return {change.path: change.new for change in trees.changes(project.git, tip, tree)}

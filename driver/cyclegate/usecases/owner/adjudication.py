@@ -1,10 +1,8 @@
 """The owner's rulings on the findings that block a cycle."""
 
 from collections.abc import Sequence
-from datetime import UTC, datetime
 from typing import Literal
 
-import msgspec
 from msgspec import Struct
 
 from cyclegate.core import events as ev
@@ -14,9 +12,9 @@ from cyclegate.core.states import State
 from cyclegate.core.status import Status, WrongState
 from cyclegate.core.text import listed
 from cyclegate.core.verdicts import Finding
-from cyclegate.effects.git import trees
-from cyclegate.effects.log import Superseded, person
-from cyclegate.usecases.owner.comparing import present
+from cyclegate.effects.git import history
+from cyclegate.effects.log import Superseded, now, person
+from cyclegate.usecases.driving.findings import load
 from cyclegate.usecases.owner.decisions import as_note
 from cyclegate.usecases.project import Project
 
@@ -34,12 +32,10 @@ def occurrences(project: Project, status: Status) -> list[Occurrence]:
     """The findings of every block so far. A clone has the log without them."""
     if not status.findings:
         return []
-    here = present(project.git, status.findings)
-    blobs = [blob for blob in status.findings if blob in here]
+    blobs = list(filter(None, history.look_up(project.git, status.findings)))
     by_key: dict[str, list[Finding]] = {}
-    for data in trees.read_blobs(project.git, blobs):
-        for finding in msgspec.json.decode(data, type=list[Finding]):
-            by_key.setdefault(finding.key, []).append(finding)
+    for finding in load(project.git, blobs):
+        by_key.setdefault(finding.key, []).append(finding)
     rulings = {ruling.key: ruling for ruling in status.rulings}
     return [
         Occurrence(number, same[0], _items(same), rulings.get(key))
@@ -76,7 +72,7 @@ def rule(
             f"Nothing was ruled: {status.id} has no finding {listed(unknown)}. "
             f"`cyclegate adjudicate {status.id}` lists them."
         )
-    by, at = person(project.repo), datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+    by, at = person(project.repo), now()
     words: dict[int, Literal["benign", "real"]] = dict.fromkeys(benign, "benign")
     words.update(dict.fromkeys(real, "real"))
     rulings = tuple(

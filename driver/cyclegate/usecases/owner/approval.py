@@ -112,8 +112,7 @@ def _require_branch_name(project: Project, name: str) -> None:
         raise BadInput(f"--to-branch: {name!r} can't be a branch's name. Give another.")
     if f"{name}/".startswith("cyclegate/log") or name == "cyclegate":
         raise BadInput(f"--to-branch: {name} is kept for the log. Give another name.")
-    branches = project.git.line("for-each-ref", "--format=%(refname:lstrip=2)", "refs/heads")
-    for other in branches.split("\n"):
+    for other in project.repo.branches():
         if other.startswith(f"{name}/") or name.startswith(f"{other}/"):
             raise Refused(f"The branch {other} is in the way of {name}. Name another.")
 

@@ -1,7 +1,7 @@
 """Reading the difference between two trees for a person, so that no part of it can hide another."""
 
 import posixpath
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from cyclegate.core import limits
@@ -9,7 +9,7 @@ from cyclegate.core.changes import PROGRAM, Change, Oid
 from cyclegate.core.patches import FileDiff, fair_share, parse_hunks
 from cyclegate.core.text import well_formed
 from cyclegate.effects.git import diffs, trees
-from cyclegate.effects.git.command import Git, nul_terminated
+from cyclegate.effects.git.command import Git
 
 # Content can't make a file binary, or one NUL in a comment would hide a program. Its name must too.
 _OPAQUE = frozenset(
@@ -25,13 +25,6 @@ class _Tally:
     added: int = 0
     removed: int = 0
     binary: bool = False
-
-
-def present(git: Git, oids: Iterable[Oid]) -> set[Oid]:
-    """Those that the repository has. A clone gets the log, and not the objects that it names."""
-    asked = nul_terminated(oids)
-    answers = git.line("cat-file", "--batch-check=%(objectname)", "-z", stdin=asked).split("\n")
-    return {answer for answer in answers if not answer.endswith(" missing")}
 
 
 def compare(git: Git, old: Oid, new: Oid, context: int = 3) -> list[FileDiff]:

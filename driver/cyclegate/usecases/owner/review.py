@@ -22,11 +22,11 @@ from cyclegate.core.states import State
 from cyclegate.core.status import Status
 from cyclegate.core.text import well_formed
 from cyclegate.core.verdicts import Result
-from cyclegate.effects.git import trees
+from cyclegate.effects.git import history, trees
 from cyclegate.effects.outputs import Outputs
 from cyclegate.usecases.owner.adjudication import Occurrence, occurrences
-from cyclegate.usecases.owner.comparing import compare, present
-from cyclegate.usecases.project import Project, parse_cycle
+from cyclegate.usecases.owner.comparing import compare
+from cyclegate.usecases.project import Project, cycle_of
 
 _WHOLE_FILE = 2**28
 """Lines of context."""
@@ -78,7 +78,7 @@ class Review(Struct, frozen=True, kw_only=True):
 
 def review(project: Project, cycle_id: str) -> Review:
     status = project.log.read()[cycle_id]
-    cycle = parse_cycle(status.registration.text, status.registration.file.path)
+    cycle = cycle_of(status)
     tip = project.repo.tip(status.branch)
     results = status.verified or status.gated
     sides = _sides(project, status)
@@ -140,7 +140,7 @@ def _frozen_sides(project: Project, status: Status) -> tuple[Oid, Oid] | None:
 
 
 def _has(project: Project, *oids: Oid) -> bool:
-    return present(project.git, oids) >= set(oids)
+    return None not in history.look_up(project.git, oids)
 
 
 def _diff(project: Project, status: Status, old: Oid, new: Oid) -> tuple[FileDiff, ...]:

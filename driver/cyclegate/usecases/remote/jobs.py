@@ -10,7 +10,8 @@ from cyclegate.core.text import listed
 from cyclegate.effects.git import packs
 from cyclegate.usecases.remote.letters import Job
 from cyclegate.usecases.running.copies import Copy, Undelivered
-from cyclegate.usecases.running.workshop import Workshop, is_environment
+from cyclegate.usecases.running.shares import is_environment
+from cyclegate.usecases.running.workshop import Workshop
 
 _CONVERSIONS = ("core.autocrlf", "core.eol")
 

@@ -3,7 +3,6 @@
 import threading
 from contextlib import suppress
 from pathlib import Path
-from types import TracebackType
 from typing import Self
 
 from cyclegate.effects.workers.broker import Lost
@@ -26,7 +25,7 @@ class Relay(Progress):
         threading.Thread(target=self._keep_up, daemon=True).start()
         return self
 
-    def __exit__(self, kind: object, error: object, trace: TracebackType | None) -> None:
+    def __exit__(self, *_: object) -> None:
         self._ended.set()
         with suppress(Lost):  # The next letter finds that out, or leaves a gap that shows it.
             self._finish()

@@ -7,9 +7,11 @@ from msgspec import Struct
 from cyclegate.core import commands, limits
 from cyclegate.core.reasons import loggable
 from cyclegate.core.reports import Report, combine, parse_report
+from cyclegate.core.schema.policy import Policy
 from cyclegate.core.text import listed, well_formed
-from cyclegate.core.verdicts import Result, Verdict, verdict_of_exit, worst
-from cyclegate.usecases.running.workshop import Bench, Ran, Task
+from cyclegate.core.verdicts import Finding, Result, Verdict, verdict_of_exit, worst
+from cyclegate.usecases.running.tasks import Ran, Task, task
+from cyclegate.usecases.running.workshop import Bench
 
 
 class Check(Struct, frozen=True):
@@ -24,6 +26,19 @@ class Checked(Struct, frozen=True):
     report: Report | None = None
     modified: tuple[str, ...] = ()
     """The tracked files that the check changed."""
+
+    @property
+    def findings(self) -> tuple[Finding, ...]:
+        return self.report.findings if self.report else ()
+
+
+def gates_of(policy: Policy) -> list[Check]:
+    """Those that are commands, and not agents."""
+    return [
+        Check(task(gate.name, gate.run, gate), gate.junit, gate.parallel)
+        for gate in policy.gates
+        if gate.run
+    ]
 
 
 def run_check(bench: Bench, task: Task) -> Checked:

@@ -5,9 +5,10 @@ from msgspec import Struct
 from cyclegate.core.changes import Oid
 from cyclegate.core.errors import SetupError
 from cyclegate.effects.outputs import tail
-from cyclegate.effects.workspace.pool import Unfit
+from cyclegate.effects.workspace.fitness import Unfit
 from cyclegate.usecases.running.checking import Checked, run_check
-from cyclegate.usecases.running.workshop import Bench, Task, Workshop
+from cyclegate.usecases.running.tasks import Task
+from cyclegate.usecases.running.workshop import Bench, Workshop
 
 
 class Copy(Struct, frozen=True, kw_only=True):

@@ -1,91 +1,33 @@
 """Where a cycle's commands run: a workspace, prepared as the policy says, in its sandbox."""
 
 import os
-import re
 import shutil
 import stat
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from msgspec import Struct
-
 from cyclegate.core import commands, limits
 from cyclegate.core.changes import Oid
-from cyclegate.core.commands import Command
-from cyclegate.core.dependencies import is_manifest, same_packages
-from cyclegate.core.durations import spoken
 from cyclegate.core.errors import SetupError
+from cyclegate.core.reports import REPORT
 from cyclegate.core.schema import policy
-from cyclegate.core.schema.fields import Runs
 from cyclegate.core.secrets import WITHHELD, is_secret
 from cyclegate.core.text import listed
-from cyclegate.effects.git import checkout, trees
 from cyclegate.effects.git.repository import Repository
 from cyclegate.effects.outputs import Outputs
 from cyclegate.effects.sandbox.environment import search_path
-from cyclegate.effects.sandbox.job import Job, Outcome
-from cyclegate.effects.sandbox.runner import Sandbox, choose
+from cyclegate.effects.sandbox.job import Job
+from cyclegate.effects.sandbox.level import Sandbox
+from cyclegate.effects.sandbox.runner import choose
 from cyclegate.effects.workspace.disk import remove
-from cyclegate.effects.workspace.pool import Workspace, open_workspace
+from cyclegate.effects.workspace.pool import open_workspace
+from cyclegate.effects.workspace.workspace import Workspace
 from cyclegate.usecases.progress import Progress
-
-REPORT = "CYCLEGATE_REPORT"
-
-
-class Task(Struct, frozen=True, kw_only=True):
-    """One command, with all that the policy or the cycle says of it."""
-
-    name: str
-    command: Command
-    timeout: float
-    network: tuple[str, ...] = ()
-    pass_env: tuple[str, ...] = ()
-    env: Mapping[str, str] = {}
-    inputs: Mapping[str, bytes] = {}
-    """Each is written to a file, whose path goes in the variable of that name."""
-    stdin: bytes | None = None
-    keep_stdout: bool = False
-    read_only: bool = False
-
-
-def task(name: str, command: Command, runs: Runs) -> Task:
-    return Task(
-        name=name,
-        command=command,
-        timeout=runs.timeout,
-        network=runs.network,
-        pass_env=runs.pass_env,
-    )
-
-
-class Ran(Struct, frozen=True):
-    task: Task
-    outcome: Outcome
-    output: Path
-    stdout: bytes = b""
-    report: bytes = b""
-    """What it left in ``$CYCLEGATE_REPORT``, up to one byte past the limit."""
-
-    @property
-    def failed(self) -> bool:
-        return bool(self.outcome.exit) or self.outcome.timed_out
-
-    @property
-    def ending(self) -> str:
-        if self.outcome.timed_out:
-            return f"timed out after {spoken(self.task.timeout)}"
-        return f"exit {self.outcome.exit}"
-
-    @property
-    def notes(self) -> tuple[str, ...]:
-        hosts, cut = self.outcome.refused_hosts, self.outcome.cut_bytes
-        return (
-            *([f"The sandbox refused connections to {listed(hosts)}."] if hosts else []),
-            *([f"{cut:,} bytes were cut from the middle of the output."] if cut else []),
-        )
+from cyclegate.usecases.running import shares
+from cyclegate.usecases.running.tasks import Ran, Task, task
 
 
 @dataclass(frozen=True)
@@ -108,39 +50,18 @@ class Workshop:
     @contextmanager
     def open(self, tree: Oid, phase: str) -> Iterator["Bench"]:
         """A clean checkout of a tree, after the policy's ``setup``."""
-        share, overlays = self._share(tree), self.sandbox.overlays
+        share, overlays = (
+            shares.lent(self.repo, self.settings, self.base, tree),
+            self.sandbox.overlays,
+        )
         with open_workspace(self.repo, tree, self.base, share=share, overlays=overlays) as space:
             bench = Bench(self, space, tree, phase)
             if setup := self.settings.setup:
                 _set_up(bench, task("setup", setup.run, setup))
             yield bench
 
-    def _share(self, tree: Oid) -> tuple[str, ...]:
-        """New pins are never tested on old packages."""
-        share = self.settings.share
-        installed = [path for path in share if is_environment(self.repo.root / path)]
-        if not installed or not (manifests := self.new_dependencies(self.base, tree)):
-            return share
-        if self.settings.setup is None:
-            raise SetupError(
-                f"The shared {listed(installed)} is out of date: the cycle changes "
-                f"{listed(manifests)}. Give the policy a [workspace] setup that installs them."
-            )
-        return tuple(path for path in share if path not in installed)
-
-    def outdates(self, old: Oid, new: Oid) -> bool:
-        """Whether a workspace that was prepared for one tree has the wrong packages for another."""
-        is_prepared = self.settings.share or self.settings.setup
-        return bool(is_prepared and self.new_dependencies(old, new))
-
-    def new_dependencies(self, old: Oid, new: Oid) -> list[str]:
-        git = self.repo.git
-        paths = [change.path for change in trees.changes(git, old, new) if is_manifest(change.path)]
-        return [
-            path
-            for path in paths
-            if not same_packages(path, *(trees.read(git, tree, path) or b"" for tree in (old, new)))
-        ]
+    def unshared(self, text: str) -> str:
+        return shares.hint(self.repo, self.settings, text)
 
     def passed(self, names: Sequence[str]) -> dict[str, str]:
         wanted = (name for name in (*self.settings.pass_env, *names) if name not in WITHHELD)
@@ -155,34 +76,6 @@ class Workshop:
             for name, value in passed.items()
             if is_secret(name, value, is_path=value.startswith("/") and os.path.exists(value))
         )
-
-    def unshared(self, text: str) -> str:
-        """A hint, if the text names something that only the owner's checkout has."""
-        if self.repo.root == self.repo.common:
-            return ""
-        named = [
-            path
-            for path in checkout.ignored(self.repo.git)
-            if path not in self.settings.share and _mentions(text, path)
-        ]
-        if not named:
-            return ""
-        return (
-            f" Your checkout has {listed(named)}, which git ignores; "
-            "to lend it, add it to [workspace] share in the policy."
-        )
-
-
-def _mentions(text: str, path: str) -> bool:
-    is_cache = "cache" in path.rpartition("/")[2]
-    edged = rf"(?<![\w.-]){re.escape(path)}" + ("(?![\\w-])" if "." in path else "/")
-    return not is_cache and re.search(edged, text) is not None
-
-
-def is_environment(path: Path) -> bool:
-    names = ("node_modules", "vendor", "site-packages", ".venv", "venv", ".tox", ".bundle", ".yarn")
-    marks = ("pyvenv.cfg", "conda-meta")
-    return path.is_dir() and (path.name in names or any((path / mark).exists() for mark in marks))
 
 
 def _set_up(bench: "Bench", setup: Task) -> None:

@@ -5,6 +5,7 @@ import typer
 
 from cyclegate.core.text import one_line
 from cyclegate.faces.cli import live
+from cyclegate.faces.cli.arguments import Jobs
 from cyclegate.faces.cli.check.report import conclude
 from cyclegate.faces.cli.output import Json
 from cyclegate.usecases.controls.of_repository import Result, check_controls
@@ -25,9 +26,7 @@ def command(
             show_default=False,
         ),
     ] = None,
-    jobs: Annotated[
-        int, typer.Option("--jobs", "-j", min=1, metavar="N", help="How many run side by side.")
-    ] = 1,
+    jobs: Jobs = 1,
     as_json: Json = False,
 ) -> None:
     """Show that your checks can fail: run the mutants and controls in checks/ on copies."""

@@ -1,5 +1,3 @@
-"""`cyclegate check format`"""
-
 from typing import Annotated
 
 import typer
@@ -7,6 +5,7 @@ import typer
 from cyclegate.checks.grounding.format import Band, Format, check_format
 from cyclegate.faces.cli.check import texts
 from cyclegate.faces.cli.output import Json
+from cyclegate.usecases.evidence.texts import read_items
 
 
 def command(
@@ -35,4 +34,4 @@ def command(
         headline=None if headline_words is None else Band.parse(headline_words, "--headline-words"),
         placeholders=tuple(placeholder or ()),
     )
-    texts.report(check_format(texts.read_items(outputs, rows, None), rules), "rule", as_json)
+    texts.report(check_format(read_items(outputs, rows, None), rules), "rule", as_json)

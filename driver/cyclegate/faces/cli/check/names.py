@@ -1,8 +1,7 @@
-"""`cyclegate check names`"""
-
 from cyclegate.checks.grounding.names.check import check_names
 from cyclegate.faces.cli.check import texts
 from cyclegate.faces.cli.output import Json
+from cyclegate.usecases.evidence.texts import read_items
 
 
 def command(
@@ -12,7 +11,7 @@ def command(
     as_json: Json = False,
 ) -> None:
     """Find names in generated text that its source doesn't give."""
-    result = check_names(texts.read_items(outputs, rows, sources or []))
+    result = check_names(read_items(outputs, rows, sources or []))
     texts.report(result, "name", as_json, texts.source_hint(sources, outputs))
 
 

@@ -1,5 +1,3 @@
-"""`cyclegate check numbers`"""
-
 from typing import Annotated
 
 import typer
@@ -8,6 +6,7 @@ from cyclegate.checks.grounding.languages import LANGUAGES, language
 from cyclegate.checks.grounding.numbers.check import check_numbers
 from cyclegate.faces.cli.check import texts
 from cyclegate.faces.cli.output import Json
+from cyclegate.usecases.evidence.texts import read_items
 
 
 def command(
@@ -25,7 +24,7 @@ def command(
 ) -> None:
     """Find numbers in generated text or JSON that don't trace to its source."""
     code = None if lang is None else language(lang, "--lang")
-    result = check_numbers(texts.read_items(outputs, rows, sources or [], code))
+    result = check_numbers(read_items(outputs, rows, sources or [], code))
     texts.report(result, "number", as_json, texts.source_hint(sources, outputs))
 
 

@@ -8,7 +8,7 @@ import typer
 from msgspec import Struct
 from msgspec.structs import replace
 
-from cyclegate.core.reports import parse_report
+from cyclegate.core.reports import REPORT, parse_report
 from cyclegate.core.rulings import BENIGN
 from cyclegate.core.verdicts import Verdict
 from cyclegate.faces.cli.output import as_document, show
@@ -32,7 +32,7 @@ def conclude(result: Judged, text: str, as_json: bool) -> NoReturn:
     if result.verdict is Verdict.NEEDS_ADJUDICATION and _is_ruled_benign(result):
         assert isinstance(result, Struct)
         result, text = replace(result, verdict=Verdict.PASS), f"pass: all ruled benign.\n{text}"
-    if report := os.environ.get("CYCLEGATE_REPORT"):
+    if report := os.environ.get(REPORT):
         Path(report).write_bytes(as_document(result))
     show(as_json, result, text)
     raise typer.Exit(0 if result.verdict.clear else 1)

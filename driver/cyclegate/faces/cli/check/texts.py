@@ -1,4 +1,4 @@
-"""What `check names`, `check numbers` and `check format` share: their files and their report."""
+"""What `check names`, `check numbers` and `check format` share: their arguments and report."""
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -7,12 +7,8 @@ from typing import Annotated, Any, NoReturn
 import typer
 from typer.core import TyperCommand
 
-from cyclegate.checks.grounding.results import Item, ItemResult, Result
-from cyclegate.checks.grounding.rows import parse_rows
-from cyclegate.core import limits
-from cyclegate.core.errors import BadInput
-from cyclegate.core.text import counted, listed, one_line, well_formed
-from cyclegate.effects.files import read_text
+from cyclegate.checks.grounding.results import ItemResult, Result
+from cyclegate.core.text import counted, one_line
 from cyclegate.faces.cli.check.report import conclude
 from cyclegate.faces.cli.group import SETTINGS
 
@@ -57,41 +53,6 @@ def with_source_list(command: Callable[..., None]) -> typer.Typer:
     app = typer.Typer(**SETTINGS)
     app.command(cls=_SourceList)(command)
     return app
-
-
-def read_items(
-    outputs: list[Path] | None,
-    rows: Path | None,
-    sources: Sequence[Path] | None,
-    lang: str | None = None,
-) -> list[Item]:
-    """``sources`` is None for a check that needs none."""
-    if rows and (outputs or sources):
-        raise BadInput(
-            "--jsonl can't be mixed with files: its rows hold them. Give one or the other."
-        )
-    if rows:
-        text = read_text(rows, limits.TABLE_BYTES)
-        return list(parse_rows(text, str(rows), lang=lang, sourced=sources is not None))
-    if not outputs:
-        raise BadInput("Nothing would be checked: no output was named. Name one, or use --jsonl.")
-    if sources is not None and not sources:
-        raise BadInput("There is nothing to check against. Add --source FILE, or use --jsonl.")
-    facts = tuple(read_text(path, limits.TEXT_BYTES) for path in sources or ())
-    if both := {path.resolve() for path in sources or ()} & {path.resolve() for path in outputs}:
-        raise BadInput(
-            f"A file can't be its own source: {listed(sorted(path.name for path in both))}. "
-            "Name it once."
-        )
-    return [
-        Item(
-            id=well_formed(str(path)),
-            output=read_text(path, limits.TEXT_BYTES),
-            sources=facts,
-            lang=lang,
-        )
-        for path in dict.fromkeys(outputs)
-    ]
 
 
 def report(result: Result, noun: str, as_json: bool, hint: str = "") -> NoReturn:
