@@ -1,12 +1,16 @@
-"""Reading users' files, and writing the driver's own."""
+"""Reading users' files, writing the driver's own, and removing what a command left."""
 
 import os
+import stat
 import sys
 import threading
+from contextlib import suppress
 from pathlib import Path
 
 from cyclegate.core.errors import BadInput
 from cyclegate.core.text import decode
+
+_LONG_PATH = 512
 
 
 def read_bytes(path: Path, limit: int) -> bytes:
@@ -43,3 +47,29 @@ def write_whole(path: Path, data: bytes) -> None:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def remove(target: str | bytes | Path) -> None:
+    """Remove whatever is there, at any depth and with any permissions."""
+    top = os.fsencode(target)
+    if os.path.islink(top) or not os.path.isdir(top):
+        with suppress(FileNotFoundError, NotADirectoryError):
+            os.unlink(top)
+        return
+    os.chmod(top, stat.S_IRWXU)
+    folders = [top]
+    for folder in folders:
+        with os.scandir(folder) as listing:
+            entries = list(listing)
+        for entry in entries:
+            if not entry.is_dir(follow_symlinks=False):
+                os.unlink(entry.path)
+                continue
+            os.chmod(entry.path, stat.S_IRWXU)
+            if len(entry.path) < len(top) + _LONG_PATH:
+                folders.append(entry.path)
+            else:  # Folders can nest deeper than a path can say.
+                folders.append(top + b"/" + os.urandom(8).hex().encode())
+                os.rename(entry.path, folders[-1])
+    for folder in reversed(folders):
+        os.rmdir(folder)

@@ -33,6 +33,10 @@ BRANCH = "cyclegate/log"
 _DECODER = msgspec.json.Decoder(ev.AnyEvent)
 
 
+def is_log(branch: str) -> bool:
+    return branch == BRANCH or branch.startswith(f"{BRANCH}-")
+
+
 class Superseded(WrongState):
     """Somebody else moved the cycle on while this step was being taken."""
 
@@ -96,7 +100,7 @@ class Log:
         self._is_local = False
         self._turn = threading.RLock()
         name = repo.config.get("cyclegate.log", BRANCH)
-        self.branch = name if name.startswith(BRANCH) else f"{BRANCH}-{name}"
+        self.branch = name if is_log(name) else f"{BRANCH}-{name}"
 
     def read(self) -> Ledger:
         """The ledger as of now. It is shared, and later appends change it."""

@@ -1,13 +1,12 @@
 """A cycle's raw output: one file for each command that ran, in the state folder."""
 
 import re
-import shutil
 import time
 from contextlib import suppress
 from pathlib import Path
 
 from cyclegate.core import limits
-from cyclegate.effects.files import write_whole
+from cyclegate.effects.files import remove, write_whole
 from cyclegate.effects.git.repository import Repository
 
 
@@ -40,7 +39,7 @@ def sweep(repo: Repository) -> None:
     for folder in (*repo.state.glob("output/*"), *repo.state.glob("jobs/*")):
         with suppress(OSError):
             if folder.stat().st_mtime < oldest:
-                shutil.rmtree(folder)
+                remove(folder)
 
 
 def label_of(output: Path) -> str:

@@ -1,7 +1,6 @@
 """A repository under the driver: what every use case starts from."""
 
 import functools
-import shutil
 from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -11,7 +10,7 @@ from cyclegate.core.changes import Oid
 from cyclegate.core.errors import BadInput, SetupError
 from cyclegate.core.layout import LAYOUTS, Layout
 from cyclegate.core.status import Status
-from cyclegate.effects.git import landing, refs, trees
+from cyclegate.effects.git import refs, trees, worktrees
 from cyclegate.effects.git.repository import Repository
 from cyclegate.effects.locks import Busy, locked
 from cyclegate.effects.log import Log
@@ -74,11 +73,9 @@ class Project:
         if refs.was_interrupted(self.repo):
             with self.log.exclusive():
                 refs.clear_stale_locks(self.repo)
-        if landing.stale_index_locks(self.repo):
+        if worktrees.stale_index_locks(self.repo):
             with suppress(Busy), self.landing(wait=0):
-                for lock in landing.stale_index_locks(self.repo):
-                    shutil.rmtree(lock.with_name(landing.SCRATCH), ignore_errors=True)
-                    lock.unlink()
+                worktrees.clear_index_locks(self.repo)
 
 
 # These import late: pydantic takes longer to load than an idle tick takes to run.

@@ -11,7 +11,7 @@ from cyclegate.core import limits
 from cyclegate.core.errors import SetupError
 from cyclegate.effects.sandbox import process
 from cyclegate.effects.sandbox.runner import cancel_all
-from tests.effects.sandbox.world import LEVELS, eventually, processes, under, write
+from tests.effects.sandbox.world import LEVELS, PYTHON, eventually, processes, under, write
 
 
 @pytest.fixture
@@ -166,3 +166,9 @@ def test_a_gigabyte_of_output_is_bounded_in_memory_and_on_disk(world):
         world.printed.replace("\0", "") == f"first\n\n[cyclegate: {cut:,} bytes cut here]\nlast\n"
     )
     assert world.output.stat().st_size < kept + 100
+
+
+def test_folders_nested_deeper_than_a_path_can_say_are_cleared_away(world):
+    nest = "import os\nfor _ in range(2500): os.mkdir('d'); os.chdir('d')"
+    assert world.run(f'cd && {PYTHON} -c "{nest}"').exit == 0
+    assert not list(world.state.glob("sandbox/job-*"))

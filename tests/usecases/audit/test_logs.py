@@ -101,6 +101,11 @@ def test_each_clone_has_its_own_log(past):
     assert {event["log"] for event in events} == {"cyclegate/log-laptop"}
 
 
+def test_a_branch_that_only_begins_like_the_log_is_none(past):
+    past.git("branch", "cyclegate/logging-fix")
+    assert codes(past) == []
+
+
 @pytest.mark.parametrize("size", [7, 49])
 def test_pages_join_up(past, monkeypatch, size):
     monkeypatch.setattr(logs, "PAGE_EVENTS", size)

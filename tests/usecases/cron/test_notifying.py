@@ -9,6 +9,7 @@ import pytest
 
 from cyclegate.core import events as ev
 from cyclegate.core import limits
+from cyclegate.core.errors import gravest
 from cyclegate.core.notices import message, notice
 from cyclegate.core.reasons import Code, Reason
 from cyclegate.core.states import State
@@ -59,7 +60,7 @@ def inbox(monkeypatch):
 def tick(world, monkeypatch):
     """A tick that waits for its sender, however busy the machine is."""
     monkeypatch.setattr(limits, "NOTIFY_WAIT_SECONDS", 120)
-    return lambda: loop.exit_code(loop.tick(Project.find(world.root)))
+    return lambda: gravest(each.exit_code for each in loop.tick(Project.find(world.root)))
 
 
 def test_each_event_is_told_once(world, inbox, tick):

@@ -13,9 +13,8 @@ from typing import NamedTuple
 
 from cyclegate.core import limits
 from cyclegate.core.errors import BadInput, SetupError
-from cyclegate.effects.files import read_text
+from cyclegate.effects.files import read_text, remove
 from cyclegate.effects.sandbox.toolchains import host_home
-from cyclegate.effects.workspace.disk import remove
 
 # Patterns rather than a parser, as a login may be JSON, TOML, YAML or a list of variables.
 # A date, as in `last_refresh`, is no token.

@@ -5,10 +5,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from cyclegate.core.changes import SUBMODULE, Oid
-from cyclegate.effects.git import trees
+from cyclegate.effects.git import submodules, trees
 from cyclegate.effects.git.command import Git
 from cyclegate.effects.git.repository import Repository
-from cyclegate.effects.workspace import submodules
 
 _FILTER = re.compile(rb"^[ \t]*[^#\s].*\sfilter=(\S+)", re.MULTILINE)
 

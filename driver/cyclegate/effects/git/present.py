@@ -7,10 +7,10 @@ from pathlib import Path
 
 from cyclegate.core.changes import Oid
 from cyclegate.core.patterns import within
+from cyclegate.effects.files import remove
 from cyclegate.effects.git import checkout, trees
 from cyclegate.effects.git.command import Git
 from cyclegate.effects.git.repository import Repository, state_home
-from cyclegate.effects.workspace.disk import remove
 
 
 def commit_checkout(repo: Repository, leave_out: Sequence[str]) -> Oid:

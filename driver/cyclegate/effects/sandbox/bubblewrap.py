@@ -14,6 +14,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from cyclegate.core.errors import SetupError
+from cyclegate.effects.files import remove
 from cyclegate.effects.memos import Memo, boot_id, keep, recall
 from cyclegate.effects.sandbox import environment, paths
 from cyclegate.effects.sandbox.job import Job, Outcome
@@ -236,7 +237,7 @@ def _make_mount_points(layout: Layout) -> None:
         if next(filter(None, kinds), wanted) == wanted:
             continue
         path = Path(layout.layers[0], name)
-        paths.remove(str(path))
+        remove(path)
         path.parent.mkdir(parents=True, exist_ok=True)
         if wanted == stat.S_IFDIR:
             path.mkdir()

@@ -131,13 +131,15 @@ def main() -> None:
         code = _wait(command, driver, signals)
     finally:
         _end_all(command)
-    if code == 128 + signal.SIGKILL:
-        # The driver may be dead, and then nobody else removes these.
-        import shutil
+    try:
+        if code == 128 + signal.SIGKILL:
+            # The driver may be dead, and then nobody else removes these.
+            import shutil
 
-        for folder in scratch:
-            shutil.rmtree(folder, ignore_errors=True)
-    os._exit(code)
+            for folder in scratch:
+                shutil.rmtree(folder, ignore_errors=True)
+    finally:
+        os._exit(code)
 
 
 if __name__ == "__main__":

@@ -1,7 +1,6 @@
 """Absolute paths as text, which is several times faster than ``Path`` on every job's start."""
 
 import os
-import shutil
 import stat
 from collections.abc import Callable, Iterable
 from contextlib import suppress
@@ -69,26 +68,6 @@ def first_bytes(path: str, count: int) -> str:
             with open(path, "rb", buffering=0) as file:
                 return os.fsdecode(file.read(count))
     return ""
-
-
-def remove(path: str) -> None:
-    """Remove whatever a command left at a path, following no link."""
-    if kind(path) != stat.S_IFDIR:
-        with suppress(FileNotFoundError):
-            os.unlink(path)
-        return
-    try:
-        shutil.rmtree(path)
-    except PermissionError:
-        _open_up(path)
-        shutil.rmtree(path)
-
-
-def _open_up(folder: str) -> None:
-    os.chmod(folder, 0o700)
-    for entry in entries(folder):
-        if entry.is_dir(follow_symlinks=False):
-            _open_up(entry.path)
 
 
 def obstacle(relative: str, *layers: str) -> str | None:

@@ -16,8 +16,9 @@ from pathlib import Path
 from cyclegate.core import limits
 from cyclegate.core.errors import SetupError
 from cyclegate.core.text import one_line
+from cyclegate.effects.files import remove
 from cyclegate.effects.sandbox.layout import Layout
-from cyclegate.effects.sandbox.paths import entries, first_bytes, remove, within, within_any
+from cyclegate.effects.sandbox.paths import entries, first_bytes, within, within_any
 from cyclegate.effects.sandbox.toolchains import interpreter_of
 
 _CACHES = (".cache", ".vite", ".vite-temp", ".vitest", ".tmp", "__pycache__")

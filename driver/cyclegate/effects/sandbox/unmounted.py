@@ -12,6 +12,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from cyclegate.core.errors import SetupError
+from cyclegate.effects.files import remove
 from cyclegate.effects.sandbox import environment, paths
 from cyclegate.effects.sandbox.job import Job, Outcome
 from cyclegate.effects.sandbox.layout import Layout, Use
@@ -136,7 +137,7 @@ def _scratch(stack: ExitStack, prefix: str, parent: str | None) -> str:
 
 def _discard(folder: str) -> None:
     with suppress(OSError):
-        paths.remove(folder)
+        remove(folder)
 
 
 def _send(keeper: int, number: signal.Signals) -> None:

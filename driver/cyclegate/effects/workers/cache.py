@@ -10,10 +10,10 @@ from cyclegate.core import limits
 from cyclegate.core.changes import Oid
 from cyclegate.core.errors import SetupError
 from cyclegate.core.text import one_line
+from cyclegate.effects.files import remove
 from cyclegate.effects.git.command import Git
 from cyclegate.effects.git.repository import Repository, state_home
 from cyclegate.effects.locks import first_free
-from cyclegate.effects.workspace.disk import remove
 
 COMMITS_NAMED = 500
 

@@ -10,11 +10,11 @@ from typing import NamedTuple
 
 from cyclegate.core.changes import FOLDER, SUBMODULE, Entry, Oid, encode_path, folders_above
 from cyclegate.core.errors import SetupError
-from cyclegate.effects.git import trees
+from cyclegate.effects.files import remove
+from cyclegate.effects.git import submodules, trees
 from cyclegate.effects.git.command import Git, GitFailed
 from cyclegate.effects.git.repository import Repository
-from cyclegate.effects.workspace import submodules
-from cyclegate.effects.workspace.disk import host, join, remove
+from cyclegate.effects.workspace.disk import host, join
 from cyclegate.effects.workspace.gitdirs import GitDirs
 from cyclegate.effects.workspace.index import Index
 

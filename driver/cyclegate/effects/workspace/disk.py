@@ -1,4 +1,4 @@
-"""Reads and removes what a command left behind, which may be anything.
+"""Reads what a command left behind, which may be anything.
 
 Host paths are bytes, so that names mean the same under every locale.
 """
@@ -10,8 +10,6 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from cyclegate.core.changes import decode_path, encode_path
-
-_LONG_PATH = 512
 
 
 def host(root: Path, path: str) -> bytes:
@@ -121,29 +119,3 @@ class Reader(ExitStack):
 def _put_back(place: bytes, mode: int) -> None:
     with suppress(FileNotFoundError):
         os.chmod(place, mode)
-
-
-def remove(target: bytes | Path) -> None:
-    """Remove whatever is there, at any depth and with any permissions."""
-    top = os.fsencode(target)
-    if not is_folder(lstat(top)):
-        with suppress(FileNotFoundError, NotADirectoryError):
-            os.unlink(top)
-        return
-    os.chmod(top, stat.S_IRWXU)
-    folders = [top]
-    for folder in folders:
-        with os.scandir(folder) as listing:
-            entries = list(listing)
-        for entry in entries:
-            if not entry.is_dir(follow_symlinks=False):
-                os.unlink(entry.path)
-                continue
-            os.chmod(entry.path, stat.S_IRWXU)
-            if len(entry.path) < len(top) + _LONG_PATH:
-                folders.append(entry.path)
-            else:  # Folders can nest deeper than a path can say.
-                folders.append(top + b"/" + os.urandom(8).hex().encode())
-                os.rename(entry.path, folders[-1])
-    for folder in reversed(folders):
-        os.rmdir(folder)

@@ -15,14 +15,14 @@ from typing import NamedTuple
 from cyclegate.core import limits
 from cyclegate.core.changes import Oid
 from cyclegate.core.errors import SetupError
-from cyclegate.effects.files import write_whole
+from cyclegate.effects.files import remove, write_whole
 from cyclegate.effects.git.repository import Repository, state_home
 from cyclegate.effects.locks import first_free
 from cyclegate.effects.memos import boot_id
 from cyclegate.effects.sandbox.job import Overlay, View
 from cyclegate.effects.workspace import traces
 from cyclegate.effects.workspace.checkout import Checkout, Placed
-from cyclegate.effects.workspace.disk import Reader, host, join, remove
+from cyclegate.effects.workspace.disk import Reader, host, join
 from cyclegate.effects.workspace.workspace import Workspace
 
 _FORMAT = 1

@@ -78,7 +78,7 @@ def _body(text: str, name: str) -> str:
 
 def find(branches: Mapping[str, Sequence[Tip]]) -> list[Sequence[Tip]]:
     """The copies of each log."""
-    return [copies for name, copies in sorted(branches.items()) if name.startswith(log.BRANCH)]
+    return [copies for name, copies in sorted(branches.items()) if log.is_log(name)]
 
 
 def longest(repo: Repository, copies: Sequence[Tip]) -> Tip:

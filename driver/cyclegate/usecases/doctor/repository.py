@@ -5,8 +5,7 @@ from collections.abc import Iterator
 from cyclegate.core.changes import SUBMODULE, Entry, Oid
 from cyclegate.core.errors import BadInput, SetupError
 from cyclegate.core.text import counted, listed
-from cyclegate.effects.git import signing, trees
-from cyclegate.effects.workspace import submodules
+from cyclegate.effects.git import signing, submodules, trees
 from cyclegate.usecases.doctor.diagnosis import Diagnosis, ok, warning
 from cyclegate.usecases.project import Project
 

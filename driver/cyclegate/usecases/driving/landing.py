@@ -7,7 +7,8 @@ from cyclegate.core.errors import SetupError
 from cyclegate.core.reasons import Code, reason
 from cyclegate.core.status import Status
 from cyclegate.effects.git import landing, refs, signing
-from cyclegate.effects.git.landing import Landing, Obstructed
+from cyclegate.effects.git.landing import Landing
+from cyclegate.effects.git.worktrees import Obstructed, find_worktree
 from cyclegate.usecases.driving.course import Course
 from cyclegate.usecases.owner import signatures
 from cyclegate.usecases.project import Project
@@ -51,7 +52,7 @@ def check(project: Project, status: Status, new_branch: str | None) -> None:
     elif project.tip(status.branch) == status.draft.base:
         landing.check(project.repo, _landing(status, status.draft.commit))
     else:
-        landing.find_checkout(project.repo, status.branch)
+        find_worktree(project.repo, status.branch)
 
 
 def _require_new(project: Project, branch: str) -> None:

@@ -11,6 +11,7 @@ from cyclegate.core.states import WORKING, State
 from cyclegate.core.status import Status, WrongState
 from cyclegate.core.text import well_formed
 from cyclegate.effects.git import signing
+from cyclegate.effects.log import is_log
 from cyclegate.usecases.driving import landing
 from cyclegate.usecases.driving.driver import drive
 from cyclegate.usecases.owner import signatures
@@ -110,7 +111,7 @@ def _require_branch_name(project: Project, name: str) -> None:
     answer = project.git.attempt("check-ref-format", "--branch", name)
     if answer.stdout.decode(errors="replace").strip() != name or well_formed(name) != name:
         raise BadInput(f"--to-branch: {name!r} can't be a branch's name. Give another.")
-    if f"{name}/".startswith("cyclegate/log") or name == "cyclegate":
+    if is_log("/".join(name.split("/")[:2])) or name == "cyclegate":
         raise BadInput(f"--to-branch: {name} is kept for the log. Give another name.")
     for other in project.repo.branches():
         if other.startswith(f"{name}/") or name.startswith(f"{other}/"):

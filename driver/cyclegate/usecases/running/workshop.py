@@ -16,13 +16,13 @@ from cyclegate.core.reports import REPORT
 from cyclegate.core.schema import policy
 from cyclegate.core.secrets import WITHHELD, is_secret
 from cyclegate.core.text import listed
+from cyclegate.effects.files import remove
 from cyclegate.effects.git.repository import Repository
 from cyclegate.effects.outputs import Outputs
 from cyclegate.effects.sandbox.environment import search_path
 from cyclegate.effects.sandbox.job import Job
 from cyclegate.effects.sandbox.level import Sandbox
 from cyclegate.effects.sandbox.runner import choose
-from cyclegate.effects.workspace.disk import remove
 from cyclegate.effects.workspace.pool import open_workspace
 from cyclegate.effects.workspace.workspace import Workspace
 from cyclegate.usecases.progress import Progress

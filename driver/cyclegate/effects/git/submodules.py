@@ -1,13 +1,11 @@
 """Finds the owner's copy of each submodule. Nothing is ever fetched."""
 
-import os
 from collections.abc import Iterable
-from pathlib import Path
 
 from cyclegate.core.changes import Oid, decode_path
+from cyclegate.effects.git.checkout import on_disk
 from cyclegate.effects.git.command import Git
 from cyclegate.effects.git.repository import Repository
-from cyclegate.effects.workspace.disk import host
 
 
 def initialised(
@@ -30,11 +28,11 @@ def _names(git: Git, tree: Oid) -> dict[str, str]:
 
 
 def _find(repo: Repository, path: str, name: str) -> Repository | None:
-    root = Path(os.fsdecode(host(repo.root, path)))
+    root = on_disk(repo.root, path)
     if (root / ".git").exists():
         return Repository.find(root)
     # The owner's branch, or sparse checkout, may not have it checked out at present.
-    common = Path(os.fsdecode(host(repo.common / "modules", name)))
+    common = on_disk(repo.common / "modules", name.lstrip("/"))
     if ".." in name.split("/") or not (common / "objects").is_dir():
         return None
     module = Repository(common, common, repo.object_format)
