@@ -41,11 +41,13 @@ def _start():
 
 
 def _serve():
-    for name in ("filelock", "git", "cyclegate.faces.cli.run", "cyclegate.usecases.driving.driver"):
+    for name in ("filelock", "cyclegate.faces.cli.run", "cyclegate.usecases.driving.driver"):
         importlib.import_module(name)
+    from cyclegate.effects.git.command import Git
     from cyclegate.faces.cli.main import main
     from cyclegate.usecases.project import parse_cycle, parse_policy
 
+    Git(ROOT).run("version")
     parse_policy(b"gates = [{name = 'a', run = 'b'}]", "")
     parse_cycle("title = 'a'\nallow = 'b'\nacceptance.run = 'c'", "")
     gc.freeze()

@@ -1,11 +1,15 @@
 """A git that is kept between requests must answer as a new one would."""
 
+import json
+import subprocess
+
 import pytest
 
 from cyclegate.core import limits
 from cyclegate.effects.git import command, refs, trees
 from cyclegate.effects.git.command import GitFailed
 from cyclegate.effects.git.repository import Repository
+from tests.programs import CYCLEGATE
 
 
 @pytest.fixture
@@ -70,3 +74,10 @@ def test_a_commit_is_whole_to_git(world, repo, message):
         world.git("log", "-1", "--format=%P %an %B|", made) == f"{world.head} cyclegate {message}|"
     )
     world.git("fsck", "--strict", made)
+
+
+def test_without_git_the_installed_command_says_so(world):
+    done = subprocess.run(
+        [CYCLEGATE, "status", "--json"], cwd=world.root, env={"PATH": "/none"}, capture_output=True
+    )
+    assert (done.returncode, json.loads(done.stdout)["error"]["code"]) == (3, "setup-error")

@@ -3,8 +3,11 @@
 GitPython's object API fails on index v4, SHA-256 and reftable, and hides names that aren't UTF-8.
 """
 
+import functools
+import importlib.util
 import os
 import subprocess
+import sys
 import threading
 import time
 from collections.abc import Iterable, Iterator, Mapping
@@ -164,9 +167,11 @@ class Git:
         debug("git", args=args)
         # The arguments are UTF-8 to git, whatever the locale.
         argv = ["git", *_OPTIONS, *(os.fsdecode(encode_path(arg)) for arg in args)]
-        handle = _wrapper()(self.folder).execute(
-            argv, as_process=True, istream=subprocess.PIPE, env=self.env
-        )
+        wrapper = _gitpython().Git(self.folder)
+        try:
+            handle = wrapper.execute(argv, as_process=True, istream=subprocess.PIPE, env=self.env)
+        except _gitpython().GitCommandNotFound:
+            raise SetupError("git isn't on PATH. Install git 2.38 or newer.") from None
         process, handle.proc = handle.proc, None
         with process:
             try:
@@ -217,9 +222,9 @@ def _forget_inherited_repository() -> None:
             os.environ.pop(name, None)
 
 
-def _wrapper() -> Any:
-    try:
-        from git.cmd import Git as Wrapper
-    except ImportError:
-        raise SetupError("git isn't on PATH. Install git 2.38 or newer.") from None
-    return Wrapper
+@functools.cache
+def _gitpython() -> Any:
+    """Its wrapper alone. The package's ``__init__`` loads the object API, and runs a git."""
+    if "git" not in sys.modules and (spec := importlib.util.find_spec("git")):
+        sys.modules["git"] = importlib.util.module_from_spec(spec)
+    return importlib.import_module("git.cmd")

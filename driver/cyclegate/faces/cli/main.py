@@ -7,7 +7,7 @@ import os
 import signal
 import sys
 from collections.abc import Sequence
-from typing import Annotated
+from typing import Annotated, NoReturn
 
 import typer
 from typer._click.exceptions import ClickException
@@ -71,6 +71,17 @@ def main(argv: Sequence[str] | None = None) -> int:
     else:
         tell(fault.message)
     return fault.exit_code
+
+
+def program() -> NoReturn:
+    """The installed command. It leaves without waiting for Python to free every object."""
+    code = main()
+    try:
+        sys.stdout.flush()
+        sys.stderr.flush()
+    except (OSError, AttributeError):  # A closed stream, which Python's own exit knows about.
+        sys.exit(code)
+    os._exit(code)
 
 
 def _prepare_process() -> None:

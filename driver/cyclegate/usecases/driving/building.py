@@ -15,7 +15,7 @@ from cyclegate.core.text import listed
 from cyclegate.effects.git import checkout, trees
 from cyclegate.effects.workspace.fitness import Unfit
 from cyclegate.effects.workspace.workspace import Snapshot
-from cyclegate.usecases.agents import budgeting, delegating, sessions
+from cyclegate.usecases.agents import budgeting
 from cyclegate.usecases.driving.course import Course
 from cyclegate.usecases.driving.feedback import feedback
 from cyclegate.usecases.running.tasks import Task, task
@@ -62,11 +62,14 @@ def build(course: Course) -> ev.Work:
     if problem := forbidden_program(course.cycle, course.policy):
         raise Refusal(Code.BUILD_FAILED, problem, final=True)
     agent = course.cycle.build and course.cycle.build.agent
+    reviewers = [gate.agent for gate in course.policy.gates if gate.agent]
+    if agent or reviewers:  # No other cycle pays for loading these.
+        from cyclegate.usecases.agents import delegating, sessions
     budgeting.take_place(course)
     attempt = delegating.admit(course, agent) if agent else None
     workshop = course.workshop(course.status.attempts + 1)
     bench = course.held.enter_context(workshop.open(course.start, "workspace"))
-    for reviewer in filter(None, (gate.agent for gate in course.policy.gates)):
+    for reviewer in reviewers:
         sessions.require_ready(course, bench, reviewer)  # Before a build is paid for.
     # What the set-up made isn't the work, even where git doesn't ignore it.
     prepared = _snapshot(bench) if workshop.settings.setup else Snapshot(course.start, ())

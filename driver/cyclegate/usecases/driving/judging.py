@@ -15,7 +15,6 @@ from cyclegate.core.verdicts import CRITERION, Finding, Result, Verdict
 from cyclegate.effects.git import trees
 from cyclegate.effects.matching import is_found
 from cyclegate.effects.outputs import tail
-from cyclegate.usecases.agents import reviewing
 from cyclegate.usecases.driving.course import Course
 from cyclegate.usecases.driving.dispatch import run_checks, run_copy, workers_for
 from cyclegate.usecases.driving.findings import Unruled, ruled, settle
@@ -149,6 +148,8 @@ def _without_work(course: Course, check: Check, tree: Oid) -> Checked:
 def _reviews(course: Course, staged: bool) -> Iterator[Result]:
     """The gates that are agents. They come last: they cost most, and can only object."""
     for gate in (gate for gate in course.policy.gates if gate.agent):
+        from cyclegate.usecases.agents import reviewing
+
         rulings = course.rulings
         result, keys, findings = reviewing.review(course, gate, rulings)
         result = ruled(result, keys, rulings) if keys else result
