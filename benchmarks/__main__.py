@@ -17,7 +17,8 @@ def main() -> None:
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"of {', '.join(PARTS)}")
     parser.add_argument("--files", type=int, nargs="+", default=[1_000, 10_000, 100_000])
     parser.add_argument("--cycles", type=int, default=10_000, help="in the long log")
-    parser.add_argument("--turns", type=int, default=7)
+    parser.add_argument("--turns", type=int, default=21)
+    parser.add_argument("--sandbox", default="bubblewrap", help="of the part `cycle`")
     parser.add_argument("--save", type=Path, metavar="FILE", help="also write the rows as JSON")
     options = parser.parse_args()
     if unknown := set(options.parts) - PARTS.keys():

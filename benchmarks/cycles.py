@@ -9,7 +9,7 @@ from pathlib import Path
 
 from benchmarks.timing import Cost, Row, in_turns, run, timed
 
-POLICY = '[[gates]]\nname = "nothing"\nrun = ["true"]\n[workspace]\nsandbox = "bubblewrap"\n'
+POLICY = '[[gates]]\nname = "nothing"\nrun = ["true"]\n[workspace]\nsandbox = "{}"\n'
 HOOK = {"id": "nothing", "name": "nothing", "entry": "true", "language": "system"}
 TARGETS = {1_000: 3, 10_000: 2, 100_000: 0.75}
 NAP = 5
@@ -20,9 +20,9 @@ def path_of(number: int) -> str:
     return f"src/p{number // 1000}/m{number // 50 % 20}/f{number}.py"
 
 
-def repository(root: Path, files: int) -> Path:
+def repository(root: Path, files: int, sandbox: str = "bubblewrap") -> Path:
     contents = {path_of(number): f"VALUE = {number}\n" * 20 for number in range(files)}
-    contents["gates/policy.toml"] = POLICY
+    contents["gates/policy.toml"] = POLICY.format(sandbox)
     contents[".pre-commit-config.yaml"] = json.dumps(
         {"repos": [{"repo": "local", "hooks": [HOOK]}]}
     )
@@ -60,7 +60,7 @@ def _commit(root: Path, tool: str, paths: list[str]) -> Cost:
 def beside_hooks(folder: Path, options: Namespace) -> Iterator[Row]:
     """The three commits of each turn are also what moves the branch between cycles."""
     for files in options.files:
-        root = repository(folder / str(files), files)
+        root = repository(folder / str(files), files, options.sandbox)
         for tool in ("pre-commit", "prek"):
             run(root, tool, "install")
             (root / ".git/hooks").rename(root / ".git" / tool)

@@ -31,6 +31,16 @@ def test_a_newer_format_or_an_illegal_event_is_refused_and_never_appended_to(wor
     assert world.status()["state"] == "withdrawn"
 
 
+def test_a_merge_hides_no_history_behind_an_event(world):
+    world.register()
+    tip = world.git("rev-parse", "cyclegate/log")
+    forge(world)
+    message = world.git("log", "-1", "--format=%B", "cyclegate/log").encode()
+    merge = world.git("commit-tree", "-p", tip, "-p", "HEAD", f"{tip}^{{tree}}", stdin=message)
+    world.git("update-ref", "refs/heads/cyclegate/log", merge)
+    assert world("status", "--json", code=1).json["error"]["code"] == "damaged-log"
+
+
 def test_the_cache_never_outlives_its_log_or_its_own_damage(world):
     world.register()
     tip = world.git("rev-parse", "cyclegate/log")

@@ -61,7 +61,8 @@ class Logged(NamedTuple):
 def events(git: Git, tip: Oid, after: Oid | None = None, seq: int = 0) -> Iterator[Logged]:
     """Read events from git, oldest first. Raises Damaged at the first break in the chain."""
     span = (tip, f"^{after}") if after else (tip,)
-    options = ("--reverse", "--topo-order", "--no-commit-header", "--format=%H %P%n%B%x00")
+    # With --topo-order, git would read back past ``after``, as far as its last commit-graph.
+    options = ("--reverse", "--first-parent", "--no-commit-header", "--format=%H %P%n%B%x00")
     for place, record in enumerate(git.records("rev-list", *options, *span, "--"), seq + 1):
         logged = _parse(record.strip(), after, place)
         after = logged.commit

@@ -81,3 +81,12 @@ def test_without_git_the_installed_command_says_so(world):
         [CYCLEGATE, "status", "--json"], cwd=world.root, env={"PATH": "/none"}, capture_output=True
     )
     assert (done.returncode, json.loads(done.stdout)["error"]["code"]) == (3, "setup-error")
+
+
+def test_many_requests_with_long_answers_keep_their_order(world, repo):
+    world.commit({f"d{number}/{'n' * 200}": str(number) * 50_000 for number in range(60)})
+    paths = [f"d{number}/{'n' * 200}" for number in range(60)]
+    found = trees.entries(repo.git, world.head, [*paths, "a\nb/c", "a\0b/c", "x" * 9000 + "/c"])
+    assert list(found) == paths
+    blobs = trees.read_blobs(repo.git, [found[path].oid for path in paths] * 3)
+    assert blobs == [str(number).encode() * 50_000 for number in range(60)] * 3

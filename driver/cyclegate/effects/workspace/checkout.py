@@ -8,7 +8,16 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from cyclegate.core.changes import FOLDER, SUBMODULE, Entry, Oid, encode_path, folders_above
+from cyclegate.core.changes import (
+    FILE,
+    FOLDER,
+    PROGRAM,
+    SUBMODULE,
+    Entry,
+    Oid,
+    encode_path,
+    folders_above,
+)
 from cyclegate.core.errors import SetupError
 from cyclegate.effects.files import remove
 from cyclegate.effects.git import submodules, trees
@@ -102,7 +111,7 @@ class Checkout:
             found = trees.entries(self.git, tree, own)
             wanted |= {path: entry for path, entry in found.items() if entry.mode != FOLDER}
         if changed or wanted:
-            self._clear([change.path for change in changes if change.old])
+            self._clear([path for path, old, new in changes if old and not _is_edit(old, new)])
             self._write(wanted)
             self._index.splice(changed, self.small_index)
             self.written.update(join(self.path, path) for path in changed | wanted.keys())
@@ -165,6 +174,11 @@ class Checkout:
         what = f"The submodule {self.path}" if self.path else f"The tree {tree}"
         cause = " ".join(stderr.strip().splitlines()[-3:])
         return f"{what} can't be checked out: {cause.rstrip('.')}. {advice}"
+
+
+def _is_edit(old: Entry, new: Entry | None) -> bool:
+    """Git itself puts one file in the place of another."""
+    return new is not None and {old.mode, new.mode} <= {FILE, PROGRAM}
 
 
 def _pins(entries: Mapping[str, Entry]) -> dict[str, Oid]:
