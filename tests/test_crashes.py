@@ -122,6 +122,14 @@ def test_killed_at_any_point_the_next_command_finishes_the_job(busy, tmp_path, v
     assert kills >= least // SLICES
 
 
+def test_the_locks_of_a_reftable_compaction_are_cleared_too(busy):
+    """A decoy, since git before 2.45 has no reftable."""
+    busy.write({".git/reftable/0x01-0x02-abc.ref.lock": ""})
+    base = busy.head
+    assert run_until(busy, ["register", "cycles/fix.toml"], "before update-ref #1")
+    finish(busy, base)
+
+
 def wait_for(condition):
     deadline = time.monotonic() + 60
     while not condition():

@@ -69,7 +69,7 @@ def land(
         _put_in_place(place.git.folder, plan, scratch / "files")
         (scratch / "index").replace(place.directory / "index")
         with exclusive():
-            head_lock = [place.directory / "HEAD.lock"]
+            head_lock = [place.directory / name for name in ("HEAD.lock", "reftable")]
             refs.move(repo, move, why="cyclegate: land", git=place.git, also_locks=head_lock)
     return True
 

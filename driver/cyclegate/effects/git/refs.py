@@ -6,7 +6,7 @@ writer by a crash.
 
 import os
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -39,7 +39,7 @@ def move(
     """Git makes the updates, in order, before the deletions."""
     clear_stale_locks(repo)
     locks = [repo.common / os.fsdecode(encode_path(f"{each.ref}.lock")) for each in moves]
-    locks += [*also_locks, repo.common / "reftable/tables.list.lock"]
+    locks += [*also_locks, repo.common / "reftable"]
     if any(each.new is None for each in moves):
         locks += [repo.common / "packed-refs.lock", repo.common / "packed-refs.new"]
     note = _note(repo)
@@ -72,12 +72,18 @@ def was_interrupted(repo: Repository) -> bool:
     return _note(repo).exists()
 
 
+def _noted(note: Path) -> Iterator[Path]:
+    """A folder stands for the locks in it: a reftable's compaction takes one for each table."""
+    for name in filter(None, note.read_bytes().split(b"\0")):
+        path = Path(os.fsdecode(name))
+        yield from list(path.glob("*.lock")) if path.is_dir() else [path]
+
+
 def clear_stale_locks(repo: Repository) -> None:
     note = _note(repo)
     if not note.exists():
         return
-    for name in filter(None, note.read_bytes().split(b"\0")):
-        lock = Path(os.fsdecode(name))
+    for lock in _noted(note):
         # Git holds a ref's lock for a moment, so one that lasts has no holder.
         with suppress(FileNotFoundError, NotADirectoryError):
             while abs(time.time() - lock.stat().st_mtime) < limits.STALE_LOCK_SECONDS:
