@@ -57,6 +57,13 @@ def test_a_branch_or_a_patch_is_carried_onto_the_tip(world):
         assert changed == {*WORK, *(path.replace("fix", name) for path in OWN)}
 
 
+def test_a_patch_cut_off_in_its_last_line_is_refused(world):
+    world.register(build=None)
+    patch = b"--- /dev/null\n+++ b/src/limit.py\n@@ -0,0 +1 @@\n+LIMIT = 1000\n"
+    assert "doesn't apply" in world("submit", "fix", "--patch", "-", stdin=patch[:-3], code=2).err
+    world("submit", "fix", "--patch", "-", stdin=patch)
+
+
 def test_what_cannot_be_work_is_refused_and_logs_nothing(world):
     world.register(build=None)
     world.register("built")

@@ -36,7 +36,6 @@ def replaced(git: Git, tree: Oid, path: str, find: str, replace: str) -> Oid:
 
 
 def patched(git: Git, tree: Oid, patch: bytes) -> Oid:
-    patch = patch if patch.endswith(b"\n") else patch + b"\n"
     with checkout.scratch_index(git) as scratch:
         scratch.run(*checkout.PLAIN_INDEX, "read-tree", tree)
         options = ("--cached", "--whitespace=nowarn")

@@ -88,12 +88,15 @@ def _edited(git: Git, each: Expectation, tree: Oid, patches: Oid) -> Oid:
     if each.patch is None:
         assert each.path and each.find and each.replace is not None
         return edits.replaced(git, tree, each.path, each.find, each.replace)
-    if "\n" in each.patch:
-        return edits.patched(git, tree, each.patch.encode())
-    found = trees.entries(git, patches, [each.patch])
-    if not found or (patch := trees.read(git, patches, each.patch)) is None:
-        raise Misfit("its patch is neither a diff nor a file in the tree", f"patch = {each.patch}")
-    return edits.patched(git, tree, patch)
+    patch = each.patch.encode() if "\n" in each.patch else _patch_file(git, patches, each.patch)
+    # A diff that is typed into a TOML string may lack the line end that git requires.
+    return edits.patched(git, tree, patch.removesuffix(b"\n") + b"\n")
+
+
+def _patch_file(git: Git, tree: Oid, path: str) -> bytes:
+    if not trees.entries(git, tree, [path]) or (patch := trees.read(git, tree, path)) is None:
+        raise Misfit("its patch is neither a diff nor a file in the tree", f"patch = {path}")
+    return patch
 
 
 @dataclass
