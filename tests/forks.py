@@ -41,11 +41,11 @@ def _start():
 
 
 def _serve():
-    for name in ("filelock", "cyclegate.faces.cli.run", "cyclegate.usecases.driving.driver"):
+    for name in ("filelock", "cyclegate.cli.run", "cyclegate.engine.driver"):
         importlib.import_module(name)
-    from cyclegate.effects.git.command import Git
-    from cyclegate.faces.cli.main import main
-    from cyclegate.usecases.project import parse_cycle, parse_policy
+    from cyclegate.cli.main import main
+    from cyclegate.engine.project import parse_cycle, parse_policy
+    from cyclegate.git.command import Git
 
     Git(ROOT).run("version")
     parse_policy(b"gates = [{name = 'a', run = 'b'}]", "")

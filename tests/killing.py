@@ -10,7 +10,7 @@ import subprocess
 import sys
 from collections import Counter
 
-from cyclegate.effects.git import command as git
+from cyclegate.git import command as git
 
 FILE_EVENTS = ("open", "os.rename", "os.remove", "os.link", "os.mkdir", "os.rmdir")
 INSIDE = {

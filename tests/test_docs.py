@@ -10,12 +10,12 @@ from pathlib import Path
 
 import pytest
 
-from cyclegate.core.reasons import Code
-from cyclegate.core.schema.cycle import Cycle
-from cyclegate.core.schema.parsing import parse
-from cyclegate.core.schema.policy import Policy
-from cyclegate.faces.cli.check import CHECKS
-from cyclegate.faces.cli.main import COMMANDS
+from cyclegate.cli.check import CHECKS
+from cyclegate.cli.main import COMMANDS
+from cyclegate.config.cycle import Cycle
+from cyclegate.config.parsing import parse
+from cyclegate.config.policy import Policy
+from cyclegate.trust.reasons import Code
 from tests.programs import cyclegate
 from tests.terminal import terminal
 from tests.world import World

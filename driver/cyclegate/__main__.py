@@ -1,3 +1,3 @@
-from cyclegate.faces.cli.main import main
+from cyclegate.cli.main import main
 
 raise SystemExit(main())

@@ -2,7 +2,7 @@ import pytest
 
 from cyclegate.checks.grounding.format import Band, Format, check_format
 from cyclegate.checks.grounding.results import Item
-from cyclegate.core.errors import BadInput
+from cyclegate.errors import BadInput
 
 
 def findings(output, **rules):

@@ -8,7 +8,7 @@ from cyclegate.checks.grounding import results
 from cyclegate.checks.grounding.names.check import check_names
 from cyclegate.checks.grounding.numbers.check import check_numbers
 from cyclegate.checks.grounding.results import Item
-from cyclegate.core import limits
+from cyclegate.config import limits
 
 SOURCE = "Zoë's café sells 1 200 cakes a week.\nIt opens early.\n"
 OUTPUT = 'Hi Zoë,\n\nThe café of René O\'Hara sells 1 200 cakes,\nor 4 500 in "good" weeks.\n'

@@ -8,7 +8,7 @@ import pytest
 from scipy import stats
 
 from cyclegate.checks.trials import draws, exact, intervals
-from cyclegate.core.errors import BadInput
+from cyclegate.errors import BadInput
 
 KINDS = {
     "tenths": lambda random: random.randrange(11) / 10,

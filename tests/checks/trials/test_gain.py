@@ -6,7 +6,7 @@ import pytest
 
 from cyclegate.checks.trials.gain import Question, judge
 from cyclegate.checks.trials.rows import Trial, read_trials
-from cyclegate.core.errors import BadInput
+from cyclegate.errors import BadInput
 
 
 def one_task(old, new, trials=10, task="t", **fields):

@@ -2,7 +2,7 @@ import pytest
 
 from cyclegate.checks.trials.rows import Mark, read_marks
 from cyclegate.checks.trials.scores import Agreement, judge
-from cyclegate.core.errors import BadInput
+from cyclegate.errors import BadInput
 
 
 def arm(name, scores, axis="repair", **fields):

@@ -19,10 +19,10 @@ from pydantic import (
 from pydantic_core import ErrorDetails
 
 from cyclegate.checks.claims.wording import states
-from cyclegate.checks.tables.table import quoted
-from cyclegate.core.errors import BadInput
-from cyclegate.core.formats import require_known
-from cyclegate.core.text import one_line, unix_lines
+from cyclegate.checks.tables import quoted
+from cyclegate.config.formats import require_known
+from cyclegate.errors import BadInput
+from cyclegate.text import one_line, unix_lines
 
 
 def is_url(place: str) -> bool:

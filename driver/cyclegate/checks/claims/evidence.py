@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from cyclegate.checks.claims.claim import Claim, Evidence
 from cyclegate.checks.claims.result import Checked, Unreadable, result
-from cyclegate.checks.tables.table import quoted
-from cyclegate.core.verdicts import Finding
+from cyclegate.checks.tables import quoted
+from cyclegate.trust.verdicts import Finding
 
 RULE = "claims/1"
 Fault = tuple[str, str]

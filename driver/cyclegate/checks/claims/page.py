@@ -7,7 +7,7 @@ from html.parser import HTMLParser
 from typing import Literal, NamedTuple
 
 from cyclegate.checks.claims.wording import plain
-from cyclegate.core.text import unix_lines
+from cyclegate.text import unix_lines
 
 Markup = Literal["markdown", "html", "text"]
 

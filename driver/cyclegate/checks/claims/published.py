@@ -14,9 +14,9 @@ from cyclegate.checks.claims.claim import Claim, Correction
 from cyclegate.checks.claims.page import Block
 from cyclegate.checks.claims.result import Checked, Unreadable, result
 from cyclegate.checks.claims.wording import QUOTES, Span, occurrences, states
-from cyclegate.checks.tables.table import quoted
-from cyclegate.core import limits
-from cyclegate.core.verdicts import Finding
+from cyclegate.checks.tables import quoted
+from cyclegate.config import limits
+from cyclegate.trust.verdicts import Finding
 
 RULE = "published/1"
 SENTENCE_REACH = 200

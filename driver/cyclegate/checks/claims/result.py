@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
-from cyclegate.core import limits
-from cyclegate.core.formats import FORMAT
-from cyclegate.core.verdicts import Finding, Verdict, worst
+from cyclegate.config import limits
+from cyclegate.config.formats import FORMAT
+from cyclegate.trust.verdicts import Finding, Verdict, worst
 
 _NOT_A_FAILURE = {"unreadable": Verdict.ERROR, "nothing-checked": Verdict.UNSCORABLE}
 

@@ -9,8 +9,8 @@ from msgspec import Struct
 from cyclegate.checks.grounding.layout import SUBJECT
 from cyclegate.checks.grounding.passage import Passage, digest
 from cyclegate.checks.grounding.results import Flag, Item, Reading, Result, judge
-from cyclegate.core.errors import BadInput
-from cyclegate.core.text import counted
+from cyclegate.errors import BadInput
+from cyclegate.text import counted
 
 RULE = "format/1"
 _FIRST_LINE = re.compile(r"\s*(?:#{1,6} +)?(.*)")

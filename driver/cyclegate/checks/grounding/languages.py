@@ -3,8 +3,8 @@
 import re
 from collections import Counter
 
-from cyclegate.core.errors import BadInput
-from cyclegate.core.text import one_line
+from cyclegate.errors import BadInput
+from cyclegate.text import one_line
 
 # Frequent small words. One that two languages share counts for both.
 _TELLING = {

@@ -8,9 +8,9 @@ from msgspec import Struct
 
 from cyclegate.checks.grounding.layout import sentences
 from cyclegate.checks.grounding.passage import Passage, digest
-from cyclegate.core import limits
-from cyclegate.core.formats import FORMAT
-from cyclegate.core.verdicts import Finding, Verdict, worst
+from cyclegate.config import limits
+from cyclegate.config.formats import FORMAT
+from cyclegate.trust.verdicts import Finding, Verdict, worst
 
 QUOTED_LENGTH = 400
 """How much of a sentence is quoted on each side of a finding, and of the finding itself."""

@@ -1,13 +1,19 @@
-"""Items from JSON Lines."""
+"""Reading generated texts, each with the facts that its writer was given.
 
-from collections.abc import Iterator
+Items from JSON Lines.
+"""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 import msgspec
 
 from cyclegate.checks.grounding.languages import language
 from cyclegate.checks.grounding.results import Item
-from cyclegate.core.errors import BadInput
-from cyclegate.core.text import one_line, unix_lines
+from cyclegate.config import limits
+from cyclegate.errors import BadInput
+from cyclegate.files import read_text
+from cyclegate.text import listed, one_line, unix_lines, well_formed
 
 
 class _Row(msgspec.Struct):
@@ -53,3 +59,38 @@ def _text(value: msgspec.Raw) -> str | None:
 def _unreadable(where: str, cause: str, sourced: bool) -> BadInput:
     keys = "id, source and output" if sourced else "id and output"
     return BadInput(f"{where} isn't a row: {cause}. Write one JSON object a line, with {keys}.")
+
+
+def read_items(
+    outputs: list[Path] | None,
+    rows: Path | None,
+    sources: Sequence[Path] | None,
+    lang: str | None = None,
+) -> list[Item]:
+    """``sources`` is None for a check that needs none."""
+    if rows and (outputs or sources):
+        raise BadInput(
+            "--jsonl can't be mixed with files: its rows hold them. Give one or the other."
+        )
+    if rows:
+        text = read_text(rows, limits.TABLE_BYTES)
+        return list(parse_rows(text, str(rows), lang=lang, sourced=sources is not None))
+    if not outputs:
+        raise BadInput("Nothing would be checked: no output was named. Name one, or use --jsonl.")
+    if sources is not None and not sources:
+        raise BadInput("There is nothing to check against. Add --source FILE, or use --jsonl.")
+    facts = tuple(read_text(path, limits.TEXT_BYTES) for path in sources or ())
+    if both := {path.resolve() for path in sources or ()} & {path.resolve() for path in outputs}:
+        raise BadInput(
+            f"A file can't be its own source: {listed(sorted(path.name for path in both))}. "
+            "Name it once."
+        )
+    return [
+        Item(
+            id=well_formed(str(path)),
+            output=read_text(path, limits.TEXT_BYTES),
+            sources=facts,
+            lang=lang,
+        )
+        for path in dict.fromkeys(outputs)
+    ]

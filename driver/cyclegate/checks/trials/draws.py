@@ -9,7 +9,7 @@ import math
 from collections.abc import Sequence
 from random import Random
 
-from cyclegate.core.errors import BadInput
+from cyclegate.errors import BadInput
 
 USUAL = range(400, 100_000)
 WEIGHTS_DRAWN = 50_000_000

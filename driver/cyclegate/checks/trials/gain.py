@@ -10,15 +10,15 @@ from typing import Literal, NamedTuple
 from msgspec import Struct
 from msgspec.structs import replace
 
-from cyclegate.checks.tables.table import quoted
+from cyclegate.checks.tables import quoted
 from cyclegate.checks.trials import exact, integrity, intervals
 from cyclegate.checks.trials.intervals import Interval
 from cyclegate.checks.trials.rows import Trial
-from cyclegate.core import limits
-from cyclegate.core.errors import BadInput
-from cyclegate.core.formats import FORMAT
-from cyclegate.core.text import listed
-from cyclegate.core.verdicts import Finding, Verdict
+from cyclegate.config import limits
+from cyclegate.config.formats import FORMAT
+from cyclegate.errors import BadInput
+from cyclegate.text import listed
+from cyclegate.trust.verdicts import Finding, Verdict
 
 Test = Literal["sign-flip", "fisher", "permutation"]
 Samples = tuple[list[float], list[float]]

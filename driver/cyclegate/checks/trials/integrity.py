@@ -4,10 +4,10 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import count
 
-from cyclegate.checks.tables.table import quoted
+from cyclegate.checks.tables import quoted
 from cyclegate.checks.trials.rows import Trial
-from cyclegate.core.text import counted, listed
-from cyclegate.core.verdicts import Finding
+from cyclegate.text import counted, listed
+from cyclegate.trust.verdicts import Finding
 
 RULE = "gain/1"
 

@@ -4,10 +4,9 @@ from collections.abc import Collection, Sequence
 
 from msgspec import Struct
 
-from cyclegate.checks.tables.cells import flags, numbers
-from cyclegate.checks.tables.table import Table, quoted, read_table
-from cyclegate.core.errors import BadInput
-from cyclegate.core.text import listed
+from cyclegate.checks.tables import Table, flags, numbers, quoted, read_table
+from cyclegate.errors import BadInput
+from cyclegate.text import listed
 
 
 class Trial(Struct, frozen=True, gc=False):

@@ -14,11 +14,11 @@ from typing import Literal
 
 from msgspec import Struct
 
-from cyclegate.checks.tables.table import quoted
+from cyclegate.checks.tables import quoted
 from cyclegate.checks.trials.exact import sign_flip
 from cyclegate.checks.trials.rows import Mark
-from cyclegate.core.formats import FORMAT
-from cyclegate.core.verdicts import Finding, Verdict
+from cyclegate.config.formats import FORMAT
+from cyclegate.trust.verdicts import Finding, Verdict
 
 ORDER_LEVEL = 0.025
 """Either arm might have led, so each direction gets half of 0.05."""

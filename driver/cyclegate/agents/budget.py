@@ -1,0 +1,247 @@
+"""Keeping to the policy's limits while several drivers run at once, and any may be killed.
+
+What is spent or promised is in the log. Who is at work right now is in locks, which die with
+their holder. One more lock makes a single step of looking at both and taking a share.
+
+Whether an agent may start another run, and with how much.
+
+The driver learns a cost only when a run has ended, so two rules keep a cap. A run of unknown cost
+counts as all that it was allowed. And a run starts only if what is left would pay for the last one.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from datetime import UTC, datetime
+from itertools import takewhile
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from cyclegate.config.durations import spoken
+from cyclegate.config.policy import Limits
+from cyclegate.engine.context import CycleContext
+from cyclegate.engine.project import Project
+from cyclegate.lifecycle import events as ev
+from cyclegate.lifecycle.recurrence import template_of
+from cyclegate.lifecycle.spending import Allowance, Run, Spend, Stopped, dollars, runs
+from cyclegate.lifecycle.states import State
+from cyclegate.lifecycle.status import Status
+from cyclegate.locks import Busy, locked
+from cyclegate.sandbox import process
+from cyclegate.text import counted
+from cyclegate.trust.reasons import Code, Delay
+
+Measure = Literal["seconds", "usd", "tokens"]
+_WORDS: dict[Measure, Callable[[float], str]] = {
+    "seconds": spoken,
+    "usd": dollars,
+    "tokens": "{:,.0f} tokens".format,
+}
+
+
+class Day(NamedTuple):
+    date: str
+    usd: float
+    """The known cost of every cycle's runs."""
+    runs: Sequence[Run]
+
+
+class Request(NamedTuple):
+    agent: str
+    seconds: float
+    usd: float | None
+    reviews: bool = False
+
+
+class _Cap(NamedTuple):
+    key: str
+    measure: Measure
+    size: float
+    known: float
+    assumed: float
+    needed: float
+
+    @property
+    def left(self) -> float:
+        return round(self.size - self.known - self.assumed, 6)
+
+
+def allowance(limits: Limits, request: Request, earlier: Sequence[Run], day: Day) -> Allowance:
+    """Raises Delay if a cap has no room for the run. ``earlier`` are the cycle's own runs."""
+    caps = _caps(limits, request, earlier, day)
+    for cap in caps:
+        if cap.left <= 0 or cap.left < cap.needed:
+            raise Delay(Code.BUDGET, _shortfall(cap, request.agent))
+
+    def least(measure: Measure, asked: float | None) -> float | None:
+        amounts = [asked, *(cap.left for cap in caps if cap.measure == measure)]
+        return min((amount for amount in amounts if amount is not None), default=None)
+
+    tokens = least("tokens", None)
+    return Allowance(
+        day=day.date,
+        seconds=least("seconds", request.seconds) or request.seconds,
+        usd=least("usd", request.usd),
+        tokens=None if tokens is None else int(tokens),
+    )
+
+
+def _caps(limits: Limits, request: Request, earlier: Sequence[Run], day: Day) -> list[_Cap]:
+    sizes: dict[str, tuple[Measure, float | None]] = {
+        "time_per_cycle": ("seconds", limits.time_per_cycle),
+        "tokens_per_cycle": ("tokens", limits.tokens_per_cycle),
+        "usd_per_cycle": ("usd", limits.usd_per_cycle),
+    }
+    caps = []
+    for key, (measure, size) in sizes.items():
+        if size is not None:
+            known = sum(getattr(run.cost, measure) or 0 for run in earlier)
+            needed = min(size, _expected(earlier, measure, request))
+            caps.append(_Cap(key, measure, size, known, _assumed(earlier, measure), needed))
+    if (size := limits.usd_per_day) is not None:
+        needed = min(size, _expected([*day.runs, *earlier], "usd", request))
+        caps.append(_Cap("usd_per_day", "usd", size, day.usd, _assumed(day.runs, "usd"), needed))
+    return caps
+
+
+def _assumed(runs: Sequence[Run], measure: Measure) -> float:
+    """What the runs of unknown cost were allowed. One that was turned away at once used nothing."""
+    return sum(
+        getattr(run.allowance, measure, None) or 0
+        for run in runs
+        if getattr(run.cost, measure) is None and run.cost.stopped in (None, Stopped.MIDWAY)
+    )
+
+
+def _expected(runs: Sequence[Run], measure: Measure, request: Request) -> float:
+    """What the agent's last whole run in this role took, or else what the policy allows one."""
+    if measure == "seconds":
+        return 0  # The driver ends the run itself.
+    alike = (
+        getattr(cost, measure)
+        for _, cost in reversed(runs)
+        if (cost.agent, bool(cost.review), cost.stopped) == (request.agent, request.reviews, None)
+    )
+    return next(filter(None, alike), (request.usd or 0) if measure == "usd" else 0)
+
+
+def _shortfall(cap: _Cap, agent: str) -> str:
+    words = _WORDS[cap.measure]
+    used = [f"{words(cap.known)} is spent"] if cap.known or not cap.assumed else []
+    if cap.assumed:
+        used.append(f"runs of unknown cost count as their allowance, {words(cap.assumed)}")
+    if cap.left > 0:
+        used.append(f"a run may take {words(cap.needed)}")
+    is_daily = cap.key == "usd_per_day"
+    text = (
+        f"limits.{cap.key} ({words(cap.size)}) has no room for another run: {', and '.join(used)}."
+    )
+    text += " Raise it, or " + ("wait for midnight UTC." if is_daily else "withdraw the cycle.")
+    if cap.assumed and cap.measure == "usd":
+        text += f" To allow each run less, set agents.{agent}.usd_per_run."
+    return text
+
+
+_WITH_WORK = (
+    *(State.BUILT, State.BOUNDED, State.GATED, State.RECORDED, State.STAGED, State.VERIFIED),
+    *(State.DRAFTED, State.BLOCKED),
+)
+
+
+def take_place(context: CycleContext) -> None:
+    """Become one of the ``open_drafts``. Work on its way to a draft counts as one already."""
+    cap, project = context.policy.limits.open_drafts, context.project
+    if cap is None:
+        return
+    with _deciding(project):
+        # The locks first: a build lets go of its lock only after its work is in the log.
+        building = _holding(project, "building")
+        family = template_of(context.id)  # A new instance takes an older one's place.
+        others = [s for s in project.log.read().unfinished() if template_of(s.id) != family]
+        if sum(other.id in building or _has_place(other) for other in others) >= cap:
+            raise Delay(
+                Code.BUDGET,
+                f"limits.open_drafts is reached: it allows {counted(cap, 'draft')}, made or on "
+                "the way. Decide one with `cyclegate review`.",
+            )
+        context.held.enter_context(locked(_lock(project, "building", context.id)))
+
+
+def _has_place(status: Status) -> bool:
+    is_replayed = status.carried and not status.uncounted and status.state is not State.FAILED
+    return not status.approval and (status.state in _WITH_WORK or bool(is_replayed))
+
+
+def require_room(context: CycleContext, request: Request) -> None:
+    """Raises Delay before a workspace is prepared for a run that couldn't start."""
+    with _share(context, request):
+        pass
+
+
+@contextmanager
+def allowed(context: CycleContext, request: Request) -> Iterator[Allowance]:
+    """Log the start of a run. Until the caller logs its cost, it counts as its whole allowance."""
+    with ExitStack() as running:
+        with _share(context, request) as allowance:
+            running.enter_context(locked(_lock(context.project, "spending", context.id)))
+            context.append(ev.Spent(spend=Spend(agent=request.agent, allowance=allowance)))
+        yield allowance
+
+
+@contextmanager
+def _share(context: CycleContext, request: Request) -> Iterator[Allowance]:
+    """If running agents hold what this one needs of the day's money, wait for their bills."""
+    project, limits = context.project, context.policy.limits
+    earlier = runs(context.status.spending)
+    while not process.cancelled.is_set():
+        date = datetime.now(UTC).strftime("%Y-%m-%d")
+        alone = allowance(limits, request, earlier, Day(date, 0, ()))
+        if limits.usd_per_day is None:
+            yield alone
+            return
+        with _deciding(project):
+            running = _holding(project, "spending")
+            try:
+                share = allowance(limits, request, earlier, _day(project, date, running))
+            except Delay:
+                if not running:
+                    raise
+            else:
+                if share == alone or not running:
+                    yield share
+                    return
+        with suppress(Busy), locked(_lock(project, "spending", min(running)), wait=1):
+            pass
+    raise KeyboardInterrupt
+
+
+def _day(project: Project, date: str, running: set[str]) -> Day:
+    ledger = project.log.read()
+    latest_first = map(ledger.__getitem__, reversed(list(ledger.finished)))
+    ended = takewhile(lambda status: status.at >= date, latest_first)
+    found = [
+        run
+        for status in sorted([*ended, *ledger.unfinished()], key=lambda status: status.seq)
+        for run in runs(status.spending)
+        if run.allowance and (run.allowance.day == date or (run.is_open and status.id in running))
+    ]
+    return Day(date, ledger.usd_by_day.get(date, 0), found)
+
+
+def _deciding(project: Project) -> AbstractContextManager[None]:
+    return locked(project.repo.locks / "budget.lock")
+
+
+def _lock(project: Project, activity: str, cycle_id: str) -> Path:
+    return project.repo.locks / activity / f"{cycle_id}.lock"
+
+
+def _holding(project: Project, activity: str) -> set[str]:
+    """The cycles that are at it now."""
+    found = set()
+    for path in (project.repo.locks / activity).glob("*.lock"):
+        try:
+            with locked(path, wait=0):
+                pass
+        except Busy:
+            found.add(path.stem)
+    return found

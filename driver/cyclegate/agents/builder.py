@@ -1,0 +1,118 @@
+"""An agent as the build. What it leaves is the work, whatever it says or exits with."""
+
+from collections.abc import Callable, Sequence
+
+from msgspec.structs import replace
+
+from cyclegate.agents import sessions
+from cyclegate.config import limits
+from cyclegate.config.patterns import matches_any
+from cyclegate.config.presets import PRESETS
+from cyclegate.engine import feedback, judging
+from cyclegate.engine.checking import run_check
+from cyclegate.engine.context import CycleContext
+from cyclegate.git import trees
+from cyclegate.lifecycle import events as ev
+from cyclegate.lifecycle.spending import Stopped
+from cyclegate.trust.changes import FILE, PROGRAM
+from cyclegate.trust.reasons import Code, Delay, Refusal
+from cyclegate.trust.verdicts import Verdict
+from cyclegate.workspace.workspace import Workspace, task
+
+
+def admit(context: CycleContext, name: str) -> ev.Attempt:
+    """The attempt to log, if the ceiling and the budget let the agent start."""
+    assert context.cycle.build
+    if problems := sessions.problems(context.cycle, context.policy):
+        raise Delay(Code.SETUP_ERROR, problems[0])
+    ceiling = sessions.forecast(context.project, context.policy, name, context.cycle)
+    if not ceiling.permits:
+        raise Delay(Code.CEILING, ceiling.sentence)
+    sessions.require_room(context, name, task(name, (), context.cycle.build))
+    override = ceiling.override if ceiling.is_exceeded else None
+    return ev.Attempt(number=context.status.attempts + 1, override=override)
+
+
+def run_agent(
+    context: CycleContext,
+    workspace: Workspace,
+    attempt: ev.Attempt,
+    notes: list[str],
+    take: Callable[[Sequence[str]], ev.Work],
+) -> ev.Work:
+    """``take`` gives the work that is in the workspace, which may hold none of these secrets."""
+    build, outputs = context.cycle.build, workspace.factory.outputs
+    assert build and build.agent
+    sessions.require_ready(context, workspace, build.agent)
+    order = replace(
+        task(f"agent {build.agent}", (), build),
+        stdin=feedback.build_task(context).encode(),
+        inputs={"CYCLEGATE_FEEDBACK": feedback.feedback(context).encode()},
+    )
+    files = _editable(context, build.agent)
+    with sessions.session(
+        context, workspace, build.agent, order, files=files, attempt=attempt
+    ) as run:
+        notes += run.notes
+        if run.ran.outcome.timed_out:
+            outputs.blame(run.ran.output)
+            is_capped = run.ran.task.timeout < build.timeout
+            cause = ", the rest of limits.time_per_cycle" if is_capped else ""
+            raise Refusal(Code.TIMEOUT, f"The agent {run.name} {run.ran.ending}{cause}.")
+        try:
+            work = take(run.secrets)
+        except Refusal:
+            outputs.blame(None)
+            raise
+        has_changed = work.tree != work.start
+        run.stopped = _stopped(run, has_changed)
+        is_excused = run.stopped is Stopped.AT_ONCE or (run.stopped and _has_refunds(context))
+    if is_excused and not (has_changed and _is_done(context, workspace)):
+        raise run.delay(context.id)
+    outputs.blame(run.ran.output if run.ran.failed and not has_changed else None)
+    if run.ran.failed:
+        notes.append(f"The agent ended with {run.ran.ending}.")
+        if not has_changed and context.status.registration.every:
+            # No change would pass for "nothing to do".
+            raise Refusal(Code.BUILD_FAILED, "The work changed nothing.")
+    return work
+
+
+def _stopped(run: sessions.Session, has_changed: bool) -> Stopped | None:
+    said = run.account
+    if said.obstacle is None:
+        return None
+    if has_changed or said.worked:
+        return None if said.guessed else Stopped.MIDWAY
+    return Stopped.APPARENTLY if said.guessed else Stopped.AT_ONCE
+
+
+def _has_refunds(context: CycleContext) -> bool:
+    doubtful = (Stopped.MIDWAY, Stopped.APPARENTLY)
+    return (
+        sum(spend.stopped in doubtful for spend in context.status.spending)
+        < limits.DOUBTFUL_REFUNDS
+    )
+
+
+def _is_done(context: CycleContext, workspace: Workspace) -> bool:
+    """Whether work that was cut short had got far enough to be worth judging."""
+    acceptance = context.cycle.acceptance
+    if acceptance.before == "pass":
+        return False  # Half a refactoring would pass too.
+    return run_check(workspace, judging.criterion(context).task).result.verdict is Verdict.PASS
+
+
+def _editable(context: CycleContext, name: str) -> list[str]:
+    preset = context.policy.agents[name].preset
+    if not preset or not PRESETS[preset].takes_files:
+        return []
+    off_limits = context.off_limits()
+    return [
+        path
+        for path, _, entry in context.changes(trees.empty_tree(context.git), context.start)
+        if entry
+        and entry.mode in (FILE, PROGRAM)
+        and matches_any(context.cycle.allow, path)
+        and not off_limits.why(path)
+    ]

@@ -1,0 +1,178 @@
+"""Holding approvals against the keys that the policy listed at the time.
+
+Tying a signature to content.
+
+The owner signs a digest, and only the log says which tree has that digest. Whoever can rewrite the
+log could put a real signature beside another tree. So the work is taken back out of the landed
+change, the records are applied to it again, and the digest is computed afresh.
+"""
+
+import functools
+import hashlib
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
+
+from msgspec.structs import replace
+
+from cyclegate.audit.logs import AuditError, Fault, MatchedCommit
+from cyclegate.config.cycle import Record
+from cyclegate.config.layout import LAYOUTS
+from cyclegate.config.patterns import matches_any
+from cyclegate.config.ssh_keys import Key
+from cyclegate.engine import records, signatures, steps
+from cyclegate.engine.context import CycleContext
+from cyclegate.engine.project import Project, parse_policy
+from cyclegate.errors import BadInput
+from cyclegate.git import history, trees
+from cyclegate.git.command import Git
+from cyclegate.lifecycle import events as ev
+from cyclegate.text import unix_lines
+from cyclegate.trust.changes import FILE, LFS_POINTER, Change, Entry, Oid
+from cyclegate.trust.reasons import Refusal
+from cyclegate.trust.rulings import Ruling, parse_rulings
+
+_GUESSES = 64
+
+
+def has_digest(project: Project, git: Git, carrier: MatchedCommit) -> bool | None:
+    """Whether the change is the one that the approval names. None if this clone can't tell."""
+    commit, landing, old, new = carrier
+    old_tree, new_tree = history.look_up(git, [f"{old}^{{tree}}", new])
+    if old_tree is None or new_tree is None:
+        return None
+    context = CycleContext(project, landing.status)
+    context.git, context.base = git, commit.parents[0]
+    frozen = {file.path: file.entry for file in context.status.registration.files}
+    start = trees.edit(git, old_tree, frozen) if frozen else old_tree
+    works = _works(context, start, new)
+    try:
+        for tree in itertools.islice(works, _GUESSES):
+            context.status = replace(context.status, work=ev.Work(start, tree))
+            if steps.digest(context, landing.body) == landing.approval.digest:
+                return _is_declared(context, new)
+    except (Refusal, BadInput):
+        return False
+    is_overwritten = any(record.append is None for record in _shared(context))
+    # A copy may stand among other lines than those that the digest covers.
+    return None if is_overwritten or new != landing.draft.tree or next(works, None) else False
+
+
+def _shared(context: CycleContext) -> list[Record]:
+    """The records whose files the work was allowed to write too."""
+    return [each for each in context.cycle.records if matches_any(context.cycle.allow, each.path)]
+
+
+def _works(context: CycleContext, start: Oid, landed: Oid) -> Iterator[Oid]:
+    """What the work's tree may have been: the landed one, less what the driver wrote."""
+    git, status = context.git, context.status
+    paths = [addition.path for addition in status.additions]
+    if context.policy.records.commit:
+        paths += [status.registration.file.path, context.layout.record(context.id)]
+    before = trees.entries(git, start, paths)
+    tree = trees.edit(git, landed, {path: before.get(path) for path in paths})
+    yield tree
+    after = trees.entries(git, landed, [record.path for record in _shared(context)])
+    choices = [[before.get(path), *_unappended(context, path, after[path])] for path in after]
+    for entries in itertools.islice(itertools.product(*choices), 1, None):
+        yield trees.edit(git, tree, dict(zip(after, entries, strict=True)))
+
+
+def _unappended(context: CycleContext, path: str, entry: Entry) -> Iterator[Entry]:
+    """An append keeps to the file's line ends, and first ends an unfinished line."""
+    added = "".join(each.append or "" for each in context.cycle.records if each.path == path)
+    [data] = trees.read_blobs(context.git, [entry.oid])
+    endings = (added, f"\n{added}")
+    crlf = (unix_lines(ending).replace("\n", "\r\n") for ending in endings)
+    for ending in dict.fromkeys([*endings, *crlf]):
+        if data.endswith(ending.encode()):
+            blob = trees.write_blob(context.git, data.removesuffix(ending.encode()))
+            yield Entry(entry.mode, blob)
+
+
+def _is_declared(context: CycleContext, landed: Oid) -> bool | None:
+    """Whether all that lies between the work and the landed tree is what the digest covers."""
+    git, status = context.git, context.status
+    rulings = records.rulings_addition(context)
+    # No command is run for an audit: what one printed is known by its digest.
+    printed = {each.path: each.digest for each in status.additions if each.kind == "run"}
+    repeatable = tuple(record for record in context.cycle.records if record.run is None)
+    context.cycle = context.cycle.model_copy(update={"records": repeatable})
+    context.status = replace(status, rulings=())
+    tree, additions = records.apply_records(context)
+    expected = tuple(each for each in status.additions if each.kind != "run")
+    if (*additions, *filter(None, [rulings])) != expected:
+        return False
+    covered = [
+        _is_covered(context, change, printed, status.rulings)
+        for change in trees.changes(git, tree, landed)
+    ]
+    return False if False in covered else None if None in covered else True
+
+
+def _is_covered(
+    context: CycleContext, change: Change, printed: Mapping[str, str], rulings: Sequence[Ruling]
+) -> bool | None:
+    """For a file that applying the records again didn't give."""
+    path, was, entry = change
+    file = context.status.registration.file
+    if path == file.path:
+        return entry == file.entry
+    if entry is None or entry.mode != (was.mode if was else FILE):
+        return False
+    if path == context.layout.record(context.id):
+        return True  # It tells of one run, and so no digest that survives a replay can cover it.
+    [data] = trees.read_blobs(context.git, [entry.oid])
+    if rulings and path == context.layout.adjudications:
+        old = trees.read(context.git, context.work.tree, path)
+        return _by_key(parse_rulings(data, path)) == _by_key([*parse_rulings(old, path), *rulings])
+    if hashlib.sha256(data).hexdigest() == printed.get(path):
+        return True
+    return None if data.startswith(LFS_POINTER.encode()) else False
+
+
+def _by_key(rulings: Sequence[Ruling]) -> dict[str, str]:
+    return {each.key: each.ruling for each in rulings}
+
+
+def policies(git: Git, commits: Sequence[Oid]) -> Iterator[Oid | None]:
+    """The blob of each commit's policy."""
+    names = [f"{commit}:{layout.policy}" for commit in commits for layout in LAYOUTS]
+    blobs = history.look_up(git, names)
+    for start in range(0, len(blobs), len(LAYOUTS)):
+        yield next(filter(None, blobs[start : start + len(LAYOUTS)]), None)
+
+
+def signer(git: Git, carrier: MatchedCommit, policy: Oid | None) -> Key | None:
+    """None where that policy asks for no signature. Raises Wrong if it isn't satisfied."""
+    commit, landing = carrier.commit, carrier.landing
+    try:
+        keys = _keys(git, policy) if policy else ()
+    except BadInput as error:
+        cause = f"its keys are unknown. {error.message.rstrip('.')}"
+    else:
+        if not keys:
+            return None
+        if key := signatures.signer(landing.cycle, landing.approval, keys):
+            return key
+        cause = signatures.flaw(landing.approval)
+    message = f"{commit.oid[:12]} has no valid approval for {landing.cycle}: {cause}."
+    raise AuditError(Fault.BAD_SIGNATURE, message, commit.oid, landing.cycle)
+
+
+def covers(project: Project, git: Git, carrier: MatchedCommit) -> bool:
+    """Whether the signed digest is this change's. Raises Wrong if it surely isn't."""
+
+    commit, cycle_id = carrier.commit.oid, carrier.landing.cycle
+    if (answer := has_digest(project, git, carrier)) is False:
+        message = (
+            f"{commit[:12]} isn't the change that was signed for {cycle_id}: it has another "
+            "digest, whatever the log says. The log was rewritten."
+        )
+        raise AuditError(Fault.BAD_SIGNATURE, message, commit, cycle_id)
+    return bool(answer)
+
+
+@functools.lru_cache(maxsize=64)
+def _keys(git: Git, policy: Oid) -> tuple[Key, ...]:
+    [data] = trees.read_blobs(git, [policy])
+    return signatures.keys(parse_policy(data, f"The policy {policy[:12]}"))

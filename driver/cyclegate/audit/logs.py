@@ -1,0 +1,214 @@
+"""Reading every log from its first event, and trusting no cache.
+
+What an audit can have to say.
+"""
+
+import functools
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from cyclegate.engine.project import parse_cycle
+from cyclegate.git.history import Commit, Tip
+from cyclegate.git.repository import Repository
+from cyclegate.lifecycle import events as ev
+from cyclegate.lifecycle import log
+from cyclegate.lifecycle.ledger import Ledger
+from cyclegate.lifecycle.states import State
+from cyclegate.lifecycle.status import Status
+from cyclegate.text import counted
+from cyclegate.trust import trailers
+from cyclegate.trust.changes import Oid
+
+
+class Fault(StrEnum):
+    """These fail the audit."""
+
+    SHALLOW_CLONE = "shallow-clone"
+    DAMAGED_LOG = "damaged-log"
+    REWRITTEN_LOG = "rewritten-log"
+    TRUNCATED_LOG = "truncated-log"
+    UNANCHORED = "unanchored"
+    FORGED_TRAILER = "forged-trailer"
+    UNAPPROVED = "unapproved"
+    ALTERED_COMMIT = "altered-commit"
+    BAD_SIGNATURE = "bad-signature"
+    LOST_LANDING = "lost-landing"
+    NO_CYCLE = "no-cycle"
+
+
+class Note(StrEnum):
+    """These don't."""
+
+    SAME_CHANGE = "same-change"
+    REAPPLIED = "reapplied"
+    NOT_MERGED = "not-merged"
+    INTERRUPTED = "interrupted"
+    UNPROVEN = "unproven"
+    UNCHECKED = "unchecked"
+    OUT_OF_RANGE = "out-of-range"
+
+
+class Remark(Struct, frozen=True):
+    code: Fault | Note
+    message: str
+    commit: Oid | None = None
+    cycle: str | None = None
+
+
+class AuditError(Exception):
+    """Ends the checks of one commit, or of one log."""
+
+    def __init__(
+        self, code: Fault, message: str, commit: Oid | None = None, cycle: str | None = None
+    ) -> None:
+        self.remark = Remark(code, message, commit, cycle)
+
+
+PAGE_EVENTS = 20_000
+
+
+@dataclass(eq=False)
+class VerifiedLog:
+    """One log, read to its end."""
+
+    tip: Tip
+    ledger: Ledger = field(default_factory=Ledger)
+    places: dict[Oid, int] = field(default_factory=dict)
+    """The number of each of its commits."""
+    landings: dict[str, "Landing"] = field(default_factory=dict)
+
+
+class Landing(NamedTuple):
+    """A commit that a log says has landed, or was about to."""
+
+    book: VerifiedLog
+    cycle: str
+    commit: Oid
+    branch: str
+    draft: ev.Draft
+    approval: ev.Approval
+    paths: tuple[str, ...]
+    anchors: range
+    """The events that its trailer may name: from the approval to the making of the commit."""
+
+    @property
+    def status(self) -> Status:
+        return self.book.ledger[self.cycle]
+
+    @property
+    def body(self) -> str:
+        registration = self.status.registration
+        return _body(registration.text, registration.file.path)
+
+
+class MatchedCommit(NamedTuple):
+    """A commit that holds a landing's change: the landed commit itself, or a copy."""
+
+    commit: Commit
+    landing: Landing
+    old: Oid
+    new: Oid
+    """The change, as two trees."""
+
+    @property
+    def is_original(self) -> bool:
+        return self.commit.oid == self.landing.commit
+
+
+@functools.lru_cache(maxsize=64)
+def _body(text: str, name: str) -> str:
+    cycle = parse_cycle(text, name)
+    return trailers.body(cycle.title, cycle.goal)
+
+
+def find(branches: Mapping[str, Sequence[Tip]]) -> list[Sequence[Tip]]:
+    """The copies of each log."""
+    return [copies for name, copies in sorted(branches.items()) if log.is_log(name)]
+
+
+def longest(repo: Repository, copies: Sequence[Tip]) -> Tip:
+    found, *others = copies
+    for other in others:
+        if other.commit != found.commit and repo.is_ancestor(found.commit, other.commit):
+            found = other
+    return found
+
+
+def events(repo: Repository, tip: Tip) -> Iterator[log.Logged]:
+    """A page at a time, as git holds every message that it lists in reverse."""
+    line = repo.git.run("rev-list", "--first-parent", "--reverse", tip.commit, "--").split()
+    ends = [end.decode() for end in line[PAGE_EVENTS - 1 : -1 : PAGE_EVENTS]]
+    del line
+    for page, (after, end) in enumerate(itertools.pairwise([None, *ends, tip.commit])):
+        assert end
+        yield from log.events(repo.git, end, after, page * PAGE_EVENTS)
+
+
+def compare(book: VerifiedLog, copies: Sequence[Tip]) -> Iterator[Remark]:
+    """A log only grows, so every copy is the start of the longest. A remote's may lag."""
+    for copy in copies:
+        if copy.commit not in book.places:
+            message = (
+                f"The log was rewritten, or two clones wrote to it: {copy.name} and "
+                f"{book.tip.name} tell different histories. Compare them with `git log`."
+            )
+            yield Remark(Fault.REWRITTEN_LOG, message, copy.commit)
+        elif copy.is_local and (lacking := book.ledger.seq - book.places[copy.commit]):
+            message = (
+                f"The log is cut short: {copy.name} lacks {counted(lacking, 'event')} of "
+                f"{book.tip.name}. If it is only out of date, run "
+                f"`git fetch . {book.tip.name}:{copy.name}`."
+            )
+            yield Remark(Fault.TRUNCATED_LOG, message, copy.commit)
+
+
+def read(repo: Repository, tip: Tip) -> VerifiedLog:
+    """Raises Wrong at the first event that is out of place."""
+    book = VerifiedLog(tip)
+    approved: dict[str, int] = {}
+    anchors: dict[str, range] = {}
+    paths: dict[str, tuple[str, ...]] = {}
+    for commit, event in _checked(repo, book):
+        book.places[commit] = event.seq
+        match event:
+            case ev.Drafted():
+                paths[event.cycle] = event.paths
+            case ev.Approve() | ev.Reaffirm():
+                approved[event.cycle] = event.seq
+            case ev.Intend():
+                anchors[event.cycle] = range(approved[event.cycle], event.seq)
+    for cycle_id, window in anchors.items():
+        status = book.ledger[cycle_id]
+        if status.state in (State.LANDED, State.APPROVED):
+            assert status.intended and status.draft and status.approval
+            facts = (status.intended, status.branch, status.draft, status.approval)
+            book.landings[cycle_id] = Landing(book, cycle_id, *facts, paths[cycle_id], window)
+    return book
+
+
+def _checked(repo: Repository, book: VerifiedLog) -> Iterator[tuple[Oid, ev.Event]]:
+    try:
+        for logged in events(repo, book.tip):
+            log.fold(book.ledger, logged)
+            _require_consistent(book.ledger, logged)
+            yield logged.commit, logged.event
+    except log.Damaged as error:
+        raise AuditError(Fault.DAMAGED_LOG, f"{book.tip.name}: {error.message}") from None
+
+
+def _require_consistent(ledger: Ledger, logged: log.Logged) -> None:
+    """The fold reads neither an event's state nor its subject, but people do."""
+    event = logged.event
+    status = ledger.get(event.cycle)
+    state = status.state if status else None
+    if event.state != state:
+        cause = f"event {event.seq} gives the state {event.state}, where its step leads to {state}"
+        raise log.Damaged(logged.commit, cause)
+    subject = log.subject(event)
+    if logged.heading != f"{subject}\n".encode():
+        raise log.Damaged(logged.commit, f"the message of event {event.seq} isn't {subject!r}")

@@ -1,0 +1,181 @@
+"""An event of the log as every face gives it: as JSON, and in a few words.
+
+The log as people ask about it: by cycle, commit, state, path, actor and date.
+"""
+
+import heapq
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import UTC, date, datetime, time
+from typing import Any, NamedTuple
+
+import msgspec
+
+from cyclegate.audit import logs
+from cyclegate.config.patterns import composed, matches
+from cyclegate.errors import BadInput, Refused
+from cyclegate.git import history
+from cyclegate.git.history import Tip
+from cyclegate.git.repository import Repository
+from cyclegate.lifecycle import events as ev
+from cyclegate.lifecycle.recurrence import template_of
+from cyclegate.lifecycle.states import State
+from cyclegate.text import listed
+from cyclegate.trust.changes import Oid
+from cyclegate.trust.trailers import citations
+from cyclegate.trust.verdicts import Result
+
+Cycles = set[tuple[str, str]]
+"""A log's name and an id: two logs may use the same id."""
+
+
+class Entry(NamedTuple):
+    log: str
+    commit: Oid
+    event: ev.Event
+
+    @property
+    def cycle(self) -> tuple[str, str]:
+        return self.log, self.event.cycle
+
+
+class Filter(NamedTuple):
+    states: Sequence[State] = ()
+    actor: str | None = None
+    since: str | None = None
+    until: str | None = None
+    """Both as the log writes times."""
+
+    def admits(self, event: ev.Event) -> bool:
+        return (
+            (not self.states or event.state in self.states)
+            and (self.actor is None or self.actor.casefold() == event.actor.casefold())
+            and (self.since is None or event.at >= self.since)
+            and (self.until is None or event.at <= self.until)
+        )
+
+
+def moment(text: str, *, day_at: time) -> str:
+    """An ISO date or time, in UTC unless it has an offset. Raises ValueError for anything else."""
+    try:
+        found = datetime.combine(date.fromisoformat(text), day_at)
+    except ValueError:
+        found = datetime.fromisoformat(text)
+    utc = found.astimezone(UTC) if found.tzinfo else found
+    return utc.replace(tzinfo=None).isoformat(timespec="seconds") + "Z"
+
+
+class History:
+    def __init__(self, repo: Repository) -> None:
+        self._repo = repo
+        self._tips = [logs.longest(repo, tips) for tips in logs.find(history.branches(repo))]
+
+    def entries(self, cycles: Cycles | None = None) -> Iterator[Entry]:
+        """Every log's events, oldest first."""
+        merged = heapq.merge(*map(self._read, self._tips), key=lambda entry: entry.event.at)
+        return (entry for entry in merged if cycles is None or entry.cycle in cycles)
+
+    def _read(self, tip: Tip) -> Iterator[Entry]:
+        for logged in logs.events(self._repo, tip):
+            yield Entry(tip.name, logged.commit, logged.event)
+
+    def named(self, name: str) -> tuple[Cycles, str | None]:
+        """The cycles that an id or a commit stands for, and a warning if only trailers say so."""
+        commit = self._repo.resolve(f"{name}^{{commit}}")
+        message = next(history.commits(self._repo.git, "-1", commit)).message if commit else ""
+        cited, cycle_id = citations(message), composed(name)
+        by_id: Cycles = set()
+        by_commit: Cycles = set()
+        by_trailer: Cycles = set()
+        for entry in self.entries():
+            if cycle_id and cycle_id in (entry.event.cycle, template_of(entry.event.cycle)):
+                by_id.add(entry.cycle)
+            if (made := _commit_of(entry.event)) and made in (commit, name):
+                by_commit.add(entry.cycle)
+            by_trailer |= {(entry.log, each.cycle) for each in cited if each.anchor == entry.commit}
+        if by_id or by_commit:
+            return by_id or by_commit, None
+        if by_trailer:
+            return by_trailer, (
+                f"Only the trailers of {name} tie it to these events: no log names the commit. "
+                "`cyclegate audit` tells a squash or a rebase from a forgery."
+            )
+        if commit:
+            raise Refused(f"{name} didn't come through a cycle of any log here.", code="no-cycle")
+        raise BadInput(
+            f"No cycle or commit is named {name!r}. `cyclegate log` lists them.", code="unknown-id"
+        )
+
+    def touching(self, pattern: str) -> Cycles:
+        """The cycles that drafted a change to such a path, or were refused over one."""
+        return {
+            entry.cycle
+            for entry in self.entries()
+            if any(matches(pattern, path) for path in _paths_of(entry.event))
+        }
+
+
+def _commit_of(event: ev.Event) -> Oid | None:
+    if isinstance(event, ev.Drafted):
+        return event.draft.commit
+    return event.commit if isinstance(event, ev.Intend | ev.Land) else None
+
+
+def _paths_of(event: ev.Event) -> Sequence[str]:
+    if isinstance(event, ev.Refuse | ev.Fail):
+        return event.reason.paths
+    return event.paths if isinstance(event, ev.Drafted) else ()
+
+
+def document(entry: Entry) -> dict[str, Any]:
+    """The event as it is stored, and where."""
+    stored: dict[str, Any] = msgspec.to_builtins(entry.event)
+    return stored | {"log": entry.log, "log_commit": entry.commit}
+
+
+def detail(event: ev.Event) -> str:
+    match event:
+        case ev.Register(preapproved=True):
+            return f"{event.registration.title} (pre-approved by the policy)"
+        case ev.Register() | ev.Propose():
+            return event.registration.title
+        case ev.Baseline():
+            before = f"{_verdicts([event.result])} " if event.result else ""
+            return f"{before}on {event.base[:12]}"
+        case ev.Attempt():
+            return f"attempt {event.number}" + (f": {event.override}" if event.override else "")
+        case ev.Submit() | ev.Build():
+            return f"tree {event.work.tree[:12]}"
+        case ev.Gate(baseline=Result() as before):
+            return f"{_verdicts(event.results)}; without the work, {_verdicts([before])}"
+        case ev.Gate() | ev.Verify():
+            return f"{_verdicts(event.results)}; sandbox {event.sandbox}"
+        case ev.Record():
+            return listed([addition.path for addition in event.additions])
+        case ev.Stage():
+            return f"tree {event.tree[:12]}"
+        case ev.Drafted():
+            return f"digest {event.draft.digest[:12]}: {listed(event.paths)}"
+        case ev.Approve(approval=approval):
+            signed = ", with a signature" if approval.signature else ""
+            return f"digest {approval.digest[:12]}, by {approval.name}{signed}"
+        case ev.Intend():
+            return event.commit[:12]
+        case ev.Land():
+            return f"{event.commit[:12]} on {event.branch}"
+        case ev.Wait(waiting_for=ids) if ids:
+            return f"for {listed(ids)}"
+        case ev.Refuse() | ev.Fail() | ev.Return() | ev.Wait() if event.reason:
+            return f"{event.reason.code}: {event.reason.message}"
+        case ev.Spent():
+            return f"${event.spend.usd:.2f}" if event.spend.usd else ""
+        case ev.Block():
+            return f"findings: {len(event.keys)}"
+        case ev.Adjudicate():
+            return listed([f"{each.ruling}: {each.reason}" for each in event.rulings])
+        case ev.Reject() | ev.Retry() | ev.Withdraw() | ev.Pause():
+            return event.note or ""
+    return ""
+
+
+def _verdicts(results: Iterable[Result]) -> str:
+    return ", ".join(f"{result.name} {result.verdict}" for result in results)

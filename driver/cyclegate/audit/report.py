@@ -1,0 +1,120 @@
+"""``--attest``: a landing that passed the audit, as an in-toto Statement.
+
+What an audit found.
+"""
+
+from collections import Counter
+from typing import Any, NamedTuple
+
+from cyclegate import __version__
+from cyclegate.audit import logs
+from cyclegate.audit.logs import Fault, MatchedCommit, Note, Remark, VerifiedLog
+from cyclegate.config.formats import FORMAT
+from cyclegate.config.patterns import composed
+from cyclegate.config.ssh_keys import Key
+from cyclegate.errors import Refused
+from cyclegate.git.repository import Repository
+from cyclegate.lifecycle import events as ev
+from cyclegate.trust.changes import Oid
+
+
+class Report(NamedTuple):
+    books: list[VerifiedLog]
+    carriers: dict[Oid, list[MatchedCommit]]
+    """By the commit that the log names."""
+    signers: dict[tuple[Oid, str], Key]
+    """By commit and cycle, where a signature is shown to cover what the commit holds."""
+    remarks: list[Remark]
+    required: int | None
+    """How many commits ``--require`` named."""
+
+    @property
+    def faults(self) -> list[Remark]:
+        return [each for each in self.remarks if isinstance(each.code, Fault)]
+
+    @property
+    def notes(self) -> list[Remark]:
+        return [each for each in self.remarks if isinstance(each.code, Note)]
+
+    @property
+    def events(self) -> int:
+        return sum(book.ledger.seq for book in self.books)
+
+    def signer(self, carrier: MatchedCommit) -> Key | None:
+        return self.signers.get((carrier.commit.oid, carrier.landing.cycle))
+
+    @property
+    def signed(self) -> Counter[str]:
+        """How many landings each key backs, by its fingerprint."""
+        keys = ([*map(self.signer, found)] for found in self.carriers.values())
+        return Counter(each[0].fingerprint for each in keys if each[0] and all(each))
+
+    def carrier(self, name: str) -> MatchedCommit:
+        """The commit of a cycle, given its id or that commit's, if nothing puts it in doubt."""
+        found = [
+            each
+            for carriers in self.carriers.values()
+            for each in sorted(carriers, key=lambda each: not each.is_original)[:1]
+            if each.landing.cycle == composed(name) or each.commit.oid == name
+        ]
+        cycles = {composed(name), *(each.landing.cycle for each in found)}
+        for fault in self.faults:
+            if fault.cycle is None or fault.cycle in cycles:
+                raise Refused(f"The audit fails. {fault.message}", code=fault.code)
+        if len(found) > 1:
+            commits = " or ".join(each.commit.oid for each in found)
+            raise Refused(f"Several cycles have landed as {name}. Name the commit: {commits}.")
+        if found:
+            return found[0]
+        known = (book for book in self.books if book.ledger.get(composed(name)))
+        status = next(known, self.books[0]).ledger[name]
+        cause = "its commit isn't on the branch" if status.landed else f"it is {status.state}"
+        raise Refused(
+            f"{status.id} has no landed commit here: {cause}. See `cyclegate log {status.id}`.",
+            code="wrong-state",
+        )
+
+
+PREDICATE = "urn:cyclegate:landing:v1"
+
+
+def statement(repo: Repository, report: Report, name: str) -> dict[str, Any]:
+    carrier = report.carrier(name)
+    commit, landing = carrier.commit, carrier.landing
+    status, approval, tip = landing.status, landing.approval, landing.book.tip
+    logged = (each.event for each in logs.events(repo, tip))
+    latest = {type(event): event for event in logged if event.cycle == landing.cycle}
+    registered, key = latest[ev.Register], report.signer(carrier)
+    return {
+        "_type": "https://in-toto.io/Statement/v1",
+        "subject": [
+            {"name": landing.cycle, "digest": {"gitCommit": commit.oid, "gitTree": commit.tree}}
+        ],
+        "predicateType": PREDICATE,
+        "predicate": {
+            "format": FORMAT,
+            "auditor": f"cyclegate {__version__}",
+            "cycle": landing.cycle,
+            "title": status.registration.title,
+            "branch": landing.branch,
+            "log": {"name": tip.name, "commit": tip.commit},
+            "registered": {"by": registered.actor, "at": registered.at},
+            "attempts": status.attempts,
+            "baseline": status.baseline,
+            "verified": {
+                "tree": landing.draft.tree,
+                "base": landing.draft.base,
+                # After a squash or a rebase, the checks never saw the subject's tree.
+                "is_subject": commit.tree == landing.draft.tree,
+                "sandbox": status.sandbox,
+                "results": status.verified,
+            },
+            "approved": {
+                "by": approval.email,
+                "at": latest[ev.Approve].at,
+                "digest": approval.digest,
+                "key": key and key.fingerprint,
+                "signature": key and approval.signature,
+            },
+        },
+    }

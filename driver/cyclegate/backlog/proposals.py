@@ -1,0 +1,213 @@
+"""An agent's way in. Inside the policy's ``[proposals]`` a cycle is registered; outside, it waits.
+
+Either way it is frozen at once, so the owner later registers the very bytes that were shown.
+
+What a proposed cycle asks for beyond the policy's ``[proposals]``. Each objection is a sentence.
+
+The tables of a cycle are walked and not listed, so that a new place for a command is no way in.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import get_type_hints
+
+from cyclegate.backlog import registration
+from cyclegate.backlog.registration import Prepared, Source
+from cyclegate.config import commands, limits
+from cyclegate.config.cycle import Build, Cycle
+from cyclegate.config.durations import spoken
+from cyclegate.config.fields import Command, Runs, Table
+from cyclegate.config.patterns import composed, covered
+from cyclegate.config.policy import Policy
+from cyclegate.engine import bounding
+from cyclegate.engine.context import off_limits
+from cyclegate.engine.project import Project, is_owners_branch, parse_cycle
+from cyclegate.errors import Refused
+from cyclegate.git import trees
+from cyclegate.lifecycle import events as ev
+from cyclegate.lifecycle.log import person
+from cyclegate.lifecycle.recurrence import period_of
+from cyclegate.lifecycle.states import State
+from cyclegate.lifecycle.status import Status, WrongState
+from cyclegate.text import listed, one_line
+from cyclegate.trust.bounds import OffLimits, Violation, out_of_bounds, violations
+from cyclegate.trust.changes import SYMLINK, Change
+from cyclegate.trust.reasons import loggable
+
+
+def objections(
+    cycle: Cycle, frozen: Sequence[str], policy: Policy, barred: OffLimits
+) -> Iterator[str]:
+    yield from _commands(cycle, policy)
+    yield from _paths(cycle, frozen, policy, barred)
+    yield from _reach(cycle)
+    yield from _time(cycle, policy)
+    if cycle.build and cycle.build.agent and cycle.build.agent not in policy.proposals.agents:
+        yield f"build.agent: {one_line(cycle.build.agent)} isn't pre-approved."
+    if cycle.every:
+        yield f"every: it would recur every {period_of(cycle.every)}."
+    if drops := cycle.acceptance.drops:
+        yield f"acceptance.drops: it would let tests vanish: {listed(drops)}."
+
+
+def commands_of(cycle: Cycle) -> dict[str, commands.Command]:
+    """Every command in the cycle's file, by its key."""
+    return {
+        f"{key}{name}": command
+        for key, table in _tables(cycle)
+        for name, kind in get_type_hints(type(table), include_extras=True).items()
+        if kind in (Command, Command | None) and (command := getattr(table, name))
+    }
+
+
+def _tables(table: Table, key: str = "") -> Iterator[tuple[str, Table]]:
+    yield key, table
+    for name, value in table:
+        if isinstance(value, Table):
+            yield from _tables(value, f"{key}{name}.")
+        for number, item in enumerate(value if isinstance(value, tuple) else ()):
+            if isinstance(item, Table):
+                yield from _tables(item, f"{key}{name}[{number}].")
+
+
+def _commands(cycle: Cycle, policy: Policy) -> Iterator[str]:
+    for key, command in commands_of(cycle).items():
+        shown = one_line(commands.written(command))
+        if key != "acceptance.run":
+            yield f"{key}: it would run a command of its own: `{shown}`."
+        elif not any(_starts_with(command, start) for start in policy.proposals.acceptance):
+            yield f"{key}: `{shown}` isn't a plain call of a pre-approved command."
+
+
+def _starts_with(command: commands.Command, start: commands.Command) -> bool:
+    call, words = commands.plain_call(command), commands.plain_call(start)
+    return bool(call and words and call[: len(words)] == words)
+
+
+def _paths(cycle: Cycle, frozen: Sequence[str], policy: Policy, barred: OffLimits) -> Iterator[str]:
+    wide = policy.proposals.allow
+    written = {
+        "allow": cycle.allow,
+        "acceptance.written": cycle.acceptance.written,
+        "records": [record.path for record in cycle.records],
+    }
+    read = {
+        "acceptance.files": [composed(path) for path in frozen],
+        "records.upsert": [each.upsert for each in cycle.records if isinstance(each.upsert, str)],
+        "mutants.file": [cycle.mutants.file] if cycle.mutants else [],
+    }
+    for key, patterns in (written | read).items():
+        if outside := [pattern for pattern in patterns if not covered(pattern, wide)]:
+            yield f"{key}: {listed(outside)} isn't pre-approved."
+    # A file such as .gitignore needs its exact path, which a proposal can't grant itself.
+    for key, patterns in written.items():
+        exact = [each for each in patterns if "*" not in each and covered(each, wide)]
+        changes = [Change(path, None, None) for path in exact if not barred.why(path)]
+        if special := [each.path for each in violations(changes, wide, barred, {})]:
+            yield f"{key}: {listed(special)} changes what git sees."
+
+
+def _reach(cycle: Cycle) -> Iterator[str]:
+    for key, table in _tables(cycle):
+        for name in ("network", "pass_env"):
+            if wanted := getattr(table, name, ()):
+                yield f"{key}{name}: it asks for {listed(wanted)}."
+
+
+def _time(cycle: Cycle, policy: Policy) -> Iterator[str]:
+    """As long as the default, or as the owner lets a gate or a whole cycle take."""
+    check = max(Runs().timeout, *(gate.timeout for gate in policy.gates))
+    build = max(Build.model_fields["timeout"].default, policy.limits.time_per_cycle or 0)
+    for key, table in _tables(cycle):
+        most = build if isinstance(table, Build) else check
+        if (timeout := getattr(table, "timeout", None) or 0) > most:
+            yield f"{key}timeout: {spoken(timeout)} is more than {spoken(most)}."
+
+
+_ENDED = (State.FAILED, State.REJECTED)
+
+
+def propose(project: Project, source: Source, branch: str | None = None) -> Status:
+    """To propose an undecided cycle again, just as it was, changes nothing."""
+    prepared = registration.prepare(project, source, branch)
+    undecided = {each.id: each for each in project.log.read().unfinished() if _is_undecided(each)}
+    if (same := undecided.get(prepared.id)) and same.registration == prepared.registration:
+        return same
+    registration.require_new(project, prepared.id)
+    if len(undecided) >= limits.OPEN_PROPOSALS:
+        raise Refused(
+            f"{prepared.id} isn't proposed: {len(undecided)} proposals are undecided already. "
+            "Wait for the owner to run `cyclegate review`."
+        )
+    found = loggable(_shortened(each) for each in _objections(project, prepared))
+    frozen, actor = prepared.registration, person(project.repo)
+    event = (
+        ev.Propose(registration=frozen, objections=found, actor=actor)
+        if found
+        else ev.Register(registration=frozen, preapproved=True, actor=actor)
+    )
+    return registration.open_cycle(project, prepared.id, event)
+
+
+def accept(project: Project, cycle_id: str) -> Status:
+    """The owner registers a proposal as it was frozen, if the tip's policy still admits it."""
+    status = project.log.read()[cycle_id]
+    if status.state is not State.PROPOSED:
+        raise WrongState(
+            f"{status.id} is {status.state}, and isn't a waiting proposal. "
+            f"See `cyclegate status {status.id}`."
+        )
+    frozen = status.registration
+    source = Source(status.id, f"The proposal {status.id}", frozen.text.encode())
+    cycle = parse_cycle(frozen.text, source.name)
+    tip = project.tip(status.branch)
+    registration.validate(project, source, cycle, tip, [file.path for file in frozen.files])
+    registration.require_true_ceiling(project, cycle, project.rules(tip).policy)
+    project.clear_locks()
+    event = ev.Register(registration=frozen, actor=person(project.repo))
+    return project.log.append(status.id, event, seen=status)[status.id]
+
+
+def _is_undecided(status: Status) -> bool:
+    return bool(status.objections or status.preapproved) and status.state not in _ENDED
+
+
+def _shortened(objection: str) -> str:
+    most = limits.NOTE_LENGTH
+    return objection if len(objection) <= most else f"{objection[:most]} [cut: read the file]"
+
+
+def _objections(project: Project, prepared: Prepared) -> Iterator[str]:
+    frozen, policy = prepared.registration, prepared.rules.policy
+    if not is_owners_branch(project, frozen.branch):
+        yield (
+            f"It targets {frozen.branch}, where the owner has registered nothing yet, "
+            "and would run under that branch's policy."
+        )
+    barred = off_limits(project, prepared.rules, prepared.tip, set())
+    yield from objections(prepared.cycle, [file.path for file in frozen.files], policy, barred)
+    if frozen.file.was and frozen.file.was.oid != frozen.file.entry.oid:
+        yield f"It would replace the committed {frozen.file.path}."
+    if found := _frozen_violations(project, prepared, barred):
+        yield out_of_bounds("acceptance.files: they are", found).reason.message
+    if ignored := _ignored(project, [file.path for file in frozen.files if not file.was]):
+        yield f"acceptance.files: git ignores {listed(ignored)}, which may be private."
+
+
+def _frozen_violations(project: Project, prepared: Prepared, barred: OffLimits) -> list[Violation]:
+    """Frozen files land without meeting the bounds, so they meet them here."""
+    git, tip = project.git, prepared.tip
+    start = trees.edit(git, tip, {file.path: file.entry for file in prepared.registration.files})
+    changes = trees.changes(git, tip, start)
+    links = [path for path, _, new in changes if new and new.mode == SYMLINK]
+    return [
+        *bounding.bounds_violations(
+            git, [each for each in changes if each.path not in links], ["**"], barred
+        ),
+        *(Violation(path, "a symlink") for path in links),
+        *bounding.fixed_folder_violations(git, prepared.rules.policy.fixed, tip, start),
+    ]
+
+
+def _ignored(project: Project, paths: list[str]) -> list[str]:
+    listing = ("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--")
+    return project.git.fields(*listing, *paths) if paths else []

@@ -1,0 +1,254 @@
+"""What is legal in a new cycle, and probably not meant.
+
+Registering a cycle: validate it, and freeze it with its criterion's files.
+"""
+
+import os
+import stat
+import unicodedata
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from cyclegate.agents import sessions
+from cyclegate.config import commands, limits
+from cyclegate.config.cycle import Cycle
+from cyclegate.config.layout import clean_id
+from cyclegate.config.parsing import text_of
+from cyclegate.config.patterns import matches_any, within
+from cyclegate.config.policy import Policy
+from cyclegate.controls import of_cycle
+from cyclegate.engine.building import forbidden_program
+from cyclegate.engine.context import off_limits
+from cyclegate.engine.project import Project, Rules, cycle_of, parse_cycle
+from cyclegate.errors import BadInput, SetupError
+from cyclegate.files import read_bytes
+from cyclegate.git import checkout, trees
+from cyclegate.lifecycle import events as ev
+from cyclegate.lifecycle.log import person
+from cyclegate.lifecycle.states import State
+from cyclegate.lifecycle.status import Status, WrongState
+from cyclegate.text import as_toml, listed, well_formed
+from cyclegate.trust.changes import FILE, PROGRAM, Entry, Oid
+
+
+class Source(NamedTuple):
+    """A cycle file, wherever it came from."""
+
+    id: str
+    name: str
+    data: bytes
+
+
+class Prepared(NamedTuple):
+    id: str
+    cycle: Cycle
+    registration: ev.Registration
+    tip: Oid
+    rules: Rules
+
+
+def from_file(path: Path) -> Source:
+    return Source(clean_id(path.stem), str(path), read_bytes(path, limits.CONFIG_BYTES))
+
+
+def from_text(cycle_id: str, text: str) -> Source:
+    return Source(clean_id(cycle_id), f"{cycle_id}.toml", well_formed(text).encode())
+
+
+Keys = Mapping[str, str | Sequence[str] | None]
+
+
+def from_keys(cycle_id: str, tables: Mapping[str, Keys]) -> Source:
+    """A cycle file made of flags. The table ``""`` holds the keys at its top."""
+    parts = []
+    for table, keys in tables.items():
+        lines = [f"{key} = {as_toml(value)}" for key, value in keys.items() if value]
+        parts += ["\n".join([f"[{table}]" if table else "format = 1", *lines])] if lines else []
+    return Source(clean_id(cycle_id), "the flags", "\n\n".join(parts).encode() + b"\n")
+
+
+def register(project: Project, source: Source, branch: str | None = None) -> Status:
+    require_new(project, source.id)
+    prepared = prepare(project, source, branch)
+    require_true_ceiling(project, prepared.cycle, prepared.rules.policy)
+    event = ev.Register(registration=prepared.registration, actor=person(project.repo))
+    return open_cycle(project, prepared.id, event)
+
+
+def open_cycle(project: Project, cycle_id: str, event: ev.Event) -> Status:
+    """The table lets ``register`` follow ``propose``, so a rival for the id is kept out here."""
+    with project.driving(cycle_id, wait=limits.LOCK_WAIT_SECONDS):
+        require_new(project, cycle_id)
+        return project.log.append(cycle_id, event)[cycle_id]
+
+
+def require_new(project: Project, cycle_id: str) -> None:
+    if taken := project.log.read().get(cycle_id):
+        advice = "A cycle is frozen once: give this one a new id."
+        if taken.state is State.PROPOSED:
+            advice += f" The owner takes the frozen one with `cyclegate register {cycle_id}`."
+        raise WrongState(f"{cycle_id} is in the log already, and is {taken.state}. {advice}")
+
+
+def prepare(project: Project, source: Source, branch: str | None) -> Prepared:
+    """Validate and freeze. This writes objects, and nothing that refers to them."""
+    text = text_of(source.data, source.name)
+    cycle = parse_cycle(text, source.name)
+    branch, tip = target(project, branch)
+    rules = project.rules(tip)
+    project.clear_locks()
+    paths = [each for path in cycle.acceptance.files for each in _files_at(project, path, source)]
+    validate(project, source, cycle, tip, paths)
+    own = rules.layout.cycle(source.id)
+    was = trees.entries(project.git, tip, [own, *paths])
+    frozen = checkout.file_entries(project.git, paths, was, store=True)
+    entry = Entry(_mode(project, own, was), trees.write_blob(project.git, source.data, own))
+    registration = ev.Registration(
+        text=text,
+        branch=branch,
+        file=ev.Frozen(own, entry, was.get(own)),
+        files=tuple(ev.Frozen(path, frozen[path], was.get(path)) for path in sorted(frozen)),
+        title=cycle.title,
+        builder=_builder(cycle),
+        after=cycle.after,
+        every=cycle.every,
+    )
+    return Prepared(source.id, cycle, registration, tip, rules)
+
+
+def _builder(cycle: Cycle) -> Literal["submit", "script", "agent"]:
+    if cycle.build is None:
+        return "submit"
+    return "script" if cycle.build.run else "agent"
+
+
+def _mode(project: Project, path: str, was: Mapping[str, Entry]) -> str:
+    """That of the owner's copy, which then isn't in the landing's way."""
+    local = checkout.file_entries(project.git, [path], was, store=False).get(path)
+    return PROGRAM if local and local.mode == PROGRAM else FILE
+
+
+def target(project: Project, branch: str | None) -> tuple[str, Oid]:
+    branch = branch or project.repo.current_branch()
+    if branch is None:
+        raise BadInput("HEAD is detached, so there is no target branch. Name one with --branch.")
+    is_name = project.git.attempt("check-ref-format", f"refs/heads/{branch}").status == 0
+    if not (is_name and well_formed(branch) == branch and (tip := project.repo.tip(branch))):
+        raise BadInput(f"The branch {branch} has no commit. Commit to it, or name another.")
+    return branch, tip
+
+
+def _files_at(project: Project, path: str, source: Source) -> list[str]:
+    """A file, or the files of a folder that git doesn't ignore."""
+    root = project.repo.root
+    spellings = (path, unicodedata.normalize("NFD", path))
+    path = next((each for each in spellings if checkout.kind(root, each)), path)
+    found = [path]
+    if checkout.kind(root, path) == stat.S_IFDIR:
+        listing = ("ls-files", "-z", "--cached", "--others", "--exclude-standard", "--", path)
+        found = project.git.fields(*listing)
+    found = [each for each in found if checkout.kind(root, each) in (stat.S_IFREG, stat.S_IFLNK)]
+    place = f"{source.name}: acceptance.files"
+    if not found:
+        raise BadInput(
+            f"{place}: the checkout has no file at {path}. "
+            "Write it first, or list it under `written` if the work is to supply it."
+        )
+    for each in found:
+        if well_formed(each) != each:
+            raise BadInput(f"{place}: the name {well_formed(each)} isn't UTF-8. Rename the file.")
+        if checkout.on_disk(root, each).lstat().st_size > limits.FILE_BYTES:
+            raise BadInput(f"{place}: {each} is over {limits.FILE_BYTES:,} bytes. Leave it out.")
+    return found
+
+
+def validate(
+    project: Project, source: Source, cycle: Cycle, tip: Oid, frozen: Sequence[str]
+) -> None:
+    """Refuse now what the policy would refuse after a build."""
+    if problem := next(_problems(project, source.id, cycle, tip, frozen), None):
+        raise BadInput(f"{source.name}: {problem}")
+
+
+def _problems(
+    project: Project, cycle_id: str, cycle: Cycle, tip: Oid, frozen: Sequence[str]
+) -> Iterator[str]:
+    rules = project.rules(tip)
+    barred = off_limits(project, rules, tip, set(frozen))
+    if problem := forbidden_program(cycle, rules.policy):
+        yield problem
+    yield from sessions.problems(cycle, rules.policy)
+    yield from of_cycle.problems(cycle, rules.policy)
+    declared = [("acceptance.written", path) for path in cycle.acceptance.written]
+    declared += [(f"records[{n}].path", record.path) for n, record in enumerate(cycle.records)]
+    for key, path in declared:
+        if why := barred.why(path):
+            yield f"{key}: {path} is off limits ({why}). Name another file."
+    for name in cycle.after:
+        if _waits_on(project, name, cycle_id):
+            yield f"after: {name} would wait for this cycle in its turn. Take it out."
+        if (other := project.log.ledger.get(name)) and other.registration.every and "@" not in name:
+            yield f"after: {name} recurs, so it never lands. Take it out."
+        on_disk = (project.repo.root / rules.layout.cycle(name)).exists()
+        if not on_disk and other is None:
+            yield f"after: no cycle has the id {name!r}. Register it first, or mend the name."
+
+
+def require_true_ceiling(project: Project, cycle: Cycle, policy: Policy) -> None:
+    """This tries the policy's sandbox, which may be any program: never call it for a proposal."""
+    if cycle.build and cycle.build.agent and policy.autonomy.ceiling is not None:
+        with suppress(SetupError):  # The warnings say so.
+            if problem := sessions.forecast(project, policy, cycle.build.agent, cycle).misdeclared:
+                raise BadInput(problem)
+
+
+def _waits_on(project: Project, name: str, cycle_id: str) -> bool:
+    reached, frontier = set(), {name}
+    while frontier:
+        reached |= frontier
+        statuses = filter(None, map(project.log.ledger.get, frontier))
+        frontier = {each for status in statuses for each in status.registration.after} - reached
+    return cycle_id in reached
+
+
+def cautions(project: Project, status: Status) -> list[str]:
+    cycle = cycle_of(status)
+    return [*_unseen(project, status, cycle), *_ceiling(project, status, cycle)]
+
+
+def uncommitted_files(project: Project, command: commands.Command) -> list[str]:
+    """The files that a command names, and that differ from HEAD in the checkout."""
+    words = (word.partition("::")[0] for call in commands.calls(command) for word in call)
+    named = {os.path.normpath(word) for word in words if word}
+    named = {path for path in named if os.path.isfile(checkout.on_disk(project.repo.root, path))}
+    return sorted(named.intersection(checkout.differences(project.git))) if named else []
+
+
+def _unseen(project: Project, status: Status, cycle: Cycle) -> Iterator[str]:
+    supplied = [*(file.path for file in status.registration.files), *cycle.acceptance.written]
+    unseen = [
+        path
+        for path in uncommitted_files(project, cycle.acceptance.run)
+        if not any(within(path, each) for each in supplied) and not matches_any(cycle.allow, path)
+    ]
+    if unseen:
+        yield (
+            f"The criterion won't see your copy of {listed(unseen)}: it is neither committed nor "
+            "in acceptance.files. Commit it before the run."
+        )
+
+
+def _ceiling(project: Project, status: Status, cycle: Cycle) -> Iterator[str]:
+    # A forecast tries the sandbox, and a waiting proposal's branch may name any program as one.
+    if status.objections or not (cycle.build and cycle.build.agent):
+        return
+    policy = project.rules(project.tip(status.branch)).policy
+    try:
+        ceiling = sessions.forecast(project, policy, cycle.build.agent, cycle)
+    except SetupError as error:
+        yield error.message
+    else:
+        if ceiling.is_exceeded or not ceiling.permits:
+            yield ceiling.sentence

@@ -1,0 +1,141 @@
+"""Handing in work for a cycle that has no build. The checkout is only read."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from cyclegate.config import limits
+from cyclegate.config.patterns import matches_any, within
+from cyclegate.engine.project import Project, cycle_of
+from cyclegate.errors import BadInput, Refused
+from cyclegate.files import read_bytes
+from cyclegate.git import checkout, trees
+from cyclegate.git.diffs import EditError, patched
+from cyclegate.lifecycle import events as ev
+from cyclegate.lifecycle.log import person
+from cyclegate.lifecycle.status import Status, WrongState, apply
+from cyclegate.text import listed
+from cyclegate.trust.changes import SUBMODULE, Entry, Oid
+from cyclegate.trust.reasons import Code
+
+Edits = dict[str, Entry | None]
+
+
+def submit(
+    project: Project,
+    cycle_id: str,
+    *,
+    only_allowed: bool = False,
+    commit: str | None = None,
+    patch: Path | None = None,
+) -> Status:
+    status = project.log.read()[cycle_id]
+    if status.registration.builder != "submit":
+        raise WrongState(f"{status.id} has a build of its own. Run `cyclegate run {status.id}`.")
+    apply(status, ev.Submit(work=ev.Work("", ""), cycle=status.id))  # Raises in the wrong state.
+    work = take(project, status, only_allowed=only_allowed, commit=commit, patch=patch)
+    if work.tree == work.start:
+        raise Refused(
+            f"There is nothing to submit for {status.id}: no file differs"
+            f"{' inside its allow' if only_allowed else ''}, but cycles and their frozen files.",
+            code=Code.NO_CHANGE,
+        )
+    project.clear_locks()
+    event = ev.Submit(work=work, actor=person(project.repo))
+    return project.log.append(status.id, event)[status.id]
+
+
+def take(
+    project: Project,
+    status: Status,
+    *,
+    only_allowed: bool = False,
+    commit: str | None = None,
+    patch: Path | None = None,
+) -> ev.Work:
+    """The work in the checkout, a commit or a patch. Nothing is logged."""
+    tip = project.tip(status.branch)
+    wanted = _wanted(project, status, tip, only_allowed)
+    if commit is not None:
+        old, edits = _from_commit(project, tip, commit)
+    elif patch is not None:
+        old, edits = tip, _from_patch(project, tip, patch)
+    else:
+        old = project.repo.head() or tip
+        edits = _from_checkout(project, old, wanted)
+    own = {file.path: file.entry for file in status.registration.files}
+    copies = {
+        file.path for each in project.log.ledger.unfinished() for file in each.registration.files
+    }
+    # An edit of the cycle's own frozen file is no copy: it stays in, to be refused by name.
+    copies -= set() if only_allowed else own.keys()
+    edits = {path: entry for path, entry in edits.items() if wanted(path) and path not in copies}
+    start = trees.edit(project.git, old, own)
+    return ev.Work(start, trees.edit(project.git, start, edits))
+
+
+def _wanted(
+    project: Project, status: Status, tip: Oid, only_allowed: bool
+) -> Callable[[str], bool]:
+    layout, policy = project.rules(tip)
+    cycle = cycle_of(status)
+    allow = (*cycle.allow, *cycle.acceptance.written) if only_allowed else ("**",)
+    passed_over = (layout.cycles, *policy.workspace.share)
+    return lambda path: (
+        matches_any(allow, path) and not any(within(path, folder) for folder in passed_over)
+    )
+
+
+def _from_checkout(project: Project, head: Oid, wanted: Callable[[str], bool]) -> Edits:
+    root, git = project.repo.root, project.git
+    paths = [path for path in checkout.differences(git) if wanted(path.rstrip("/"))]
+    if nested := [path for path in paths if path.endswith("/")]:
+        raise Refused(
+            f"{listed(nested)} is a repository of its own, which a commit can't hold. "
+            "Remove its .git, or leave it behind with --only-allowed.",
+            code=Code.OUT_OF_BOUNDS,
+        )
+    sizes = {p: checkout.on_disk(root, p).lstat().st_size for p in paths if checkout.kind(root, p)}
+    _require_within_limits(sizes)
+    like = trees.entries(git, head, paths)
+    found = checkout.file_entries(git, paths, like, store=True)
+    if dirty := [p for p, old in like.items() if old.mode == SUBMODULE and found.get(p) == old]:
+        raise Refused(
+            f"The submodule {listed(dirty)} has changes that a commit here can't hold. "
+            "Commit them there, or leave them behind with --only-allowed.",
+            code=Code.OUT_OF_BOUNDS,
+        )
+    return {path: found.get(path) for path in paths}
+
+
+def _require_within_limits(sizes: dict[str, int]) -> None:
+    largest = max(sizes, key=sizes.__getitem__, default="")
+    if len(sizes) > limits.CHANGE_FILES:
+        excess = f"it has more than {limits.CHANGE_FILES:,} files"
+    elif sizes.get(largest, 0) > limits.FILE_BYTES:
+        excess = f"{largest} is over {limits.FILE_BYTES:,} bytes"
+    elif sum(sizes.values()) > limits.CHANGE_BYTES:
+        excess = f"it is over {limits.CHANGE_BYTES:,} bytes"
+    else:
+        return
+    message = f"The work is too large: {excess}. Have git ignore what isn't part of it."
+    raise Refused(message, code=Code.OUT_OF_BOUNDS)
+
+
+def _from_commit(project: Project, tip: Oid, revision: str) -> tuple[Oid, Edits]:
+    """Everything since the revision left the target branch."""
+    commit = project.repo.resolve(f"{revision}^{{commit}}")
+    fork = commit and project.git.attempt("merge-base", tip, commit).stdout.decode().strip()
+    if not commit or not fork:
+        raise BadInput(f"--commit: {revision} is no commit that shares history with the target.")
+    return fork, {change.path: change.new for change in trees.changes(project.git, fork, commit)}
+
+
+def _from_patch(project: Project, tip: Oid, patch: Path) -> Edits:
+    try:
+        tree = patched(project.git, tip, read_bytes(patch, limits.FILE_BYTES))
+    except EditError as misfit:
+        raise BadInput(
+            f"{patch} doesn't apply to the target branch: {misfit.detail.strip()}\n"
+            "Make it again with `git diff --binary`."
+        ) from None
+    return {change.path: change.new for change in trees.changes(project.git, tip, tree)}

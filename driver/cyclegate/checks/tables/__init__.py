@@ -1,1 +1,0 @@
-"""Rows as people export them: JSON Lines, JSON or CSV, from a script or a spreadsheet."""

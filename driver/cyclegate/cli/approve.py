@@ -1,0 +1,83 @@
+import shlex
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from cyclegate.cli import live
+from cyclegate.cli.arguments import CycleId, show_status
+from cyclegate.cli.output import Json, say, tell
+from cyclegate.config import limits
+from cyclegate.engine.project import Project
+from cyclegate.errors import BadInput, Refused
+from cyclegate.review.approval import approve, require_draft, standing_approval
+from cyclegate.text import decode
+
+
+def command(
+    cycle_id: CycleId,
+    digest: Annotated[
+        str | None,
+        typer.Option(metavar="D", help="Land only this digest, as `review` showed it."),
+    ] = None,
+    no_wait: Annotated[
+        bool, typer.Option("--no-wait", help="Log the approval, and leave the landing to `run`.")
+    ] = False,
+    to_branch: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Land on a new branch, for a pull request.")
+    ] = None,
+    key: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Sign with this SSH key, where the policy lists keys."),
+    ] = None,
+    signature: Annotated[
+        typer.FileBinaryRead | None,
+        typer.Option(metavar="FILE", help="A signature made elsewhere; `-` reads stdin."),
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Land a draft. Without --digest, show the change and ask."""
+    project = Project.find()
+    if digest is None:
+        digest = _ask(project, cycle_id)
+    signed = decode(signature.read(limits.NOTE_LENGTH), "--signature") if signature else None
+    with live.progress() as progress:
+        status = approve(
+            project,
+            cycle_id,
+            digest,
+            wait=not no_wait,
+            to_branch=to_branch,
+            key=key,
+            signature=signed,
+            progress=progress,
+        )
+    show_status(status, as_json)
+    if status.lands_on != status.branch:
+        push = shlex.join(["git", "push", "origin", status.lands_on, project.log.branch])
+        (tell if as_json else say)(f"To open a pull request: {push}")
+
+
+def _ask(project: Project, cycle_id: str) -> str:
+    """The digest of the draft that was shown. One that takes its place meanwhile won't land."""
+    from cyclegate.cli import pager, screen, sheet
+    from cyclegate.review.review import review
+
+    status = project.log.read()[cycle_id]
+    if standing := standing_approval(status):
+        return standing.digest
+    require_draft(status)
+    if not (sys.stdin.isatty() and sys.stderr.isatty()):
+        raise BadInput(
+            f"Without a terminal, approve needs --digest. `cyclegate review {status.id}` shows it.",
+            code="usage",
+        )
+    shown = review(project, cycle_id)
+    digest = require_draft(shown.status).digest
+    pager.page(sheet.sheet(shown), sys.stderr)
+    screen.forget_typed_keys()
+    print(f"\nApprove {status.id}? [y/N] ", end="", file=sys.stderr, flush=True)
+    if sys.stdin.readline().strip().lower() not in ("y", "yes"):
+        raise Refused(f"{status.id} wasn't approved, and is still drafted.")
+    return digest

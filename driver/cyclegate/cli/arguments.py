@@ -1,0 +1,24 @@
+"""What several commands have in common."""
+
+from typing import Annotated
+
+import typer
+
+from cyclegate.cli.output import show
+from cyclegate.lifecycle.status import Status
+from cyclegate.review.documents import document, told
+
+CycleId = Annotated[str, typer.Argument(metavar="ID", help="The cycle.", show_default=False)]
+OneCycle = Annotated[
+    str | None, typer.Argument(metavar="[ID]", help="One cycle.", show_default=False)
+]
+Branch = Annotated[
+    str | None, typer.Option(metavar="NAME", help="The target, if not the current branch.")
+]
+Jobs = Annotated[
+    int, typer.Option("--jobs", "-j", min=1, metavar="N", help="How many run side by side.")
+]
+
+
+def show_status(status: Status, as_json: bool) -> None:
+    show(as_json, document(status), told(status))

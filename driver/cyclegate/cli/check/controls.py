@@ -1,0 +1,46 @@
+from collections.abc import Iterator
+from typing import Annotated
+
+import typer
+
+from cyclegate.cli import live
+from cyclegate.cli.arguments import Jobs
+from cyclegate.cli.check.report import conclude
+from cyclegate.cli.output import Json
+from cyclegate.controls.of_repository import Result, check_controls
+from cyclegate.text import one_line
+
+REASONS = {
+    "no-expectations": "checks/*.toml has no [[mutants]] or [[controls]], so nothing was checked",
+    "within-a-control": "this is a control's own copy of the tree",
+}
+LINES_SHOWN = 8
+
+
+def command(
+    names: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="[NAME]...",
+            help="Only these: a name, in which `*` is any text, or a file in checks/.",
+            show_default=False,
+        ),
+    ] = None,
+    jobs: Jobs = 1,
+    as_json: Json = False,
+) -> None:
+    """Show that your checks can fail: run the mutants and controls in checks/ on copies."""
+    with live.progress() as progress:
+        result = check_controls(names or (), jobs, progress)
+    conclude(result, "\n".join(_lines(result)), as_json)
+
+
+def _lines(result: Result) -> Iterator[str]:
+    summary = REASONS[result.reason] if result.reason else ", ".join(map(str, result.counts))
+    yield f"{result.verdict}: {summary}."
+    shown = set()
+    for finding in result.findings:
+        yield f"- {one_line(finding.item)}: {one_line(finding.text)}"
+        if finding.sentence not in shown:
+            shown.add(finding.sentence)
+            yield from (f"    {line}" for line in finding.sentence.splitlines()[-LINES_SHOWN:])

@@ -1,0 +1,51 @@
+from typing import Annotated
+
+import typer
+
+from cyclegate.cli import live
+from cyclegate.cli.arguments import Jobs
+from cyclegate.cli.output import Json, print_json, say, tell
+from cyclegate.config.formats import FORMAT
+from cyclegate.engine import tick
+from cyclegate.engine.project import Project
+from cyclegate.errors import gravest
+from cyclegate.review.documents import document, fault_document, told
+from cyclegate.schedule import notices
+
+
+def command(
+    ids: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[ID]...", help="Only these, and at once.", show_default=False),
+    ] = None,
+    jobs: Jobs = 1,
+    as_json: Json = False,
+) -> None:
+    """Take every cycle as far as it can go, and land what the owner has approved."""
+    project = Project.find()
+    unsent = notices.told(project).fault
+    with live.progress() as progress:
+        driven = tick.tick(project, ids or (), jobs=jobs, progress=progress)
+    ledger = project.log.ledger
+    changed = [each.status for each in driven if each.status != each.before or each.exit_code == 3]
+    named = (ledger.latest_instance.get(ledger[name].id, name) for name in dict.fromkeys(ids or ()))
+    statuses = [ledger[name] for name in named] if ids else changed
+    faults = [(each.status.id, each.fault) for each in driven if each.fault]
+    if as_json:
+        documents = [document(status) for status in statuses]
+        answer = (
+            documents[0] if len(set(ids or ())) == 1 else {"format": FORMAT, "cycles": documents}
+        )
+        if faults:
+            answer["error"] = fault_document(faults[0][1])
+        print_json(answer)
+    else:
+        for status in statuses:
+            say(told(status))
+    for cycle_id, fault in faults:
+        tell(f"{cycle_id} wasn't driven. {fault.message}")
+    if (fault_now := notices.told(project).fault) not in (None, unsent):
+        tell(f"A notification wasn't sent, and each run will try again. {fault_now}")
+    if ledger.paused and ids:
+        tell("The loop is paused. Run `cyclegate resume`.")
+    raise typer.Exit(gravest(each.exit_code for each in driven))

@@ -1,0 +1,86 @@
+"""A review laid out for a terminal."""
+
+import itertools
+from collections.abc import Iterable, Iterator
+
+from cyclegate.cli.rows import Row
+from cyclegate.git.patches import FileDiff
+from cyclegate.lifecycle.states import State
+from cyclegate.review import wording
+from cyclegate.review.decisions import Occurrence
+from cyclegate.review.documents import next_command
+from cyclegate.review.review import Review
+from cyclegate.text import counted, one_line, unix_lines
+
+_LABEL = 13
+_FEW = 2
+"""More files than this are listed before they are shown."""
+_SIGNS = {"+": "good", "-": "bad", "\\": "dim"}
+
+
+def sheet(review: Review) -> Iterator[Row]:
+    warnings = [Row("!! ", warning, "alarm") for warning in wording.warnings(review)]
+    yield Row("", one_line(wording.headline(review)), "bold")
+    yield from warnings
+    yield Row()
+    for label, facts in itertools.groupby(wording.facts(review), lambda fact: fact.label):
+        for index, fact in enumerate(facts):
+            yield Row(("" if index else label).ljust(_LABEL), fact.text, fact.tone)
+    if review.findings:
+        yield from _heading("Findings")
+        yield from findings(review.findings)
+    if review.failing_output:
+        yield from _heading("The end of the failing output")
+        for line in unix_lines(review.failing_output).split("\n"):
+            yield Row("  | ", line, prose=False)
+    for role, group in itertools.groupby(review.diff or (), lambda file: file.role):
+        files = list(group)
+        added, removed = sum(f.added for f in files), sum(f.removed for f in files)
+        size = f"{counted(len(files), 'file')}, +{added} -{removed}"
+        yield from _heading(f"{wording.ROLES[role]} ({size})")
+        for file in files if len(files) > _FEW else ():
+            yield Row(f"+{file.added} -{file.removed} ".rjust(_LABEL), one_line(file.path))
+        for file in files:
+            yield from _file(file)
+    yield from warnings
+
+
+def _heading(text: str) -> list[Row]:
+    return [Row(), Row("", text, "bold")]
+
+
+def _file(file: FileDiff) -> Iterator[Row]:
+    yield Row()
+    yield Row("== ", one_line(file.path), "bold", prose=False)
+    if remarks := wording.remarks(file):
+        yield Row(" * ", "; ".join(remarks), "warn" if file.unwitnessed or file.binary else "dim")
+    for hunk in file.hunks:
+        yield Row(" " * _LABEL, hunk.header, "hunk", prose=False)
+        for line in hunk.numbered():
+            flag = "?" if file.is_unwitnessed(line) else " "
+            margin = f"{flag}{line.old or '':>5} {line.new or '':>5} {line.sign}"
+            yield Row(margin, line.text, _SIGNS.get(line.sign, "plain"), prose=False)
+    if file.cut:
+        yield Row("!! ", "CUT: the rest of this file's change is not shown.", "alarm")
+
+
+def findings(occurrences: Iterable[Occurrence]) -> Iterator[Row]:
+    for each in occurrences:
+        before, text, after = map(one_line, wording.marked(each.finding))
+        sentence, mark = f"{before}>>{text}<<{after}", len(before)
+        yield Row(f"{each.number:>3}. ", sentence, mark=range(mark, mark + len(text) + 4))
+        yield Row(" " * 5, one_line(wording.about(each)), "dim")
+        if ruling := each.ruling:
+            words = one_line(f"{ruling.ruling}, by {ruling.by}: {ruling.reason}")
+            yield Row("   = ", words, "good" if ruling.ruling == "benign" else "bad")
+
+
+def next_steps(review: Review) -> list[str]:
+    """The commands that decide it."""
+    status = review.status
+    reject = f"cyclegate reject {status.id} --reason TEXT"
+    if status.state is State.DRAFTED and status.draft:
+        return [f"cyclegate approve {status.id} --digest {status.draft.digest}", reject]
+    if status.state is State.PROPOSED:
+        return [f"cyclegate register {status.id}", reject]
+    return list(filter(None, [next_command(status)]))

@@ -1,0 +1,122 @@
+import time
+from datetime import UTC, datetime
+
+from msgspec.structs import replace
+
+from cyclegate.cli.arguments import OneCycle
+from cyclegate.cli.output import Json, aligned, print_json, say, show
+from cyclegate.config.durations import spoken
+from cyclegate.config.formats import FORMAT
+from cyclegate.engine.project import Project
+from cyclegate.lifecycle.ledger import Ledger
+from cyclegate.lifecycle.recurrence import is_template, period_of
+from cyclegate.lifecycle.spending import Total, dollars, runs, total
+from cyclegate.lifecycle.status import Status
+from cyclegate.review.documents import document, told
+from cyclegate.schedule import heartbeat, notices
+from cyclegate.schedule.heartbeat import Heartbeat
+from cyclegate.text import counted, listed, one_line
+
+_RECENT = 5
+
+
+def command(cycle_id: OneCycle = None, as_json: Json = False) -> None:
+    """Show where every cycle stands, or one in detail."""
+    project = Project.find()
+    ledger = project.log.read()
+    if cycle_id is not None:
+        _show_one(ledger, ledger[cycle_id], as_json)
+        return
+    beat, unsent = heartbeat.read(project), notices.told(project).fault
+    today = _spent_on(ledger, datetime.now(UTC).date().isoformat())
+    if as_json:
+        statuses = sorted(ledger.everything(), key=lambda status: status.opened)
+        print_json(
+            {
+                "format": FORMAT,
+                "paused": bool(ledger.paused),
+                "loop": _loop_document(beat),
+                "notify_error": unsent,
+                "spending_today": today,
+                "cycles": [document(status) for status in statuses],
+            }
+        )
+        return
+    footer = [
+        f"Agents today: {today}." if today.runs else "",
+        f"A notification wasn't sent. {unsent}" if unsent else "",
+        _loop_sentence(beat),
+    ]
+    say("\n".join([_overview(ledger), *filter(None, footer)]))
+
+
+def _spent_on(ledger: Ledger, day: str) -> Total:
+    """The runs that started on a day."""
+    statuses = [ledger[name] for name, last in ledger.last_spent.items() if last >= day]
+    return total(
+        # Each as a run that has ended, so that no cycle's start is paired with another's cost.
+        replace(run.cost, allowance=None)
+        for status in statuses
+        for run in runs(status.spending)
+        if run.allowance and run.allowance.day == day
+    )
+
+
+def _loop_document(beat: Heartbeat) -> dict[str, object]:
+    last = beat.last and datetime.fromtimestamp(int(beat.last), UTC)
+    return {"last_run": last, "running": beat.running, "every": beat.every, "stopped": beat.stopped}
+
+
+def _loop_sentence(beat: Heartbeat) -> str:
+    if beat.running:
+        return "The loop is running now."
+    ran = f"last ran {spoken(max(0, time.time() - beat.last))} ago" if beat.last else "hasn't run"
+    if beat.every:
+        ran += f", and is scheduled every {period_of(beat.every)}"
+    if beat.stopped:
+        return f"The loop has stopped: it {ran}. See `cyclegate schedule`, or run `cyclegate run`."
+    return f"The loop {ran}." if beat.last or beat.every else ""
+
+
+def _show_one(ledger: Ledger, status: Status, as_json: bool) -> None:
+    from cyclegate.sandbox.runner import guarantees
+
+    held, latest = guarantees(status.sandbox or ""), ledger.latest_instance.get(status.id)
+    facts = {
+        "title": status.registration.title,
+        "branch": status.branch,
+        "latest": latest and f"{latest} ({ledger[latest].state})",
+        "attempts": None if is_template(status) else str(status.attempts),
+        "sandbox": f"{status.sandbox}. {held}" if held else status.sandbox,
+        "draft": status.draft.commit if status.draft else None,
+        "digest": status.draft.digest if status.draft else None,
+    }
+    lines = [f"  {name:<9}{one_line(value)}" for name, value in facts.items() if value]
+    more = {"sandbox_guarantees": held, "latest_instance": latest}
+    show(as_json, document(status) | more, "\n".join([told(status), "", *lines]))
+
+
+def _overview(ledger: Ledger) -> str:
+    recent = [ledger[cycle_id] for cycle_id in list(ledger.finished)[-_RECENT:]]
+    rows = [_row(status) for status in (*recent, *ledger.unfinished())]
+    lines = ["The loop is paused. Run `cyclegate resume`."] if ledger.paused else []
+    if not rows:
+        return "\n".join([*lines, "No cycle is registered. See `cyclegate register --help`."])
+    heading = ("CYCLE", "STATE", "ATTEMPTS", "COST", "WHY", "TITLE")
+    columns = [column for column in zip(heading, *rows, strict=True) if any(column[1:])]
+    lines += aligned(list(zip(*columns, strict=True)))
+    if earlier := len(ledger.finished) - len(recent):
+        lines.append(f"And {counted(earlier, 'earlier cycle')}: see `cyclegate log`.")
+    return "\n".join(lines)
+
+
+def _row(status: Status) -> tuple[str, ...]:
+    why = status.reason.code if status.reason else ""
+    if status.waiting_for:
+        why = f"waits for {listed(status.waiting_for, 2)}"
+    elif is_template(status):
+        why = f"every {period_of(status.registration.every)}"
+    spent = total(status.spending)
+    cost = "" if not spent.runs else "unknown" if spent.usd is None else dollars(spent.usd)
+    title = one_line(status.registration.title)
+    return status.id, status.state, str(status.attempts), cost, why, title

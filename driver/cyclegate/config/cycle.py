@@ -1,0 +1,97 @@
+"""A cycle: one change, described before the work exists."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, PlainValidator, model_validator
+
+from cyclegate.config.expectations import Expectation, Mutants
+from cyclegate.config.fields import (
+    Command,
+    Count,
+    Duration,
+    Flag,
+    Line,
+    Many,
+    Path,
+    Pattern,
+    Regex,
+    Runs,
+    Table,
+    Text,
+    exactly_one,
+)
+from cyclegate.config.patterns import clean_path
+from cyclegate.config.upserts import as_item
+
+
+class Acceptance(Runs):
+    run: Command
+    files: Many[Path] = ()
+    written: Many[Path] = ()
+    before: Literal["fail", "pass"] = "fail"
+    before_matches: Regex | None = None
+    junit: Flag = False
+    drops: Many[Line] = ()
+
+    @model_validator(mode="after")
+    def _frozen_or_written(self) -> Self:
+        if both := sorted(set(self.files) & set(self.written)):
+            raise ValueError(f"{both[0]!r} is in both files and written. Keep it in one")
+        return self
+
+
+class Build(Runs):
+    run: Command | None = None
+    agent: Line | None = None
+    timeout: Duration = 1800
+
+    @model_validator(mode="after")
+    def _one_builder(self) -> Self:
+        exactly_one(self, "run", "agent")
+        if self.agent and (self.network or self.pass_env):
+            raise ValueError("an agent's network and pass_env are the policy's. Remove them here")
+        return self
+
+
+def _upsert(value: Any) -> str | dict[str, Any]:
+    return clean_path(value) if isinstance(value, str) else as_item(value)
+
+
+class Record(Runs):
+    path: Path
+    append: Text | None = None
+    write: Text | None = None
+    run: Command | None = None
+    upsert: (
+        Annotated[
+            str | dict[str, Any],
+            PlainValidator(_upsert, json_schema_input_type=str | dict[str, Any]),
+        ]
+        | None
+    ) = None
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        exactly_one(self, "append", "write", "run", "upsert")
+        return self
+
+
+class Cycle(Table):
+    format: Literal[1] = 1
+    title: Line
+    goal: Text = ""
+    allow: Annotated[Many[Pattern], Field(min_length=1)]
+    after: Many[Line] = ()
+    attempts: Count | None = None
+    every: Duration | None = None
+    acceptance: Acceptance
+    build: Build | None = None
+    records: Many[Record] = ()
+    controls: Many[Expectation] = ()
+    mutants: Mutants | None = None
+
+    @model_validator(mode="after")
+    def _recurs_by_itself(self) -> Self:
+        if self.every is not None and self.build is None:
+            raise ValueError("every: a recurring cycle needs a [build]. Add one")
+        return self

@@ -1,0 +1,41 @@
+"""Lengths of time: ``"90s"``, ``"10m"``, ``"1h30m"``, ``"1d"``, or a number of seconds."""
+
+import re
+
+from cyclegate.config import limits
+
+_UNITS = {"w": 7 * 86400, "d": 86400, "h": 3600, "m": 60, "s": 1, "ms": 0.001}
+_NUMBER = r"[0-9]{1,12}(?:\.[0-9]{1,9})?"
+_PART = re.compile(rf"({_NUMBER}) ?(ms|[wdhms]) ?")
+
+
+def seconds(value: object) -> float:
+    """Raises ValueError for anything but a positive length of at most a year."""
+    total = _total(value)
+    if total is None or not 0 < total <= limits.DURATION_SECONDS:
+        raise ValueError(
+            f"{value!r:.60} isn't a length of time between 0 and a year. "
+            'Write "90s", "10m", "2h", "1d" or a number of seconds'
+        )
+    return float(total)
+
+
+def _total(value: object) -> float | None:
+    if isinstance(value, int | float) and not isinstance(value, bool):
+        return value
+    if not isinstance(value, str):
+        return None
+    text = value.strip().lower()
+    if re.fullmatch(_NUMBER, text):
+        return float(text)
+    if _PART.sub("", text):
+        return None
+    return sum(float(number) * _UNITS[unit] for number, unit in _PART.findall(text))
+
+
+def spoken(length: float) -> str:
+    """``0.4s``, ``90s``, ``10m``, ``2h``: rounded, for a message."""
+    for unit in "dhm":
+        if length >= 2 * _UNITS[unit]:
+            return f"{length / _UNITS[unit]:.0f}{unit}"
+    return f"{length:.0f}s" if length >= 10 else f"{round(length, 1):g}s"

@@ -1,0 +1,122 @@
+"""The kinds of value that the files are made of, read as forgivingly as is safe."""
+
+import difflib
+import re
+from typing import Annotated, Any, TypeVar
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainValidator,
+    model_validator,
+)
+
+from cyclegate.config import commands, durations
+from cyclegate.config.patterns import clean_path, clean_pattern
+
+
+class Table(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, data: Any) -> Any:
+        for key in data if isinstance(data, dict) else ():
+            if key not in cls.model_fields:
+                near = difflib.get_close_matches(key.lower(), cls.model_fields, n=1)
+                fix = (
+                    f"Did you mean {near[0]!r}?"
+                    if near
+                    else f"The keys here are {', '.join(cls.model_fields)}; "
+                    "a key of the whole file goes above the first [table]"
+                )
+                raise ValueError(f"{key!r} is not a key. {fix}")
+        return data
+
+
+def exactly_one(table: Table, *keys: str) -> None:
+    given = [key for key in keys if getattr(table, key) is not None]
+    if len(given) != 1:
+        found = " and ".join(given) or "none"
+        raise ValueError(f"it needs exactly one of {', '.join(keys)}, and has {found}")
+
+
+def _as_list(value: Any) -> Any:
+    return [value] if isinstance(value, str | dict) else value
+
+
+def _text(value: str) -> str:
+    if "\0" in value:
+        raise ValueError("it holds a NUL character. Remove it")
+    return value
+
+
+def _line(value: str) -> str:
+    if len(value.strip().splitlines()) != 1:
+        raise ValueError("it must be one line, and not an empty one")
+    return value.strip()
+
+
+def _command(value: Any) -> commands.Command:
+    words = [value] if isinstance(value, str) else value
+    if not (isinstance(words, list | tuple) and all(isinstance(word, str) for word in words)):
+        raise ValueError('a command is a string, or a list of strings such as ["make", "test"]')
+    if not words or not words[0].strip():
+        raise ValueError("the command is empty, so it would check nothing. Give one")
+    return _text(value) if isinstance(value, str) else tuple(map(_text, words))
+
+
+def _regex(value: str) -> str:
+    try:
+        re.compile(value)
+    except (re.error, RecursionError, OverflowError) as error:
+        raise ValueError(f"{value!r} isn't a regular expression: {error}") from None
+    return value
+
+
+def _host(value: str) -> str:
+    if not re.fullmatch(r"\*|(\*\.)?[\w.-]+(:\d{1,5})?|\[[0-9a-fA-F:]+\](:\d{1,5})?", value):
+        raise ValueError(f"{value!r} isn't a host. Write 'example.com', 'host:8080' or '*'")
+    return value.lower()
+
+
+def _variable(value: str) -> str:
+    if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", value):
+        raise ValueError(f"{value!r} isn't the name of an environment variable")
+    return value
+
+
+def _setting(value: Any) -> Any:
+    return str(value) if type(value) is int else value
+
+
+T = TypeVar("T")
+Many = Annotated[tuple[T, ...], BeforeValidator(_as_list)]
+"""A list, or one item in place of it."""
+
+Text = Annotated[str, AfterValidator(_text)]
+Line = Annotated[Text, AfterValidator(_line)]
+Flag = Annotated[bool, Field(strict=True)]
+Count = Annotated[int, Field(strict=True, ge=1, le=2**53)]
+Amount = Annotated[float, Field(strict=True, ge=0, allow_inf_nan=False)]
+Path = Annotated[str, AfterValidator(clean_path)]
+Pattern = Annotated[str, AfterValidator(clean_pattern)]
+Regex = Annotated[str, AfterValidator(_regex)]
+Host = Annotated[str, AfterValidator(_host)]
+Variable = Annotated[str, AfterValidator(_variable)]
+Environment = dict[Variable, Annotated[Text, BeforeValidator(_setting)]]
+Duration = Annotated[float, PlainValidator(durations.seconds, json_schema_input_type=str | float)]
+Command = Annotated[
+    commands.Command, PlainValidator(_command, json_schema_input_type=str | list[str])
+]
+
+
+class Runs(Table):
+    """The keys that every command has."""
+
+    timeout: Duration = 600
+    network: Many[Host] = ()
+    pass_env: Many[Variable] = ()

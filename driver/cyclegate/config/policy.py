@@ -1,0 +1,236 @@
+"""The policy: the owner's rules for every cycle.
+
+The policy's ``[agents.NAME]`` and ``[autonomy]``.
+
+The policy's ``[approvals]``.
+
+The policy's ``[notify]``.
+
+The policy's ``[proposals]``: what ``propose`` may register without the owner.
+
+The policy's ``[workers]``. The broker's address and the key are never in it.
+"""
+
+import re
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, Field, PlainValidator, model_validator
+
+from cyclegate.config import commands
+from cyclegate.config.expectations import Controls, Expectation
+from cyclegate.config.fields import (
+    Amount,
+    Command,
+    Count,
+    Duration,
+    Environment,
+    Flag,
+    Host,
+    Line,
+    Many,
+    Path,
+    Pattern,
+    Runs,
+    Table,
+    Text,
+    Variable,
+    exactly_one,
+)
+from cyclegate.config.presets import PRESETS
+from cyclegate.config.ssh_keys import parse_key
+from cyclegate.trust.verdicts import CRITERION
+
+
+def _preset(name: str) -> str:
+    if name not in PRESETS:
+        raise ValueError(f"{name!r} isn't a preset. Use one of {', '.join(PRESETS)}, or give run")
+    return name
+
+
+def _under_home(path: str) -> str:
+    if not path.startswith("~/") or {"", ".", ".."} & set(path[2:].split("/")):
+        raise ValueError(
+            f"{path!r} isn't a file under the home folder. Name one, such as '~/.codex/auth.json'"
+        )
+    return path
+
+
+class Agent(Table):
+    preset: Annotated[Line, AfterValidator(_preset)] | None = None
+    run: Command | None = None
+    model: Line | None = None
+    args: Many[Text] = ()
+    env: Environment = Field(default_factory=dict)
+    network: Many[Host] = ()
+    pass_env: Many[Variable] = ()
+    login: Many[Annotated[Line, AfterValidator(_under_home)]] = ()
+    usd_per_run: Annotated[Amount, Field(gt=0)] | None = None
+
+    @model_validator(mode="after")
+    def _one_program(self) -> Self:
+        exactly_one(self, "preset", "run")
+        if self.run and (self.model or self.args):
+            raise ValueError("model and args are for a preset. Put them in run")
+        return self
+
+
+class Autonomy(Table):
+    private_data: Flag | None = None
+    untrusted_content: Flag | None = None
+    ceiling: Annotated[int, Field(strict=True, ge=1, le=9)] | None = None
+    override: Line | None = None
+
+
+def _public_key(line: str) -> str:
+    parse_key(line.strip())
+    return line.strip()
+
+
+class Approvals(Table):
+    keys: Many[Annotated[Text, AfterValidator(_public_key)]] = ()
+
+
+class Notify(Table):
+    urls: Many[Line] = ()
+    urls_env: Variable | None = None
+    """The name of a variable that holds more of them, since most have a password inside."""
+
+
+def _plain(command: commands.Command) -> commands.Command:
+    if commands.plain_call(command) is None:
+        raise ValueError(
+            'no plain call can start with this. Give its words: [["python3", "-m", "pytest"]]'
+        )
+    if isinstance(command, str) and command.startswith("-"):
+        raise ValueError('each call is a list of its own: [["python3", "-m", "pytest"]]')
+    return command
+
+
+class Proposals(Table):
+    allow: Many[Pattern] = ()
+    acceptance: Many[Annotated[Command, AfterValidator(_plain)]] = ()
+    agents: Many[Line] = ()
+
+
+_URL = re.compile(r"(?:https?|ssh|git|file)://.+|\w[\w.@-]*:(?!:|//).+|/.*")
+_WITH_SECRET = re.compile(r"https?://[^/]*@|\w+://[^/]*:[^/]*@")
+
+
+def _url(value: str) -> str:
+    if _WITH_SECRET.match(value):
+        raise ValueError(
+            "it holds credentials, and the policy is committed. "
+            "Give each worker's git its own, by a credential helper or an SSH key"
+        )
+    if not _URL.fullmatch(value):
+        raise ValueError(
+            "it must be where workers fetch this repository from: "
+            "https://host/path, user@host:path, or an absolute path"
+        )
+    return value
+
+
+def _patience(seconds: float) -> float:
+    if seconds < 1:
+        raise ValueError("it must be a second or more")
+    return seconds
+
+
+class Workers(Table):
+    url: Annotated[Line, AfterValidator(_url)]
+    patience: Annotated[Duration, AfterValidator(_patience)] = 10
+    """How long a worker, the broker or the driver may be silent before it counts as gone."""
+
+
+_LEVELS = ("auto", "bubblewrap", "landlock", "none")
+
+
+def _sandbox(value: Any) -> str | tuple[str, ...]:
+    if value in _LEVELS:
+        return str(value)
+    if value and isinstance(value, list | tuple) and all(isinstance(word, str) for word in value):
+        return tuple(value)
+    raise ValueError(f'it must be one of {", ".join(_LEVELS)}, or a wrapper such as ["srt", "--"]')
+
+
+class Gate(Runs):
+    name: Line
+    run: Command | None = None
+    agent: Line | None = None
+    prompt: Text = ""
+    junit: Flag = False
+    parallel: Flag = False
+    controls: Many[Expectation] = ()
+
+    @model_validator(mode="after")
+    def _one_judge(self) -> Self:
+        exactly_one(self, "run", "agent")
+        if self.agent and self.controls:
+            raise ValueError("controls need a gate that runs a command. Remove them")
+        return self
+
+
+class Setup(Runs):
+    run: Command
+    timeout: Duration = 1800
+
+
+class WorkspaceSettings(Table):
+    sandbox: Annotated[
+        str | tuple[str, ...], PlainValidator(_sandbox, json_schema_input_type=str | list[str])
+    ] = "auto"
+    share: Many[Path] = ()
+    read: Many[Text] = ()
+    setup: Setup | None = None
+    env: Environment = Field(default_factory=dict)
+    pass_env: Many[Variable] = ()
+
+
+class Limits(Table):
+    attempts: Count = 3
+    time_per_cycle: Duration | None = None
+    tokens_per_cycle: Count | None = None
+    usd_per_cycle: Amount | None = None
+    usd_per_day: Amount | None = None
+    open_drafts: Count | None = None
+    programs: Many[Line] | None = None
+
+
+class Records(Table):
+    commit: Flag = True
+
+
+class Policy(Table):
+    format: Literal[1] = 1
+    owner: Line | None = None
+    protect: Many[Pattern] = ()
+    fixed: Many[Path] = ()
+    gates: Annotated[Many[Gate], Field(min_length=1)]
+    workspace: WorkspaceSettings = WorkspaceSettings.model_construct()
+    limits: Limits = Limits.model_construct()
+    records: Records = Records.model_construct()
+    controls: Controls = Controls.model_construct()
+    agents: dict[str, Agent] = Field(default_factory=dict)
+    autonomy: Autonomy = Autonomy.model_construct()
+    proposals: Proposals = Proposals.model_construct()
+    approvals: Approvals = Approvals.model_construct()
+    notify: Notify = Notify.model_construct()
+    workers: Workers | None = None
+
+    @model_validator(mode="after")
+    def _gates_differ(self) -> Self:
+        names = [CRITERION, *(gate.name for gate in self.gates)]
+        for name in names:
+            if names.count(name) > 1:
+                raise ValueError(f"gates: the name {name!r} is taken. Give each gate its own")
+        return self
+
+    @model_validator(mode="after")
+    def _agents_exist(self) -> Self:
+        named = [("gates", gate.agent) for gate in self.gates if gate.agent]
+        for key, name in named + [("proposals.agents", name) for name in self.proposals.agents]:
+            if name not in self.agents:
+                raise ValueError(f"{key}: there is no agent {name!r}. Add [agents.{name}]")
+        if all(gate.agent for gate in self.gates):
+            raise ValueError("gates: an agent can't be the only gate. Add one that runs a command")
+        return self

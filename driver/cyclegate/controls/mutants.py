@@ -1,0 +1,97 @@
+"""The mutants that a cycle's work must supply. They are the work's, so nothing in them is trusted.
+
+What they say goes to the cycle's output, where the next attempt reads it, and never to the log.
+"""
+
+from collections.abc import Set
+from contextlib import suppress
+from operator import attrgetter
+
+from msgspec.structs import replace
+
+from cyclegate.config import commands, limits
+from cyclegate.config.expectations import Expectation, Expectations, Mutants
+from cyclegate.config.parsing import parse, text_of
+from cyclegate.config.patterns import within
+from cyclegate.controls.runner import Case, prepare
+from cyclegate.engine import bounding
+from cyclegate.engine.checking import Check
+from cyclegate.engine.context import CycleContext
+from cyclegate.errors import BadInput
+from cyclegate.git import trees
+from cyclegate.git.diffs import EditError
+from cyclegate.text import counted, listed
+from cyclegate.trust.changes import Oid
+
+_THE_OWNERS = ("run", "check", "change", "timeout", "expect", "matches")
+
+
+def instructions(wanted: Mutants) -> str:
+    """What a builder must be told."""
+    return (
+        f"Add at least {counted(wanted.least, 'mutant')} to {wanted.file}. Each is a different "
+        f"edit, within {', '.join(wanted.allow)}, that removes one behaviour, so that the "
+        f"{wanted.check or 'criterion'} check fails. None may edit that check's own files.\n\n"
+        '[[mutants]]\nname = "what it removes"\npath = "the/file"\n'
+        'find = "text that the file has exactly once"\nreplace = "what takes its place"\n'
+    )
+
+
+def supplied(
+    context: CycleContext, wanted: Mutants, check: Check, tree: Oid, known: Set[Oid]
+) -> list[Case]:
+    """``known`` has the trees that the owner's own give. Raises Misfit if the file won't do."""
+    cases: dict[object, Case] = {}
+    for number, mutant in _added(context, wanted, tree):
+        case = replace(
+            prepare(context.git, mutant, check, tree, patches=tree),
+            name=f"{wanted.file} #{number}",
+            matches=wanted.matches,
+            supplied=True,
+        )
+        case = replace(case, misfit=case.misfit or _trespass(context, wanted, tree, case))
+        if case.misfit or case.tree not in known:
+            cases.setdefault(number if case.misfit else case.tree, case)
+    if len(cases) < wanted.least:
+        raise EditError(f"it adds {counted(len(cases), 'distinct mutant')}")
+    return [*cases.values()]
+
+
+def _added(context: CycleContext, wanted: Mutants, tree: Oid) -> list[tuple[int, Expectation]]:
+    """Each with its place in the file. Those that the base had aren't the work's."""
+    edit = attrgetter("path", "find", "replace", "patch", "change")
+    old = set()
+    with suppress(EditError):
+        old = set(map(edit, _read(context, wanted.file, context.start)))
+    placed = enumerate(_read(context, wanted.file, tree), 1)
+    added = [(number, each) for number, each in placed if edit(each) not in old]
+    if len(added) > limits.SUPPLIED_MUTANTS:
+        raise EditError(f"it adds more than {limits.SUPPLIED_MUTANTS}")
+    for number, each in added:
+        if each.kind != "mutant":
+            raise EditError(f"#{number} is no mutant")
+        if keys := [key for key in _THE_OWNERS if getattr(each, key)]:
+            raise EditError(f"#{number} has {listed(keys)}, which only the owner may set")
+    return added
+
+
+def _read(context: CycleContext, path: str, tree: Oid) -> list[Expectation]:
+    if (data := trees.read(context.git, tree, path)) is None:
+        raise EditError("there is no such file")
+    try:
+        return parse(Expectations, text_of(data, path), path).each()
+    except BadInput as error:
+        raise EditError("it can't be read as mutants", error.message) from None
+
+
+def _trespass(context: CycleContext, wanted: Mutants, tree: Oid, case: Case) -> EditError | None:
+    """Breaking a check's own files would fail it, and show nothing."""
+    acceptance, barred = context.cycle.acceptance, context.off_limits()
+    changes = trees.changes(context.git, tree, case.tree)
+    own = {wanted.file, *acceptance.written, *acceptance.files, *commands.scripts(acceptance.run)}
+    if edited := [path for path, _, _ in changes if any(within(path, each) for each in own)]:
+        return EditError("it edits the criterion's files, or its own", listed(edited))
+    if found := bounding.bounds_violations(context.git, changes, wanted.allow, barred):
+        detail = "\n".join(f"{path}: {why}" for path, why in found)
+        return EditError(f"it edits a file out of bounds: {found[0].why}", detail)
+    return None

@@ -1,0 +1,193 @@
+"""`check controls`: a repository's own expectations, on copies of the checkout as it is now."""
+
+import os
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from cyclegate.config import commands, limits
+from cyclegate.config.expectations import Expectation, Expectations
+from cyclegate.config.formats import FORMAT
+from cyclegate.config.layout import LAYOUTS
+from cyclegate.config.parsing import parse, text_of
+from cyclegate.config.patterns import fits
+from cyclegate.config.policy import Policy, WorkspaceSettings
+from cyclegate.controls.runner import Runner, check_of, prepare
+from cyclegate.engine.checking import Check, gates_of
+from cyclegate.engine.project import parse_policy
+from cyclegate.errors import BadInput, SetupError
+from cyclegate.files import read_bytes
+from cyclegate.git import checkout, trees
+from cyclegate.git.repository import Repository
+from cyclegate.lifecycle.progress import Progress
+from cyclegate.text import listed, well_formed
+from cyclegate.trust.control_results import Count, Outcome, count
+from cyclegate.trust.rulings import parse_rulings
+from cyclegate.trust.verdicts import Finding, Verdict, worst
+from cyclegate.workspace.shares import is_environment
+from cyclegate.workspace.workspace import WorkspaceFactory
+
+_OUTPUTS = "_controls"
+"""Stands in for a cycle's id, and can't be one."""
+_WITHIN = "CYCLEGATE_CONTROL"
+"""Set for the commands that run on the copies: one of them may run this check in its turn."""
+
+
+class Result(Struct, frozen=True, kw_only=True):
+    format: int = FORMAT
+    verdict: Verdict
+    reason: str | None = None
+    counts: tuple[Count, ...] = ()
+    outcomes: tuple[Outcome, ...] = ()
+    findings: tuple[Finding, ...] = ()
+    """One for each that is unmet, with the end of its output as the sentence."""
+
+
+class Declared(NamedTuple):
+    file: str
+    expectation: Expectation
+
+
+def check_controls(names: Sequence[str], jobs: int, progress: Progress) -> Result:
+    if os.environ.get(_WITHIN):
+        return Result(verdict=Verdict.NOT_APPLICABLE, reason="within-a-control")
+    with _repository(Path.cwd()) as repo:
+        if not (declared := _chosen(_read(repo.root), names)):
+            return Result(verdict=Verdict.UNSCORABLE, reason="no-expectations")
+        policy = _policy(repo.root)
+        checks = _checks(declared, policy)
+        runner = _runner(repo, policy, jobs, progress)
+        cases = [
+            prepare(repo.git, each, check, runner.tree, patches=runner.tree)
+            for (_, each), check in zip(declared, checks, strict=True)
+        ]
+        tried = runner.run(cases)
+    outcomes = [outcome for outcome, _ in tried]
+    findings = [
+        Finding(text=f"{each.name}: {each.cause}", sentence=output, basis=each.kind, item=file)
+        for (file, _), (each, output) in zip(declared, tried, strict=True)
+        if not each.met
+    ]
+    return Result(
+        verdict=worst(*map(_verdict, outcomes)),
+        counts=count(outcomes),
+        outcomes=tuple(outcomes),
+        findings=tuple(findings),
+    )
+
+
+def _verdict(outcome: Outcome) -> Verdict:
+    if outcome.met:
+        return Verdict.PASS
+    return Verdict.ERROR if outcome.verdict is Verdict.ERROR else Verdict.FAIL
+
+
+@contextmanager
+def _repository(folder: Path) -> Iterator[Repository]:
+    """A folder with expectations of its own stands alone, even inside a repository."""
+    try:
+        repo = Repository.find(folder)
+    except BadInput:
+        repo = None
+    if repo and (folder in [repo.root / each.root for each in LAYOUTS] or not _files(folder)):
+        yield repo
+    else:
+        with checkout.as_repository(folder) as lent:
+            yield lent
+
+
+def _files(root: Path) -> list[Path]:
+    found = (sorted((root / layout.root / "checks").glob("*.toml")) for layout in LAYOUTS)
+    return [path for paths in found for path in paths if not path.name.startswith(".")]
+
+
+def _read(root: Path) -> list[Declared]:
+    declared = []
+    for path in _files(root):
+        name = well_formed(str(path.relative_to(root)))
+        text = text_of(read_bytes(path, limits.CONFIG_BYTES), name)
+        declared += [Declared(name, each) for each in parse(Expectations, text, name).each()]
+    uses = Counter((file, each.name) for file, each in declared)
+    if twice := [key for key, times in uses.items() if times > 1]:
+        raise BadInput("{}: the name {!r} is used twice. Give each its own.".format(*twice[0]))
+    return declared
+
+
+def _chosen(declared: list[Declared], names: Sequence[str]) -> list[Declared]:
+    def is_called(each: Declared, name: str) -> bool:
+        return fits(name, each.expectation.name) or os.path.normpath(name) == each.file
+
+    for name in names:
+        if not any(is_called(each, name) for each in declared):
+            known = listed([each.expectation.name for each in declared]) or "none"
+            raise BadInput(f"No expectation is called {name!r}. Those in checks/ are: {known}.")
+    return [each for each in declared if not names or any(is_called(each, n) for n in names)]
+
+
+def _policy(root: Path) -> Policy | None:
+    for layout in LAYOUTS:
+        if (path := root / layout.policy).exists():
+            return parse_policy(read_bytes(path, limits.CONFIG_BYTES), layout.policy)
+    return None
+
+
+def _checks(declared: list[Declared], policy: Policy | None) -> list[Check]:
+    gates = {gate.task.name: gate for gate in gates_of(policy)} if policy else {}
+    others = [
+        n for n, g in gates.items() if "check controls" not in commands.written(g.task.command)
+    ]
+    checks = []
+    for file, each in declared:
+        try:
+            checks.append(check_of(each, gates, others[0] if len(others) == 1 else None))
+        except LookupError as error:
+            raise BadInput(f"{file}: {error}") from None
+    return checks
+
+
+def _runner(repo: Repository, policy: Policy | None, jobs: int, progress: Progress) -> Runner:
+    settings = _settings(repo, policy)
+    settings = settings.model_copy(update={"env": {**settings.env, _WITHIN: "1"}})
+    commit = checkout.commit_checkout(repo, leave_out=settings.share)
+    tree = trees.tree_of(repo.git, commit)
+    paths = [layout.adjudications for layout in LAYOUTS]
+    standing = (each for p in paths for each in parse_rulings(trees.read(repo.git, tree, p), p))
+    rulings = {each.key: each for each in standing}
+    factory = WorkspaceFactory(repo, settings, _OUTPUTS, commit, 0, progress)
+    # As a gate, it has neither the broker's address nor the key.
+    workers = policy.workers if policy and "CYCLEGATE_CYCLE" not in os.environ else None
+    runner = Runner(factory, tree, jobs=jobs, parallel=True, workers=workers, rulings=rulings)
+    if settings.setup:
+        _try_setup(runner)
+    return runner
+
+
+def _try_setup(runner: Runner) -> None:
+    """Its failure would point to a cycle's output, and there is no cycle."""
+    try:
+        with runner.factory.open(runner.tree, "unchanged"):
+            pass
+    except SetupError as error:
+        outputs = runner.factory.outputs.files()
+        place = str(outputs[-1]) if outputs else ""
+        raise SetupError(error.message.replace(f"`cyclegate logs {_OUTPUTS}`", place)) from None
+
+
+def _settings(repo: Repository, policy: Policy | None) -> WorkspaceSettings:
+    """With no policy, or as a gate, the packages that are installed here are lent to the copies."""
+    settings = policy.workspace if policy else WorkspaceSettings()
+    is_gate = "CYCLEGATE_CYCLE" in os.environ
+    if policy and not is_gate:
+        return settings
+    untracked = repo.git.fields("ls-files", "-z", "--others", "--directory")
+    candidates = [path.rstrip("/") for path in (*untracked, *checkout.ignored(repo.git))]
+    installed = [path for path in candidates if is_environment(repo.root / path)]
+    share = tuple(dict.fromkeys([*settings.share, *installed]))
+    # A gate is in the policy's sandbox already, where a setup would have no network. If that
+    # sandbox has no mounts, its shares are links to places that a second one would hide.
+    sandbox = "none" if is_gate and not repo.root.is_mount() else "auto"
+    return settings.model_copy(update={"sandbox": sandbox, "setup": None, "share": share})

@@ -1,1 +1,0 @@
-"""The rules: cycles, policy, bounds, events, verdicts and the state table. No I/O."""

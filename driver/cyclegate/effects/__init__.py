@@ -1,1 +1,0 @@
-"""Everything that touches git, files, processes or the network."""

@@ -1,1 +1,0 @@
-"""Git, through its plumbing alone."""

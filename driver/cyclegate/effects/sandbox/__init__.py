@@ -1,1 +1,0 @@
-"""Runs one command at a time, contained as well as this machine allows."""

@@ -1,1 +1,0 @@
-"""Reaching other machines, through Celery and Redis. None of it knows what a check is."""

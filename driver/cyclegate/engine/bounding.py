@@ -1,0 +1,43 @@
+"""Reading from git what the rules of bounds need."""
+
+from collections.abc import Sequence
+
+from cyclegate.config import limits
+from cyclegate.git import trees
+from cyclegate.git.command import Git
+from cyclegate.trust.bounds import OffLimits, Violation, moved_children, violations
+from cyclegate.trust.changes import SUBMODULE, SYMLINK, Change, Oid, decode_path
+
+
+def bounds_violations(
+    git: Git, changes: Sequence[Change], allow: Sequence[str], off_limits: OffLimits
+) -> list[Violation]:
+    if too_much := _oversize(git, changes):
+        return too_much
+    links = {path: new.oid for path, _, new in changes if new and new.mode == SYMLINK}
+    targets = map(decode_path, trees.read_blobs(git, list(links.values())))
+    return violations(changes, allow, off_limits, dict(zip(links, targets, strict=True)))
+
+
+def _oversize(git: Git, changes: Sequence[Change]) -> list[Violation]:
+    if len(changes) > limits.CHANGE_FILES:
+        why = f"the change has more than {limits.CHANGE_FILES:,} files"
+        return [Violation(change.path, why) for change in changes[limits.CHANGE_FILES :]]
+    blobs = {path: new.oid for path, _, new in changes if new and new.mode != SUBMODULE}
+    sizes = dict(zip(blobs, trees.blob_sizes(git, list(blobs.values())), strict=True))
+    if sum(sizes.values()) > limits.CHANGE_BYTES:
+        largest = max(sizes, key=sizes.__getitem__)
+        return [Violation(largest, f"the change is over {limits.CHANGE_BYTES:,} bytes")]
+    why = f"over {limits.FILE_BYTES:,} bytes"
+    return [Violation(path, why) for path, size in sizes.items() if size > limits.FILE_BYTES]
+
+
+def fixed_folder_violations(git: Git, fixed: Sequence[str], old: Oid, new: Oid) -> list[Violation]:
+    if not fixed or old == new:
+        return []
+    before, after = (trees.listings(git, tree, fixed) for tree in (old, new))
+    return [
+        violation
+        for folder in fixed
+        for violation in moved_children(folder, before[folder].keys(), after[folder].keys())
+    ]

@@ -1,0 +1,160 @@
+"""Getting the work: from a build, from ``submit``, or from an earlier base."""
+
+import functools
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from msgspec.structs import replace
+
+from cyclegate.agents import budget
+from cyclegate.config import commands
+from cyclegate.config.cycle import Cycle
+from cyclegate.config.policy import Policy
+from cyclegate.engine.context import CycleContext
+from cyclegate.engine.feedback import feedback
+from cyclegate.git import checkout, trees
+from cyclegate.lifecycle import events as ev
+from cyclegate.text import listed
+from cyclegate.trust.reasons import Code, Refusal, loggable
+from cyclegate.workspace.snapshot import InvalidSnapshot
+from cyclegate.workspace.working_copy import Snapshot
+from cyclegate.workspace.workspace import Task, Workspace, task
+
+
+def carry(context: CycleContext, work: ev.Work) -> ev.Work:
+    """The same change, on this base."""
+    if context.status.uncounted:
+        budget.take_place(context)
+        context.append(ev.Attempt(number=context.status.attempts + 1))
+    tree, conflicts = trees.merge(context.git, work.start, work.tree, context.start)
+    if conflicts:
+        context.factory().outputs.blame(None)
+        # Git renames one side when a file meets a folder: `path~commit`.
+        paths = sorted(
+            {path.rpartition("~")[0] if _is_renamed(path) else path for path in conflicts}
+        )
+        message = f"The work conflicts with {context.status.branch} in {listed(paths)}."
+        raise Refusal(Code.CONFLICT, message, paths)
+    return replace(work, start=context.start, tree=tree)
+
+
+def _is_renamed(path: str) -> bool:
+    return "~" in path and len(path.rpartition("~")[2]) in (40, 64)
+
+
+def forbidden_program(cycle: Cycle, policy: Policy) -> str | None:
+    allowed = policy.limits.programs
+    if allowed is None or cycle.build is None or cycle.build.run is None:
+        return None
+    call = commands.plain_call(cycle.build.run)
+    if call and call[0] in allowed:
+        return None
+    return (
+        "build.run: the policy's limits.programs admits only a plain call of "
+        f"{listed(allowed) or 'no program'}. Give a list, or a string with no shell metacharacter."
+    )
+
+
+def build(context: CycleContext) -> ev.Work:
+    """Count an attempt, run it, and take what it left."""
+    _require_attempt(context)
+    if problem := forbidden_program(context.cycle, context.policy):
+        raise Refusal(Code.BUILD_FAILED, problem, final=True)
+    agent = context.cycle.build and context.cycle.build.agent
+    reviewers = [gate.agent for gate in context.policy.gates if gate.agent]
+    if agent or reviewers:  # No other cycle pays for loading these.
+        from cyclegate.agents import builder, sessions
+    budget.take_place(context)
+    attempt = builder.admit(context, agent) if agent else None
+    factory = context.factory(context.status.attempts + 1)
+    workspace = context.held.enter_context(factory.open(context.start, "workspace"))
+    for reviewer in reviewers:
+        sessions.require_ready(context, workspace, reviewer)  # Before a build is paid for.
+    # What the set-up made isn't the work, even where git doesn't ignore it.
+    prepared = _snapshot(workspace) if factory.settings.setup else Snapshot(context.start, ())
+    take = functools.partial(_take, context, workspace, prepared)
+    with _watching_the_checkout(context, workspace) as notes:
+        if attempt:
+            work = builder.run_agent(context, workspace, attempt, notes, take)
+        else:
+            work = take(_run_script(context, workspace, notes))
+    context.workspace = workspace
+    return replace(work, notes=loggable(notes))
+
+
+def _take(
+    context: CycleContext, workspace: Workspace, prepared: Snapshot, secrets: Sequence[str]
+) -> ev.Work:
+    left = _snapshot(workspace, secrets)
+    tree = left.tree
+    if prepared.tree != context.start:
+        edits = {change.path: change.new for change in context.changes(prepared.tree, left.tree)}
+        tree = trees.edit(context.git, context.start, edits)
+    ignored = loggable(path for path in left.ignored if path not in prepared.ignored)
+    return ev.Work(context.start, tree, ignored)
+
+
+def _require_attempt(context: CycleContext) -> None:
+    if context.status.attempts < context.max_attempts:
+        return
+    last = context.status.refusal
+    message = "No attempt remains, and the last one was interrupted."
+    if last is None:
+        raise Refusal(Code.BUILD_FAILED, message, final=True)
+    raise Refusal(last.code, f"{last.message} {message}", last.paths, final=True)
+
+
+def script(cycle: Cycle) -> Task | None:
+    return task("build", cycle.build.run, cycle.build) if cycle.build and cycle.build.run else None
+
+
+def _run_script(context: CycleContext, workspace: Workspace, notes: list[str]) -> Sequence[str]:
+    """Gives the secrets that the build was lent."""
+    build = script(context.cycle)
+    assert build
+    workspace.require_program(build)
+    told = feedback(context).encode()
+    context.append(ev.Attempt(number=workspace.factory.attempt))
+    ran = workspace.run(replace(build, inputs={"CYCLEGATE_FEEDBACK": told}))
+    notes += ran.notes
+    workspace.factory.outputs.blame(ran.output if ran.failed else None)
+    if ran.failed:
+        code = Code.TIMEOUT if ran.outcome.timed_out else Code.BUILD_FAILED
+        raise Refusal(code, f"The build failed ({ran.ending}).")
+    return workspace.factory.secrets(build.pass_env)
+
+
+def _snapshot(workspace: Workspace, secrets: Sequence[str] = ()) -> Snapshot:
+    try:
+        return workspace.working_copy.snapshot(secrets)
+    except InvalidSnapshot as error:
+        raise Refusal(Code.OUT_OF_BOUNDS, error.message, error.paths) from None
+
+
+@contextmanager
+def _watching_the_checkout(context: CycleContext, workspace: Workspace) -> Iterator[list[str]]:
+    """Gives a list for notes on the build, which go into the refusal if there is one.
+
+    With no sandbox a build can write to the owner's checkout. So can the owner, at the same
+    time, so a change there is reported and never reverted.
+    """
+    notes: list[str] = []
+    before = None if workspace.factory.sandbox.isolates else checkout.traces(context.git)
+
+    def compare() -> None:
+        if before is not None:
+            changed = sorted(
+                {path for path, _ in before.items() ^ checkout.traces(context.git).items()}
+            )
+            if changed:
+                notes.append(
+                    f"Your checkout changed during the unsandboxed build: {listed(changed)}."
+                )
+
+    try:
+        yield notes
+    except Refusal as refusal:
+        compare()
+        code, message, paths = refusal.reason.code, refusal.reason.message, refusal.reason.paths
+        raise Refusal(code, " ".join([message, *notes]), paths, final=refusal.final) from None
+    compare()

@@ -1,0 +1,162 @@
+"""One check on a copy of a tree that it has to itself: what can run beside others, or elsewhere.
+
+Searching with a regular expression that a proposal may have supplied.
+
+One that backtracks can take years, and nothing interrupts ``re`` in a thread. So it gets a process.
+
+Running one check, and reading its verdict.
+"""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+from msgspec import Struct
+
+from cyclegate.config import commands, limits
+from cyclegate.config.policy import Policy
+from cyclegate.errors import SetupError
+from cyclegate.text import listed, well_formed
+from cyclegate.trust.changes import Oid
+from cyclegate.trust.reasons import loggable
+from cyclegate.trust.reports import Report, combine, parse_report
+from cyclegate.trust.verdicts import Finding, Result, Verdict, verdict_of_exit, worst
+from cyclegate.workspace.outputs import tail
+from cyclegate.workspace.snapshot import InvalidSnapshot
+from cyclegate.workspace.workspace import Ran, Task, Workspace, WorkspaceFactory, task
+
+_SEARCH = """
+import json, re, signal, sys
+signal.alarm(int(sys.argv[1]))
+print(bool(re.search(*json.load(sys.stdin), re.MULTILINE)))
+"""
+
+
+def is_found(pattern: str, text: str) -> bool:
+    """A search that runs out of time has found nothing."""
+    done = subprocess.run(
+        [sys.executable, "-I", "-S", "-c", _SEARCH, str(limits.SEARCH_SECONDS)],
+        input=json.dumps([pattern, text]).encode(),
+        capture_output=True,
+    )
+    return done.stdout == b"True\n"
+
+
+class Check(Struct, frozen=True):
+    task: Task
+    junit: bool = False
+    parallel: bool = False
+
+
+class Checked(Struct, frozen=True):
+    result: Result
+    output: Path
+    report: Report | None = None
+    modified: tuple[str, ...] = ()
+    """The tracked files that the check changed."""
+
+    @property
+    def findings(self) -> tuple[Finding, ...]:
+        return self.report.findings if self.report else ()
+
+
+def gates_of(policy: Policy) -> list[Check]:
+    """Those that are commands, and not agents."""
+    return [
+        Check(task(gate.name, gate.run, gate), gate.junit, gate.parallel)
+        for gate in policy.gates
+        if gate.run
+    ]
+
+
+def run_check(workspace: Workspace, task: Task) -> Checked:
+    ran = workspace.run(task)
+    if ran.outcome.exit in (126, 127):
+        workspace.require_program(task)
+    verdict, cause, report = _verdict(ran)
+    modified = loggable(workspace.working_copy.modified())
+    if modified and verdict is not Verdict.ERROR:
+        verdict, cause = worst(verdict, Verdict.FAIL), f"it changed {listed(modified)}"
+    result = Result(
+        name=task.name,
+        verdict=verdict,
+        exit=ran.outcome.exit,
+        seconds=round(ran.outcome.seconds, 3),
+        timed_out=ran.outcome.timed_out,
+        tests=None if report is None or report.tests is None else len(report.tests),
+        cause=well_formed(cause),
+        notes=ran.notes,
+    )
+    return Checked(result, ran.output, report, modified)
+
+
+def _verdict(ran: Ran) -> tuple[Verdict, str, Report | None]:
+    by_exit = verdict_of_exit(ran.outcome.exit)
+    if ran.outcome.timed_out or by_exit is Verdict.ERROR:
+        return Verdict.ERROR, ran.ending, None
+    if not ran.report.strip():
+        return by_exit, "", None
+    if len(ran.report) > limits.REPORT_BYTES:
+        return Verdict.ERROR, f"its report is over {limits.REPORT_BYTES:,} bytes", None
+    try:
+        report = parse_report(ran.report)
+    except ValueError as error:
+        with ran.output.open("a", errors="backslashreplace") as output:
+            output.write(f"\ncyclegate: the report can't be read: {error}\n")
+        return Verdict.ERROR, "its report is neither JUnit XML nor a verdict in JSON", None
+    chained = commands.is_chain(ran.task.command)
+    verdict = combine(by_exit, ran.outcome.exit, report, chained)
+    return verdict, _cause(verdict, by_exit, report), report
+
+
+def _cause(verdict: Verdict, by_exit: Verdict, report: Report) -> str:
+    if report.verdict is Verdict.NEEDS_ADJUDICATION and verdict is Verdict.FAIL:
+        if report.findings:
+            return "it has findings, but its exit code may be another program's; run it alone"
+        return "its report asks for a ruling, and has no finding"
+    if verdict is by_exit:
+        return ""
+    if report.tests is not None and verdict is Verdict.UNSCORABLE:
+        return "its report has no test that ran"
+    return "its report says so"
+
+
+class Copy(Struct, frozen=True, kw_only=True):
+    label: str
+    tree: Oid
+    change: Task | None = None
+    """Changes the copy before the check runs."""
+    check: Task
+
+
+class Spoiled(Exception):
+    """The change didn't give a copy that is worth checking."""
+
+    def __init__(self, cause: str, output: str) -> None:
+        self.cause, self.output = cause, output
+
+
+class Undelivered(SetupError):
+    """No worker has answered for the copy. That is never the doing of the copy's change."""
+
+
+def check_copy(factory: WorkspaceFactory, copy: Copy) -> Checked:
+    with factory.open(copy.tree, copy.label) as workspace:
+        if copy.change:
+            _change(workspace, copy.change)
+        return run_check(workspace, copy.check)
+
+
+def _change(workspace: Workspace, change: Task) -> None:
+    try:
+        before = workspace.working_copy.snapshot().tree  # The policy's setup may have added files.
+        ran = workspace.run(change)
+        output = tail(ran.output)
+        ran.output.unlink(missing_ok=True)
+        if ran.failed:
+            raise Spoiled(f"its change failed: {ran.ending}", output)
+        if workspace.working_copy.snapshot(workspace.factory.secrets()).tree == before:
+            raise Spoiled("it changes nothing", output)
+    except InvalidSnapshot as unfit:
+        raise Spoiled("no commit could hold its change", unfit.message) from None

@@ -1,0 +1,106 @@
+"""The last step: an approved draft becomes a commit of the owner's, on the branch."""
+
+from cyclegate.engine import signatures
+from cyclegate.engine.context import CycleContext
+from cyclegate.engine.project import Project
+from cyclegate.errors import SetupError
+from cyclegate.git import branch_update, refs, repository
+from cyclegate.git.branch_update import Landing
+from cyclegate.git.worktrees import Obstructed, find_worktree
+from cyclegate.lifecycle import events as ev
+from cyclegate.lifecycle.status import Status
+from cyclegate.trust import trailers
+from cyclegate.trust.changes import Oid
+from cyclegate.trust.reasons import Code, reason
+
+
+def land(context: CycleContext, *, attended: bool) -> ev.Event:
+    project, status = context.project, context.status
+    with project.landing():
+        if not is_on_branch(project, status):
+            if status.lands_on == status.branch and project.tip(status.branch) != status.base:
+                return ev.Replay()
+            try:
+                signatures.require_signed(project, status)
+            except signatures.Unsigned as lapse:
+                return ev.Return(reason=reason(Code.CONFLICT, lapse.message))
+            if not attended and repository.needs_a_person(project.repo):
+                message = f"Signing the commit needs you. Run `cyclegate approve {status.id}`."
+                return ev.Wait(reason=reason(Code.SETUP_ERROR, message))
+            try:
+                if not _move_branch(context):
+                    return ev.Replay()
+            except Obstructed as obstacle:
+                why = reason(Code.CONFLICT, obstacle.message, obstacle.paths)
+                # After an interrupted landing the checkout may be half written: only forward.
+                return ev.Wait(reason=why) if status.intended else ev.Return(reason=why)
+    assert context.status.intended
+    return ev.Land(commit=context.status.intended, branch=status.lands_on)
+
+
+def is_on_branch(project: Project, status: Status) -> bool:
+    """Whether a landing got as far as moving the branch."""
+    tip = status.intended and project.repo.tip(status.lands_on)
+    return bool(status.intended and tip and project.repo.is_ancestor(status.intended, tip))
+
+
+def check(project: Project, status: Status, new_branch: str | None) -> None:
+    """Raise Obstructed if the draft couldn't land as things stand."""
+    assert status.draft
+    if new_branch:
+        _require_new(project, new_branch)
+    elif project.tip(status.branch) == status.draft.base:
+        branch_update.check(project.repo, _landing(status, status.draft.commit))
+    else:
+        find_worktree(project.repo, status.branch)
+
+
+def _require_new(project: Project, branch: str) -> None:
+    if project.repo.tip(branch):
+        raise Obstructed(f"The branch {branch} exists already. Name a new one.")
+
+
+def _landing(status: Status, commit: Oid) -> Landing:
+    assert status.draft and status.work
+    contained = (status.work.tree, status.submitted, status.intended)
+    return Landing(status.branch, status.draft.base, commit, [*filter(None, contained)])
+
+
+def _move_branch(context: CycleContext) -> bool:
+    project, status = context.project, context.status
+    commit = _commit(context)
+
+    def intend() -> None:
+        if commit != status.intended:
+            context.append(ev.Intend(commit=commit))
+
+    if status.lands_on == status.branch:
+        request = _landing(status, commit)
+        return branch_update.land(
+            project.repo, request, intend=intend, exclusive=project.log.exclusive
+        )
+    _require_new(project, status.lands_on)
+    intend()
+    with project.log.exclusive():
+        create = refs.Move(f"refs/heads/{status.lands_on}", commit, refs.ABSENT)
+        refs.move(project.repo, [create], why="cyclegate: land")
+    return True
+
+
+def _commit(context: CycleContext) -> Oid:
+    """The verified tree, in the approver's name. Its trailer anchors the approval itself."""
+    repo, status = context.project.repo, context.status
+    draft, approval, anchor = status.draft, status.approval, context.project.log.ledger.tip
+    assert draft and approval and anchor
+    if status.intended:
+        made_of = repo.git.line("rev-parse", f"{status.intended}^{{tree}}", f"{status.intended}^")
+        if made_of.split() == [draft.tree, draft.base]:
+            return status.intended
+    body = trailers.body(context.cycle.title, context.cycle.goal)
+    message = trailers.with_trailers(body, status.id, anchor)
+    try:
+        return repository.commit_as(
+            repo, approval.name, approval.email, draft.tree, draft.base, message
+        )
+    except SetupError as error:
+        raise SetupError(f"The commit couldn't be written or signed: {error.message}") from None

@@ -1,0 +1,122 @@
+"""Whose policy counts before the owner has seen a cycle. Anybody can make a branch with one.
+
+A repository under the driver: what every use case starts from.
+"""
+
+import functools
+from contextlib import AbstractContextManager, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from cyclegate.config import limits
+from cyclegate.config.layout import LAYOUTS, Layout
+from cyclegate.errors import BadInput, SetupError
+from cyclegate.git import refs, trees, worktrees
+from cyclegate.git.repository import Repository
+from cyclegate.lifecycle.log import Log, is_log
+from cyclegate.lifecycle.status import Status
+from cyclegate.locks import Busy, locked
+from cyclegate.trust.changes import Oid
+
+if TYPE_CHECKING:
+    from cyclegate.config.cycle import Cycle
+    from cyclegate.config.policy import Policy
+
+
+class Rules(NamedTuple):
+    """The policy as one commit has it."""
+
+    layout: Layout
+    policy: "Policy"
+
+
+class Project:
+    def __init__(self, repo: Repository) -> None:
+        self.repo = repo
+        self.git = repo.git
+        self.log = Log(repo)
+        self._rules: dict[Oid, Rules] = {}
+
+    @classmethod
+    def find(cls, folder: Path | None = None) -> "Project":
+        return cls(Repository.find(folder or Path.cwd()))
+
+    def tip(self, branch: str) -> Oid:
+        if tip := self.repo.tip(branch):
+            return tip
+        raise SetupError(f"The branch {branch} is gone. Bring it back, or withdraw its cycles.")
+
+    def rules(self, commit: Oid) -> Rules:
+        """Never from the checkout or the work, where a builder could have written them."""
+        if commit not in self._rules:
+            self._rules[commit] = self._read_rules(commit)
+        return self._rules[commit]
+
+    def _read_rules(self, commit: Oid) -> Rules:
+        for layout in LAYOUTS:
+            if (data := trees.read(self.git, commit, layout.policy)) is not None:
+                return Rules(layout, parse_policy(data, layout.policy))
+        local = [each.policy for each in LAYOUTS if (self.repo.root / each.policy).exists()]
+        raise BadInput(
+            f"{local[0]} isn't committed on the target branch, and only what is committed counts. "
+            f"Run `git add {local[0]}` and commit it."
+            if local
+            else "The target branch has no gates/policy.toml. Run `cyclegate init`, and commit it.",
+            code="no-policy",
+        )
+
+    def driving(self, cycle_id: str, wait: float = 0) -> AbstractContextManager[None]:
+        return locked(self.repo.locks / "cycles" / f"{cycle_id}.lock", wait)
+
+    def landing(self, wait: float = limits.LOCK_WAIT_SECONDS) -> AbstractContextManager[None]:
+        return locked(self.repo.locks / "landing.lock", wait)
+
+    def clear_locks(self) -> None:
+        """Take away what a killed driver left that would stand in git's way."""
+        if refs.was_interrupted(self.repo):
+            with self.log.exclusive():
+                refs.clear_stale_locks(self.repo)
+        if worktrees.stale_index_locks(self.repo):
+            with suppress(Busy), self.landing(wait=0):
+                worktrees.clear_index_locks(self.repo)
+
+
+# These import late: pydantic takes longer to load than an idle tick takes to run.
+
+
+@functools.lru_cache(maxsize=8)
+def parse_policy(data: bytes, name: str) -> "Policy":
+    from cyclegate.config.parsing import parse, text_of
+    from cyclegate.config.policy import Policy
+
+    return parse(Policy, text_of(data, name), name)
+
+
+def cycle_of(status: Status) -> "Cycle":
+    """As it was registered."""
+    return parse_cycle(status.registration.text, status.registration.file.path)
+
+
+def parse_cycle(text: str, name: str) -> "Cycle":
+    from cyclegate.config.cycle import Cycle
+    from cyclegate.config.parsing import parse
+
+    return parse(Cycle, text, name)
+
+
+def main_branch(project: Project) -> str | None:
+    """The remote's default; else the only branch with a default's name; else the only branch."""
+    branches = {name for name in project.repo.branches() if not is_log(name)}
+    head = project.git.attempt("symbolic-ref", "--quiet", "refs/remotes/origin/HEAD").stdout
+    remote = head.decode(errors="replace").strip().removeprefix("refs/remotes/origin/")
+    usual = {project.repo.config.get("init.defaultbranch", "main"), "main", "master"}
+    found = branches & {remote} or branches & usual or branches
+    return found.pop() if len(found) == 1 else None
+
+
+def is_owners_branch(project: Project, branch: str) -> bool:
+    """The main branch, or one on which the owner has registered a cycle."""
+    return branch == main_branch(project) or any(
+        status.branch == branch and not status.objections and not status.preapproved
+        for status in project.log.ledger.everything()
+    )

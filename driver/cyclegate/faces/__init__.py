@@ -1,1 +1,0 @@
-"""The command line, the web page and the MCP server. They parse and render."""

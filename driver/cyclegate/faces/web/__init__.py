@@ -1,1 +1,0 @@
-"""The inbox as a web page. It needs the ``web`` extra."""

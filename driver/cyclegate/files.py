@@ -1,0 +1,75 @@
+"""Reading users' files, writing the driver's own, and removing what a command left."""
+
+import os
+import stat
+import sys
+import threading
+from contextlib import suppress
+from pathlib import Path
+
+from cyclegate.errors import BadInput
+from cyclegate.text import decode
+
+_LONG_PATH = 512
+
+
+def read_bytes(path: Path, limit: int) -> bytes:
+    """Read a file that the user named; ``-`` is standard input."""
+    try:
+        if str(path) == "-":
+            data = sys.stdin.buffer.read(limit + 1)
+        else:
+            with path.open("rb") as file:
+                data = b"" if os.fstat(file.fileno()).st_size > limit else file.read(limit + 1)
+                if not data and file.read(1):
+                    raise _too_large(path, limit)
+    except OSError as error:
+        raise BadInput(f"{path} can't be read: {error.strerror}. Check the path.") from None
+    if len(data) > limit:
+        raise _too_large(path, limit)
+    return data
+
+
+def _too_large(path: Path, limit: int) -> BadInput:
+    return BadInput(f"{path} is too large: the limit is {limit:,} bytes. Split it or shorten it.")
+
+
+def read_text(path: Path, limit: int) -> str:
+    return decode(read_bytes(path, limit), str(path))
+
+
+def write_whole(path: Path, data: bytes) -> None:
+    """Replace a file so that a reader, or a crash, finds the old content or the new."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{path.name}.{os.getpid()}-{threading.get_ident()}")
+    try:
+        partial.write_bytes(data)
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def remove(target: str | bytes | Path) -> None:
+    """Remove whatever is there, at any depth and with any permissions."""
+    top = os.fsencode(target)
+    if os.path.islink(top) or not os.path.isdir(top):
+        with suppress(FileNotFoundError, NotADirectoryError):
+            os.unlink(top)
+        return
+    os.chmod(top, stat.S_IRWXU)
+    folders = [top]
+    for folder in folders:
+        with os.scandir(folder) as listing:
+            entries = list(listing)
+        for entry in entries:
+            if not entry.is_dir(follow_symlinks=False):
+                os.unlink(entry.path)
+                continue
+            os.chmod(entry.path, stat.S_IRWXU)
+            if len(entry.path) < len(top) + _LONG_PATH:
+                folders.append(entry.path)
+            else:  # Folders can nest deeper than a path can say.
+                folders.append(top + b"/" + os.urandom(8).hex().encode())
+                os.rename(entry.path, folders[-1])
+    for folder in reversed(folders):
+        os.rmdir(folder)

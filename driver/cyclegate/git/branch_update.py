@@ -1,0 +1,209 @@
+"""Moving a branch, and the checkout that has it, without ever losing a byte of the owner's.
+
+``git merge`` writes files in place, so a kill leaves a short file, and a lock that can't be told
+from the owner's own. Here git writes the new files and the new index to one side, and each is
+renamed into place: files, then the index, then the branch. At any moment every path is wholly old
+or wholly new, and a landing that finds either carries on.
+
+What a landing has to do to a checkout, and what of the owner's stands in its way.
+"""
+
+import errno
+import os
+import shutil
+import stat
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from cyclegate.git import checkout, refs, trees
+from cyclegate.git.checkout import kind, on_disk
+from cyclegate.git.command import Git
+from cyclegate.git.repository import Repository
+from cyclegate.git.worktrees import (
+    Obstructed,
+    Worktree,
+    find_worktree,
+    index_locked,
+    require_unlocked,
+)
+from cyclegate.text import listed
+from cyclegate.trust.changes import (
+    FOLDER,
+    SUBMODULE,
+    Change,
+    Entry,
+    Oid,
+    decode_path,
+    folders_above,
+)
+
+
+class Plan(NamedTuple):
+    unstage: Mapping[str, Entry | None]
+    """Index entries to put back to the base's, so that git sees nothing to lose."""
+    delete: Sequence[str]
+    leave: Mapping[str, Entry]
+    """Files that already have their new content."""
+
+
+def plan_landing(git: Git, base: Oid, commit: Oid, contained: Sequence[Oid]) -> Plan:
+    """Raises Obstructed, with the paths, if anything of the owner's would be lost."""
+    changes = trees.changes(git, base, commit)
+    paths = [change.path for change in changes]
+    index, skipped = checkout.index_entries(git)
+    like = {change.path: entry for change in changes if (entry := change.old or change.new)}
+    disk = checkout.file_entries(git, paths, like, store=False)
+    versions = [trees.entries(git, tree, paths) for tree in contained]
+    deleted = {change.path for change in changes if change.new is None}
+    folders = {above for path in index.keys() - deleted for above in folders_above(path)}
+    blocked = []
+    for change in changes:
+        path = change.path
+        known = {change.old, change.new, *(tree[path] for tree in versions if path in tree)}
+        off_disk = _is_submodule(disk.get(path)) or (path in skipped and path not in disk)
+        if index.get(path) not in known or not (off_disk or disk.get(path) in known):
+            blocked.append(path)
+        elif change.new:
+            blocked += [path] if path in folders else []
+            blocked += [above for above in folders_above(path) if _stays(above, index, deleted)]
+            blocked += _in_the_way(git.folder, change, deleted)
+    if blocked := sorted(set(blocked)):
+        raise Obstructed(
+            f"Landing would overwrite your own changes to {listed(blocked)}. "
+            "Commit, stash or move them first.",
+            blocked,
+        )
+    return Plan(
+        {change.path: change.old for change in changes if index.get(change.path) != change.old},
+        [path for path in deleted if path in disk],
+        {path: new for path, _, new in changes if new and new == disk.get(path)},
+    )
+
+
+def _is_submodule(entry: Entry | None) -> bool:
+    return entry is not None and entry.mode in (SUBMODULE, FOLDER)
+
+
+def _stays(path: str, index: Mapping[str, Entry], deleted: set[str]) -> bool:
+    return path in index and path not in deleted
+
+
+def _in_the_way(root: Path, change: Change, deleted: set[str]) -> list[str]:
+    """Files where a folder must go, and a folder's files where a file must. Ignored ones too."""
+    path = change.path
+    found = [above for above in folders_above(path) if kind(root, above) not in (0, stat.S_IFDIR)]
+    if kind(root, path) not in (0, stat.S_IFDIR, stat.S_IFREG, stat.S_IFLNK):
+        found.append(path)
+    if kind(root, path) == stat.S_IFDIR and not _is_submodule(change.new):
+        found += leaves(root, on_disk(root, path))
+    return [each for each in found if each not in deleted]
+
+
+def leaves(root: Path, folder: Path) -> Iterator[str]:
+    """Everything below a folder but the folders that hold something."""
+    for child in folder.iterdir():
+        if child.is_dir() and not child.is_symlink() and any(child.iterdir()):
+            yield from leaves(root, child)
+        else:
+            yield decode_path(os.fsencode(child.relative_to(root)))
+
+
+class Landing(NamedTuple):
+    branch: str
+    base: Oid
+    commit: Oid
+    contained: Sequence[Oid] = ()
+    """Trees that went into the commit. A local file that equals one of theirs holds no news."""
+
+
+def check(repo: Repository, landing: Landing) -> None:
+    """Raise Obstructed if this landing would."""
+    if place := find_worktree(repo, landing.branch):
+        require_unlocked(place)
+        plan_landing(place.git, landing.base, landing.commit, landing.contained)
+
+
+def land(
+    repo: Repository,
+    landing: Landing,
+    *,
+    intend: Callable[[], object],
+    exclusive: Callable[[], AbstractContextManager[None]],
+) -> bool:
+    """Land, or give False if the branch has left the base. Callers hold the landing lock.
+
+    ``intend`` is called once nothing is in the way, and before anything is written.
+    """
+    move = [refs.Move(f"refs/heads/{landing.branch}", landing.commit, landing.base)]
+    place = find_worktree(repo, landing.branch)
+    if place is None:
+        if repo.tip(landing.branch) != landing.base:
+            return False
+        intend()
+        with exclusive():
+            refs.move(repo, move, why="cyclegate: land")
+        return True
+    with index_locked(place) as scratch:
+        head = place.git.line("rev-parse", "HEAD", "--symbolic-full-name", "HEAD").split("\n")
+        if head != [landing.base, move[0].ref]:
+            return False
+        plan = plan_landing(place.git, landing.base, landing.commit, landing.contained)
+        _prepare(place, landing, plan, scratch)
+        intend()
+        _put_in_place(place.git.folder, plan, scratch / "files")
+        (scratch / "index").replace(place.directory / "index")
+        with exclusive():
+            head_lock = [place.directory / name for name in ("HEAD.lock", "reftable")]
+            refs.move(repo, move, why="cyclegate: land", git=place.git, also_locks=head_lock)
+    return True
+
+
+def _prepare(place: Worktree, landing: Landing, plan: Plan, scratch: Path) -> None:
+    """Have git update a copy of the index, and write the changed files into an empty folder."""
+    files = scratch / "files"
+    files.mkdir()
+    # The copy keeps its time, by which git knows the entries that it must not trust.
+    shutil.copy2(place.directory / "index", scratch / "index")
+    git = Git(files).using(
+        GIT_DIR=place.directory, GIT_WORK_TREE=files, GIT_INDEX_FILE=scratch / "index"
+    )
+    if plan.unstage:
+        checkout.set_entries(git, plan.unstage, len(landing.base))
+    git.run("-c", "core.splitIndex=false", "read-tree", "-m", "-u", landing.base, landing.commit)
+    if plan.leave:  # Their entries have the size of git's copies, which may differ in line ends.
+        checkout.set_entries(git, plan.leave, len(landing.base))
+
+
+def _put_in_place(root: Path, plan: Plan, files: Path) -> None:
+    for path in plan.delete:
+        if kind(root, path) != stat.S_IFDIR:
+            on_disk(root, path).unlink()
+        for folder in reversed([*folders_above(path), path]):
+            with suppress(OSError):
+                on_disk(root, folder).rmdir()
+    for path in list(leaves(files, files)):
+        source, target = on_disk(files, path), on_disk(root, path)
+        if kind(files, path) == stat.S_IFDIR:  # A submodule, which is the owner's to update.
+            if kind(root, path) in (stat.S_IFREG, stat.S_IFLNK):
+                target.unlink()
+            target.mkdir(parents=True, exist_ok=True)
+        elif path not in plan.leave:
+            target.parent.mkdir(parents=True, exist_ok=True)
+            _rename(source, target)
+
+
+def _rename(source: Path, target: Path) -> None:
+    if target.is_dir() and not target.is_symlink():
+        for folder, _, _ in os.walk(target, topdown=False):
+            os.rmdir(folder)
+    try:
+        source.replace(target)
+    except OSError as error:
+        if error.errno != errno.EXDEV:
+            raise
+        beside = target.with_name(".cyclegate-landing")
+        beside.unlink(missing_ok=True)
+        shutil.copy2(source, beside, follow_symlinks=False)
+        beside.replace(target)

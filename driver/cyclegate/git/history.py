@@ -1,0 +1,83 @@
+"""Reading history in bulk: one git process for any number of commits."""
+
+import re
+import tempfile
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from cyclegate.git.command import Git, nul_terminated
+from cyclegate.git.repository import Repository
+from cyclegate.trust.changes import Oid, decode_path
+
+
+class Commit(NamedTuple):
+    oid: Oid
+    tree: Oid
+    parents: tuple[Oid, ...]
+    message: str
+
+
+class Tip(NamedTuple):
+    """One copy of a branch."""
+
+    name: str
+    """As a user would type it: ``main`` or ``origin/main``."""
+    commit: Oid
+    is_local: bool
+
+
+def commits(git: Git, *selection: str, paths: Sequence[str] = ()) -> Iterator[Commit]:
+    """What ``git rev-list`` selects, parents first."""
+    options = ("--reverse", "--topo-order", "--no-commit-header", "--format=%H %T %P%n%B%x00")
+    for record in git.records("rev-list", *options, *selection, "--", *paths):
+        head, _, message = decode_path(record).lstrip("\n").partition("\n")
+        oid, tree, *parents = head.split()
+        yield Commit(oid, tree, tuple(parents), message)
+
+
+def branches(repo: Repository) -> dict[str, list[Tip]]:
+    """Every branch with its copies, the local one first."""
+    remotes = {key[7:-4] for key in repo.config if re.fullmatch(r"remote\..+\.url", key)}
+    # A remote's name may hold a slash.
+    remote = "|".join([*map(re.escape, sorted(remotes, key=len, reverse=True)), "[^/]+"])
+    pattern = re.compile(rf"(\w+) refs/(heads|remotes)/((?:(?<=remotes/)(?:{remote})/)?(.+))")
+    query = ("--format=%(objectname) %(refname)", "refs/heads", "refs/remotes")
+    found = defaultdict(list)
+    for commit, kind, name, branch in pattern.findall(repo.git.line("for-each-ref", *query)):
+        found[branch].append(Tip(name, commit, kind == "heads"))
+    return dict(found)
+
+
+def look_up(git: Git, names: Sequence[str]) -> list[Oid | None]:
+    """The id of each object, or None where the repository hasn't got it."""
+    output = git.line("cat-file", "--batch-check=%(objectname)", "-z", stdin=nul_terminated(names))
+    return [None if " " in line else line for line in output.splitlines()]
+
+
+def outside(git: Git, wanted: Iterable[Oid], tips: Iterable[Oid]) -> set[Oid]:
+    """Those of the commits that none of the tips reaches."""
+    asked = set(wanted)
+    lines = "".join([*(f"{oid}\n" for oid in asked), *(f"^{tip}\n" for tip in tips)])
+    return asked.intersection(git.line("rev-list", "--stdin", stdin=lines.encode()).split())
+
+
+def is_shallow(git: Git) -> bool:
+    return git.line("rev-parse", "--is-shallow-repository") == "true"
+
+
+def merged(git: Git, ours: Oid, theirs: Oid) -> Oid | None:
+    """The tree that git makes of two commits by itself, or None if it needs help."""
+    answer = git.attempt("merge-tree", "--write-tree", "--no-messages", ours, theirs)
+    return None if answer.status else answer.stdout.decode().strip()
+
+
+@contextmanager
+def scratch(repo: Repository) -> Iterator[Git]:
+    """A git that reads the repository's objects, and writes new ones to a folder that then goes."""
+    objects = str(repo.common / "objects").replace("\\", "\\\\").replace('"', '\\"')
+    with tempfile.TemporaryDirectory() as folder:
+        yield repo.git.using(
+            GIT_OBJECT_DIRECTORY=folder, GIT_ALTERNATE_OBJECT_DIRECTORIES=f'"{objects}"'
+        )

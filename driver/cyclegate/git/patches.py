@@ -1,0 +1,123 @@
+"""A change as a person reads it: files, hunks and numbered lines."""
+
+import itertools
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from enum import StrEnum
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from cyclegate.trust.changes import FILE, PROGRAM, SUBMODULE, SYMLINK
+from cyclegate.trust.control_results import Part
+
+LONG_LINES = 2_000
+"""A file with more changed lines is read after the others, which it would bury."""
+
+_HEADER = re.compile(r"@@ -(\d+)(?:,\d+)? \+(\d+)")
+_KINDS = {FILE: "file", PROGRAM: "executable", SYMLINK: "symlink", SUBMODULE: "submodule"}
+
+
+class Role(StrEnum):
+    """Who wrote a file of a change, in the order of reading."""
+
+    WORK = "work"
+    FROZEN = "frozen"
+    RECORD = "record"
+    DRIVER = "driver"
+
+
+class Line(NamedTuple):
+    sign: str
+    """``+``, ``-``, a space, or the backslash of git's remark on a missing line end."""
+    text: str
+    old: int | None
+    new: int | None
+
+
+class Hunk(Struct, frozen=True):
+    header: str
+    lines: tuple[str, ...]
+    """Each starts with its sign."""
+
+    def numbered(self) -> Iterator[Line]:
+        starts = _HEADER.match(self.header)
+        assert starts
+        old, new = map(int, starts.groups())
+        for line in self.lines:
+            in_old, in_new = line[0] in " -", line[0] in " +"
+            yield Line(line[0], line[1:], old if in_old else None, new if in_new else None)
+            old, new = old + in_old, new + in_new
+
+    def blocks(self) -> list[list[Line]]:
+        """Runs of context and runs of change, in turn."""
+        runs = itertools.groupby(self.numbered(), lambda line: line.sign == " ")
+        return [list(lines) for _, lines in runs]
+
+
+class FileDiff(Struct, frozen=True, kw_only=True):
+    path: str
+    role: Role = Role.WORK
+    old_mode: str | None = None
+    new_mode: str | None = None
+    added: int = 0
+    removed: int = 0
+    binary: bool = False
+    """Whether the change holds a NUL byte. That alone doesn't keep its lines from being shown."""
+    cut: bool = False
+    unwitnessed: tuple[Part, ...] = ()
+    hunks: tuple[Hunk, ...] = ()
+
+    def is_unwitnessed(self, line: Line) -> bool:
+        """Whether every check still passes with this line's change reverted."""
+        return line.sign in "+-" and any(
+            part.hunk is None
+            or (line.old or 0) in part.hunk.removed
+            or (line.new or 0) in part.hunk.added
+            for part in self.unwitnessed
+        )
+
+    @property
+    def changes(self) -> bool:
+        return bool(self.added or self.removed) or self.old_mode != self.new_mode
+
+    @property
+    def is_long(self) -> bool:
+        return self.cut or self.added + self.removed > LONG_LINES
+
+    @property
+    def happening(self) -> str:
+        """What becomes of the file besides its lines: ``new symlink``, ``file -> executable``."""
+        old, new = (mode and _KINDS.get(mode, mode) for mode in (self.old_mode, self.new_mode))
+        if not old or not new:
+            return f"new {new}" if new else f"deleted {old}"
+        if old != new:
+            return f"{old} -> {new}"
+        return "" if self.new_mode == FILE else new
+
+
+def parse_hunks(patch: str) -> tuple[Hunk, ...]:
+    """Only a line feed ends a line: any other break is content, and is shown as such."""
+    found: list[tuple[str, list[str]]] = []
+    for line in filter(None, patch.split("\n")):
+        if not line.startswith("@"):
+            found[-1][1].append(line)
+        elif _HEADER.match(line):  # The cut may fall inside a header.
+            found.append((line, []))
+    return tuple(Hunk(header, tuple(lines)) for header, lines in found)
+
+
+def fair_share(sizes: Sequence[int], limit: int) -> int:
+    """The most that each file may show. The largest are cut first, so that one hides no other."""
+    for done, size in enumerate(sorted(sizes)):
+        if size > (share := limit // (len(sizes) - done)):
+            return share
+        limit -= size
+    return max(sizes, default=0)
+
+
+def in_reading_order(files: Iterable[FileDiff]) -> tuple[FileDiff, ...]:
+    roles = list(Role)
+    return tuple(
+        sorted(files, key=lambda file: (roles.index(file.role), file.is_long, file.binary))
+    )

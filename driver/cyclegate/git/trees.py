@@ -1,0 +1,214 @@
+"""Trees, blobs and commits, read and written without an index.
+
+So the cost follows the size of a change, and not of the repository.
+"""
+
+import os
+import re
+import tempfile
+import time
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple, TypeAlias
+
+from cyclegate.errors import SetupError
+from cyclegate.git.command import BatchProcess, Git, GitFailed, nul_terminated
+from cyclegate.trust.changes import (
+    FOLDER,
+    SUBMODULE,
+    Change,
+    Entry,
+    Oid,
+    decode_path,
+    encode_path,
+    folders_above,
+)
+
+_Children: TypeAlias = dict[bytes, tuple[bytes, bytes]]
+"""A folder's modes and ids by name, as git stores them."""
+
+
+class _Object(NamedTuple):
+    oid: Oid
+    kind: str
+    data: bytes
+
+
+def changes(git: Git, old: Oid, new: Oid) -> list[Change]:
+    if old == new:
+        return []
+    options = ("-r", "-z", "--no-renames", "--no-abbrev", "--ignore-submodules=none")
+    fields = git.without_index().fields("diff-tree", *options, old, new, "--")
+    return [_change(line, path) for line, path in zip(fields[::2], fields[1::2], strict=True)]
+
+
+def _change(line: str, path: str) -> Change:
+    old_mode, new_mode, old, new, _ = line[1:].split()
+    return Change(
+        path,
+        Entry(old_mode, old) if int(old_mode) else None,
+        Entry(new_mode, new) if int(new_mode) else None,
+    )
+
+
+def entries(git: Git, tree: Oid, paths: Iterable[str]) -> dict[str, Entry]:
+    """What a tree has at these paths, folders included. Absent paths are left out."""
+    places = {path: path.rpartition("/") for path in paths}
+    folders = _folders(git, tree, {folder for folder, _, _ in places.values()})
+    return {
+        path: _entry(*child)
+        for path, (folder, _, name) in places.items()
+        if (child := folders[folder].get(encode_path(name)))
+    }
+
+
+def listings(git: Git, tree: Oid, folders: Iterable[str]) -> dict[str, dict[str, Entry]]:
+    """The direct children of each folder; ``""`` is the root, and a missing folder is empty."""
+    return {
+        folder: {decode_path(name): _entry(*child) for name, child in children.items()}
+        for folder, children in _folders(git, tree, folders).items()
+    }
+
+
+def _folders(git: Git, tree: Oid, folders: Iterable[str]) -> dict[str, _Children]:
+    names = sorted({"", *folders})
+    found = dict(zip(names, _objects(git, [f"{tree}:{name}" for name in names]), strict=True))
+    if found[""].kind != "tree":
+        raise _missing("tree", tree)
+    child = re.compile(rb"(\d+) ([^\0]*)\0(.{%d})" % (len(tree) // 2), re.DOTALL)
+    return {
+        folder: {name: (mode, oid) for mode, name, oid in child.findall(data)}
+        if kind == "tree"
+        else {}
+        for folder, (_, kind, data) in found.items()
+    }
+
+
+def _entry(mode: bytes, oid: bytes) -> Entry:
+    return Entry(mode.decode().zfill(6), oid.hex())
+
+
+def read(git: Git, tree: Oid, path: str) -> bytes | None:
+    """A file's content as git stores it, or None where the tree has no file."""
+    [(_, kind, data)] = _objects(git, [f"{tree}:{path}"])
+    return data if kind == "blob" else None
+
+
+def read_blobs(git: Git, oids: Sequence[Oid]) -> list[bytes]:
+    found = _objects(git, oids)
+    for oid, (_, kind, _) in zip(oids, found, strict=True):
+        if kind != "blob":
+            raise _missing("blob", oid)
+    return [each.data for each in found]
+
+
+def blob_sizes(git: Git, oids: Sequence[Oid]) -> list[int]:
+    if not oids:
+        return []
+    sizes = git.run("cat-file", "--batch-check=%(objectsize)", "-z", stdin=nul_terminated(oids))
+    return [int(size) if size.isdigit() else 0 for size in sizes.splitlines()]
+
+
+def _objects(git: Git, names: Sequence[str]) -> list[_Object]:
+    if not names:
+        return []
+    with git.dialogue("cat-file", "--batch", "-z") as reader:
+        return [_object(reader, encode_path(name)) for name in names]
+
+
+def _object(reader: BatchProcess, name: bytes) -> _Object:
+    header = b"" if b"\0" in name else reader.ask(name + b"\0")
+    # A name may hold a line break, and git repeats it when the object is missing.
+    if (missing := name + b" missing\n").startswith(header):
+        reader.read(len(missing) - len(header) if header else 0)
+        return _Object("", "missing", b"")
+    oid, kind, *size = header.decode().split()
+    return _Object(oid, kind, reader.read(int(size[0]) + 1)[:-1] if size else b"")
+
+
+def write_blob(git: Git, data: bytes, path: str | None = None) -> Oid:
+    """Store content. With a path it goes through that path's filters, as in ``git add``."""
+    filters = "--no-filters" if path is None else f"--path={path}"
+    return git.line(
+        "-c", "core.safecrlf=false", "hash-object", "-w", filters, "--stdin", stdin=data
+    )
+
+
+def empty_tree(git: Git) -> Oid:
+    return git.line("mktree")
+
+
+def edit(git: Git, tree: Oid, edits: Mapping[str, Entry | None]) -> Oid:
+    """Set these paths in a tree, or with None delete them. Emptied folders go too."""
+    if not edits:
+        return tree_of(git, tree)
+    folders = listings(git, tree, {above for path in edits for above in folders_above(path)})
+    for path, entry in edits.items():
+        folder, _, name = path.rpartition("/")
+        if entry is None:
+            folders[folder].pop(name, None)
+        else:
+            folders[folder][name] = entry
+    with git.dialogue("mktree", "-z", "--batch", "--missing") as writer:
+        for folder in sorted(filter(None, folders), key=len, reverse=True):  # Children first.
+            parent, _, name = folder.rpartition("/")
+            siblings = folders[parent]
+            if folders[folder]:
+                siblings[name] = Entry(FOLDER, _write_tree(writer, folders[folder]))
+            elif name in siblings and siblings[name].mode == FOLDER:
+                del siblings[name]
+        return _write_tree(writer, folders[""])
+
+
+def _write_tree(writer: BatchProcess, children: Mapping[str, Entry]) -> Oid:
+    kinds = {FOLDER: "tree", SUBMODULE: "commit"}
+    lines = (
+        f"{mode} {kinds.get(mode, 'blob')} {oid}\t{name}" for name, (mode, oid) in children.items()
+    )
+    return writer.ask(nul_terminated(lines) + b"\0").decode().strip()
+
+
+def commit_at(git: Git, ref: str) -> Oid | None:
+    if "@{" in ref:  # No ref has such a name, and git may die of one.
+        return None
+    return _objects(git, [f"{ref}^{{commit}}"])[0].oid or None
+
+
+def tree_of(git: Git, commit: Oid) -> Oid:
+    [found] = _objects(git, [f"{commit}^{{tree}}"])
+    if found.kind != "tree":
+        raise _missing("tree of", commit)
+    return found.oid
+
+
+def _missing(what: str, oid: Oid) -> SetupError:
+    return SetupError(f"The {what} {oid} is missing from the repository. Run `git fsck`.")
+
+
+def commit(git: Git, tree: Oid, parents: Iterable[Oid], message: str) -> Oid:
+    """Write an unsigned commit in the driver's own name, which needs no git identity."""
+    person = f"cyclegate <cyclegate@localhost> {int(time.time())} +0000"
+    headers = [f"tree {tree}", *(f"parent {parent}" for parent in parents)]
+    text = "\n".join([*headers, f"author {person}", f"committer {person}", "", message])
+    # Unlike commit-tree, this takes one commit after another.
+    command = ("hash-object", "-t", "commit", "-w", "--no-filters", "--stdin-paths")
+    with tempfile.NamedTemporaryFile(prefix="cyclegate-") as file, git.dialogue(*command) as writer:
+        file.write(text.encode())
+        file.flush()
+        return writer.ask(os.fsencode(file.name) + b"\n").decode().strip()
+
+
+def merge(git: Git, old: Oid, new: Oid, onto: Oid) -> tuple[Oid, list[str]]:
+    """Carry the change from one tree to another onto a third. Gives a tree and its conflicts."""
+    if old == onto:
+        return new, []
+    # Git 2.39 can't be told the merge base, so it gets a history with only one to find.
+    root = commit(git, old, [], "old")
+    sides = [commit(git, onto, [root], "onto"), commit(git, new, [root], "new")]
+    answer = git.attempt(
+        *("-c", "merge.directoryRenames=false", "merge-tree", "--write-tree"),
+        *("-z", "--name-only", "--no-messages", *sides),
+    )
+    if answer.status not in (0, 1) or not answer.stdout:
+        raise GitFailed("merge-tree", answer.stderr)
+    tree, *conflicts = filter(None, decode_path(answer.stdout).split("\0"))
+    return tree, conflicts or (["."] if answer.status else [])

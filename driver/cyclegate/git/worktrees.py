@@ -1,0 +1,127 @@
+"""The worktree that has a branch checked out, and keeping the owner's git out of it a moment."""
+
+import os
+import shutil
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+from cyclegate.errors import Refused
+from cyclegate.git.command import Git
+from cyclegate.git.repository import Repository
+from cyclegate.trust.changes import decode_path, encode_path
+
+_OPERATIONS = {
+    "MERGE_HEAD": "a merge",
+    "CHERRY_PICK_HEAD": "a cherry-pick",
+    "REVERT_HEAD": "a revert",
+    "rebase-merge": "a rebase",
+    "rebase-apply": "a rebase",
+}
+_SCRATCH = "cyclegate-landing"
+_OUR_LOCK = b"cyclegate is landing a commit. If it was killed, `cyclegate run` finishes that.\n"
+
+
+class Obstructed(Refused):
+    """The owner's checkout is in the way. Nothing was written."""
+
+    code = "conflict"
+
+    def __init__(self, message: str, paths: Sequence[str] = ()) -> None:
+        super().__init__(message)
+        self.paths = paths
+
+
+class Worktree(NamedTuple):
+    git: Git
+    directory: Path
+    """Its own git directory."""
+
+
+def find_worktree(repo: Repository, branch: str) -> Worktree | None:
+    """The worktree that has this branch. Raises Obstructed if git is at work on it."""
+    for head_name in (
+        *repo.common.glob("rebase-*/head-name"),
+        *repo.common.glob("worktrees/*/rebase-*/head-name"),
+    ):
+        if decode_path(head_name.read_bytes()).strip() == f"refs/heads/{branch}":
+            raise Obstructed(f"{branch} is being rebased. Finish or abort that first.")
+    folder = ""
+    for line in repo.git.fields("worktree", "list", "--porcelain", "-z"):
+        key, _, value = line.partition(" ")
+        folder = value if key == "worktree" else folder
+        if line == f"branch refs/heads/{branch}":
+            return _open(repo, Path(os.fsdecode(encode_path(folder))))
+    return None
+
+
+def _open(repo: Repository, folder: Path) -> Worktree:
+    # For a submodule or a separate git directory, git lists the directory as the worktree.
+    git = Git(repo.root if folder == repo.common else folder)
+    if not git.folder.is_dir():
+        raise Obstructed(f"The worktree {folder} is gone. Run `git worktree prune` first.")
+    directory = Path(os.fsdecode(git.run("rev-parse", "--absolute-git-dir")[:-1]))
+    for name, operation in _OPERATIONS.items():
+        if (directory / name).exists():
+            raise Obstructed(f"{git.folder} is in {operation}. Finish or abort that first.")
+    return Worktree(git, directory)
+
+
+def stale_index_locks(repo: Repository) -> list[Path]:
+    """Ours, if no landing is under way: git's own hold an index, and not a sentence."""
+    candidates = (repo.common / "index.lock", *repo.common.glob("worktrees/*/index.lock"))
+    return [lock for lock in candidates if _is_ours(lock)]
+
+
+def clear_index_locks(repo: Repository) -> None:
+    """Callers hold the landing lock."""
+    for lock in stale_index_locks(repo):
+        shutil.rmtree(lock.with_name(_SCRATCH), ignore_errors=True)
+        lock.unlink()
+
+
+def _is_ours(lock: Path) -> bool:
+    try:
+        with lock.open("rb") as file:
+            return file.read(len(_OUR_LOCK)) == _OUR_LOCK
+    except OSError:
+        return False
+
+
+def require_unlocked(place: Worktree) -> None:
+    lock = place.directory / "index.lock"
+    if lock.exists() and not _is_ours(lock):
+        raise Obstructed(
+            f"Another git holds {lock}. Let it end, or delete that if none is running."
+        )
+
+
+@contextmanager
+def index_locked(place: Worktree) -> Iterator[Path]:
+    """Keep the owner's git out, as git itself would. Gives a folder on the same file system."""
+    lock, scratch = place.directory / "index.lock", place.directory / _SCRATCH
+    require_unlocked(place)
+    shutil.rmtree(scratch, ignore_errors=True)
+    scratch.mkdir()
+    try:
+        if not _is_ours(lock):
+            (scratch / "lock").write_bytes(_OUR_LOCK)
+            _create_from(scratch / "lock", lock)
+        yield scratch
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)
+        if _is_ours(lock):
+            lock.unlink()
+
+
+def _create_from(source: Path, lock: Path) -> None:
+    """A hard link appears with its content. Where there are none, the lock is empty a moment."""
+    try:
+        try:
+            lock.hardlink_to(source)
+        except PermissionError:
+            with lock.open("xb") as file:
+                file.write(_OUR_LOCK)
+    except FileExistsError:
+        raise Obstructed(f"Another git has just taken {lock}. Try again.") from None

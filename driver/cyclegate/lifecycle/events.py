@@ -1,0 +1,252 @@
+"""The events of the log: one class for each step of the table. This is a stored format."""
+
+from typing import Literal, TypeAlias
+
+from msgspec import Struct
+
+from cyclegate.lifecycle.spending import Spend
+from cyclegate.lifecycle.states import State
+from cyclegate.trust.changes import Entry, Oid
+from cyclegate.trust.control_results import Controls
+from cyclegate.trust.reasons import Reason
+from cyclegate.trust.rulings import Ruling
+from cyclegate.trust.verdicts import Result
+
+
+class Value(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    pass
+
+
+class Frozen(Value, frozen=True):
+    """A file as it was registered, and as the branch had it then."""
+
+    path: str
+    entry: Entry
+    was: Entry | None = None
+
+
+class Registration(Value, frozen=True, kw_only=True):
+    text: str
+    """The cycle file. The fields after ``files`` repeat what an idle tick must know of it."""
+    branch: str
+    file: Frozen
+    files: tuple[Frozen, ...] = ()
+    title: str
+    builder: Literal["submit", "script", "agent"]
+    after: tuple[str, ...] = ()
+    every: float | None = None
+
+
+class Work(Value, frozen=True):
+    """The work is the difference between two trees."""
+
+    start: Oid
+    tree: Oid
+    ignored: tuple[str, ...] = ()
+    """What the build also made, which git ignores."""
+    notes: tuple[str, ...] = ()
+
+
+class Addition(Value, frozen=True):
+    """What one record adds to a file, as a digest that doesn't depend on the rest of the file."""
+
+    path: str
+    kind: str
+    digest: str
+
+
+class Draft(Value, frozen=True):
+    commit: Oid
+    tree: Oid
+    base: Oid
+    digest: str
+    change: str
+    """A fingerprint of the whole diff, by which an audit knows it after a squash or a rebase."""
+
+
+class Approval(Value, frozen=True):
+    digest: str
+    name: str
+    email: str
+    branch: str | None = None
+    """A new branch to land on, in place of the target."""
+    signature: str | None = None
+
+
+class Event(Value, frozen=True, kw_only=True, tag_field="step"):
+    """The log fills these in as it appends."""
+
+    format: int = 0
+    seq: int = 0
+    parent: Oid | None = None
+    at: str = ""
+    actor: str = ""
+    cycle: str = ""
+    state: State | None = None
+
+    @property
+    def step(self) -> str:
+        return str(self.__struct_config__.tag)
+
+
+class Propose(Event, frozen=True, kw_only=True, tag="propose"):
+    registration: Registration
+    objections: tuple[str, ...] = ()
+    """What lies outside the policy's ``[proposals]``."""
+
+
+class Register(Event, frozen=True, kw_only=True, tag="register"):
+    registration: Registration
+    preapproved: bool = False
+    """Whether the policy's ``[proposals]`` registered it, and not the owner."""
+
+
+class Baseline(Event, frozen=True, kw_only=True, tag="baseline"):
+    base: Oid
+    start: Oid
+    """The base's tree with the frozen files."""
+    sandbox: str
+    result: Result | None = None
+    """None where the work writes the criterion: that baseline is taken after the build."""
+
+
+class Submit(Event, frozen=True, kw_only=True, tag="submit"):
+    work: Work
+
+
+class Attempt(Event, frozen=True, kw_only=True, tag="attempt"):
+    number: int
+    override: str | None = None
+    """The owner's reason for going above the autonomy ceiling."""
+
+
+class Build(Event, frozen=True, kw_only=True, tag="build"):
+    work: Work
+
+
+class Bound(Event, frozen=True, kw_only=True, tag="bound"):
+    pass
+
+
+class Gate(Event, frozen=True, kw_only=True, tag="gate"):
+    results: tuple[Result, ...]
+    sandbox: str
+    baseline: Result | None = None
+
+
+class Record(Event, frozen=True, kw_only=True, tag="record"):
+    tree: Oid
+    additions: tuple[Addition, ...] = ()
+
+
+class Stage(Event, frozen=True, kw_only=True, tag="stage"):
+    tree: Oid
+    record: str
+    """The text of record.json."""
+    controls: Controls | None = None
+
+
+class Verify(Event, frozen=True, kw_only=True, tag="verify"):
+    tree: Oid
+    results: tuple[Result, ...]
+    sandbox: str
+
+
+class Drafted(Event, frozen=True, kw_only=True, tag="draft"):
+    draft: Draft
+    paths: tuple[str, ...]
+
+
+class Approve(Event, frozen=True, kw_only=True, tag="approve"):
+    approval: Approval
+
+
+class Reaffirm(Event, frozen=True, kw_only=True, tag="reaffirm"):
+    pass
+
+
+class Intend(Event, frozen=True, kw_only=True, tag="intend"):
+    commit: Oid
+
+
+class Land(Event, frozen=True, kw_only=True, tag="land"):
+    commit: Oid
+    branch: str
+
+
+class Return(Event, frozen=True, kw_only=True, tag="return"):
+    reason: Reason
+
+
+class Replay(Event, frozen=True, kw_only=True, tag="replay"):
+    pass
+
+
+class Refuse(Event, frozen=True, kw_only=True, tag="refuse"):
+    reason: Reason
+
+
+class Fail(Event, frozen=True, kw_only=True, tag="fail"):
+    reason: Reason
+
+
+class Wait(Event, frozen=True, kw_only=True, tag="wait"):
+    reason: Reason | None = None
+    waiting_for: tuple[str, ...] = ()
+    refund: bool = False
+    """Whether the attempt that was just counted is given back."""
+
+
+class Spent(Event, frozen=True, kw_only=True, tag="spend"):
+    spend: Spend
+
+
+class Settle(Event, frozen=True, kw_only=True, tag="settle"):
+    pass
+
+
+class Block(Event, frozen=True, kw_only=True, tag="block"):
+    findings: Oid
+    """A blob: the findings quote the work, which the log never holds."""
+    keys: tuple[str, ...]
+    """Those that have no ruling yet."""
+
+
+class Adjudicate(Event, frozen=True, kw_only=True, tag="adjudicate"):
+    rulings: tuple[Ruling, ...]
+
+
+class Unblock(Event, frozen=True, kw_only=True, tag="unblock"):
+    pass
+
+
+class Reject(Event, frozen=True, kw_only=True, tag="reject"):
+    note: str
+
+
+class Retry(Event, frozen=True, kw_only=True, tag="retry"):
+    note: str | None = None
+
+
+class Withdraw(Event, frozen=True, kw_only=True, tag="withdraw"):
+    note: str | None = None
+
+
+class Pause(Event, frozen=True, kw_only=True, tag="pause"):
+    """This and ``Resume`` concern the whole loop, and name no cycle."""
+
+    note: str | None = None
+
+
+class Resume(Event, frozen=True, kw_only=True, tag="resume"):
+    pass
+
+
+# fmt: off
+AnyEvent: TypeAlias = (
+    Propose | Register | Baseline | Submit | Attempt | Build | Bound | Gate | Record | Stage
+    | Verify | Drafted | Approve | Reaffirm | Intend | Land | Return | Replay | Refuse | Fail
+    | Wait | Spent | Settle | Block | Adjudicate | Unblock | Reject | Retry | Withdraw
+    | Pause | Resume
+)
+# fmt: on

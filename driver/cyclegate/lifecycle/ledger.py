@@ -1,0 +1,70 @@
+"""Where every cycle stands: the fold of the whole log."""
+
+import difflib
+from collections.abc import Iterator
+
+import msgspec
+from msgspec import Raw, Struct
+
+from cyclegate.config.patterns import composed
+from cyclegate.errors import BadInput
+from cyclegate.lifecycle import events as ev
+from cyclegate.lifecycle.recurrence import template_of
+from cyclegate.lifecycle.states import FINISHED
+from cyclegate.lifecycle.status import Status, apply
+from cyclegate.trust.changes import Oid
+
+
+class Ledger(Struct):
+    tip: Oid | None = None
+    seq: int = 0
+    paused: ev.Pause | None = None
+    open: dict[str, Status] = {}
+    finished: dict[str, Raw] = {}
+    """In the order of their ending, and left encoded: most commands never look at one."""
+    usd_by_day: dict[str, float] = {}
+    last_spent: dict[str, str] = {}
+    """For each cycle that has run an agent, the latest day on which it did."""
+    latest_instance: dict[str, str] = {}
+    """For each recurring cycle, the id of its newest instance."""
+
+    def get(self, cycle_id: str) -> Status | None:
+        status = self.open.get(cycle_id)
+        if status is None and (raw := self.finished.get(cycle_id)) is not None:
+            return msgspec.msgpack.decode(raw, type=Status)
+        return status
+
+    def __getitem__(self, cycle_id: str) -> Status:
+        if status := self.get(composed(cycle_id)):
+            return status
+        near = difflib.get_close_matches(cycle_id, [*self.open, *self.finished], n=1)
+        advice = f"Did you mean {near[0]}?" if near else "`cyclegate status` lists them."
+        raise BadInput(f"No cycle has the id {cycle_id!r}. {advice}", code="unknown-id")
+
+    def unfinished(self) -> list[Status]:
+        """In the order of their registration. A copy, as another thread may append."""
+        return list(self.open.values())
+
+    def everything(self) -> Iterator[Status]:
+        yield from (self[cycle_id] for cycle_id in list(self.finished))
+        yield from self.unfinished()
+
+    def add(self, commit: Oid, event: ev.Event) -> None:
+        """Take in the next event. One that can't follow raises WrongState, and changes nothing."""
+        if isinstance(event, ev.Pause | ev.Resume):
+            self.paused = event if isinstance(event, ev.Pause) else None
+        else:
+            self._keep(apply(self.get(event.cycle), event))
+        if isinstance(event, ev.Spent):
+            day = self.last_spent[event.cycle] = event.at[:10]
+            self.usd_by_day[day] = self.usd_by_day.get(day, 0) + (event.spend.usd or 0)
+        if isinstance(event, ev.Register) and "@" in event.cycle:
+            self.latest_instance[template_of(event.cycle)] = event.cycle
+        self.tip, self.seq = commit, event.seq
+
+    def _keep(self, status: Status) -> None:
+        if status.state in FINISHED:
+            self.finished[status.id] = Raw(msgspec.msgpack.encode(status))
+            self.open.pop(status.id, None)
+        else:
+            self.open[status.id] = status

@@ -1,0 +1,242 @@
+"""The log: a branch with one commit for each event, appended by compare-and-swap.
+
+An event is the JSON on the last line of its commit's message. It names its own parent and its
+number, so an event that was edited, dropped or moved shows even where the commits were rebuilt.
+"""
+
+import getpass
+import threading
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+import msgspec
+from msgspec.structs import replace
+
+from cyclegate import __version__
+from cyclegate.config.formats import FORMAT, require_known
+from cyclegate.errors import Refused
+from cyclegate.files import write_whole
+from cyclegate.git import refs, trees
+from cyclegate.git.command import Git, GitFailed
+from cyclegate.git.repository import Repository
+from cyclegate.lifecycle import events as ev
+from cyclegate.lifecycle.ledger import Ledger
+from cyclegate.lifecycle.status import Status, WrongState, apply
+from cyclegate.locks import locked
+from cyclegate.text import well_formed
+from cyclegate.trust.changes import Oid
+
+BRANCH = "cyclegate/log"
+_DECODER = msgspec.json.Decoder(ev.AnyEvent)
+
+
+def is_log(branch: str) -> bool:
+    return branch == BRANCH or branch.startswith(f"{BRANCH}-")
+
+
+class Superseded(WrongState):
+    """Somebody else moved the cycle on while this step was being taken."""
+
+
+class Damaged(Refused):
+    code = "damaged-log"
+
+    def __init__(self, commit: Oid, cause: str) -> None:
+        super().__init__(
+            f"The log is damaged at {commit[:12]}: {cause.rstrip('.')}. "
+            "Restore its branch from the reflog or from a clone."
+        )
+
+
+class Logged(NamedTuple):
+    commit: Oid
+    event: ev.Event
+    heading: bytes = b""
+    """The rest of the commit's message."""
+
+
+def events(git: Git, tip: Oid, after: Oid | None = None, seq: int = 0) -> Iterator[Logged]:
+    """Read events from git, oldest first. Raises Damaged at the first break in the chain."""
+    span = (tip, f"^{after}") if after else (tip,)
+    # With --topo-order, git would read back past ``after``, as far as its last commit-graph.
+    options = ("--reverse", "--first-parent", "--no-commit-header", "--format=%H %P%n%B%x00")
+    for place, record in enumerate(git.records("rev-list", *options, *span, "--"), seq + 1):
+        logged = _parse(record.strip(), after, place)
+        after = logged.commit
+        yield logged
+
+
+def _parse(record: bytes, parent: Oid | None, seq: int) -> Logged:
+    commit, *parents = record.partition(b"\n")[0].decode().split()
+    line = record.rpartition(b"\n")[2]
+    try:
+        event: ev.Event = _DECODER.decode(line)
+    except (msgspec.MsgspecError, ValueError) as error:
+        with suppress(msgspec.MsgspecError, ValueError):
+            require_known(msgspec.json.decode(line, type=dict).get("format"), "The log")
+        raise Damaged(commit, f"it holds no event ({error})") from None
+    require_known(event.format, "The log")
+    if event.seq != seq:
+        raise Damaged(commit, f"event {event.seq} is in place {seq}: one was dropped or moved")
+    if event.parent != parent or parents != ([parent] if parent else []):
+        raise Damaged(commit, f"event {seq} was written after another event than this: an edit")
+    return Logged(commit, event, record.partition(b"\n")[2].rpartition(b"\n")[0])
+
+
+def fold(ledger: Ledger, logged: Logged) -> None:
+    """Add an event that was read. Raises Damaged for one that the table doesn't allow."""
+    try:
+        ledger.add(logged.commit, logged.event)
+    except WrongState as error:
+        raise Damaged(logged.commit, error.message) from None
+
+
+class Log:
+    def __init__(self, repo: Repository) -> None:
+        self._repo = repo
+        self._ledger: Ledger | None = None
+        self._is_local = False
+        self._turn = threading.RLock()
+        name = repo.config.get("cyclegate.log", BRANCH)
+        self.branch = name if is_log(name) else f"{BRANCH}-{name}"
+
+    def read(self) -> Ledger:
+        """The ledger as of now. It is shared, and later appends change it."""
+        with self._turn:
+            tip = self.tip()
+            ledger = self._ledger or self._cached()
+            if ledger.tip != tip:
+                ledger = self._caught_up(ledger, tip)
+                if self._ledger is None:
+                    self._cache(ledger)
+            self._ledger = ledger
+            return ledger
+
+    @property
+    def ledger(self) -> Ledger:
+        """The ledger as this process last saw it."""
+        return self._ledger or self.read()
+
+    def tip(self) -> Oid | None:
+        """A fresh clone has only the remote's copy, and goes on from there."""
+        if self._is_local and (tip := self._repo.tip(self.branch)):
+            return tip
+        local = f"refs/heads/{self.branch}"
+        query = ("--format=%(refname) %(objectname)", local, f"refs/remotes/*/{self.branch}")
+        lines = self._repo.git.line("for-each-ref", *query)
+        tips = dict(line.split() for line in lines.splitlines())
+        self._is_local = local in tips
+        return tips.get(local) or next(iter(tips.values()), None)
+
+    @contextmanager
+    def exclusive(self) -> Iterator[None]:
+        """The lock under which any ref is moved."""
+        with self._turn, locked(self._repo.locks / "log.lock"):
+            yield
+
+    def append(self, cycle_id: str, event: ev.Event, *, seen: Status | None = None) -> Ledger:
+        """Append an event. With ``seen``, only if the cycle has had no event since then."""
+        with self.exclusive():
+            try:
+                return self._append(self.ledger, cycle_id, event, seen)
+            except (GitFailed, WrongState):
+                # Either may come of a stale view, which is the rare case.
+                stale = self.ledger.tip, self._is_local
+                if (self.read().tip, self._is_local) == stale:
+                    raise
+                return self._append(self.ledger, cycle_id, event, seen)
+
+    def _append(
+        self, ledger: Ledger, cycle_id: str, event: ev.Event, seen: Status | None
+    ) -> Ledger:
+        before = ledger.get(cycle_id)
+        if seen and before and before.seq != seen.seq:
+            raise Superseded(f"{cycle_id} has just become {before.state}. Look at it again.")
+        event = self._stamped(event, ledger, cycle_id)
+        keep: list[refs.Move] = []
+        if cycle_id:
+            after = apply(before, event)
+            event, keep = replace(event, state=after.state), _keeping(before, after)
+        git = self._repo.git
+        nothing = trees.tree_of(git, ledger.tip) if ledger.tip else trees.empty_tree(git)
+        commit = trees.commit(git, nothing, filter(None, [ledger.tip]), _message(event))
+        old = ledger.tip if self._is_local else refs.ABSENT
+        moves = [*keep, refs.Move(f"refs/heads/{self.branch}", commit, old)]
+        refs.move(self._repo, moves, why="cyclegate: log")
+        self._is_local = True
+        ledger.add(commit, event)
+        return ledger
+
+    def _stamped(self, event: ev.Event, ledger: Ledger, cycle_id: str) -> ev.Event:
+        return replace(
+            event,
+            format=FORMAT,
+            seq=ledger.seq + 1,
+            parent=ledger.tip,
+            at=now(),
+            actor=event.actor or "driver",
+            cycle=cycle_id,
+        )
+
+    def _caught_up(self, ledger: Ledger, tip: Oid | None) -> Ledger:
+        if tip is None:
+            return Ledger()
+        if ledger.tip is not None:
+            with suppress(Damaged, GitFailed):  # What is known may be of another history.
+                for logged in events(self._repo.git, tip, ledger.tip, ledger.seq):
+                    fold(ledger, logged)
+            if ledger.tip == tip:
+                return ledger
+        ledger = Ledger()
+        for logged in events(self._repo.git, tip):
+            fold(ledger, logged)
+        return ledger
+
+    def _cached(self) -> Ledger:
+        with suppress(OSError, msgspec.MsgspecError):
+            data = memoryview((self._repo.state / "ledger").read_bytes())
+            if data[:4] == _checksum(data[4:]):
+                return msgspec.msgpack.decode(data[4:], type=Ledger)
+        return Ledger()
+
+    def _cache(self, ledger: Ledger) -> None:
+        data = msgspec.msgpack.encode(ledger)
+        with suppress(OSError):
+            write_whole(self._repo.state / "ledger", _checksum(data) + data)
+
+
+def _checksum(data: bytes | memoryview) -> bytes:
+    """Another release folds the log differently, so its cache never matches."""
+    shape = f"{__version__} {Status.__struct_fields__} {Ledger.__struct_fields__}"
+    return zlib.crc32(data, zlib.crc32(shape.encode())).to_bytes(4)
+
+
+def _keeping(before: Status | None, after: Status) -> list[refs.Move]:
+    old, new = before.objects if before else set(), after.objects
+    return [
+        refs.Move(f"refs/cyclegate/{after.id}/{oid}", oid if oid in new else None)
+        for oid in sorted(old ^ new)
+    ]
+
+
+def subject(event: ev.Event) -> str:
+    return f"{event.cycle}: {event.step} -> {event.state}" if event.cycle else event.step
+
+
+def _message(event: ev.Event) -> str:
+    return f"{subject(event)}\n\n{msgspec.json.encode(event).decode()}\n"
+
+
+def now() -> str:
+    return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+def person(repo: Repository) -> str:
+    """Who is at the keyboard, as far as git or the system can tell."""
+    try:
+        return well_formed(repo.config.get("user.email") or getpass.getuser())
+    except (KeyError, OSError):
+        return "unknown"

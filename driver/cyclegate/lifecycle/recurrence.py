@@ -1,0 +1,46 @@
+"""When a recurring cycle is due. An instance's id says when it was, so the log is the only clock.
+
+Each is due a whole number of periods after the last. After missed ones only the latest is made.
+"""
+
+import math
+from datetime import UTC, datetime
+
+from cyclegate.lifecycle.status import Status
+
+_DAY = 86400
+
+
+def is_template(status: Status) -> bool:
+    return bool(status.registration.every) and template_of(status.id) == status.id
+
+
+def template_of(cycle_id: str) -> str:
+    return cycle_id.partition("@")[0]
+
+
+def due_instance(template: str, every: float, latest: str | None, now: float) -> str | None:
+    """The id of the instance to register now, if one is due."""
+    period = math.ceil(every)
+    if latest is None:
+        return _named(template, period, now - now % min(period, _DAY))
+    last = _time_of(latest)
+    periods = (now - last) // period
+    return _named(template, period, last + periods * period) if periods > 0 else None
+
+
+def period_of(every: float | None) -> str:
+    """``1d``, ``36h``, ``90s``: exact, where ``durations.spoken`` would round."""
+    seconds = math.ceil(every or 0)
+    units = (("d", _DAY), ("h", 3600), ("m", 60), ("s", 1))
+    return next(f"{seconds // length}{unit}" for unit, length in units if seconds % length == 0)
+
+
+def _named(template: str, period: int, time: float) -> str:
+    """A ref's name can't hold a colon."""
+    clock = "T%H%M%S" if period % 60 else "T%H%M" if period % _DAY else ""
+    return f"{template}@{datetime.fromtimestamp(time, UTC):%Y-%m-%d{clock}}"
+
+
+def _time_of(instance: str) -> float:
+    return datetime.fromisoformat(instance.partition("@")[2]).replace(tzinfo=UTC).timestamp()

@@ -1,0 +1,114 @@
+"""What agents cost.
+
+A run is in the log twice: with its allowance before it starts, and with its cost when it has
+ended. So a run that is still going, or whose driver was killed, is never taken for a free one.
+"""
+
+from collections.abc import Iterable, Sequence
+from enum import StrEnum
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from cyclegate.config.durations import spoken
+
+
+class Allowance(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """The most that one run may use. None is no cap."""
+
+    day: str
+    seconds: float
+    usd: float | None = None
+    tokens: int | None = None
+
+
+class Stopped(StrEnum):
+    """How a run ended, if its provider ended it."""
+
+    AT_ONCE = "at-once"
+    MIDWAY = "midway"
+    APPARENTLY = "apparently"
+    """At once, to judge by its last words alone."""
+
+
+class Review(Struct, frozen=True):
+    """What a reviewer's run bought, so that it is bought once."""
+
+    subject: str
+    """A digest of the question and the diff."""
+    keys: tuple[str, ...] | None
+    """Of its findings. None if it gave no answer that could be read."""
+
+
+class Spend(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """The start of a run if it has an allowance, and else the end. None is unknown, not nothing."""
+
+    agent: str
+    allowance: Allowance | None = None
+    seconds: float | None = None
+    usd: float | None = None
+    tokens: int | None = None
+    stopped: Stopped | None = None
+    review: Review | None = None
+
+
+class Run(NamedTuple):
+    allowance: Allowance | None
+    cost: Spend
+    """All unknown for a run that hasn't ended."""
+
+    @property
+    def is_open(self) -> bool:
+        return self.cost.allowance is not None
+
+
+def runs(spends: Iterable[Spend]) -> list[Run]:
+    """One cycle's entries, in pairs. A cycle runs one agent at a time."""
+    found: list[Run] = []
+    for spend in spends:
+        if not spend.allowance and found and found[-1].is_open:
+            found[-1] = found[-1]._replace(cost=spend)
+        else:
+            found.append(Run(spend.allowance, spend))
+    return found
+
+
+class Total(Struct, frozen=True, kw_only=True):
+    """A sum is None if any of its parts is unknown."""
+
+    runs: int
+    usd: float | None
+    tokens: int | None
+    seconds: float | None
+    known_usd: float
+    """What the runs that gave their cost add up to."""
+
+    def __str__(self) -> str:
+        if not self.runs:
+            return "no agent has run"
+        unknown = "cost unknown" + (f" (at least {dollars(self.known_usd)})" * bool(self.known_usd))
+        usd = unknown if self.usd is None else dollars(self.usd)
+        tokens = "tokens unknown" if self.tokens is None else f"{self.tokens:,} tokens"
+        seconds = "time unknown" if self.seconds is None else spoken(self.seconds)
+        return f"{usd}, {tokens}, {seconds}"
+
+
+def total(spends: Iterable[Spend]) -> Total:
+    costs = [run.cost for run in runs(spends)]
+    tokens = _sum([cost.tokens for cost in costs])
+    return Total(
+        runs=len(costs),
+        usd=_sum([cost.usd for cost in costs]),
+        tokens=None if tokens is None else int(tokens),
+        seconds=_sum([cost.seconds for cost in costs]),
+        known_usd=round(sum(cost.usd or 0 for cost in costs), 6),
+    )
+
+
+def _sum(parts: Sequence[float | None]) -> float | None:
+    return None if None in parts else round(sum(filter(None, parts)), 6)
+
+
+def dollars(amount: float) -> str:
+    """What cost something never reads as nothing."""
+    return "under $0.01" if 0 < amount < 0.005 else f"${amount:,.2f}"

@@ -1,0 +1,235 @@
+"""Where one cycle stands: the fold of its events."""
+
+from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from cyclegate.errors import Refused
+from cyclegate.lifecycle import events as ev
+from cyclegate.lifecycle.spending import Spend
+from cyclegate.lifecycle.states import FINISHED, State, sources, target
+from cyclegate.trust.changes import Oid
+from cyclegate.trust.control_results import Controls
+from cyclegate.trust.reasons import Reason
+from cyclegate.trust.rulings import Ruling
+from cyclegate.trust.verdicts import Result
+
+
+class WrongState(Refused):
+    code = "wrong-state"
+
+
+class Status(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    id: str
+    state: State
+    registration: ev.Registration
+    opened: int
+    """The number in the log of its first event."""
+    seq: int = 0
+    at: str = ""
+    """The number and the time of its latest event."""
+    objections: tuple[str, ...] = ()
+    preapproved: bool = False
+
+    # The base
+    base: Oid | None = None
+    start: Oid | None = None
+    baseline: Result | None = None
+    sandbox: str | None = None
+
+    # Attempts
+    attempts: int = 0
+    override: str | None = None
+    work: ev.Work | None = None
+    """The latest work, even if it was refused."""
+    carried: ev.Work | None = None
+    """Work that the next build step takes in place of a build: submitted, or replayed."""
+    uncounted: bool = False
+    """Whether the carried work was just submitted, and is still to be counted as an attempt."""
+    submitted: Oid | None = None
+    refused_trees: tuple[Oid, ...] = ()
+    refusal: Reason | None = None
+    note: str | None = None
+    """The owner's words for the next attempt."""
+    spending: tuple[Spend, ...] = ()
+
+    # What has been shown of the latest work
+    gated: tuple[Result, ...] = ()
+    recorded: Oid | None = None
+    additions: tuple[ev.Addition, ...] = ()
+    staged: Oid | None = None
+    controls: Controls | None = None
+    verified: tuple[Result, ...] = ()
+    draft: ev.Draft | None = None
+    last_digest: str | None = None
+    """That of the latest draft, kept while it is replayed."""
+
+    # Waiting
+    delay: Reason | None = None
+    waiting_for: tuple[str, ...] = ()
+    blocked_from: State | None = None
+    findings: tuple[Oid, ...] = ()
+    unruled: tuple[str, ...] = ()
+    rulings: tuple[Ruling, ...] = ()
+
+    # Landing
+    approval: ev.Approval | None = None
+    intended: Oid | None = None
+    landed: Oid | None = None
+
+    @property
+    def reason(self) -> Reason | None:
+        return self.delay or self.refusal
+
+    @property
+    def branch(self) -> str:
+        return self.registration.branch
+
+    @property
+    def lands_on(self) -> str:
+        return (self.approval and self.approval.branch) or self.branch
+
+    @property
+    def objects(self) -> set[Oid]:
+        """What ``git gc`` must keep for this cycle."""
+        kept = [self.draft.commit if self.draft else None]
+        if self.state is State.WITHDRAWN:
+            kept += [self.work.tree if self.work else None, self.submitted]
+        if self.state not in FINISHED:
+            files = (self.registration.file, *self.registration.files)
+            works = filter(None, (self.work, self.carried))
+            kept += [file.entry.oid for file in files]
+            kept += [tree for work in works for tree in (work.start, work.tree)]
+            kept += [self.base, self.start, self.submitted, self.recorded, self.staged]
+            kept += [self.intended, *self.findings]
+        return set(filter(None, kept))
+
+
+def apply(status: Status | None, event: ev.Event) -> Status:
+    """The status after an event. Raises WrongState for one that can't follow."""
+    before, blocked_from = (status.state, status.blocked_from) if status else (None, None)
+    state = target(before, event.step, blocked_from)
+    if state is None:
+        now = f"is {status.state}" if status else "isn't registered"
+        raise WrongState(
+            f"{event.cycle} {now}, and {event.step} needs it to be "
+            f"{' or '.join(sources(event.step)) or 'new'}. See `cyclegate status {event.cycle}`."
+        )
+    if status is None:
+        assert isinstance(event, ev.Propose | ev.Register)
+        status = Status(
+            id=event.cycle, state=state, registration=event.registration, opened=event.seq
+        )
+    if contradiction := _contradiction(status, event):
+        raise WrongState(f"{status.id} can't take the step {event.step}: {contradiction}.")
+    fields = {"state": state, "seq": event.seq, "at": event.at}
+    moved_on = {} if isinstance(event, ev.Spent) else {"delay": None, "waiting_for": ()}
+    return replace(status, **(fields | moved_on | _effect(status, event)))
+
+
+def _contradiction(status: Status, event: ev.Event) -> str | None:
+    """The chain from the staged tree to the landed commit, which the table alone can't express."""
+    approved = status.approval and status.approval.digest
+    drafted = status.draft and status.draft.digest
+    match event:
+        case ev.Verify() if event.tree != status.staged:
+            return "the tree isn't the staged one"
+        case ev.Verify() if not event.results or not all(r.verdict.clear for r in event.results):
+            return "a check didn't pass"
+        case ev.Drafted() if (event.draft.tree, event.draft.base) != (status.staged, status.base):
+            return "the tree isn't the verified one"
+        case ev.Approve() if event.approval.digest != drafted:
+            return "the digest isn't the draft's"
+        case ev.Reaffirm() if approved != drafted:
+            return "the owner hasn't approved this digest"
+        case ev.Land() if event.commit != status.intended:
+            return "the commit isn't the intended one"
+        case ev.Retry() if status.objections:
+            return "it was only proposed, and never registered. Propose it under a new id"
+    return None
+
+
+_UNCHECKED: dict[str, Any] = {
+    "gated": (),
+    "recorded": None,
+    "additions": (),
+    "staged": None,
+    "controls": None,
+    "verified": (),
+    "draft": None,
+}
+"""No verdict outlives the tree that it was given for."""
+
+
+def _effect(status: Status, event: ev.Event) -> dict[str, Any]:
+    match event:
+        case ev.Propose():
+            return {"objections": event.objections or ("It waits for the owner.",)}
+        case ev.Register():
+            return {
+                "registration": event.registration,
+                "preapproved": event.preapproved,
+                "objections": (),
+            }
+        case ev.Baseline(base=base, start=start, result=result, sandbox=sandbox):
+            return {"base": base, "start": start, "baseline": result, "sandbox": sandbox}
+        case ev.Submit(work=work):
+            return {"carried": work, "submitted": work.tree, "uncounted": True, "approval": None}
+        case ev.Attempt():
+            return {"attempts": event.number, "override": event.override, "uncounted": False}
+        case ev.Build():
+            return {"work": event.work, "carried": None}
+        case ev.Gate(results=results, sandbox=sandbox, baseline=baseline):
+            return {"gated": results, "sandbox": sandbox, "baseline": baseline or status.baseline}
+        case ev.Record():
+            return {"recorded": event.tree, "additions": event.additions}
+        case ev.Stage():
+            return {"staged": event.tree, "controls": event.controls}
+        case ev.Verify():
+            return {"verified": event.results, "sandbox": event.sandbox}
+        case ev.Drafted(draft=draft):
+            holds = status.approval and status.approval.digest == draft.digest
+            drafted = {"draft": draft, "last_digest": draft.digest, "refusal": None}
+            return drafted | {"approval": status.approval if holds else None}
+        case ev.Approve():
+            return {"approval": event.approval, "refusal": None}
+        case ev.Intend():
+            return {"intended": event.commit}
+        case ev.Land():
+            return {"landed": event.commit}
+        case ev.Return():
+            return {"refusal": event.reason, "approval": None}
+        case ev.Replay():
+            carried = status.carried if status.state is State.BASELINED else status.work
+            return _UNCHECKED | {"carried": carried}
+        case ev.Refuse() | ev.Fail():
+            judged = status.state not in (State.REGISTERED, State.BASELINED) and status.work
+            trees = (*status.refused_trees, judged.tree) if judged else status.refused_trees
+            # A fault of the base is none of the work's, which is kept for a retry.
+            carried = status.carried if status.state is State.REGISTERED else None
+            refused = {"refusal": event.reason, "refused_trees": trees, "approval": None}
+            return _UNCHECKED | refused | {"carried": carried, "last_digest": None}
+        case ev.Wait(reason=reason, waiting_for=ids, refund=refund):
+            return {"delay": reason, "waiting_for": ids, "attempts": status.attempts - refund}
+        case ev.Spent():
+            return {"spending": (*status.spending, event.spend)}
+        case ev.Block(findings=blob, keys=keys):
+            findings = (*status.findings, blob)
+            return {"blocked_from": status.state, "findings": findings, "unruled": keys}
+        case ev.Adjudicate(rulings=rulings):
+            ruled = {ruling.key for ruling in rulings}
+            unruled = tuple(key for key in status.unruled if key not in ruled)
+            return {"rulings": (*status.rulings, *rulings), "unruled": unruled}
+        case ev.Unblock():
+            return {"blocked_from": None, "unruled": ()}
+        case ev.Reject():
+            return {"note": event.note, "approval": None}
+        case ev.Retry():
+            afresh = {"attempts": 0, "refused_trees": (), "uncounted": bool(status.carried)}
+            return _UNCHECKED | afresh | {"note": _joined(status.note, event.note)}
+    return {}
+
+
+def _joined(*notes: str | None) -> str | None:
+    return "\n".join(dict.fromkeys(filter(None, notes))) or None

@@ -1,0 +1,41 @@
+"""Locks between processes and threads. The kernel frees them, so a crash leaves none behind."""
+
+import itertools
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+from cyclegate.config import limits
+from cyclegate.errors import Refused
+
+
+class Busy(Refused):
+    code = "busy"
+
+
+@contextmanager
+def locked(path: Path, wait: float = limits.LOCK_WAIT_SECONDS) -> Iterator[None]:
+    from filelock import FileLock, Timeout
+
+    path.parent.mkdir(parents=True, exist_ok=True)
+    # A soft lock would outlive kill -9.
+    lock = FileLock(path, fallback_to_soft=False)
+    try:
+        lock.acquire(timeout=wait, poll_interval=0.005)
+    except Timeout:
+        raise Busy(f"Another cyclegate holds {path.stem}. Try again when it has ended.") from None
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+@contextmanager
+def first_free(folder: Path, name: str) -> Iterator[int]:
+    """Holds the lowest free one of a row of numbered locks."""
+    with ExitStack() as stack:
+        for number in itertools.count():
+            with suppress(Busy):
+                stack.enter_context(locked(folder / f"{name}-{number}.lock", wait=0))
+                break
+        yield number

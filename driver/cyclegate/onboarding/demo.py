@@ -1,0 +1,113 @@
+"""A small new repository, and three cycles driven in it by the real driver."""
+
+import shlex
+import tempfile
+from collections.abc import Iterator
+from importlib.resources import files
+from pathlib import Path
+from string import Template
+
+import msgspec
+from msgspec import Struct
+
+from cyclegate.backlog import registration
+from cyclegate.engine import tick
+from cyclegate.engine.project import Project
+from cyclegate.errors import BadInput, Refused, SetupError
+from cyclegate.files import write_whole
+from cyclegate.git.command import Git
+from cyclegate.lifecycle.states import State
+from cyclegate.lifecycle.status import Status
+from cyclegate.sandbox.environment import interpreter, own_command
+from cyclegate.trust.reasons import Code
+
+# So that it runs, and its draft can be approved, whatever the user's own settings are.
+_SETTINGS = {
+    "user.name": "Demo owner",
+    "user.email": "owner@example.com",
+    "commit.gpgsign": "false",
+    "core.autocrlf": "false",
+    "core.excludesFile": "/dev/null",
+    "core.attributesFile": "/dev/null",
+}
+
+
+class Scene(Struct, frozen=True, forbid_unknown_fields=True):
+    id: str
+    story: str
+    refusal: Code | None = None
+    """None for a cycle that should reach its draft."""
+    path: str = ""
+    """What the refusal should name."""
+
+
+class Script(Struct, frozen=True):
+    opening: str
+    scenes: tuple[Scene, ...]
+    committed: dict[str, str]
+    uncommitted: dict[str, str]
+
+
+class Demo:
+    def __init__(self, folder: Path | None) -> None:
+        text = files(__package__).joinpath("demo.toml").read_text("utf-8")
+        self.script = msgspec.toml.decode(text, type=Script)
+        self.root = _empty_folder(folder)
+        git = Git(self.root)
+        git.run("init", "--quiet", "--template=", "--initial-branch=main")
+        for key, value in _SETTINGS.items():
+            git.run("config", key, value)
+        self._write(self.script.committed)
+        git.run("add", "--all")
+        git.run("commit", "--quiet", "--message", "Open the shop")
+        self._write(self.script.uncommitted)
+        self._project = Project.find(self.root)
+
+    def _write(self, contents: dict[str, str]) -> None:
+        # The one Python that is sure to be here, and in the sandbox.
+        python = msgspec.json.encode(interpreter()).decode()
+        for path, text in contents.items():
+            write_whole(self.root / path, Template(text).substitute(python=python).encode())
+
+    def play(self) -> Iterator[tuple[Scene, Status]]:
+        """Raises if a cycle doesn't end as its story says, or if the branch has moved."""
+        project, tip = self._project, self._project.tip("main")
+        for scene in self.script.scenes:
+            source = registration.from_file(self.root / f"cycles/{scene.id}.toml")
+            registration.register(project, source)
+            [driven] = tick.tick(project, [scene.id])
+            if driven.fault:
+                raise driven.fault
+            self._require_ending(scene, driven.status)
+            yield scene, driven.status
+        if project.tip("main") != tip:
+            raise Refused(f"The demo went wrong: main has moved in {self.root}, unapproved.")
+
+    def _require_ending(self, scene: Scene, status: Status) -> None:
+        reason = status.reason
+        ending = status.state, reason and reason.code
+        expected = State.FAILED if scene.refusal else State.DRAFTED, scene.refusal
+        if ending == expected and (reason is None or scene.path in reason.paths):
+            return
+        fault = SetupError if reason and reason.code is Code.SETUP_ERROR else Refused
+        cause = f" {reason.message}" if reason else ""
+        raise fault(
+            f"The demo went wrong: {scene.id} should be {scene.refusal or 'drafted'}, "
+            f"and is {status.state}.{cause} See `{self.command('logs', scene.id)}`."
+        )
+
+    def command(self, *words: str) -> str:
+        return shlex.join([*own_command(), "-C", str(self.root), *words])
+
+
+def _empty_folder(folder: Path | None) -> Path:
+    if folder is None:
+        return Path(tempfile.mkdtemp(prefix="cyclegate-demo-")).resolve()
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        problem = "it isn't empty" if any(folder.iterdir()) else None
+    except OSError as error:
+        problem = "it isn't a folder" if folder.exists() else error.strerror
+    if problem:
+        raise BadInput(f"The demo can't go in {folder}: {problem}. Name a new folder, or none.")
+    return folder.resolve()

@@ -1,0 +1,217 @@
+"""The repository: its branch, what a workspace would lack, its log and the owner's identity.
+
+One thing that the doctor found, good or bad.
+
+Git, the state folder and the sandbox.
+
+What can be told of the policy without running any of its commands.
+"""
+
+import os
+import re
+import shutil
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Literal
+
+from msgspec import Struct
+
+from cyclegate.agents.sessions import forecast
+from cyclegate.config import limits
+from cyclegate.config.policy import Policy
+from cyclegate.engine.project import Project, parse_policy
+from cyclegate.errors import BadInput, CyclegateError, Refused, SetupError
+from cyclegate.files import read_bytes
+from cyclegate.git import checkout, repository, trees
+from cyclegate.git.command import Git
+from cyclegate.git.repository import Repository, state_home
+from cyclegate.sandbox.runner import choose
+from cyclegate.text import counted, listed
+from cyclegate.trust.changes import SUBMODULE, Entry, Oid
+
+
+class Diagnosis(Struct, frozen=True):
+    topic: str
+    level: Literal["ok", "warning", "problem"]
+    message: str
+    exit_code: int = 0
+    output: str = ""
+    """The end of what a command printed."""
+
+
+def ok(topic: str, message: str) -> Diagnosis:
+    return Diagnosis(topic, "ok", message)
+
+
+def warning(topic: str, message: str) -> Diagnosis:
+    return Diagnosis(topic, "warning", message)
+
+
+def problem(topic: str, error: CyclegateError, output: str = "") -> Diagnosis:
+    return Diagnosis(topic, "problem", error.message, error.exit_code, output)
+
+
+OLDEST_GIT = (2, 38)
+ROOMY_DISK_BYTES = 500 * limits.MB
+
+
+def git(folder: Path) -> Diagnosis:
+    version = Git(folder).line("version")
+    if tuple(map(int, re.findall(r"\d+", version)[:2])) < OLDEST_GIT:
+        raise SetupError("{} is too old. Install git {}.{} or newer.".format(version, *OLDEST_GIT))
+    return ok("git", f"{version}.")
+
+
+def state(repo: Repository) -> Diagnosis:
+    home, elsewhere = state_home(), "set CYCLEGATE_HOME to another folder"
+    if home.resolve().is_relative_to(repo.root):
+        raise SetupError(f"The state folder {home} is inside the checkout. To go on, {elsewhere}.")
+    for folder, advice in ((repo.state, elsewhere), (repo.locks, "run as the repository's owner")):
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            tempfile.TemporaryFile(dir=folder).close()
+        except OSError as error:
+            raise SetupError(
+                f"{folder} can't be written: {error.strerror}. Mend that, or {advice}."
+            ) from None
+    if (free := shutil.disk_usage(repo.state).free) < ROOMY_DISK_BYTES:
+        room = f"{free // limits.MB} MB"
+        return warning("state", f"{home} has only {room} free. Make room, or {elsewhere}.")
+    return ok("state", f"Workspaces and output go in {repo.state}.")
+
+
+def sandbox(repo: Repository, policy: Policy) -> Diagnosis:
+    setting, folder = policy.workspace.sandbox, repo.state / "sandbox"
+    found = choose(setting, folder)
+    message = f"{found.level}. {found.guarantees}"
+    if found.isolates and found.shuts_network:
+        return ok("sandbox", message)
+    try:
+        choose("bubblewrap", folder)
+    except SetupError as error:
+        return warning("sandbox", f"{message} {error.message}")
+    return warning("sandbox", f'{message} bubblewrap works here: set sandbox = "auto" to use it.')
+
+
+def committed(project: Project, tip: Oid) -> Iterator[Diagnosis]:
+    layout, policy = project.rules(tip)
+    path = layout.policy
+    yield ok("policy", f"{path} is committed and valid, with {counted(len(policy.gates), 'gate')}.")
+    entries = trees.entries(project.git, tip, [path])
+    local = checkout.file_entries(project.git, [path], entries, store=False)
+    if not local or local[path].oid == entries[path].oid:
+        return
+    message = f"Your {path} differs from the committed one, which is what counts. Commit it."
+    try:
+        parse_policy(read_bytes(project.repo.root / path, limits.CONFIG_BYTES), path)
+    except BadInput as error:
+        message += f" But first: {error.message}"
+    yield warning("policy", message)
+
+
+def shares(project: Project, tip: Oid) -> Iterator[Diagnosis]:
+    settings = project.rules(tip).policy.workspace
+    tracked = trees.entries(project.git, tip, settings.share)
+    for path in settings.share:
+        if path in tracked:
+            message = (
+                f"{path} is tracked, so the gates would see your copy in place of the work's. "
+                "Take it out of `share`."
+            )
+            yield problem("share", Refused(message))
+        elif checkout.on_disk(project.repo.root, path).exists():
+            yield ok("share", f"{path} is lent from your checkout.")
+        elif settings.setup:
+            message = f"Your checkout lacks {path}, so each workspace may pay for the set-up."
+            yield warning("share", f"{message} Install it there once.")
+        else:
+            yield warning(
+                "share", f"Your checkout lacks {path}. Make it, or take it out of `share`."
+            )
+    for path in settings.read:
+        if not (project.repo.root / os.path.expanduser(path)).exists():
+            yield warning("share", f"{path} doesn't exist. Mend it, or take it out of `read`.")
+
+
+def ceilings(project: Project, tip: Oid) -> Iterator[Diagnosis]:
+    policy = project.rules(tip).policy
+    reviewers = {gate.agent for gate in policy.gates} - set(policy.proposals.agents)
+    for name in policy.agents:
+        ceiling = forecast(project, policy, name)
+        standings = ", ".join(f"{each.name} {each.standing}" for each in ceiling.conditions)
+        message = f"{ceiling.sentence} ({standings}.)"
+        if ceiling.misdeclared or not (ceiling.permits or name in reviewers):
+            yield problem("ceiling", Refused(message))
+        else:
+            yield (warning if ceiling.is_exceeded else ok)("ceiling", message)
+
+
+def target(project: Project) -> tuple[Oid, Diagnosis]:
+    repo = project.repo
+    if repo.is_bare:
+        raise BadInput(
+            "This repository is bare, so it can only be audited. Go to a checkout of it."
+        )
+    if (tip := repo.head()) is None:
+        raise BadInput("The branch has no commit. Run `cyclegate init`, and commit.")
+    if branch := repo.current_branch():
+        return tip, ok("repository", f"{repo.root}, on {branch} at {tip[:12]}.")
+    return tip, warning(
+        "repository",
+        f"HEAD is detached, so {tip[:12]} is examined. Check a branch out, or register cycles "
+        "with --branch.",
+    )
+
+
+def files(project: Project, tip: Oid) -> dict[str, Entry]:
+    everything = trees.changes(project.git, trees.empty_tree(project.git), tip)
+    return {change.path: change.new for change in everything if change.new}
+
+
+def gaps(project: Project, tip: Oid) -> Iterator[Diagnosis]:
+    """What a checkout of the tip can't show by failing."""
+    repo = project.repo
+    pinned = [path for path, entry in files(project, tip).items() if entry.mode == SUBMODULE]
+    filled = checkout.initialised_submodules(repo, repo.git, tip, pinned)
+    if empty := [path for path in pinned if path not in filled]:
+        yield warning(
+            "repository",
+            f"The submodule {listed(empty)} will be empty in workspaces, as you have no copy. "
+            "Run `git submodule update --init --recursive`.",
+        )
+    if repo.is_partial:
+        yield warning(
+            "repository",
+            "This is a partial clone, and the driver never fetches. If a cycle lacks a file, "
+            "run `git fetch --refetch --no-filter`.",
+        )
+
+
+def log(project: Project) -> Diagnosis:
+    if project.repo.tip("cyclegate"):
+        raise SetupError(
+            f"The branch cyclegate is in the way of the log, {project.log.branch}. "
+            "Rename it: `git branch -m cyclegate NAME`."
+        )
+    ledger = project.log.read()
+    if ledger.paused:
+        return warning("log", "The loop is paused, so no cycle moves. Run `cyclegate resume`.")
+    return ok(
+        "log", f"{counted(ledger.seq, 'event')}, and {counted(len(ledger.open), 'open cycle')}."
+    )
+
+
+def identity(project: Project) -> Diagnosis:
+    try:
+        name, email = repository.identity(project.repo)
+    except SetupError:
+        return warning(
+            "identity",
+            "Git has no identity, so drafts can be made but not approved. "
+            "Run `git config user.name NAME` and `git config user.email EMAIL`.",
+        )
+    message = f"Commits land as {name} <{email}>."
+    if repository.needs_a_person(project.repo):
+        message += " Signing may need you, so `run` leaves each landing to `approve`."
+    return ok("identity", message)

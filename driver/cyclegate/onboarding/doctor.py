@@ -1,0 +1,279 @@
+"""The examinations, in order. Each needs only what the ones before it have shown to work.
+
+Which files to break, to see whether the gates notice.
+
+Tests and the runner's settings are left whole: a gate that reads the owner's copy of the source
+would still fail on those, and so pass for a good one.
+
+Whether the sandbox would find each program that the policy and the open cycles name.
+
+Running the gates in scratch workspaces: on the tip, and on the tip with its source broken.
+"""
+
+import os
+import posixpath
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+
+from cyclegate.agents.sessions import require_present
+from cyclegate.config import commands
+from cyclegate.config.cycle import Acceptance, Build, Record
+from cyclegate.config.layout import Layout
+from cyclegate.config.patterns import matches_any
+from cyclegate.config.policy import Policy
+from cyclegate.engine.checking import Check, gates_of, run_check
+from cyclegate.engine.context import off_limits
+from cyclegate.engine.project import Project, cycle_of
+from cyclegate.errors import CyclegateError, Refused, SetupError
+from cyclegate.git import trees
+from cyclegate.lifecycle.progress import Progress
+from cyclegate.lifecycle.status import Status
+from cyclegate.onboarding import diagnoses
+from cyclegate.onboarding.diagnoses import Diagnosis, ok, problem, warning
+from cyclegate.onboarding.init import unset_gate
+from cyclegate.onboarding.recipes import is_idle
+from cyclegate.review.concerns import is_test
+from cyclegate.text import counted, listed
+from cyclegate.trust.changes import FILE, PROGRAM, Entry, Oid
+from cyclegate.trust.verdicts import Result, Verdict
+from cyclegate.workspace.outputs import tail
+from cyclegate.workspace.shares import is_manifest
+from cyclegate.workspace.workspace import Workspace, WorkspaceFactory, task
+
+BROKEN = b"BROKEN by cyclegate doctor )]} <<< this parses in no language\nexit 1\n"
+
+_CODE = re.compile(
+    r"\.(py|pyx|[cm]?[jt]sx?|vue|svelte|rs|go|c|h|cc|cpp|cxx|hpp|m|java|kt|scala|clj|cs|fs|swift"
+    r"|rb|php|pl|pm|lua|sh|bash|zig|nim|hs|ml|exs?|erl|dart|jl|r|f90|sql|tf)$",
+    re.IGNORECASE,
+)
+_SETTINGS = re.compile(
+    r"(^|/)(\.|(setup|noxfile)\.py$|build\.rs$|[^/]*\.(config|conf)\.\w+$)|(^|/)(GNU)?[Mm]akefile$"
+)
+
+
+def to_break(paths: Iterable[str]) -> list[str]:
+    """The code, or where a repository has none, whatever else it holds."""
+    open_to_work = [path for path in paths if not (is_test(path) or _SETTINGS.search(path))]
+    return [path for path in open_to_work if _CODE.search(path)] or open_to_work
+
+
+def examine_programs(project: Project, tip: Oid, workspace: Workspace) -> Iterator[Diagnosis]:
+    """Those of agents and cycles. The set-up and the gates are really run."""
+    policy = project.rules(tip).policy
+    for name in policy.agents:
+        yield _agent(policy, name, workspace)
+    try:
+        statuses = project.log.ledger.unfinished()
+    except CyclegateError:  # The log has had its own diagnosis.
+        return
+    for status in statuses:
+        if status.branch == project.repo.current_branch():
+            yield _cycle(status, workspace)
+
+
+def _agent(policy: Policy, name: str, workspace: Workspace) -> Diagnosis:
+    agent = policy.agents[name]
+    try:
+        require_present(workspace, name, agent)
+    except SetupError as error:
+        return problem("agent", error)
+    if unset := [variable for variable in agent.pass_env if variable not in os.environ]:
+        message = f"{name} is to be passed {listed(unset)}, which isn't set here."
+        return warning("agent", f"{message} Set it wherever `cyclegate run` is started.")
+    return ok("agent", f"The sandbox finds the program of {name}. It wasn't run.")
+
+
+def _cycle(status: Status, workspace: Workspace) -> Diagnosis:
+    cycle, frozen = cycle_of(status), (each.path for each in status.registration.files)
+    supplied = (*cycle.allow, *cycle.acceptance.written, *frozen)
+    parts: list[tuple[str, Acceptance | Build | Record | None]] = [
+        ("the criterion", cycle.acceptance),
+        ("the build", cycle.build),
+    ]
+    for part, runs in (*parts, *(("a record", record) for record in cycle.records)):
+        if runs is None or runs.run is None:
+            continue
+        program = commands.program(runs.run) or ""
+        if "/" in program and matches_any(supplied, posixpath.normpath(program)):
+            continue  # It may come with the cycle.
+        try:
+            workspace.require_program(task(f"{part} of {status.id}", runs.run, runs))
+        except SetupError as error:
+            return problem("cycle", error)
+    return ok("cycle", f"{status.id} lacks no program.")
+
+
+_NAME = "_doctor"
+"""Stands in for a cycle's id, and can't be one."""
+SHOWN_LINES = 15
+
+
+def prove(project: Project, tip: Oid, progress: Progress) -> Iterator[Diagnosis]:
+    layout, policy = project.rules(tip)
+    factory = WorkspaceFactory(project.repo, policy.workspace, _NAME, tip, 0, progress)
+    gates = gates_of(policy)
+    passing = []
+    with ExitStack() as stack:
+        stack.callback(progress.stopped, _NAME)
+        workspace = _open(stack, factory, trees.tree_of(project.git, tip), "tip")
+        if isinstance(workspace, Diagnosis):
+            yield workspace
+            return
+        prepared = ", and the set-up runs" if policy.workspace.setup else ""
+        yield ok("workspace", f"The tip can be checked out{prepared}.")
+        yield from examine_programs(project, tip, workspace)
+        for gate in gates:
+            yield (diagnosis := _on_the_tip(workspace, gate, layout))
+            if diagnosis.level != "problem":
+                passing.append(gate)
+            elif workspace.working_copy.modified():
+                break  # The next gate would be blamed for it.
+    if passing:
+        yield from _on_broken_source(project, factory, passing, every=passing == gates)
+
+
+def _open(
+    stack: ExitStack, factory: WorkspaceFactory, tree: Oid, phase: str
+) -> Workspace | Diagnosis:
+    before = factory.outputs.files()
+    try:
+        return stack.enter_context(factory.open(tree, phase))
+    except SetupError as error:
+        if not (ran := [path for path in factory.outputs.files() if path not in before]):
+            raise
+        # There is no cycle whose logs to see.
+        cause = error.message.partition(" See `")[0]
+        advice = "Mend `setup` in the policy, or install what it needs."
+        return problem("workspace", SetupError(f"{cause} {advice}"), _ending(tail(ran[-1])))
+
+
+def _ending(output: str) -> str:
+    return "\n".join(output.strip().splitlines()[-SHOWN_LINES:])
+
+
+def _on_the_tip(workspace: Workspace, gate: Check, layout: Layout) -> Diagnosis:
+    name, command = gate.task.name, gate.task.command
+    if command == unset_gate(layout):
+        message = (
+            f"{name} has no command yet. Put your test command in its `run`, in {layout.policy}."
+        )
+        return problem("gate", Refused(message))
+    if is_idle(command):
+        message = f"{name} runs `{commands.written(command)}`, which checks nothing."
+        return problem("gate", Refused(f"{message} Give it your test command."))
+    try:
+        workspace.require_program(gate.task)
+        checked = run_check(workspace, gate.task)
+    except SetupError as error:
+        return problem("gate", error)
+    result, output = checked.result, tail(checked.output)
+    if result.verdict is Verdict.PASS:
+        if gate.junit and not (checked.report and checked.report.tests is not None):
+            message = f"{name} has `junit = true`, and wrote no JUnit report."
+            return problem("gate", Refused(f"{message} Have it write one to $CYCLEGATE_REPORT."))
+        return ok("gate", f"{name} passes on the tip, in {result.seconds:.1f} s.")
+    message = " ".join([f"{name} gives {result} on the tip.", *result.notes])
+    if result.verdict in (Verdict.NOT_APPLICABLE, Verdict.NEEDS_ADJUDICATION):
+        return warning("gate", f"{message} Check that this is what you expect.")
+    fault = SetupError if result.verdict is Verdict.ERROR else Refused
+    advice = workspace.factory.unshared(output) or (
+        " Give it a longer `timeout`."
+        if result.timed_out
+        else " If it passes in your checkout, commit what it needs, or give it that with `share`, "
+        "`read`, `env` or `network`."
+    )
+    return problem("gate", fault(message + advice), _ending(output))
+
+
+def _on_broken_source(
+    project: Project, factory: WorkspaceFactory, gates: Sequence[Check], *, every: bool
+) -> Iterator[Diagnosis]:
+    tree, paths = _broken(project, factory.base)
+    if not paths:
+        yield warning("proof", "There is no source to break. Run this again when there is.")
+        return
+    results: list[Result] = []
+    while waiting := gates[len(results) :]:
+        with ExitStack() as stack:
+            stack.callback(factory.progress.stopped, _NAME)
+            workspace = _open(stack, factory, tree, "broken")
+            if isinstance(workspace, Diagnosis):
+                message = "The set-up stops on broken source, so the gates couldn't be tried on it."
+                yield warning("proof", f"{message} Give them `controls` of their own.")
+                return
+            for gate in waiting:
+                checked = run_check(workspace, gate.task)
+                results.append(checked.result)
+                if checked.modified:
+                    break  # In this workspace the next gate would fail too, whatever it reads.
+    broken = f"{counted(len(paths), 'file')} broken ({listed(paths, 3)})"
+    # Another gate may be the one that watches the source, and this one the docs, say.
+    is_watched = not every or not all(result.verdict.clear for result in results)
+    for gate, result in zip(gates, results, strict=True):
+        yield _noticed(result, broken, may_miss=is_watched and not gate.junit)
+
+
+def _broken(project: Project, tip: Oid) -> tuple[Oid, list[str]]:
+    barred = off_limits(project, project.rules(tip), tip, set())
+    files = diagnoses.files(project, tip)
+    paths = to_break(
+        path
+        for path, entry in files.items()
+        if entry.mode in (FILE, PROGRAM) and not barred.why(path) and not is_manifest(path)
+    )
+    blob = trees.write_blob(project.git, BROKEN)
+    edits = {path: Entry(files[path].mode, blob) for path in paths}
+    return trees.edit(project.git, tip, edits), paths
+
+
+def _noticed(result: Result, broken: str, *, may_miss: bool) -> Diagnosis:
+    if result.verdict in (Verdict.FAIL, Verdict.UNSCORABLE):
+        return ok("proof", f"{result.name} fails, as it should, with {broken}.")
+    if not result.verdict.clear:
+        message = f"{result.name} gives {result} with {broken}, which is no pass and no failure."
+        return warning("proof", f"{message} Give it `controls` of its own.")
+    message = (
+        f"{result.name} still passes with {broken}. If it should test them, see that it doesn't "
+        "hide an exit code, or read an installed copy or your checkout in place of the workspace."
+    )
+    return warning("proof", message) if may_miss else problem("proof", Refused(message))
+
+
+def examine(folder: Path, progress: Progress) -> Iterator[Diagnosis]:
+    """Nothing is logged, and nothing of the owner's is changed."""
+    topic = "git"
+    try:
+        yield diagnoses.git(folder)
+        topic = "repository"
+        project = Project.find(folder)
+        tip, diagnosis = diagnoses.target(project)
+        yield diagnosis
+        yield from _apart("repository", lambda: diagnoses.gaps(project, tip))
+        yield from _apart("log", lambda: [diagnoses.log(project)])
+        yield diagnoses.identity(project)
+        topic = "state"
+        yield diagnoses.state(project.repo)
+        topic = "policy"
+        yield from diagnoses.committed(project, tip)
+        topic = "sandbox"
+        yield diagnoses.sandbox(project.repo, project.rules(tip).policy)
+        yield from _under_the_policy(project, tip, progress)
+    except CyclegateError as error:
+        yield problem(topic, error)
+
+
+def _under_the_policy(project: Project, tip: Oid, progress: Progress) -> Iterator[Diagnosis]:
+    yield from diagnoses.shares(project, tip)
+    yield from diagnoses.ceilings(project, tip)
+    yield from _apart("workspace", lambda: prove(project, tip, progress))
+
+
+def _apart(topic: str, look: Callable[[], Iterable[Diagnosis]]) -> Iterator[Diagnosis]:
+    """An examination whose fault doesn't stop the later ones."""
+    try:
+        yield from look()
+    except CyclegateError as error:
+        yield problem(topic, error)

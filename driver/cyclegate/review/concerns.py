@@ -1,0 +1,95 @@
+"""What deserves a second look: changes that can pass every check, and still surprise the owner."""
+
+import posixpath
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+
+from msgspec import Struct
+
+from cyclegate.config import commands
+from cyclegate.config.patterns import matches_any
+from cyclegate.git.patches import FileDiff, Role
+from cyclegate.text import escape_controls
+from cyclegate.trust.changes import FILE, GIT_FILES, LFS_POINTER, PROGRAM, SUBMODULE, SYMLINK
+
+_TEST = re.compile(
+    r"(?i:(^|[/._-])(tests?|specs?|testdata|conftest|snapshots?|e2e)([/._-]|$))"
+    r"|[a-z](Tests?|Spec)\.\w+$|(^|/)(pytest\.ini|tox\.ini|(jest|vitest)\.config\.\w+)$"
+)
+_CI = (
+    *(".github/workflows", ".github/actions", ".gitea/workflows", ".forgejo/workflows", ".ci"),
+    *(".circleci", ".buildkite", ".woodpecker", ".woodpecker.y*ml", ".gitlab-ci.yml", ".gitlab/ci"),
+    *(".travis.yml", ".drone.yml", "azure-pipelines.y*ml", "bitbucket-pipelines.yml"),
+    *("**/Jenkinsfile", ".pre-commit-config.yaml", ".husky", ".githooks", "lefthook.y*ml"),
+)
+
+
+class Concern(Struct, frozen=True):
+    kind: str
+    message: str
+    paths: tuple[str, ...]
+
+
+def concern(kind: str, message: str, paths: Iterable[str]) -> list[Concern]:
+    """Nothing, if there is no path."""
+    found = tuple(paths)
+    return [Concern(kind, message, found)] if found else []
+
+
+def is_test(path: str) -> bool:
+    return bool(_TEST.search(path))
+
+
+def judged_by(criterion: commands.Command) -> set[str]:
+    """The scripts that a criterion runs, and the tests that it names."""
+    words = (word.partition("::")[0] for call in commands.calls(criterion) for word in call)
+    return commands.scripts(criterion) | set(filter(is_test, map(posixpath.normpath, words)))
+
+
+def _changes_a_test(file: FileDiff) -> bool:
+    return is_test(file.path) and file.old_mode is not None
+
+
+def _adds_a_test(file: FileDiff) -> bool:
+    return is_test(file.path) and not file.old_mode and file.role is Role.WORK
+
+
+def _is_gits_own(file: FileDiff) -> bool:
+    return posixpath.basename(file.path).lower() in GIT_FILES
+
+
+def _changes_mode(file: FileDiff) -> bool:
+    return (file.old_mode, file.new_mode) in ((None, PROGRAM), (FILE, PROGRAM), (PROGRAM, FILE))
+
+
+def _is_in_lfs(file: FileDiff) -> bool:
+    return any(hunk.lines[0][1:].startswith(LFS_POINTER) for hunk in file.hunks[:1] if hunk.lines)
+
+
+def _hides_characters(file: FileDiff) -> bool:
+    lines = (line for hunk in file.hunks for line in hunk.lines if line[0] == "+")
+    # A Windows line end and a byte order mark are how some editors save any file.
+    text = "".join(line[1:].removesuffix("\r").removeprefix("\ufeff") for line in lines)
+    return escape_controls(file.path) != file.path or (
+        not file.binary and escape_controls(text) != text
+    )
+
+
+_RULES: Sequence[tuple[str, str, Callable[[FileDiff], bool]]] = (
+    ("tests", "Existing tests are changed or deleted", _changes_a_test),
+    ("new-tests", "The work adds tests of its own", _adds_a_test),
+    ("ci", "CI or git hooks change", lambda file: matches_any(_CI, file.path)),
+    ("git-files", "What git sees changes", _is_gits_own),
+    ("modes", "The executable bit changes", _changes_mode),
+    ("symlinks", "Symlinks change", lambda file: SYMLINK in (file.old_mode, file.new_mode)),
+    ("submodules", "Submodules change", lambda file: SUBMODULE in (file.old_mode, file.new_mode)),
+    ("binaries", "Binary content changes", lambda file: file.binary),
+    ("lfs", "The content is in Git LFS, and the diff shows only its pointer", _is_in_lfs),
+    ("hidden", "Control or invisible characters are added, shown as escapes", _hides_characters),
+)
+
+
+def in_files(files: Sequence[FileDiff]) -> Iterator[Concern]:
+    """What the diff alone tells."""
+    for kind, message, applies in _RULES:
+        yield from concern(kind, message, (file.path for file in files if applies(file)))

@@ -1,0 +1,139 @@
+"""The owner's rulings on the findings that block a cycle.
+
+The owner's other decisions. Each is one event, which a running driver meets at its next step.
+"""
+
+from collections.abc import Sequence
+from typing import Literal
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from cyclegate.config import limits
+from cyclegate.engine.findings import load
+from cyclegate.engine.project import Project
+from cyclegate.errors import BadInput
+from cyclegate.git import history
+from cyclegate.lifecycle import events as ev
+from cyclegate.lifecycle.log import Superseded, now, person
+from cyclegate.lifecycle.states import State
+from cyclegate.lifecycle.status import Status, WrongState
+from cyclegate.text import listed, well_formed
+from cyclegate.trust.rulings import Ruling
+from cyclegate.trust.verdicts import Finding
+
+
+def reject(project: Project, cycle_id: str, reason: str) -> Status:
+    if not reason.strip():
+        raise BadInput("--reason is empty. Say what is wrong: the next attempt is told.")
+    return decide(project, cycle_id, ev.Reject(note=as_note(reason)))
+
+
+def retry(project: Project, cycle_id: str, note: str | None = None) -> Status:
+    return decide(project, cycle_id, ev.Retry(note=note and as_note(note)))
+
+
+def withdraw(project: Project, cycle_id: str, reason: str | None = None) -> Status:
+    from cyclegate.engine.landing import is_on_branch
+
+    project.clear_locks()
+    with project.landing():
+        status = project.log.read()[cycle_id]
+        if status.approval and not status.landed and is_on_branch(project, status):
+            raise WrongState(f"{status.id} is on its branch already. Run `cyclegate run`.")
+        return decide(project, cycle_id, ev.Withdraw(note=reason and as_note(reason)))
+
+
+def set_paused(project: Project, paused: bool, reason: str | None = None) -> None:
+    if bool(project.log.read().paused) != paused:
+        event = ev.Pause(note=reason and as_note(reason)) if paused else ev.Resume()
+        project.log.append("", replace(event, actor=person(project.repo)))
+
+
+def decide(project: Project, cycle_id: str, event: ev.Event) -> Status:
+    cycle_id = project.log.read()[cycle_id].id
+    project.clear_locks()
+    return project.log.append(cycle_id, replace(event, actor=person(project.repo)))[cycle_id]
+
+
+def as_note(text: str) -> str:
+    if len(text) > limits.NOTE_LENGTH:
+        raise BadInput(f"The note is too long: the limit is {limits.NOTE_LENGTH:,} characters.")
+    return well_formed(text).strip()
+
+
+class Occurrence(Struct, frozen=True):
+    number: int
+    """It means the same finding all through a cycle's life, so an old list can't mislead."""
+    finding: Finding
+    items: tuple[str, ...]
+    """Every file or row that has this very sentence. One ruling covers them all."""
+    ruling: Ruling | None
+
+
+def occurrences(project: Project, status: Status) -> list[Occurrence]:
+    """The findings of every block so far. A clone has the log without them."""
+    if not status.findings:
+        return []
+    blobs = list(filter(None, history.look_up(project.git, status.findings)))
+    by_key: dict[str, list[Finding]] = {}
+    for finding in load(project.git, blobs):
+        by_key.setdefault(finding.key, []).append(finding)
+    rulings = {ruling.key: ruling for ruling in status.rulings}
+    return [
+        Occurrence(number, same[0], _items(same), rulings.get(key))
+        for number, (key, same) in enumerate(by_key.items(), 1)
+    ]
+
+
+def _items(findings: Sequence[Finding]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(finding.item for finding in findings if finding.item))
+
+
+def rule(
+    project: Project,
+    cycle_id: str,
+    *,
+    benign: Sequence[int] = (),
+    real: Sequence[int] = (),
+    reason: str,
+) -> Status:
+    """Log rulings on findings, by their numbers. The last one lets the cycle go on."""
+    if not reason.strip():
+        raise BadInput("Nothing was ruled: a ruling needs a reason. Say why.")
+    if both := sorted(set(benign) & set(real)):
+        raise BadInput(f"Nothing was ruled: finding {both[0]} can't be both benign and real.")
+    status = project.log.read()[cycle_id]
+    if status.state is not State.BLOCKED:
+        raise WrongState(
+            f"{status.id} is {status.state}, and has no finding that waits for a ruling. "
+            f"See `cyclegate review {status.id}`."
+        )
+    keys = {each.number: each.finding.key for each in occurrences(project, status)}
+    if unknown := [str(number) for number in (*benign, *real) if number not in keys]:
+        raise BadInput(
+            f"Nothing was ruled: {status.id} has no finding {listed(unknown)}. "
+            f"`cyclegate adjudicate {status.id}` lists them."
+        )
+    by, at = person(project.repo), now()
+    words: dict[int, Literal["benign", "real"]] = dict.fromkeys(benign, "benign")
+    words.update(dict.fromkeys(real, "real"))
+    rulings = tuple(
+        Ruling(key=keys[number], ruling=word, reason=as_note(reason), by=by, at=at)
+        for number, word in sorted(words.items())
+    )
+    project.clear_locks()
+    project.log.append(status.id, ev.Adjudicate(rulings=rulings, actor=by), seen=status)
+    return release(project, status.id)
+
+
+def release(project: Project, cycle_id: str) -> Status:
+    """Unblock a cycle if every finding has its ruling. A crash may have come between the two."""
+    status = project.log.read()[cycle_id]
+    if status.state is not State.BLOCKED or status.unruled:
+        return status
+    project.clear_locks()
+    try:
+        return project.log.append(status.id, ev.Unblock(), seen=status)[status.id]
+    except Superseded:
+        return project.log.read()[status.id]

@@ -1,0 +1,201 @@
+"""A review in words, the same on a terminal and on the web, and as JSON.
+
+The text here may hold anything that a builder wrote. Each face makes it inert as it shows it.
+"""
+
+from collections.abc import Iterator
+from typing import Any, Literal, NamedTuple
+
+from cyclegate.config import limits
+from cyclegate.config.durations import spoken
+from cyclegate.git.patches import FileDiff, Role
+from cyclegate.lifecycle.spending import total
+from cyclegate.lifecycle.states import State
+from cyclegate.lifecycle.status import Status
+from cyclegate.review.decisions import Occurrence
+from cyclegate.review.documents import document, summary
+from cyclegate.review.review import Call, Review
+from cyclegate.text import counted, listed, one_line
+from cyclegate.trust.verdicts import Finding, Result, Verdict
+
+Tone = Literal["plain", "good", "warn", "bad", "code"]
+
+ROLES = {
+    Role.WORK: "The work",
+    Role.FROZEN: "Frozen at registration",
+    Role.RECORD: "Records",
+    Role.DRIVER: "The driver's own files",
+}
+UNWITNESSED = "no check notices if the lines marked ? are reverted"
+
+
+class Fact(NamedTuple):
+    label: str
+    text: str
+    tone: Tone = "plain"
+
+
+def review_document(review: Review) -> dict[str, Any]:
+    status = review.status
+    return document(status) | {
+        "summary": headline(review),
+        "warnings": warnings(review),
+        "goal": review.goal,
+        "allow": review.allow,
+        "commands": review.commands,
+        "criterion": review.criterion,
+        "gates": review.gates,
+        "controls": status.controls,
+        "override": status.override,
+        "findings": review.findings,
+        "failing_output": review.failing_output,
+        "second_look": review.second_look,
+        "cut": review.cut,
+        "diff": review.diff,
+    }
+
+
+def headline(review: Review) -> str:
+    """The verdict, in one sentence."""
+    status, before = review.status, review.criterion.before
+    if status.state is State.PROPOSED:
+        return f"{status.id} is proposed: nothing of it has run, and it needs your yes."
+    if status.state is not State.DRAFTED or status.reason:
+        return summary(status)
+    kept = before and before.verdict is Verdict.PASS
+    criterion = "still passes" if kept else "failed without the work and passes with it"
+    passed = counted(sum(gate.verdict is Verdict.PASS for gate in review.gates), "gate")
+    text = f"{status.id} is ready to land on {status.branch}: its criterion {criterion}"
+    if not (looks := len(review.second_look)):
+        return f"{text}, and {passed} passed on the staged tree."
+    wants = f"{counted(looks, 'thing')} {'needs' if looks == 1 else 'need'} a second look"
+    return f"{text}, {passed} passed on the staged tree, and {wants}."
+
+
+def warnings(review: Review) -> list[str]:
+    """Where the screen is less than the whole change."""
+    found = []
+    if review.cut:
+        draft = review.status.draft
+        found.append(
+            f"THE DIFF IS CUT at {limits.REVIEW_DIFF_BYTES // limits.MB} MB: you are not seeing "
+            f"all of {listed(review.cut)}."
+            + (f" Read the rest with `git show --text {draft.commit}`." if draft else "")
+        )
+    if review.diff is None:
+        found.append("THE CHANGE CAN'T BE SHOWN: this repository has its log, but not its files.")
+    return found
+
+
+def facts(review: Review) -> Iterator[Fact]:
+    status = review.status
+    yield Fact("Title", status.registration.title)
+    if review.goal:
+        yield Fact("Goal", review.goal)
+    if status.base:
+        yield from _checks(review)
+        yield from _making(status)
+    else:
+        yield from _plan(review)
+    if status.note:
+        yield Fact("Your note", status.note)
+    if review.behind:
+        yield Fact("Base", f"{status.branch} has moved. Landing checks the work again on its tip.")
+    for concern in review.second_look:
+        yield Fact("Second look", f"{concern.message}: {listed(concern.paths, 20)}", "warn")
+    if status.draft:
+        yield Fact("Digest", status.draft.digest, "code")
+
+
+def _plan(review: Review) -> Iterator[Fact]:
+    status = review.status
+    yield from (Fact("Objection", objection, "warn") for objection in status.objections)
+    yield Fact("May change", f"{listed(review.allow, len(review.allow))}, on {status.branch}")
+    for call in review.commands:
+        yield Fact("Runs", f"{call.key}: {one_line(call.run)}", "code")
+        yield Fact("Runs", _reach(call), "warn" if call.network or call.pass_env else "plain")
+    if written := review.criterion.written:
+        yield Fact("Criterion", f"The work is to write {listed(written, len(written))}.", "warn")
+
+
+def _reach(call: Call) -> str:
+    network, variables = (", ".join(names) or "none" for names in (call.network, call.pass_env))
+    return f"  network: {network}; pass_env: {variables}"
+
+
+def _checks(review: Review) -> Iterator[Fact]:
+    criterion, status = review.criterion, review.status
+    yield Fact("Criterion", one_line(criterion.run), "code")
+    if criterion.before:
+        why = f", matching {one_line(criterion.before_matches)}" if criterion.before_matches else ""
+        yield Fact("Criterion", f"before: {_outcome(criterion.before)}{why}")
+    if criterion.after:
+        yield Fact("Criterion", f"after:  {_outcome(criterion.after)}", _tone(criterion.after))
+    if criterion.written and status.work:
+        yield Fact("Criterion", "the work wrote its own criterion", "warn")
+    for gate in review.gates:
+        yield Fact("Gates", f"{gate.name}: {_outcome(gate)}", _tone(gate))
+    if review.gates and not status.verified:
+        yield Fact("Gates", "These ran in the workspace, and not yet on the staged tree.", "warn")
+    if controls := status.controls:
+        yield from (Fact("Controls", sentence) for sentence in controls.sentences())
+
+
+def _outcome(result: Result) -> str:
+    plain = result.verdict is Verdict.PASS and not result.cause
+    verdict = f"{result.verdict if plain else result} in {spoken(result.seconds)}"
+    return " ".join([f"{verdict}.", *result.notes]) if result.notes else verdict
+
+
+def _tone(result: Result) -> Tone:
+    return "good" if result.verdict is Verdict.PASS else "warn"
+
+
+def _making(status: Status) -> Iterator[Fact]:
+    yield Fact("Attempts", str(status.attempts))
+    yield Fact("Cost", str(total(status.spending)))
+    yield Fact("Sandbox", status.sandbox or "none", "warn" if status.sandbox == "none" else "plain")
+    if status.override:
+        yield Fact("Autonomy", f"above the ceiling, by your override: {status.override}", "warn")
+    yield from (Fact("Notes", note, "warn") for note in (status.work.notes if status.work else ()))
+
+
+def remarks(file: FileDiff) -> list[str]:
+    """What a file's lines don't tell."""
+    found = [file.happening, "" if file.changes else "unchanged"]
+    if file.binary:
+        found.append("has NUL bytes" if file.hunks or file.cut else "binary, not shown")
+    if file.unwitnessed:
+        found.append(f"unwitnessed: {UNWITNESSED}" if file.hunks else "unwitnessed")
+    return list(filter(None, found))
+
+
+def about(occurrence: Occurrence) -> str:
+    """Where a finding is, and which rule made it."""
+    finding = occurrence.finding
+    return ", ".join(filter(None, (listed(occurrence.items), finding.rule, finding.basis)))
+
+
+def marked(finding: Finding) -> tuple[str, str, str]:
+    """A finding in its sentence: what comes before it, itself, and what comes after."""
+    sentence, text, place = finding.sentence, finding.text, finding.place
+    if place is None or place < 0 or not sentence.startswith(text, place):
+        place = _nth(sentence, text, -place if place and place < 0 else 1)
+    if place < 0:
+        return f"{sentence} " if sentence else "", text, ""
+    return sentence[:place], text, sentence[place + len(text) :]
+
+
+def _nth(sentence: str, text: str, count: int) -> int:
+    """Findings with no place of their own are counted off in their sentence: -1, -2 and so on."""
+    place = sentence.find(text)
+    for _ in range(count - 1):
+        place = max(place, sentence.find(text, place + 1))
+    return place
+
+
+def waits_with(status: Status) -> str:
+    """What a cycle in the inbox asks of the owner."""
+    if status.state is State.BLOCKED:
+        return counted(len(status.unruled), "finding")
+    return "draft" if status.state is State.DRAFTED else "proposal"

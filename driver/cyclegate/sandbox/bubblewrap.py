@@ -1,0 +1,262 @@
+"""The strongest level: namespaces of its own, with the workspace at the owner's path."""
+
+import json
+import os
+import shlex
+import signal
+import socket
+import stat
+import sys
+from contextlib import ExitStack, suppress
+from functools import cached_property, partial
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from cyclegate.errors import SetupError
+from cyclegate.files import remove
+from cyclegate.sandbox import environment, toolchains
+from cyclegate.sandbox.job import Job, Outcome
+from cyclegate.sandbox.level import Sandbox
+from cyclegate.sandbox.mounts import Layout, Place, Use
+from cyclegate.sandbox.process import READY, Launch, NotStarted, supervise
+from cyclegate.state_files import StateFile, boot_id, keep, recall
+
+_OWN = "/run/cyclegate"
+_HOME = f"{_OWN}/home"
+_STAND_IN_ID = 1000
+_PROXY_PORT = 61080
+
+# The shell is process 1, so bwrap returns only when every other process has gone. It waits for
+# the driver's word because --die-with-parent misses a parent that died before it took effect.
+_ISOLATION = (
+    *("--unshare-all", "--unshare-user", "--cap-drop", "ALL"),
+    *("--die-with-parent", "--new-session", "--as-pid-1"),
+)
+_SCRIPT = f'echo {READY} && read -r _ || exit; (exec "$@") <{{stdin}}; exit'
+
+# A socket stays in the network where it was made. So these are made inside and handed to the
+# driver, which then answers on the command's own loopback, with no relay running there.
+_LISTEN = """
+import socket, sys
+made = [socket.create_server(("127.0.0.1", int(port))) for port in sys.argv[1:]]
+for port in sys.argv[2:]:
+    try: made.append(socket.create_server(("::1", int(port)), family=socket.AF_INET6))
+    except OSError: pass
+socket.send_fds(socket.socket(fileno=0), [b"."], [each.fileno() for each in made])
+"""
+
+
+class _Proof(StateFile, frozen=True):
+    """That overlays have worked, and under which circumstances."""
+
+    circumstances: str = ""
+
+
+class Bubblewrap(Sandbox):
+    level = "bubblewrap"
+    guarantees = (
+        "Commands see only the workspace, the system and their toolchains, reach only the listed "
+        "hosts, and leave no process behind."
+    )
+    shuts_network = True
+    isolates = True
+
+    def __init__(self, state: Path, program: str) -> None:
+        super().__init__(state)
+        self._program = program
+        self._borrows = True
+        self._proof = state / "overlays"
+
+    @cached_property
+    def overlays(self) -> bool:
+        with suppress(OSError):
+            if recall(self._proof, _Proof).circumstances == self._circumstances():
+                return True
+        try:
+            self.trial(overlay=True)
+        except SetupError:
+            return False
+        with suppress(OSError):
+            keep(self._proof, _Proof(self._circumstances()))
+        return True
+
+    def _circumstances(self) -> str:
+        program, mounts = os.stat(self._program), os.readlink("/proc/self/ns/mnt")
+        disk, user = self._state.stat().st_dev, os.geteuid()
+        return f"{boot_id()} {mounts} {user} {disk} {program.st_ino} {program.st_ctime_ns}"
+
+    def _run(self, job: Job, layout: Layout) -> Outcome:
+        _make_mount_points(layout)
+        if not self._borrows:
+            return self._start(job, layout, borrow=False)
+        try:
+            return self._start(job, layout, borrow=True)
+        except NotStarted:
+            self._proof.unlink(missing_ok=True)  # The next run chooses its level by trial again.
+            # Overlays need bubblewrap 0.11, and a kernel and a file system that allow them.
+            outcome = self._start(job, layout, borrow=False)
+            self._borrows = False
+            return outcome
+
+    def _start(self, job: Job, layout: Layout, *, borrow: bool) -> Outcome:
+        with ExitStack() as stack:
+            setup = _Setup(stack)
+            setup.add_files(job, layout, borrow)
+            python = setup.add_driver(layout)
+            env = setup.add_user(job)
+            script = _SCRIPT.format(stdin=f"{_OWN}/stdin" if job.stdin else os.devnull)
+            if not job.network:
+                return supervise(setup.launch(self._program, job, env, script), job)
+
+            from cyclegate.sandbox.proxy import Proxy, variables
+
+            proxy = stack.enter_context(Proxy(job.network))
+            forwarded = proxy.hosts.loopback_ports
+            port = next(n for n in range(_PROXY_PORT, 65536) if n not in forwarded)
+            listen = shlex.join([python, "-I", "-S", "-c", _LISTEN, *map(str, [port, *forwarded])])
+
+            def serve(control: socket.socket) -> None:
+                first, *others = socket.recv_fds(control, 1, 1 + 2 * len(forwarded))[1]
+                proxy.serve(socket.socket(fileno=first))
+                for fd in others:
+                    proxy.forward(socket.socket(fileno=fd))
+
+            launch = setup.launch(self._program, job, env | variables(port), f"{listen}&&{script}")
+            outcome = supervise(launch._replace(on_ready=serve), job)
+            return replace(outcome, refused_hosts=proxy.refused)
+
+
+class _Setup:
+    """bwrap's options, and the descriptors that they name."""
+
+    def __init__(self, stack: ExitStack) -> None:
+        self._stack = stack
+        self._fds: list[int] = []
+        self._options = list(_ISOLATION)
+
+    def _add(self, *options: str) -> None:
+        self._options += options
+
+    def _pass(self, fd: int) -> str:
+        self._stack.callback(os.close, fd)
+        self._fds.append(fd)
+        return str(fd)
+
+    def _data(self, content: bytes) -> str:
+        fd = os.memfd_create("cyclegate")
+        number = self._pass(fd)
+        os.pwrite(fd, content, 0)
+        return number
+
+    def add_files(self, job: Job, layout: Layout, borrow: bool) -> None:
+        if "/" in layout.places:
+            self._add("--ro-bind", "/", "/", "--tmpfs", "/run", "--tmpfs", "/tmp")
+        self._add("--proc", "/proc", "--dev", "/dev", "--dir", "/tmp", "--dir", "/var/tmp")
+        # Root's files in /proc are the command's own when the driver is root.
+        self._add("--remount-ro", "/proc")
+        for path in ("/sys/devices/system/cpu", "/sys/fs/cgroup/cpu.max"):
+            self._add("--ro-bind-try", path, path)
+        for at, place in layout.places.items():
+            if place.use is Use.WORKSPACE and (overlay := job.view.overlay):
+                work = os.path.realpath(overlay.work)
+                self._add("--overlay-src", layout.files, "--overlay", layout.layers[0], work, at)
+                self._stack.callback(_unlock, f"{work}/work")
+            elif at != "/":
+                self._add(*_mount(at, place, borrow))
+        if job.read_only:
+            self._add("--remount-ro", layout.owner)
+        if job.stdin:
+            self._add("--ro-bind", os.path.realpath(job.stdin), f"{_OWN}/stdin")
+        if not job.home:
+            self._add("--dir", _HOME)
+            for name, target in layout.home_links.items():
+                self._add("--symlink", target, f"{_HOME}/{name}")
+        self._add("--chdir", layout.owner)
+
+    def add_driver(self, layout: Layout) -> str:
+        """Put ``cyclegate`` on PATH, and return the path of its Python."""
+        python = environment.interpreter()
+        if layout.on_host(python) != python:
+            prefix = os.path.realpath(sys.base_prefix)
+            self._add("--ro-bind", prefix, f"{_OWN}/python")
+            python = f"{_OWN}/python/{os.path.relpath(python, prefix)}"
+        for name, source in environment.driver_parts().items():
+            self._add("--ro-bind", source, f"{_OWN}/{name}")
+        script = self._data(environment.launcher(_OWN, python))
+        self._add("--perms", "0555", "--file", script, f"{_OWN}/bin/cyclegate")
+        return python
+
+    def add_user(self, job: Job) -> dict[str, str]:
+        """An account that isn't root and has a name, which some tools insist on."""
+        uid, gid = os.geteuid() or _STAND_IN_ID, os.getegid() or _STAND_IN_ID
+        home = os.path.abspath(job.home) if job.home else _HOME
+        self._add("--uid", str(uid), "--gid", str(gid))
+        accounts = {
+            "/etc/passwd": f"root:x:0:0::/root:/bin/sh\ncyclegate:x:{uid}:{gid}::{home}:/bin/sh\n",
+            "/etc/group": f"root:x:0:\ncyclegate:x:{gid}:\n",
+        }
+        for path, content in accounts.items():
+            if toolchains.kind(path) == stat.S_IFREG:
+                self._add("--ro-bind-data", self._data(os.fsencode(content)), path)
+        return environment.scrubbed(job.env, home=home, tmp="/tmp", own=_OWN)
+
+    def launch(self, program: str, job: Job, env: dict[str, str], script: str) -> Launch:
+        # As options in a file, the variables neither act on bwrap nor show in a process list.
+        for name, value in env.items():
+            self._add("--setenv", name, value)
+        reading, writing = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
+        self._stack.callback(os.close, reading)
+        self._add("--info-fd", self._pass(writing))
+        options = self._data(b"".join(os.fsencode(option) + b"\0" for option in self._options))
+        argv = [program, "--args", options, "/bin/sh", "-c", script, "cyclegate", *job.argv]
+        return Launch(argv, self._fds, partial(_send, reading, bytearray()))
+
+
+def _mount(at: str, place: Place, borrow: bool) -> tuple[str, ...]:
+    match place.use:
+        case Use.LINK:
+            return "--symlink", place.source, at
+        case Use.HIDE if os.path.isdir(place.source):
+            return "--tmpfs", at
+        case Use.HIDE:
+            return "--ro-bind", os.devnull, at
+        case Use.WRITE | Use.WORKSPACE:
+            return "--bind", place.source, at
+        case Use.BORROW if borrow and os.path.isdir(place.source):
+            return "--overlay-src", place.source, "--tmp-overlay", at
+        case _:
+            return "--ro-bind", place.source, at
+
+
+def _make_mount_points(layout: Layout) -> None:
+    """Clear the way for the shares: bwrap makes what is missing, but would follow a link."""
+    for name, source in layout.shares.items():
+        wanted = stat.S_IFDIR if os.path.isdir(source) else stat.S_IFREG
+        kinds = [toolchains.kind(f"{layer}/{name}") for layer in layout.layers]
+        if next(filter(None, kinds), wanted) == wanted:
+            continue
+        path = Path(layout.layers[0], name)
+        remove(path)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if wanted == stat.S_IFDIR:
+            path.mkdir()
+        else:
+            path.touch()
+
+
+def _unlock(folder: str) -> None:
+    """The kernel leaves a folder of mode 0 in an overlay's work folder."""
+    with suppress(OSError):
+        os.chmod(folder, 0o700)
+
+
+def _send(info_fd: int, info: bytearray, bwrap: int, number: signal.Signals) -> None:
+    with suppress(BlockingIOError):
+        info += os.read(info_fd, 4096)
+    try:
+        first = json.loads(info)["child-pid"]
+    except ValueError:
+        first = bwrap
+    with suppress(ProcessLookupError):
+        (os.kill if number == signal.SIGKILL else os.killpg)(first, number)

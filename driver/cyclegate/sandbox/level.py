@@ -1,0 +1,141 @@
+"""What every level of containment has in common."""
+
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from cyclegate.config import limits
+from cyclegate.errors import SetupError
+from cyclegate.sandbox import environment, process, toolchains
+from cyclegate.sandbox.job import Job, Outcome, Overlay, View
+from cyclegate.sandbox.mounts import Layout
+from cyclegate.text import one_line
+
+CANNOT_START = 126
+
+
+class Sandbox(ABC):
+    level: str
+    guarantees: str
+    shuts_network: bool
+    """Whether a command is kept from the hosts that it wasn't given."""
+    isolates: bool
+    """Whether it is kept from the contents of the owner's files and the driver's state."""
+    _confines_reads = True
+
+    def __init__(self, state: Path) -> None:
+        self._state = state
+
+    @property
+    def overlays(self) -> bool:
+        """Whether ``View.overlay`` works here."""
+        return False
+
+    def run(self, job: Job) -> Outcome:
+        """Run a command to its end. A fault that isn't the command's raises ``SetupError``."""
+        process.require_wanted()
+        _check_text(job)
+        try:
+            writable = (job.exchange, job.home) if job.home else (job.exchange,)
+            layout = Layout(job.view, job.env, job.read, writable)
+            if problem := _blocked_share(layout):
+                with process.create(job.output) as output:
+                    output.write(f"cyclegate: {problem}\n".encode())
+                if job.stdout:
+                    process.create(job.stdout).close()
+                return Outcome(exit=CANNOT_START, seconds=0)
+            if job.home:
+                link_home(str(job.home), layout)
+            return self._run(job, layout)
+        except OSError as error:
+            where = f" ({one_line(os.fsdecode(error.filename))})" if error.filename else ""
+            raise SetupError(
+                f"The command couldn't be run: {error.strerror or error}{where}. "
+                "Mend that, or run `cyclegate doctor`."
+            ) from None
+
+    @abstractmethod
+    def _run(self, job: Job, layout: Layout) -> Outcome: ...
+
+    def finds(
+        self, program: str, view: View, env: Mapping[str, str], read: tuple[Path, ...] = ()
+    ) -> bool:
+        """Whether a command would find this program."""
+        if program == "cyclegate":
+            return True
+        layout = Layout(view, env, read)
+        for folder in [""] if "/" in program else environment.search_path(env):
+            path = os.path.join(layout.owner, folder, program)
+            found = layout.on_host(path, confined=self._confines_reads)
+            if found and os.path.isfile(found) and os.access(found, os.X_OK):
+                return True
+        return False
+
+    def prove(self) -> None:
+        """Raises ``SetupError`` if this level doesn't work here."""
+        if not self.overlays:  # If they work, a command has just run.
+            self.trial()
+
+    def trial(self, *, overlay: bool = False) -> None:
+        """Run a command that does nothing. Raises ``SetupError`` if this level can't."""
+        try:
+            self._state.mkdir(parents=True, exist_ok=True)
+            with TemporaryDirectory(dir=self._state, prefix="trial-") as scratch:
+                folders = [Path(scratch, name) for name in ("files", "io", "upper", "work")]
+                for folder in folders:
+                    folder.mkdir()
+                files, exchange, upper, work = folders
+                (files / "old").mkdir()
+                (files / "old" / "file").touch()
+                # Some file systems mount as an overlay, but can't hold its marks of deletion.
+                script = "rm -r old && mkdir old && ! test -e old/file" if overlay else ":"
+                job = Job(
+                    argv=("/bin/sh", "-c", script),
+                    view=View(
+                        files=files, owner=files, overlay=Overlay(upper, work) if overlay else None
+                    ),
+                    timeout=limits.SANDBOX_START_SECONDS,
+                    output=Path(scratch, "output"),
+                    exchange=exchange,
+                )
+                if code := self.run(job).exit:
+                    raise process.NotStarted(f"a trial command exited {code}")
+        except OSError as error:
+            raise SetupError(
+                f"The state folder can't be used: {error.strerror} ({one_line(str(self._state))}). "
+                "Make room there, or set CYCLEGATE_HOME to another folder."
+            ) from None
+
+
+def link_home(home: str, layout: Layout) -> None:
+    for name, target in layout.home_links.items():
+        path = f"{home}/{name}"
+        if not toolchains.obstacle(name, home) and not os.path.lexists(path):
+            os.makedirs(os.path.dirname(path), exist_ok=True)
+            os.symlink(target, path)
+
+
+def _check_text(job: Job) -> None:
+    # A shell's `exec` succeeds when it is given nothing, or only options.
+    if not job.argv or job.argv[0].startswith("-"):
+        raise SetupError(
+            "The command couldn't be run: it doesn't begin with a program's name. "
+            "Correct it in the policy or the cycle."
+        )
+    if "\0" in "".join([*job.argv, *job.env, *job.env.values()]) or any(
+        not name or "=" in name for name in job.env
+    ):
+        raise SetupError(
+            "The command couldn't be run: it holds a NUL byte, or a variable whose name is empty "
+            "or holds `=`. Correct it in the policy or the cycle."
+        )
+
+
+def _blocked_share(layout: Layout) -> str | None:
+    """This is the work's doing, so it ends the command and is no fault of the machine."""
+    for name in layout.shares:
+        if parent := toolchains.obstacle(name, *layout.layers):
+            return one_line(f"{name} can't be shared: {parent} isn't a folder in the workspace.")
+    return None

@@ -1,0 +1,210 @@
+"""Shares without mounts, and the guard against testing the owner's code in place of the work.
+
+An editable install names the owner's checkout. With no mount to put the workspace there, a
+virtual environment is mirrored: links to its packages, and copies of the few files that name the
+checkout, rewritten to name the workspace. What can't be repointed in this way is refused.
+"""
+
+import os
+import re
+import shlex
+import shutil
+from collections.abc import Iterator
+from glob import escape, glob
+from pathlib import Path
+
+from cyclegate.config import limits
+from cyclegate.errors import SetupError
+from cyclegate.files import remove
+from cyclegate.sandbox.mounts import Layout
+from cyclegate.sandbox.toolchains import entries, first_bytes, interpreter_of, within, within_any
+from cyclegate.text import one_line
+
+_CACHES = (".cache", ".vite", ".vite-temp", ".vitest", ".tmp", "__pycache__")
+_SITES = ("lib/python*/*-packages", "lib/pypy*/*-packages", "python*/*-packages")
+_POINTER = re.compile(r".*\.(pth|egg-link)|_.*(editable|loader).*\.py")
+# A path that is a whole line, a whole string, or a word of the shell's.
+_PATH = re.compile(
+    r"""^/.*?(?=\s*$) | (?<=')/[^'\n]*(?=') | (?<=")/[^"\n]*(?=")
+    | (?P<word>(?<=[=\ ])/[^\s'"();]+)""",
+    re.MULTILINE | re.VERBOSE,
+)
+_PROGRAM = re.compile(r"""(?<![\w./}-])(/[^\s'";:|&()<>]+)/bin\b""")
+
+
+class Repointer:
+    def __init__(self, layout: Layout, own: str) -> None:
+        self._layout = layout
+        self._own = own
+        self._moved = {source: f"{layout.files}/{name}" for name, source in layout.shares.items()}
+        """Folders of the host, and what stands in for each."""
+
+    def repoint(
+        self, argv: tuple[str, ...], env: dict[str, str]
+    ) -> tuple[list[str], dict[str, str]]:
+        """Make the shares appear, and return the call with its paths into the checkout moved."""
+        folders = [folder for folder in env["PATH"].split(":") if folder.startswith("/")]
+        called = os.path.realpath(os.path.dirname(argv[0])) if argv[0].startswith("/") else "/"
+        for prefix in (*self._layout.toolchains, os.path.dirname(called)):
+            if _is_venv(prefix) and not self._new_place(prefix) and self._editable(prefix):
+                self._moved[prefix] = f"{self._own}/venv{len(self._moved)}"
+        self._refuse_the_rest(argv)
+        for source, copy in self._moved.items():
+            remove(copy)
+            os.makedirs(os.path.dirname(copy), exist_ok=True)
+            self._mirror(source, copy)
+        self._cover_programs(folders, env["PATH"])
+        moved = {
+            name: ":".join(self._new_place(path) or path for path in value.split(":"))
+            for name, value in env.items()
+            if name.endswith("PATH") or name == "VIRTUAL_ENV"
+        }
+        return [self._new_program(argv[0]), *argv[1:]], env | moved
+
+    def _new_place(self, path: str) -> str | None:
+        if not path.startswith("/"):
+            return None
+        real = os.path.realpath(path)
+        if within_any(real, [self._own, self._layout.files]):
+            return None
+        for old, new in [*self._moved.items(), (self._layout.owner, self._layout.files)]:
+            if within(real, old):
+                return new + real[len(old) :]
+        return None
+
+    def _new_program(self, path: str) -> str:
+        """An environment's ``python`` is a link that must not be followed."""
+        folder, name = os.path.split(path)
+        return f"{moved}/{name}" if (moved := self._new_place(folder)) else path
+
+    def _is_source(self, path: str) -> bool:
+        real = os.path.realpath(path)
+        return within(real, self._layout.owner) and not within_any(
+            real, [*self._layout.shares.values(), self._layout.files]
+        )
+
+    def _editable(self, prefix: str) -> str | None:
+        """A file by which this Python would import the owner's code."""
+        for site in _sites(prefix):
+            for entry in entries(site):
+                if entry.is_symlink() and self._is_source(entry.path):
+                    return entry.path
+                if _POINTER.fullmatch(entry.name):
+                    text = _absolute_lines(entry, first_bytes(entry.path, limits.MB))
+                    if any(self._is_source(found[0]) for found in _PATH.finditer(text)):
+                        return entry.path
+        return None
+
+    def _refuse_the_rest(self, argv: tuple[str, ...]) -> None:
+        for source in self._layout.shares.values():
+            for link in _links(source):
+                if self._is_source(link):
+                    raise _refusal(link)
+        lent = self._layout.toolchains
+        versions = [e.path for path in lent if path.endswith("/versions") for e in entries(path)]
+        shared = [path for path in self._layout.shares.values() if not _is_venv(path)]
+        fixed = [path for path in lent + versions if not _is_venv(path)]
+        in_scripts = _PROGRAM.findall(" ".join(argv[1:]))
+        for prefix in ["/usr/local", *fixed, *filter(_is_venv, versions), *shared, *in_scripts]:
+            if pointer := self._editable(prefix):
+                raise _refusal(pointer)
+
+    def _mirror(self, source: str, copy: str) -> None:
+        if not os.path.isdir(source):
+            small = os.path.isfile(source) and os.path.getsize(source) <= limits.MB
+            (shutil.copy if small else os.symlink)(source, copy)
+            return
+        opened = [f"{source}/bin", *_sites(source)] if _is_venv(source) else []
+        self._mirror_folder(source, copy, opened)
+
+    def _mirror_folder(self, source: str, copy: str, opened: list[str]) -> None:
+        os.mkdir(copy)
+        for entry in entries(source):
+            path = f"{copy}/{entry.name}"
+            if entry.name in _CACHES:
+                continue
+            if entry.is_symlink() and opened:
+                target = os.path.join(source, os.readlink(entry.path))
+                os.symlink(self._new_place(target) or self._new_program(target), path)
+            elif any(within(folder, entry.path) for folder in opened):
+                self._mirror_folder(entry.path, path, opened)
+            elif source in opened and (text := self._rewritten(entry)):
+                Path(path).write_bytes(os.fsencode(text))
+                shutil.copymode(entry.path, path)
+            else:
+                os.symlink(entry.path, path)
+
+    def _rewritten(self, entry: os.DirEntry[str]) -> str | None:
+        is_program = entry.path.endswith(f"/bin/{entry.name}")
+        if not (is_program or _POINTER.fullmatch(entry.name)) or not entry.is_file():
+            return None
+        if "\0" in first_bytes(entry.path, 64):
+            return None
+        text = os.fsdecode(Path(entry.path).read_bytes())
+        text = _absolute_lines(entry, text)
+        first = ""
+        if is_program and (script := re.match(r"#! ?(/\S+/(?:python|pypy)[\w.]*)(.*)\n", text)):
+            first, text = _first_line(self._new_program(script[1]), script[2]), text[script.end() :]
+        return first + _PATH.sub(self._new_text, text)
+
+    def _new_text(self, found: re.Match[str]) -> str:
+        path = self._new_place(found[0]) or self._new_program(found[0])
+        return shlex.quote(path) if found["word"] and path != found[0] else path
+
+    def _cover_programs(self, folders: list[str], search_path: str) -> None:
+        """Programs on PATH that lead to what has moved, as ``npm link`` and ``pipx`` make."""
+        for folder in dict.fromkeys(map(os.path.realpath, folders)):
+            if self._new_place(folder) or folder.endswith(("/usr/bin", "/usr/sbin", "/shims")):
+                continue
+            for entry in entries(folder):
+                call = self._new_call(entry)
+                first = call and shutil.which(entry.name, path=search_path)
+                if call and first and os.path.samefile(first, entry.path):
+                    # A link would let the search go on to the owner's if the work deleted its own.
+                    cover = Path(self._own, "bin", entry.name)
+                    cover.write_bytes(os.fsencode(f'#!/bin/sh\nexec {shlex.join(call)} "$@"\n'))
+                    cover.chmod(0o555)
+
+    def _new_call(self, entry: os.DirEntry[str]) -> list[str] | None:
+        if entry.is_symlink() and (moved := self._new_place(entry.path)):
+            return [moved]
+        old = interpreter_of(entry.path) if self._moved else None
+        return [new, entry.path] if old and (new := self._new_program(old)) != old else None
+
+
+def _is_venv(folder: str) -> bool:
+    return os.path.isfile(f"{folder}/pyvenv.cfg")
+
+
+def _sites(prefix: str) -> list[str]:
+    return [site for pattern in _SITES for site in glob(f"{escape(prefix)}/{pattern}")]
+
+
+def _absolute_lines(entry: os.DirEntry[str], text: str) -> str:
+    """Spell out the lines of a ``.pth`` file that climb out of its folder."""
+    if not entry.name.endswith(".pth"):
+        return text
+    return re.sub(r"(?m)^(?=\.\./)", lambda _: os.path.dirname(entry.path) + "/", text)
+
+
+def _links(folder: str) -> Iterator[str]:
+    for entry in entries(folder):
+        if entry.is_symlink():
+            yield entry.path
+        elif entry.is_dir():
+            yield from _links(entry.path)
+
+
+def _first_line(python: str, options: str) -> str:
+    """The kernel takes neither a space nor a long path there."""
+    if " " not in python and len(os.fsencode(python)) < 120:
+        return f"#!{python}{options}\n"
+    return f"#!/bin/sh\n'''exec' {shlex.quote(python)}{options} \"$0\" \"$@\"\n' '''\n"
+
+
+def _refusal(path: str) -> SetupError:
+    return SetupError(
+        f"The work can't be checked here: {one_line(path)} leads to your checkout, so a check "
+        "would run your code and not the work's. Use bubblewrap, or take that out of `share` "
+        "and PATH and install into the workspace with `setup`."
+    )

@@ -1,0 +1,151 @@
+"""A sandbox that the owner names: any command that runs the command given after it."""
+
+import json
+import os
+import shlex
+import sys
+from contextlib import ExitStack
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from cyclegate.errors import SetupError
+from cyclegate.sandbox import environment
+from cyclegate.sandbox.job import Job, Outcome
+from cyclegate.sandbox.mounts import Layout
+from cyclegate.sandbox.process import READY
+from cyclegate.sandbox.toolchains import Toolchains, first_bytes, host_home, within_any
+from cyclegate.sandbox.unmounted import Call, Unmounted, readable
+
+_EXIT_FILE = ".cyclegate-exit"
+
+# A folder that the wrapper doesn't open would otherwise show as a failed test. And a wrapper's
+# exit code may not be the command's, so that is written down inside.
+_SCRIPT = """\
+for folder in {writable}; do
+    test -w "$folder" || {{ echo "the wrapper has to allow writing to $folder"; exit 1; }}
+done
+{links}
+test -z "$SANDBOX_RUNTIME" || {await_relay} || exit
+cd {files} || exit
+trap : HUP INT TERM
+echo {ready} || exit
+({exports}; exec {command})
+code=$?
+mkdir -p {tmp} && echo $code >{tmp}/{exit_file}
+exit $code
+"""
+# A wrapper that hides a folder by mounting an empty one over it loses the links in there.
+_LINK = "test -e {at} || {{ mkdir -p {parent} && ln -s {target} {at}; }} || exit"
+# sandbox-runtime starts the relay to its proxy beside the command, and doesn't wait for it.
+_AWAIT_RELAY = """
+import os, socket, time
+port = os.environ.get("HTTP_PROXY", "").rpartition(":")[2]
+while port.isdigit() and socket.socket().connect_ex(("127.0.0.1", int(port))):
+    time.sleep(0.005)
+"""
+
+
+def wrapper(state: Path, argv: list[str]) -> "Wrapper":
+    """sandbox-runtime allows no writes until told to, so with no settings it is given some."""
+    bare = os.path.basename(argv[0]) == "srt" and argv[1:] in ([], ["--"])
+    if bare and not os.path.exists(f"{host_home()}/.srt-settings.json"):
+        return SandboxRuntime(state, argv)
+    return Wrapper(state, argv)
+
+
+def _leads(path: Path) -> bool:
+    return path.is_symlink() and path.exists()
+
+
+def _link(path: Path) -> str:
+    places = {"at": path, "parent": path.parent, "target": path.resolve()}
+    return _LINK.format_map({name: shlex.quote(str(place)) for name, place in places.items()})
+
+
+class Wrapper(Unmounted):
+    level = "wrapper"
+    guarantees = (
+        "Commands get a scrubbed environment and their processes are ended; what they can read, "
+        "write and reach is up to the wrapper."
+    )
+    _proxies = False
+
+    def __init__(self, state: Path, argv: list[str]) -> None:
+        super().__init__(state)
+        self._argv = argv
+
+    def _command(self, call: Call, job: Job, layout: Layout) -> list[str]:
+        return self._argv
+
+    def _variables(self, call: Call) -> dict[str, str]:
+        return call.env
+
+    def _confine(self, call: Call, job: Job, layout: Layout, stack: ExitStack) -> Call:
+        """The wrapper runs unconfined, so it gets none of the job's variables, nor its PATH."""
+        variables = self._variables(call).items()
+        exports = [f"{k}={v}" for k, v in variables if k.isascii() and k.isidentifier()]
+        script = _SCRIPT.format(
+            writable=shlex.join(call.writable),
+            links="\n".join(_link(path) for path in job.view.read + job.read if _leads(path)),
+            await_relay=shlex.join([environment.interpreter(), "-I", "-S", "-c", _AWAIT_RELAY]),
+            files=shlex.quote(layout.files),
+            ready=READY,
+            exports=shlex.join(["export", *exports]),
+            command=shlex.join(call.argv),
+            tmp=shlex.quote(call.tmp),
+            exit_file=_EXIT_FILE,
+        )
+        Path(call.own, "run").write_bytes(os.fsencode(script))
+        folders = [folder for folder in environment.search_path({}) if folder.startswith("/")]
+        return replace(
+            call,
+            argv=[*self._command(call, job, layout), "/bin/sh", f"{call.own}/run"],
+            env={"PATH": ":".join(folders), "HOME": host_home(), "TMPDIR": call.tmp},
+        )
+
+    def _concluded(self, outcome: Outcome, call: Call) -> Outcome:
+        if outcome.timed_out:
+            return outcome
+        written = first_bytes(f"{call.tmp}/{_EXIT_FILE}", 3).strip()
+        if not (written.isascii() and written.isdigit()):
+            raise SetupError(
+                f"The command has no result: the wrapper exited {outcome.exit} before it ended. "
+                "Run again, or run `cyclegate doctor`."
+            )
+        return replace(outcome, exit=int(written) or outcome.exit)
+
+
+class SandboxRuntime(Wrapper):
+    """``srt``, with settings written for each job, and the driver's proxy behind its own port."""
+
+    guarantees = (
+        "sandbox-runtime is told to allow writes to the workspace alone, to hide your home and "
+        "checkout, and to open only the listed hosts; the rest of the machine can be read."
+    )
+    shuts_network = sys.platform == "linux"
+    _proxies = True
+
+    def _variables(self, call: Call) -> dict[str, str]:
+        """It sets the proxy's variables itself, to a port on its own side."""
+        return {k: v for k, v in call.env.items() if k.lower() not in ("http_proxy", "https_proxy")}
+
+    def _command(self, call: Call, job: Job, layout: Layout) -> list[str]:
+        own_files = Toolchains(barred=())
+        own_files.add_program(self._argv[0])
+        denied = [path for path in (host_home(), layout.owner, *layout.hidden) if path != "/"]
+        links = map(os.path.abspath, job.view.read + job.read)
+        lent = {*readable(call, layout), *own_files.paths, *links}.difference(call.writable)
+        proxy = {"httpProxyPort": call.ports[0]} if call.ports else {}
+        settings = {
+            "network": {"allowedDomains": [], "deniedDomains": [], **proxy},
+            "filesystem": {
+                "denyRead": denied,
+                "allowRead": [*call.writable, *sorted(p for p in lent if within_any(p, denied))],
+                "allowWrite": call.writable,
+                "denyWrite": [],
+            },
+        }
+        path = Path(call.own, "srt.json")
+        path.write_text(json.dumps(settings))
+        return [self._argv[0], "--settings", str(path), "--"]

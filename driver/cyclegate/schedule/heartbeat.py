@@ -1,0 +1,96 @@
+"""When the loop last ran, and whether it should have run since.
+
+This is in the state folder and not in the log, which an idle tick must leave alone.
+"""
+
+import fcntl
+import itertools
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from typing import NamedTuple
+
+from cyclegate.engine.project import Project
+from cyclegate.state_files import StateFile, keep, recall
+
+TICKS_KEPT = 10
+MISSED_TICKS = 3
+PATIENCE_SECONDS = 600
+UNKNOWN_PERIOD_SECONDS = 8 * 3600
+
+
+class _Beats(StateFile, frozen=True):
+    times: tuple[float, ...] = ()
+
+
+class _Schedule(StateFile, frozen=True):
+    since: float = 0
+    every: float | None = None
+
+
+class Heartbeat(NamedTuple):
+    last: float | None
+    running: bool
+    every: float | None
+    """The period of the schedule that was installed."""
+    stopped: bool
+    """Whether a tick is long overdue, and there is a schedule or an open cycle to miss it."""
+
+
+@contextmanager
+def beating(project: Project) -> Iterator[None]:
+    """The kernel drops the lock of a tick that is killed, so ``running`` can't go stale."""
+    state = project.repo.state
+    with ExitStack() as held:
+        with suppress(OSError):
+            state.mkdir(parents=True, exist_ok=True)
+            fcntl.flock(held.enter_context((state / "running").open("ab")), fcntl.LOCK_SH)
+        try:
+            yield
+        finally:
+            times = (*_beats(project).times, time.time())[-TICKS_KEPT:]
+            _write(project, "heartbeat", _Beats(times))
+
+
+def expect(project: Project, every: float | None) -> None:
+    """Note that a schedule was installed, or with None removed."""
+    _write(project, "schedule", _Schedule(time.time(), every))
+
+
+def read(project: Project) -> Heartbeat:
+    times, schedule, running = _beats(project).times, _schedule(project), _is_running(project)
+    last = times[-1] if times else None
+    period = schedule.every or _usual_gap(times)
+    since = max(last or 0, schedule.since if schedule.every else 0)
+    is_late = bool(since) and time.time() - since > max(MISSED_TICKS * period, PATIENCE_SECONDS)
+    is_missed = bool(schedule.every or project.log.ledger.open)
+    return Heartbeat(last, running, schedule.every, is_late and is_missed and not running)
+
+
+def _usual_gap(times: tuple[float, ...]) -> float:
+    """A line that was put in the crontab by hand is known only by its ticks."""
+    if len(times) < TICKS_KEPT:
+        return UNKNOWN_PERIOD_SECONDS
+    return max(later - earlier for earlier, later in itertools.pairwise(times))
+
+
+def _is_running(project: Project) -> bool:
+    try:
+        with (project.repo.state / "running").open("rb") as file:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except OSError as error:
+        return isinstance(error, BlockingIOError)
+    return False
+
+
+def _beats(project: Project) -> _Beats:
+    return recall(project.repo.state / "heartbeat", _Beats)
+
+
+def _schedule(project: Project) -> _Schedule:
+    return recall(project.repo.state / "schedule", _Schedule)
+
+
+def _write(project: Project, name: str, value: StateFile) -> None:
+    with suppress(OSError):
+        keep(project.repo.state / name, value)

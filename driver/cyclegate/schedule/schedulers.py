@@ -1,0 +1,143 @@
+"""Having cron or systemd run the loop as this shell would.
+
+The user's crontab, and the user's systemd units.
+"""
+
+import os
+import subprocess
+from collections.abc import Mapping
+from pathlib import Path
+
+from cyclegate.backlog import registration
+from cyclegate.config import limits
+from cyclegate.engine.project import Project, cycle_of
+from cyclegate.errors import BadInput, SetupError
+from cyclegate.files import write_whole
+from cyclegate.git.repository import state_home
+from cyclegate.locks import locked
+from cyclegate.sandbox.environment import own_command
+from cyclegate.schedule import heartbeat, timers
+from cyclegate.schedule.timers import Tick
+
+
+def set_crontab_line(name: str, line: str | None) -> bool:
+    """Gives whether anything changed."""
+    with locked(state_home() / "crontab.lock"):
+        old = _crontab()
+        new = timers.with_line(old, name, line)
+        if new != old:
+            _require(_run("crontab", "-", stdin=new))
+        return new != old
+
+
+def _crontab() -> bytes:
+    """A crontab that can't be read must not pass for an empty one, and be overwritten."""
+    done = _run("crontab", "-l")
+    if done.returncode and (b"no crontab" in done.stderr or b"No such file" in done.stderr):
+        return b""
+    return _require(done)
+
+
+def install_units(name: str, units: Mapping[str, str]) -> bool:
+    paths = {_units_folder() / unit: text.encode() for unit, text in units.items()}
+    changed = any(not path.exists() or path.read_bytes() != data for path, data in paths.items())
+    _systemctl("daemon-reload")  # Where no manager answers, nothing is left behind.
+    for path, data in paths.items():
+        write_whole(path, data)
+    _systemctl("daemon-reload")
+    _systemctl("enable", "--now", timers.unit_names(name)[1])
+    return changed
+
+
+def remove_units(name: str) -> bool:
+    service, timer = (_units_folder() / unit for unit in timers.unit_names(name))
+    if not (service.exists() or timer.exists()):
+        return False
+    if timer.exists():
+        _systemctl("disable", "--now", timer.name)
+    for path in (timer, service):
+        path.unlink(missing_ok=True)
+    _systemctl("daemon-reload")
+    return True
+
+
+def _units_folder() -> Path:
+    return Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "systemd", "user")
+
+
+def _systemctl(*args: str) -> None:
+    _require(_run("systemctl", "--user", *args))
+
+
+def _run(*argv: str, stdin: bytes = b"") -> "subprocess.CompletedProcess[bytes]":
+    env = os.environ | {"LC_ALL": "C"}
+    try:
+        return subprocess.run(
+            argv, input=stdin, capture_output=True, env=env, timeout=limits.SCHEDULER_SECONDS
+        )
+    except FileNotFoundError:
+        raise SetupError(
+            f"{argv[0]} isn't on PATH. Install it, or see `cyclegate schedule --help`."
+        ) from None
+    except subprocess.TimeoutExpired:
+        raise SetupError(f"`{' '.join(argv)}` didn't answer. Try it by hand.") from None
+
+
+def _require(done: "subprocess.CompletedProcess[bytes]") -> bytes:
+    if done.returncode:
+        cause = done.stderr.decode(errors="replace").strip() or f"exit {done.returncode}"
+        raise SetupError(f"`{' '.join(done.args)}` failed: {cause}\nMend that, and run this again.")
+    return done.stdout
+
+
+# These say where things are and how they are spelled. None is a secret.
+_CARRIED = ("LANG", "LC_ALL", "TZ", "XDG_CONFIG_HOME", "GIT_CONFIG_GLOBAL")
+
+
+def tick(project: Project, every: float, env_file: Path | None) -> Tick:
+    if env_file and not env_file.is_file():
+        raise BadInput(f"--env-file: there is no file at {env_file}. Write it first.")
+    env = {"PATH": _search_path(), "CYCLEGATE_HOME": str(state_home().absolute())}
+    env |= {name: os.environ[name] for name in _CARRIED if os.environ.get(name)}
+    argv = (*own_command(), "-C", str(project.repo.root), "run")
+    return Tick(_name(project), every, argv, env, os.path.abspath(env_file) if env_file else None)
+
+
+def install(project: Project, tick: Tick, *, systemd: bool) -> bool:
+    """Gives whether anything changed, as ``remove`` does."""
+    if systemd:
+        changed = install_units(tick.name, timers.units(tick))
+    else:
+        changed = set_crontab_line(tick.name, timers.crontab_line(tick))
+    heartbeat.expect(project, tick.every)
+    return changed
+
+
+def remove(project: Project, *, systemd: bool) -> bool:
+    name = _name(project)
+    changed = remove_units(name) if systemd else set_crontab_line(name, None)
+    if changed:
+        heartbeat.expect(project, None)
+    return changed
+
+
+def passed_variables(project: Project) -> list[str]:
+    """What the policy and the open cycles take from the environment, which a scheduler lacks."""
+    policy = project.rules(registration.target(project, None)[1]).policy
+    tables = [policy.workspace, policy.workspace.setup, *policy.gates, *policy.agents.values()]
+    names = {name for table in tables for name in getattr(table, "pass_env", ())}
+    for status in project.log.read().unfinished():
+        if not status.objections:
+            cycle = cycle_of(status)
+            for runs in filter(None, (cycle.acceptance, cycle.build, *cycle.records)):
+                names.update(runs.pass_env)
+    return sorted(names.union(filter(None, [policy.notify.urls_env])))
+
+
+def _name(project: Project) -> str:
+    return f"cyclegate-{project.repo.state.name}"
+
+
+def _search_path() -> str:
+    folders = dict.fromkeys(os.get_exec_path())
+    return os.pathsep.join(each for each in folders if os.path.isabs(each) and os.path.isdir(each))

@@ -1,0 +1,86 @@
+"""The process that sends notices. One runs at a time, and it notes each delivery as it goes.
+
+Sends a message through Apprise. No fault that it gives repeats an address, which is a secret.
+"""
+
+import hashlib
+import os
+import signal
+from collections.abc import Sequence
+from contextlib import suppress
+
+from msgspec.structs import replace
+
+from cyclegate.config import limits
+from cyclegate.engine.project import Project
+from cyclegate.errors import CyclegateError, SetupError
+from cyclegate.locks import Busy, locked
+from cyclegate.schedule.notices import Notice, message, remember, told, untold
+from cyclegate.text import well_formed
+
+
+def send(url: str, title: str, body: str) -> None:
+    try:
+        import apprise
+    except ImportError:
+        raise SetupError(
+            "Apprise isn't installed. Run `pip install '.[notify]'` in a clone of cyclegate."
+        ) from None
+    services = apprise.Apprise(asset=apprise.AppriseAsset(app_id="cyclegate"))
+    if not services.add(url):
+        raise SetupError("Apprise can't read one of the URLs. Try each with `apprise -vv -b test`.")
+    text = apprise.NotifyFormat.TEXT
+    if not services.notify(
+        body=body, title=title, body_format=text, timeout=limits.NOTIFY_SEND_SECONDS
+    ):
+        raise SetupError(f"The {url.partition(':')[0]} service didn't take the message.")
+
+
+def send_all(project: Project) -> None:
+    with suppress(Busy), locked(project.repo.locks / "notify.lock", wait=0):
+        faults: list[str] = []
+        for branch, notices in untold(project, told(project)).items():
+            faults += _send(project, branch, notices)
+        remember(project, replace(told(project), fault=well_formed(" ".join(faults)) or None))
+
+
+def _send(project: Project, branch: str, notices: Sequence[Notice]) -> list[str]:
+    """Gives the faults. An address that is down holds up no other."""
+    try:
+        urls, faults = _urls(project, branch)
+    except CyclegateError as error:
+        return [error.message]
+    for url in urls:
+        try:
+            _send_to(project, url, notices)
+        except SetupError as error:
+            faults.append(error.message)
+        except Exception as error:  # Nobody reads this process's output. The text may hold the URL.
+            faults.append(f"The sender stopped: {type(error).__name__}.")
+    if not faults:
+        memo = told(project)
+        remember(project, replace(memo, keys=memo.keys | {each.key for each in notices}))
+    return list(dict.fromkeys(faults))
+
+
+def _urls(project: Project, branch: str) -> tuple[list[str], list[str]]:
+    if (tip := project.repo.tip(branch)) is None:
+        return [], []
+    settings = project.rules(tip).policy.notify
+    name = settings.urls_env
+    more = os.environ.get(name, "").split() if name else []
+    faults = [f"${name} isn't set where the loop runs."] if name and not more else []
+    return [*settings.urls, *more], faults
+
+
+def _send_to(project: Project, url: str, notices: Sequence[Notice]) -> None:
+    memo, address = told(project), hashlib.sha256(os.fsencode(url)).hexdigest()[:8]
+    receipts = {f"{each.key} {address}": each for each in notices}
+    if fresh := [each for receipt, each in receipts.items() if receipt not in memo.receipts]:
+        send(url, *message(project.repo.root.name, fresh))
+        remember(project, replace(memo, receipts=memo.receipts.union(receipts)))
+
+
+if __name__ == "__main__":
+    signal.alarm(limits.NOTIFY_SENDER_SECONDS)
+    send_all(Project.find())

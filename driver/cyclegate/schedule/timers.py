@@ -1,0 +1,117 @@
+"""One tick, spelled for cron and for systemd. Each has its own special characters."""
+
+import re
+import shlex
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
+
+from cyclegate.errors import BadInput
+from cyclegate.lifecycle.recurrence import period_of
+from cyclegate.text import one_line
+
+CRON_COMMAND_BYTES = 998
+"""Debian's cron refuses a longer command, and others cut it short."""
+
+
+class Tick(NamedTuple):
+    name: str
+    """Tells this repository's entry from any other."""
+    every: float
+    argv: tuple[str, ...]
+    env: Mapping[str, str]
+    env_file: str | None = None
+
+
+def crontab_line(tick: Tick) -> str:
+    command = f"{_script(tick, _for_cron)} {_mark(tick.name)}"
+    if len(command.encode()) > CRON_COMMAND_BYTES:
+        raise BadInput(
+            f"The line is too long for cron, which takes {CRON_COMMAND_BYTES} bytes. "
+            "Run this again with a shorter PATH, or with --systemd."
+        )
+    return f"{_calendar(tick.every)[0]} {command}"
+
+
+def with_line(crontab: bytes, name: str, line: str | None) -> bytes:
+    """The crontab with this entry put in, replaced where it stands, or for None taken out."""
+    lines = crontab.removesuffix(b"\n").split(b"\n") if crontab else []
+    ours = [n for n, each in enumerate(lines) if each.rstrip().endswith(_mark(name).encode())]
+    if not ours and line is None:
+        return crontab
+    lines = [each for n, each in enumerate(lines) if n not in ours]
+    if line is not None:
+        lines.insert(ours[0] if ours else len(lines), line.encode())
+    return b"".join(each + b"\n" for each in lines)
+
+
+def units(tick: Tick) -> dict[str, str]:
+    script = _script(tick, shlex.quote)
+    for special, escaped in (("\\", "\\\\"), ('"', '\\"'), ("%", "%%"), ("$", "$$")):
+        script = script.replace(special, escaped)
+    service, timer = unit_names(tick.name)
+    return {
+        service: _SERVICE.format(script=script),
+        timer: _TIMER.format(calendar=_calendar(tick.every)[1]),
+    }
+
+
+def unit_names(name: str) -> tuple[str, str]:
+    return f"{name}.service", f"{name}.timer"
+
+
+_SERVICE = """\
+[Unit]
+Description=One tick of cyclegate
+
+[Service]
+Type=oneshot
+ExecStart=/bin/sh -c "{script}"
+# The driver ends its own commands, and a slow notification may outlive it.
+KillMode=process
+"""
+_TIMER = """\
+[Unit]
+Description=The loop of cyclegate
+
+[Timer]
+OnCalendar={calendar}
+Persistent=true
+
+[Install]
+WantedBy=timers.target
+"""
+
+
+def _mark(name: str) -> str:
+    return f"# {name}"
+
+
+def _calendar(every: float) -> tuple[str, str]:
+    """As cron writes it, and as systemd does."""
+    minutes, hours = int(every // 60), int(every // 3600)
+    if every == hours * 3600 and 24 % hours == 0:
+        return ("0 0 * * *", "daily") if hours == 24 else (f"0 */{hours} * * *", f"0/{hours}:00")
+    if every == minutes * 60 and 60 % minutes == 0:
+        return f"*/{minutes} * * * *", f"*:0/{minutes}"
+    raise BadInput(
+        f"--every: a clock can't tick evenly every {period_of(every)}. "
+        "Give minutes that divide an hour, or hours that divide a day: 5m, 30m, 2h, 1d."
+    )
+
+
+def _script(tick: Tick, quote: Callable[[str], str]) -> str:
+    for word in (*tick.argv, *tick.env.values(), tick.env_file or ""):
+        if one_line(word) != word:
+            raise BadInput(
+                f"A schedule can't hold {one_line(word)}: it has a line break, a control "
+                "character or a byte that isn't UTF-8. Use another path."
+            )
+    reading = [f"set -a; . {quote(tick.env_file)};"] if tick.env_file else []
+    settings = [f"{name}={quote(value)}" for name, value in tick.env.items()]
+    return " ".join([*reading, *settings, *map(quote, tick.argv)])
+
+
+def _for_cron(word: str) -> str:
+    """Cron ends a command at ``%``, and its kinds differ on two backslashes, so none may meet."""
+    pieces = filter(None, re.split(r"([%\\])", word))
+    return "".join("\\%" if piece == "%" else shlex.quote(piece) for piece in pieces) or "''"

@@ -1,0 +1,105 @@
+"""Which changes are in bounds. Judged from two trees, never from what the builder says."""
+
+import posixpath
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence, Set
+from typing import NamedTuple
+
+from cyclegate.config.layout import LAYOUTS, Layout
+from cyclegate.config.patterns import composed, matches, matches_any, within
+from cyclegate.text import listed
+from cyclegate.trust.changes import GIT_FILES, SUBMODULE, Change, folders_above
+from cyclegate.trust.reasons import Code, Refusal
+
+
+class Violation(NamedTuple):
+    path: str
+    why: str
+
+
+class OffLimits(NamedTuple):
+    """What neither the work nor a record may touch, whatever a cycle allows."""
+
+    layout: Layout
+    protect: Sequence[str] = ()
+    frozen: Set[str] = frozenset()
+    scripts: Set[str] = frozenset()
+    """The tracked files that gates run."""
+
+    def why(self, path: str) -> str | None:
+        if is_the_drivers(self.layout, path):
+            return "kept by the driver"
+        if path in self.frozen:
+            return "frozen at registration"
+        if path in self.scripts:
+            return "run by a gate"
+        # Without regard to case, since the owner's file system may have none.
+        if matches_any(map(str.lower, self.protect), path.lower()):
+            return "protected by the policy"
+        return None
+
+
+def is_the_drivers(layout: Layout, path: str) -> bool:
+    path = path.lower()
+    files = (layout.adjudications, *(other.policy for other in LAYOUTS))
+    # A file or a link in place of one of these folders would stand in the driver's way.
+    folders = {above for file in (*files[:2], layout.record("*")) for above in folders_above(file)}
+    return (
+        within(path, layout.gates)
+        or within(path, layout.cycles)
+        or path in folders
+        or any(within(path, file) for file in files)
+        or matches_any((layout.record("*"), layout.record("*") + "/**"), path)
+    )
+
+
+def violations(
+    changes: Iterable[Change],
+    allow: Sequence[str],
+    off_limits: OffLimits,
+    links: Mapping[str, str],
+) -> list[Violation]:
+    """``links`` has the target of each symlink that the changes add or repoint."""
+    found = []
+    for change in changes:
+        why = off_limits.why(change.path)
+        if not why and not any(matches(pattern, change.path) for pattern in allow):
+            why = "not in allow"
+        if not why and composed(change.path) not in allow and (what := _special(change, links)):
+            why = f"{what} needs its exact path in allow"
+        if why:
+            found.append(Violation(change.path, why))
+    return found
+
+
+def _special(change: Change, links: Mapping[str, str]) -> str | None:
+    if posixpath.basename(change.path).lower() in GIT_FILES:
+        return "a file that changes what git sees"
+    is_submodule = [bool(entry and entry.mode == SUBMODULE) for entry in (change.old, change.new)]
+    if is_submodule == [False, True]:
+        return "a new submodule"
+    if change.path in links and _may_leave(change.path, links[change.path]):
+        return "a symlink that leaves the repository"
+    return None
+
+
+def _may_leave(path: str, target: str) -> bool:
+    parts = [part for part in target.split("/") if part not in ("", ".")]
+    climbs = next((n for n, part in enumerate(parts) if part != ".."), len(parts))
+    # A '..' after a name climbs from wherever that name leads, and the name may be a link.
+    rest = {part.lower() for part in parts[climbs:]}
+    return target.startswith("/") or climbs > path.count("/") or bool(rest & {"..", ".git"})
+
+
+def moved_children(folder: str, before: Set[str], after: Set[str]) -> list[Violation]:
+    why = f"the policy fixes the children of {folder}"
+    return [Violation(f"{folder}/{name}", why) for name in sorted(before ^ after)]
+
+
+def out_of_bounds(subject: str, found: Sequence[Violation], *, final: bool = False) -> Refusal:
+    by_cause = defaultdict(list)
+    for path, why in found:
+        by_cause[why].append(path)
+    causes = "; ".join(f"{listed(paths)} ({why})" for why, paths in by_cause.items())
+    paths = list(dict.fromkeys(path for path, _ in found))
+    return Refusal(Code.OUT_OF_BOUNDS, f"{subject} out of bounds: {causes}.", paths, final=final)

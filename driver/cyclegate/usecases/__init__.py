@@ -1,1 +1,0 @@
-"""What the driver does: registering, the steps, the loop, approval and audit."""

@@ -1,1 +1,0 @@
-"""Coding agents, as builders and as reviewers."""

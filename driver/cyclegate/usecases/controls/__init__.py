@@ -1,1 +1,0 @@
-"""Showing that checks can fail."""

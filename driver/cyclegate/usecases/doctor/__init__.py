@@ -1,1 +1,0 @@
-"""``doctor``: find what would stop a cycle, or let a bad one through, before any is run."""

@@ -1,1 +1,0 @@
-"""Taking one cycle through the table. Start with ``steps``."""

@@ -1,1 +1,0 @@
-"""Reading the inputs of the built-in checks."""

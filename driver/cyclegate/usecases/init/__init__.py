@@ -1,1 +1,0 @@
-"""``init``: recognise how a project is tested, and write its first policy."""

@@ -1,1 +1,0 @@
-"""How a cycle and its work come in."""

@@ -1,1 +1,0 @@
-"""What the owner reads and decides."""

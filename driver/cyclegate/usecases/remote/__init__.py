@@ -1,1 +1,0 @@
-"""Checks on other machines: what is said, and each side of the conversation."""

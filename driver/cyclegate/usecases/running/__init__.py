@@ -1,1 +1,0 @@
-"""Running one command, or one check, in a workspace."""

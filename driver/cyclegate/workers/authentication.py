@@ -1,0 +1,107 @@
+"""The broker's address and the shared key. No message ever quotes either.
+
+Messages that only a holder of the shared key can write, each for one address.
+"""
+
+import hashlib
+import hmac
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+from urllib.parse import parse_qs, unquote, urlsplit
+
+from cyclegate.errors import BadInput, SetupError
+from cyclegate.files import read_text
+from cyclegate.sandbox.environment import BROKER, WORKER_KEY, is_secret
+
+_TAG_LENGTH = 2 * hashlib.sha256().digest_size
+
+
+def tag(key: bytes, address: str, body: bytes = b"") -> bytes:
+    signed = b"%d:%s%s" % (len(address.encode()), address.encode(), body)
+    return hmac.new(key, signed, hashlib.sha256).hexdigest().encode()
+
+
+def seal(key: bytes, address: str, body: bytes) -> bytes:
+    return tag(key, address, body) + body
+
+
+def unseal(key: bytes, address: str, sealed: bytes) -> bytes | None:
+    """None if it was forged, altered, or sealed for another address."""
+    given, body = sealed[:_TAG_LENGTH], sealed[_TAG_LENGTH:]
+    return body if hmac.compare_digest(given, tag(key, address, body)) else None
+
+
+KEY_LENGTH = 32
+_FILE_BYTES = 4096
+_FILES = {BROKER: "broker", WORKER_KEY: "worker-key"}
+
+
+@dataclass(frozen=True)
+class Credentials:
+    address: str = field(repr=False)
+    key: str = field(repr=False)
+
+    @property
+    def secrets(self) -> tuple[str, ...]:
+        password = urlsplit(self.address).password or ""
+        # Masking a password such as `test` would spoil every report.
+        spellings = (
+            each for each in (password, unquote(password)) if is_secret("", each, is_path=False)
+        )
+        return (self.address, self.key, *spellings)
+
+    @property
+    def url(self) -> str:
+        """Unless it is told to, Celery doesn't check a TLS certificate."""
+        parts = urlsplit(self.address)
+        if parts.scheme != "rediss" or "ssl_cert_reqs" in parse_qs(parts.query):
+            return self.address
+        return f"{self.address}{'&' if parts.query else '?'}ssl_cert_reqs=required"
+
+
+def read_credentials() -> Credentials:
+    address, key = _read(BROKER, "The broker's address"), _read(WORKER_KEY, "The workers' key")
+    if not _is_redis(address):
+        raise SetupError(
+            f"The broker's address can't be read. Write it as redis://:PASSWORD@HOST:PORT/0, or "
+            f"with rediss:// for TLS, in {_places(BROKER)}."
+        )
+    if len(key) < KEY_LENGTH:
+        raise SetupError(
+            f"The workers' key is under {KEY_LENGTH} characters, so it could be guessed. "
+            f"Put the output of `openssl rand -hex 32` in {_places(WORKER_KEY)}."
+        )
+    return Credentials(address, key)
+
+
+def _read(name: str, what: str) -> str:
+    value, path = os.environ.get(name, "").strip(), _file(name)
+    try:
+        value = value or (read_text(path, _FILE_BYTES).strip() if path.exists() else "")
+    except BadInput as error:
+        raise SetupError(error.message) from None
+    if not value:
+        raise SetupError(f"{what} isn't set, and workers need it. Put it in {_places(name)}.")
+    if not (value.isascii() and value.isprintable()):
+        raise SetupError(f"{what} must be one line of ASCII. Mend it in {_places(name)}.")
+    return value
+
+
+def _is_redis(address: str) -> bool:
+    try:
+        parts = urlsplit(address)
+        is_placed = bool(parts.hostname) and parts.port != 0
+    except ValueError:
+        return False
+    database = parts.path.removeprefix("/") or "0"
+    return parts.scheme in ("redis", "rediss") and is_placed and database.isdigit()
+
+
+def _file(name: str) -> Path:
+    folder = os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config")
+    return Path(folder, "cyclegate", _FILES[name])
+
+
+def _places(name: str) -> str:
+    return f"${name} or {_file(name)}"

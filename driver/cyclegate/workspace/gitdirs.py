@@ -1,0 +1,175 @@
+"""The two git directories of a checkout: the driver's own, and a throw-away one for commands.
+
+Each is written afresh from a short list of the owner's settings, so neither has a remote, a
+credential or a hook.
+"""
+
+import hashlib
+import os
+import shlex
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from cyclegate.git.command import Git
+from cyclegate.git.repository import Repository
+from cyclegate.trust.changes import Oid, encode_path
+
+_CONVERSIONS = ("core.autocrlf", "core.eol", "core.checkroundtripencoding")
+_FILTER_COMMANDS = ("clean", "smudge", "process")
+_PRIVATE = {
+    "core.safecrlf": "false",
+    "index.version": "2",
+    "checkout.workers": "0",
+    # These override a tree's .lfsconfig, which could skip files or name a server.
+    "lfs.url": f"file://{os.devnull}",
+    "lfs.fetchinclude": "",
+    "lfs.fetchexclude": "",
+    "lfs.skipdownloaderrors": "false",
+}
+# Where LFS isn't set up, git would hand out pointers as if they were content.
+_NO_LFS = {
+    "filter.lfs.required": "true",
+    "filter.lfs.clean": "false",
+    "filter.lfs.smudge": "false",
+}
+_THROWAWAY = {
+    "user.name": "cyclegate",
+    "user.email": "cyclegate@localhost",
+    "gc.auto": "0",
+    "maintenance.auto": "false",
+}
+
+
+class GitDirs:
+    def __init__(self, repo: Repository) -> None:
+        self.repo = repo
+        self._lfs = repo.common / repo.config.get("lfs.storage", "lfs")
+        self._attributes = self._user_file("attributes", "core.attributesfile")
+        self._excludes = self._user_file("ignore", "core.excludesfile")
+        self._settings = {key: repo.config[key] for key in _CONVERSIONS if key in repo.config}
+
+    @property
+    def fingerprint(self) -> str:
+        """Covers all but the tree that decides what a checkout holds."""
+        attributes = (self._attributes, _read(self.repo.common / "info/attributes"))
+        facts = (self.repo.common, self._settings, self._filters(), attributes)
+        return hashlib.sha256(ascii(facts).encode()).hexdigest()
+
+    def private(self, folder: Path) -> Git:
+        """Write the driver's git directory. It stores objects in the owner's repository."""
+        places = {
+            "lfs.storage": str(self._lfs),
+            "core.attributesfile": str(folder / "info/user-attributes"),
+            "core.excludesfile": os.devnull,
+        }
+        self._write(folder, "ref: refs/heads/main", _NO_LFS | self._filters() | _PRIVATE | places)
+        _put(folder / "info/user-attributes", self._attributes)
+        return Git(folder).using(
+            GIT_DIR=folder,
+            GIT_OBJECT_DIRECTORY=self.repo.common / "objects",
+            GIT_CONFIG_GLOBAL=os.devnull,
+            GIT_CONFIG_NOSYSTEM="1",
+        )
+
+    def throwaway(self, folder: Path, head: Oid, links: Path) -> list[Path]:
+        """Write a git directory for commands, less its index. Gives the host paths it needs.
+
+        It reaches the owner's objects through links, as a sandbox puts the workspace where the
+        owner's git directory was.
+        """
+        lfs = {key: text for key, text in self._filters().items() if key.startswith("filter.lfs.")}
+        self._write(folder, head, lfs | _THROWAWAY | {"core.attributesfile": ".git/info/user"})
+        _put(folder / "info/user", self._attributes)
+        stores = _object_stores(self.repo.common / "objects")
+        lent = [_link(links / f"{number}/objects", store) for number, store in enumerate(stores)]
+        _put(folder / "objects/info/alternates", b"".join(bytes(link) + b"\n" for link in lent))
+        if (self._lfs / "objects").is_dir():  # LFS looks for its objects beside each alternate.
+            lent.append(_link(links / "0/lfs/objects", self._lfs / "objects"))
+        return lent + stores[1:]
+
+    def _write(self, folder: Path, head: str, settings: Mapping[str, str]) -> None:
+        layout = {"core.repositoryformatversion": "0"}
+        if self.repo.object_format != "sha1":
+            layout["core.repositoryformatversion"] = "1"
+            layout["extensions.objectformat"] = self.repo.object_format
+        for name in ("refs/heads", "refs/tags", "objects/info", "info"):
+            (folder / name).mkdir(parents=True, exist_ok=True)
+        common = self.repo.common
+        _put(folder / "HEAD", f"{head}\n".encode())
+        _put(folder / "config", _config(layout | self._settings | dict(settings)))
+        _put(folder / "shallow", _read(common / "shallow"))
+        _put(folder / "info/attributes", _read(common / "info/attributes"))
+        _put(folder / "info/exclude", self._excludes + b"\n" + _read(common / "info/exclude"))
+
+    def _filters(self) -> dict[str, str]:
+        settings = {}
+        for key, command in self.repo.config.items():
+            section, _, kind = key.rpartition(".")
+            if not (section.startswith("filter.") and kind in _FILTER_COMMANDS and command):
+                continue
+            # Git passes over the failure of an optional filter, and a required one needs both ways.
+            settings[f"{section}.required"] = "true"
+            settings.setdefault(f"{section}.clean", "cat")
+            settings.setdefault(f"{section}.smudge", "cat")
+            if section == "filter.lfs":
+                settings[key] = command.replace(" --skip", "")
+            else:
+                settings[key] = self._at_home(command, expands=kind != "process")
+        return settings
+
+    def _at_home(self, command: str, *, expands: bool) -> str:
+        """Filters run outside the sandbox, so a relative path must not find the work's script."""
+        home = shlex.quote(str(self.repo.root))
+        home = home.replace("%", "%%") if expands else home
+        ours = "GIT_DIR GIT_WORK_TREE GIT_INDEX_FILE GIT_OBJECT_DIRECTORY GIT_CONFIG_GLOBAL"
+        return f"cd {home} || exit; unset {ours}; {command}"
+
+    def _user_file(self, name: str, key: str) -> bytes:
+        default = f"{os.environ.get('XDG_CONFIG_HOME') or '~/.config'}/git/{name}"
+        return _read(self.repo.root / os.path.expanduser(self.repo.config.get(key, default)))
+
+
+def _object_stores(first: Path) -> list[Path]:
+    stores = [first.resolve()]
+    for store in stores:
+        for line in os.fsdecode(_read(store / "info/alternates")).splitlines():
+            other = (store / line).resolve()
+            if other.is_dir() and other not in stores:
+                stores.append(other)
+    return stores
+
+
+def _config(settings: Mapping[str, str]) -> bytes:
+    lines = []
+    for key, value in settings.items():
+        section, _, rest = key.partition(".")
+        subsection, _, name = rest.rpartition(".")
+        header = f"{section} {_quoted(subsection)}" if subsection else section
+        lines.append(f"[{header}]\n\t{name} = {_quoted(value)}\n")
+    return encode_path("".join(lines))
+
+
+def _quoted(text: str) -> str:
+    return '"' + text.replace("\\", r"\\").replace('"', r"\"").replace("\n", r"\n") + '"'
+
+
+def _link(link: Path, target: Path) -> Path:
+    link.parent.mkdir(parents=True, exist_ok=True)
+    link.symlink_to(target)
+    return link
+
+
+def _read(path: Path) -> bytes:
+    with suppress(FileNotFoundError, NotADirectoryError, IsADirectoryError, PermissionError):
+        return path.read_bytes()
+    return b""
+
+
+def _put(path: Path, data: bytes) -> None:
+    """An empty file is left out: to git, even an empty ``shallow`` means a shallow clone."""
+    if data and _read(path) == data:
+        return
+    path.unlink(missing_ok=True)
+    if data:
+        path.write_bytes(data)

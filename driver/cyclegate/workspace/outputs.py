@@ -1,0 +1,55 @@
+"""A cycle's raw output: one file for each command that ran, in the state folder."""
+
+import re
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from cyclegate.config import limits
+from cyclegate.files import remove, write_whole
+from cyclegate.git.repository import Repository
+
+
+class Outputs:
+    def __init__(self, repo: Repository, cycle_id: str) -> None:
+        self._folder = repo.state / "output" / cycle_id
+
+    def files(self) -> list[Path]:
+        """Oldest first."""
+        return sorted(self._folder.glob("*.log"))
+
+    def new(self, label: str) -> Path:
+        self._folder.mkdir(parents=True, exist_ok=True)
+        for old in self.files()[: -limits.OUTPUTS_KEPT]:
+            old.unlink(missing_ok=True)
+        name = re.sub(r"[^A-Za-z0-9,.]+", "_", label)[:100]
+        return self._folder / f"{time.time_ns()}-{name}.log"
+
+    def blame(self, output: Path | None) -> None:
+        """Keep the end of the output that explains a refusal, for the next attempt."""
+        write_whole(self._folder / "blamed", tail(output).encode() if output else b"")
+
+    def blamed(self) -> str:
+        return tail(self._folder / "blamed")
+
+
+def sweep(repo: Repository) -> None:
+    """Delete old cycles' output, and the folders of jobs whose driver was killed long ago."""
+    oldest = time.time() - limits.OUTPUT_DAYS * 24 * 3600
+    for folder in (*repo.state.glob("output/*"), *repo.state.glob("jobs/*")):
+        with suppress(OSError):
+            if folder.stat().st_mtime < oldest:
+                remove(folder)
+
+
+def label_of(output: Path) -> str:
+    return output.stem.partition("-")[2].replace("_", " ")
+
+
+def tail(output: Path, size: int = limits.FEEDBACK_OUTPUT_BYTES) -> str:
+    try:
+        with output.open("rb") as file:
+            file.seek(max(0, output.stat().st_size - size))
+            return file.read(size).decode(errors="replace")
+    except FileNotFoundError:
+        return ""

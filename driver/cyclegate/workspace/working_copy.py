@@ -1,0 +1,172 @@
+"""A checkout that commands run in, and what they have made of it."""
+
+import errno
+import os
+import tempfile
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+from cyclegate.config import limits
+from cyclegate.errors import SetupError
+from cyclegate.git import trees
+from cyclegate.sandbox.job import View
+from cyclegate.trust.changes import Entry, Oid, folders_above
+from cyclegate.workspace import disk, snapshot
+from cyclegate.workspace.disk import Inventory, Reader, Traces, host, join
+from cyclegate.workspace.snapshot import Comparison, InvalidSnapshot
+from cyclegate.workspace.tree_writer import Checkout
+
+
+class Snapshot(NamedTuple):
+    tree: Oid
+    ignored: tuple[str, ...]
+    """Some of the new files that were left out, those that look like source first."""
+
+
+class WorkingCopy:
+    def __init__(self, checkout: Checkout, view: View, inventory: Inventory) -> None:
+        self.view = view
+        self._checkout = checkout
+        self._inventory = inventory
+        self._tree = checkout.placed.tree
+        # What a snapshot added leaves no trace when it is removed again.
+        self._snapshotted: dict[str, Entry | None] = {}
+        family = list(checkout.family())
+        self._modules = {join(each.path, path) for each in family for path in each.placed.pins}
+        self._skip = {*view.share, *(join(each.path, ".git") for each in family)}
+
+    def modified(self) -> list[str]:
+        """The tracked paths that differ from the last snapshot, or else from the checkout."""
+        with self._reading() as (files, _, found):
+            touched = self._touched(found)
+            # These could take minutes to read.
+            huge = {
+                path
+                for path, now in self._resized(files, found).items()
+                if now and now.st_size > limits.FILE_BYTES
+            }
+            own = self._compare(files, touched - huge).changed()
+            return sorted({*own, *huge, *self._changed_in_modules(files, touched - huge)})
+
+    def snapshot(self, secrets: Sequence[str] = ()) -> Snapshot:
+        """Store the files as ``git add -A`` would. Raises ``Unfit`` for what can't be drafted."""
+        secrets = [secret for secret in secrets if secret]
+        try:
+            with self._reading() as (files, lower, found):
+                new, ignored = self._sort(files, lower, found)
+                edits = self._store(files, found, new, secrets)
+        except InvalidSnapshot as error:
+            paths = (snapshot.masked(path, secrets) for path in error.paths)
+            raise InvalidSnapshot(snapshot.masked(error.message, secrets), paths) from None
+        if edits:
+            self._tree = trees.edit(self._checkout.repo.git, self._tree, edits)
+            self._snapshotted |= edits
+        return Snapshot(self._tree, tuple(snapshot.masked(path, secrets) for path in ignored))
+
+    def _sort(
+        self, files: Reader, lower: Reader, found: Traces
+    ) -> tuple[dict[str, os.stat_result], list[str]]:
+        """The new files to keep, and a sample of the rest."""
+        touched = self._touched(found)
+        tracked = {path for path in touched if self._snapshotted.get(path, True)}
+        # A file that one snapshot saw deleted is new if it comes back.
+        new = [*found.new, *(touched - tracked)]
+
+        def locate(path: str) -> Reader:
+            return files if path in touched or files.stat(path) else lower
+
+        rules = Path(tempfile.mkdtemp(dir=self._checkout.scratch))
+        sorter = snapshot.Sorter(self._checkout.at(rules), files, locate, tracked)
+        sorter.sort(new)
+        # Importing from a submodule writes these, whether or not it ignores them.
+        caches = {path for path in sorter.kept if self._in_module(path) and snapshot.is_cache(path)}
+        kept = {path: now for path, now in sorter.kept.items() if path not in caches}
+        return kept, snapshot.sample(files, {*sorter.ignored, *caches}, tracked)
+
+    def _store(
+        self,
+        files: Reader,
+        found: Traces,
+        new: Mapping[str, os.stat_result],
+        secrets: Sequence[str],
+    ) -> dict[str, Entry | None]:
+        snapshot.check_size({**self._resized(files, found), **new})
+        touched = self._touched(found)
+        snapshot.refuse(
+            [*self._changed_in_modules(files, touched), *filter(self._in_module, new)],
+            "it edits a submodule",
+            "Make that change in the submodule's own repository.",
+        )
+        comparison = self._compare(files, touched, new)
+        changed = {**comparison.suspects, **new}
+        try:
+            snapshot.check(files, changed, secrets)
+        except InvalidSnapshot:  # Only now is it worth asking which suspects a filter clears.
+            changed = {**comparison.changed(), **new}
+            snapshot.check(files, changed, secrets)
+        present = [path for path, now in changed.items() if now]
+        return {**dict.fromkeys(changed), **comparison.store(present)}
+
+    def _compare(
+        self, files: Reader, touched: Collection[str], new: Collection[str] = ()
+    ) -> Comparison:
+        own = [path for path in touched if not self._in_module(path)]
+        return Comparison(self._checkout, self._tree, files, own, new)
+
+    def _changed_in_modules(self, files: Reader, touched: Collection[str]) -> Iterator[str]:
+        for module in list(self._checkout.family())[1:]:
+            prefix = f"{module.path}/"
+            inside = [path.removeprefix(prefix) for path in touched if path.startswith(prefix)]
+            if not files.enter(module.path):
+                yield from (prefix + path for path in inside)
+                continue
+            with Reader(Path(os.fsdecode(host(files.root, module.path)))) as there:
+                changed = Comparison(module, module.placed.tree, there, inside).changed()
+            yield from (prefix + path for path in changed)
+
+    def _in_module(self, path: str) -> bool:
+        return bool(self._modules) and not self._modules.isdisjoint([*folders_above(path), path])
+
+    def _touched(self, found: Traces) -> set[str]:
+        return found.touched.keys() | self._snapshotted.keys()
+
+    def _resized(self, files: Reader, found: Traces) -> dict[str, os.stat_result | None]:
+        """The files that are known to have changed without being read."""
+        sizes = {p: size for p, size in found.touched.items() if p not in self._snapshotted}
+        now = {path: files.stat(path) for path in sizes}
+        resized = {path: it for path, it in now.items() if not it or it.st_size != sizes[path]}
+        # Whatever a snapshot stored was within the limit.
+        stored = {path: files.stat(path) for path, entry in self._snapshotted.items() if entry}
+        return resized | {
+            p: it for p, it in stored.items() if it and it.st_size > limits.FILE_BYTES
+        }
+
+    @contextmanager
+    def _reading(self) -> Iterator[tuple[Reader, Reader, Traces]]:
+        """A reader for what was touched, one for what wasn't, and the traces."""
+        overlay = self.view.overlay
+        root = overlay.upper if overlay else self.view.files
+        try:
+            with Reader(root, self._skip) as files, Reader(self.view.files, self._skip) as lower:
+                if overlay:
+                    found = disk.in_overlay(files, lower)
+                else:
+                    found = disk.against_inventory(files, self._inventory)
+                # Without its folders, a workspace would pass for unchanged.
+                if not (files.enter("") and lower.enter("") and self._checkout.scratch.is_dir()):
+                    raise FileNotFoundError(errno.ENOENT, "it was deleted while in use")
+                yield files, lower, self._less_shared(found)
+        except OSError as error:
+            if error.errno == errno.ENAMETOOLONG:
+                path = os.fsdecode(error.filename).removeprefix(f"{root}/")
+                snapshot.refuse([f"{path[:200]}…"], "a path is too long", "Shorten it.")
+            raise SetupError(
+                f"The workspace {self.view.files} can't be read: {error.strerror}. Run again."
+            ) from None
+
+    def _less_shared(self, found: Traces) -> Traces:
+        below = tuple(f"{path}/" for path in self.view.share)
+        touched = {p: size for p, size in found.touched.items() if not f"{p}/".startswith(below)}
+        return Traces(touched, found.new)

@@ -1,0 +1,257 @@
+"""Where a cycle's commands run: a workspace, prepared as the policy says, in its sandbox.
+
+A command that is to be run, and what came of it.
+"""
+
+import os
+import shutil
+import stat
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from cyclegate.config import commands, limits, policy
+from cyclegate.config.commands import Command
+from cyclegate.config.durations import spoken
+from cyclegate.config.fields import Runs
+from cyclegate.errors import SetupError
+from cyclegate.files import remove
+from cyclegate.git.repository import Repository
+from cyclegate.lifecycle.progress import Progress
+from cyclegate.sandbox.environment import WITHHELD, is_secret, search_path
+from cyclegate.sandbox.job import Job, Outcome
+from cyclegate.sandbox.level import Sandbox
+from cyclegate.sandbox.runner import choose
+from cyclegate.text import listed
+from cyclegate.trust.changes import Oid
+from cyclegate.trust.reports import REPORT
+from cyclegate.trust.rulings import BENIGN, Ruling
+from cyclegate.workspace import shares
+from cyclegate.workspace.outputs import Outputs
+from cyclegate.workspace.pool import open_workspace
+from cyclegate.workspace.working_copy import WorkingCopy
+
+
+class Task(Struct, frozen=True, kw_only=True):
+    """One command, with all that the policy or the cycle says of it."""
+
+    name: str
+    command: Command
+    timeout: float
+    network: tuple[str, ...] = ()
+    pass_env: tuple[str, ...] = ()
+    env: Mapping[str, str] = {}
+    inputs: Mapping[str, bytes] = {}
+    """Each is written to a file, whose path goes in the variable of that name."""
+    stdin: bytes | None = None
+    keep_stdout: bool = False
+    read_only: bool = False
+
+    def told(self, rulings: Mapping[str, Ruling]) -> "Task":
+        """A script that stops at a check's findings must get past them, or its rest never runs."""
+        keys = [key for key, each in rulings.items() if each.ruling == "benign"]
+        return replace(self, inputs={BENIGN: "\n".join(keys).encode()}) if keys else self
+
+
+def task(name: str, command: Command, runs: Runs) -> Task:
+    return Task(
+        name=name,
+        command=command,
+        timeout=runs.timeout,
+        network=runs.network,
+        pass_env=runs.pass_env,
+    )
+
+
+class Ran(Struct, frozen=True):
+    task: Task
+    outcome: Outcome
+    output: Path
+    stdout: bytes = b""
+    report: bytes = b""
+    """What it left in ``$CYCLEGATE_REPORT``, up to one byte past the limit."""
+
+    @property
+    def failed(self) -> bool:
+        return bool(self.outcome.exit) or self.outcome.timed_out
+
+    @property
+    def ending(self) -> str:
+        if self.outcome.timed_out:
+            return f"timed out after {spoken(self.task.timeout)}"
+        return f"exit {self.outcome.exit}"
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        hosts, cut = self.outcome.refused_hosts, self.outcome.cut_bytes
+        return (
+            *([f"The sandbox refused connections to {listed(hosts)}."] if hosts else []),
+            *([f"{cut:,} bytes were cut from the middle of the output."] if cut else []),
+        )
+
+
+@dataclass(frozen=True)
+class WorkspaceFactory:
+    repo: Repository
+    settings: policy.WorkspaceSettings
+    cycle_id: str
+    base: Oid
+    attempt: int
+    progress: Progress = field(default_factory=Progress)
+
+    @property
+    def sandbox(self) -> Sandbox:
+        return choose(self.settings.sandbox, self.repo.state / "sandbox")
+
+    @property
+    def outputs(self) -> Outputs:
+        return Outputs(self.repo, self.cycle_id)
+
+    @contextmanager
+    def open(self, tree: Oid, phase: str) -> Iterator["Workspace"]:
+        """A clean checkout of a tree, after the policy's ``setup``."""
+        share, overlays = (
+            shares.lent(self.repo, self.settings, self.base, tree),
+            self.sandbox.overlays,
+        )
+        with open_workspace(self.repo, tree, self.base, share=share, overlays=overlays) as space:
+            workspace = Workspace(self, space, tree, phase)
+            if setup := self.settings.setup:
+                _set_up(workspace, task("setup", setup.run, setup))
+            yield workspace
+
+    def unshared(self, text: str) -> str:
+        return shares.hint(self.repo, self.settings, text)
+
+    def passed(self, names: Sequence[str]) -> dict[str, str]:
+        wanted = (name for name in (*self.settings.pass_env, *names) if name not in WITHHELD)
+        return {name: os.environ[name] for name in wanted if name in os.environ}
+
+    def secrets(self, names: Sequence[str] = ()) -> tuple[str, ...]:
+        """The secrets among these variables, and those that every workspace is given."""
+        setup = self.settings.setup
+        passed = self.passed([*names, *(setup.pass_env if setup else ())])
+        return tuple(
+            value
+            for name, value in passed.items()
+            if is_secret(name, value, is_path=value.startswith("/") and os.path.exists(value))
+        )
+
+
+def _set_up(workspace: "Workspace", setup: Task) -> None:
+    ran = workspace.run(setup)
+    changed = [] if ran.failed else workspace.working_copy.modified()
+    if ran.failed or changed:
+        cause = ran.ending if ran.failed else f"it changed the tracked {listed(changed)}"
+        raise SetupError(
+            " ".join([f"The policy's setup failed ({cause}).", *ran.notes])
+            + f" See `cyclegate logs {workspace.factory.cycle_id}`."
+        )
+
+
+@dataclass(frozen=True)
+class Workspace:
+    """One workspace, ready for commands."""
+
+    factory: WorkspaceFactory
+    working_copy: WorkingCopy
+    tree: Oid
+    """What was checked out."""
+    phase: str
+
+    def require_program(self, task: Task) -> None:
+        program = commands.program(task.command)
+        env = self._env(task)
+        if program and not self.factory.sandbox.finds(
+            program, self.working_copy.view, env, self._read
+        ):
+            hint = self.factory.unshared(program) or " Install it, or put its folder on PATH."
+            raise SetupError(f"{program} is missing, and {task.name} can't run without it.{hint}")
+
+    def run(self, task: Task, *, home: Path | None = None, secrets: Sequence[str] = ()) -> Ran:
+        factory = self.factory
+        label = ", ".join(
+            [f"attempt {factory.attempt}"] * bool(factory.attempt) + [self.phase, task.name]
+        )
+        output = factory.outputs.new(label)
+        factory.progress.running(factory.cycle_id, label, output)
+        hidden = (*secrets, *factory.secrets(task.pass_env))
+        with _scratch(factory.repo) as scratch:
+            exchange = scratch / "exchange"
+            exchange.mkdir()
+            for name, data in task.inputs.items():
+                (exchange / name).write_bytes(data)
+            if task.stdin is not None:
+                (scratch / "stdin").write_bytes(task.stdin)
+            files = {name: str(exchange / name) for name in (*task.inputs, REPORT)}
+            job = Job(
+                argv=commands.argv(task.command),
+                view=self.working_copy.view,
+                timeout=task.timeout,
+                output=output,
+                exchange=exchange,
+                env=self._env(task) | files,
+                secrets=hidden,
+                stdin=None if task.stdin is None else scratch / "stdin",
+                stdout=scratch / "stdout" if task.keep_stdout else None,
+                network=task.network,
+                read=self._read,
+                home=home,
+                read_only=task.read_only,
+            )
+            outcome = factory.sandbox.run(job)
+            stdout = job.stdout.read_bytes() if job.stdout else b""
+            ran = Ran(task, outcome, output, stdout, _read_report(exchange / REPORT, hidden))
+            if ran.failed and shutil.disk_usage(scratch).free < limits.LOW_DISK_BYTES:
+                raise SetupError(f"The disk of {factory.repo.state} is full. Make room there.")
+            return ran
+
+    def _env(self, task: Task) -> dict[str, str]:
+        factory = self.factory
+        own = {"CYCLEGATE_CYCLE": factory.cycle_id, "CYCLEGATE_ATTEMPT": str(factory.attempt)}
+        env = {**factory.settings.env, **task.env, **factory.passed(task.pass_env), **own}
+        if path := factory.settings.env.get("PATH"):
+            # `$PATH` is the driver's, and a relative folder still counts after a `cd`.
+            host = ":".join(search_path({}))
+            folders = (
+                host if x == "$PATH" else str(factory.repo.root / x) for x in path.split(":")
+            )
+            env["PATH"] = ":".join(folders)
+        return env
+
+    @property
+    def _read(self) -> tuple[Path, ...]:
+        root = self.factory.repo.root
+        paths = (root / os.path.expanduser(path) for path in self.factory.settings.read)
+        return tuple(Path(os.path.normpath(path)) for path in paths)
+
+
+@contextmanager
+def _scratch(repo: Repository) -> Iterator[Path]:
+    (repo.state / "jobs").mkdir(parents=True, exist_ok=True)
+    folder = Path(tempfile.mkdtemp(dir=repo.state / "jobs", prefix=""))
+    try:
+        yield folder
+    finally:
+        remove(folder)
+
+
+def _read_report(path: Path, secrets: Sequence[str]) -> bytes:
+    """The command could have left a link to the owner's files here, or a pipe."""
+    try:
+        if not stat.S_ISREG(path.lstat().st_mode):
+            return b"(not a regular file)"
+        with path.open("rb") as file:
+            data = file.read(limits.REPORT_BYTES + 1)
+    except FileNotFoundError:
+        return b""
+    except PermissionError:
+        return b"(not readable)"
+    for secret in secrets:
+        data = data.replace(os.fsencode(secret), b"*" * len(os.fsencode(secret)))
+    return data

@@ -1,0 +1,153 @@
+"""The real programs, in the sandbox, with a made-up key and no network but a scripted model."""
+
+import json
+import time
+from pathlib import Path
+
+import pytest
+
+from tests.agents.model import Fault, Model, Shell, Tool
+from tests.agents.scripted import AGENT, bills, hire, outputs, waits
+from tests.programs import need
+from tests.world import FIX
+
+pytestmark = pytest.mark.agents
+
+KEY = "made-up-key-0123456789"
+EDIT = "src/a.py\n```\n<<<<<<< SEARCH\nVALUE = 1\n=======\nVALUE = 2\n>>>>>>> REPLACE\n```\n"
+REVIEWER = '[[gates]]\nname = "review"\nagent = "bot"\n'
+every_preset = pytest.mark.parametrize("preset", ["claude", "codex", "aider"])
+
+
+@pytest.fixture
+def model():
+    with Model() as server:
+        yield server
+        server.shutdown()
+
+
+@pytest.fixture
+def employ(world, model, monkeypatch):
+    def employ(preset, more="", limits=None, **keys):
+        need(preset)
+        url = f"http://{model.host}"
+        variable, settings = {
+            "claude": (
+                "ANTHROPIC_API_KEY",
+                {"env": {"ANTHROPIC_BASE_URL": url, "CLAUDE_CODE_MAX_RETRIES": "0"}},
+            ),
+            "codex": (
+                "CODEX_API_KEY",
+                {"args": ["-c", f"openai_base_url={url}/v1"]},
+            ),
+            "aider": ("OPENAI_API_KEY", {"env": {"OPENAI_API_BASE": f"{url}/v1"}}),
+        }[preset]
+        monkeypatch.setenv(variable, KEY)
+        name = {"claude": "claude-sonnet-4-5", "codex": "scripted", "aider": "gpt-4o"}[preset]
+        settings |= {"model": name, "pass_env": [variable], "network": [model.host], **keys}
+        more += '[workspace]\nsandbox = "bubblewrap"\n'
+        hire(world, preset=preset, more=more, limits=limits, **settings)
+
+    return employ
+
+
+@every_preset
+def test_it_takes_a_cycle_to_a_draft(world, model, employ, preset):
+    employ(preset, limits={"usd_per_cycle": 5})
+    model.script = [EDIT] if preset == "aider" else [Shell(FIX), "Done: rate limit exceeded."]
+    draft = world.draft(build=AGENT, goal="The value is stale.")
+
+    assert world.changed(draft["commit"]) == {
+        *("src/a.py", "cycles/fix.toml", "artifacts/fix/record.json")
+    }
+    assert "The value is stale." in model.requests[0]
+    assert model.credentials <= {KEY, f"Bearer {KEY}"}
+    [bill] = bills(world)
+    assert bill["tokens"] == 1100 * len(model.script)
+    assert bill.get("usd", 0) > 0 if preset != "codex" else "usd" not in bill
+
+
+def test_claude_goes_out_of_bounds_is_told_so_and_gets_it_right(world, model, employ):
+    employ("claude", args=["--allowedTools", "WebSearch"])
+    python = f'python3 -c "import os; os.system(\\"{FIX}\\")"'  # More than an edit: it needs Bash.
+    fetch = Tool("WebFetch", {"url": f"http://{model.host}/", "prompt": "Read it."})
+    model.script = [Shell(f"{FIX}; echo stray > docs/x.md"), "Done.", fetch, Shell(python), "Done."]
+    draft = world.draft(build=AGENT)
+
+    assert "docs/x.md" not in world.changed(draft["commit"])
+    assert "(out-of-bounds)" not in model.requests[1]
+    assert "(out-of-bounds)" in model.requests[2]
+    assert "Paths:\\ndocs/x.md" in model.requests[2]
+    status = world.status()
+    assert status["attempts"] == 2
+    assert "The agent was denied permission for WebFetch." in status["notes"]
+
+
+@every_preset
+def test_a_refused_key_uses_no_attempt(world, model, employ, preset):
+    employ(preset)
+    model.script = [Fault(401, "authentication_error", "Incorrect API key provided")]
+    world.register(build=AGENT)
+    status = world.run(code=3)
+    assert waits(status) == ("baselined", 0, "setup-error")
+    assert "couldn't log in" in status["reason"]["message"], outputs(world)
+
+
+@every_preset
+def test_a_usage_limit_uses_no_attempt(world, model, employ, preset):
+    employ(preset)
+    model.script = [Fault(429, "usage_limit_reached", "Come back later")]
+    world.register(build=AGENT)
+    assert waits(world.run()) == ("baselined", 0, "budget"), outputs(world)
+
+
+@every_preset
+def test_it_reviews(world, model, employ, preset):
+    employ(preset, more=REVIEWER)
+    finding = {"item": "src/a.py", "sentence": "VALUE = 2", "text": "A magic number. " * 9}
+    model.script = [f"I read it.\n```json\n{json.dumps({'findings': [finding]})}\n```"]
+    world.register()
+    assert world.run()["state"] == "blocked", outputs(world)
+    assert "+VALUE = 2" in model.requests[0]
+    assert finding["text"] in world("adjudicate", "fix", "--json").out
+
+
+def test_aider_is_not_left_waiting_for_a_browser(world):
+    need("aider")
+    hire(world, preset="aider", more='[workspace]\nsandbox = "bubblewrap"\n')
+    world.register(build={**AGENT, "timeout": 30})
+    assert waits(world.run(code=3)) == ("baselined", 0, "setup-error")
+
+
+def test_claude_builds_with_a_lent_login(world, model, employ):
+    tokens = {
+        "accessToken": "made-up-access-0123456789",
+        "refreshToken": "made-up-refresh-0123456789",
+        "expiresAt": int(time.time() + 3600) * 1000,
+        "scopes": ["user:inference"],
+    }
+    login = Path.home() / ".claude" / ".credentials.json"
+    login.parent.mkdir()
+    login.write_text(json.dumps({"claudeAiOauth": tokens}))
+    employ("claude", login="~/.claude/.credentials.json", pass_env=[])
+    model.script = [Shell(FIX), "Done."]
+    world.draft(build=AGENT)
+    assert model.credentials == {f"Bearer {tokens['accessToken']}"}
+
+
+def test_codex_builds_with_a_lent_login(world, model, employ):
+    tokens = {
+        "id_token": "e30.e30.made-up",
+        "access_token": "made-up-access-0123456789",
+        "refresh_token": "made-up-refresh-0123456789",
+    }
+    login = Path.home() / ".codex" / "auth.json"
+    login.parent.mkdir()
+    now = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
+    login.write_text(json.dumps({"auth_mode": "chatgpt", "tokens": tokens, "last_refresh": now}))
+    provider = f'{{name="scripted", base_url="http://{model.host}/v1", requires_openai_auth=true}}'
+    args = ["-c", f"model_providers.own={provider}", "-c", "model_provider=own"]
+    employ("codex", login="~/.codex/auth.json", pass_env=[], args=args)
+    model.script = [Shell(FIX), "Done."]
+    world.draft(build=AGENT)
+    assert model.credentials == {f"Bearer {tokens['access_token']}"}

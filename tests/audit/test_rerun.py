@@ -1,0 +1,27 @@
+from tests.audit.scene import clone
+
+
+def test_a_bare_clone_runs_the_checks_and_logs_nothing(past):
+    past.commit({"src/later.py": "BROKEN\n"})
+    bare = clone(past, "--bare")
+    refs = bare.git("for-each-ref")
+    ran = bare("audit", "--rerun", "one", "--json").json
+    assert (ran["verdict"], ran["commit"]) == ("pass", past.git("rev-parse", "HEAD~2"))
+    assert [result["name"] for result in ran["results"]] == ["criterion", "tests"]
+    assert bare.git("for-each-ref") == refs
+
+
+def test_a_check_that_no_longer_passes(world):
+    world.policy('[workspace]\npass_env = ["STATUS"]', gate="exit ${STATUS:-0}")
+    world.draft()
+    world.approve()
+    for status, code, verdict in (("1", 1, "fail"), ("137", 3, "error")):
+        ran = world("audit", "--rerun", "fix", "--json", code=code, env={"STATUS": status}).json
+        assert [ran["verdict"], *(each["verdict"] for each in ran["results"])] == [
+            *(verdict, "pass", verdict)
+        ]
+
+
+def test_no_landed_tree(past):
+    assert past("audit", "--rerun", "open", "--json", code=1).json["error"]["code"] == "wrong-state"
+    assert past("audit", "--rerun", "on", "--json", code=2).json["error"]["code"] == "unknown-id"

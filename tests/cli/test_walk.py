@@ -1,0 +1,101 @@
+"""Deciding at a terminal: the inbox, and the question that `approve` asks."""
+
+from cyclegate.engine.project import Project
+from tests import findings
+from tests.terminal import terminal
+
+KEYS = "[q] quit"
+
+
+def draft(world, name):
+    return world.draft(name, build=f"echo {name} > src/{name}", accept=f"test -f src/{name}")
+
+
+def replace_draft(world):
+    """Another draft takes the place of the one on the screen."""
+    world("reject", "fix", "--reason", "again", code=0)
+    world("retry", "fix", code=0)
+    return world.run()["draft"]["digest"]
+
+
+def changing_draft(world):
+    build = "echo 'VALUE = 2' > src/a.py; test -s $CYCLEGATE_FEEDBACK && echo evil > src/b; true"
+    return world.draft(build=build)["digest"]
+
+
+def test_one_key_decides_each_thing_and_leaving_lands_the_approved(world):
+    findings.add_gate(world)
+    for name in ("one", "two", "three"):
+        draft(world, name)
+    findings.block(world)
+    world("propose", world.describe("idea"), code=0)
+    start = world.head
+
+    with terminal(world, "review", lines=12) as screen:
+        screen.type("a")  # Before anything is shown.
+        assert "1 of 5: one" in screen.until(KEYS)
+        screen.type("\x1b[A")
+        assert "1 of 5: one" in screen.until(KEYS)
+        screen.type(" ")
+        assert "== " in screen.until(KEYS)
+        with Project.find(world.root).log.exclusive():
+            screen.type("a")
+            screen.until_keys_are_read()
+            screen.type("a")  # While the first is still being logged.
+        assert "2 of 5: two" in screen.until(KEYS)
+        screen.type("r")
+        assert "3 of 5" not in screen.until("What is wrong?")
+        screen.type("Not this way.\n")
+        assert "3 of 5: three" in screen.until(KEYS)
+        assert (world.status("one")["state"], world.head) == ("approved", start)
+        screen.type("a")
+        assert ">>Zed<<" in screen.until(KEYS)
+        screen.type("b")
+        screen.until("Why is it benign?")
+        screen.type("He is in the brief.\n")
+        assert "[a] accept" in screen.until(KEYS)
+        screen.type("a")
+        screen.end()
+
+    states = {each["id"]: each["state"] for each in world("status", "--json").json["cycles"]}
+    assert states == {
+        "one": "landed",
+        "two": "rejected",
+        "three": "landed",
+        "mail": "bounded",
+        "idea": "registered",
+    }
+    assert world.events("two")[-1]["note"] == "Not this way."
+
+
+def test_the_inbox_approves_only_the_draft_on_the_screen(world):
+    first = changing_draft(world)
+    with terminal(world, "review") as screen:
+        assert first in screen.until(KEYS)
+        second = replace_draft(world)
+        screen.type("a")
+        assert second in screen.until(KEYS)
+        screen.type("q")
+        assert "Still waiting for you: fix." in screen.end()
+    assert first != second and "approve" not in world.steps()
+
+
+def test_approve_asks_and_lands_only_what_it_showed(world):
+    first = changing_draft(world)
+    assert world("approve", "fix", "--json", stdin=b"y\n", code=2).json["error"]["code"] == "usage"
+    with terminal(world, "approve", "fix") as screen:
+        screen.type("y\n")
+        assert first in screen.until("[y/N]")
+        screen.type("\n")
+        screen.end(code=1)
+    with terminal(world, "approve", "fix") as screen:
+        screen.until("[y/N]")
+        replace_draft(world)
+        screen.type("y\n")
+        screen.end(code=1)
+    assert "approve" not in world.steps()
+    with terminal(world, "approve", "fix") as screen:
+        assert "evil" in screen.until("[y/N]")
+        screen.type("y\n")
+        screen.end()
+    assert world.read("src/b") == "evil\n"

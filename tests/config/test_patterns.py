@@ -1,0 +1,99 @@
+import random
+import subprocess
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from cyclegate.config.patterns import clean_path, clean_pattern, covered, matches
+
+
+@pytest.mark.parametrize(
+    ("pattern", "path", "expected"),
+    [
+        ("app/[id].ts", "app/[id].ts", True),
+        ("app/[id].ts", "app/i.ts", False),
+        ("a?.py", "ab.py", False),
+        ("README.md", "docs/README.md", False),
+        ("src", "src/deep/a.py", True),
+        ("src", "src2/a.py", False),
+        ("src/*", "src/.hidden", True),
+        ("src/*", "src/deep/a.py", False),
+        ("src/**", "src", False),
+        ("src/**", "src/line\nbreak", True),
+        ("**/conftest.py", "conftest.py", True),
+        ("caf\u00e9/**", "cafe\u0301/menu", True),
+    ],
+)
+def test_only_the_star_is_special(pattern, path, expected):
+    assert matches(pattern, path) is expected
+
+
+def test_the_matcher_agrees_with_gits_own_glob(tmp_path):
+    dice = random.Random(2)
+    folders, names = ["a", "ab", ".c", "[d]", "b a"], ["a.py", "ba", ".py", "[d].x", "d.x", "a?"]
+    paths = {"/".join([*dice.choices(folders, k=dice.randrange(4)), name]) for name in names * 40}
+
+    def git(*args, stdin=""):
+        done = subprocess.run(["git", *args], cwd=tmp_path, input=stdin.encode(), stdout=-1)
+        return done.stdout.decode()
+
+    git("init", "-q")
+    blob = git("hash-object", "-w", "--stdin").strip()
+    git("update-index", "--index-info", stdin="".join(f"100644 {blob}\t{p}\n" for p in paths))
+    segments = [*folders, *names, "*", "*", "**", "**", "a*", "*a*", "*.py", "*b*a", "**.x", "[*"]
+    matched = 0
+    for _ in range(400):
+        pattern = "/".join(dice.choices(segments, k=dice.randint(1, 4)))
+        # A star-less pattern also names a folder, which git grants only to a literal one.
+        escaped = pattern.replace("[", "\\[").replace("?", "\\?")
+        pathspec = f":(glob){escaped}" if "*" in pattern else f":(literal){pattern}"
+        expected = set(git("ls-files", "-z", "--", pathspec).split("\0")[:-1])
+        assert {path for path in paths if matches(pattern, path)} == expected, pattern
+        matched += bool(expected)
+    assert matched > 80
+
+
+def test_a_pattern_full_of_stars_ends():
+    assert not matches("**/" * 300 + "*a" * 300 + "b", "a/" * 300 + "a" * 900)
+
+
+@pytest.mark.parametrize("typed", ["./src/", "src\\", ".\\src\\**", "src//**", "src/**/"])
+def test_a_folder_is_the_same_however_it_is_typed(typed):
+    assert clean_pattern(typed) == "src/**"
+
+
+@pytest.mark.parametrize(
+    "typed", ["../x", "a/../../x", "/etc/x", "C:\\x", "~/x", ".git/x", "", " "]
+)
+def test_a_pattern_outside_the_repository_is_refused(typed):
+    with pytest.raises(ValueError):
+        clean_pattern(typed)
+
+
+@given(st.text("ab*./\\ \u0301:~\0"), st.text("ab./\n"))
+def test_any_text_is_refused_or_becomes_a_pattern_that_stays_as_it_is(text, path):
+    for clean in (clean_pattern, clean_path):
+        try:
+            pattern = clean(text)
+        except ValueError:
+            continue
+        assert not {"", ".", ".."} & set(pattern.split("/"))
+        assert clean(pattern) == pattern
+        assert matches(pattern, path) in (True, False)
+
+
+@pytest.mark.parametrize(
+    ("pattern", "by", "expected"),
+    [
+        ("src/*.py", "src/**", True),
+        ("src/*.py", "src/*.py", True),
+        ("anything/**", "**", True),
+        ("src2/**", "src/**", False),
+        ("**", "src/**", False),
+        ("src/a/**", "src/*/**", False),
+        ("src/a.py", "src/*", False),
+    ],
+)
+def test_only_an_equal_pattern_or_a_literal_folder_covers(pattern, by, expected):
+    assert covered(pattern, [by]) is expected

@@ -1,0 +1,14 @@
+from cyclegate.onboarding.doctor import to_break
+
+
+def test_code_is_broken_and_its_tests_and_settings_are_not():
+    code = ["src/latest.py", "src/contest/a.ts", "main.go", "lib/inspect.rb", "src/lib.rs"]
+    rest = [
+        *("tests/a.py", "src/test_a.py", "a_test.go", "src/a.spec.ts", "src/__tests__/a.js"),
+        *("CartTest.java", "setup.py", "jest.config.js", ".github/a.sh", "README.md", "test.sh"),
+    ]
+    assert to_break(code + rest) == code
+
+
+def test_a_repository_without_code_has_its_other_files_broken():
+    assert to_break(["docs/a.md", ".gitignore", "tests/a.sh"]) == ["docs/a.md"]

@@ -1,0 +1,44 @@
+import pytest
+
+from cyclegate.git.patches import FileDiff, Hunk, Role
+from cyclegate.review.concerns import in_files, judged_by
+from cyclegate.trust.changes import FILE, PROGRAM, SUBMODULE, SYMLINK
+
+
+def file(path="src/a.py", line="+x", **fields):
+    hunks = (Hunk("@@ -1 +1 @@", (line,)),)
+    return FileDiff(**{"path": path, "old_mode": FILE, "new_mode": FILE, "hunks": hunks, **fields})
+
+
+@pytest.mark.parametrize(
+    ("changed", "kinds"),
+    [
+        (file(), []),
+        (file("src/latest.py"), []),
+        (file(line="+\ufeffsaved on Windows\r"), []),
+        (file("tests/test_a.py", old_mode=None, role=Role.FROZEN), []),
+        (file("tests/test_a.py", role=Role.FROZEN), ["tests"]),
+        (file("pkg/a_test.go", new_mode=None), ["tests"]),
+        (file("src/CacheTest.java"), ["tests"]),
+        (file("app/a.spec.ts", old_mode=None), ["new-tests"]),
+        (file(".github/workflows/ci.yml"), ["ci"]),
+        (file("Jenkinsfile"), ["ci"]),
+        (file("src/.gitattributes"), ["git-files"]),
+        (file(new_mode=PROGRAM), ["modes"]),
+        (file(new_mode=SYMLINK), ["symlinks"]),
+        (file(old_mode=SUBMODULE, new_mode=SUBMODULE), ["submodules"]),
+        (file(binary=True), ["binaries"]),
+        (file(line=" version https://git-lfs.github.com/spec/v1"), ["lfs"]),
+        (file(line="+a\u202eb"), ["hidden"]),
+        (file(line="+a\rb"), ["hidden"]),
+        (file("src/\u202eyp.a"), ["hidden"]),
+    ],
+)
+def test_what_deserves_a_second_look(changed, kinds):
+    assert [concern.kind for concern in in_files([changed])] == kinds
+
+
+def test_a_criterion_is_judged_by_its_scripts_and_tests_and_not_by_what_it_examines():
+    found = judged_by("sh bin/accept.sh && pytest ./tests/test_a.py::one && grep -q x src/a.py")
+    assert {"bin/accept.sh", "tests/test_a.py"} <= found
+    assert "src/a.py" not in found

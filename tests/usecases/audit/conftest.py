@@ -1,8 +1,0 @@
-import pytest
-
-from tests.usecases.audit import scene
-
-
-@pytest.fixture
-def past(tmp_path_factory, pinned_environment):
-    return scene.copy_of(scene.past, tmp_path_factory)
