@@ -103,6 +103,8 @@ class WorkspaceFactory:
     base: Oid
     attempt: int
     progress: Progress = field(default_factory=Progress)
+    output_name: str | None = None
+    """Names the folder of outputs, in place of the cycle's id."""
 
     @property
     def sandbox(self) -> Sandbox:
@@ -110,7 +112,7 @@ class WorkspaceFactory:
 
     @property
     def outputs(self) -> Outputs:
-        return Outputs(self.repo, self.cycle_id)
+        return Outputs(self.repo, self.output_name or self.cycle_id)
 
     @contextmanager
     def open(self, tree: Oid, phase: str) -> Iterator["Workspace"]:
