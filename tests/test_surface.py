@@ -39,6 +39,7 @@ def fields(value, path):
         yield f"{path}: {KINDS[type(value)]}"
     if isinstance(value, dict):
         for key, item in value.items():
+            key = re.sub(r"^cyclegate-[0-9a-f]{16}", "cyclegate-ID", key)  # A unit of systemd.
             yield from fields(item, f"{path}.{key}")
             if key in ("code", "state", "step", "verdict") and isinstance(item, str):
                 yield f"{path}.{key} = {item}"
@@ -137,6 +138,10 @@ def test_answers_about_stored_cycles(stored):
         ask(f"review {name}")
     for line in ("review", "status nightly", "status failed", "schedule", "schedule --systemd"):
         ask(line)
+    ask("audit --attest ruled")
+    ask("audit --rerun ruled")
+    stored.commit({"docs/y.md": "Not through a cycle.\n"})
+    ask("audit --require HEAD~1..HEAD")
     keeps("answers about stored cycles", ask)
 
 
