@@ -8,6 +8,7 @@ from cyclegate.cli.output import show
 from cyclegate.lifecycle.status import Status
 from cyclegate.review.documents import document, told
 
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON document and nothing else.")]
 CycleId = Annotated[str, typer.Argument(metavar="ID", help="The cycle.", show_default=False)]
 OneCycle = Annotated[
     str | None, typer.Argument(metavar="[ID]", help="One cycle.", show_default=False)

@@ -1,8 +1,7 @@
-"""A group of commands that imports only the one that is asked for, to keep start-up short."""
+"""A group of commands that imports only the command that is run, to keep start-up short."""
 
-import functools
-import importlib
-from collections.abc import Mapping, Sequence
+import pkgutil
+from collections.abc import Mapping
 from typing import Any
 
 import typer
@@ -16,49 +15,35 @@ SETTINGS: dict[str, Any] = {
 }
 
 
-def _spare_validation(command: Any, ctx: Any) -> None:
-    """Typer loads pydantic for any parameter but a flag, which an idle tick has no time for.
+def lazy_group(package: str, panels: Mapping[str, Mapping[str, str]]) -> typer.Typer:
+    """Build a group from a table of ``{help heading: {command name: "module:attribute"}}``.
 
-    What is optional, and absent, at its default or a plain string, has nothing to validate.
+    The module is relative to ``package``. The attribute is the command's function, or a
+    ``typer.Typer`` if the command needs settings or subcommands of its own.
     """
+    panel_of = {name: panel for panel, commands in panels.items() for name in commands}
 
-    def process(param: Any, validate: Any, ctx: Any, value: Any) -> Any:
-        kind = param.type_descriptor.annotation
-        if value is None or value == ():
-            return () if param.type_descriptor.is_list else None
-        is_plain = type(value) is kind and (kind is str or value is param.default)
-        return value if is_plain else validate(ctx, value)
-
-    command.get_help_option(ctx).default = False  # Its own is None, which counts as no flag.
-    for param in command.params:
-        if not (param.required or param.callback):
-            param.process_value = functools.partial(process, param, param.process_value)
-
-
-def lazy_group(package: str, panels: Mapping[str, Sequence[str]]) -> typer.Typer:
-    """Each name is a module of the package, with a function ``command`` or a group ``app``."""
-    panel_of = {name: panel for panel, names in panels.items() for name in names}
-
-    class Group(TyperGroup):
-        def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-            _spare_validation(self, ctx)
-            return super().parse_args(ctx, args)
-
+    class LazyGroup(TyperGroup):
         def list_commands(self, ctx: Any) -> list[str]:
             return list(panel_of)
 
         def get_command(self, ctx: Any, cmd_name: str) -> Any:
             if cmd_name not in panel_of:
-                self.commands = dict.fromkeys(panel_of, self)  # For "did you mean".
+                # Typer takes its "Did you mean" suggestions from these keys.
+                self.commands = dict.fromkeys(panel_of, self)
                 return None
-            module = importlib.import_module(f"{package}.{cmd_name}")
-            app = getattr(module, "app", None)
-            if app is None:
-                app = typer.Typer(**SETTINGS)
-                app.command()(module.command)
-            command: Any = typer.main.get_command(app)
-            command.name, command.rich_help_panel = cmd_name, panel_of[cmd_name]
-            _spare_validation(command, ctx)
+            panel = panel_of[cmd_name]
+            command = _load_command(f"{package}.{panels[panel][cmd_name]}")
+            command.name, command.rich_help_panel = cmd_name, panel
             return command
 
-    return typer.Typer(cls=Group, **SETTINGS)
+    return typer.Typer(cls=LazyGroup, **SETTINGS)
+
+
+def _load_command(location: str) -> Any:
+    target = pkgutil.resolve_name(location)
+    if isinstance(target, typer.Typer):
+        return typer.main.get_command(target)
+    app = typer.Typer(**SETTINGS)
+    app.command()(target)
+    return typer.main.get_command(app)

@@ -10,7 +10,6 @@ from collections.abc import Sequence
 from typing import Annotated, NoReturn
 
 import typer
-from typer._click.exceptions import ClickException
 
 from cyclegate import __version__
 from cyclegate.cli.group import lazy_group
@@ -19,14 +18,42 @@ from cyclegate.errors import BadInput, CyclegateError, SetupError
 from cyclegate.text import well_formed
 
 COMMANDS = {
-    "Anyone": ("demo", "init", "doctor", "status", "logs", "check", "bundle", "schema"),
-    "An agent": ("propose", "submit", "mcp"),
-    "Cron": ("run", "schedule", "worker"),
-    "The owner": (
-        *("register", "review", "approve", "reject", "retry", "withdraw"),
-        *("adjudicate", "pause", "resume", "serve"),
-    ),
-    "An auditor": ("log", "audit"),
+    "Anyone": {
+        "demo": "demo:command",
+        "init": "init:command",
+        "doctor": "doctor:command",
+        "status": "status:command",
+        "logs": "logs:command",
+        "check": "check:app",
+        "bundle": "bundle:command",
+        "schema": "schema:command",
+    },
+    "An agent": {
+        "propose": "propose:command",
+        "submit": "submit:command",
+        "mcp": "mcp:command",
+    },
+    "Cron": {
+        "run": "run:command",
+        "schedule": "schedule:command",
+        "worker": "worker:command",
+    },
+    "The owner": {
+        "register": "register:command",
+        "review": "review:command",
+        "approve": "approve:command",
+        "reject": "reject:command",
+        "retry": "retry:command",
+        "withdraw": "withdraw:command",
+        "adjudicate": "adjudicate:command",
+        "pause": "pause:command",
+        "resume": "resume:command",
+        "serve": "serve:command",
+    },
+    "An auditor": {
+        "log": "log:command",
+        "audit": "audit:command",
+    },
 }
 app = lazy_group("cyclegate.cli", COMMANDS)
 
@@ -55,7 +82,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     _prepare_process()
     try:
         return int(app(args, prog_name="cyclegate", standalone_mode=False) or 0)
-    except ClickException as error:
+    except typer.TyperException as error:
         fault: CyclegateError = BadInput(f"{error.format_message()} See --help.", code="usage")
     except CyclegateError as error:
         fault = error

@@ -3,9 +3,21 @@
 from cyclegate.cli.group import lazy_group
 
 CHECKS = {
-    "Can the check fail, and is the gain real?": ("controls", "gain", "scores"),
-    "Was it made up?": ("names", "numbers", "format"),
-    "Does the record hold?": ("claims", "bundle", "published"),
+    "Can the check fail, and is the gain real?": {
+        "controls": "controls:command",
+        "gain": "gain:command",
+        "scores": "scores:command",
+    },
+    "Was it made up?": {
+        "names": "names:app",
+        "numbers": "numbers:app",
+        "format": "format:command",
+    },
+    "Does the record hold?": {
+        "claims": "claims:command",
+        "bundle": "bundle:command",
+        "published": "published:command",
+    },
 }
 app = lazy_group(__name__, CHECKS)
 
