@@ -22,14 +22,15 @@ TERMINAL_CODE = re.compile(r"\x1b\[[0-9;?]*[a-zA-Z]|\r")
 QUESTION = "[y/N]"
 
 
+def normalise(text):
+    """Remove what varies between runs: ids, times, and wrapping to the terminal's width."""
+    return " ".join(ID_OR_TIME.sub("#", text).split())
+
+
 def matches(shown, real):
-    """Whether the outputs agree apart from ids and times. A line of `...` stands for any lines."""
-    shown_lines, real_lines = (
-        [ID_OR_TIME.sub("#", line).rstrip() + "\n" for line in text.splitlines()]
-        for text in (shown, real)
-    )
-    pattern = "".join(r"(?:.*\n)*" if line == "...\n" else re.escape(line) for line in shown_lines)
-    return re.fullmatch(pattern, "".join(real_lines)) is not None
+    """Whether the page shows the real output. A line of `...` stands for any text."""
+    parts = [re.escape(normalise(part)) for part in re.split(r"(?m)^\.\.\.$", shown)]
+    return re.fullmatch(".*".join(parts), normalise(real)) is not None
 
 
 def run(command, folder):
@@ -73,10 +74,11 @@ def test_the_tutorial_lands_a_fix_and_shows_the_real_output(tmp_path):
         ("landed as 4cead6e2fcd3 in 1.6 s\n", "landed as 0123456789ab in 12s\n", True),
         ("a\n...\nd\n", "a\nb\nc\nd\n", True),
         ("a\n...\nd\n", "a\nb\nc\n", False),
+        ("a b\n", "a\n  b\n", True),
         ("a\n", "a\nb\n", False),
         ("", "a warning\n", False),
         ("19 events\n", "20 events\n", False),
     ],
 )
-def test_only_ids_times_and_marked_omissions_may_differ(shown, real, expected):
+def test_only_ids_times_wrapping_and_marked_omissions_may_differ(shown, real, expected):
     assert matches(shown, real) is expected
