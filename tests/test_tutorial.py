@@ -20,6 +20,8 @@ COMMAND = re.compile(r"^\$ (.*)\n((?:(?!\$ ).*\n)*)", re.MULTILINE)
 ID_OR_TIME = re.compile(r"\b[0-9a-f]{12,}\b|\b\d+(\.\d+)? ?s\b")
 TERMINAL_CODE = re.compile(r"\x1b\[[0-9;?]*[a-zA-Z]|\r")
 QUESTION = "[y/N]"
+# The reader's pytest has no plugins, and loading this environment's would slow every check down.
+NO_PLUGINS = "[pytest]\naddopts = --disable-plugin-autoload\n"
 
 
 def normalise(text):
@@ -58,6 +60,7 @@ def test_the_tutorial_lands_a_fix_and_shows_the_real_output(tmp_path):
         for command, shown in COMMAND.findall(block):
             if command.startswith("cd "):
                 folder /= command.removeprefix("cd ")
+                (folder / "pytest.ini").write_text(NO_PLUGINS)
                 continue
             real = (run_and_confirm if QUESTION in shown else run)(command, folder)
             if not matches(shown, real):
