@@ -65,7 +65,7 @@ class Row(NamedTuple):
 # fmt: off
 TABLE = (
     Row((None, S.PROPOSED), "register", S.REGISTERED, "validate and freeze"),
-    Row((S.REGISTERED,), "baseline", S.BASELINED, "pin the base; the criterion gives `before`"),
+    Row((S.REGISTERED,), "baseline", S.BASELINED, "run the criterion without the work"),
     Row((S.BASELINED,), "build", S.BUILT, "snapshot the work as a tree"),
     Row((S.BUILT,), "bound", S.BOUNDED, "the change is in bounds, and not empty"),
     Row((S.BOUNDED,), "gate", S.GATED, "criterion and gates pass in the workspace"),
@@ -75,27 +75,27 @@ TABLE = (
     Row((S.VERIFIED,), "draft", S.DRAFTED, "write the commit; the loop stops here"),
     Row((S.DRAFTED,), "approve", S.APPROVED, "the owner approves a digest"),
 
-    Row((S.APPROVED,), "intend", Elsewhere.STAYS, "name the commit that is about to land"),
+    Row((S.APPROVED,), "intend", Elsewhere.STAYS, "log the commit that is about to land"),
     Row((S.APPROVED,), "land", S.LANDED, "the branch has moved"),
     Row((S.APPROVED,), "return", S.DRAFTED, "it can't land, and nothing was written"),
     Row((S.DRAFTED,), "reaffirm", S.APPROVED, "a replay kept the digest that the owner approved"),
 
-    Row((None,), "propose", S.PROPOSED, "outside what the policy pre-approves"),
-    Row((S.REGISTERED, S.BASELINED), "submit", Elsewhere.STAYS, "work is handed in"),
+    Row((None,), "propose", S.PROPOSED, "the policy doesn't pre-approve the proposal"),
+    Row((S.REGISTERED, S.BASELINED), "submit", Elsewhere.STAYS, "work is submitted"),
     Row((S.BASELINED,), "attempt", Elsewhere.STAYS, "count an attempt, before its build"),
     Row(PINNED, "replay", S.REGISTERED, "the base moved; keep the work"),
     Row(WORKING[1:], "refuse", S.BASELINED, "the work is at fault, and attempts remain"),
     Row(WORKING, "fail", S.FAILED, "no attempt remains, or another can't help"),
-    Row((*WORKING, S.DRAFTED, S.APPROVED), "wait", Elsewhere.STAYS, "something else comes first"),
-    Row(tuple(State), "spend", Elsewhere.STAYS, "what an agent cost"),
+    Row((*WORKING, S.DRAFTED, S.APPROVED), "wait", Elsewhere.STAYS, "the cycle has to wait"),
+    Row(tuple(State), "spend", Elsewhere.STAYS, "log an agent's cost"),
     Row((S.BUILT,), "settle", S.UNCHANGED, "a recurring cycle changed nothing"),
 
     Row(WORKING, "block", S.BLOCKED, "findings wait for a person"),
     Row((S.BLOCKED,), "adjudicate", Elsewhere.STAYS, "the owner rules on findings"),
-    Row((S.BLOCKED,), "unblock", Elsewhere.BACK, "the rulings decide the check"),
-    Row((S.PROPOSED, S.DRAFTED), "reject", S.REJECTED, "the owner says no"),
-    Row((S.FAILED, S.REJECTED), "retry", S.REGISTERED, "attempts are counted afresh"),
-    Row(OPEN, "withdraw", S.WITHDRAWN, "the owner gives it up"),
+    Row((S.BLOCKED,), "unblock", Elsewhere.BACK, "every finding has a ruling"),
+    Row((S.PROPOSED, S.DRAFTED), "reject", S.REJECTED, "the owner rejects it"),
+    Row((S.FAILED, S.REJECTED), "retry", S.REGISTERED, "the owner resets the attempts"),
+    Row(OPEN, "withdraw", S.WITHDRAWN, "the owner abandons it"),
 )
 # fmt: on
 
