@@ -1,4 +1,8 @@
-"""Commands as the files give them: a string for ``/bin/sh -c``, or a list that runs as it is."""
+"""Inspect the commands in policy and cycle files without running them.
+
+A command is either a string, which runs under ``/bin/sh -c``, or a list of arguments, which runs
+without a shell.
+"""
 
 import itertools
 import posixpath
@@ -16,8 +20,8 @@ _SHELL_WORDS = frozenset(
     if kill printf pwd read set shift source test then trap true type ulimit umask unset until
     wait while""".split()  # noqa: SIM905
 )
-# Programs that run their arguments as a command, and programs that run the file they are given.
-_PREFIX = re.compile(
+# Wrappers run their arguments as a command. Interpreters run the file that they are given.
+_WRAPPER = re.compile(
     r"!|\{|if|then|else|do|exec|command|env|nice|nohup|time|timeout|xvfb-run"
     r"|uv|poetry|pipenv|pdm|hatch|npx|pnpm|yarn|bundle|coverage|run"
 )
@@ -28,22 +32,27 @@ _INTERPRETER = re.compile(
 
 
 def argv(command: Command) -> tuple[str, ...]:
+    """Return the argument list that runs the command."""
     return ("/bin/sh", "-c", command) if isinstance(command, str) else command
 
 
 def written(command: Command) -> str:
+    """Return the command as a user would type it in a shell."""
     return command if isinstance(command, str) else shlex.join(command)
 
 
 def plain_call(command: Command) -> tuple[str, ...] | None:
-    """The words of a list, or of a string in which the shell would find nothing special."""
+    """Return the command's arguments, or None if it uses any shell syntax."""
     if not isinstance(command, str):
         return command
     return None if _METACHARACTER.search(command) else tuple(re.findall(r"[^ \t]+", command))
 
 
 def calls(command: Command) -> list[list[str]]:
-    """The simple commands in a command, less leading assignments. A best effort for a string."""
+    """Split a command into simple commands, dropping leading variable assignments.
+
+    For a shell string this is a best effort, not a full parse.
+    """
     if not isinstance(command, str):
         return [list(command)]
     text = re.sub(r"\d?[<>]&[\d-]", "", command.replace("\\\n", ""))
@@ -61,14 +70,14 @@ def calls(command: Command) -> list[list[str]]:
 
 
 def is_chain(command: Command) -> bool:
-    """Whether the exit code could be that of more than one program."""
+    """Return whether the exit code could come from more than one program."""
     found = calls(command)
     inner = _shell_text(found[0]) if len(found) == 1 else None
     return len(found) > 1 or (inner is not None and is_chain(inner))
 
 
 def program(command: Command) -> str | None:
-    """The program that a command starts with, where that can be told without running it."""
+    """Return the first program that a command runs, or None if only running it would tell."""
     if not isinstance(command, str):
         return command[0]
     first = next(iter(calls(command)), [""])[0]
@@ -77,19 +86,22 @@ def program(command: Command) -> str | None:
 
 
 def scripts(command: Command) -> set[str]:
-    """The paths that a command may run as its program or script, whether or not they exist."""
+    """Return the paths that a command may run as a program or script, even if they don't exist."""
     found: set[str] = set()
     folder = ""
     for words in calls(command):
         if words[0] == "cd" and len(words) > 1:
             folder = posixpath.join(folder, words[1])
-        paths = {posixpath.join(above, path) for path in _run_by(words) for above in ("", folder)}
+        paths = {
+            posixpath.join(above, path) for path in _paths_run_by(words) for above in ("", folder)
+        }
         found |= set(map(posixpath.normpath, paths))
     return {path for path in found if not path.startswith(("/", "../")) and path not in (".", "..")}
 
 
-def _run_by(words: list[str]) -> set[str]:
-    while words and (_PREFIX.fullmatch(words[0]) or re.match(r"-|\w+=|[0-9.]+[smh]?$", words[0])):
+def _paths_run_by(words: list[str]) -> set[str]:
+    """Return the paths that one simple command may run, looking past wrappers such as ``env``."""
+    while words and (_WRAPPER.fullmatch(words[0]) or re.match(r"-|\w+=|[0-9.]+[smh]?$", words[0])):
         words = words[1:]
     if not words:
         return set()
@@ -100,12 +112,15 @@ def _run_by(words: list[str]) -> set[str]:
         named = {path for flag, path in itertools.pairwise(words) if flag == "-f"}
         return found | (named or {"GNUmakefile", "makefile", "Makefile"})
     if _INTERPRETER.fullmatch(name):
-        return found | _script_of(words[1:])
+        return found | _script_candidates(words[1:])
     return found
 
 
-def _script_of(arguments: list[str]) -> set[str]:
-    """An option's value can't be told from the script, so a word after an option is both."""
+def _script_candidates(arguments: list[str]) -> set[str]:
+    """Return the arguments of an interpreter that may be its script.
+
+    A word after an option may be the option's value or the script, so it is included too.
+    """
     found = set()
     for before, word in itertools.pairwise(["", *arguments]):
         if before == "-m":
@@ -121,7 +136,7 @@ def _script_of(arguments: list[str]) -> set[str]:
 
 
 def _shell_text(words: list[str]) -> str | None:
-    """The text of ``sh -c TEXT``."""
+    """Return TEXT if the command is ``sh -c TEXT``, and otherwise None."""
     if re.fullmatch(r"(ba|da|z|k)?sh", posixpath.basename(words[0])):
         for flag, text in itertools.pairwise(words):
             if re.fullmatch(r"-[a-z]*c", flag):

@@ -1,4 +1,4 @@
-"""A cycle: one change, described before the work exists."""
+"""The model of a cycle file, which describes one change before the work exists."""
 
 from typing import Annotated, Any, Literal, Self
 
@@ -34,7 +34,7 @@ class Acceptance(Runs):
     drops: Many[Line] = ()
 
     @model_validator(mode="after")
-    def _frozen_or_written(self) -> Self:
+    def _check_no_file_in_both(self) -> Self:
         if both := sorted(set(self.files) & set(self.written)):
             raise ValueError(f"{both[0]!r} is in both files and written. Keep it in one")
         return self
@@ -46,14 +46,14 @@ class Build(Runs):
     timeout: Duration = 1800
 
     @model_validator(mode="after")
-    def _one_builder(self) -> Self:
+    def _check_one_builder(self) -> Self:
         exactly_one(self, "run", "agent")
         if self.agent and (self.network or self.pass_env):
             raise ValueError("an agent's network and pass_env are the policy's. Remove them here")
         return self
 
 
-def _upsert(value: Any) -> str | dict[str, Any]:
+def _validate_upsert(value: Any) -> str | dict[str, Any]:
     return clean_path(value) if isinstance(value, str) else as_item(value)
 
 
@@ -65,13 +65,13 @@ class Record(Runs):
     upsert: (
         Annotated[
             str | dict[str, Any],
-            PlainValidator(_upsert, json_schema_input_type=str | dict[str, Any]),
+            PlainValidator(_validate_upsert, json_schema_input_type=str | dict[str, Any]),
         ]
         | None
     ) = None
 
     @model_validator(mode="after")
-    def _one_kind(self) -> Self:
+    def _check_one_kind(self) -> Self:
         exactly_one(self, "append", "write", "run", "upsert")
         return self
 
@@ -91,7 +91,7 @@ class Cycle(Table):
     mutants: Mutants | None = None
 
     @model_validator(mode="after")
-    def _recurs_by_itself(self) -> Self:
+    def _check_recurring_has_build(self) -> Self:
         if self.every is not None and self.build is None:
             raise ValueError("every: a recurring cycle needs a [build]. Add one")
         return self

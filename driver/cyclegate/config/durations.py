@@ -1,4 +1,4 @@
-"""Lengths of time: ``"90s"``, ``"10m"``, ``"1h30m"``, ``"1d"``, or a number of seconds."""
+"""Parse and format durations: ``"90s"``, ``"10m"``, ``"1h30m"``, ``"1d"``, or plain seconds."""
 
 import re
 
@@ -10,8 +10,8 @@ _PART = re.compile(rf"({_NUMBER}) ?(ms|[wdhms]) ?")
 
 
 def seconds(value: object) -> float:
-    """Raises ValueError for anything but a positive length of at most a year."""
-    total = _total(value)
+    """Convert a duration to seconds. Raises ValueError unless it is above 0 and at most a year."""
+    total = _parse(value)
     if total is None or not 0 < total <= limits.DURATION_SECONDS:
         raise ValueError(
             f"{value!r:.60} isn't a length of time between 0 and a year. "
@@ -20,7 +20,7 @@ def seconds(value: object) -> float:
     return float(total)
 
 
-def _total(value: object) -> float | None:
+def _parse(value: object) -> float | None:
     if isinstance(value, int | float) and not isinstance(value, bool):
         return value
     if not isinstance(value, str):
@@ -34,7 +34,7 @@ def _total(value: object) -> float | None:
 
 
 def spoken(length: float) -> str:
-    """``0.4s``, ``90s``, ``10m``, ``2h``: rounded, for a message."""
+    """Format seconds for a message, rounded: ``0.4s``, ``90s``, ``10m``, ``2h``."""
     for unit in "dhm":
         if length >= 2 * _UNITS[unit]:
             return f"{length / _UNITS[unit]:.0f}{unit}"

@@ -1,4 +1,7 @@
-"""Expectations, the files that hold them, and the policy's ``[controls]``."""
+"""The models of controls and mutants, their files, and the policy's ``[controls]`` table.
+
+An expectation is a deliberate edit, together with the verdict that a check should give it.
+"""
 
 from typing import Literal, Self
 
@@ -21,14 +24,14 @@ from cyclegate.config.fields import (
 
 
 class Judged(Table):
-    """Which check is meant: a gate or the criterion by name, or a command."""
+    """The keys that choose a check: a gate or the criterion by name, or a command."""
 
     check: Line | None = None
     run: Command | None = None
     timeout: Duration | None = None
 
     @model_validator(mode="after")
-    def _one_check(self) -> Self:
+    def _check_not_both(self) -> Self:
         if self.check and self.run:
             raise ValueError("it has both check and run. Name a gate or give a command, not both")
         return self
@@ -46,7 +49,7 @@ class Mutant(Judged):
     matches: Regex | None = None
 
     @model_validator(mode="after")
-    def _one_change(self) -> Self:
+    def _check_one_change(self) -> Self:
         exactly_one(self, "find", "patch", "change")
         if len({self.path is None, self.find is None, self.replace is None}) > 1:
             raise ValueError("path, find and replace go together. Give all three, or none")
@@ -59,7 +62,7 @@ class Expectation(Mutant):
     kind: Literal["control", "mutant", "leave-alone", "blind-spot"] = "control"
 
     @model_validator(mode="after")
-    def _expects_one_thing(self) -> Self:
+    def _check_expect_fits_kind(self) -> Self:
         if self.expect and self.kind in ("leave-alone", "blind-spot"):
             raise ValueError(f"a {self.kind} always expects a pass. Remove expect")
         return self
@@ -73,6 +76,7 @@ class Expectations(Judged):
     mutants: Many[Mutant] = ()
 
     def each(self) -> list[Expectation]:
+        """Return every control and mutant in the file, with the file's defaults applied."""
         mutants = (Expectation(kind="mutant", **dict(mutant)) for mutant in self.mutants)
         return [self._with_defaults(each) for each in (*self.controls, *mutants)]
 

@@ -1,4 +1,7 @@
-"""The kinds of value that the files are made of, read as forgivingly as is safe."""
+"""The field types and base classes that the policy and cycle models share.
+
+They accept alternative spellings wherever that is safe, such as one item in place of a list.
+"""
 
 import difflib
 import re
@@ -19,11 +22,13 @@ from cyclegate.config.patterns import clean_path, clean_pattern
 
 
 class Table(BaseModel):
+    """A TOML table. It rejects an unknown key, and suggests the closest known one."""
+
     model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
 
     @model_validator(mode="before")
     @classmethod
-    def _known_keys(cls, data: Any) -> Any:
+    def _reject_unknown_keys(cls, data: Any) -> Any:
         for key in data if isinstance(data, dict) else ():
             if key not in cls.model_fields:
                 near = difflib.get_close_matches(key.lower(), cls.model_fields, n=1)
@@ -38,6 +43,7 @@ class Table(BaseModel):
 
 
 def exactly_one(table: Table, *keys: str) -> None:
+    """Raise ValueError unless exactly one of these keys is set."""
     given = [key for key in keys if getattr(table, key) is not None]
     if len(given) != 1:
         found = " and ".join(given) or "none"
@@ -50,13 +56,13 @@ def _as_list(value: Any) -> Any:
 
 def _text(value: str) -> str:
     if "\0" in value:
-        raise ValueError("it holds a NUL character. Remove it")
+        raise ValueError("it contains a NUL character. Remove it")
     return value
 
 
 def _line(value: str) -> str:
     if len(value.strip().splitlines()) != 1:
-        raise ValueError("it must be one line, and not an empty one")
+        raise ValueError("it must be one line, and can't be empty")
     return value.strip()
 
 
@@ -89,13 +95,13 @@ def _variable(value: str) -> str:
     return value
 
 
-def _setting(value: Any) -> Any:
+def _int_to_str(value: Any) -> Any:
     return str(value) if type(value) is int else value
 
 
 T = TypeVar("T")
 Many = Annotated[tuple[T, ...], BeforeValidator(_as_list)]
-"""A list, or one item in place of it."""
+"""A list. A single item is accepted as a list of one."""
 
 Text = Annotated[str, AfterValidator(_text)]
 Line = Annotated[Text, AfterValidator(_line)]
@@ -107,7 +113,7 @@ Pattern = Annotated[str, AfterValidator(clean_pattern)]
 Regex = Annotated[str, AfterValidator(_regex)]
 Host = Annotated[str, AfterValidator(_host)]
 Variable = Annotated[str, AfterValidator(_variable)]
-Environment = dict[Variable, Annotated[Text, BeforeValidator(_setting)]]
+Environment = dict[Variable, Annotated[Text, BeforeValidator(_int_to_str)]]
 Duration = Annotated[float, PlainValidator(durations.seconds, json_schema_input_type=str | float)]
 Command = Annotated[
     commands.Command, PlainValidator(_command, json_schema_input_type=str | list[str])
@@ -115,7 +121,7 @@ Command = Annotated[
 
 
 class Runs(Table):
-    """The keys that every command has."""
+    """The keys shared by every table that runs a command."""
 
     timeout: Duration = 600
     network: Many[Host] = ()

@@ -1,4 +1,4 @@
-"""Where the driver's files are in a repository."""
+"""Where cyclegate's files are in a repository, and which cycle ids are valid."""
 
 import re
 from typing import NamedTuple
@@ -9,8 +9,10 @@ from cyclegate.errors import BadInput
 
 
 class Layout(NamedTuple):
+    """The paths of cyclegate's files, relative to the top of the repository."""
+
     root: str
-    """Empty, or a folder with its slash."""
+    """The prefix of every path: empty, or a folder name with a trailing slash."""
 
     @property
     def gates(self) -> str:
@@ -29,7 +31,7 @@ class Layout(NamedTuple):
         return f"{self.root}knowledge/adjudications.json"
 
     def cycle(self, cycle_id: str) -> str:
-        """The instances of a recurring cycle share its file."""
+        """Return the path of a cycle's file. All instances of a recurring cycle share one."""
         return f"{self.cycles}/{cycle_id.partition('@')[0]}.toml"
 
     def record(self, cycle_id: str) -> str:
@@ -37,11 +39,11 @@ class Layout(NamedTuple):
 
 
 LAYOUTS = (Layout(".cyclegate/"), Layout(""))
-"""In the order in which a policy is looked for."""
+"""The supported layouts, in the order in which they are searched for a policy."""
 
 
 def clean_id(text: str) -> str:
-    """An id is a file's name and part of a ref's, and is typed in a shell."""
+    """Normalise a cycle id, or raise BadInput. It must suit a file name, a ref and a shell."""
     name = composed(text)
     valid = re.fullmatch(r"[^\W_][\w.-]*", name) and not re.search(r"\.\.|\.lock$|\.$", name)
     if not valid or len(name.encode()) > limits.ID_LENGTH:

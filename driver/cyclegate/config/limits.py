@@ -1,4 +1,7 @@
-"""Every limit, by name, set well above real use. docs/limits.md has those that users meet."""
+"""All size, count and time limits. Each is set well above normal use.
+
+docs/limits.md lists the ones that users can run into.
+"""
 
 KB = 1024
 MB = 1024 * KB
@@ -18,11 +21,11 @@ FILE_BYTES = 256 * MB
 RECORD_BYTES = 32 * MB
 SUPPLIED_MUTANTS = 500
 
-# What a command writes
+# Command output
 OUTPUT_HEAD_BYTES = 2 * MB
 OUTPUT_TAIL_BYTES = 2 * MB
 OUTPUT_BYTES = OUTPUT_HEAD_BYTES + OUTPUT_TAIL_BYTES + KB
-"""With room for the line that marks the cut."""
+"""The head and the tail, plus room for the line that marks the truncation."""
 REPORT_BYTES = 32 * MB
 FINDINGS = 10_000
 
@@ -31,7 +34,7 @@ PROXY_CONNECTIONS = 256
 PROXY_HEAD_BYTES = 64 * KB
 REFUSED_HOSTS = 100
 
-# What is repeated to a builder, shown to the owner, or kept in the log
+# Text that is passed to a builder, shown to the owner, or kept in the log
 FEEDBACK_OUTPUT_BYTES = 8 * KB
 FEEDBACK_DIFF_BYTES = 32 * KB
 REVIEW_DIFF_BYTES = 16 * MB
@@ -40,9 +43,9 @@ NOTE_LENGTH = 16 * KB
 
 # Agents
 FILES_GIVEN = 40
-"""To an agent that can't look for files. If there are more, it gets those that its task names."""
+"""The most files passed to an agent that can't search. Above it, only those named in the task."""
 DOUBTFUL_REFUNDS = 6
-"""How often a cycle gets an attempt back for a run that worked, or only seemed to be stopped."""
+"""How many attempts a cycle gets back for runs that were stopped midway, or only seemed to be."""
 REVIEWER_DIFF_BYTES = 512 * KB
 UNREADABLE_REVIEWS = 3
 
@@ -59,11 +62,11 @@ TEXT_BYTES = 32 * MB
 LISTED_FINDINGS = 100_000
 TABLE_BYTES = 512 * MB
 TITLE_ROWS = 50
-"""How far down a table's header may be."""
+"""How many lines are searched for a table's header."""
 CANDIDATES = 1_000_000
 URL_TIMEOUT_SECONDS = 30
 
-# Waiting
+# Timeouts and delays
 SANDBOX_START_SECONDS = 60
 SEARCH_SECONDS = 10
 KILL_GRACE_SECONDS = 2
@@ -76,7 +79,7 @@ NOTIFY_WAIT_SECONDS = 3
 NOTIFY_SEND_SECONDS = 30
 NOTIFY_SENDER_SECONDS = 300
 
-# How much one run repeats, and keeps
+# Retries and retention
 REPLAYS = 5
 OUTPUTS_KEPT = 60
 OUTPUT_DAYS = 30

@@ -1,14 +1,6 @@
-"""The policy: the owner's rules for every cycle.
+"""The model of the policy file: the owner's rules for every cycle.
 
-The policy's ``[agents.NAME]`` and ``[autonomy]``.
-
-The policy's ``[approvals]``.
-
-The policy's ``[notify]``.
-
-The policy's ``[proposals]``: what ``propose`` may register without the owner.
-
-The policy's ``[workers]``. The broker's address and the key are never in it.
+Each class is one TOML table, and ``Policy`` is the whole file. docs/policy.md describes the keys.
 """
 
 import re
@@ -40,117 +32,20 @@ from cyclegate.config.presets import PRESETS
 from cyclegate.config.ssh_keys import parse_key
 from cyclegate.trust.verdicts import CRITERION
 
-
-def _preset(name: str) -> str:
-    if name not in PRESETS:
-        raise ValueError(f"{name!r} isn't a preset. Use one of {', '.join(PRESETS)}, or give run")
-    return name
-
-
-def _under_home(path: str) -> str:
-    if not path.startswith("~/") or {"", ".", ".."} & set(path[2:].split("/")):
-        raise ValueError(
-            f"{path!r} isn't a file under the home folder. Name one, such as '~/.codex/auth.json'"
-        )
-    return path
-
-
-class Agent(Table):
-    preset: Annotated[Line, AfterValidator(_preset)] | None = None
-    run: Command | None = None
-    model: Line | None = None
-    args: Many[Text] = ()
-    env: Environment = Field(default_factory=dict)
-    network: Many[Host] = ()
-    pass_env: Many[Variable] = ()
-    login: Many[Annotated[Line, AfterValidator(_under_home)]] = ()
-    usd_per_run: Annotated[Amount, Field(gt=0)] | None = None
-
-    @model_validator(mode="after")
-    def _one_program(self) -> Self:
-        exactly_one(self, "preset", "run")
-        if self.run and (self.model or self.args):
-            raise ValueError("model and args are for a preset. Put them in run")
-        return self
-
-
-class Autonomy(Table):
-    private_data: Flag | None = None
-    untrusted_content: Flag | None = None
-    ceiling: Annotated[int, Field(strict=True, ge=1, le=9)] | None = None
-    override: Line | None = None
-
-
-def _public_key(line: str) -> str:
-    parse_key(line.strip())
-    return line.strip()
-
-
-class Approvals(Table):
-    keys: Many[Annotated[Text, AfterValidator(_public_key)]] = ()
-
-
-class Notify(Table):
-    urls: Many[Line] = ()
-    urls_env: Variable | None = None
-    """The name of a variable that holds more of them, since most have a password inside."""
-
-
-def _plain(command: commands.Command) -> commands.Command:
-    if commands.plain_call(command) is None:
-        raise ValueError(
-            'no plain call can start with this. Give its words: [["python3", "-m", "pytest"]]'
-        )
-    if isinstance(command, str) and command.startswith("-"):
-        raise ValueError('each call is a list of its own: [["python3", "-m", "pytest"]]')
-    return command
-
-
-class Proposals(Table):
-    allow: Many[Pattern] = ()
-    acceptance: Many[Annotated[Command, AfterValidator(_plain)]] = ()
-    agents: Many[Line] = ()
-
-
 _URL = re.compile(r"(?:https?|ssh|git|file)://.+|\w[\w.@-]*:(?!:|//).+|/.*")
-_WITH_SECRET = re.compile(r"https?://[^/]*@|\w+://[^/]*:[^/]*@")
+_URL_WITH_CREDENTIALS = re.compile(r"https?://[^/]*@|\w+://[^/]*:[^/]*@")
+
+_SANDBOX_LEVELS = ("auto", "bubblewrap", "landlock", "none")
 
 
-def _url(value: str) -> str:
-    if _WITH_SECRET.match(value):
-        raise ValueError(
-            "it holds credentials, and the policy is committed. "
-            "Give each worker's git its own, by a credential helper or an SSH key"
-        )
-    if not _URL.fullmatch(value):
-        raise ValueError(
-            "it must be where workers fetch this repository from: "
-            "https://host/path, user@host:path, or an absolute path"
-        )
-    return value
-
-
-def _patience(seconds: float) -> float:
-    if seconds < 1:
-        raise ValueError("it must be a second or more")
-    return seconds
-
-
-class Workers(Table):
-    url: Annotated[Line, AfterValidator(_url)]
-    patience: Annotated[Duration, AfterValidator(_patience)] = 10
-    """How long a worker, the broker or the driver may be silent before it counts as gone."""
-
-
-_LEVELS = ("auto", "bubblewrap", "landlock", "none")
-
-
-def _sandbox(value: Any) -> str | tuple[str, ...]:
-    if value in _LEVELS:
+def _validate_sandbox(value: Any) -> str | tuple[str, ...]:
+    if value in _SANDBOX_LEVELS:
         return str(value)
     if value and isinstance(value, list | tuple) and all(isinstance(word, str) for word in value):
         return tuple(value)
-    raise ValueError(f'it must be one of {", ".join(_LEVELS)}, or a wrapper such as ["srt", "--"]')
+    raise ValueError(
+        f'it must be one of {", ".join(_SANDBOX_LEVELS)}, or a wrapper such as ["srt", "--"]'
+    )
 
 
 class Gate(Runs):
@@ -163,7 +58,7 @@ class Gate(Runs):
     controls: Many[Expectation] = ()
 
     @model_validator(mode="after")
-    def _one_judge(self) -> Self:
+    def _check_run_or_agent(self) -> Self:
         exactly_one(self, "run", "agent")
         if self.agent and self.controls:
             raise ValueError("controls need a gate that runs a command. Remove them")
@@ -177,7 +72,8 @@ class Setup(Runs):
 
 class WorkspaceSettings(Table):
     sandbox: Annotated[
-        str | tuple[str, ...], PlainValidator(_sandbox, json_schema_input_type=str | list[str])
+        str | tuple[str, ...],
+        PlainValidator(_validate_sandbox, json_schema_input_type=str | list[str]),
     ] = "auto"
     share: Many[Path] = ()
     read: Many[Text] = ()
@@ -200,6 +96,105 @@ class Records(Table):
     commit: Flag = True
 
 
+def _validate_preset(name: str) -> str:
+    if name not in PRESETS:
+        raise ValueError(f"{name!r} isn't a preset. Use one of {', '.join(PRESETS)}, or give run")
+    return name
+
+
+def _validate_login_path(path: str) -> str:
+    if not path.startswith("~/") or {"", ".", ".."} & set(path[2:].split("/")):
+        raise ValueError(
+            f"{path!r} isn't a file under the home folder. Name one, such as '~/.codex/auth.json'"
+        )
+    return path
+
+
+class Agent(Table):
+    preset: Annotated[Line, AfterValidator(_validate_preset)] | None = None
+    run: Command | None = None
+    model: Line | None = None
+    args: Many[Text] = ()
+    env: Environment = Field(default_factory=dict)
+    network: Many[Host] = ()
+    pass_env: Many[Variable] = ()
+    login: Many[Annotated[Line, AfterValidator(_validate_login_path)]] = ()
+    usd_per_run: Annotated[Amount, Field(gt=0)] | None = None
+
+    @model_validator(mode="after")
+    def _check_preset_or_run(self) -> Self:
+        exactly_one(self, "preset", "run")
+        if self.run and (self.model or self.args):
+            raise ValueError("model and args are for a preset. Put them in run")
+        return self
+
+
+class Autonomy(Table):
+    private_data: Flag | None = None
+    untrusted_content: Flag | None = None
+    ceiling: Annotated[int, Field(strict=True, ge=1, le=9)] | None = None
+    override: Line | None = None
+
+
+def _validate_public_key(line: str) -> str:
+    parse_key(line.strip())
+    return line.strip()
+
+
+class Approvals(Table):
+    keys: Many[Annotated[Text, AfterValidator(_validate_public_key)]] = ()
+
+
+class Notify(Table):
+    urls: Many[Line] = ()
+    urls_env: Variable | None = None
+    """An environment variable that holds more URLs, since most of them contain a password."""
+
+
+def _validate_plain_call(command: commands.Command) -> commands.Command:
+    if commands.plain_call(command) is None:
+        raise ValueError(
+            'no plain call can start with this. Give its words: [["python3", "-m", "pytest"]]'
+        )
+    if isinstance(command, str) and command.startswith("-"):
+        raise ValueError('each call is a list of its own: [["python3", "-m", "pytest"]]')
+    return command
+
+
+# What `propose` may register without the owner's approval.
+class Proposals(Table):
+    allow: Many[Pattern] = ()
+    acceptance: Many[Annotated[Command, AfterValidator(_validate_plain_call)]] = ()
+    agents: Many[Line] = ()
+
+
+def _validate_repository_url(value: str) -> str:
+    if _URL_WITH_CREDENTIALS.match(value):
+        raise ValueError(
+            "it contains credentials, and the policy is committed. "
+            "Give each worker's git its own, by a credential helper or an SSH key"
+        )
+    if not _URL.fullmatch(value):
+        raise ValueError(
+            "it must be where workers fetch this repository from: "
+            "https://host/path, user@host:path, or an absolute path"
+        )
+    return value
+
+
+def _validate_patience(seconds: float) -> float:
+    if seconds < 1:
+        raise ValueError("it must be a second or more")
+    return seconds
+
+
+# The broker's address and the shared key are never stored in the policy.
+class Workers(Table):
+    url: Annotated[Line, AfterValidator(_validate_repository_url)]
+    patience: Annotated[Duration, AfterValidator(_validate_patience)] = 10
+    """How long a worker, the broker or the driver may be silent before it is presumed gone."""
+
+
 class Policy(Table):
     format: Literal[1] = 1
     owner: Line | None = None
@@ -218,7 +213,7 @@ class Policy(Table):
     workers: Workers | None = None
 
     @model_validator(mode="after")
-    def _gates_differ(self) -> Self:
+    def _check_unique_gate_names(self) -> Self:
         names = [CRITERION, *(gate.name for gate in self.gates)]
         for name in names:
             if names.count(name) > 1:
@@ -226,7 +221,7 @@ class Policy(Table):
         return self
 
     @model_validator(mode="after")
-    def _agents_exist(self) -> Self:
+    def _check_agents(self) -> Self:
         named = [("gates", gate.agent) for gate in self.gates if gate.agent]
         for key, name in named + [("proposals.agents", name) for name in self.proposals.agents]:
             if name not in self.agents:

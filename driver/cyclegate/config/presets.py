@@ -1,4 +1,4 @@
-"""How to call the coding agents that the driver knows by name."""
+"""The command lines of the coding agents that a policy can choose with ``preset``."""
 
 from collections.abc import Mapping
 
@@ -6,21 +6,23 @@ from msgspec import Struct
 
 
 class Preset(Struct, frozen=True, kw_only=True):
+    """How to run one coding agent. Each string of arguments is split on spaces."""
+
     call: str
-    """The program, and the arguments that every run has. The other strings are arguments too."""
+    """The program, and the arguments for every run."""
     build: str = ""
     review: str = ""
     contained: str = ""
-    """For a run in the driver's sandbox, in which the agent's own can't start."""
+    """Extra arguments inside the driver's sandbox, where the agent's own sandbox can't start."""
     uncontained: str = ""
     usd_flag: str | None = None
     takes_files: bool = False
-    """Whether it can't look for files, and has to be given them."""
+    """Whether the agent can't search for files, and must be given them as arguments."""
     opens_browser: bool = False
-    """Whether, given neither a model nor a key, it waits for somebody to log in."""
+    """Whether the agent waits for an interactive login when it has neither a model nor a key."""
     env: Mapping[str, str] = {}
     domains: tuple[str, ...] = ()
-    """Where its maker's models are."""
+    """The domains that serve the vendor's models."""
 
 
 PRESETS = {
@@ -46,7 +48,7 @@ PRESETS = {
         domains=("openai.com", "chatgpt.com"),
     ),
     "aider": Preset(
-        # The map of the repository is off because its cache would be left among the work.
+        # The repository map is off because its cache would end up in the work.
         call="aider --message-file /dev/stdin --yes-always --no-analytics --no-check-update "
         "--no-show-release-notes --no-show-model-warnings --no-detect-urls --no-pretty "
         "--no-stream --no-fancy-input --no-auto-commits --no-dirty-commits --no-gitignore "

@@ -1,4 +1,4 @@
-"""Putting an object into a JSON list by its id. Faults are ValueErrors."""
+"""Insert or replace an object in a JSON list, by its id. Bad input raises ValueError."""
 
 import json
 import re
@@ -7,7 +7,7 @@ from typing import Any
 
 
 def as_item(value: object) -> dict[str, Any]:
-    """An object that can be upserted. TOML's dates become strings."""
+    """Validate an object to upsert, and convert its TOML dates to strings."""
     if not isinstance(value, dict) or type(value.get("id")) not in (str, int):
         raise ValueError('an upsert is an object with an id, as in { id = "first" }')
     item: dict[str, Any] = json.loads(json.dumps(value, allow_nan=False, default=_iso))
@@ -26,7 +26,7 @@ def load(text: str) -> Any:
 
 
 def upsert(text: str, item: dict[str, Any]) -> str:
-    """The list's new text, with the indentation that it had."""
+    """Return the JSON list with the item inserted or replaced, keeping its indentation."""
     items = load(text) if text.strip() else []
     if not isinstance(items, list):
         raise ValueError("it isn't a JSON list")

@@ -1,11 +1,9 @@
-"""Moving a branch, and the checkout that has it, without ever losing a byte of the owner's.
+"""Move a branch, and update the checkout that has it, without losing any of the owner's changes.
 
-``git merge`` writes files in place, so a kill leaves a short file, and a lock that can't be told
-from the owner's own. Here git writes the new files and the new index to one side, and each is
-renamed into place: files, then the index, then the branch. At any moment every path is wholly old
-or wholly new, and a landing that finds either carries on.
-
-What a landing has to do to a checkout, and what of the owner's stands in its way.
+``git merge`` writes files in place, so killing it leaves a truncated file, and a lock that looks
+the same as one of the owner's. Here git writes the new files and the new index in a scratch folder,
+and they are renamed into place: the files, then the index, and then the branch moves. At any moment
+each path is entirely old or entirely new, and a later landing can resume from either.
 """
 
 import errno
@@ -40,16 +38,71 @@ from cyclegate.trust.changes import (
 )
 
 
+class Landing(NamedTuple):
+    """A request to move a branch from ``base`` to ``commit``."""
+
+    branch: str
+    base: Oid
+    commit: Oid
+    contained: Sequence[Oid] = ()
+    """Trees that went into the commit. A local file equal to one of theirs is safe to replace."""
+
+
 class Plan(NamedTuple):
+    """What a landing must do to a checkout, besides writing the new files."""
+
     unstage: Mapping[str, Entry | None]
-    """Index entries to put back to the base's, so that git sees nothing to lose."""
+    """Index entries to reset to the base, so that git doesn't refuse to overwrite them."""
     delete: Sequence[str]
     leave: Mapping[str, Entry]
     """Files that already have their new content."""
 
 
+def check(repo: Repository, landing: Landing) -> None:
+    """Raise Obstructed if the landing would be blocked. Nothing is changed."""
+    if place := find_worktree(repo, landing.branch):
+        require_unlocked(place)
+        plan_landing(place.git, landing.base, landing.commit, landing.contained)
+
+
+def land(
+    repo: Repository,
+    landing: Landing,
+    *,
+    intend: Callable[[], object],
+    exclusive: Callable[[], AbstractContextManager[None]],
+) -> bool:
+    """Land the commit, or return False if the branch is no longer at the base.
+
+    The caller must hold the landing lock. ``intend`` is called once nothing is in the way, and
+    before anything is written. The ref is moved inside ``exclusive``.
+    """
+    move = [refs.Move(f"refs/heads/{landing.branch}", landing.commit, landing.base)]
+    place = find_worktree(repo, landing.branch)
+    if place is None:
+        if repo.tip(landing.branch) != landing.base:
+            return False
+        intend()
+        with exclusive():
+            refs.move(repo, move, why="cyclegate: land")
+        return True
+    with index_locked(place) as scratch:
+        head = place.git.line("rev-parse", "HEAD", "--symbolic-full-name", "HEAD").split("\n")
+        if head != [landing.base, move[0].ref]:
+            return False
+        plan = plan_landing(place.git, landing.base, landing.commit, landing.contained)
+        _prepare_in_scratch(place, landing, plan, scratch)
+        intend()
+        _move_into_place(place.git.folder, plan, scratch / "files")
+        (scratch / "index").replace(place.directory / "index")
+        with exclusive():
+            head_lock = [place.directory / name for name in ("HEAD.lock", "reftable")]
+            refs.move(repo, move, why="cyclegate: land", git=place.git, also_locks=head_lock)
+    return True
+
+
 def plan_landing(git: Git, base: Oid, commit: Oid, contained: Sequence[Oid]) -> Plan:
-    """Raises Obstructed, with the paths, if anything of the owner's would be lost."""
+    """Plan the update. Raises Obstructed, with the paths, if local work would be lost."""
     changes = trees.changes(git, base, commit)
     paths = [change.path for change in changes]
     index, skipped = checkout.index_entries(git)
@@ -67,8 +120,10 @@ def plan_landing(git: Git, base: Oid, commit: Oid, contained: Sequence[Oid]) -> 
             blocked.append(path)
         elif change.new:
             blocked += [path] if path in folders else []
-            blocked += [above for above in folders_above(path) if _stays(above, index, deleted)]
-            blocked += _in_the_way(git.folder, change, deleted)
+            blocked += [
+                above for above in folders_above(path) if _stays_tracked(above, index, deleted)
+            ]
+            blocked += _blocking_paths(git.folder, change, deleted)
     if blocked := sorted(set(blocked)):
         raise Obstructed(
             f"Landing would overwrite your own changes to {listed(blocked)}. "
@@ -86,12 +141,15 @@ def _is_submodule(entry: Entry | None) -> bool:
     return entry is not None and entry.mode in (SUBMODULE, FOLDER)
 
 
-def _stays(path: str, index: Mapping[str, Entry], deleted: set[str]) -> bool:
+def _stays_tracked(path: str, index: Mapping[str, Entry], deleted: set[str]) -> bool:
     return path in index and path not in deleted
 
 
-def _in_the_way(root: Path, change: Change, deleted: set[str]) -> list[str]:
-    """Files where a folder must go, and a folder's files where a file must. Ignored ones too."""
+def _blocking_paths(root: Path, change: Change, deleted: set[str]) -> list[str]:
+    """Return the files, even ignored ones, that block a change.
+
+    These are files where a folder must go, and the contents of a folder where a file must go.
+    """
     path = change.path
     found = [above for above in folders_above(path) if kind(root, above) not in (0, stat.S_IFDIR)]
     if kind(root, path) not in (0, stat.S_IFDIR, stat.S_IFREG, stat.S_IFLNK):
@@ -102,7 +160,7 @@ def _in_the_way(root: Path, change: Change, deleted: set[str]) -> list[str]:
 
 
 def leaves(root: Path, folder: Path) -> Iterator[str]:
-    """Everything below a folder but the folders that hold something."""
+    """Yield every file, symlink and empty folder below a folder, relative to ``root``."""
     for child in folder.iterdir():
         if child.is_dir() and not child.is_symlink() and any(child.iterdir()):
             yield from leaves(root, child)
@@ -110,61 +168,11 @@ def leaves(root: Path, folder: Path) -> Iterator[str]:
             yield decode_path(os.fsencode(child.relative_to(root)))
 
 
-class Landing(NamedTuple):
-    branch: str
-    base: Oid
-    commit: Oid
-    contained: Sequence[Oid] = ()
-    """Trees that went into the commit. A local file that equals one of theirs holds no news."""
-
-
-def check(repo: Repository, landing: Landing) -> None:
-    """Raise Obstructed if this landing would."""
-    if place := find_worktree(repo, landing.branch):
-        require_unlocked(place)
-        plan_landing(place.git, landing.base, landing.commit, landing.contained)
-
-
-def land(
-    repo: Repository,
-    landing: Landing,
-    *,
-    intend: Callable[[], object],
-    exclusive: Callable[[], AbstractContextManager[None]],
-) -> bool:
-    """Land, or give False if the branch has left the base. Callers hold the landing lock.
-
-    ``intend`` is called once nothing is in the way, and before anything is written.
-    """
-    move = [refs.Move(f"refs/heads/{landing.branch}", landing.commit, landing.base)]
-    place = find_worktree(repo, landing.branch)
-    if place is None:
-        if repo.tip(landing.branch) != landing.base:
-            return False
-        intend()
-        with exclusive():
-            refs.move(repo, move, why="cyclegate: land")
-        return True
-    with index_locked(place) as scratch:
-        head = place.git.line("rev-parse", "HEAD", "--symbolic-full-name", "HEAD").split("\n")
-        if head != [landing.base, move[0].ref]:
-            return False
-        plan = plan_landing(place.git, landing.base, landing.commit, landing.contained)
-        _prepare(place, landing, plan, scratch)
-        intend()
-        _put_in_place(place.git.folder, plan, scratch / "files")
-        (scratch / "index").replace(place.directory / "index")
-        with exclusive():
-            head_lock = [place.directory / name for name in ("HEAD.lock", "reftable")]
-            refs.move(repo, move, why="cyclegate: land", git=place.git, also_locks=head_lock)
-    return True
-
-
-def _prepare(place: Worktree, landing: Landing, plan: Plan, scratch: Path) -> None:
+def _prepare_in_scratch(place: Worktree, landing: Landing, plan: Plan, scratch: Path) -> None:
     """Have git update a copy of the index, and write the changed files into an empty folder."""
     files = scratch / "files"
     files.mkdir()
-    # The copy keeps its time, by which git knows the entries that it must not trust.
+    # Keep the index's mtime: git uses it to decide which entries' cached stats it can't trust.
     shutil.copy2(place.directory / "index", scratch / "index")
     git = Git(files).using(
         GIT_DIR=place.directory, GIT_WORK_TREE=files, GIT_INDEX_FILE=scratch / "index"
@@ -172,11 +180,13 @@ def _prepare(place: Worktree, landing: Landing, plan: Plan, scratch: Path) -> No
     if plan.unstage:
         checkout.set_entries(git, plan.unstage, len(landing.base))
     git.run("-c", "core.splitIndex=false", "read-tree", "-m", "-u", landing.base, landing.commit)
-    if plan.leave:  # Their entries have the size of git's copies, which may differ in line ends.
+    # These entries now have the sizes of git's copies, whose line endings may differ.
+    if plan.leave:
         checkout.set_entries(git, plan.leave, len(landing.base))
 
 
-def _put_in_place(root: Path, plan: Plan, files: Path) -> None:
+def _move_into_place(root: Path, plan: Plan, files: Path) -> None:
+    """Delete the removed files, and rename the prepared ones into the checkout."""
     for path in plan.delete:
         if kind(root, path) != stat.S_IFDIR:
             on_disk(root, path).unlink()
@@ -185,7 +195,7 @@ def _put_in_place(root: Path, plan: Plan, files: Path) -> None:
                 on_disk(root, folder).rmdir()
     for path in list(leaves(files, files)):
         source, target = on_disk(files, path), on_disk(root, path)
-        if kind(files, path) == stat.S_IFDIR:  # A submodule, which is the owner's to update.
+        if kind(files, path) == stat.S_IFDIR:  # A submodule: the owner updates its contents.
             if kind(root, path) in (stat.S_IFREG, stat.S_IFLNK):
                 target.unlink()
             target.mkdir(parents=True, exist_ok=True)
@@ -195,6 +205,7 @@ def _put_in_place(root: Path, plan: Plan, files: Path) -> None:
 
 
 def _rename(source: Path, target: Path) -> None:
+    """Replace the target atomically, even if it is on another file system."""
     if target.is_dir() and not target.is_symlink():
         for folder, _, _ in os.walk(target, topdown=False):
             os.rmdir(folder)

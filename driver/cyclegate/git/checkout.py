@@ -1,8 +1,7 @@
-"""A folder as it is now, as a commit that no ref names. Its files and index are only read.
+"""Read the owner's checkout without changing its files or its index.
 
-Reading a checkout of the owner's, without touching its files or its index.
-
-Finds the owner's copy of each submodule. Nothing is ever fetched.
+This covers the state of individual files, the owner's copies of submodules (nothing is ever
+fetched), and a snapshot of the whole checkout as a commit that no ref points to.
 """
 
 import os
@@ -19,7 +18,7 @@ from cyclegate.git.command import Git, nul_terminated
 from cyclegate.git.repository import Repository, state_home
 from cyclegate.trust.changes import SUBMODULE, Entry, Oid, decode_path, encode_path, folders_above
 
-# A scratch index must stand alone, and take any path.
+# Settings for a temporary index: it must be self-contained, and accept any path.
 PLAIN_INDEX = (
     *("-c", "core.splitIndex=false", "-c", "core.sparseCheckout=false"),
     *("-c", "core.safecrlf=false", "-c", "core.ignoreStat=false"),
@@ -27,11 +26,12 @@ PLAIN_INDEX = (
 
 
 def on_disk(root: Path, path: str) -> Path:
+    """Convert a path in a git tree to a file system path under ``root``."""
     return root / os.fsdecode(encode_path(path))
 
 
 def kind(root: Path, path: str) -> int:
-    """A path's ``S_IFMT``, or 0 if it is absent or lies beyond a symlink."""
+    """Return a path's file type (``S_IFMT``), or 0 if it is missing or behind a symlink."""
     try:
         if any(on_disk(root, above).is_symlink() for above in folders_above(path)):
             return 0
@@ -42,11 +42,13 @@ def kind(root: Path, path: str) -> int:
 
 @contextmanager
 def scratch_index(git: Git) -> Iterator[Git]:
+    """Yield a git that uses an empty temporary index."""
     with tempfile.TemporaryDirectory(prefix="cyclegate-") as folder:
         yield git.using(GIT_INDEX_FILE=Path(folder, "index"))
 
 
 def set_entries(git: Git, edits: Mapping[str, Entry | None], oid_length: int) -> None:
+    """Set index entries, or remove those that are None."""
     gone = Entry("0", "0" * oid_length)
     ordered = sorted(edits.items(), key=lambda edit: edit[1] is not None)
     lines = ("{} {}\t{}".format(*(entry or gone), path) for path, entry in ordered)
@@ -56,9 +58,10 @@ def set_entries(git: Git, edits: Mapping[str, Entry | None], oid_length: int) ->
 def file_entries(
     git: Git, paths: Sequence[str], like: Mapping[str, Entry], *, store: bool
 ) -> dict[str, Entry]:
-    """The files at these paths, as ``git add`` would take them. What isn't a file is left out.
+    """Return the entries that ``git add`` would create for these paths, skipping non-files.
 
-    ``like`` stands in for the index, from which git takes a mode or line ends that it can't see.
+    ``like`` replaces the index, which git consults for modes and line endings that it can't tell
+    from the disk. With ``store``, the blobs are written too.
     """
     present = [path for path in paths if _is_addable(git.folder, path, like.get(path))]
     if not present:
@@ -78,7 +81,7 @@ def _is_addable(root: Path, path: str, known: Entry | None) -> bool:
 
 
 def index_entries(git: Git) -> tuple[dict[str, Entry], set[str]]:
-    """The index, and the paths in it that a sparse checkout leaves off the disk."""
+    """Return the index's entries, and the paths that a sparse checkout leaves off the disk."""
     entries, skipped = {}, set()
     for line in git.fields("ls-files", "--stage", "-t", "-z"):
         fields, _, path = line.partition("\t")
@@ -90,19 +93,19 @@ def index_entries(git: Git) -> tuple[dict[str, Entry], set[str]]:
 
 
 def differences(git: Git) -> list[str]:
-    """The paths that may differ from HEAD. A nested repository has a slash at its end."""
+    """Return the paths that may differ from HEAD. A nested repository's path ends in a slash."""
     options = ("--porcelain", "-z", "--untracked-files=all", "--no-renames")
     return list(dict.fromkeys(line[3:] for line in git.fields("status", *options)))
 
 
 def ignored(git: Git) -> list[str]:
-    """What git ignores here, with a wholly ignored folder as one name."""
+    """Return the ignored paths. A folder that is entirely ignored is listed once."""
     options = ("--others", "--ignored", "--exclude-standard", "--directory", "-z")
     return [path.rstrip("/") for path in git.fields("ls-files", *options)]
 
 
 def traces(git: Git) -> dict[str, tuple[int, ...]]:
-    """Something that changes whenever a file that git doesn't ignore is written."""
+    """Return a value that changes whenever a file that git doesn't ignore is written."""
     found: dict[str, tuple[int, ...]] = {}
     for path in differences(git):
         info = on_disk(git.folder, path).lstat() if kind(git.folder, path) else None
@@ -113,13 +116,14 @@ def traces(git: Git) -> dict[str, tuple[int, ...]]:
 def initialised_submodules(
     repo: Repository, git: Git, tree: Oid, paths: Iterable[str]
 ) -> dict[str, Repository]:
-    """The repositories behind these paths, less those that the owner has no copy of."""
-    names = _names(git, tree)
-    found = {path: _find(repo, path, names.get(path, path)) for path in paths}
+    """Return the repository of each submodule path, skipping those that the owner hasn't cloned."""
+    names = _submodule_names(git, tree)
+    found = {path: _find_submodule(repo, path, names.get(path, path)) for path in paths}
     return {path: module for path, module in found.items() if module}
 
 
-def _names(git: Git, tree: Oid) -> dict[str, str]:
+def _submodule_names(git: Git, tree: Oid) -> dict[str, str]:
+    """Map each submodule's path to its name in the tree's ``.gitmodules``."""
     answer = git.attempt("config", "-z", "--no-includes", f"--blob={tree}:.gitmodules", "--list")
     pairs = (field.partition("\n") for field in decode_path(answer.stdout).split("\0"))
     return {
@@ -129,7 +133,7 @@ def _names(git: Git, tree: Oid) -> dict[str, str]:
     }
 
 
-def _find(repo: Repository, path: str, name: str) -> Repository | None:
+def _find_submodule(repo: Repository, path: str, name: str) -> Repository | None:
     root = on_disk(repo.root, path)
     if (root / ".git").exists():
         return Repository.find(root)
@@ -143,7 +147,7 @@ def _find(repo: Repository, path: str, name: str) -> Repository | None:
 
 
 def commit_checkout(repo: Repository, leave_out: Sequence[str]) -> Oid:
-    """HEAD with every change that git doesn't ignore, but for nested repositories."""
+    """Commit HEAD plus all local changes, except ignored files and nested repositories."""
     git, head = repo.git, repo.head()
     tree = head or trees.empty_tree(git)
     paths = [
@@ -158,7 +162,7 @@ def commit_checkout(repo: Repository, leave_out: Sequence[str]) -> Oid:
 
 @contextmanager
 def as_repository(folder: Path) -> Iterator[Repository]:
-    """Lend a plain folder a git directory, outside it."""
+    """Treat a plain folder as a repository, using a temporary git directory outside it."""
     state_home().mkdir(parents=True, exist_ok=True)
     scratch = Path(tempfile.mkdtemp(dir=state_home(), prefix="folder-"))
     try:

@@ -1,6 +1,6 @@
-"""Small changes to a tree: a text replaced, a patch applied, a hunk reverted.
+"""Produce diffs, and make small edits to a tree: replace a text, apply a patch, revert a hunk.
 
-Diffs as text, the same under anybody's git settings and attributes.
+A diff is the same whatever the user's git settings and attributes are.
 """
 
 import hashlib
@@ -22,16 +22,28 @@ _OPTIONS = (
     *("--diff-algorithm=myers", "--indent-heuristic", "--ignore-submodules=none"),
 )
 
+_HUNK_HEADER = re.compile(rb"@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))? @@")
+_LINE = re.compile(rb"[^\n]*\n|[^\n]+")
+
+
+class EditError(Exception):
+    """An edit can't be made. Only ``detail``, and not the message, may quote the edit."""
+
+    def __init__(self, cause: str, detail: str = "") -> None:
+        super().__init__(cause)
+        self.detail = detail
+
 
 @contextmanager
 def patch(git: Git, old: Oid, new: Oid, context: int = 3) -> Iterator[IO[bytes]]:
+    """Stream the diff between two trees."""
     command = (*_SETTINGS, "diff-tree", *_OPTIONS, f"-U{context}", old, new, "--")
     with git.without_index().stream(*command) as output:
         yield output
 
 
 def fingerprint(git: Git, old: Oid, new: Oid, context: int) -> str:
-    """A digest of a diff with its context and modes, less line numbers and blob ids."""
+    """Hash a diff, including its context and file modes, but not its line numbers or blob ids."""
     digest = hashlib.sha256()
     with patch(git, old, new, context) as output:
         at_start = True
@@ -46,19 +58,8 @@ def fingerprint(git: Git, old: Oid, new: Oid, context: int) -> str:
     return digest.hexdigest()
 
 
-_HEADER = re.compile(rb"@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))? @@")
-_LINE = re.compile(rb"[^\n]*\n|[^\n]+")
-
-
-class EditError(Exception):
-    """A change can't be made. Only ``detail`` may quote the change."""
-
-    def __init__(self, cause: str, detail: str = "") -> None:
-        super().__init__(cause)
-        self.detail = detail
-
-
 def replaced(git: Git, tree: Oid, path: str, find: str, replace: str) -> Oid:
+    """Return the tree with ``find`` replaced in a file. Raises EditError unless it occurs once."""
     entry = trees.entries(git, tree, [path]).get(path)
     if not _is_file(entry):
         raise EditError("its path is no file in the tree", f"path = {path}")
@@ -75,6 +76,7 @@ def replaced(git: Git, tree: Oid, path: str, find: str, replace: str) -> Oid:
 
 
 def patched(git: Git, tree: Oid, patch: bytes) -> Oid:
+    """Return the tree with a patch applied. Raises EditError if it doesn't apply."""
     with checkout.scratch_index(git) as scratch:
         scratch.run(*checkout.PLAIN_INDEX, "read-tree", tree)
         options = ("--cached", "--whitespace=nowarn")
@@ -85,37 +87,38 @@ def patched(git: Git, tree: Oid, patch: bytes) -> Oid:
 
 
 def hunks(git: Git, tree: Oid, change: Change) -> list[Hunk]:
-    """Those of a text file that the tree has changed, but for any that are all blank lines."""
+    """Return the hunks of a modified text file, except those that only change blank lines."""
     if not (_is_file(change.old) and _is_file(change.new)):
         return []
-    old, new = _sides(git, change)
+    old, new = _old_and_new_lines(git, change)
     if any(b"\0" in line for line in (*old, *new)):
         return []
     before = trees.edit(git, tree, {change.path: change.old})
     with patch(git, before, tree, context=0) as lines:
-        headers = filter(None, map(_HEADER.match, lines))
+        headers = filter(None, map(_HUNK_HEADER.match, lines))
         found = [Hunk(*map(int, header.groups(b"1"))) for header in headers]
     return [
         hunk
         for hunk in found
-        if b"".join([*old[_span(hunk.removed)], *new[_span(hunk.added)]]).strip()
+        if b"".join([*old[_line_slice(hunk.removed)], *new[_line_slice(hunk.added)]]).strip()
     ]
 
 
 def reverted(git: Git, tree: Oid, change: Change, hunk: Hunk | None = None) -> Oid:
+    """Return the tree with one hunk of a change reverted, or the whole change if none is given."""
     if hunk is None:
         return trees.edit(git, tree, {change.path: change.old})
     assert change.new
-    old, new = _sides(git, change)
-    new[_span(hunk.added)] = old[_span(hunk.removed)]
+    old, new = _old_and_new_lines(git, change)
+    new[_line_slice(hunk.added)] = old[_line_slice(hunk.removed)]
     return _with_content(git, tree, change.path, change.new, b"".join(new))
 
 
-def _span(lines: range) -> slice:
+def _line_slice(lines: range) -> slice:
     return slice(lines.start - 1, lines.stop - 1) if lines else slice(lines.start, lines.start)
 
 
-def _sides(git: Git, change: Change) -> list[list[bytes]]:
+def _old_and_new_lines(git: Git, change: Change) -> list[list[bytes]]:
     assert change.old and change.new
     return [_LINE.findall(data) for data in trees.read_blobs(git, [change.old.oid, change.new.oid])]
 

@@ -1,4 +1,4 @@
-"""Reading history in bulk: one git process for any number of commits."""
+"""Read history in bulk, with one git process for any number of commits."""
 
 import re
 import tempfile
@@ -20,16 +20,16 @@ class Commit(NamedTuple):
 
 
 class Tip(NamedTuple):
-    """One copy of a branch."""
+    """The latest commit of a local branch or a remote-tracking branch."""
 
     name: str
-    """As a user would type it: ``main`` or ``origin/main``."""
+    """The name as a user would type it: ``main`` or ``origin/main``."""
     commit: Oid
     is_local: bool
 
 
 def commits(git: Git, *selection: str, paths: Sequence[str] = ()) -> Iterator[Commit]:
-    """What ``git rev-list`` selects, parents first."""
+    """Yield the commits that ``git rev-list`` selects, parents first."""
     options = ("--reverse", "--topo-order", "--no-commit-header", "--format=%H %T %P%n%B%x00")
     for record in git.records("rev-list", *options, *selection, "--", *paths):
         head, _, message = decode_path(record).lstrip("\n").partition("\n")
@@ -38,7 +38,7 @@ def commits(git: Git, *selection: str, paths: Sequence[str] = ()) -> Iterator[Co
 
 
 def branches(repo: Repository) -> dict[str, list[Tip]]:
-    """Every branch with its copies, the local one first."""
+    """Map each branch name to its local and remote-tracking tips, the local one first."""
     remotes = {key[7:-4] for key in repo.config if re.fullmatch(r"remote\..+\.url", key)}
     # A remote's name may hold a slash.
     remote = "|".join([*map(re.escape, sorted(remotes, key=len, reverse=True)), "[^/]+"])
@@ -51,13 +51,13 @@ def branches(repo: Repository) -> dict[str, list[Tip]]:
 
 
 def look_up(git: Git, names: Sequence[str]) -> list[Oid | None]:
-    """The id of each object, or None where the repository hasn't got it."""
+    """Return the id of each named object, or None if the repository doesn't have it."""
     output = git.line("cat-file", "--batch-check=%(objectname)", "-z", stdin=nul_terminated(names))
     return [None if " " in line else line for line in output.splitlines()]
 
 
 def outside(git: Git, wanted: Iterable[Oid], tips: Iterable[Oid]) -> set[Oid]:
-    """Those of the commits that none of the tips reaches."""
+    """Return the wanted commits that aren't reachable from any of the tips."""
     asked = set(wanted)
     lines = "".join([*(f"{oid}\n" for oid in asked), *(f"^{tip}\n" for tip in tips)])
     return asked.intersection(git.line("rev-list", "--stdin", stdin=lines.encode()).split())
@@ -68,14 +68,14 @@ def is_shallow(git: Git) -> bool:
 
 
 def merged(git: Git, ours: Oid, theirs: Oid) -> Oid | None:
-    """The tree that git makes of two commits by itself, or None if it needs help."""
+    """Return the tree from merging two commits, or None if git can't merge them automatically."""
     answer = git.attempt("merge-tree", "--write-tree", "--no-messages", ours, theirs)
     return None if answer.status else answer.stdout.decode().strip()
 
 
 @contextmanager
 def scratch(repo: Repository) -> Iterator[Git]:
-    """A git that reads the repository's objects, and writes new ones to a folder that then goes."""
+    """Yield a git that reads the repository's objects but writes new ones to a temporary folder."""
     objects = str(repo.common / "objects").replace("\\", "\\\\").replace('"', '\\"')
     with tempfile.TemporaryDirectory() as folder:
         yield repo.git.using(

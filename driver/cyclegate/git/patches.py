@@ -1,4 +1,4 @@
-"""A change as a person reads it: files, hunks and numbered lines."""
+"""A diff parsed for review: its files, hunks and numbered lines."""
 
 import itertools
 import re
@@ -12,14 +12,14 @@ from cyclegate.trust.changes import FILE, PROGRAM, SUBMODULE, SYMLINK
 from cyclegate.trust.control_results import Part
 
 LONG_LINES = 2_000
-"""A file with more changed lines is read after the others, which it would bury."""
+"""A file with more changed lines than this is shown last, so that it doesn't bury the others."""
 
-_HEADER = re.compile(r"@@ -(\d+)(?:,\d+)? \+(\d+)")
+_HUNK_HEADER = re.compile(r"@@ -(\d+)(?:,\d+)? \+(\d+)")
 _KINDS = {FILE: "file", PROGRAM: "executable", SYMLINK: "symlink", SUBMODULE: "submodule"}
 
 
 class Role(StrEnum):
-    """Who wrote a file of a change, in the order of reading."""
+    """Who wrote a changed file. A review shows the roles in this order."""
 
     WORK = "work"
     FROZEN = "frozen"
@@ -29,7 +29,7 @@ class Role(StrEnum):
 
 class Line(NamedTuple):
     sign: str
-    """``+``, ``-``, a space, or the backslash of git's remark on a missing line end."""
+    """``+``, ``-``, a space, or a backslash for git's "No newline at end of file"."""
     text: str
     old: int | None
     new: int | None
@@ -38,10 +38,11 @@ class Line(NamedTuple):
 class Hunk(Struct, frozen=True):
     header: str
     lines: tuple[str, ...]
-    """Each starts with its sign."""
+    """The lines, each starting with its sign."""
 
     def numbered(self) -> Iterator[Line]:
-        starts = _HEADER.match(self.header)
+        """Yield each line with its old and new line numbers."""
+        starts = _HUNK_HEADER.match(self.header)
         assert starts
         old, new = map(int, starts.groups())
         for line in self.lines:
@@ -50,12 +51,14 @@ class Hunk(Struct, frozen=True):
             old, new = old + in_old, new + in_new
 
     def blocks(self) -> list[list[Line]]:
-        """Runs of context and runs of change, in turn."""
+        """Group the lines into alternating runs of context and changes."""
         runs = itertools.groupby(self.numbered(), lambda line: line.sign == " ")
         return [list(lines) for _, lines in runs]
 
 
 class FileDiff(Struct, frozen=True, kw_only=True):
+    """The changes to one file."""
+
     path: str
     role: Role = Role.WORK
     old_mode: str | None = None
@@ -63,7 +66,7 @@ class FileDiff(Struct, frozen=True, kw_only=True):
     added: int = 0
     removed: int = 0
     binary: bool = False
-    """Whether the change holds a NUL byte. That alone doesn't keep its lines from being shown."""
+    """Whether the change contains a NUL byte. Its lines may still be shown."""
     cut: bool = False
     unwitnessed: tuple[Part, ...] = ()
     hunks: tuple[Hunk, ...] = ()
@@ -87,7 +90,7 @@ class FileDiff(Struct, frozen=True, kw_only=True):
 
     @property
     def happening(self) -> str:
-        """What becomes of the file besides its lines: ``new symlink``, ``file -> executable``."""
+        """Describe a change of type or mode, such as ``new symlink`` or ``file -> executable``."""
         old, new = (mode and _KINDS.get(mode, mode) for mode in (self.old_mode, self.new_mode))
         if not old or not new:
             return f"new {new}" if new else f"deleted {old}"
@@ -97,18 +100,21 @@ class FileDiff(Struct, frozen=True, kw_only=True):
 
 
 def parse_hunks(patch: str) -> tuple[Hunk, ...]:
-    """Only a line feed ends a line: any other break is content, and is shown as such."""
+    """Parse one file's hunks. Only a line feed ends a line; other breaks are kept as content."""
     found: list[tuple[str, list[str]]] = []
     for line in filter(None, patch.split("\n")):
         if not line.startswith("@"):
             found[-1][1].append(line)
-        elif _HEADER.match(line):  # The cut may fall inside a header.
+        elif _HUNK_HEADER.match(line):  # A truncated diff may end in the middle of a header.
             found.append((line, []))
     return tuple(Hunk(header, tuple(lines)) for header, lines in found)
 
 
 def fair_share(sizes: Sequence[int], limit: int) -> int:
-    """The most that each file may show. The largest are cut first, so that one hides no other."""
+    """Return the size to truncate each file to, so that together they fit the limit.
+
+    The largest files are truncated first, so that one large file can't hide the others.
+    """
     for done, size in enumerate(sorted(sizes)):
         if size > (share := limit // (len(sizes) - done)):
             return share
@@ -117,6 +123,7 @@ def fair_share(sizes: Sequence[int], limit: int) -> int:
 
 
 def in_reading_order(files: Iterable[FileDiff]) -> tuple[FileDiff, ...]:
+    """Sort files by role, with long and binary files last within each role."""
     roles = list(Role)
     return tuple(
         sorted(files, key=lambda file: (roles.index(file.role), file.is_long, file.binary))

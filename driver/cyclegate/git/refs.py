@@ -1,7 +1,7 @@
-"""Moving refs, and clearing the lock files that a killed git leaves behind.
+"""Move refs, and remove the lock files that a killed git leaves behind.
 
-Callers hold the log's lock, so a note of the locks that git is about to take can only outlive its
-writer by a crash.
+Before git runs, the locks that it will take are listed in a journal file. Callers hold the log's
+lock, so a journal that is still there afterwards can only have been left by a crash.
 """
 
 import os
@@ -16,16 +16,17 @@ from cyclegate.git.command import Git, GitFailed, nul_terminated
 from cyclegate.git.repository import Repository
 from cyclegate.trust.changes import Oid, encode_path
 
+ABSENT = "absent"
+
 
 class Move(NamedTuple):
+    """An update of one ref."""
+
     ref: str
     new: Oid | None
-    """None deletes the ref."""
+    """The new value, or None to delete the ref."""
     old: Oid | None = None
-    """The value that it must have, or ``ABSENT``; None takes any."""
-
-
-ABSENT = "absent"
+    """The value that the ref must have now: an id, ``ABSENT``, or None for any value."""
 
 
 def move(
@@ -36,27 +37,27 @@ def move(
     git: Git | None = None,
     also_locks: Sequence[Path] = (),
 ) -> None:
-    """Git makes the updates, in order, before the deletions."""
+    """Apply the moves in one transaction. Git makes the updates in order, then the deletions."""
     clear_stale_locks(repo)
     locks = [repo.common / os.fsdecode(encode_path(f"{each.ref}.lock")) for each in moves]
     locks += [*also_locks, repo.common / "reftable"]
     if any(each.new is None for each in moves):
         locks += [repo.common / "packed-refs.lock", repo.common / "packed-refs.new"]
-    note = _note(repo)
-    note.write_bytes(b"\0".join(map(os.fsencode, locks)))
-    request = ["start", *(field for each in moves for field in _fields(each)), "commit"]
+    journal = _journal_path(repo)
+    journal.write_bytes(b"\0".join(map(os.fsencode, locks)))
+    request = ["start", *(field for each in moves for field in _update_ref_fields(each)), "commit"]
     try:
         with (git or repo.git).dialogue("update-ref", "-m", why, "-z", "--stdin") as transaction:
             transaction.ask(nul_terminated(request))  # "start: ok"
             transaction.line()  # "commit: ok"
     except GitFailed as error:
-        if not error.was_killed:  # Then it took its locks away.
-            note.unlink(missing_ok=True)
+        if not error.was_killed:  # A git that exited by itself has removed its locks.
+            journal.unlink(missing_ok=True)
         raise
-    note.unlink(missing_ok=True)
+    journal.unlink(missing_ok=True)
 
 
-def _fields(each: Move) -> tuple[str, ...]:
+def _update_ref_fields(each: Move) -> tuple[str, ...]:
     if each.new is None:
         return f"delete {each.ref}", ""
     if each.old == ABSENT:
@@ -64,29 +65,34 @@ def _fields(each: Move) -> tuple[str, ...]:
     return f"update {each.ref}", each.new, each.old or ""
 
 
-def _note(repo: Repository) -> Path:
+def _journal_path(repo: Repository) -> Path:
     return repo.locks / "moving-refs"
 
 
 def was_interrupted(repo: Repository) -> bool:
-    return _note(repo).exists()
+    """Return whether a crash interrupted an earlier move."""
+    return _journal_path(repo).exists()
 
 
-def _noted(note: Path) -> Iterator[Path]:
-    """A folder stands for the locks in it: a reftable's compaction takes one for each table."""
-    for name in filter(None, note.read_bytes().split(b"\0")):
+def _journalled_locks(journal: Path) -> Iterator[Path]:
+    """Yield the lock files that the journal lists.
+
+    A folder stands for all the locks in it, because compacting a reftable takes one for each table.
+    """
+    for name in filter(None, journal.read_bytes().split(b"\0")):
         path = Path(os.fsdecode(name))
         yield from list(path.glob("*.lock")) if path.is_dir() else [path]
 
 
 def clear_stale_locks(repo: Repository) -> None:
-    note = _note(repo)
-    if not note.exists():
+    """Remove the locks that an interrupted move left behind."""
+    journal = _journal_path(repo)
+    if not journal.exists():
         return
-    for lock in _noted(note):
-        # Git holds a ref's lock for a moment, so one that lasts has no holder.
+    for lock in _journalled_locks(journal):
+        # Git holds a ref's lock only briefly, so a lock that lasts has been abandoned.
         with suppress(FileNotFoundError, NotADirectoryError):
             while abs(time.time() - lock.stat().st_mtime) < limits.STALE_LOCK_SECONDS:
                 time.sleep(0.02)
             lock.unlink()
-    note.unlink()
+    journal.unlink()

@@ -1,6 +1,7 @@
-"""The owner's identity and signature, which only a landed commit carries.
+"""The owner's repository: its location, settings and branches.
 
-The owner's repository: where it is, its settings and its branches.
+This module also writes commits with the owner's identity and signature, which only a landed commit
+carries.
 """
 
 import functools
@@ -19,6 +20,8 @@ from cyclegate.trust.changes import Oid, decode_path
 
 
 class Repository:
+    """A git repository on disk."""
+
     def __init__(self, root: Path, common: Path, object_format: str) -> None:
         self.root = root
         """The top of the owner's checkout."""
@@ -29,10 +32,12 @@ class Repository:
 
     @classmethod
     def find(cls, folder: Path) -> "Repository":
+        """Open the repository that contains a folder. Raises BadInput if there is none."""
         query = ("--path-format=absolute", "--show-object-format", "--git-common-dir")
         answer = Git(folder).attempt("rev-parse", *query, "--show-toplevel")
         lines = os.fsdecode(answer.stdout).removesuffix("\n").split("\n")
-        if len(lines) == 2 and answer.status:  # A bare clone, which is all that an auditor needs.
+        # A bare clone has no checkout, but is enough for an audit.
+        if len(lines) == 2 and answer.status:
             lines.append(lines[1])
         if "not a git repository" in answer.stderr:
             raise BadInput(
@@ -46,6 +51,7 @@ class Repository:
 
     @property
     def locks(self) -> Path:
+        """The folder for cyclegate's lock files."""
         return self.common / "cyclegate"
 
     @functools.cached_property
@@ -69,6 +75,7 @@ class Repository:
         return any(key.endswith((".promisor", ".partialclone")) for key in self.config)
 
     def enabled(self, key: str) -> bool:
+        """Return whether a boolean git setting is true."""
         return self.config.get(key, "").lower() in ("true", "yes", "on", "1")
 
     def resolve(self, revision: str) -> Oid | None:
@@ -79,9 +86,8 @@ class Repository:
         return trees.commit_at(self.git, "HEAD")
 
     def branches(self) -> list[str]:
-        return self.git.line("for-each-ref", "--format=%(refname:lstrip=2)", "refs/heads").split(
-            "\n"
-        )
+        names = self.git.line("for-each-ref", "--format=%(refname:lstrip=2)", "refs/heads")
+        return names.split("\n")
 
     def tip(self, branch: str) -> Oid | None:
         return trees.commit_at(self.git, f"refs/heads/{branch}")
@@ -95,6 +101,7 @@ class Repository:
 
 
 def state_home() -> Path:
+    """Return the folder that holds every repository's state folder."""
     if chosen := os.environ.get("CYCLEGATE_HOME"):
         return Path(chosen).resolve()
     home = os.environ.get("HOME") or pwd.getpwuid(os.getuid()).pw_dir
@@ -102,7 +109,7 @@ def state_home() -> Path:
 
 
 def identity(repo: Repository) -> tuple[str, str]:
-    """The name and email that the owner has set. Git's guess from the host's name won't do."""
+    """Return the owner's configured name and email. Git's guess from the host name is refused."""
     answer = repo.git.attempt("-c", "user.useConfigOnly=true", "var", "GIT_AUTHOR_IDENT")
     found = re.match(r"(.+) <(.+)> ", well_formed(answer.stdout.decode(errors="surrogateescape")))
     if answer.status or not found:
@@ -114,6 +121,7 @@ def identity(repo: Repository) -> tuple[str, str]:
 
 
 def commit_as(repo: Repository, name: str, email: str, tree: Oid, parent: Oid, message: str) -> Oid:
+    """Write a commit in a person's name, and sign it if ``commit.gpgsign`` is set."""
     person = {"GIT_AUTHOR_NAME": name, "GIT_AUTHOR_EMAIL": email}
     person |= {"GIT_COMMITTER_NAME": name, "GIT_COMMITTER_EMAIL": email}
     sign = ["-S"] if repo.enabled("commit.gpgsign") else []  # commit-tree ignores the setting.
@@ -123,7 +131,10 @@ def commit_as(repo: Repository, name: str, email: str, tree: Oid, parent: Oid, m
 
 
 def needs_a_person(repo: Repository) -> bool:
-    """Only an SSH key with no passphrase is known to sign without a prompt or a touch."""
+    """Return whether signing a commit may need a person at the keyboard.
+
+    Only an SSH key without a passphrase is known to sign with no prompt and no touch.
+    """
     if not repo.enabled("commit.gpgsign"):
         return False
     if repo.config.get("gpg.format") != "ssh" or "gpg.ssh.program" in repo.config:

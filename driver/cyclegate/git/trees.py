@@ -1,6 +1,6 @@
-"""Trees, blobs and commits, read and written without an index.
+"""Read and write trees, blobs and commits.
 
-So the cost follows the size of a change, and not of the repository.
+No index is used, so the cost depends on the size of a change and not of the repository.
 """
 
 import os
@@ -24,7 +24,7 @@ from cyclegate.trust.changes import (
 )
 
 _Children: TypeAlias = dict[bytes, tuple[bytes, bytes]]
-"""A folder's modes and ids by name, as git stores them."""
+"""The mode and id of each entry in a folder, by name, as git stores them."""
 
 
 class _Object(NamedTuple):
@@ -34,14 +34,15 @@ class _Object(NamedTuple):
 
 
 def changes(git: Git, old: Oid, new: Oid) -> list[Change]:
+    """Return the files that differ between two trees. A rename is a deletion and an addition."""
     if old == new:
         return []
     options = ("-r", "-z", "--no-renames", "--no-abbrev", "--ignore-submodules=none")
     fields = git.without_index().fields("diff-tree", *options, old, new, "--")
-    return [_change(line, path) for line, path in zip(fields[::2], fields[1::2], strict=True)]
+    return [_parse_change(line, path) for line, path in zip(fields[::2], fields[1::2], strict=True)]
 
 
-def _change(line: str, path: str) -> Change:
+def _parse_change(line: str, path: str) -> Change:
     old_mode, new_mode, old, new, _ = line[1:].split()
     return Change(
         path,
@@ -51,9 +52,9 @@ def _change(line: str, path: str) -> Change:
 
 
 def entries(git: Git, tree: Oid, paths: Iterable[str]) -> dict[str, Entry]:
-    """What a tree has at these paths, folders included. Absent paths are left out."""
+    """Return a tree's entries at these paths, including folders. Missing paths are left out."""
     places = {path: path.rpartition("/") for path in paths}
-    folders = _folders(git, tree, {folder for folder, _, _ in places.values()})
+    folders = _read_folders(git, tree, {folder for folder, _, _ in places.values()})
     return {
         path: _entry(*child)
         for path, (folder, _, name) in places.items()
@@ -62,18 +63,18 @@ def entries(git: Git, tree: Oid, paths: Iterable[str]) -> dict[str, Entry]:
 
 
 def listings(git: Git, tree: Oid, folders: Iterable[str]) -> dict[str, dict[str, Entry]]:
-    """The direct children of each folder; ``""`` is the root, and a missing folder is empty."""
+    """Return each folder's direct children. ``""`` is the root, and a missing folder is empty."""
     return {
         folder: {decode_path(name): _entry(*child) for name, child in children.items()}
-        for folder, children in _folders(git, tree, folders).items()
+        for folder, children in _read_folders(git, tree, folders).items()
     }
 
 
-def _folders(git: Git, tree: Oid, folders: Iterable[str]) -> dict[str, _Children]:
+def _read_folders(git: Git, tree: Oid, folders: Iterable[str]) -> dict[str, _Children]:
     names = sorted({"", *folders})
-    found = dict(zip(names, _objects(git, [f"{tree}:{name}" for name in names]), strict=True))
+    found = dict(zip(names, _read_objects(git, [f"{tree}:{name}" for name in names]), strict=True))
     if found[""].kind != "tree":
-        raise _missing("tree", tree)
+        raise _missing_object_error("tree", tree)
     child = re.compile(rb"(\d+) ([^\0]*)\0(.{%d})" % (len(tree) // 2), re.DOTALL)
     return {
         folder: {name: (mode, oid) for mode, name, oid in child.findall(data)}
@@ -88,34 +89,35 @@ def _entry(mode: bytes, oid: bytes) -> Entry:
 
 
 def read(git: Git, tree: Oid, path: str) -> bytes | None:
-    """A file's content as git stores it, or None where the tree has no file."""
-    [(_, kind, data)] = _objects(git, [f"{tree}:{path}"])
+    """Return a file's content as git stores it, or None if the tree has no such file."""
+    [(_, kind, data)] = _read_objects(git, [f"{tree}:{path}"])
     return data if kind == "blob" else None
 
 
 def read_blobs(git: Git, oids: Sequence[Oid]) -> list[bytes]:
-    found = _objects(git, oids)
+    found = _read_objects(git, oids)
     for oid, (_, kind, _) in zip(oids, found, strict=True):
         if kind != "blob":
-            raise _missing("blob", oid)
+            raise _missing_object_error("blob", oid)
     return [each.data for each in found]
 
 
 def blob_sizes(git: Git, oids: Sequence[Oid]) -> list[int]:
+    """Return the size of each blob in bytes, or 0 if it is missing."""
     if not oids:
         return []
     sizes = git.run("cat-file", "--batch-check=%(objectsize)", "-z", stdin=nul_terminated(oids))
     return [int(size) if size.isdigit() else 0 for size in sizes.splitlines()]
 
 
-def _objects(git: Git, names: Sequence[str]) -> list[_Object]:
+def _read_objects(git: Git, names: Sequence[str]) -> list[_Object]:
     if not names:
         return []
     with git.dialogue("cat-file", "--batch", "-z") as reader:
-        return [_object(reader, encode_path(name)) for name in names]
+        return [_read_object(reader, encode_path(name)) for name in names]
 
 
-def _object(reader: BatchProcess, name: bytes) -> _Object:
+def _read_object(reader: BatchProcess, name: bytes) -> _Object:
     header = b"" if b"\0" in name else reader.ask(name + b"\0")
     # A name may hold a line break, and git repeats it when the object is missing.
     if (missing := name + b" missing\n").startswith(header):
@@ -126,7 +128,7 @@ def _object(reader: BatchProcess, name: bytes) -> _Object:
 
 
 def write_blob(git: Git, data: bytes, path: str | None = None) -> Oid:
-    """Store content. With a path it goes through that path's filters, as in ``git add``."""
+    """Store a blob. If a path is given, its filters are applied, as in ``git add``."""
     filters = "--no-filters" if path is None else f"--path={path}"
     return git.line(
         "-c", "core.safecrlf=false", "hash-object", "-w", filters, "--stdin", stdin=data
@@ -138,7 +140,7 @@ def empty_tree(git: Git) -> Oid:
 
 
 def edit(git: Git, tree: Oid, edits: Mapping[str, Entry | None]) -> Oid:
-    """Set these paths in a tree, or with None delete them. Emptied folders go too."""
+    """Return the tree with these paths set, or deleted if None. Emptied folders are removed."""
     if not edits:
         return tree_of(git, tree)
     folders = listings(git, tree, {above for path in edits for above in folders_above(path)})
@@ -168,19 +170,20 @@ def _write_tree(writer: BatchProcess, children: Mapping[str, Entry]) -> Oid:
 
 
 def commit_at(git: Git, ref: str) -> Oid | None:
-    if "@{" in ref:  # No ref has such a name, and git may die of one.
+    """Return the commit that a ref points to, or None if there is no such ref."""
+    if "@{" in ref:  # No ref can have such a name, and git may exit when it is given one.
         return None
-    return _objects(git, [f"{ref}^{{commit}}"])[0].oid or None
+    return _read_objects(git, [f"{ref}^{{commit}}"])[0].oid or None
 
 
 def tree_of(git: Git, commit: Oid) -> Oid:
-    [found] = _objects(git, [f"{commit}^{{tree}}"])
+    [found] = _read_objects(git, [f"{commit}^{{tree}}"])
     if found.kind != "tree":
-        raise _missing("tree of", commit)
+        raise _missing_object_error("tree of", commit)
     return found.oid
 
 
-def _missing(what: str, oid: Oid) -> SetupError:
+def _missing_object_error(what: str, oid: Oid) -> SetupError:
     return SetupError(f"The {what} {oid} is missing from the repository. Run `git fsck`.")
 
 
@@ -189,7 +192,7 @@ def commit(git: Git, tree: Oid, parents: Iterable[Oid], message: str) -> Oid:
     person = f"cyclegate <cyclegate@localhost> {int(time.time())} +0000"
     headers = [f"tree {tree}", *(f"parent {parent}" for parent in parents)]
     text = "\n".join([*headers, f"author {person}", f"committer {person}", "", message])
-    # Unlike commit-tree, this takes one commit after another.
+    # Unlike commit-tree, one hash-object process can write any number of commits.
     command = ("hash-object", "-t", "commit", "-w", "--no-filters", "--stdin-paths")
     with tempfile.NamedTemporaryFile(prefix="cyclegate-") as file, git.dialogue(*command) as writer:
         file.write(text.encode())
@@ -198,10 +201,10 @@ def commit(git: Git, tree: Oid, parents: Iterable[Oid], message: str) -> Oid:
 
 
 def merge(git: Git, old: Oid, new: Oid, onto: Oid) -> tuple[Oid, list[str]]:
-    """Carry the change from one tree to another onto a third. Gives a tree and its conflicts."""
+    """Apply the change from ``old`` to ``new`` on ``onto``. Return the tree and any conflicts."""
     if old == onto:
         return new, []
-    # Git 2.39 can't be told the merge base, so it gets a history with only one to find.
+    # merge-tree has no --merge-base in git 2.39, so build a history with only one possible base.
     root = commit(git, old, [], "old")
     sides = [commit(git, onto, [root], "onto"), commit(git, new, [root], "new")]
     answer = git.attempt(

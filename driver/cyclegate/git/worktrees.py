@@ -1,4 +1,4 @@
-"""The worktree that has a branch checked out, and keeping the owner's git out of it a moment."""
+"""Find the worktree that has a branch checked out, and lock its index during a landing."""
 
 import os
 import shutil
@@ -24,7 +24,7 @@ _OUR_LOCK = b"cyclegate is landing a commit. If it was killed, `cyclegate run` f
 
 
 class Obstructed(Refused):
-    """The owner's checkout is in the way. Nothing was written."""
+    """The state of the owner's checkout prevents a landing. Nothing was written."""
 
     code = "conflict"
 
@@ -36,11 +36,14 @@ class Obstructed(Refused):
 class Worktree(NamedTuple):
     git: Git
     directory: Path
-    """Its own git directory."""
+    """This worktree's own git directory."""
 
 
 def find_worktree(repo: Repository, branch: str) -> Worktree | None:
-    """The worktree that has this branch. Raises Obstructed if git is at work on it."""
+    """Return the worktree that has this branch checked out, if any.
+
+    Raises Obstructed if a merge, rebase or similar operation is in progress there.
+    """
     for head_name in (
         *repo.common.glob("rebase-*/head-name"),
         *repo.common.glob("worktrees/*/rebase-*/head-name"),
@@ -52,11 +55,11 @@ def find_worktree(repo: Repository, branch: str) -> Worktree | None:
         key, _, value = line.partition(" ")
         folder = value if key == "worktree" else folder
         if line == f"branch refs/heads/{branch}":
-            return _open(repo, Path(os.fsdecode(encode_path(folder))))
+            return _open_worktree(repo, Path(os.fsdecode(encode_path(folder))))
     return None
 
 
-def _open(repo: Repository, folder: Path) -> Worktree:
+def _open_worktree(repo: Repository, folder: Path) -> Worktree:
     # For a submodule or a separate git directory, git lists the directory as the worktree.
     git = Git(repo.root if folder == repo.common else folder)
     if not git.folder.is_dir():
@@ -69,13 +72,16 @@ def _open(repo: Repository, folder: Path) -> Worktree:
 
 
 def stale_index_locks(repo: Repository) -> list[Path]:
-    """Ours, if no landing is under way: git's own hold an index, and not a sentence."""
+    """Return the index locks that cyclegate created. They are stale unless a landing is running.
+
+    They are recognised by their content: git's own locks hold an index, and ours a sentence.
+    """
     candidates = (repo.common / "index.lock", *repo.common.glob("worktrees/*/index.lock"))
     return [lock for lock in candidates if _is_ours(lock)]
 
 
 def clear_index_locks(repo: Repository) -> None:
-    """Callers hold the landing lock."""
+    """Remove what an interrupted landing left behind. The caller must hold the landing lock."""
     for lock in stale_index_locks(repo):
         shutil.rmtree(lock.with_name(_SCRATCH), ignore_errors=True)
         lock.unlink()
@@ -90,16 +96,17 @@ def _is_ours(lock: Path) -> bool:
 
 
 def require_unlocked(place: Worktree) -> None:
+    """Raise Obstructed if another git process has locked the index."""
     lock = place.directory / "index.lock"
     if lock.exists() and not _is_ours(lock):
         raise Obstructed(
-            f"Another git holds {lock}. Let it end, or delete that if none is running."
+            f"Another git holds {lock}. Wait for it, or delete the file if no git is running."
         )
 
 
 @contextmanager
 def index_locked(place: Worktree) -> Iterator[Path]:
-    """Keep the owner's git out, as git itself would. Gives a folder on the same file system."""
+    """Lock the index the way git does, and yield a scratch folder on the same file system."""
     lock, scratch = place.directory / "index.lock", place.directory / _SCRATCH
     require_unlocked(place)
     shutil.rmtree(scratch, ignore_errors=True)
@@ -107,7 +114,7 @@ def index_locked(place: Worktree) -> Iterator[Path]:
     try:
         if not _is_ours(lock):
             (scratch / "lock").write_bytes(_OUR_LOCK)
-            _create_from(scratch / "lock", lock)
+            _create_lock(scratch / "lock", lock)
         yield scratch
     finally:
         shutil.rmtree(scratch, ignore_errors=True)
@@ -115,8 +122,11 @@ def index_locked(place: Worktree) -> Iterator[Path]:
             lock.unlink()
 
 
-def _create_from(source: Path, lock: Path) -> None:
-    """A hard link appears with its content. Where there are none, the lock is empty a moment."""
+def _create_lock(source: Path, lock: Path) -> None:
+    """Create the lock as a hard link, so that it appears together with its content.
+
+    On a file system without hard links, the lock is briefly empty.
+    """
     try:
         try:
             lock.hardlink_to(source)
