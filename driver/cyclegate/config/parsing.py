@@ -117,10 +117,10 @@ class _InputSchema(GenerateJsonSchema):
     def nullable_schema(self, schema: core_schema.NullableSchema) -> JsonSchemaValue:
         return self.generate_inner(schema["schema"])  # TOML has no null.
 
-    def deerror_schema(self, schema: core_schema.WithDeerrorSchema) -> JsonSchemaValue:
-        if schema.get("deerror") is None or isinstance(schema["deerror"], Table):
+    def default_schema(self, schema: core_schema.WithDefaultSchema) -> JsonSchemaValue:
+        if schema.get("default") is None or isinstance(schema["default"], Table):
             return self.generate_inner(schema["schema"])
-        return super().deerror_schema(schema)
+        return super().default_schema(schema)
 
     def field_title_should_be_set(self, schema: Any) -> bool:
         return False
