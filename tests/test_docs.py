@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from cyclegate.cli.check import CHECKS
-from cyclegate.cli.main import COMMANDS
+from cyclegate.cli.commands import COMMANDS
 from cyclegate.config.cycle import Cycle
 from cyclegate.config.parsing import parse
 from cyclegate.config.policy import Policy

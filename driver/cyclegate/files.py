@@ -38,6 +38,16 @@ def read_text(path: Path, limit: int) -> str:
     return decode(read_bytes(path, limit), str(path))
 
 
+def change_directory(folder: str | None) -> None:
+    """Enter the folder that the user named with -C, if any."""
+    if folder is None:
+        return
+    try:
+        os.chdir(folder)
+    except OSError as error:
+        raise BadInput(f"-C {folder} can't be entered: {error.strerror}.") from None
+
+
 def write_whole(path: Path, data: bytes) -> None:
     """Replace a file so that a reader, or a crash, finds the old content or the new."""
     path.parent.mkdir(parents=True, exist_ok=True)

@@ -1,8 +1,8 @@
 import pytest
 from msgspec.structs import replace
 
-from cyclegate.cli.rows import lines
 from cyclegate.cli.sheet import sheet
+from cyclegate.cli.terminal import lines
 from cyclegate.config import limits
 from cyclegate.engine.project import Project
 from cyclegate.lifecycle.spending import Spend

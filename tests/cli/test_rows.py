@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from rich.cells import cell_len
 
-from cyclegate.cli.rows import Row, lines
+from cyclegate.cli.terminal import Row, lines
 
 TEXT = st.text(st.sampled_from("ab -\n\r\t\x1b\x9b\x00\u202e\u6f22[]"), max_size=120)
 

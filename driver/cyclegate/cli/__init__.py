@@ -1,6 +1,14 @@
-"""The command line: one module for each command."""
+"""The command line. It parses arguments and prints results, and decides nothing.
+
+`main` is the entry point, and `commands` has the table of commands. The commands themselves are
+grouped by subject: `onboarding`, `backlog`, `loop`, `review`, `decisions`, `audit`, `bundle` and
+`check`. `output`, `live`, `terminal` and `sheet` do the printing.
+
+This package may import any other, and none imports it. `main`, `run`, `status`, `output` and
+`live` must not import typer, pydantic or rich at the top: an idle tick loads them.
+"""
 
 import gc
 
-# Most of a short run is imports, which make many objects and no garbage.
+# Most of a short run is spent on imports, which create many objects and no garbage.
 gc.set_threshold(100_000)

@@ -1,4 +1,4 @@
-"""What several commands have in common."""
+"""Arguments, options and output that several commands share."""
 
 from typing import Annotated
 
@@ -9,15 +9,15 @@ from cyclegate.lifecycle.status import Status
 from cyclegate.review.documents import document, told
 
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document and nothing else.")]
-CycleId = Annotated[str, typer.Argument(metavar="ID", help="The cycle.", show_default=False)]
+CycleId = Annotated[str, typer.Argument(metavar="ID", help="The cycle's id.", show_default=False)]
 OneCycle = Annotated[
-    str | None, typer.Argument(metavar="[ID]", help="One cycle.", show_default=False)
+    str | None, typer.Argument(metavar="[ID]", help="Show only this cycle.", show_default=False)
 ]
 Branch = Annotated[
-    str | None, typer.Option(metavar="NAME", help="The target, if not the current branch.")
+    str | None, typer.Option(metavar="NAME", help="The target branch. Default: the current one.")
 ]
 Jobs = Annotated[
-    int, typer.Option("--jobs", "-j", min=1, metavar="N", help="How many run side by side.")
+    int, typer.Option("--jobs", "-j", min=1, metavar="N", help="How many to run in parallel.")
 ]
 
 

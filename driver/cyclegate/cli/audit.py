@@ -1,33 +1,155 @@
+"""Commands for an auditor: log and audit."""
+
+import csv
+import sys
+import unicodedata
+from collections.abc import Iterable
+from datetime import time
+from enum import StrEnum
 from typing import Annotated
 
+import msgspec
 import typer
 
 from cyclegate.audit.audit import audit
 from cyclegate.audit.logs import Remark
+from cyclegate.audit.query import Cycles, Entry, Filter, History, detail, document, moment
 from cyclegate.audit.report import Report
-from cyclegate.cli.output import Json, print_json, show
+from cyclegate.cli.arguments import Json
+from cyclegate.cli.output import aligned, print_json, say, show, tell
 from cyclegate.config.formats import FORMAT
+from cyclegate.config.patterns import clean_pattern
 from cyclegate.engine.project import Project
 from cyclegate.errors import BadInput
+from cyclegate.lifecycle.states import State
 from cyclegate.text import counted, listed, one_line
 
-_SHOWN = 10
+_COLUMNS = ("at", "cycle", "step", "state", "actor", "detail")
 
 
-def command(
+class Format(StrEnum):
+    TABLE = "table"
+    JSONL = "jsonl"
+    CSV = "csv"
+
+
+def log_command(
+    name: Annotated[
+        str | None,
+        typer.Argument(metavar="[ID|COMMIT]", help="One cycle's events.", show_default=False),
+    ] = None,
+    state: Annotated[
+        list[State] | None,
+        typer.Option("--state", metavar="STATE", help="Events that left a cycle in this state."),
+    ] = None,
+    path: Annotated[
+        str | None, typer.Option(metavar="PATTERN", help="Cycles that changed a matching path.")
+    ] = None,
+    actor: Annotated[
+        str | None, typer.Option(metavar="WHO", help="Events by this email, or by `driver`.")
+    ] = None,
+    since: Annotated[
+        str | None, typer.Option(metavar="DATE", help="From this ISO date or time, in UTC.")
+    ] = None,
+    until: Annotated[
+        str | None, typer.Option(metavar="DATE", help="Up to and including this date.")
+    ] = None,
+    form: Annotated[Format | None, typer.Option("--format", help="A table by default.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Show who did what and when, and every verdict, oldest first."""
+    if as_json and form:
+        raise BadInput("Give only one of --json and --format.", code="usage")
+    span = _parse_time("--since", since, time.min), _parse_time("--until", until, time.max)
+    wanted = Filter(state or (), actor, *span)
+    history = History(Project.find().repo)
+    entries = history.entries(_select_cycles(history, name, path))
+    chosen = (entry for entry in entries if wanted.admits(entry.event))
+    if as_json:
+        events = [msgspec.Raw(msgspec.json.encode(document(entry))) for entry in chosen]
+        print_json({"format": FORMAT, "events": events})
+    else:
+        {Format.JSONL: _print_jsonl, Format.CSV: _print_csv, Format.TABLE: _print_table}[
+            form or Format.TABLE
+        ](chosen)
+
+
+def _parse_time(flag: str, text: str | None, day_at: time) -> str | None:
+    try:
+        return None if text is None else moment(text.strip(), day_at=day_at)
+    except (ValueError, OverflowError):
+        raise BadInput(
+            f"{flag}: {text!r} isn't an ISO date. Write 2026-12-25, or 2026-12-25T09:30+01:00."
+        ) from None
+
+
+def _select_cycles(history: History, name: str | None, path: str | None) -> Cycles | None:
+    cycles = None
+    if name is not None:
+        cycles, warning = history.named(name)
+        if warning:
+            tell(warning)
+    if path is None:
+        return cycles
+    try:
+        pattern = clean_pattern(path)
+    except ValueError as error:
+        raise BadInput(f"--path: {error}.") from None
+    return history.touching(pattern) if cycles is None else cycles & history.touching(pattern)
+
+
+def _row(entry: Entry) -> tuple[str, ...]:
+    event = entry.event
+    cells = (event.at, event.cycle, event.step, event.state or "", event.actor, detail(event))
+    return tuple(map(one_line, cells))
+
+
+def _print_table(entries: Iterable[Entry]) -> None:
+    rows = [tuple(map(str.upper, _COLUMNS)), *map(_row, entries)]
+    if len(rows) == 1:
+        tell("The log has no such event.")
+        return
+    say("\n".join(aligned(rows)))
+
+
+def _print_jsonl(entries: Iterable[Entry]) -> None:
+    sys.stdout.buffer.writelines(msgspec.json.encode(document(each)) + b"\n" for each in entries)
+    sys.stdout.flush()
+
+
+def _print_csv(entries: Iterable[Entry]) -> None:
+    # Every cell is quoted, so a spreadsheet that splits at semicolons keeps it whole.
+    writer = csv.writer(sys.stdout, quoting=csv.QUOTE_ALL)
+    writer.writerow([*_COLUMNS, "log", "seq", "log_commit"])
+    for entry in entries:
+        cells = (*_row(entry), one_line(entry.log), str(entry.event.seq), entry.commit)
+        writer.writerow(map(_escape_formula, cells))
+    sys.stdout.flush()
+
+
+def _escape_formula(cell: str) -> str:
+    """Prefix a quote to a cell that a spreadsheet would otherwise run as a formula."""
+    is_formula = unicodedata.normalize("NFKC", cell).lstrip().startswith(("=", "+", "-", "@"))
+    return f"'{cell}" if is_formula else cell
+
+
+_REMARKS_SHOWN = 10
+
+
+def audit_command(
     require: Annotated[
         str | None,
-        typer.Option(metavar="RANGE", help="Fail unless all of these came through a cycle."),
+        typer.Option(metavar="RANGE", help="Fail unless every commit came from a cycle."),
     ] = None,
     rerun: Annotated[
-        str | None, typer.Option(metavar="ID", help="Run the checks again on its landed tree.")
+        str | None, typer.Option(metavar="ID", help="Rerun a cycle's checks on its landed tree.")
     ] = None,
     attest: Annotated[
-        str | None, typer.Option(metavar="ID", help="Print an in-toto Statement of its landing.")
+        str | None, typer.Option(metavar="ID", help="Print an in-toto Statement for a landing.")
     ] = None,
     as_json: Json = False,
 ) -> int:
-    """Check the log, and the branch against it. Any clone will do."""
+    """Verify the log, and check the branch against it. This works in any clone."""
     if [require, rerun, attest].count(None) < 2:
         raise BadInput("Give only one of --require, --rerun and --attest.", code="usage")
     project = Project.find()
@@ -39,11 +161,11 @@ def command(
         return 0
     if rerun is not None:
         return _rerun(project, report, rerun, as_json)
-    show(as_json, _document(report), _text(report))
+    show(as_json, _audit_document(report), _audit_text(report))
     return 1 if report.faults else 0
 
 
-def _document(report: Report) -> dict[str, object]:
+def _audit_document(report: Report) -> dict[str, object]:
     return {
         "format": FORMAT,
         "verdict": "fail" if report.faults else "pass",
@@ -57,11 +179,11 @@ def _document(report: Report) -> dict[str, object]:
     }
 
 
-def _text(report: Report) -> str:
+def _audit_text(report: Report) -> str:
     if report.faults:
         first, *others = report.faults
         verdict = f"The audit fails ({first.code}). {first.message}"
-        return "\n".join([verdict, *_lines(others), *_lines(report.notes)])
+        return "\n".join([verdict, *_remark_lines(others), *_remark_lines(report.notes)])
     logs = listed([book.tip.name for book in report.books])
     lines = [
         f"The audit passes: {counted(len(report.carriers), 'landed cycle')}, "
@@ -71,13 +193,15 @@ def _text(report: Report) -> str:
         lines.append(f"The range has {counted(report.required, 'commit')}, none without a cycle.")
     lines += [f"{key} signed {counted(n, 'approval')}." for key, n in report.signed.items()]
     if unsigned := len(report.carriers) - report.signed.total():
-        lines.append(f"No signature backs {counted(unsigned, 'approval')}: only the log's word.")
-    return "\n".join([*lines, *_lines(report.notes)])
+        lines.append(
+            f"No signature backs {counted(unsigned, 'approval')}, so the log is the only evidence."
+        )
+    return "\n".join([*lines, *_remark_lines(report.notes)])
 
 
-def _lines(remarks: list[Remark]) -> list[str]:
-    lines = [f"  {each.code}: {one_line(each.message)}" for each in remarks[:_SHOWN]]
-    more = len(remarks) - _SHOWN
+def _remark_lines(remarks: list[Remark]) -> list[str]:
+    lines = [f"  {each.code}: {one_line(each.message)}" for each in remarks[:_REMARKS_SHOWN]]
+    more = len(remarks) - _REMARKS_SHOWN
     return [*lines, f"  And {more} more, which --json lists."] if more > 0 else lines
 
 

@@ -1,3 +1,5 @@
+"""The bundle command, which writes the manifest of a folder of evidence."""
+
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -6,7 +8,8 @@ from typing import Annotated
 import typer
 
 from cyclegate.checks.claims.bundle import write_bundle
-from cyclegate.cli.output import Json, show
+from cyclegate.cli.arguments import Json
+from cyclegate.cli.output import show
 from cyclegate.errors import BadInput
 from cyclegate.text import counted, listed, one_line
 
@@ -17,7 +20,7 @@ Folder = Annotated[
 CHANGES = {"extra": "added", "changed": "changed", "missing": "removed"}
 
 
-def command(
+def bundle_command(
     folder: Folder = None,
     gap: Annotated[
         list[str] | None,

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 @contextmanager
 def progress() -> Iterator[Progress]:
-    """Silent unless stderr is a terminal, so that cron has nothing to mail but results."""
+    """Show progress only if stderr is a terminal, so that cron mails nothing but results."""
     if not sys.stderr.isatty():
         yield Progress()
         return

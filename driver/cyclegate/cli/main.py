@@ -1,4 +1,4 @@
-"""The entry point, and the one handler of expected faults."""
+"""The entry point. It runs a command, and turns an expected error into a message and exit code."""
 
 import atexit
 import gc
@@ -7,115 +7,78 @@ import os
 import signal
 import sys
 from collections.abc import Sequence
-from typing import Annotated, NoReturn
+from typing import NoReturn
 
-import typer
-
-from cyclegate import __version__
-from cyclegate.cli.group import lazy_group
 from cyclegate.cli.output import print_json, tell
-from cyclegate.errors import BadInput, CyclegateError, SetupError
+from cyclegate.errors import CyclegateError, SetupError
+from cyclegate.files import change_directory
 from cyclegate.text import well_formed
-
-COMMANDS = {
-    "Anyone": {
-        "demo": "demo:command",
-        "init": "init:command",
-        "doctor": "doctor:command",
-        "status": "status:command",
-        "logs": "logs:command",
-        "check": "check:app",
-        "bundle": "bundle:command",
-        "schema": "schema:command",
-    },
-    "An agent": {
-        "propose": "propose:command",
-        "submit": "submit:command",
-        "mcp": "mcp:command",
-    },
-    "Cron": {
-        "run": "run:command",
-        "schedule": "schedule:command",
-        "worker": "worker:command",
-    },
-    "The owner": {
-        "register": "register:command",
-        "review": "review:command",
-        "approve": "approve:command",
-        "reject": "reject:command",
-        "retry": "retry:command",
-        "withdraw": "withdraw:command",
-        "adjudicate": "adjudicate:command",
-        "pause": "pause:command",
-        "resume": "resume:command",
-        "serve": "serve:command",
-    },
-    "An auditor": {
-        "log": "log:command",
-        "audit": "audit:command",
-    },
-}
-app = lazy_group("cyclegate.cli", COMMANDS)
-
-
-@app.callback(invoke_without_command=True)
-def _options(
-    context: typer.Context,
-    folder: Annotated[
-        str | None, typer.Option("-C", metavar="DIR", help="Run as if started in DIR.")
-    ] = None,
-    version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
-) -> None:
-    """Drive registered changes to a drafted commit, unattended. The owner approves."""
-    if version or context.invoked_subcommand is None:
-        print(f"cyclegate {__version__}" if version else context.get_help())
-        raise typer.Exit(0 if version else BadInput.exit_code)
-    if folder is not None:
-        try:
-            os.chdir(folder)
-        except OSError as error:
-            raise BadInput(f"-C {folder} can't be entered: {error.strerror}.") from None
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    """Run a command line, and return its exit code."""
     args = list(sys.argv[1:] if argv is None else argv)
     _prepare_process()
     try:
-        return int(app(args, prog_name="cyclegate", standalone_mode=False) or 0)
-    except typer.TyperException as error:
-        fault: CyclegateError = BadInput(f"{error.format_message()} See --help.", code="usage")
+        return _dispatch(args)
     except CyclegateError as error:
-        fault = error
+        failure = error
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 128 + signal.SIGPIPE
     except OSError as error:
-        fault = SetupError(f"The machine is at fault: {error}. Mend that, and run this again.")
-    except (KeyboardInterrupt, typer.Abort):
+        failure = SetupError(f"Stopped by a system error: {error}. Fix that, then run again.")
+    except KeyboardInterrupt:
         return 128 + signal.SIGINT
     if "--json" in args:
-        print_json({"error": {"code": fault.code, "message": well_formed(fault.message)}})
+        print_json({"error": {"code": failure.code, "message": well_formed(failure.message)}})
     else:
-        tell(fault.message)
-    return fault.exit_code
+        tell(failure.message)
+    return failure.exit_code
+
+
+def _dispatch(args: list[str]) -> int:
+    """Call `run` or `status` directly if they have no flag but --json, and else leave it to typer.
+
+    Cron and agents call those two all day. Typer validates arguments with pydantic, and importing
+    both takes longer than the rest of an idle tick.
+    """
+    folder, words = (args[1], args[2:]) if len(args) > 2 and args[0] == "-C" else (None, args)
+    ids = [word for word in words[1:] if word != "--json"]
+    as_json = "--json" in words[1:]
+    if not any(word.startswith("-") for word in ids):
+        if words[:1] == ["run"]:
+            from cyclegate.cli.run import run
+
+            change_directory(folder)
+            return run(ids, as_json=as_json)
+        if words[:1] == ["status"] and len(ids) <= 1:
+            from cyclegate.cli.status import print_status
+
+            change_directory(folder)
+            print_status(ids[0] if ids else None, as_json=as_json)
+            return 0
+    from cyclegate.cli.commands import invoke
+
+    return invoke(args)
 
 
 def program() -> NoReturn:
-    """The installed command. It leaves without waiting for Python to free every object."""
+    """The installed `cyclegate` command. It exits without waiting for Python to free memory."""
     code = main()
     try:
         sys.stdout.flush()
         sys.stderr.flush()
-    except (OSError, AttributeError):  # A closed stream, which Python's own exit knows about.
+    except (OSError, AttributeError):  # A stream is closed. Python's normal exit handles that.
         sys.exit(code)
     os._exit(code)
 
 
 def _prepare_process() -> None:
-    atexit.register(gc.freeze)  # What is left needn't be collected.
+    atexit.register(gc.freeze)  # Skips the garbage collection at exit.
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")  # It would scan every package.
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
-    # Unwind as for Ctrl-C, so that children are ended and workspaces given back.
+    # Unwind as for Ctrl-C, so that child processes are stopped and workspaces released.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))

@@ -1,10 +1,9 @@
-from typing import Annotated
+"""What `cyclegate run` does and prints. Its arguments are declared in `loop`."""
 
-import typer
+from collections.abc import Sequence
 
 from cyclegate.cli import live
-from cyclegate.cli.arguments import Jobs
-from cyclegate.cli.output import Json, print_json, say, tell
+from cyclegate.cli.output import print_json, say, tell
 from cyclegate.config.formats import FORMAT
 from cyclegate.engine import tick
 from cyclegate.engine.project import Project
@@ -13,29 +12,20 @@ from cyclegate.review.documents import document, fault_document, told
 from cyclegate.schedule import notices
 
 
-def command(
-    ids: Annotated[
-        list[str] | None,
-        typer.Argument(metavar="[ID]...", help="Only these, and at once.", show_default=False),
-    ] = None,
-    jobs: Jobs = 1,
-    as_json: Json = False,
-) -> None:
-    """Take every cycle as far as it can go, and land what the owner has approved."""
+def run(ids: Sequence[str], *, jobs: int = 1, as_json: bool = False) -> int:
+    """Drive the named cycles, or all of them, print what changed, and return the exit code."""
     project = Project.find()
     unsent = notices.told(project).fault
     with live.progress() as progress:
-        driven = tick.tick(project, ids or (), jobs=jobs, progress=progress)
+        driven = tick.tick(project, ids, jobs=jobs, progress=progress)
     ledger = project.log.ledger
     changed = [each.status for each in driven if each.status != each.before or each.exit_code == 3]
-    named = (ledger.latest_instance.get(ledger[name].id, name) for name in dict.fromkeys(ids or ()))
+    named = (ledger.latest_instance.get(ledger[name].id, name) for name in dict.fromkeys(ids))
     statuses = [ledger[name] for name in named] if ids else changed
     faults = [(each.status.id, each.fault) for each in driven if each.fault]
     if as_json:
         documents = [document(status) for status in statuses]
-        answer = (
-            documents[0] if len(set(ids or ())) == 1 else {"format": FORMAT, "cycles": documents}
-        )
+        answer = documents[0] if len(set(ids)) == 1 else {"format": FORMAT, "cycles": documents}
         if faults:
             answer["error"] = fault_document(faults[0][1])
         print_json(answer)
@@ -43,9 +33,9 @@ def command(
         for status in statuses:
             say(told(status))
     for cycle_id, fault in faults:
-        tell(f"{cycle_id} wasn't driven. {fault.message}")
+        tell(f"{cycle_id} couldn't be advanced. {fault.message}")
     if (fault_now := notices.told(project).fault) not in (None, unsent):
         tell(f"A notification wasn't sent, and each run will try again. {fault_now}")
     if ledger.paused and ids:
         tell("The loop is paused. Run `cyclegate resume`.")
-    raise typer.Exit(gravest(each.exit_code for each in driven))
+    return gravest(each.exit_code for each in driven)

@@ -1,9 +1,9 @@
-"""A review laid out for a terminal."""
+"""Lays out a review, with its warnings, findings and diff, as rows for a terminal."""
 
 import itertools
 from collections.abc import Iterable, Iterator
 
-from cyclegate.cli.rows import Row
+from cyclegate.cli.terminal import Row
 from cyclegate.git.patches import FileDiff
 from cyclegate.lifecycle.states import State
 from cyclegate.review import wording
@@ -13,8 +13,8 @@ from cyclegate.review.review import Review
 from cyclegate.text import counted, one_line, unix_lines
 
 _LABEL = 13
-_FEW = 2
-"""More files than this are listed before they are shown."""
+_MAX_UNLISTED = 2
+"""With more files than this, a list of them comes before the diffs."""
 _SIGNS = {"+": "good", "-": "bad", "\\": "dim"}
 
 
@@ -38,7 +38,7 @@ def sheet(review: Review) -> Iterator[Row]:
         added, removed = sum(f.added for f in files), sum(f.removed for f in files)
         size = f"{counted(len(files), 'file')}, +{added} -{removed}"
         yield from _heading(f"{wording.ROLES[role]} ({size})")
-        for file in files if len(files) > _FEW else ():
+        for file in files if len(files) > _MAX_UNLISTED else ():
             yield Row(f"+{file.added} -{file.removed} ".rjust(_LABEL), one_line(file.path))
         for file in files:
             yield from _file(file)
@@ -76,7 +76,7 @@ def findings(occurrences: Iterable[Occurrence]) -> Iterator[Row]:
 
 
 def next_steps(review: Review) -> list[str]:
-    """The commands that decide it."""
+    """Return the commands that the owner can run next."""
     status = review.status
     reject = f"cyclegate reject {status.id} --reason TEXT"
     if status.state is State.DRAFTED and status.draft:

@@ -1,10 +1,11 @@
+"""What `cyclegate status` prints. Its arguments are declared in `loop`."""
+
 import time
 from datetime import UTC, datetime
 
 from msgspec.structs import replace
 
-from cyclegate.cli.arguments import OneCycle
-from cyclegate.cli.output import Json, aligned, print_json, say, show
+from cyclegate.cli.output import aligned, print_json, say, show
 from cyclegate.config.durations import spoken
 from cyclegate.config.formats import FORMAT
 from cyclegate.engine.project import Project
@@ -20,8 +21,8 @@ from cyclegate.text import counted, listed, one_line
 _RECENT = 5
 
 
-def command(cycle_id: OneCycle = None, as_json: Json = False) -> None:
-    """Show where every cycle stands, or one in detail."""
+def print_status(cycle_id: str | None, *, as_json: bool) -> None:
+    """Print an overview of the cycles and the loop, or one cycle in detail."""
     project = Project.find()
     ledger = project.log.read()
     if cycle_id is not None:
@@ -51,10 +52,10 @@ def command(cycle_id: OneCycle = None, as_json: Json = False) -> None:
 
 
 def _spent_on(ledger: Ledger, day: str) -> Total:
-    """The runs that started on a day."""
+    """Add up the cost of the agent runs that started on a day."""
     statuses = [ledger[name] for name, last in ledger.last_spent.items() if last >= day]
     return total(
-        # Each as a run that has ended, so that no cycle's start is paired with another's cost.
+        # Without its allowance a run counts as ended, and can't be paired with another cycle's.
         replace(run.cost, allowance=None)
         for status in statuses
         for run in runs(status.spending)
@@ -81,18 +82,18 @@ def _loop_sentence(beat: Heartbeat) -> str:
 def _show_one(ledger: Ledger, status: Status, as_json: bool) -> None:
     from cyclegate.sandbox.runner import guarantees
 
-    held, latest = guarantees(status.sandbox or ""), ledger.latest_instance.get(status.id)
+    enforced, latest = guarantees(status.sandbox or ""), ledger.latest_instance.get(status.id)
     facts = {
         "title": status.registration.title,
         "branch": status.branch,
         "latest": latest and f"{latest} ({ledger[latest].state})",
         "attempts": None if is_template(status) else str(status.attempts),
-        "sandbox": f"{status.sandbox}. {held}" if held else status.sandbox,
+        "sandbox": f"{status.sandbox}. {enforced}" if enforced else status.sandbox,
         "draft": status.draft.commit if status.draft else None,
         "digest": status.draft.digest if status.draft else None,
     }
     lines = [f"  {name:<9}{one_line(value)}" for name, value in facts.items() if value]
-    more = {"sandbox_guarantees": held, "latest_instance": latest}
+    more = {"sandbox_guarantees": enforced, "latest_instance": latest}
     show(as_json, document(status) | more, "\n".join([told(status), "", *lines]))
 
 

@@ -1,3 +1,5 @@
+"""Commands that record the owner's decision on a cycle: approve, reject, retry and withdraw."""
+
 import shlex
 import sys
 from pathlib import Path
@@ -6,16 +8,17 @@ from typing import Annotated
 import typer
 
 from cyclegate.cli import live
-from cyclegate.cli.arguments import CycleId, show_status
-from cyclegate.cli.output import Json, say, tell
+from cyclegate.cli.arguments import CycleId, Json, show_status
+from cyclegate.cli.output import say, tell
 from cyclegate.config import limits
 from cyclegate.engine.project import Project
 from cyclegate.errors import BadInput, Refused
 from cyclegate.review.approval import approve, require_draft, standing_approval
+from cyclegate.review.decisions import reject, retry, withdraw
 from cyclegate.text import decode
 
 
-def command(
+def approve_command(
     cycle_id: CycleId,
     digest: Annotated[
         str | None,
@@ -40,7 +43,7 @@ def command(
     """Land a draft. Without --digest, show the change and ask."""
     project = Project.find()
     if digest is None:
-        digest = _ask(project, cycle_id)
+        digest = _confirm_draft(project, cycle_id)
     signed = decode(signature.read(limits.NOTE_LENGTH), "--signature") if signature else None
     with live.progress() as progress:
         status = approve(
@@ -59,9 +62,9 @@ def command(
         (tell if as_json else say)(f"To open a pull request: {push}")
 
 
-def _ask(project: Project, cycle_id: str) -> str:
-    """The digest of the draft that was shown. One that takes its place meanwhile won't land."""
-    from cyclegate.cli import pager, screen, sheet
+def _confirm_draft(project: Project, cycle_id: str) -> str:
+    """Show the draft, ask, and return its digest, so that only the draft shown can land."""
+    from cyclegate.cli import sheet, terminal
     from cyclegate.review.review import review
 
     status = project.log.read()[cycle_id]
@@ -75,9 +78,43 @@ def _ask(project: Project, cycle_id: str) -> str:
         )
     shown = review(project, cycle_id)
     digest = require_draft(shown.status).digest
-    pager.page(sheet.sheet(shown), sys.stderr)
-    screen.forget_typed_keys()
+    terminal.page(sheet.sheet(shown), sys.stderr)
+    terminal.discard_typed_keys()
     print(f"\nApprove {status.id}? [y/N] ", end="", file=sys.stderr, flush=True)
     if sys.stdin.readline().strip().lower() not in ("y", "yes"):
         raise Refused(f"{status.id} wasn't approved, and is still drafted.")
     return digest
+
+
+def reject_command(
+    cycle_id: CycleId,
+    reason: Annotated[
+        str,
+        typer.Option(metavar="TEXT", help="What is wrong. A retry passes this to the builder."),
+    ],
+    as_json: Json = False,
+) -> None:
+    """Reject a draft or a proposal."""
+    show_status(reject(Project.find(), cycle_id, reason), as_json)
+
+
+def retry_command(
+    cycle_id: CycleId,
+    note: Annotated[
+        str | None, typer.Option(metavar="TEXT", help="Advice for the next attempt.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Give a failed or rejected cycle a fresh set of attempts."""
+    show_status(retry(Project.find(), cycle_id, note), as_json)
+
+
+def withdraw_command(
+    cycle_id: CycleId,
+    reason: Annotated[
+        str | None, typer.Option(metavar="TEXT", help="The reason to record in the log.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Abandon a cycle permanently."""
+    show_status(withdraw(Project.find(), cycle_id, reason), as_json)

@@ -1,0 +1,159 @@
+"""Commands that bring in cycles and their work: register, propose, submit and mcp."""
+
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from cyclegate.backlog import proposals, registration
+from cyclegate.backlog.proposals import commands_of, propose
+from cyclegate.backlog.registration import cautions, from_file, uncommitted_files
+from cyclegate.backlog.submission import submit
+from cyclegate.cli.arguments import Branch, CycleId, Json, show_status
+from cyclegate.cli.output import tell
+from cyclegate.config.commands import written
+from cyclegate.config.patterns import clean_pattern, composed, matches_any
+from cyclegate.engine.project import Project, cycle_of
+from cyclegate.errors import BadInput, SetupError
+from cyclegate.lifecycle.status import Status
+from cyclegate.text import listed, one_line
+
+
+def _cycle_option(metavar: str, meaning: str) -> Any:
+    panel = "A cycle in one line"
+    return typer.Option(metavar=metavar, help=meaning, rich_help_panel=panel, show_default=False)
+
+
+def register_command(
+    name: Annotated[
+        str,
+        typer.Argument(
+            metavar="FILE|ID",
+            help="A cycle file, a proposal's id, or a new id with the flags below.",
+            show_default=False,
+        ),
+    ],
+    title: Annotated[str | None, _cycle_option("TEXT", "The commit's subject.")] = None,
+    goal: Annotated[
+        str | None, _cycle_option("TEXT", "The commit's body, and an agent's task.")
+    ] = None,
+    allow: Annotated[
+        list[str] | None, _cycle_option("PATTERN", "Paths that the work may change.")
+    ] = None,
+    accept: Annotated[
+        str | None, _cycle_option("COMMAND", "The command that decides acceptance.")
+    ] = None,
+    freeze: Annotated[
+        list[str] | None, _cycle_option("PATH", "A file that the criterion needs.")
+    ] = None,
+    before: Annotated[str | None, _cycle_option("fail|pass", "Its result before the work.")] = None,
+    build: Annotated[
+        str | None, _cycle_option("COMMAND", "The command that does the work.")
+    ] = None,
+    agent: Annotated[
+        str | None, _cycle_option("NAME", "The policy's agent that does the work.")
+    ] = None,
+    after: Annotated[list[str] | None, _cycle_option("ID", "A cycle that must land first.")] = None,
+    branch: Branch = None,
+    as_json: Json = False,
+) -> None:
+    """Validate a cycle, and freeze it with its criterion's files."""
+    project = Project.find()
+    if any((title, goal, allow, accept, freeze, before, build, agent, after)):
+        if name.endswith(".toml"):
+            raise BadInput(f"{name} is a file, and the flags describe a cycle too. Give one.")
+        if not (title and allow and accept):
+            given = {"--title": title, "--allow": allow, "--accept": accept}
+            missing = [flag for flag, value in given.items() if not value]
+            raise BadInput(f"A cycle in one line also needs {listed(missing)}.", code="usage")
+        freeze = freeze or _criterion_files(project, accept, allow)
+        tables: dict[str, registration.Keys] = {
+            "": {"title": title, "goal": goal, "allow": allow, "after": after},
+            "acceptance": {"run": accept, "files": freeze, "before": before},
+            "build": {"run": build, "agent": agent},
+        }
+        status = registration.register(project, registration.from_keys(name, tables), branch)
+    elif _is_id(project, name):
+        status = _accept(project, name, branch)
+    else:
+        status = registration.register(project, registration.from_file(Path(name)), branch)
+    _show_registered(project, status, as_json)
+
+
+def _show_registered(project: Project, status: Status, as_json: bool) -> None:
+    if frozen := [file.path for file in status.registration.files]:
+        tell(f"Frozen: {listed(frozen)}.")
+    for warning in cautions(project, status):
+        tell(warning)
+    show_status(status, as_json)
+
+
+def _is_id(project: Project, name: str) -> bool:
+    """An open cycle's id wins over a file of that name, which a proposer could have created."""
+    looks_like_a_file = name.endswith(".toml") or "/" in name or Path(name).is_file()
+    return composed(name) in project.log.read().open or not looks_like_a_file
+
+
+def _accept(project: Project, name: str, branch: str | None) -> Status:
+    proposal = project.log.ledger[name]
+    if branch not in (None, proposal.branch):
+        raise BadInput(f"--branch: {name} was proposed for {proposal.branch}. Leave the flag out.")
+    status = proposals.accept(project, name)
+    cycle = cycle_of(status)
+    for key, run in commands_of(cycle).items():
+        tell(f"It will run {key}: {one_line(written(run))}")
+    return status
+
+
+def _criterion_files(project: Project, accept: str, allow: list[str]) -> list[str]:
+    """Find the criterion's tests: uncommitted files that it names and the work may not touch."""
+    try:
+        patterns = [clean_pattern(pattern) for pattern in allow]
+    except ValueError as error:
+        raise BadInput(f"--allow: {error}.") from None
+    named = uncommitted_files(project, accept)
+    return [path for path in named if not matches_any(patterns, path)]
+
+
+def propose_command(
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="A cycle file.", show_default=False)],
+    branch: Branch = None,
+    as_json: Json = False,
+) -> None:
+    """Propose a cycle. It waits for the owner, unless the policy pre-approves it."""
+    project = Project.find()
+    _show_registered(project, propose(project, from_file(file), branch), as_json)
+
+
+def submit_command(
+    cycle_id: CycleId,
+    only_allowed: Annotated[
+        bool, typer.Option("--only-allowed", help="Leave out changes outside `allow`.")
+    ] = False,
+    commit: Annotated[
+        str | None, typer.Option(metavar="REV", help="Submit what REV adds to the target branch.")
+    ] = None,
+    patch: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Submit a patch; - is standard input.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Submit your uncommitted changes as a cycle's work. The checkout isn't changed."""
+    if commit is not None and patch is not None:
+        raise BadInput("Give only one of --commit and --patch.", code="usage")
+    status = submit(Project.find(), cycle_id, only_allowed=only_allowed, commit=commit, patch=patch)
+    show_status(status, as_json)
+
+
+def mcp_command(as_json: Json = False) -> None:
+    """Serve an agent over MCP on stdio: propose, dry-run, submit, and read the status."""
+    root = Project.find().repo.root
+    if find_spec("mcp") is None:
+        raise SetupError(
+            "The MCP server can't start: its SDK isn't installed. "
+            "Run `pip install '.[mcp]'` in a clone of cyclegate."
+        )
+    from cyclegate.mcp import serve
+
+    serve(root)

@@ -1,0 +1,206 @@
+"""Commands for getting started: init, doctor, demo and schema."""
+
+import shutil
+import sys
+import textwrap
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from cyclegate.cli.arguments import Json
+from cyclegate.cli.output import print_json, say, show, tell
+from cyclegate.config.cycle import Cycle
+from cyclegate.config.formats import FORMAT
+from cyclegate.config.layout import Layout
+from cyclegate.config.parsing import json_schema
+from cyclegate.config.policy import Policy
+from cyclegate.engine.project import Project
+from cyclegate.errors import gravest
+from cyclegate.lifecycle.progress import Progress
+from cyclegate.lifecycle.status import Status
+from cyclegate.onboarding import init
+from cyclegate.onboarding.demo import Demo
+from cyclegate.onboarding.diagnoses import Diagnosis
+from cyclegate.onboarding.doctor import examine
+from cyclegate.onboarding.init import AGENTS_FILE, Written
+from cyclegate.review.documents import document
+from cyclegate.text import counted, listed, well_formed
+
+
+def init_command(
+    folder: Annotated[
+        str | None,
+        typer.Option("--dir", metavar=".cyclegate", help="Put cyclegate's folders in this folder."),
+    ] = None,
+    gate: Annotated[
+        str | None,
+        typer.Option(metavar="COMMAND", help="Use this test command instead of detecting one."),
+    ] = None,
+    agents_md: Annotated[
+        bool, typer.Option("--agents-md", help="Add a section for coding agents to AGENTS.md.")
+    ] = False,
+    as_json: Json = False,
+) -> None:
+    """Write a first policy for this repository. An existing one is never replaced."""
+    layout, repo = init.layout_in(folder), Project.find().repo
+    written = None
+    if agents_md and gate is None and (existing := init.existing_layout(repo)):
+        layout = existing
+    else:
+        written = init.write_policy(repo, layout, gate)
+    paths = [layout.policy] if written else []
+    lines = _describe_policy(layout, written) if written else []
+    if not agents_md:
+        lines.append("`cyclegate init --agents-md` adds a section for coding agents to AGENTS.md.")
+    elif init.add_agents_section(repo, layout):
+        paths.append(AGENTS_FILE)
+        lines.append(f"Added a section to {AGENTS_FILE}.")
+    else:
+        lines.append(f"{AGENTS_FILE} has the section already.")
+    steps = [init.commit_command(repo, paths), "cyclegate doctor"] if written else []
+    if steps:
+        lines += ["", "The policy takes effect once it is committed. Read it, then run:"]
+        lines += [f"  {step}" for step in steps]
+    document = {
+        "format": FORMAT,
+        "policy": layout.policy,
+        "written": paths,
+        "recognised": written.recognised if written else (),
+        "needs_gate": bool(written and not written.gates),
+        "notes": [well_formed(note) for note in written.notes] if written else (),
+        "next": steps,
+    }
+    show(as_json, document, "\n".join(lines))
+
+
+def _describe_policy(layout: Layout, written: Written) -> list[str]:
+    if not written.gates:
+        return [
+            f"Wrote {layout.policy}, but its gate is for you to fill in: no tests were recognised.",
+            "Put your test command in its `run`. Until then every cycle stops before its build.",
+            *written.notes,
+        ]
+    purpose = f", for {listed(written.recognised)}" if written.recognised else ""
+    gates = [f"  gate {gate.name}: {gate.run}" for gate in written.gates]
+    return [f"Wrote {layout.policy}{purpose}.", *gates, *written.notes]
+
+
+class _DoctorProgress(Progress):
+    """Names each command as it starts, because the gates may take minutes."""
+
+    def running(self, cycle_id: str, label: str, output: Path) -> None:
+        tell(f"{'...':<9}{label}")
+
+
+def doctor_command(as_json: Json = False) -> None:
+    """Check the machine and the policy, and prove that the gates notice broken source."""
+    found = []
+    for diagnosis in examine(Path.cwd(), _DoctorProgress() if sys.stderr.isatty() else Progress()):
+        found.append(diagnosis)
+        if not as_json:
+            say(_format_diagnosis(diagnosis))
+    code = gravest(each.exit_code for each in found)
+    if as_json:
+        print_json(
+            {"format": FORMAT, "ok": not code, "findings": list(map(_diagnosis_document, found))}
+        )
+    else:
+        say(f"\n{_doctor_summary(found)}")
+    raise typer.Exit(code)
+
+
+def _diagnosis_document(diagnosis: Diagnosis) -> dict[str, str]:
+    fields = ("topic", "level", "message", "output")
+    return {name: well_formed(getattr(diagnosis, name)) for name in fields}
+
+
+def _format_diagnosis(diagnosis: Diagnosis) -> str:
+    head = f"{diagnosis.level:<9}{diagnosis.topic:<12}"
+    margin = " " * len(head)
+    width = max(shutil.get_terminal_size((100, 0)).columns - len(head), 40)
+    lines = [
+        line
+        for paragraph in diagnosis.message.splitlines()
+        for line in textwrap.wrap(paragraph, width, break_long_words=False, break_on_hyphens=False)
+    ]
+    lines += [f"| {line}" for line in diagnosis.output.splitlines()]
+    return head + f"\n{margin}".join(lines)
+
+
+def _doctor_summary(found: list[Diagnosis]) -> str:
+    levels = [diagnosis.level for diagnosis in found]
+    if problems := levels.count("problem"):
+        return (
+            f"Not ready: {counted(problems, 'problem')}. Fix what is listed, then run this again."
+        )
+    warnings = levels.count("warning")
+    ready = f"Ready, with {counted(warnings, 'warning')}." if warnings else "Ready."
+    return f"{ready} Next: cyclegate register --help"
+
+
+_DEMO_WIDTH = 80
+
+
+def demo_command(
+    folder: Annotated[
+        Path | None,
+        typer.Argument(
+            metavar="[DIR]",
+            help="A new or empty folder. Default: a temporary one.",
+            show_default=False,
+        ),
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Run three cycles in a small new repository: one is drafted, and two are refused."""
+    demo = Demo(folder)
+    narrate = (lambda _: None) if as_json else say
+    narrate(_wrapped(demo.script.opening))
+    statuses, steps = [], {}
+    for number, (scene, status) in enumerate(demo.play(), 1):
+        narrate(f"\n{number}. {scene.id}\n{_wrapped(scene.story, 3)}")
+        narrate(_wrapped(_demo_outcome(status), 3))
+        statuses.append(status)
+        if status.draft:
+            steps["review"] = demo.command("review", status.id)
+            steps["approve"] = demo.command("approve", status.id, "--digest", status.draft.digest)
+    narrate(f"\nThe branch hasn't moved: only you can land the draft. Sandbox: {status.sandbox}.")
+    narrate(f"\nRead it:\n  {steps['review']}\nLand it:\n  {steps['approve']}")
+    if as_json:
+        print_json(
+            {
+                "format": FORMAT,
+                "repository": well_formed(str(demo.root)),
+                "cycles": [document(status) for status in statuses],
+                "next": {name: well_formed(step) for name, step in steps.items()},
+            }
+        )
+
+
+def _demo_outcome(status: Status) -> str:
+    if status.draft:
+        return f"=> Drafted as {status.draft.commit[:12]}."
+    assert status.reason
+    return f"=> Refused ({status.reason.code}). {status.reason.message}"
+
+
+def _wrapped(text: str, indent: int = 0) -> str:
+    lines = textwrap.fill(
+        text, _DEMO_WIDTH - indent, break_on_hyphens=False, break_long_words=False
+    )
+    return textwrap.indent(lines, " " * indent)
+
+
+def schema_command(
+    file: Annotated[
+        Literal["policy", "cycle"] | None,
+        typer.Argument(
+            metavar="[policy|cycle]", help="Print only this schema.", show_default=False
+        ),
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Print the JSON Schemas of the policy and of a cycle file."""
+    schemas = {"policy": json_schema(Policy), "cycle": json_schema(Cycle)}
+    print_json(schemas[file] if file else {"format": FORMAT, **schemas})

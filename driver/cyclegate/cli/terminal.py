@@ -1,0 +1,193 @@
+"""Rendering for a terminal: rows of text, the pager, and a full-screen view that reads keys.
+
+Text from a cycle must not be able to imitate cyclegate's own output. So its control characters
+are escaped, and it is wrapped here and not by the terminal, which keeps it out of the margin.
+"""
+
+import os
+import select
+import shutil
+import signal
+import subprocess
+import sys
+import termios
+import textwrap
+import tty
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple, TextIO
+
+from rich.cells import chop_cells, set_cell_size
+
+from cyclegate.text import escape_controls, one_line
+
+_STYLES = {"good": "32", "warn": "33", "bad": "31", "hunk": "36", "dim": "2", "bold": "1"}
+_STYLES |= {"alarm": "1;7;31", "mark": "1;7;33", "bar": "7"}
+_MIN_WIDTH = 8
+
+
+class Row(NamedTuple):
+    """A margin that cyclegate writes, and a text that may come from anyone."""
+
+    margin: str = ""
+    text: str = ""
+    style: str = "plain"
+    prose: bool = True
+    """Whether to wrap the text between words."""
+    mark: range = range(0)
+    """The positions in the text to highlight."""
+
+
+def lines(rows: Iterable[Row], width: int | None) -> Iterator[str]:
+    """Render rows as lines. Without a width, they are neither coloured nor wrapped."""
+    colour = width is not None and not os.environ.get("NO_COLOR")
+    for row in rows:
+        margin, indent, place = row.margin, " " * (len(row.margin) or 2), 0
+        room = width and max(width - len(indent), _MIN_WIDTH)
+        for line in escape_controls(row.text).expandtabs(4).split("\n"):
+            for piece in _wrapped(line, room, row.prose) if room else [line]:
+                yield _coloured(margin, piece, row, place) if colour else (margin + piece)
+                margin, place = indent, place + len(piece)
+
+
+def _wrapped(line: str, room: int, prose: bool) -> list[str]:
+    if len(line) <= room and line.isascii():
+        return [line]
+    pieces = [line]
+    if prose:
+        pieces = textwrap.wrap(line, room, drop_whitespace=False, break_on_hyphens=False)
+    return [part for piece in pieces for part in chop_cells(piece, room)]
+
+
+def _coloured(margin: str, piece: str, row: Row, place: int) -> str:
+    start, end = (max(edge - place, 0) for edge in (row.mark.start, row.mark.stop))
+    parts = (piece[:start], row.style), (piece[start:end], "mark"), (piece[end:], row.style)
+    return "".join(_styled(text, style) for text, style in ((margin, "dim"), *parts))
+
+
+def _styled(text: str, style: str) -> str:
+    return f"\x1b[{_STYLES[style]}m{text}\x1b[m" if text.strip() and style in _STYLES else text
+
+
+def _is_terminal(stream: TextIO) -> bool:
+    return stream.isatty() and os.environ.get("TERM", "dumb") != "dumb"
+
+
+def _terminal_size(stream: TextIO) -> os.terminal_size:
+    columns, height = os.get_terminal_size(stream.fileno())
+    return os.terminal_size((columns or 80, height or 24))
+
+
+def page(rows: Iterable[Row], stream: TextIO) -> None:
+    """Print rows: plainly into a pipe, and in colour at a terminal, with a pager if needed."""
+    if not _is_terminal(stream):
+        stream.writelines(f"{line}\n" for line in lines(rows, None))
+    else:
+        text = "".join(f"{line}\n" for line in lines(rows, _terminal_size(stream).columns))
+        is_long = text.count("\n") >= _terminal_size(stream).lines
+        if not (is_long and sys.stdin.isatty() and _run_pager(text, stream)):
+            stream.write(text)
+    stream.flush()
+
+
+def _run_pager(text: str, stream: TextIO) -> bool:
+    """Return False if there is no pager, or if it failed and may have shown nothing."""
+    pager = os.environ.get("PAGER", "less" if shutil.which("less") else "")
+    if not pager.strip():
+        return False
+    settings = {"LESS": f"{os.environ.get('LESS', '-FX')} -R"}
+    # Let the pager handle Ctrl-C. Killing it would leave the terminal in raw mode.
+    before = signal.signal(signal.SIGINT, lambda *_: None)
+    try:
+        data = text.encode(stream.encoding, "backslashreplace")
+        done = subprocess.run(
+            pager, shell=True, input=data, stdout=stream, env=os.environ | settings
+        )
+    finally:
+        signal.signal(signal.SIGINT, before)
+    return done.returncode == 0
+
+
+QUIET_SECONDS = 0.3
+"""After something new is shown, keys are ignored until none has been pressed for this long."""
+
+_ENTER, _LEAVE = "\x1b[?1049h", "\x1b[?1049l"
+_LINES = {"j": 1, "\n": 1, "\x1b[B": 1, "\x1bOB": 1, "k": -1, "\x1b[A": -1, "\x1bOA": -1}
+_PAGES = {" ": 1, "\x1b[6~": 1, "u": -1, "\x1b[5~": -1, "G": sys.maxsize, "g": -sys.maxsize}
+
+
+def is_interactive() -> bool:
+    return sys.stdin.isatty() and _is_terminal(sys.stdout)
+
+
+def discard_typed_keys() -> None:
+    termios.tcflush(sys.stdin, termios.TCIFLUSH)
+
+
+@contextmanager
+def full_screen() -> Iterator["Screen"]:
+    saved_mode = termios.tcgetattr(sys.stdin)
+    try:
+        tty.setcbreak(sys.stdin)
+        _write(_ENTER)
+        yield Screen(saved_mode)
+    finally:
+        termios.tcsetattr(sys.stdin, termios.TCSAFLUSH, saved_mode)
+        _write(_LEAVE)
+
+
+class Screen:
+    def __init__(self, saved_mode: list[Any]) -> None:
+        self._saved_mode = saved_mode
+
+    def choose(self, title: str, rows: Sequence[Row], choices: Mapping[str, str]) -> str:
+        """Let the owner scroll through the rows, until one of the choices' keys is pressed."""
+        keys = "  ".join(f"[{key}] {meaning}" for key, meaning in choices.items())
+        width, text, top, is_new = 0, [""], 0, True
+        while True:
+            columns, height = _terminal_size(sys.stdout)
+            if columns != width:
+                width, text = columns, list(lines(rows, columns))
+            room = max(height - 2, 1)
+            top = max(min(top, len(text) - room), 0)
+            shown = [*text[top : top + room], *[""] * (room - len(text))]
+            bar = _bar(f"{_position(top + room, len(text))} | {title}", width)
+            _write("\x1b[H" + "".join(f"\x1b[2K{line}\n" for line in (*shown, bar)) + "\x1b[J")
+            while is_new and select.select([sys.stdin], [], [], QUIET_SECONDS)[0]:
+                _read_key()  # Discard a key that was typed ahead or is still held down.
+            _write(keys[: width - 1])
+            is_new, key = False, _read_key()
+            if key in choices:
+                return key
+            # A mouse wheel sends several arrows at once.
+            top += sum(key.count(each) * step for each, step in _LINES.items())
+            top += _PAGES.get(key, 0) * room
+
+    def ask(self, question: str) -> str:
+        """Read a line of text. An empty line cancels the choice."""
+        termios.tcsetattr(sys.stdin, termios.TCSANOW, self._saved_mode)
+        try:
+            _write(f"\r\x1b[2K{question} (empty to go back): ")
+            return os.read(sys.stdin.fileno(), 65536).decode(errors="replace").strip()
+        finally:
+            tty.setcbreak(sys.stdin)
+
+
+def _position(seen: int, total: int) -> str:
+    return "end" if seen >= total else f"{total - seen} more lines: space, u, j, k"
+
+
+def _bar(text: str, width: int) -> str:
+    return _styled(set_cell_size(one_line(text), width), "bar")
+
+
+def _read_key() -> str:
+    """Read all pending input as one key, so a paste or an arrow key can't match a choice."""
+    if not (data := os.read(sys.stdin.fileno(), 4096)):
+        raise KeyboardInterrupt  # The terminal is gone.
+    return data.decode(errors="replace")
+
+
+def _write(text: str) -> None:
+    sys.stdout.write(text)
+    sys.stdout.flush()
