@@ -105,4 +105,4 @@ def test_register_refuses_an_unknown_agent_and_foretells_the_ceiling(world):
     hire(world, "true", more="[autonomy]\nceiling = 9")
     assert "autonomy.ceiling" in world("register", file, code=2).err
     hire(world, "true", top="")
-    assert "may not build" in world("register", file, code=0).err
+    assert "can't build unattended" in world("register", file, code=0).err

@@ -45,7 +45,7 @@ def test_the_nights_of_a_recurring_cycle(world, night):
     world("pause")
     assert night(world, 7) == {}
     world("resume")
-    assert "recurs no more" in world("withdraw", "n").out
+    assert "won't run again" in world("withdraw", "n").out
     assert night(world, 8) == {}
 
 

@@ -4,7 +4,16 @@ import pytest
 from cyclegate.config.expectations import Expectations
 from cyclegate.config.parsing import parse
 from cyclegate.errors import BadInput
-from cyclegate.trust.control_results import Controls, Hunk, Kind, Outcome, Part, Search, count
+from cyclegate.trust.control_results import (
+    Controls,
+    Count,
+    Hunk,
+    Kind,
+    Outcome,
+    Part,
+    Search,
+    count,
+)
 from cyclegate.trust.verdicts import Verdict
 
 
@@ -22,10 +31,17 @@ def test_what_a_review_is_told():
         "2 of 2 mutants caught, 1 of 1 known blind spot still missed.",
         "The work wrote 1 of the mutants itself.",
         "The checks are known to miss: n.",
-        "No check notices if this is reverted: a, b:4-5, c:7 (removed).",
-        "The search for unwitnessed work is unfinished: the time ran out with 2 parts of the work "
-        "untried.",
+        "No test covers a, b:4-5, c:7 (removed): every check still passes without each.",
+        "The search for untested changes ran out of time, with 2 parts of the work still to try.",
     ]
+
+
+@pytest.mark.parametrize(
+    ("met", "sentence"),
+    [(1, "The criterion fails if nothing is changed."), (0, "0 of 1 do-nothing control caught.")],
+)
+def test_a_built_in_control_is_only_reported_as_working_if_it_was_met(met, sentence):
+    assert Controls(counts=(Count(Kind.DO_NOTHING, met, 1),)).sentences() == [sentence]
 
 
 def test_a_files_check_is_a_default_that_either_key_overrides():

@@ -1,7 +1,8 @@
-"""How much autonomy a policy has earned, by the six conditions of the Right Shape rubric.
+"""Decides whether a policy is safe enough for an agent to build unattended.
 
-Each condition that fails caps the rung, and the ceiling is the lowest cap. The driver can't tell
-who started it, so it takes every agent's build for one on a schedule.
+It uses the Right Shape rubric, which ranks autonomy in levels called rungs. Each of six conditions
+caps the rung if it fails, and the ceiling is the lowest such cap. The driver can't tell who started
+it, so it treats every agent build as a scheduled one.
 """
 
 from collections.abc import Iterator
@@ -13,13 +14,16 @@ from cyclegate.config.presets import PRESETS
 from cyclegate.text import listed
 
 SCHEDULED_AGENT = 7
+"""The rung that an unattended build needs."""
 TOP = 9
+
+_USE_BUBBLEWRAP = 'install bubblewrap and set [workspace] sandbox = "bubblewrap"'
 
 Standing = Literal["enforced", "declared", "failed"]
 
 
 class Containment(NamedTuple):
-    """The sandbox that this machine really gives."""
+    """What the sandbox on this machine actually enforces."""
 
     level: str
     isolates: bool
@@ -27,6 +31,8 @@ class Containment(NamedTuple):
 
 
 class Condition(NamedTuple):
+    """One condition of the rubric: whether it holds, why, and how to meet it if it doesn't."""
+
     name: str
     cap: int
     standing: Standing
@@ -35,6 +41,8 @@ class Condition(NamedTuple):
 
 
 class Ceiling(NamedTuple):
+    """The highest rung of autonomy that a policy allows one agent."""
+
     agent: str
     conditions: tuple[Condition, ...]
     declared: int | None
@@ -51,11 +59,12 @@ class Ceiling(NamedTuple):
 
     @property
     def misdeclared(self) -> str | None:
+        """An error message if the policy declares a ceiling other than the computed one."""
         if self.declared in (None, self.rung):
             return None
         return (
-            f"autonomy.ceiling: the policy declares {self.declared}, and the ceiling of the agent "
-            f"{self.agent} works out at {self.rung}. Correct it, or see `cyclegate doctor`."
+            f"autonomy.ceiling is {self.declared} in the policy, but the real ceiling for the "
+            f"agent {self.agent} is {self.rung}. Correct it, or run `cyclegate doctor` to see why."
         )
 
     @property
@@ -64,26 +73,29 @@ class Ceiling(NamedTuple):
 
     @property
     def sentence(self) -> str:
+        """Say whether the agent may build and, if not, what would allow it."""
         if self.misdeclared:
             return self.misdeclared
-        rungs = f"an unattended build is rung {SCHEDULED_AGENT}, and its ceiling is {self.rung}"
         if not self.is_exceeded:
-            return f"The agent {self.agent} may build: {rungs}."
+            return f"The agent {self.agent} may build unattended."
+        unmet = [c for c in self.conditions if c.standing == "failed" and c.cap < SCHEDULED_AGENT]
+        causes = "; ".join(each.why for each in unmet)
         if self.override:
-            return f"The agent {self.agent} builds by override ({self.override}): {rungs}."
-        low = [c for c in self.conditions if c.standing == "failed" and c.cap < SCHEDULED_AGENT]
-        causes = " ".join(f"{each.name} fails: {each.why}." for each in low)
-        remedies = "; and ".join(dict.fromkeys(each.remedy for each in low))
+            return (
+                f"The agent {self.agent} builds only because of your override ({self.override}). "
+                f"It would otherwise be stopped, because {causes}."
+            )
+        remedies = "; and ".join(dict.fromkeys(each.remedy for each in unmet))
         return (
-            f"The agent {self.agent} may not build: {rungs}. {causes} To raise it, {remedies}. "
-            'To go above it, set [autonomy] override = "why".'
+            f"The agent {self.agent} can't build unattended, because {causes}. To allow it, "
+            f'{remedies}. To accept the risk instead, set [autonomy] override = "your reason".'
         )
 
 
 def ceiling(
     policy: Policy, agent: str, sandbox: Containment, cycle: Cycle | None = None
 ) -> Ceiling:
-    """Without a cycle, for one whose own commands have no network."""
+    """Compute an agent's ceiling. With no cycle, assume one whose commands have no network."""
     conditions = (
         Condition("G1 verifiable", 5, "enforced", "a criterion and the gates decide"),
         _reversible(sandbox),
@@ -95,32 +107,30 @@ def ceiling(
     return Ceiling(agent, conditions, policy.autonomy.ceiling, policy.autonomy.override)
 
 
-_CONTAIN = 'install bubblewrap and set [workspace] sandbox = "bubblewrap"'
-
-
 def _reversible(sandbox: Containment) -> Condition:
     name, cap = "G2 reversible", 6
     if sandbox.isolates:
         return Condition(name, cap, "enforced", "only an approval moves the branch")
-    return Condition(name, cap, "failed", "the agent could change your checkout", _CONTAIN)
+    return Condition(name, cap, "failed", "the agent could change your checkout", _USE_BUBBLEWRAP)
 
 
 def _isolated(sandbox: Containment) -> Condition:
     name, cap = "G4 isolated", 6
     if sandbox.isolates:
         return Condition(name, cap, "enforced", f"the sandbox is {sandbox.level}")
-    why = f"the sandbox `{sandbox.level}` doesn't keep it to what it was lent"
-    return Condition(name, cap, "failed", why, _CONTAIN)
+    why = f"the sandbox `{sandbox.level}` doesn't limit which files the agent can reach"
+    return Condition(name, cap, "failed", why, _USE_BUBBLEWRAP)
 
 
 def _no_trifecta(
     policy: Policy, agent: str, sandbox: Containment, cycle: Cycle | None
 ) -> Condition:
+    """The agent must lack private data, untrusted content, or a way to send data out."""
     name, cap = "G3 no trifecta", 5
-    ways_out = list(_ways_out(policy, agent, cycle))
-    if sandbox.shuts_network and not ways_out:
+    open_networks = list(_open_networks(policy, agent, cycle))
+    if sandbox.shuts_network and not open_networks:
         hosts = policy.agents[agent].network
-        why = "the network is shut" + (f" but for {listed(hosts)}" if hosts else "")
+        why = "the network is blocked" + (f" except for {listed(hosts)}" if hosts else "")
         return Condition(name, cap, "enforced", why)
     for key in ("private_data", "untrusted_content"):
         if getattr(policy.autonomy, key) is False:
@@ -128,13 +138,13 @@ def _no_trifecta(
     declare = "or declare [autonomy] private_data = false or untrusted_content = false"
     if not sandbox.shuts_network:
         why = f"the sandbox `{sandbox.level}` leaves the network open"
-        return Condition(name, cap, "failed", why, f"{_CONTAIN}, {declare}")
-    why = f"{listed(ways_out)} opens more than a model's host"
-    return Condition(name, cap, "failed", why, f"close {listed(ways_out)}, {declare}")
+        return Condition(name, cap, "failed", why, f"{_USE_BUBBLEWRAP}, {declare}")
+    why = f"your data could be sent out through {listed(open_networks)}"
+    return Condition(name, cap, "failed", why, f"remove that network access, {declare}")
 
 
-def _ways_out(policy: Policy, agent: str, cycle: Cycle | None) -> Iterator[str]:
-    """The keys that give a network to the agent, or to a command that runs what it wrote."""
+def _open_networks(policy: Policy, agent: str, cycle: Cycle | None) -> Iterator[str]:
+    """Yield the settings that give network access to the agent, or to code that it wrote."""
     for name in dict.fromkeys([agent, *(gate.agent for gate in policy.gates if gate.agent)]):
         if not _reaches_only_its_model(policy.agents[name]):
             yield f"agents.{name}.network"
@@ -146,10 +156,10 @@ def _ways_out(policy: Policy, agent: str, cycle: Cycle | None) -> Iterator[str]:
 
 
 def _reaches_only_its_model(agent: Agent) -> bool:
-    """Where the model's hosts aren't known, those that the owner names are taken for them."""
+    """If the model's hosts aren't known, assume that they are the ones the owner listed."""
     domains = PRESETS[agent.preset].domains if agent.preset else ()
-    makers = tuple(f".{domain}" for domain in domains)
-    others = [host for host in agent.network if not f".{host.split(':')[0]}".endswith(makers)]
+    suffixes = tuple(f".{domain}" for domain in domains)
+    others = [host for host in agent.network if not f".{host.split(':')[0]}".endswith(suffixes)]
     if any("*" in host for host in others):
         return False
     return not domains or not others or len(agent.network) == 1
@@ -168,6 +178,6 @@ def _budgeted(policy: Policy) -> Condition:
 def _owned(policy: Policy) -> Condition:
     name, cap = "G6 owned", 6
     if policy.owner:
-        return Condition(name, cap, "declared", f"{policy.owner} watches the outcomes")
+        return Condition(name, cap, "declared", f"{policy.owner} is responsible for the results")
     remedy = 'set owner = "you@example.com" at the top of the policy'
     return Condition(name, cap, "failed", "the policy names no owner", remedy)

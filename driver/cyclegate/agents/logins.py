@@ -44,13 +44,13 @@ def read_login(paths: Sequence[str]) -> Login:
 def _read(file: Path, name: str) -> str:
     if not file.is_file():
         raise SetupError(
-            f"The login {name} can't be lent: there is no such file. "
+            f"Can't give the agent the login {name}: there is no such file. "
             "Log in with the agent's own program, or correct `login` in the policy."
         )
     try:
         return read_text(file, limits.CONFIG_BYTES)
     except BadInput as error:
-        raise SetupError(f"The login {name} can't be lent. {error.message}") from None
+        raise SetupError(f"Can't give the agent the login {name}. {error.message}") from None
 
 
 def _tokens(text: str) -> list[str]:

@@ -133,8 +133,8 @@ class _Audit:
             self.signers[commit, cycle_id] = key
         else:
             message = (
-                f"{cycle_id} is signed, but its digest can't be computed again from {commit[:12]}, "
-                "so only the log ties the two."
+                f"{cycle_id} is signed, but its digest can't be recomputed from {commit[:12]}, "
+                "so only the log links the signature to this commit."
             )
             self.remarks.append(Remark(Note.UNPROVEN, message, commit, cycle_id))
 
@@ -150,14 +150,14 @@ class _Audit:
         self, carrier: MatchedCommit, earlier: list[MatchedCommit]
     ) -> tuple[Note, str] | None:
         commit, landing = carrier.commit, carrier.landing
-        start = f"{commit.oid[:12]} holds {landing.cycle}"
+        start = f"{commit.oid[:12]} contains {landing.cycle}"
         if any(self.repo.is_ancestor(each.commit.oid, commit.oid) for each in earlier):
-            return Note.REAPPLIED, f"{start}, applied a second time, and it was approved once."
+            return Note.REAPPLIED, f"{start}, which was approved once but applied twice."
         if not carrier.is_original:
             tree = "the same" if commit.tree == landing.draft.tree else "another"
             return Note.SAME_CHANGE, f"{start}, squashed or rebased: same change, {tree} tree."
         if landing.cycle not in landing.book.ledger.finished:
-            return Note.INTERRUPTED, f"{start}, whose landing the next `cyclegate run` will log."
+            return Note.INTERRUPTED, f"{start}. The next `cyclegate run` will log its landing."
         return None
 
     def _require(self, span: commits.Range, faulted: set[Oid]) -> None:
@@ -178,7 +178,7 @@ class _Audit:
         """A cut through history looks like tampering, and could hide some."""
         if any(each.code not in (Note.SAME_CHANGE, Note.INTERRUPTED) for each in self.remarks):
             return [Remark(Fault.SHALLOW_CLONE, _SHALLOW)]
-        message = "This clone is shallow: it has every landing, but older commits are unread."
+        message = "This clone is shallow: every landing was checked, but older commits weren't."
         return [Remark(Note.UNCHECKED, message), *self.remarks]
 
     @contextmanager

@@ -175,11 +175,11 @@ def _cited(commit: Commit, citation: Citation, books: Sequence[VerifiedLog]) -> 
 def _why_not(citation: Citation, anchored: Sequence[VerifiedLog]) -> tuple[Fault, str]:
     name = one_line(citation.cycle)
     if not citation.cycle or not citation.anchor:
-        return Fault.FORGED_TRAILER, "has a forged trailer: the driver always writes both."
+        return Fault.FORGED_TRAILER, "has a forged trailer: one of the two is missing."
     if not anchored:
         return Fault.UNANCHORED, (
-            f"isn't anchored: no log here has the event {one_line(citation.anchor[:12])} that it "
-            f"names for {name}. The trailer is forged, or the log was rewritten, cut short or "
+            f"cites the log event {one_line(citation.anchor[:12])} for {name}, but no log here "
+            "has that event. The trailer is forged, or the log was rewritten, truncated or "
             "not pushed."
         )
     book = anchored[0]
@@ -188,7 +188,7 @@ def _why_not(citation: Citation, anchored: Sequence[VerifiedLog]) -> tuple[Fault
         return Fault.FORGED_TRAILER, f"has a forged trailer: the log has no cycle {name}."
     if status.approval and not status.intended and book.places[citation.anchor] >= status.seq:
         return Fault.TRUNCATED_LOG, (
-            f"is on the branch, but the log ends before {name} lands: it was cut short, or not "
+            f"is on the branch, but the log ends before {name} lands: it was truncated, or not "
             "pushed in full."
         )
     return Fault.UNAPPROVED, (
@@ -225,7 +225,7 @@ def strays(git: Git, span: Range, accounted: Collection[Oid]) -> Iterator[Remark
         subject = one_line(commit.message.partition("\n")[0])
         message = f"{commit.oid[:12]} ({subject}) didn't come through a cycle"
         if len(commit.parents) > 1:
-            message += ": it isn't what git makes of two parents by itself"
+            message += ": it is a merge, but not a clean automatic merge of two parents"
         yield Remark(Fault.NO_CYCLE, f"{message}.", commit.oid)
 
 
@@ -252,7 +252,7 @@ def losses(
             elif tips and not landing.approval.branch and all(map(_is_reworded, here)):
                 commit = here[0].commit.oid
                 message = (
-                    f"{commit[:12]} has taken the place of {landing.commit[:12]} on {branch}, and "
+                    f"{commit[:12]} has replaced {landing.commit[:12]} on {branch}, and "
                     f"its message isn't the one approved for {landing.cycle}: it was amended."
                 )
                 yield Remark(Fault.ALTERED_COMMIT, message, commit, landing.cycle)

@@ -155,12 +155,12 @@ def compare(book: VerifiedLog, copies: Sequence[Tip]) -> Iterator[Remark]:
         if copy.commit not in book.places:
             message = (
                 f"The log was rewritten, or two clones wrote to it: {copy.name} and "
-                f"{book.tip.name} tell different histories. Compare them with `git log`."
+                f"{book.tip.name} have diverged. Compare them with `git log`."
             )
             yield Remark(Fault.REWRITTEN_LOG, message, copy.commit)
         elif copy.is_local and (lacking := book.ledger.seq - book.places[copy.commit]):
             message = (
-                f"The log is cut short: {copy.name} lacks {counted(lacking, 'event')} of "
+                f"The log is truncated: {copy.name} lacks {counted(lacking, 'event')} of "
                 f"{book.tip.name}. If it is only out of date, run "
                 f"`git fetch . {book.tip.name}:{copy.name}`."
             )
@@ -207,7 +207,7 @@ def _require_consistent(ledger: Ledger, logged: log.Logged) -> None:
     status = ledger.get(event.cycle)
     state = status.state if status else None
     if event.state != state:
-        cause = f"event {event.seq} gives the state {event.state}, where its step leads to {state}"
+        cause = f"event {event.seq} records the state {event.state}, but its step leads to {state}"
         raise log.Damaged(logged.commit, cause)
     subject = log.subject(event)
     if logged.heading != f"{subject}\n".encode():

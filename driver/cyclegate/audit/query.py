@@ -96,11 +96,11 @@ class History:
             return by_id or by_commit, None
         if by_trailer:
             return by_trailer, (
-                f"Only the trailers of {name} tie it to these events: no log names the commit. "
-                "`cyclegate audit` tells a squash or a rebase from a forgery."
+                f"No log names the commit {name}, so only its trailers link it to these events. "
+                "Run `cyclegate audit` to see whether it is a squash, a rebase or a forgery."
             )
         if commit:
-            raise Refused(f"{name} didn't come through a cycle of any log here.", code="no-cycle")
+            raise Refused(f"{name} didn't come through any logged cycle.", code="no-cycle")
         raise BadInput(
             f"No cycle or commit is named {name!r}. `cyclegate log` lists them.", code="unknown-id"
         )

@@ -46,7 +46,7 @@ def objections(
     if cycle.every:
         yield f"every: it would recur every {period_of(cycle.every)}."
     if drops := cycle.acceptance.drops:
-        yield f"acceptance.drops: it would let tests vanish: {listed(drops)}."
+        yield f"acceptance.drops: it would allow these tests to be removed: {listed(drops)}."
 
 
 def commands_of(cycle: Cycle) -> dict[str, commands.Command]:
@@ -103,7 +103,7 @@ def _paths(cycle: Cycle, frozen: Sequence[str], policy: Policy, barred: OffLimit
         exact = [each for each in patterns if "*" not in each and covered(each, wide)]
         changes = [Change(path, None, None) for path in exact if not barred.why(path)]
         if special := [each.path for each in violations(changes, wide, barred, {})]:
-            yield f"{key}: {listed(special)} changes what git sees."
+            yield f"{key}: {listed(special)} would change how git treats other files."
 
 
 def _reach(cycle: Cycle) -> Iterator[str]:
@@ -135,7 +135,7 @@ def propose(project: Project, source: Source, branch: str | None = None) -> Stat
     registration.require_new(project, prepared.id)
     if len(undecided) >= limits.OPEN_PROPOSALS:
         raise Refused(
-            f"{prepared.id} isn't proposed: {len(undecided)} proposals are undecided already. "
+            f"{prepared.id} wasn't proposed: {len(undecided)} proposals are still undecided. "
             "Wait for the owner to run `cyclegate review`."
         )
     found = loggable(_shortened(each) for each in _objections(project, prepared))
@@ -153,7 +153,7 @@ def accept(project: Project, cycle_id: str) -> Status:
     status = project.log.read()[cycle_id]
     if status.state is not State.PROPOSED:
         raise WrongState(
-            f"{status.id} is {status.state}, and isn't a waiting proposal. "
+            f"{status.id} isn't a proposal that can be accepted: it is {status.state}. "
             f"See `cyclegate status {status.id}`."
         )
     frozen = status.registration
@@ -173,7 +173,7 @@ def _is_undecided(status: Status) -> bool:
 
 def _shortened(objection: str) -> str:
     most = limits.NOTE_LENGTH
-    return objection if len(objection) <= most else f"{objection[:most]} [cut: read the file]"
+    return objection if len(objection) <= most else f"{objection[:most]} [see the cycle file]"
 
 
 def _objections(project: Project, prepared: Prepared) -> Iterator[str]:

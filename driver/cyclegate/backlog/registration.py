@@ -86,10 +86,12 @@ def open_cycle(project: Project, cycle_id: str, event: ev.Event) -> Status:
 
 def require_new(project: Project, cycle_id: str) -> None:
     if taken := project.log.read().get(cycle_id):
-        advice = "A cycle is frozen once: give this one a new id."
+        advice = "A cycle can't be changed once it is logged, so give this one a new id."
         if taken.state is State.PROPOSED:
-            advice += f" The owner takes the frozen one with `cyclegate register {cycle_id}`."
-        raise WrongState(f"{cycle_id} is in the log already, and is {taken.state}. {advice}")
+            advice += (
+                f" To accept the existing one, the owner runs `cyclegate register {cycle_id}`."
+            )
+        raise WrongState(f"{cycle_id} already exists, and is {taken.state}. {advice}")
 
 
 def prepare(project: Project, source: Source, branch: str | None) -> Prepared:
@@ -185,15 +187,15 @@ def _problems(
     declared += [(f"records[{n}].path", record.path) for n, record in enumerate(cycle.records)]
     for key, path in declared:
         if why := barred.why(path):
-            yield f"{key}: {path} is off limits ({why}). Name another file."
+            yield f"{key}: {path} can't be changed by a cycle ({why}). Name another file."
     for name in cycle.after:
         if _waits_on(project, name, cycle_id):
-            yield f"after: {name} would wait for this cycle in its turn. Take it out."
+            yield f"after: {name} waits for this cycle, so neither could start. Remove it."
         if (other := project.log.ledger.get(name)) and other.registration.every and "@" not in name:
-            yield f"after: {name} recurs, so it never lands. Take it out."
+            yield f"after: {name} recurs, so it never lands. Remove it."
         on_disk = (project.repo.root / rules.layout.cycle(name)).exists()
         if not on_disk and other is None:
-            yield f"after: no cycle has the id {name!r}. Register it first, or mend the name."
+            yield f"after: no cycle has the id {name!r}. Register it first, or fix the name."
 
 
 def require_true_ceiling(project: Project, cycle: Cycle, policy: Policy) -> None:
@@ -236,7 +238,7 @@ def _unseen(project: Project, status: Status, cycle: Cycle) -> Iterator[str]:
     if unseen:
         yield (
             f"The criterion won't see your copy of {listed(unseen)}: it is neither committed nor "
-            "in acceptance.files. Commit it before the run."
+            "in acceptance.files. Commit it before you run the cycle."
         )
 
 

@@ -30,13 +30,17 @@ def submit(
 ) -> Status:
     status = project.log.read()[cycle_id]
     if status.registration.builder != "submit":
-        raise WrongState(f"{status.id} has a build of its own. Run `cyclegate run {status.id}`.")
+        raise WrongState(
+            f"{status.id} doesn't take submitted work, because it has a [build]. "
+            f"Run `cyclegate run {status.id}`."
+        )
     apply(status, ev.Submit(work=ev.Work("", ""), cycle=status.id))  # Raises in the wrong state.
     work = take(project, status, only_allowed=only_allowed, commit=commit, patch=patch)
     if work.tree == work.start:
         raise Refused(
-            f"There is nothing to submit for {status.id}: no file differs"
-            f"{' inside its allow' if only_allowed else ''}, but cycles and their frozen files.",
+            f"There is nothing to submit for {status.id}: no file has changed"
+            f"{' in its allowed paths' if only_allowed else ''}, "
+            "apart from cycle files and their frozen files.",
             code=Code.NO_CHANGE,
         )
     project.clear_locks()
@@ -90,8 +94,8 @@ def _from_checkout(project: Project, head: Oid, wanted: Callable[[str], bool]) -
     paths = [path for path in checkout.differences(git) if wanted(path.rstrip("/"))]
     if nested := [path for path in paths if path.endswith("/")]:
         raise Refused(
-            f"{listed(nested)} is a repository of its own, which a commit can't hold. "
-            "Remove its .git, or leave it behind with --only-allowed.",
+            f"{listed(nested)} is a nested git repository, so it can't be submitted. "
+            "Remove its .git, or skip it with --only-allowed.",
             code=Code.OUT_OF_BOUNDS,
         )
     sizes = {p: checkout.on_disk(root, p).lstat().st_size for p in paths if checkout.kind(root, p)}
@@ -100,8 +104,8 @@ def _from_checkout(project: Project, head: Oid, wanted: Callable[[str], bool]) -
     found = checkout.file_entries(git, paths, like, store=True)
     if dirty := [p for p, old in like.items() if old.mode == SUBMODULE and found.get(p) == old]:
         raise Refused(
-            f"The submodule {listed(dirty)} has changes that a commit here can't hold. "
-            "Commit them there, or leave them behind with --only-allowed.",
+            f"The submodule {listed(dirty)} has uncommitted changes, which can't be submitted. "
+            "Commit them there, or skip them with --only-allowed.",
             code=Code.OUT_OF_BOUNDS,
         )
     return {path: found.get(path) for path in paths}
@@ -117,7 +121,7 @@ def _require_within_limits(sizes: dict[str, int]) -> None:
         excess = f"it is over {limits.CHANGE_BYTES:,} bytes"
     else:
         return
-    message = f"The work is too large: {excess}. Have git ignore what isn't part of it."
+    message = f"The work is too large: {excess}. Add unrelated files to .gitignore."
     raise Refused(message, code=Code.OUT_OF_BOUNDS)
 
 
@@ -126,7 +130,7 @@ def _from_commit(project: Project, tip: Oid, revision: str) -> tuple[Oid, Edits]
     commit = project.repo.resolve(f"{revision}^{{commit}}")
     fork = commit and project.git.attempt("merge-base", tip, commit).stdout.decode().strip()
     if not commit or not fork:
-        raise BadInput(f"--commit: {revision} is no commit that shares history with the target.")
+        raise BadInput(f"--commit: {revision} isn't a commit related to the target branch.")
     return fork, {change.path: change.new for change in trees.changes(project.git, fork, commit)}
 
 
@@ -136,6 +140,6 @@ def _from_patch(project: Project, tip: Oid, patch: Path) -> Edits:
     except EditError as misfit:
         raise BadInput(
             f"{patch} doesn't apply to the target branch: {misfit.detail.strip()}\n"
-            "Make it again with `git diff --binary`."
+            "Create it again with `git diff --binary`."
         ) from None
     return {change.path: change.new for change in trees.changes(project.git, tip, tree)}

@@ -81,7 +81,7 @@ class Demo:
             self._require_ending(scene, driven.status)
             yield scene, driven.status
         if project.tip("main") != tip:
-            raise Refused(f"The demo went wrong: main has moved in {self.root}, unapproved.")
+            raise Refused(f"The demo went wrong: main moved without approval in {self.root}.")
 
     def _require_ending(self, scene: Scene, status: Status) -> None:
         reason = status.reason
@@ -93,7 +93,7 @@ class Demo:
         cause = f" {reason.message}" if reason else ""
         raise fault(
             f"The demo went wrong: {scene.id} should be {scene.refusal or 'drafted'}, "
-            f"and is {status.state}.{cause} See `{self.command('logs', scene.id)}`."
+            f"but is {status.state}.{cause} See `{self.command('logs', scene.id)}`."
         )
 
     def command(self, *words: str) -> str:
@@ -109,5 +109,5 @@ def _empty_folder(folder: Path | None) -> Path:
     except OSError as error:
         problem = "it isn't a folder" if folder.exists() else error.strerror
     if problem:
-        raise BadInput(f"The demo can't go in {folder}: {problem}. Name a new folder, or none.")
+        raise BadInput(f"Can't create the demo in {folder}: {problem}. Name a new folder.")
     return folder.resolve()

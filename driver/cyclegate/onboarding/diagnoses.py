@@ -66,18 +66,18 @@ def git(folder: Path) -> Diagnosis:
 def state(repo: Repository) -> Diagnosis:
     home, elsewhere = state_home(), "set CYCLEGATE_HOME to another folder"
     if home.resolve().is_relative_to(repo.root):
-        raise SetupError(f"The state folder {home} is inside the checkout. To go on, {elsewhere}.")
+        raise SetupError(f"The state folder {home} is inside the checkout. To fix it, {elsewhere}.")
     for folder, advice in ((repo.state, elsewhere), (repo.locks, "run as the repository's owner")):
         try:
             folder.mkdir(parents=True, exist_ok=True)
             tempfile.TemporaryFile(dir=folder).close()
         except OSError as error:
             raise SetupError(
-                f"{folder} can't be written: {error.strerror}. Mend that, or {advice}."
+                f"Can't write to {folder}: {error.strerror}. Fix that, or {advice}."
             ) from None
     if (free := shutil.disk_usage(repo.state).free) < ROOMY_DISK_BYTES:
         room = f"{free // limits.MB} MB"
-        return warning("state", f"{home} has only {room} free. Make room, or {elsewhere}.")
+        return warning("state", f"{home} has only {room} free. Free some space, or {elsewhere}.")
     return ok("state", f"Workspaces and output go in {repo.state}.")
 
 
@@ -102,11 +102,11 @@ def committed(project: Project, tip: Oid) -> Iterator[Diagnosis]:
     local = checkout.file_entries(project.git, [path], entries, store=False)
     if not local or local[path].oid == entries[path].oid:
         return
-    message = f"Your {path} differs from the committed one, which is what counts. Commit it."
+    message = f"Your {path} has uncommitted changes, which cyclegate ignores. Commit them."
     try:
         parse_policy(read_bytes(project.repo.root / path, limits.CONFIG_BYTES), path)
     except BadInput as error:
-        message += f" But first: {error.message}"
+        message += f" Fix this first: {error.message}"
     yield warning("policy", message)
 
 
@@ -117,21 +117,21 @@ def shares(project: Project, tip: Oid) -> Iterator[Diagnosis]:
         if path in tracked:
             message = (
                 f"{path} is tracked, so the gates would see your copy in place of the work's. "
-                "Take it out of `share`."
+                "Remove it from `share`."
             )
             yield problem("share", Refused(message))
         elif checkout.on_disk(project.repo.root, path).exists():
-            yield ok("share", f"{path} is lent from your checkout.")
+            yield ok("share", f"{path} is shared from your checkout.")
         elif settings.setup:
-            message = f"Your checkout lacks {path}, so each workspace may pay for the set-up."
-            yield warning("share", f"{message} Install it there once.")
+            message = f"Your checkout has no {path}, so every workspace may have to install it."
+            yield warning("share", f"{message} Install it in your checkout to save time.")
         else:
             yield warning(
-                "share", f"Your checkout lacks {path}. Make it, or take it out of `share`."
+                "share", f"Your checkout has no {path}. Create it, or remove it from `share`."
             )
     for path in settings.read:
         if not (project.repo.root / os.path.expanduser(path)).exists():
-            yield warning("share", f"{path} doesn't exist. Mend it, or take it out of `read`.")
+            yield warning("share", f"{path} doesn't exist. Create it, or remove it from `read`.")
 
 
 def ceilings(project: Project, tip: Oid) -> Iterator[Diagnosis]:
@@ -139,8 +139,8 @@ def ceilings(project: Project, tip: Oid) -> Iterator[Diagnosis]:
     reviewers = {gate.agent for gate in policy.gates} - set(policy.proposals.agents)
     for name in policy.agents:
         ceiling = forecast(project, policy, name)
-        standings = ", ".join(f"{each.name} {each.standing}" for each in ceiling.conditions)
-        message = f"{ceiling.sentence} ({standings}.)"
+        standings = ", ".join(f"{each.name}: {each.standing}" for each in ceiling.conditions)
+        message = f"{ceiling.sentence} Its autonomy ceiling is {ceiling.rung} ({standings})."
         if ceiling.misdeclared or not (ceiling.permits or name in reviewers):
             yield problem("ceiling", Refused(message))
         else:
@@ -151,7 +151,7 @@ def target(project: Project) -> tuple[Oid, Diagnosis]:
     repo = project.repo
     if repo.is_bare:
         raise BadInput(
-            "This repository is bare, so it can only be audited. Go to a checkout of it."
+            "This repository is bare, so it can only be audited. Run this in a checkout of it."
         )
     if (tip := repo.head()) is None:
         raise BadInput("The branch has no commit. Run `cyclegate init`, and commit.")
@@ -159,7 +159,7 @@ def target(project: Project) -> tuple[Oid, Diagnosis]:
         return tip, ok("repository", f"{repo.root}, on {branch} at {tip[:12]}.")
     return tip, warning(
         "repository",
-        f"HEAD is detached, so {tip[:12]} is examined. Check a branch out, or register cycles "
+        f"HEAD is detached, so {tip[:12]} is checked. Switch to a branch, or register cycles "
         "with --branch.",
     )
 
@@ -191,12 +191,12 @@ def gaps(project: Project, tip: Oid) -> Iterator[Diagnosis]:
 def log(project: Project) -> Diagnosis:
     if project.repo.tip("cyclegate"):
         raise SetupError(
-            f"The branch cyclegate is in the way of the log, {project.log.branch}. "
+            f"The branch cyclegate prevents git from creating the log, {project.log.branch}. "
             "Rename it: `git branch -m cyclegate NAME`."
         )
     ledger = project.log.read()
     if ledger.paused:
-        return warning("log", "The loop is paused, so no cycle moves. Run `cyclegate resume`.")
+        return warning("log", "The loop is paused, so no cycle will run. Run `cyclegate resume`.")
     return ok(
         "log", f"{counted(ledger.seq, 'event')}, and {counted(len(ledger.open), 'open cycle')}."
     )
@@ -208,10 +208,10 @@ def identity(project: Project) -> Diagnosis:
     except SetupError:
         return warning(
             "identity",
-            "Git has no identity, so drafts can be made but not approved. "
+            "Git doesn't know your name and email, so you can't approve drafts. "
             "Run `git config user.name NAME` and `git config user.email EMAIL`.",
         )
     message = f"Commits land as {name} <{email}>."
     if repository.needs_a_person(project.repo):
-        message += " Signing may need you, so `run` leaves each landing to `approve`."
+        message += " Signing may prompt you, so only `approve` lands commits, and `run` doesn't."
     return ok("identity", message)

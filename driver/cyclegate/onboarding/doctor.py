@@ -81,9 +81,9 @@ def _agent(policy: Policy, name: str, workspace: Workspace) -> Diagnosis:
     except SetupError as error:
         return problem("agent", error)
     if unset := [variable for variable in agent.pass_env if variable not in os.environ]:
-        message = f"{name} is to be passed {listed(unset)}, which isn't set here."
+        message = f"{name} needs {listed(unset)} from the environment, which isn't set here."
         return warning("agent", f"{message} Set it wherever `cyclegate run` is started.")
-    return ok("agent", f"The sandbox finds the program of {name}. It wasn't run.")
+    return ok("agent", f"The program for {name} is available in the sandbox. It wasn't run.")
 
 
 def _cycle(status: Status, workspace: Workspace) -> Diagnosis:
@@ -103,7 +103,7 @@ def _cycle(status: Status, workspace: Workspace) -> Diagnosis:
             workspace.require_program(task(f"{part} of {status.id}", runs.run, runs))
         except SetupError as error:
             return problem("cycle", error)
-    return ok("cycle", f"{status.id} lacks no program.")
+    return ok("cycle", f"Every program that {status.id} runs is available.")
 
 
 _NAME = "_doctor"
@@ -122,8 +122,8 @@ def prove(project: Project, tip: Oid, progress: Progress) -> Iterator[Diagnosis]
         if isinstance(workspace, Diagnosis):
             yield workspace
             return
-        prepared = ", and the set-up runs" if policy.workspace.setup else ""
-        yield ok("workspace", f"The tip can be checked out{prepared}.")
+        prepared = ", and `setup` succeeds" if policy.workspace.setup else ""
+        yield ok("workspace", f"A workspace can be created{prepared}.")
         yield from examine_programs(project, tip, workspace)
         for gate in gates:
             yield (diagnosis := _on_the_tip(workspace, gate, layout))
@@ -146,7 +146,7 @@ def _open(
             raise
         # There is no cycle whose logs to see.
         cause = error.message.partition(" See `")[0]
-        advice = "Mend `setup` in the policy, or install what it needs."
+        advice = "Fix `setup` in the policy, or install what it needs."
         return problem("workspace", SetupError(f"{cause} {advice}"), _ending(tail(ran[-1])))
 
 
@@ -172,10 +172,10 @@ def _on_the_tip(workspace: Workspace, gate: Check, layout: Layout) -> Diagnosis:
     result, output = checked.result, tail(checked.output)
     if result.verdict is Verdict.PASS:
         if gate.junit and not (checked.report and checked.report.tests is not None):
-            message = f"{name} has `junit = true`, and wrote no JUnit report."
+            message = f"{name} has `junit = true`, but wrote no JUnit report."
             return problem("gate", Refused(f"{message} Have it write one to $CYCLEGATE_REPORT."))
-        return ok("gate", f"{name} passes on the tip, in {result.seconds:.1f} s.")
-    message = " ".join([f"{name} gives {result} on the tip.", *result.notes])
+        return ok("gate", f"{name} passes on the latest commit, in {result.seconds:.1f} s.")
+    message = " ".join([f"{name} doesn't pass on the latest commit: {result}.", *result.notes])
     if result.verdict in (Verdict.NOT_APPLICABLE, Verdict.NEEDS_ADJUDICATION):
         return warning("gate", f"{message} Check that this is what you expect.")
     fault = SetupError if result.verdict is Verdict.ERROR else Refused
@@ -193,7 +193,7 @@ def _on_broken_source(
 ) -> Iterator[Diagnosis]:
     tree, paths = _broken(project, factory.base)
     if not paths:
-        yield warning("proof", "There is no source to break. Run this again when there is.")
+        yield warning("proof", "There is no source code yet, so the gates can't be shown to fail.")
         return
     results: list[Result] = []
     while waiting := gates[len(results) :]:
@@ -201,7 +201,7 @@ def _on_broken_source(
             stack.callback(factory.progress.stopped, _NAME)
             workspace = _open(stack, factory, tree, "broken")
             if isinstance(workspace, Diagnosis):
-                message = "The set-up stops on broken source, so the gates couldn't be tried on it."
+                message = "`setup` fails on broken source, so the gates couldn't be shown to fail."
                 yield warning("proof", f"{message} Give them `controls` of their own.")
                 return
             for gate in waiting:
@@ -209,7 +209,7 @@ def _on_broken_source(
                 results.append(checked.result)
                 if checked.modified:
                     break  # In this workspace the next gate would fail too, whatever it reads.
-    broken = f"{counted(len(paths), 'file')} broken ({listed(paths, 3)})"
+    broken = f"{counted(len(paths), 'file')} deliberately broken ({listed(paths, 3)})"
     # Another gate may be the one that watches the source, and this one the docs, say.
     is_watched = not every or not all(result.verdict.clear for result in results)
     for gate, result in zip(gates, results, strict=True):
@@ -233,10 +233,10 @@ def _noticed(result: Result, broken: str, *, may_miss: bool) -> Diagnosis:
     if result.verdict in (Verdict.FAIL, Verdict.UNSCORABLE):
         return ok("proof", f"{result.name} fails, as it should, with {broken}.")
     if not result.verdict.clear:
-        message = f"{result.name} gives {result} with {broken}, which is no pass and no failure."
+        message = f"{result.name} gives {result} with {broken}, which is inconclusive."
         return warning("proof", f"{message} Give it `controls` of its own.")
     message = (
-        f"{result.name} still passes with {broken}. If it should test them, see that it doesn't "
+        f"{result.name} still passes with {broken}. If it should test them, check that it doesn't "
         "hide an exit code, or read an installed copy or your checkout in place of the workspace."
     )
     return warning("proof", message) if may_miss else problem("proof", Refused(message))

@@ -26,12 +26,12 @@ from cyclegate.trust.changes import folders_above
 
 _WIDTH = 100
 _WHY = {
-    "PATH": "A criterion finds the virtual environment, activated or not.",
-    "PYTHONPATH": "The tests import the work, and never an installed copy.",
-    "PYTEST_ADDOPTS": "A criterion that runs pytest writes JUnit too. Take this out if one runs "
-    "pytest in order to see it fail.",
-    "UV_NO_SYNC": "`uv run` takes the environment as it is, since it has no network.",
-    "CI": "Test runners don't watch, ask or write snapshots.",
+    "PATH": "Lets commands find the virtual environment without activating it.",
+    "PYTHONPATH": "Makes the tests import the work, not an installed copy.",
+    "PYTEST_ADDOPTS": "Makes criteria that run pytest write a JUnit report too. Remove this if "
+    "one of them runs pytest and expects it to fail.",
+    "UV_NO_SYNC": "Stops `uv run` from updating the environment, as it has no network.",
+    "CI": "Stops test runners from watching files, prompting or updating snapshots.",
 }
 
 
@@ -60,12 +60,12 @@ def _protect(recipes: Sequence[Recipe]) -> Iterator[str]:
         yield f"    # {recipe.name}"
         yield from _items(recipe.runner)
     if shared := [path for recipe in recipes for path in recipe.share]:
-        yield "    # Lent or installed, and never part of the work"
+        yield "    # Shared or installed, and never part of the work"
         yield from _items(shared)
     if manifests := [path for recipe in recipes for path in recipe.manifests]:
         yield from _comment(
             "These list dependencies, and can also switch tests off. To let cycles bump "
-            "dependencies, take one out, have `setup` below install them, and read its diff "
+            "dependencies, remove the file here, have `setup` below install them, and read its diff "
             "in each review.",
             indent="    ",
         )
@@ -77,7 +77,7 @@ def _gate(gate: Gate) -> Iterator[str]:
     yield "[[gates]]"
     yield f"name = {as_toml(gate.name)}"
     if not isinstance(gate.run, str):
-        yield '# EDIT THIS: every cycle stops here until it is your test command, as "sh test.sh".'
+        yield '# EDIT THIS: no cycle runs until this is your test command, e.g. "sh test.sh".'
     yield f"run = {as_toml(gate.run)}"
     yield f"timeout = {as_toml(gate.timeout)}"
     if gate.junit:
@@ -86,14 +86,14 @@ def _gate(gate: Gate) -> Iterator[str]:
 
 
 def _workspace(recipes: Sequence[Recipe]) -> Iterator[str]:
-    yield "# Ignored paths that your checkout lends. Commands can't change your copy."
+    yield "# Ignored paths shared from your checkout. Commands can't change your copy."
     yield f"share = {as_toml([path for recipe in recipes for path in recipe.share])}"
     installing = [recipe for recipe in recipes if recipe.setup]
     yield ""
     if installing:
         yield from _comment(
-            "Runs first in each workspace. It downloads only if you have no packages to lend, or "
-            "the work has changed which ones are wanted. You can narrow `network` to the hosts "
+            "Runs first in each workspace. It downloads only if your checkout has no packages to "
+            "share, or the work changed the dependencies. You can narrow `network` to the hosts "
             "of your package index."
         )
         steps = [recipe.setup for recipe in installing]
@@ -141,7 +141,7 @@ def layout_in(folder: str | None) -> Layout:
     layout = Layout("" if name == "." else f"{name}/")
     if layout not in LAYOUTS:
         raise BadInput(
-            f"--dir can't be {folder}: the driver looks only at the top and in .cyclegate. "
+            f"--dir can't be {folder}: cyclegate only looks in the root and in .cyclegate. "
             "Give `--dir .cyclegate`, or leave it out."
         )
     return layout
@@ -177,7 +177,7 @@ def write_policy(repo: Repository, layout: Layout, gate: str | None = None) -> W
     write_whole(repo.root / layout.policy, text.encode())
     notes = [note for recipe in recipes for note in recipe.notes]
     notes += [
-        f"{folder}/ has files of yours, and is now off limits to cycles. To keep it open, "
+        f"{folder}/ already has files of yours, which cycles now can't change. To avoid that, "
         "delete the policy and run `cyclegate init --dir .cyclegate`."
         for folder in (layout.gates, layout.cycles)
         if not layout.root and any(within(path, folder) for path in survey.tracked)
@@ -190,14 +190,14 @@ def _require_room(repo: Repository, layout: Layout) -> None:
         raise BadInput("This repository is bare. Run `cyclegate init` in a checkout of it.")
     if found := existing_layout(repo):
         raise Refused(
-            f"There is a policy already, and it is left as it is. Edit {found.policy}, "
+            f"Nothing was written, because a policy already exists. Edit {found.policy}, "
             "and check it with `cyclegate doctor`.",
             code="policy-exists",
         )
     for folder in (*folders_above(layout.policy), layout.cycles):
         if checkout.kind(repo.root, folder) not in (0, stat.S_IFDIR):
             advice = "Move it" if layout.root else "Run `cyclegate init --dir .cyclegate`"
-            raise Refused(f"{folder} is in the way: the driver needs a folder there. {advice}.")
+            raise Refused(f"{folder} isn't a folder, and cyclegate needs one there. {advice}.")
 
 
 def commit_command(repo: Repository, paths: Sequence[str]) -> str:

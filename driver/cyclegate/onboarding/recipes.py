@@ -82,7 +82,7 @@ class Survey:
         try:
             found = json.loads(text or "{}") if path.endswith(".json") else tomllib.loads(text)
         except (ValueError, RecursionError) as error:
-            raise BadInput(f"{path} can't be read: {error}. Mend it, and run this again.") from None
+            raise BadInput(f"{path} can't be read: {error}. Fix it, and run this again.") from None
         for key in keys:
             found = found.get(key) if isinstance(found, dict) else None
         return found if isinstance(found, dict) else {}
@@ -195,7 +195,9 @@ def _environment(survey: Survey) -> _Environment:
     mend = f"{shlex.quote(folder)}/bin/python -m pip install pytest"
     notes = _lacks_pytest(survey, folder, mend)
     if not found:
-        notes = (f"pytest wasn't found. Make {folder}, and install your project and pytest there.",)
+        notes = (
+            f"pytest wasn't found. Create {folder}, and install your project and pytest in it.",
+        )
     return _Environment(folder, install=_pip(survey, folder), notes=notes)
 
 

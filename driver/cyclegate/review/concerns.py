@@ -79,7 +79,7 @@ _RULES: Sequence[tuple[str, str, Callable[[FileDiff], bool]]] = (
     ("tests", "Existing tests are changed or deleted", _changes_a_test),
     ("new-tests", "The work adds tests of its own", _adds_a_test),
     ("ci", "CI or git hooks change", lambda file: matches_any(_CI, file.path)),
-    ("git-files", "What git sees changes", _is_gits_own),
+    ("git-files", "Files that configure git change", _is_gits_own),
     ("modes", "The executable bit changes", _changes_mode),
     ("symlinks", "Symlinks change", lambda file: SYMLINK in (file.old_mode, file.new_mode)),
     ("submodules", "Submodules change", lambda file: SUBMODULE in (file.old_mode, file.new_mode)),

@@ -25,7 +25,7 @@ from cyclegate.trust.verdicts import Finding
 
 def reject(project: Project, cycle_id: str, reason: str) -> Status:
     if not reason.strip():
-        raise BadInput("--reason is empty. Say what is wrong: the next attempt is told.")
+        raise BadInput("--reason is empty. Say what is wrong, so the next attempt can fix it.")
     return decide(project, cycle_id, ev.Reject(note=as_note(reason)))
 
 
@@ -40,7 +40,10 @@ def withdraw(project: Project, cycle_id: str, reason: str | None = None) -> Stat
     with project.landing():
         status = project.log.read()[cycle_id]
         if status.approval and not status.landed and is_on_branch(project, status):
-            raise WrongState(f"{status.id} is on its branch already. Run `cyclegate run`.")
+            raise WrongState(
+                f"{status.id} can't be withdrawn: its commit is already on the branch. "
+                "Run `cyclegate run` to finish landing it."
+            )
         return decide(project, cycle_id, ev.Withdraw(note=reason and as_note(reason)))
 
 
@@ -100,19 +103,19 @@ def rule(
 ) -> Status:
     """Log rulings on findings, by their numbers. The last one lets the cycle go on."""
     if not reason.strip():
-        raise BadInput("Nothing was ruled: a ruling needs a reason. Say why.")
+        raise BadInput("No ruling was recorded: it needs a reason. Give one with --reason.")
     if both := sorted(set(benign) & set(real)):
-        raise BadInput(f"Nothing was ruled: finding {both[0]} can't be both benign and real.")
+        raise BadInput(f"No ruling was recorded: finding {both[0]} is given as benign and real.")
     status = project.log.read()[cycle_id]
     if status.state is not State.BLOCKED:
         raise WrongState(
-            f"{status.id} is {status.state}, and has no finding that waits for a ruling. "
+            f"{status.id} has no findings to rule on: it is {status.state}. "
             f"See `cyclegate review {status.id}`."
         )
     keys = {each.number: each.finding.key for each in occurrences(project, status)}
     if unknown := [str(number) for number in (*benign, *real) if number not in keys]:
         raise BadInput(
-            f"Nothing was ruled: {status.id} has no finding {listed(unknown)}. "
+            f"No ruling was recorded: {status.id} has no finding {listed(unknown)}. "
             f"`cyclegate adjudicate {status.id}` lists them."
         )
     by, at = person(project.repo), now()

@@ -1,4 +1,4 @@
-"""A cycle's status as every face gives it: as JSON, and in a sentence."""
+"""Describes a cycle's status, as JSON and in words, for the CLI, the web pages and MCP."""
 
 from typing import Any
 
@@ -10,8 +10,22 @@ from cyclegate.lifecycle.states import State
 from cyclegate.lifecycle.status import Status
 from cyclegate.text import counted, listed, well_formed
 
+_SITUATIONS = {
+    State.REGISTERED: "is registered, and ready to run",
+    State.BASELINED: "has no finished build yet",
+    State.DRAFTED: "is drafted: it passed every check, and needs the owner's approval",
+    State.APPROVED: "is approved, but hasn't landed yet",
+    State.FAILED: "has failed",
+    State.REJECTED: "was rejected by the owner",
+    State.UNCHANGED: "is finished: its build found nothing to change",
+    State.WITHDRAWN: "is withdrawn",
+}
+_REASON_IS_HISTORY = (State.BLOCKED, State.REJECTED, State.UNCHANGED, State.WITHDRAWN)
+"""In these states an earlier refusal doesn't explain where the cycle is now."""
+
 
 def document(status: Status) -> dict[str, Any]:
+    """Return the status as the JSON object that ``--json`` prints."""
     draft = status.draft
     return {
         "format": FORMAT,
@@ -43,31 +57,47 @@ def fault_document(fault: CyclegateError) -> dict[str, str]:
 
 
 def summary(status: Status) -> str:
-    """The verdict, and then its cause."""
-    words = f"{status.id} is {status.state}"
+    """Say what is happening to a cycle, and why."""
     if status.landed:
         return f"{status.id} has landed on {status.lands_on} as {status.landed[:12]}."
-    if status.state is State.FAILED:
-        words = f"{status.id} has failed"
     if status.waiting_for:
-        return f"{words}, and waits for {listed(status.waiting_for)}."
-    if status.state is State.BLOCKED:
-        return f"{words}: the owner has {counted(len(status.unruled), 'finding')} to rule on."
+        return f"{status.id} is waiting for {listed(status.waiting_for)}."
     if status.state is State.PROPOSED:
-        return "\n- ".join([f"{words}, and waits for the owner.", *status.objections])
-    if status.state is State.WITHDRAWN and is_template(status):
-        return f"{words}, and recurs no more."
-    if status.state is State.REGISTERED and is_template(status):
-        every = period_of(status.registration.every)
-        return f"{words}, and runs every {every} as {status.id}@DATE until it is withdrawn."
-    if status.state is State.UNCHANGED:
-        return f"{words}: its build had nothing to change."
-    if status.reason and status.state not in (State.WITHDRAWN, State.REJECTED):
-        return f"{words} ({status.reason.code}). {status.reason.message}"
-    return f"{words}."
+        heading = f"{status.id} is proposed, and needs the owner's consent before it runs:"
+        return "\n- ".join([heading, *status.objections])
+    if status.state in _REASON_IS_HISTORY or not (reason := status.reason):
+        return f"{status.id} {_situation(status)}."
+    if status.delay:
+        return f"{status.id} is on hold. {reason.message}"
+    if status.state is State.FAILED:
+        after = f" after {counted(status.attempts, 'attempt')}" if status.attempts else ""
+        return f"{status.id} has failed{after}. {reason.message}"
+    if status.state is State.DRAFTED:
+        return f"{status.id} couldn't land, and needs a new approval. {reason.message}"
+    if status.state is State.BASELINED and not status.carried:
+        return f"{status.id} needs another attempt: the last one was refused. {reason.message}"
+    return f"{status.id} {_situation(status)}. It was refused earlier: {reason.message}"
+
+
+def _situation(status: Status) -> str:
+    """Describe a cycle's state, as the rest of a sentence that starts with its id."""
+    match status.state:
+        case State.WITHDRAWN if is_template(status):
+            return "is withdrawn, and won't run again"
+        case State.REGISTERED if is_template(status):
+            every = period_of(status.registration.every)
+            return f"is registered, and will run every {every} as {status.id}@DATE until withdrawn"
+        case State.REGISTERED | State.BASELINED if status.carried:
+            return "has work that is ready to be checked"
+        case State.REGISTERED | State.BASELINED if status.registration.builder == "submit":
+            return "is registered, and is waiting for work to be submitted"
+        case State.BLOCKED:
+            return f"is blocked until the owner rules on {counted(len(status.unruled), 'finding')}"
+    return _SITUATIONS.get(status.state, "is partway through its checks")
 
 
 def next_command(status: Status) -> str | None:
+    """Return the command that moves this cycle on, or None if there is nothing left to do."""
     awaits_work = status.registration.builder == "submit" and not status.carried
     match status.state:
         case State.LANDED | State.UNCHANGED | State.WITHDRAWN:
@@ -92,14 +122,10 @@ def next_command(status: Status) -> str | None:
 
 
 def told(status: Status) -> str:
-    """The summary, what the build's runner noticed, and the command to run next."""
+    """Return the summary, the build's notes and the next command, as one message."""
     text = summary(status)
-    is_current = status.work and not status.landed
-    notes = (
-        [note for note in status.work.notes if note not in text]
-        if is_current and status.work
-        else []
-    )
+    build_notes = status.work.notes if status.work and not status.landed else ()
+    notes = [note for note in build_notes if note not in text]
     if status.spending:
         notes.append(f"Spent: {total(status.spending)}.")
     command = next_command(status)

@@ -294,7 +294,7 @@ def _second_look(
     yield from concern("criterion", "The work changed what its criterion runs", sorted(own))
     frozen = [file.path for file in files if file.role is Role.FROZEN]
     barred = _off_limits(project, frozen, tip) if frozen and tip else ()
-    yield from concern("off-limits", "Frozen files change what is off limits to the work", barred)
+    yield from concern("off-limits", "Frozen files change protected paths", barred)
     manifests = [file for file in files if is_manifest(file.path)]
     same = [file.path for file in manifests if _keeps_packages(project, file, sides)]
     changed = (file.path for file in manifests if file.path not in same)

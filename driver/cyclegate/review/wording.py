@@ -1,6 +1,6 @@
-"""A review in words, the same on a terminal and on the web, and as JSON.
+"""Puts a review into words, which the terminal and the web page share, and into JSON.
 
-The text here may hold anything that a builder wrote. Each face makes it inert as it shows it.
+This text can contain anything that a builder wrote, so whatever displays it must escape it.
 """
 
 from collections.abc import Iterator
@@ -26,10 +26,12 @@ ROLES = {
     Role.RECORD: "Records",
     Role.DRIVER: "The driver's own files",
 }
-UNWITNESSED = "no check notices if the lines marked ? are reverted"
+UNWITNESSED = "every check still passes without the lines marked ?"
 
 
 class Fact(NamedTuple):
+    """One labelled line of a review."""
+
     label: str
     text: str
     tone: Tone = "plain"
@@ -56,24 +58,24 @@ def review_document(review: Review) -> dict[str, Any]:
 
 
 def headline(review: Review) -> str:
-    """The verdict, in one sentence."""
+    """Sum up the review in one sentence."""
     status, before = review.status, review.criterion.before
     if status.state is State.PROPOSED:
-        return f"{status.id} is proposed: nothing of it has run, and it needs your yes."
+        return f"{status.id} is proposed. None of its commands will run until you accept it."
     if status.state is not State.DRAFTED or status.reason:
         return summary(status)
     kept = before and before.verdict is Verdict.PASS
     criterion = "still passes" if kept else "failed without the work and passes with it"
     passed = counted(sum(gate.verdict is Verdict.PASS for gate in review.gates), "gate")
     text = f"{status.id} is ready to land on {status.branch}: its criterion {criterion}"
-    if not (looks := len(review.second_look)):
+    if not (concerns := len(review.second_look)):
         return f"{text}, and {passed} passed on the staged tree."
-    wants = f"{counted(looks, 'thing')} {'needs' if looks == 1 else 'need'} a second look"
-    return f"{text}, {passed} passed on the staged tree, and {wants}."
+    needs = f"{counted(concerns, 'thing')} {'needs' if concerns == 1 else 'need'} a second look"
+    return f"{text}, {passed} passed on the staged tree, and {needs}."
 
 
 def warnings(review: Review) -> list[str]:
-    """Where the screen is less than the whole change."""
+    """Return a warning for each way in which the review shows less than the whole change."""
     found = []
     if review.cut:
         draft = review.status.draft
@@ -83,47 +85,50 @@ def warnings(review: Review) -> list[str]:
             + (f" Read the rest with `git show --text {draft.commit}`." if draft else "")
         )
     if review.diff is None:
-        found.append("THE CHANGE CAN'T BE SHOWN: this repository has its log, but not its files.")
+        found.append("THE CHANGE CAN'T BE SHOWN: this clone has its log, but not its files.")
     return found
 
 
 def facts(review: Review) -> Iterator[Fact]:
+    """Yield the lines shown above the diff: the results so far, or the plan if nothing has run."""
     status = review.status
     yield Fact("Title", status.registration.title)
     if review.goal:
         yield Fact("Goal", review.goal)
     if status.base:
-        yield from _checks(review)
-        yield from _making(status)
+        yield from _check_facts(review)
+        yield from _build_facts(status)
     else:
-        yield from _plan(review)
+        yield from _plan_facts(review)
     if status.note:
         yield Fact("Your note", status.note)
     if review.behind:
-        yield Fact("Base", f"{status.branch} has moved. Landing checks the work again on its tip.")
+        yield Fact("Base", f"{status.branch} has moved, so the work is rechecked before it lands.")
     for concern in review.second_look:
         yield Fact("Second look", f"{concern.message}: {listed(concern.paths, 20)}", "warn")
     if status.draft:
         yield Fact("Digest", status.draft.digest, "code")
 
 
-def _plan(review: Review) -> Iterator[Fact]:
+def _plan_facts(review: Review) -> Iterator[Fact]:
     status = review.status
     yield from (Fact("Objection", objection, "warn") for objection in status.objections)
     yield Fact("May change", f"{listed(review.allow, len(review.allow))}, on {status.branch}")
     for call in review.commands:
         yield Fact("Runs", f"{call.key}: {one_line(call.run)}", "code")
-        yield Fact("Runs", _reach(call), "warn" if call.network or call.pass_env else "plain")
+        yield Fact("Runs", _access(call), "warn" if call.network or call.pass_env else "plain")
     if written := review.criterion.written:
-        yield Fact("Criterion", f"The work is to write {listed(written, len(written))}.", "warn")
+        yield Fact(
+            "Criterion", f"The work itself will write {listed(written, len(written))}.", "warn"
+        )
 
 
-def _reach(call: Call) -> str:
+def _access(call: Call) -> str:
     network, variables = (", ".join(names) or "none" for names in (call.network, call.pass_env))
     return f"  network: {network}; pass_env: {variables}"
 
 
-def _checks(review: Review) -> Iterator[Fact]:
+def _check_facts(review: Review) -> Iterator[Fact]:
     criterion, status = review.criterion, review.status
     yield Fact("Criterion", one_line(criterion.run), "code")
     if criterion.before:
@@ -136,7 +141,7 @@ def _checks(review: Review) -> Iterator[Fact]:
     for gate in review.gates:
         yield Fact("Gates", f"{gate.name}: {_outcome(gate)}", _tone(gate))
     if review.gates and not status.verified:
-        yield Fact("Gates", "These ran in the workspace, and not yet on the staged tree.", "warn")
+        yield Fact("Gates", "These have run in the workspace, but not on the staged tree.", "warn")
     if controls := status.controls:
         yield from (Fact("Controls", sentence) for sentence in controls.sentences())
 
@@ -151,33 +156,35 @@ def _tone(result: Result) -> Tone:
     return "good" if result.verdict is Verdict.PASS else "warn"
 
 
-def _making(status: Status) -> Iterator[Fact]:
+def _build_facts(status: Status) -> Iterator[Fact]:
     yield Fact("Attempts", str(status.attempts))
     yield Fact("Cost", str(total(status.spending)))
     yield Fact("Sandbox", status.sandbox or "none", "warn" if status.sandbox == "none" else "plain")
     if status.override:
-        yield Fact("Autonomy", f"above the ceiling, by your override: {status.override}", "warn")
+        yield Fact("Autonomy", f"you overrode the agent's ceiling: {status.override}", "warn")
     yield from (Fact("Notes", note, "warn") for note in (status.work.notes if status.work else ()))
 
 
 def remarks(file: FileDiff) -> list[str]:
-    """What a file's lines don't tell."""
+    """Return notes on a file that its diff lines don't show, such as that it is binary."""
     found = [file.happening, "" if file.changes else "unchanged"]
     if file.binary:
         found.append("has NUL bytes" if file.hunks or file.cut else "binary, not shown")
     if file.unwitnessed:
-        found.append(f"unwitnessed: {UNWITNESSED}" if file.hunks else "unwitnessed")
+        found.append(
+            f"unwitnessed: {UNWITNESSED if file.hunks else 'every check passes without it'}"
+        )
     return list(filter(None, found))
 
 
 def about(occurrence: Occurrence) -> str:
-    """Where a finding is, and which rule made it."""
+    """Say where a finding is, and which rule reported it."""
     finding = occurrence.finding
     return ", ".join(filter(None, (listed(occurrence.items), finding.rule, finding.basis)))
 
 
 def marked(finding: Finding) -> tuple[str, str, str]:
-    """A finding in its sentence: what comes before it, itself, and what comes after."""
+    """Split a finding's sentence into the text before it, the finding, and the text after it."""
     sentence, text, place = finding.sentence, finding.text, finding.place
     if place is None or place < 0 or not sentence.startswith(text, place):
         place = _nth(sentence, text, -place if place and place < 0 else 1)
@@ -187,7 +194,7 @@ def marked(finding: Finding) -> tuple[str, str, str]:
 
 
 def _nth(sentence: str, text: str, count: int) -> int:
-    """Findings with no place of their own are counted off in their sentence: -1, -2 and so on."""
+    """Find the nth occurrence. Findings with no position are numbered -1, -2 and so on."""
     place = sentence.find(text)
     for _ in range(count - 1):
         place = max(place, sentence.find(text, place + 1))
@@ -195,7 +202,7 @@ def _nth(sentence: str, text: str, count: int) -> int:
 
 
 def waits_with(status: Status) -> str:
-    """What a cycle in the inbox asks of the owner."""
+    """Name what a cycle in the inbox needs the owner to decide on."""
     if status.state is State.BLOCKED:
         return counted(len(status.unruled), "finding")
     return "draft" if status.state is State.DRAFTED else "proposal"

@@ -72,7 +72,9 @@ def id_in(key: str) -> str:
 def message(repository: str, notices: Sequence[Notice]) -> tuple[str, str]:
     """The title and the body of one message for all of these."""
     first = notices[0]
-    news = f"{first.status.id} {first.news}" if len(notices) == 1 else f"{len(notices)} cycles wait"
+    news = (
+        f"{first.status.id} {first.news}" if not notices[1:] else f"{len(notices)} cycles need you"
+    )
     parts = [_paragraph(each) for each in notices[:NOTICES_SHOWN]]
     if len(notices) > NOTICES_SHOWN:
         parts.append(f"And {len(notices) - NOTICES_SHOWN} more: see `cyclegate status`.")

@@ -80,13 +80,13 @@ def _run(*argv: str, stdin: bytes = b"") -> "subprocess.CompletedProcess[bytes]"
             f"{argv[0]} isn't on PATH. Install it, or see `cyclegate schedule --help`."
         ) from None
     except subprocess.TimeoutExpired:
-        raise SetupError(f"`{' '.join(argv)}` didn't answer. Try it by hand.") from None
+        raise SetupError(f"`{' '.join(argv)}` timed out. Try running it yourself.") from None
 
 
 def _require(done: "subprocess.CompletedProcess[bytes]") -> bytes:
     if done.returncode:
         cause = done.stderr.decode(errors="replace").strip() or f"exit {done.returncode}"
-        raise SetupError(f"`{' '.join(done.args)}` failed: {cause}\nMend that, and run this again.")
+        raise SetupError(f"`{' '.join(done.args)}` failed: {cause}\nFix that, and run this again.")
     return done.stdout
 
 

@@ -33,7 +33,7 @@ def send(url: str, title: str, body: str) -> None:
     if not services.notify(
         body=body, title=title, body_format=text, timeout=limits.NOTIFY_SEND_SECONDS
     ):
-        raise SetupError(f"The {url.partition(':')[0]} service didn't take the message.")
+        raise SetupError(f"The {url.partition(':')[0]} service didn't accept the message.")
 
 
 def send_all(project: Project) -> None:

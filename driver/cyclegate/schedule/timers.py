@@ -26,7 +26,7 @@ def crontab_line(tick: Tick) -> str:
     command = f"{_script(tick, _for_cron)} {_mark(tick.name)}"
     if len(command.encode()) > CRON_COMMAND_BYTES:
         raise BadInput(
-            f"The line is too long for cron, which takes {CRON_COMMAND_BYTES} bytes. "
+            f"The line is too long for cron, whose limit is {CRON_COMMAND_BYTES} bytes. "
             "Run this again with a shorter PATH, or with --systemd."
         )
     return f"{_calendar(tick.every)[0]} {command}"
@@ -94,7 +94,7 @@ def _calendar(every: float) -> tuple[str, str]:
     if every == minutes * 60 and 60 % minutes == 0:
         return f"*/{minutes} * * * *", f"*:0/{minutes}"
     raise BadInput(
-        f"--every: a clock can't tick evenly every {period_of(every)}. "
+        f"--every: {period_of(every)} can't be scheduled at even intervals. "
         "Give minutes that divide an hour, or hours that divide a day: 5m, 30m, 2h, 1d."
     )
 
@@ -103,7 +103,7 @@ def _script(tick: Tick, quote: Callable[[str], str]) -> str:
     for word in (*tick.argv, *tick.env.values(), tick.env_file or ""):
         if one_line(word) != word:
             raise BadInput(
-                f"A schedule can't hold {one_line(word)}: it has a line break, a control "
+                f"A schedule can't contain {one_line(word)}: it has a line break, a control "
                 "character or a byte that isn't UTF-8. Use another path."
             )
     reading = [f"set -a; . {quote(tick.env_file)};"] if tick.env_file else []

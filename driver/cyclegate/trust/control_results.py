@@ -1,6 +1,6 @@
-"""Whether the checks could have failed: what the controls showed for one tree.
+"""The results of the controls for one tree: evidence that its checks are able to fail.
 
-This is a stored format. It names paths and lines, and never quotes the work.
+These types are stored in the log. They name paths and line numbers, and never quote the work.
 """
 
 from collections.abc import Sequence
@@ -13,6 +13,8 @@ from cyclegate.trust.verdicts import Verdict
 
 
 class Kind(StrEnum):
+    """The kinds of control. Some must make a check fail, and the others must not."""
+
     DO_NOTHING = "do-nothing"
     ONLY_CLAIM = "only-claim"
     CONTROL = "control"
@@ -27,8 +29,23 @@ class Kind(StrEnum):
         return Verdict.FAIL, Verdict.NEEDS_ADJUDICATION
 
 
+_WORDS = {
+    Kind.DO_NOTHING: ("do-nothing control", "caught"),
+    Kind.ONLY_CLAIM: ("false success claim", "caught"),
+    Kind.CONTROL: ("planted fault", "caught"),
+    Kind.MUTANT: ("mutant", "caught"),
+    Kind.LEAVE_ALONE: ("harmless edit", "accepted"),
+    Kind.BLIND_SPOT: ("known blind spot", "still missed"),
+}
+_WHEN_ALL_MET = {
+    Kind.DO_NOTHING: "The criterion fails if nothing is changed.",
+    Kind.ONLY_CLAIM: "The criterion fails if the work only claims to be done.",
+}
+"""The built-in controls read better as a sentence than as a count."""
+
+
 class Outcome(Struct, frozen=True, kw_only=True, omit_defaults=True):
-    """What came of one expectation."""
+    """The result of running one control."""
 
     name: str
     kind: Kind
@@ -36,12 +53,14 @@ class Outcome(Struct, frozen=True, kw_only=True, omit_defaults=True):
     verdict: Verdict
     met: bool
     cause: str = ""
-    """Why it is unmet."""
+    """Why the expectation wasn't met."""
     supplied: bool = False
-    """Whether the work wrote it. Then its name is its place in the work's file."""
+    """Whether the work supplied this control. If so, its name is its position in that file."""
 
 
 class Count(Struct, frozen=True):
+    """How many controls of one kind gave the expected result."""
+
     kind: Kind
     met: int
     total: int
@@ -51,23 +70,13 @@ class Count(Struct, frozen=True):
         return f"{self.met} of {counted(self.total, noun)} {verb}"
 
 
-_WORDS = {
-    Kind.DO_NOTHING: ("do-nothing control", "caught"),
-    Kind.ONLY_CLAIM: ("empty claim", "caught"),
-    Kind.CONTROL: ("planted fault", "caught"),
-    Kind.MUTANT: ("mutant", "caught"),
-    Kind.LEAVE_ALONE: ("harmless edit", "left alone"),
-    Kind.BLIND_SPOT: ("known blind spot", "still missed"),
-}
-
-
 def count(outcomes: Sequence[Outcome]) -> tuple[Count, ...]:
     met = {kind: [each.met for each in outcomes if each.kind is kind] for kind in Kind}
     return tuple(Count(kind, sum(flags), len(flags)) for kind, flags in met.items() if flags)
 
 
 class Hunk(Struct, frozen=True):
-    """As in ``git diff -U0``: a side with no lines starts at the line before the gap."""
+    """A changed range, as in ``git diff -U0``: an empty side starts at the line before the gap."""
 
     old_start: int
     old_lines: int
@@ -91,7 +100,7 @@ class Hunk(Struct, frozen=True):
 
 
 class Part(Struct, frozen=True, omit_defaults=True):
-    """One hunk of the work, or without one, all that it did to a file."""
+    """One hunk of the work or, if ``hunk`` is None, its whole change to a file."""
 
     path: str
     hunk: Hunk | None = None
@@ -101,16 +110,16 @@ class Part(Struct, frozen=True, omit_defaults=True):
 
 
 class Search(Struct, frozen=True, kw_only=True):
-    """The search for unwitnessed work, which reverts one part at a time."""
+    """The result of reverting each part of the work in turn, to find parts that no check covers."""
 
     witnessed: int = 0
-    """How many parts some check failed without."""
+    """The number of parts whose removal made a check fail."""
     unwitnessed: tuple[Part, ...] = ()
     """Every check passed without these."""
     undecided: tuple[Part, ...] = ()
     """No check failed without these, but one couldn't run."""
     untried: int = 0
-    """How many parts were left when the time ran out. A file that is left counts as one."""
+    """How many parts were left when the time ran out. An untried file counts as one."""
     exempt: int = 0
     """How many files the policy keeps out of the search."""
 
@@ -121,16 +130,18 @@ class Search(Struct, frozen=True, kw_only=True):
     def sentences(self) -> list[str]:
         found = []
         if self.unwitnessed:
-            found.append(f"No check notices if this is reverted: {_listed(self.unwitnessed)}.")
+            parts, them = _listed(self.unwitnessed), "each" if self.unwitnessed[1:] else "it"
+            found.append(f"No test covers {parts}: every check still passes without {them}.")
         if self.undecided:
-            found.append(f"A check couldn't run with this reverted: {_listed(self.undecided)}.")
+            parts = _listed(self.undecided)
+            found.append(f"Coverage of {parts} is unknown: a check couldn't run without it.")
         if self.untried:
             found.append(
-                "The search for unwitnessed work is unfinished: the time ran out with "
-                f"{counted(self.untried, 'part')} of the work untried."
+                "The search for untested changes ran out of time, with "
+                f"{counted(self.untried, 'part')} of the work still to try."
             )
         if self.witnessed and not found:
-            found.append("Reverting any file or hunk of the work makes a check fail.")
+            found.append("Every part of the work is tested: reverting any one makes a check fail.")
         if self.exempt:
             found.append(f"The policy exempts {counted(self.exempt, 'file')} from being reverted.")
         return found
@@ -141,16 +152,21 @@ def _listed(parts: Sequence[Part]) -> str:
 
 
 class Controls(Struct, frozen=True, kw_only=True):
+    """Everything that the controls showed for one tree."""
+
     counts: tuple[Count, ...] = ()
     outcomes: tuple[Outcome, ...] = ()
     search: Search | None = None
     """None where the policy asks for no search."""
 
     def sentences(self) -> list[str]:
-        """For a review."""
-        found = [f"{', '.join(map(str, self.counts))}."] if self.counts else []
+        """Describe the results for a review."""
+        plain = [c for c in self.counts if c.kind in _WHEN_ALL_MET and c.met == c.total]
+        found = [_WHEN_ALL_MET[each.kind] for each in plain]
+        if others := [str(each) for each in self.counts if each not in plain]:
+            found.append(f"{', '.join(others)}.")
         if supplied := sum(each.supplied for each in self.outcomes):
             found.append(f"The work wrote {supplied} of the mutants itself.")
-        if pins := [each.name for each in self.outcomes if each.kind is Kind.BLIND_SPOT]:
-            found.append(f"The checks are known to miss: {listed(pins)}.")
+        if blind_spots := [each.name for each in self.outcomes if each.kind is Kind.BLIND_SPOT]:
+            found.append(f"The checks are known to miss: {listed(blind_spots)}.")
         return found + (self.search.sentences() if self.search else [])
