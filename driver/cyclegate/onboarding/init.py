@@ -77,7 +77,7 @@ def _gate(gate: Gate) -> Iterator[str]:
     yield "[[gates]]"
     yield f"name = {as_toml(gate.name)}"
     if not isinstance(gate.run, str):
-        yield '# EDIT THIS: no cycle runs until this is your test command, e.g. "sh test.sh".'
+        yield '# EDIT THIS: no cycle runs until this is your test command, e.g. "make test"'
     yield f"run = {as_toml(gate.run)}"
     yield f"timeout = {as_toml(gate.timeout)}"
     if gate.junit:

@@ -76,7 +76,7 @@ def summary(status: Status) -> str:
         return f"{status.id} couldn't land, and needs a new approval. {reason.message}"
     if status.state is State.BASELINED and not status.carried:
         return f"{status.id} needs another attempt: the last one was refused. {reason.message}"
-    return f"{status.id} {_situation(status)}. It was refused earlier: {reason.message}"
+    return f"{status.id} {_situation(status)}. The last refusal was: {reason.message}"
 
 
 def _situation(status: Status) -> str:
@@ -89,7 +89,9 @@ def _situation(status: Status) -> str:
             return f"is registered, and will run every {every} as {status.id}@DATE until withdrawn"
         case State.REGISTERED | State.BASELINED if status.carried:
             return "has work that is ready to be checked"
-        case State.REGISTERED | State.BASELINED if status.registration.builder == "submit":
+        case State.BASELINED if status.registration.builder == "submit":
+            return "is waiting for work to be submitted"
+        case State.REGISTERED if status.registration.builder == "submit":
             return "is registered, and is waiting for work to be submitted"
         case State.BLOCKED:
             return f"is blocked until the owner rules on {counted(len(status.unruled), 'finding')}"
