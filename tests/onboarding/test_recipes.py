@@ -5,7 +5,7 @@ import pytest
 from cyclegate.engine.project import parse_policy
 from cyclegate.errors import BadInput
 from cyclegate.git.repository import Repository
-from cyclegate.onboarding import init
+from cyclegate.onboarding import templates
 from cyclegate.onboarding.recipes import Survey, recognise
 from tests.world import World
 
@@ -55,7 +55,7 @@ def test_pins_are_protected_where_nothing_would_install_them(recipes):
 def test_the_commented_examples_are_a_valid_policy_for_every_ecosystem_at_once(recipes):
     files = dict.fromkeys(["test_a.py", "uv.lock", "Cargo.toml", "go.mod", "go.sum"], "")
     found = recipes(files | {"package.json": NPM})
-    text = init.policy(found, [recipe.gate for recipe in found], owner=None)
+    text = templates.policy(found, [recipe.gate for recipe in found], owner=None)
     policy = parse_policy(re.sub(r"(?m)^# (?=\[|\w+ = )", "", text).encode(), "the policy")
     assert [gate.name for gate in policy.gates] == ["pytest", "npm", "cargo", "go"]
     assert not any(gate.network for gate in policy.gates)

@@ -2,7 +2,7 @@ import os
 
 from cyclegate.config import limits
 from cyclegate.git.command import Git
-from cyclegate.review.review import compare
+from cyclegate.review.comparison import compare
 
 
 def compared(world, old):

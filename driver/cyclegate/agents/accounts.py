@@ -1,7 +1,7 @@
-"""What an agent says of its own run: the cost, and whether its provider stopped it.
+"""Reads an agent's own account of its run: what it cost, and whether its provider stopped it.
 
-None of it decides whether the work is good. A preset's errors are read from the program's own
-events, and never from the model's words or a tool's output, which may quote anything.
+None of this decides whether the work is good. For a preset, errors are read from the program's own
+events, never from the model's text or a tool's output, which could quote anything.
 """
 
 import json
@@ -15,37 +15,6 @@ from msgspec import Struct
 
 EXIT_USAGE_LIMIT = 75
 EXIT_LOGIN = 77
-
-
-class Obstacle(Enum):
-    USAGE_LIMIT = auto()
-    LOGIN = auto()
-    NO_MODEL = auto()
-    """A wrong flag, an unknown model, a host out of reach or a provider that is down."""
-
-
-class Account(Struct, frozen=True, kw_only=True):
-    usd: float | None = None
-    tokens: int | None = None
-    obstacle: Obstacle | None = None
-    guessed: bool = False
-    """Whether the obstacle was read from free text."""
-    worked: bool = False
-    """Whether a model is known to have answered."""
-    denied: tuple[str, ...] = ()
-    answer: str = ""
-
-
-class Ending(NamedTuple):
-    exit: int
-    stdout: str
-    report: str
-    tail: str
-    """The end of stdout and stderr together."""
-
-
-def account(preset: str | None, ending: Ending) -> Account:
-    return _READERS[preset](ending)
 
 
 _USAGE_LIMIT = re.compile(
@@ -63,31 +32,82 @@ _LOGIN = re.compile(
 )
 
 
-def _named_in(error: str) -> Obstacle | None:
+_AIDER_NUMBER = r"(\d+(?:\.\d+)?)(k?)"
+_AIDER_USAGE = re.compile(
+    rf"^Tokens: {_AIDER_NUMBER} sent, .*?{_AIDER_NUMBER} received\."
+    r"(?:\sCost: \$[\d.]+ message, \$(\d+\.\d+) session\.)?",
+    re.MULTILINE,
+)
+
+
+class Obstacle(Enum):
+    """Something outside the work that stopped an agent."""
+
+    USAGE_LIMIT = auto()
+    LOGIN = auto()
+    NO_MODEL = auto()
+    """A wrong flag, an unknown model, a host out of reach or a provider that is down."""
+
+
+class Account(Struct, frozen=True, kw_only=True):
+    """What an agent reported about one run."""
+
+    usd: float | None = None
+    tokens: int | None = None
+    obstacle: Obstacle | None = None
+    guessed: bool = False
+    """Whether the obstacle was read from free text."""
+    worked: bool = False
+    """Whether a model is known to have answered."""
+    denied: tuple[str, ...] = ()
+    answer: str = ""
+
+
+class Ending(NamedTuple):
+    """The exit code and output of an agent's process."""
+
+    exit: int
+    stdout: str
+    report: str
+    tail: str
+    """The end of stdout and stderr together."""
+
+
+def account(preset: str | None, ending: Ending) -> Account:
+    """Parse an agent's output in the format of its preset, or the generic format for None."""
+    return _READERS[preset](ending)
+
+
+def _obstacle_in(error: str) -> Obstacle | None:
     if _USAGE_LIMIT.search(error):
         return Obstacle.USAGE_LIMIT
     return Obstacle.LOGIN if _LOGIN.search(error) else None
 
 
 def _obstacle(error: str | None, ending: Ending, worked: bool) -> Obstacle | None:
-    """Any other error after a model has answered, such as a full context, is the attempt's own."""
-    if error and (named := _named_in(error)):
+    """Classify an error. Once a model has answered, an unrecognised error is the attempt's fault.
+
+    A full context window is an example of such an error.
+    """
+    if error and (named := _obstacle_in(error)):
         return named
     if worked or not (error or ending.exit):
         return None
-    return _named_in(ending.tail) or Obstacle.NO_MODEL
+    return _obstacle_in(ending.tail) or Obstacle.NO_MODEL
 
 
 def _generic(ending: Ending) -> Account:
     report = _object(ending.report)
     usd, tokens = _amount(report.get("usd")), _count(report.get("tokens"))
-    said = {EXIT_USAGE_LIMIT: Obstacle.USAGE_LIMIT, EXIT_LOGIN: Obstacle.LOGIN}.get(ending.exit)
-    last_words = "\n".join(ending.tail.strip().splitlines()[-3:])
-    guess = _named_in(last_words) if ending.exit and not said else None
+    by_exit_code = {EXIT_USAGE_LIMIT: Obstacle.USAGE_LIMIT, EXIT_LOGIN: Obstacle.LOGIN}.get(
+        ending.exit
+    )
+    last_lines = "\n".join(ending.tail.strip().splitlines()[-3:])
+    guess = _obstacle_in(last_lines) if ending.exit and not by_exit_code else None
     return Account(
         usd=usd,
         tokens=tokens,
-        obstacle=said or guess,
+        obstacle=by_exit_code or guess,
         guessed=guess is not None,
         worked=bool(usd or tokens),
         denied=tuple(map(str, _list(report.get("denied")))),
@@ -151,16 +171,8 @@ def _codex(ending: Ending) -> Account:
     )
 
 
-_AIDER_NUMBER = r"(\d+(?:\.\d+)?)(k?)"
-_AIDER_USAGE = re.compile(
-    rf"^Tokens: {_AIDER_NUMBER} sent, .*?{_AIDER_NUMBER} received\."
-    r"(?:\sCost: \$[\d.]+ message, \$(\d+\.\d+) session\.)?",
-    re.MULTILINE,
-)
-
-
 def _aider(ending: Ending) -> Account:
-    """It has no events, and exits 0 after an error. But its usage follows every reply."""
+    """Aider has no events and exits 0 on errors, but it prints its usage after each reply."""
     usages = list(_AIDER_USAGE.finditer(ending.stdout))
     last = usages[-1] if usages else None
     errors = re.findall(r"^litellm\.\w+.*", ending.stdout[last.end() if last else 0 :], re.M)
@@ -201,7 +213,7 @@ def _list(value: object) -> list[object]:
 
 
 def _amount(value: object) -> float | None:
-    """A cost below zero would give budget back, so it is no cost that is known."""
+    """Return a valid amount, or None. A negative cost is invalid: it would refund the budget."""
     if isinstance(value, int | float) and not isinstance(value, bool) and 0 <= value < 2**53:
         return float(value)
     return None

@@ -1,8 +1,8 @@
-"""Lending a login: a copy of its files, in a home folder that lasts for one run.
+"""Gives an agent a copy of the owner's login files, in a home folder that lasts for one run.
 
-Providers retire a refresh token when it is used. A run that refreshed its copy would log the owner
-out, and to write the copy back would let an agent choose the owner's account. So the copy has no
-refresh token, and lasts as long as the access token does.
+Providers invalidate a refresh token once it is used. If a run refreshed its copy, the owner would
+be logged out, and copying the result back would let an agent choose the owner's account. So the
+copy has its refresh token removed, and works only until the access token expires.
 """
 
 import re
@@ -17,7 +17,7 @@ from cyclegate.files import read_text, remove
 from cyclegate.sandbox.toolchains import host_home
 
 # Patterns rather than a parser, as a login may be JSON, TOML, YAML or a list of variables.
-# A date, as in `last_refresh`, is no token.
+# A date, as in `last_refresh`, isn't a token.
 _VALUE = r"""["']?\s*[:=]\s*["']?(?!\d{4}-\d\d-)(?P<value>[^\s"',{}\[\]]{6,})"""
 _REFRESH = re.compile(rf"refresh([_-]?token)?{_VALUE}", re.IGNORECASE)
 _NAMED = re.compile(rf"(token|key|secret|password|access|refresh){_VALUE}", re.IGNORECASE)
@@ -26,11 +26,12 @@ _WORD = re.compile(r"[\w.~+/-]{20,}")
 
 class Login(NamedTuple):
     files: dict[str, str]
-    """By their place in a home folder."""
+    """The content of each file, by its path relative to the home folder."""
     secrets: tuple[str, ...]
 
 
 def read_login(paths: Sequence[str]) -> Login:
+    """Read the login files, remove their refresh tokens, and collect the secrets to redact."""
     files: dict[str, str] = {}
     secrets: list[str] = []
     for path in paths:
@@ -54,15 +55,15 @@ def _read(file: Path, name: str) -> str:
 
 
 def _tokens(text: str) -> list[str]:
-    """What is named as a token, looks like one, or is all that the file holds."""
+    """Find values that are labelled as tokens, look like tokens, or make up the whole file."""
     named = [match["value"] for match in _NAMED.finditer(text)]
-    alike = [word for word in _WORD.findall(text) if re.search(r"\d", word)]
-    return [*named, *alike, *re.findall(r"\A\s*([^\s{]{6,})\s*\Z", text)]
+    token_like = [word for word in _WORD.findall(text) if re.search(r"\d", word)]
+    return [*named, *token_like, *re.findall(r"\A\s*([^\s{]{6,})\s*\Z", text)]
 
 
 @contextmanager
 def private_home(folder: Path, login: Login) -> Iterator[Path]:
-    """Takes the place of any that a killed driver left there."""
+    """Create a temporary home folder with the login, replacing any that a killed driver left."""
     remove(folder)
     folder.mkdir(mode=0o700, parents=True)
     try:

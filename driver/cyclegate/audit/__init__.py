@@ -1,5 +1,5 @@
-"""The auditor's side: querying the log, and verifying it against the branch.
+"""The auditor's tools: querying the log, and verifying it against the branch.
 
-It trusts only git's objects and writes nothing to the repository. It may import ``engine`` and
-everything below it.
+The package trusts only git's objects, and writes nothing to the repository. It may import
+``engine`` and everything below it.
 """

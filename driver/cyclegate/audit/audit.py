@@ -1,10 +1,11 @@
-"""The audit. It believes nothing but git's objects, and writes nothing to the repository.
+"""The audit. It trusts only git's objects, and writes nothing to the repository.
 
 1. Each log is an unbroken chain of legal steps, and its copies agree (``logs``).
-2. Each commit with our trailers is one that a log landed, or a copy of one (``commits``).
-3. Its approval is signed, where the policy before it listed keys (``approvals``), and the signed
-   digest is that of its content (``content``).
-4. Each landing in a log is still on its branch (``branches``).
+2. Each commit with cyclegate's trailers is one that a log landed (``commits``), or a squash or a
+   rebase of one (``matching``).
+3. If the policy before that commit listed keys, its approval is signed, and the signed digest
+   matches its content (``approvals``).
+4. Each landing in a log is still on its branch (``commits``).
 """
 
 from collections import defaultdict
@@ -13,7 +14,7 @@ from contextlib import contextmanager
 
 from msgspec.structs import replace
 
-from cyclegate.audit import approvals, commits, logs
+from cyclegate.audit import approvals, commits, logs, matching
 from cyclegate.audit.logs import AuditError, Fault, MatchedCommit, Note, Remark
 from cyclegate.audit.report import Report
 from cyclegate.config.ssh_keys import Key
@@ -32,6 +33,7 @@ _SHALLOW = (
 
 
 def audit(project: Project, require: str | None = None) -> Report:
+    """Audit the repository. Each commit in the range ``require`` must come from a cycle."""
     with history.scratch(project.repo) as git:
         return _Audit(project, git).run(require)
 
@@ -43,20 +45,20 @@ class _Audit:
         self.git = git
         self.branches = history.branches(self.repo)
         self.is_shallow = history.is_shallow(git)
-        self.books: list[logs.VerifiedLog] = []
-        self.carriers: dict[Oid, list[MatchedCommit]] = defaultdict(list)
-        """By the commit that the log names."""
+        self.verified_logs: list[logs.VerifiedLog] = []
+        self.matches: dict[Oid, list[MatchedCommit]] = defaultdict(list)
+        """The commits that contain each landing, keyed by the commit that the log names."""
         self.signers: dict[tuple[Oid, str], Key] = {}
         self.remarks: list[Remark] = []
 
     def run(self, require: str | None) -> Report:
         self._read_logs()
-        span = None if require is None else commits.read(self.git, require)
-        if not self.remarks:  # Nothing can be held against a log that is itself in doubt.
+        span = None if require is None else commits.read_range(self.git, require)
+        if not self.remarks:  # Commits can't be checked against a log that is itself in doubt.
             self._check_history(span)
         remarks = self._if_shallow() if self.is_shallow else self.remarks
         required = len(span.commits) if span else None
-        return Report(self.books, dict(self.carriers), self.signers, remarks, required)
+        return Report(self.verified_logs, dict(self.matches), self.signers, remarks, required)
 
     def _read_logs(self) -> None:
         found = logs.find(self.branches)
@@ -69,67 +71,71 @@ class _Audit:
                 code="no-log",
             )
         for tips in found:
-            with self._noting():
-                self.books.append(logs.read(self.repo, logs.longest(self.repo, tips)))
-                self.remarks += logs.compare(self.books[-1], tips)
+            with self._recording_faults():
+                self.verified_logs.append(logs.read(self.repo, logs.longest(self.repo, tips)))
+                self.remarks += logs.compare(self.verified_logs[-1], tips)
 
     def _check_history(self, span: commits.Range | None) -> None:
         tips = self._tips(span)
         if tips:
             self._check_commits(tips)
-            self._find_untrailed(tips)
+            self._find_without_trailers(tips)
         self._check_approvals(span)
         accounted = {remark.commit for remark in self.remarks}
-        self._note_carriers()
+        self._note_matches()
         explained = {remark.cycle for remark in self.remarks if remark.code is Fault.ALTERED_COMMIT}
-        for book in self.books:
-            losses = commits.losses(self.git, book, self.branches, self.carriers)
+        for log in self.verified_logs:
+            losses = commits.lost_landings(self.git, log, self.branches, self.matches)
             self.remarks += (each for each in losses if each.cycle not in explained)
         if span:
             self._require(span, set(filter(None, accounted)))
 
     def _tips(self, span: commits.Range | None) -> list[Oid]:
-        targets = {status.branch for book in self.books for status in book.ledger.everything()}
+        targets = {
+            status.branch for log in self.verified_logs for status in log.ledger.everything()
+        }
         tips = [tip.commit for name in sorted(targets) for tip in self.branches.get(name, ())]
         head = self.repo.head()
         return list(dict.fromkeys(filter(None, [*tips, head, *(span.tips if span else ())])))
 
     def _check_commits(self, tips: list[Oid]) -> None:
-        landings = {each.commit: each for book in self.books for each in book.landings.values()}
+        landings = {
+            each.commit: each for log in self.verified_logs for each in log.landings.values()
+        }
         trailed = ("-i", f"--grep={CYCLE_TRAILER}", f"--grep={LOG_TRAILER}")
         for commit in history.commits(self.git, *trailed, *tips):
-            with self._noting():
+            with self._recording_faults():
                 if landing := landings.get(commit.oid):
                     found = [commits.original(commit, landing)]
                 else:
-                    found = commits.copies(self.git, commit, self.books)
-                for carrier in found:
-                    self.carriers[carrier.landing.commit].append(carrier)
+                    found = commits.copies(self.git, commit, self.verified_logs)
+                for match in found:
+                    self.matches[match.landing.commit].append(match)
 
-    def _find_untrailed(self, tips: list[Oid]) -> None:
+    def _find_without_trailers(self, tips: list[Oid]) -> None:
         faulted = {remark.commit for remark in self.remarks}
-        for landing in (each for book in self.books for each in book.landings.values()):
-            if landing.commit not in self.carriers:
-                for carrier in commits.untrailed(self.git, landing, tips):
-                    if carrier.commit.oid not in faulted:
-                        self.carriers[landing.commit].append(carrier)
+        for landing in (each for log in self.verified_logs for each in log.landings.values()):
+            if landing.commit not in self.matches:
+                for match in matching.without_trailers(self.git, landing, tips):
+                    if match.commit.oid not in faulted:
+                        self.matches[landing.commit].append(match)
 
     def _check_approvals(self, span: commits.Range | None) -> None:
-        carriers = [each for found in self.carriers.values() for each in found]
-        before = approvals.policies(self.git, [each.commit.parents[0] for each in carriers])
+        matches = [each for found in self.matches.values() for each in found]
+        before = approvals.policies(self.git, [each.commit.parents[0] for each in matches])
         # A range must also satisfy the policy that it joins, or an old base would dodge its keys.
         joined = list(approvals.policies(self.git, span.excluded)) if span else []
         required = {commit.oid for commit in span.commits} if span else set()
-        for carrier, policy in zip(carriers, before, strict=True):
-            with self._noting():
-                self._check_signature(carrier, policy, *joined * (carrier.commit.oid in required))
+        for match, policy in zip(matches, before, strict=True):
+            with self._recording_faults():
+                self._check_signature(match, policy, *joined * (match.commit.oid in required))
 
-    def _check_signature(self, carrier: MatchedCommit, *policies: Oid | None) -> None:
-        keys = [approvals.signer(self.git, carrier, each) for each in dict.fromkeys(policies)]
+    def _check_signature(self, match: MatchedCommit, *policies: Oid | None) -> None:
+        keys = [approvals.signer(self.git, match, each) for each in dict.fromkeys(policies)]
         if (key := next(filter(None, keys), None)) is None:
             return
-        commit, cycle_id = carrier.commit.oid, carrier.landing.cycle
-        if approvals.covers(self.project, self.git, carrier):
+        commit, cycle_id = match.commit.oid, match.landing.cycle
+        if approvals.covers(self.project, self.git, match):
             self.signers[commit, cycle_id] = key
         else:
             message = (
@@ -138,52 +144,50 @@ class _Audit:
             )
             self.remarks.append(Remark(Note.UNPROVEN, message, commit, cycle_id))
 
-    def _note_carriers(self) -> None:
+    def _note_matches(self) -> None:
         earlier: dict[str, list[MatchedCommit]] = defaultdict(list)
-        for carrier in (each for found in self.carriers.values() for each in found):
-            twins = earlier[carrier.landing.approval.digest]
-            if note := self._note(carrier, twins):
-                self.remarks.append(Remark(*note, carrier.commit.oid, carrier.landing.cycle))
-            twins.append(carrier)
+        for match in (each for found in self.matches.values() for each in found):
+            same_digest = earlier[match.landing.approval.digest]
+            if note := self._note(match, same_digest):
+                self.remarks.append(Remark(*note, match.commit.oid, match.landing.cycle))
+            same_digest.append(match)
 
-    def _note(
-        self, carrier: MatchedCommit, earlier: list[MatchedCommit]
-    ) -> tuple[Note, str] | None:
-        commit, landing = carrier.commit, carrier.landing
+    def _note(self, match: MatchedCommit, earlier: list[MatchedCommit]) -> tuple[Note, str] | None:
+        commit, landing = match.commit, match.landing
         start = f"{commit.oid[:12]} contains {landing.cycle}"
         if any(self.repo.is_ancestor(each.commit.oid, commit.oid) for each in earlier):
             return Note.REAPPLIED, f"{start}, which was approved once but applied twice."
-        if not carrier.is_original:
+        if not match.is_original:
             tree = "the same" if commit.tree == landing.draft.tree else "another"
             return Note.SAME_CHANGE, f"{start}, squashed or rebased: same change, {tree} tree."
-        if landing.cycle not in landing.book.ledger.finished:
+        if landing.cycle not in landing.log.ledger.finished:
             return Note.INTERRUPTED, f"{start}. The next `cyclegate run` will log its landing."
         return None
 
     def _require(self, span: commits.Range, faulted: set[Oid]) -> None:
-        """What is wrong outside the range is told, and fails nothing."""
+        """Apply ``--require``. Faults outside the range become notes, which fail nothing."""
         inside = {commit.oid for commit in span.commits}
-        carried = {each.commit.oid for found in self.carriers.values() for each in found}
+        matched = {each.commit.oid for found in self.matches.values() for each in found}
         doubts = (Note.REAPPLIED, Note.UNPROVEN)
-        carried -= {each.commit for each in self.remarks if each.code in doubts}
+        matched -= {each.commit for each in self.remarks if each.code in doubts}
         self.remarks = [
             replace(each, code=Note.OUT_OF_RANGE, message=f"Outside the range: {each.message}")
             if isinstance(each.code, Fault) and each.commit not in inside
             else each
             for each in self.remarks
         ]
-        self.remarks += commits.strays(self.git, span, carried | faulted)
+        self.remarks += commits.without_a_cycle(self.git, span, matched | faulted)
 
     def _if_shallow(self) -> list[Remark]:
-        """A cut through history looks like tampering, and could hide some."""
+        """Adjust the remarks for a shallow clone, which can mimic tampering or hide it."""
         if any(each.code not in (Note.SAME_CHANGE, Note.INTERRUPTED) for each in self.remarks):
             return [Remark(Fault.SHALLOW_CLONE, _SHALLOW)]
         message = "This clone is shallow: every landing was checked, but older commits weren't."
         return [Remark(Note.UNCHECKED, message), *self.remarks]
 
     @contextmanager
-    def _noting(self) -> Iterator[None]:
+    def _recording_faults(self) -> Iterator[None]:
         try:
             yield
-        except AuditError as wrong:
-            self.remarks.append(wrong.remark)
+        except AuditError as error:
+            self.remarks.append(error.remark)

@@ -1,13 +1,8 @@
-"""The other direction: what a log says has landed must be on its branch.
+"""Checks commits against the logs, in both directions.
 
-Telling a squash or a rebase from an altered commit.
-
-A clone seldom has the commits that were squashed, so the test runs backwards: the copy's change,
-carried onto the base that the log names, must give the tree that the log names.
-
-Holding a commit against the logs that its trailers name.
-
-``--require``: every commit of a range came through a cycle.
+A commit with cyclegate's trailers must be one that a log landed, or a copy of one. A landing in a
+log must still be on its branch. With ``--require``, every commit in a range must also have come
+through a cycle.
 """
 
 import re
@@ -24,104 +19,27 @@ from cyclegate.audit.logs import (
     Remark,
     VerifiedLog,
 )
+from cyclegate.audit.matching import match_changes
 from cyclegate.errors import BadInput
-from cyclegate.git import diffs, history, trees
+from cyclegate.git import history
 from cyclegate.git.command import Git
 from cyclegate.git.history import Commit, Tip
-from cyclegate.text import listed, one_line, well_formed
+from cyclegate.text import listed, one_line
 from cyclegate.trust import trailers
 from cyclegate.trust.changes import Oid
 from cyclegate.trust.trailers import Citation, citations
 
-Stack = list[Landing]
-"""Landings that each stand on the one before."""
 
+class Range(NamedTuple):
+    """The commits that ``--require`` names, with the two ends of the range."""
 
-def carried(git: Git, commit: Commit, landings: Sequence[Landing]) -> list[MatchedCommit]:
-    """Empty, unless the commit makes the changes of these landings and no other."""
-    if not commit.parents or (parent := trees.tree_of(git, commit.parents[0])) == commit.tree:
-        return []
-    stacks = _stacks(landings)
-    return _backwards(git, commit, parent, stacks) or _forwards(git, commit, parent, stacks)
-
-
-def untrailed(git: Git, landing: Landing, tips: Sequence[Oid]) -> list[MatchedCommit]:
-    """Copies whose trailers are gone, as where a squash kept only the pull request's title."""
-    if not landing.paths or history.look_up(git, [landing.draft.base]) == [None]:
-        return []
-    since = ("--no-merges", "--full-history", *tips, f"^{landing.draft.base}")
-    # Few other commits touch the cycle's own record, if it has one.
-    rarest = max(landing.paths, key=lambda path: f"/{landing.cycle}/" in path)
-    candidates = history.commits(git, *since, paths=[rarest])
-    return [each for commit in candidates for each in carried(git, commit, [landing])]
-
-
-def _stacks(landings: Sequence[Landing]) -> list[Stack]:
-    by_top: dict[Oid, Stack] = {}
-    for landing in sorted(landings, key=lambda each: each.anchors.stop):
-        by_top[landing.commit] = [*by_top.pop(landing.draft.base, []), landing]
-    return list(by_top.values())
-
-
-def _backwards(
-    git: Git, commit: Commit, parent: Oid, stacks: Sequence[Stack]
-) -> list[MatchedCommit]:
-    """The change must fall, path by path, into one part for each stack."""
-    left = {well_formed(change.path): change for change in trees.changes(git, parent, commit.tree)}
-    found = []
-    for stack in stacks:
-        paths = {path for landing in stack for path in landing.paths}
-        part = [left.pop(path) for path in paths if path in left]
-        is_whole = len(stacks) == 1 and not left
-        tree = commit.tree if is_whole else trees.edit(git, parent, {c.path: c.new for c in part})
-        found.append(_part(git, commit, parent, tree, stack))
-    return [each for part in found for each in part] if all(found) and not left else []
-
-
-def _part(git: Git, commit: Commit, old: Oid, new: Oid, stack: Stack) -> list[MatchedCommit]:
-    top, change = stack[-1], diffs.fingerprint(git, old, new, context=0)
-    [base] = history.look_up(git, [f"{stack[0].draft.base}^{{tree}}"])
-    tree, conflicts = trees.merge(git, old, new, onto=base) if base else ("", [])
-    if base is None or conflicts:
-        # The lines must do, as where somebody had to order two additions to a changelog.
-        same_lines = len(stack) == 1 and change == top.draft.change
-        return [MatchedCommit(commit, top, old, new)] if same_lines else []
-    # Carrying alone would miss a copy that also undoes what came after the base.
-    if tree != top.draft.tree or change != diffs.fingerprint(git, base, tree, context=0):
-        return []
-    _rebuild_between(git, base, stack)
-    return _as_verified(commit, base, stack)
-
-
-def _rebuild_between(git: Git, tree: Oid, stack: Stack) -> None:
-    """Write the trees below the top, which come out right where no two cycles share a file."""
-    for landing in stack[:-1]:
-        entries = trees.entries(git, stack[-1].draft.tree, landing.paths)
-        tree = trees.edit(git, tree, {path: entries.get(path) for path in landing.paths})
-
-
-def _forwards(git: Git, commit: Commit, tree: Oid, stacks: Sequence[Stack]) -> list[MatchedCommit]:
-    """Where the clone has the originals, this sees through shared and renamed files."""
-    found = []
-    for stack in stacks:
-        old, new = history.look_up(git, [f"{stack[0].draft.base}^{{tree}}", stack[-1].draft.tree])
-        if old is None or new is None:
-            return []
-        before = tree
-        tree, conflicts = trees.merge(git, old, new, onto=tree)
-        if conflicts or tree == before:
-            return []
-        found += _as_verified(commit, old, stack)
-    return found if tree == commit.tree else []
-
-
-def _as_verified(commit: Commit, base: Oid, stack: Stack) -> list[MatchedCommit]:
-    bases = [base, *(landing.draft.tree for landing in stack)]
-    return [MatchedCommit(commit, each, bases[n], each.draft.tree) for n, each in enumerate(stack)]
+    tips: list[Oid]
+    excluded: list[Oid]
+    commits: list[Commit]
 
 
 def original(commit: Commit, landing: Landing) -> MatchedCommit:
-    """The log names this very commit. That doesn't yet make it the one that was verified."""
+    """Check that a commit which the log names is the one that was verified, or raise AuditError."""
     cited = citations(commit.message)
     anchor = cited[-1].anchor if cited else ""
     if commit.tree != landing.draft.tree:
@@ -131,22 +49,25 @@ def original(commit: Commit, landing: Landing) -> MatchedCommit:
     elif commit.message != trailers.with_trailers(landing.body, landing.cycle, anchor):
         cause = "its message isn't the one that was registered"
     else:
-        _cited(commit, Citation(landing.cycle, anchor), [landing.book])
+        _cited_landing(commit, Citation(landing.cycle, anchor), [landing.log])
         return MatchedCommit(commit, landing, landing.draft.base, commit.tree)
     message = f"{commit.oid[:12]} isn't what was approved for {landing.cycle}: {cause}."
     raise AuditError(Fault.ALTERED_COMMIT, message, commit.oid, landing.cycle)
 
 
-def copies(git: Git, commit: Commit, books: Sequence[VerifiedLog]) -> list[MatchedCommit]:
-    """No log names this commit, so its trailers are true only of a squash or a rebase."""
+def copies(git: Git, commit: Commit, logs: Sequence[VerifiedLog]) -> list[MatchedCommit]:
+    """Match a commit that no log names to the landings that its trailers cite.
+
+    Raises AuditError unless it is a squash or a rebase of exactly those.
+    """
     cited = citations(commit.message)
     if not cited or is_plain_merge(git, commit):  # A merge may quote what it brings in.
         return []
     landings: list[Landing] = []
     for citation in reversed(cited):
         if not any(citation in citations(landing.body) for landing in landings):
-            landings.append(_cited(commit, citation, books))
-    if found := carried(git, commit, landings):
+            landings.append(_cited_landing(commit, citation, logs))
+    if found := match_changes(git, commit, landings):
         return found
     names, short = [landing.cycle for landing in landings], commit.oid[:12]
     message = (
@@ -157,22 +78,23 @@ def copies(git: Git, commit: Commit, books: Sequence[VerifiedLog]) -> list[Match
 
 
 def is_plain_merge(git: Git, commit: Commit) -> bool:
-    """Whether it adds nothing to what its parents hold."""
+    """Whether a commit is a merge that adds nothing to what its parents contain."""
     return len(commit.parents) == 2 and history.merged(git, *commit.parents) == commit.tree
 
 
-def _cited(commit: Commit, citation: Citation, books: Sequence[VerifiedLog]) -> Landing:
+def _cited_landing(commit: Commit, citation: Citation, logs: Sequence[VerifiedLog]) -> Landing:
+    """Return the landing that a trailer refers to. Raises AuditError if there is none."""
     cycle_id, anchor = citation
-    anchored = [book for book in books if anchor in book.places]
-    for book in anchored:
-        landing = book.landings.get(cycle_id)
-        if landing and book.places[anchor] in landing.anchors:
+    anchored = [log for log in logs if anchor in log.places]
+    for log in anchored:
+        landing = log.landings.get(cycle_id)
+        if landing and log.places[anchor] in landing.anchors:
             return landing
-    code, cause = _why_not(citation, anchored)
+    code, cause = _citation_fault(citation, anchored)
     raise AuditError(code, f"{commit.oid[:12]} {cause}", commit.oid, one_line(cycle_id) or None)
 
 
-def _why_not(citation: Citation, anchored: Sequence[VerifiedLog]) -> tuple[Fault, str]:
+def _citation_fault(citation: Citation, anchored: Sequence[VerifiedLog]) -> tuple[Fault, str]:
     name = one_line(citation.cycle)
     if not citation.cycle or not citation.anchor:
         return Fault.FORGED_TRAILER, "has a forged trailer: one of the two is missing."
@@ -182,11 +104,11 @@ def _why_not(citation: Citation, anchored: Sequence[VerifiedLog]) -> tuple[Fault
             "has that event. The trailer is forged, or the log was rewritten, truncated or "
             "not pushed."
         )
-    book = anchored[0]
-    status = book.ledger.get(citation.cycle)
+    log = anchored[0]
+    status = log.ledger.get(citation.cycle)
     if status is None:
         return Fault.FORGED_TRAILER, f"has a forged trailer: the log has no cycle {name}."
-    if status.approval and not status.intended and book.places[citation.anchor] >= status.seq:
+    if status.approval and not status.intended and log.places[citation.anchor] >= status.seq:
         return Fault.TRUNCATED_LOG, (
             f"is on the branch, but the log ends before {name} lands: it was truncated, or not "
             "pushed in full."
@@ -197,13 +119,8 @@ def _why_not(citation: Citation, anchored: Sequence[VerifiedLog]) -> tuple[Fault
     )
 
 
-class Range(NamedTuple):
-    tips: list[Oid]
-    excluded: list[Oid]
-    commits: list[Commit]
-
-
-def read(git: Git, text: str) -> Range:
+def read_range(git: Git, text: str) -> Range:
+    """Resolve the argument of ``--require``. Raises BadInput if it names no commits."""
     answer = git.attempt("rev-parse", "--revs-only", "--end-of-options", text, "--")
     ends = answer.stdout.decode(errors="replace").split()
     is_plain = not answer.status and all(re.fullmatch(r"\^?[0-9a-f]+", end) for end in ends)
@@ -218,7 +135,8 @@ def read(git: Git, text: str) -> Range:
     return Range(tips, excluded, list(history.commits(git, *ends)))
 
 
-def strays(git: Git, span: Range, accounted: Collection[Oid]) -> Iterator[Remark]:
+def without_a_cycle(git: Git, span: Range, accounted: Collection[Oid]) -> Iterator[Remark]:
+    """Yield a fault for each commit in the range that no cycle accounts for."""
     for commit in span.commits:
         if commit.oid in accounted or is_plain_merge(git, commit):
             continue
@@ -229,24 +147,23 @@ def strays(git: Git, span: Range, accounted: Collection[Oid]) -> Iterator[Remark
         yield Remark(Fault.NO_CYCLE, f"{message}.", commit.oid)
 
 
-def losses(
+def lost_landings(
     git: Git,
-    book: VerifiedLog,
+    log: VerifiedLog,
     branches: Mapping[str, Sequence[Tip]],
-    carriers: Mapping[Oid, Sequence[MatchedCommit]],
+    matches: Mapping[Oid, Sequence[MatchedCommit]],
 ) -> Iterator[Remark]:
+    """Yield a remark for each landing that is missing from its branch, or was amended there."""
     by_branch = defaultdict(list)
-    for landing in book.landings.values():
-        if landing.cycle in book.ledger.finished:
+    for landing in log.landings.values():
+        if landing.cycle in log.ledger.finished:
             by_branch[landing.branch].append(landing)
     for branch, landings in by_branch.items():
         tips = branches.get(branch, [])
-        held = [
-            each.commit.oid for landing in landings for each in carriers.get(landing.commit, ())
-        ]
+        held = [each.commit.oid for landing in landings for each in matches.get(landing.commit, ())]
         elsewhere = history.outside(git, held, [tip.commit for tip in tips]) if tips else set()
         for landing in landings:
-            here = [c for c in carriers.get(landing.commit, ()) if c.commit.oid not in elsewhere]
+            here = [c for c in matches.get(landing.commit, ()) if c.commit.oid not in elsewhere]
             if not here:
                 yield _missing(landing, has_branch=bool(tips))
             elif tips and not landing.approval.branch and all(map(_is_reworded, here)):
@@ -276,11 +193,11 @@ def _missing(landing: Landing, *, has_branch: bool) -> Remark:
     return Remark(code, message, landing.commit, landing.cycle)
 
 
-def _is_reworded(carrier: MatchedCommit) -> bool:
-    """A squash or a rebase may add to the message. With nothing squashed or moved, nothing may."""
-    if carrier.is_original:
+def _is_reworded(match: MatchedCommit) -> bool:
+    """Whether a copy's message was altered. Only a real squash or rebase may add to it."""
+    if match.is_original:
         return False
-    commit, landing = carrier.commit, carrier.landing
+    commit, landing = match.commit, match.landing
     cited = citations(commit.message)
     if (commit.tree, commit.parents) == (landing.draft.tree, (landing.draft.base,)):
         return not cited or commit.message != trailers.with_trailers(landing.body, *cited[-1])

@@ -1,6 +1,6 @@
-"""Reading every log from its first event, and trusting no cache.
+"""Reads and verifies each log from its first event, without trusting any cache.
 
-What an audit can have to say.
+It also defines what the rest of the audit works with: landings, matched commits and remarks.
 """
 
 import functools
@@ -24,9 +24,11 @@ from cyclegate.text import counted
 from cyclegate.trust import trailers
 from cyclegate.trust.changes import Oid
 
+PAGE_EVENTS = 20_000
+
 
 class Fault(StrEnum):
-    """These fail the audit."""
+    """Findings that fail the audit."""
 
     SHALLOW_CLONE = "shallow-clone"
     DAMAGED_LOG = "damaged-log"
@@ -42,7 +44,7 @@ class Fault(StrEnum):
 
 
 class Note(StrEnum):
-    """These don't."""
+    """Findings that are reported, but don't fail the audit."""
 
     SAME_CHANGE = "same-change"
     REAPPLIED = "reapplied"
@@ -54,6 +56,8 @@ class Note(StrEnum):
 
 
 class Remark(Struct, frozen=True):
+    """One fault or note, with the commit and the cycle that it concerns."""
+
     code: Fault | Note
     message: str
     commit: Oid | None = None
@@ -61,7 +65,7 @@ class Remark(Struct, frozen=True):
 
 
 class AuditError(Exception):
-    """Ends the checks of one commit, or of one log."""
+    """A fault that stops the checks of one commit or one log. The audit goes on with the next."""
 
     def __init__(
         self, code: Fault, message: str, commit: Oid | None = None, cycle: str | None = None
@@ -69,24 +73,21 @@ class AuditError(Exception):
         self.remark = Remark(code, message, commit, cycle)
 
 
-PAGE_EVENTS = 20_000
-
-
 @dataclass(eq=False)
 class VerifiedLog:
-    """One log, read to its end."""
+    """A log that has been read and checked to its end."""
 
     tip: Tip
     ledger: Ledger = field(default_factory=Ledger)
     places: dict[Oid, int] = field(default_factory=dict)
-    """The number of each of its commits."""
+    """The event number of each of the log's commits."""
     landings: dict[str, "Landing"] = field(default_factory=dict)
 
 
 class Landing(NamedTuple):
     """A commit that a log says has landed, or was about to."""
 
-    book: VerifiedLog
+    log: VerifiedLog
     cycle: str
     commit: Oid
     branch: str
@@ -98,7 +99,7 @@ class Landing(NamedTuple):
 
     @property
     def status(self) -> Status:
-        return self.book.ledger[self.cycle]
+        return self.log.ledger[self.cycle]
 
     @property
     def body(self) -> str:
@@ -107,7 +108,7 @@ class Landing(NamedTuple):
 
 
 class MatchedCommit(NamedTuple):
-    """A commit that holds a landing's change: the landed commit itself, or a copy."""
+    """A commit that contains a landing's change: the landed commit itself, or a copy of it."""
 
     commit: Commit
     landing: Landing
@@ -127,11 +128,12 @@ def _body(text: str, name: str) -> str:
 
 
 def find(branches: Mapping[str, Sequence[Tip]]) -> list[Sequence[Tip]]:
-    """The copies of each log."""
+    """Return the local and remote copies of each log."""
     return [copies for name, copies in sorted(branches.items()) if log.is_log(name)]
 
 
 def longest(repo: Repository, copies: Sequence[Tip]) -> Tip:
+    """Return the copy of a log that is furthest ahead."""
     found, *others = copies
     for other in others:
         if other.commit != found.commit and repo.is_ancestor(found.commit, other.commit):
@@ -140,7 +142,7 @@ def longest(repo: Repository, copies: Sequence[Tip]) -> Tip:
 
 
 def events(repo: Repository, tip: Tip) -> Iterator[log.Logged]:
-    """A page at a time, as git holds every message that it lists in reverse."""
+    """Yield a log's events, a page at a time, as git holds a reversed listing in memory."""
     line = repo.git.run("rev-list", "--first-parent", "--reverse", tip.commit, "--").split()
     ends = [end.decode() for end in line[PAGE_EVENTS - 1 : -1 : PAGE_EVENTS]]
     del line
@@ -149,32 +151,32 @@ def events(repo: Repository, tip: Tip) -> Iterator[log.Logged]:
         yield from log.events(repo.git, end, after, page * PAGE_EVENTS)
 
 
-def compare(book: VerifiedLog, copies: Sequence[Tip]) -> Iterator[Remark]:
-    """A log only grows, so every copy is the start of the longest. A remote's may lag."""
+def compare(verified: VerifiedLog, copies: Sequence[Tip]) -> Iterator[Remark]:
+    """Check that each copy of a log is a prefix of the longest. Only a remote one may lag."""
     for copy in copies:
-        if copy.commit not in book.places:
+        if copy.commit not in verified.places:
             message = (
                 f"The log was rewritten, or two clones wrote to it: {copy.name} and "
-                f"{book.tip.name} have diverged. Compare them with `git log`."
+                f"{verified.tip.name} have diverged. Compare them with `git log`."
             )
             yield Remark(Fault.REWRITTEN_LOG, message, copy.commit)
-        elif copy.is_local and (lacking := book.ledger.seq - book.places[copy.commit]):
+        elif copy.is_local and (lacking := verified.ledger.seq - verified.places[copy.commit]):
             message = (
                 f"The log is truncated: {copy.name} lacks {counted(lacking, 'event')} of "
-                f"{book.tip.name}. If it is only out of date, run "
-                f"`git fetch . {book.tip.name}:{copy.name}`."
+                f"{verified.tip.name}. If it is only out of date, run "
+                f"`git fetch . {verified.tip.name}:{copy.name}`."
             )
             yield Remark(Fault.TRUNCATED_LOG, message, copy.commit)
 
 
 def read(repo: Repository, tip: Tip) -> VerifiedLog:
-    """Raises Wrong at the first event that is out of place."""
-    book = VerifiedLog(tip)
+    """Read a log and collect its landings. Raises AuditError at the first invalid event."""
+    verified = VerifiedLog(tip)
     approved: dict[str, int] = {}
     anchors: dict[str, range] = {}
     paths: dict[str, tuple[str, ...]] = {}
-    for commit, event in _checked(repo, book):
-        book.places[commit] = event.seq
+    for commit, event in _checked(repo, verified):
+        verified.places[commit] = event.seq
         match event:
             case ev.Drafted():
                 paths[event.cycle] = event.paths
@@ -183,26 +185,28 @@ def read(repo: Repository, tip: Tip) -> VerifiedLog:
             case ev.Intend():
                 anchors[event.cycle] = range(approved[event.cycle], event.seq)
     for cycle_id, window in anchors.items():
-        status = book.ledger[cycle_id]
+        status = verified.ledger[cycle_id]
         if status.state in (State.LANDED, State.APPROVED):
             assert status.intended and status.draft and status.approval
             facts = (status.intended, status.branch, status.draft, status.approval)
-            book.landings[cycle_id] = Landing(book, cycle_id, *facts, paths[cycle_id], window)
-    return book
+            verified.landings[cycle_id] = Landing(
+                verified, cycle_id, *facts, paths[cycle_id], window
+            )
+    return verified
 
 
-def _checked(repo: Repository, book: VerifiedLog) -> Iterator[tuple[Oid, ev.Event]]:
+def _checked(repo: Repository, verified: VerifiedLog) -> Iterator[tuple[Oid, ev.Event]]:
     try:
-        for logged in events(repo, book.tip):
-            log.fold(book.ledger, logged)
-            _require_consistent(book.ledger, logged)
+        for logged in events(repo, verified.tip):
+            log.fold(verified.ledger, logged)
+            _require_consistent(verified.ledger, logged)
             yield logged.commit, logged.event
     except log.Damaged as error:
-        raise AuditError(Fault.DAMAGED_LOG, f"{book.tip.name}: {error.message}") from None
+        raise AuditError(Fault.DAMAGED_LOG, f"{verified.tip.name}: {error.message}") from None
 
 
 def _require_consistent(ledger: Ledger, logged: log.Logged) -> None:
-    """The fold reads neither an event's state nor its subject, but people do."""
+    """Check an event's state and subject line, which the fold ignores but people read."""
     event = logged.event
     status = ledger.get(event.cycle)
     state = status.state if status else None

@@ -1,7 +1,4 @@
-"""An event of the log as every face gives it: as JSON, and in a few words.
-
-The log as people ask about it: by cycle, commit, state, path, actor and date.
-"""
+"""Searches the log by cycle, commit, state, path, actor and date, and describes its events."""
 
 import heapq
 from collections.abc import Iterable, Iterator, Sequence
@@ -25,10 +22,12 @@ from cyclegate.trust.trailers import citations
 from cyclegate.trust.verdicts import Result
 
 Cycles = set[tuple[str, str]]
-"""A log's name and an id: two logs may use the same id."""
+"""Pairs of a log's name and a cycle's id, since two logs may use the same id."""
 
 
 class Entry(NamedTuple):
+    """An event, with the log and the commit that store it."""
+
     log: str
     commit: Oid
     event: ev.Event
@@ -43,7 +42,7 @@ class Filter(NamedTuple):
     actor: str | None = None
     since: str | None = None
     until: str | None = None
-    """Both as the log writes times."""
+    """``since`` and ``until`` are in the log's time format, so they compare as strings."""
 
     def admits(self, event: ev.Event) -> bool:
         return (
@@ -55,7 +54,7 @@ class Filter(NamedTuple):
 
 
 def moment(text: str, *, day_at: time) -> str:
-    """An ISO date or time, in UTC unless it has an offset. Raises ValueError for anything else."""
+    """Convert an ISO date or time, UTC by default, to the log's format. Raises ValueError."""
     try:
         found = datetime.combine(date.fromisoformat(text), day_at)
     except ValueError:
@@ -65,6 +64,8 @@ def moment(text: str, *, day_at: time) -> str:
 
 
 class History:
+    """Read-only access to the events of every log in a repository."""
+
     def __init__(self, repo: Repository) -> None:
         self._repo = repo
         self._tips = [logs.longest(repo, tips) for tips in logs.find(history.branches(repo))]
@@ -79,7 +80,7 @@ class History:
             yield Entry(tip.name, logged.commit, logged.event)
 
     def named(self, name: str) -> tuple[Cycles, str | None]:
-        """The cycles that an id or a commit stands for, and a warning if only trailers say so."""
+        """Find the cycles for an id or a commit, with a warning if only trailers link them."""
         commit = self._repo.resolve(f"{name}^{{commit}}")
         message = next(history.commits(self._repo.git, "-1", commit)).message if commit else ""
         cited, cycle_id = citations(message), composed(name)
@@ -127,12 +128,13 @@ def _paths_of(event: ev.Event) -> Sequence[str]:
 
 
 def document(entry: Entry) -> dict[str, Any]:
-    """The event as it is stored, and where."""
+    """Return an event as JSON, with the log and the commit that store it."""
     stored: dict[str, Any] = msgspec.to_builtins(entry.event)
     return stored | {"log": entry.log, "log_commit": entry.commit}
 
 
 def detail(event: ev.Event) -> str:
+    """Describe an event in a few words, for one line of ``cyclegate log``."""
     match event:
         case ev.Register(preapproved=True):
             return f"{event.registration.title} (pre-approved by the policy)"

@@ -1,7 +1,4 @@
-"""``--attest``: a landing that passed the audit, as an in-toto Statement.
-
-What an audit found.
-"""
+"""The result of an audit, and the in-toto attestation of a landing that passed it."""
 
 from collections import Counter
 from typing import Any, NamedTuple
@@ -17,13 +14,15 @@ from cyclegate.git.repository import Repository
 from cyclegate.lifecycle import events as ev
 from cyclegate.trust.changes import Oid
 
+PREDICATE = "urn:cyclegate:landing:v1"
+
 
 class Report(NamedTuple):
     books: list[VerifiedLog]
     carriers: dict[Oid, list[MatchedCommit]]
-    """By the commit that the log names."""
+    """The commits that contain each landing, keyed by the commit that the log names."""
     signers: dict[tuple[Oid, str], Key]
-    """By commit and cycle, where a signature is shown to cover what the commit holds."""
+    """The key that signed each commit and cycle, if the signature covers the commit's content."""
     remarks: list[Remark]
     required: int | None
     """How many commits ``--require`` named."""
@@ -38,23 +37,23 @@ class Report(NamedTuple):
 
     @property
     def events(self) -> int:
-        return sum(book.ledger.seq for book in self.books)
+        return sum(log.ledger.seq for log in self.books)
 
-    def signer(self, carrier: MatchedCommit) -> Key | None:
-        return self.signers.get((carrier.commit.oid, carrier.landing.cycle))
+    def signer(self, match: MatchedCommit) -> Key | None:
+        return self.signers.get((match.commit.oid, match.landing.cycle))
 
     @property
     def signed(self) -> Counter[str]:
-        """How many landings each key backs, by its fingerprint."""
+        """The number of landings that each key signed, by its fingerprint."""
         keys = ([*map(self.signer, found)] for found in self.carriers.values())
         return Counter(each[0].fingerprint for each in keys if each[0] and all(each))
 
     def carrier(self, name: str) -> MatchedCommit:
-        """The commit of a cycle, given its id or that commit's, if nothing puts it in doubt."""
+        """Find a landed commit by its cycle's id or its own. Raises Refused if it is in doubt."""
         found = [
             each
-            for carriers in self.carriers.values()
-            for each in sorted(carriers, key=lambda each: not each.is_original)[:1]
+            for matches in self.carriers.values()
+            for each in sorted(matches, key=lambda each: not each.is_original)[:1]
             if each.landing.cycle == composed(name) or each.commit.oid == name
         ]
         cycles = {composed(name), *(each.landing.cycle for each in found)}
@@ -66,7 +65,7 @@ class Report(NamedTuple):
             raise Refused(f"Several cycles have landed as {name}. Name the commit: {commits}.")
         if found:
             return found[0]
-        known = (book for book in self.books if book.ledger.get(composed(name)))
+        known = (log for log in self.books if log.ledger.get(composed(name)))
         status = next(known, self.books[0]).ledger[name]
         cause = "its commit isn't on the branch" if status.landed else f"it is {status.state}"
         raise Refused(
@@ -75,16 +74,14 @@ class Report(NamedTuple):
         )
 
 
-PREDICATE = "urn:cyclegate:landing:v1"
-
-
 def statement(repo: Repository, report: Report, name: str) -> dict[str, Any]:
-    carrier = report.carrier(name)
-    commit, landing = carrier.commit, carrier.landing
-    status, approval, tip = landing.status, landing.approval, landing.book.tip
+    """Describe a landing as an in-toto Statement, for ``audit --attest``."""
+    match = report.carrier(name)
+    commit, landing = match.commit, match.landing
+    status, approval, tip = landing.status, landing.approval, landing.log.tip
     logged = (each.event for each in logs.events(repo, tip))
     latest = {type(event): event for event in logged if event.cycle == landing.cycle}
-    registered, key = latest[ev.Register], report.signer(carrier)
+    registered, key = latest[ev.Register], report.signer(match)
     return {
         "_type": "https://in-toto.io/Statement/v1",
         "subject": [

@@ -1,10 +1,8 @@
-"""An agent's way in. Inside the policy's ``[proposals]`` a cycle is registered; outside, it waits.
+"""Proposals: cycles that an agent suggests, and the objections that make them wait for the owner.
 
-Either way it is frozen at once, so the owner later registers the very bytes that were shown.
-
-What a proposed cycle asks for beyond the policy's ``[proposals]``. Each objection is a sentence.
-
-The tables of a cycle are walked and not listed, so that a new place for a command is no way in.
+A proposal that stays within the policy's ``[proposals]`` is registered at once. Any other waits,
+with one sentence of objection for each thing that it asks for beyond that. Both are frozen
+immediately, so the owner later accepts exactly the bytes that the review showed.
 """
 
 from collections.abc import Iterator, Sequence
@@ -33,101 +31,11 @@ from cyclegate.trust.bounds import OffLimits, Violation, out_of_bounds, violatio
 from cyclegate.trust.changes import SYMLINK, Change
 from cyclegate.trust.reasons import loggable
 
-
-def objections(
-    cycle: Cycle, frozen: Sequence[str], policy: Policy, barred: OffLimits
-) -> Iterator[str]:
-    yield from _commands(cycle, policy)
-    yield from _paths(cycle, frozen, policy, barred)
-    yield from _reach(cycle)
-    yield from _time(cycle, policy)
-    if cycle.build and cycle.build.agent and cycle.build.agent not in policy.proposals.agents:
-        yield f"build.agent: {one_line(cycle.build.agent)} isn't pre-approved."
-    if cycle.every:
-        yield f"every: it would recur every {period_of(cycle.every)}."
-    if drops := cycle.acceptance.drops:
-        yield f"acceptance.drops: it would allow these tests to be removed: {listed(drops)}."
-
-
-def commands_of(cycle: Cycle) -> dict[str, commands.Command]:
-    """Every command in the cycle's file, by its key."""
-    return {
-        f"{key}{name}": command
-        for key, table in _tables(cycle)
-        for name, kind in get_type_hints(type(table), include_extras=True).items()
-        if kind in (Command, Command | None) and (command := getattr(table, name))
-    }
-
-
-def _tables(table: Table, key: str = "") -> Iterator[tuple[str, Table]]:
-    yield key, table
-    for name, value in table:
-        if isinstance(value, Table):
-            yield from _tables(value, f"{key}{name}.")
-        for number, item in enumerate(value if isinstance(value, tuple) else ()):
-            if isinstance(item, Table):
-                yield from _tables(item, f"{key}{name}[{number}].")
-
-
-def _commands(cycle: Cycle, policy: Policy) -> Iterator[str]:
-    for key, command in commands_of(cycle).items():
-        shown = one_line(commands.written(command))
-        if key != "acceptance.run":
-            yield f"{key}: it would run a command of its own: `{shown}`."
-        elif not any(_starts_with(command, start) for start in policy.proposals.acceptance):
-            yield f"{key}: `{shown}` isn't a plain call of a pre-approved command."
-
-
-def _starts_with(command: commands.Command, start: commands.Command) -> bool:
-    call, words = commands.plain_call(command), commands.plain_call(start)
-    return bool(call and words and call[: len(words)] == words)
-
-
-def _paths(cycle: Cycle, frozen: Sequence[str], policy: Policy, barred: OffLimits) -> Iterator[str]:
-    wide = policy.proposals.allow
-    written = {
-        "allow": cycle.allow,
-        "acceptance.written": cycle.acceptance.written,
-        "records": [record.path for record in cycle.records],
-    }
-    read = {
-        "acceptance.files": [composed(path) for path in frozen],
-        "records.upsert": [each.upsert for each in cycle.records if isinstance(each.upsert, str)],
-        "mutants.file": [cycle.mutants.file] if cycle.mutants else [],
-    }
-    for key, patterns in (written | read).items():
-        if outside := [pattern for pattern in patterns if not covered(pattern, wide)]:
-            yield f"{key}: {listed(outside)} isn't pre-approved."
-    # A file such as .gitignore needs its exact path, which a proposal can't grant itself.
-    for key, patterns in written.items():
-        exact = [each for each in patterns if "*" not in each and covered(each, wide)]
-        changes = [Change(path, None, None) for path in exact if not barred.why(path)]
-        if special := [each.path for each in violations(changes, wide, barred, {})]:
-            yield f"{key}: {listed(special)} would change how git treats other files."
-
-
-def _reach(cycle: Cycle) -> Iterator[str]:
-    for key, table in _tables(cycle):
-        for name in ("network", "pass_env"):
-            if wanted := getattr(table, name, ()):
-                yield f"{key}{name}: it asks for {listed(wanted)}."
-
-
-def _time(cycle: Cycle, policy: Policy) -> Iterator[str]:
-    """As long as the default, or as the owner lets a gate or a whole cycle take."""
-    check = max(Runs().timeout, *(gate.timeout for gate in policy.gates))
-    build = max(Build.model_fields["timeout"].default, policy.limits.time_per_cycle or 0)
-    for key, table in _tables(cycle):
-        most = build if isinstance(table, Build) else check
-        if (timeout := getattr(table, "timeout", None) or 0) > most:
-            yield f"{key}timeout: {spoken(timeout)} is more than {spoken(most)}."
-
-
 _ENDED = (State.FAILED, State.REJECTED)
 
 
 def propose(project: Project, source: Source, branch: str | None = None) -> Status:
-    """To propose an undecided cycle again, just as it was, changes nothing."""
+    """Freeze a cycle, and register it if there is no objection. Repeating this changes nothing."""
     prepared = registration.prepare(project, source, branch)
     undecided = {each.id: each for each in project.log.read().unfinished() if _is_undecided(each)}
     if (same := undecided.get(prepared.id)) and same.registration == prepared.registration:
@@ -149,7 +57,7 @@ def propose(project: Project, source: Source, branch: str | None = None) -> Stat
 
 
 def accept(project: Project, cycle_id: str) -> Status:
-    """The owner registers a proposal as it was frozen, if the tip's policy still admits it."""
+    """Register a proposal as it was frozen, if the branch's current policy still allows it."""
     status = project.log.read()[cycle_id]
     if status.state is not State.PROPOSED:
         raise WrongState(
@@ -172,36 +80,39 @@ def _is_undecided(status: Status) -> bool:
 
 
 def _shortened(objection: str) -> str:
-    most = limits.NOTE_LENGTH
-    return objection if len(objection) <= most else f"{objection[:most]} [see the cycle file]"
+    limit = limits.NOTE_LENGTH
+    return objection if len(objection) <= limit else f"{objection[:limit]} [see the cycle file]"
 
 
 def _objections(project: Project, prepared: Prepared) -> Iterator[str]:
+    """Yield every objection to a proposal, including those that depend on the repository."""
     frozen, policy = prepared.registration, prepared.rules.policy
     if not is_owners_branch(project, frozen.branch):
         yield (
             f"It targets {frozen.branch}, where the owner has registered nothing yet, "
             "and would run under that branch's policy."
         )
-    barred = off_limits(project, prepared.rules, prepared.tip, set())
-    yield from objections(prepared.cycle, [file.path for file in frozen.files], policy, barred)
+    protected = off_limits(project, prepared.rules, prepared.tip, set())
+    yield from objections(prepared.cycle, [file.path for file in frozen.files], policy, protected)
     if frozen.file.was and frozen.file.was.oid != frozen.file.entry.oid:
         yield f"It would replace the committed {frozen.file.path}."
-    if found := _frozen_violations(project, prepared, barred):
+    if found := _frozen_violations(project, prepared, protected):
         yield out_of_bounds("acceptance.files: they are", found).reason.message
     if ignored := _ignored(project, [file.path for file in frozen.files if not file.was]):
         yield f"acceptance.files: git ignores {listed(ignored)}, which may be private."
 
 
-def _frozen_violations(project: Project, prepared: Prepared, barred: OffLimits) -> list[Violation]:
-    """Frozen files land without meeting the bounds, so they meet them here."""
+def _frozen_violations(
+    project: Project, prepared: Prepared, protected: OffLimits
+) -> list[Violation]:
+    """Check the frozen files against the bounds now, because no later step does."""
     git, tip = project.git, prepared.tip
     start = trees.edit(git, tip, {file.path: file.entry for file in prepared.registration.files})
     changes = trees.changes(git, tip, start)
     links = [path for path, _, new in changes if new and new.mode == SYMLINK]
     return [
         *bounding.bounds_violations(
-            git, [each for each in changes if each.path not in links], ["**"], barred
+            git, [each for each in changes if each.path not in links], ["**"], protected
         ),
         *(Violation(path, "a symlink") for path in links),
         *bounding.fixed_folder_violations(git, prepared.rules.policy.fixed, tip, start),
@@ -211,3 +122,99 @@ def _frozen_violations(project: Project, prepared: Prepared, barred: OffLimits) 
 def _ignored(project: Project, paths: list[str]) -> list[str]:
     listing = ("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--")
     return project.git.fields(*listing, *paths) if paths else []
+
+
+def objections(
+    cycle: Cycle, frozen: Sequence[str], policy: Policy, protected: OffLimits
+) -> Iterator[str]:
+    """Yield a sentence for each thing in a cycle's file that the policy doesn't pre-approve."""
+    yield from _command_objections(cycle, policy)
+    yield from _path_objections(cycle, frozen, policy, protected)
+    yield from _access_objections(cycle)
+    yield from _timeout_objections(cycle, policy)
+    if cycle.build and cycle.build.agent and cycle.build.agent not in policy.proposals.agents:
+        yield f"build.agent: {one_line(cycle.build.agent)} isn't pre-approved."
+    if cycle.every:
+        yield f"every: it would recur every {period_of(cycle.every)}."
+    if drops := cycle.acceptance.drops:
+        yield f"acceptance.drops: it would allow these tests to be removed: {listed(drops)}."
+
+
+def commands_of(cycle: Cycle) -> dict[str, commands.Command]:
+    """Return every command in a cycle's file, by its key."""
+    return {
+        f"{key}{name}": command
+        for key, table in _tables(cycle)
+        for name, kind in get_type_hints(type(table), include_extras=True).items()
+        if kind in (Command, Command | None) and (command := getattr(table, name))
+    }
+
+
+def _tables(table: Table, key: str = "") -> Iterator[tuple[str, Table]]:
+    """Yield a table and all those inside it, each with its key.
+
+    Walking the tables, instead of listing them, means that a newly added key can't escape review.
+    """
+    yield key, table
+    for name, value in table:
+        if isinstance(value, Table):
+            yield from _tables(value, f"{key}{name}.")
+        for number, item in enumerate(value if isinstance(value, tuple) else ()):
+            if isinstance(item, Table):
+                yield from _tables(item, f"{key}{name}[{number}].")
+
+
+def _command_objections(cycle: Cycle, policy: Policy) -> Iterator[str]:
+    for key, command in commands_of(cycle).items():
+        shown = one_line(commands.written(command))
+        if key != "acceptance.run":
+            yield f"{key}: it would run a command of its own: `{shown}`."
+        elif not any(_starts_with(command, start) for start in policy.proposals.acceptance):
+            yield f"{key}: `{shown}` isn't a plain call of a pre-approved command."
+
+
+def _starts_with(command: commands.Command, start: commands.Command) -> bool:
+    call, words = commands.plain_call(command), commands.plain_call(start)
+    return bool(call and words and call[: len(words)] == words)
+
+
+def _path_objections(
+    cycle: Cycle, frozen: Sequence[str], policy: Policy, protected: OffLimits
+) -> Iterator[str]:
+    approved = policy.proposals.allow
+    written = {
+        "allow": cycle.allow,
+        "acceptance.written": cycle.acceptance.written,
+        "records": [record.path for record in cycle.records],
+    }
+    read = {
+        "acceptance.files": [composed(path) for path in frozen],
+        "records.upsert": [each.upsert for each in cycle.records if isinstance(each.upsert, str)],
+        "mutants.file": [cycle.mutants.file] if cycle.mutants else [],
+    }
+    for key, patterns in (written | read).items():
+        if outside := [pattern for pattern in patterns if not covered(pattern, approved)]:
+            yield f"{key}: {listed(outside)} isn't pre-approved."
+    # A file such as .gitignore needs its exact path, which a proposal can't grant itself.
+    for key, patterns in written.items():
+        exact = [each for each in patterns if "*" not in each and covered(each, approved)]
+        changes = [Change(path, None, None) for path in exact if not protected.why(path)]
+        if special := [each.path for each in violations(changes, approved, protected, {})]:
+            yield f"{key}: {listed(special)} would change how git treats other files."
+
+
+def _access_objections(cycle: Cycle) -> Iterator[str]:
+    for key, table in _tables(cycle):
+        for name in ("network", "pass_env"):
+            if wanted := getattr(table, name, ()):
+                yield f"{key}{name}: it asks for {listed(wanted)}."
+
+
+def _timeout_objections(cycle: Cycle, policy: Policy) -> Iterator[str]:
+    """Object to timeouts above both the default and what the policy gives a gate or a cycle."""
+    check = max(Runs().timeout, *(gate.timeout for gate in policy.gates))
+    build = max(Build.model_fields["timeout"].default, policy.limits.time_per_cycle or 0)
+    for key, table in _tables(cycle):
+        limit = build if isinstance(table, Build) else check
+        if (timeout := getattr(table, "timeout", None) or 0) > limit:
+            yield f"{key}timeout: {spoken(timeout)} is more than {spoken(limit)}."

@@ -1,7 +1,4 @@
-"""What is legal in a new cycle, and probably not meant.
-
-Registering a cycle: validate it, and freeze it with its criterion's files.
-"""
+"""Registers a cycle: validates it, freezes it with its criterion's files, and warns of mistakes."""
 
 import os
 import stat
@@ -32,9 +29,11 @@ from cyclegate.lifecycle.status import Status, WrongState
 from cyclegate.text import as_toml, listed, well_formed
 from cyclegate.trust.changes import FILE, PROGRAM, Entry, Oid
 
+Keys = Mapping[str, str | Sequence[str] | None]
+
 
 class Source(NamedTuple):
-    """A cycle file, wherever it came from."""
+    """The content of a cycle file, and the name to use for it in messages."""
 
     id: str
     name: str
@@ -42,6 +41,8 @@ class Source(NamedTuple):
 
 
 class Prepared(NamedTuple):
+    """A cycle that has been validated and frozen, but not logged yet."""
+
     id: str
     cycle: Cycle
     registration: ev.Registration
@@ -57,11 +58,8 @@ def from_text(cycle_id: str, text: str) -> Source:
     return Source(clean_id(cycle_id), f"{cycle_id}.toml", well_formed(text).encode())
 
 
-Keys = Mapping[str, str | Sequence[str] | None]
-
-
 def from_keys(cycle_id: str, tables: Mapping[str, Keys]) -> Source:
-    """A cycle file made of flags. The table ``""`` holds the keys at its top."""
+    """Build a cycle file from command-line flags. The table ``""`` holds the top-level keys."""
     parts = []
     for table, keys in tables.items():
         lines = [f"{key} = {as_toml(value)}" for key, value in keys.items() if value]
@@ -70,6 +68,7 @@ def from_keys(cycle_id: str, tables: Mapping[str, Keys]) -> Source:
 
 
 def register(project: Project, source: Source, branch: str | None = None) -> Status:
+    """Validate, freeze and log a new cycle."""
     require_new(project, source.id)
     prepared = prepare(project, source, branch)
     require_true_ceiling(project, prepared.cycle, prepared.rules.policy)
@@ -78,7 +77,10 @@ def register(project: Project, source: Source, branch: str | None = None) -> Sta
 
 
 def open_cycle(project: Project, cycle_id: str, event: ev.Event) -> Status:
-    """The table lets ``register`` follow ``propose``, so a rival for the id is kept out here."""
+    """Log a cycle's first event, under a lock so that two processes can't take the same id.
+
+    The state table can't prevent that, because it lets ``register`` follow ``propose``.
+    """
     with project.driving(cycle_id, wait=limits.LOCK_WAIT_SECONDS):
         require_new(project, cycle_id)
         return project.log.append(cycle_id, event)[cycle_id]
@@ -95,7 +97,7 @@ def require_new(project: Project, cycle_id: str) -> None:
 
 
 def prepare(project: Project, source: Source, branch: str | None) -> Prepared:
-    """Validate and freeze. This writes objects, and nothing that refers to them."""
+    """Validate and freeze a cycle. This writes git objects, but no refs and no events."""
     text = text_of(source.data, source.name)
     cycle = parse_cycle(text, source.name)
     branch, tip = target(project, branch)
@@ -127,12 +129,13 @@ def _builder(cycle: Cycle) -> Literal["submit", "script", "agent"]:
 
 
 def _mode(project: Project, path: str, was: Mapping[str, Entry]) -> str:
-    """That of the owner's copy, which then isn't in the landing's way."""
+    """Use the file mode of the owner's copy, so that the copy doesn't obstruct the landing."""
     local = checkout.file_entries(project.git, [path], was, store=False).get(path)
     return PROGRAM if local and local.mode == PROGRAM else FILE
 
 
 def target(project: Project, branch: str | None) -> tuple[str, Oid]:
+    """Return the target branch, which defaults to the current one, and its tip."""
     branch = branch or project.repo.current_branch()
     if branch is None:
         raise BadInput("HEAD is detached, so there is no target branch. Name one with --branch.")
@@ -143,7 +146,7 @@ def target(project: Project, branch: str | None) -> tuple[str, Oid]:
 
 
 def _files_at(project: Project, path: str, source: Source) -> list[str]:
-    """A file, or the files of a folder that git doesn't ignore."""
+    """Expand a path to its files: the file itself, or those in a folder that git doesn't ignore."""
     root = project.repo.root
     spellings = (path, unicodedata.normalize("NFD", path))
     path = next((each for each in spellings if checkout.kind(root, each)), path)
@@ -169,7 +172,7 @@ def _files_at(project: Project, path: str, source: Source) -> list[str]:
 def validate(
     project: Project, source: Source, cycle: Cycle, tip: Oid, frozen: Sequence[str]
 ) -> None:
-    """Refuse now what the policy would refuse after a build."""
+    """Raise BadInput now for anything that the policy would refuse after a build."""
     if problem := next(_problems(project, source.id, cycle, tip, frozen), None):
         raise BadInput(f"{source.name}: {problem}")
 
@@ -178,7 +181,7 @@ def _problems(
     project: Project, cycle_id: str, cycle: Cycle, tip: Oid, frozen: Sequence[str]
 ) -> Iterator[str]:
     rules = project.rules(tip)
-    barred = off_limits(project, rules, tip, set(frozen))
+    protected = off_limits(project, rules, tip, set(frozen))
     if problem := forbidden_program(cycle, rules.policy):
         yield problem
     yield from sessions.problems(cycle, rules.policy)
@@ -186,7 +189,7 @@ def _problems(
     declared = [("acceptance.written", path) for path in cycle.acceptance.written]
     declared += [(f"records[{n}].path", record.path) for n, record in enumerate(cycle.records)]
     for key, path in declared:
-        if why := barred.why(path):
+        if why := protected.why(path):
             yield f"{key}: {path} can't be changed by a cycle ({why}). Name another file."
     for name in cycle.after:
         if _waits_on(project, name, cycle_id):
@@ -199,14 +202,18 @@ def _problems(
 
 
 def require_true_ceiling(project: Project, cycle: Cycle, policy: Policy) -> None:
-    """This tries the policy's sandbox, which may be any program: never call it for a proposal."""
+    """Raise BadInput if the policy declares the wrong autonomy ceiling.
+
+    This runs the policy's sandbox, which can be any program, so never call it for a proposal.
+    """
     if cycle.build and cycle.build.agent and policy.autonomy.ceiling is not None:
-        with suppress(SetupError):  # The warnings say so.
+        with suppress(SetupError):  # `cautions` reports it.
             if problem := sessions.forecast(project, policy, cycle.build.agent, cycle).misdeclared:
                 raise BadInput(problem)
 
 
 def _waits_on(project: Project, name: str, cycle_id: str) -> bool:
+    """Whether the cycle ``name`` waits for ``cycle_id``, directly or through others."""
     reached, frontier = set(), {name}
     while frontier:
         reached |= frontier
@@ -216,19 +223,23 @@ def _waits_on(project: Project, name: str, cycle_id: str) -> bool:
 
 
 def cautions(project: Project, status: Status) -> list[str]:
+    """Return warnings about things in a new cycle that are allowed, but probably mistakes."""
     cycle = cycle_of(status)
-    return [*_unseen(project, status, cycle), *_ceiling(project, status, cycle)]
+    return [
+        *_uncommitted_warnings(project, status, cycle),
+        *_ceiling_warnings(project, status, cycle),
+    ]
 
 
 def uncommitted_files(project: Project, command: commands.Command) -> list[str]:
-    """The files that a command names, and that differ from HEAD in the checkout."""
+    """Return the files that a command names and that have uncommitted changes."""
     words = (word.partition("::")[0] for call in commands.calls(command) for word in call)
     named = {os.path.normpath(word) for word in words if word}
     named = {path for path in named if os.path.isfile(checkout.on_disk(project.repo.root, path))}
     return sorted(named.intersection(checkout.differences(project.git))) if named else []
 
 
-def _unseen(project: Project, status: Status, cycle: Cycle) -> Iterator[str]:
+def _uncommitted_warnings(project: Project, status: Status, cycle: Cycle) -> Iterator[str]:
     supplied = [*(file.path for file in status.registration.files), *cycle.acceptance.written]
     unseen = [
         path
@@ -242,8 +253,8 @@ def _unseen(project: Project, status: Status, cycle: Cycle) -> Iterator[str]:
         )
 
 
-def _ceiling(project: Project, status: Status, cycle: Cycle) -> Iterator[str]:
-    # A forecast tries the sandbox, and a waiting proposal's branch may name any program as one.
+def _ceiling_warnings(project: Project, status: Status, cycle: Cycle) -> Iterator[str]:
+    # A forecast runs the sandbox, and an unaccepted proposal's branch could make that any program.
     if status.objections or not (cycle.build and cycle.build.agent):
         return
     policy = project.rules(project.tip(status.branch)).policy

@@ -1,4 +1,4 @@
-"""Handing in work for a cycle that has no build. The checkout is only read."""
+"""Takes in the work for a cycle that has no ``[build]``. The checkout is read, never changed."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -28,6 +28,7 @@ def submit(
     commit: str | None = None,
     patch: Path | None = None,
 ) -> Status:
+    """Snapshot the work and log it, for the next run to check."""
     status = project.log.read()[cycle_id]
     if status.registration.builder != "submit":
         raise WrongState(
@@ -56,7 +57,7 @@ def take(
     commit: str | None = None,
     patch: Path | None = None,
 ) -> ev.Work:
-    """The work in the checkout, a commit or a patch. Nothing is logged."""
+    """Snapshot the work from the checkout, a commit or a patch, without logging anything."""
     tip = project.tip(status.branch)
     wanted = _wanted(project, status, tip, only_allowed)
     if commit is not None:
@@ -70,7 +71,7 @@ def take(
     copies = {
         file.path for each in project.log.ledger.unfinished() for file in each.registration.files
     }
-    # An edit of the cycle's own frozen file is no copy: it stays in, to be refused by name.
+    # Frozen files aren't work. But keep an edit to this cycle's own, so that the refusal names it.
     copies -= set() if only_allowed else own.keys()
     edits = {path: entry for path, entry in edits.items() if wanted(path) and path not in copies}
     start = trees.edit(project.git, old, own)
@@ -80,12 +81,13 @@ def take(
 def _wanted(
     project: Project, status: Status, tip: Oid, only_allowed: bool
 ) -> Callable[[str], bool]:
+    """Return a test of whether a changed path belongs to the work."""
     layout, policy = project.rules(tip)
     cycle = cycle_of(status)
     allow = (*cycle.allow, *cycle.acceptance.written) if only_allowed else ("**",)
-    passed_over = (layout.cycles, *policy.workspace.share)
+    skipped = (layout.cycles, *policy.workspace.share)
     return lambda path: (
-        matches_any(allow, path) and not any(within(path, folder) for folder in passed_over)
+        matches_any(allow, path) and not any(within(path, folder) for folder in skipped)
     )
 
 
@@ -126,7 +128,7 @@ def _require_within_limits(sizes: dict[str, int]) -> None:
 
 
 def _from_commit(project: Project, tip: Oid, revision: str) -> tuple[Oid, Edits]:
-    """Everything since the revision left the target branch."""
+    """Return the point where a revision left the target branch, and every change since."""
     commit = project.repo.resolve(f"{revision}^{{commit}}")
     fork = commit and project.git.attempt("merge-base", tip, commit).stdout.decode().strip()
     if not commit or not fork:
@@ -137,9 +139,9 @@ def _from_commit(project: Project, tip: Oid, revision: str) -> tuple[Oid, Edits]
 def _from_patch(project: Project, tip: Oid, patch: Path) -> Edits:
     try:
         tree = patched(project.git, tip, read_bytes(patch, limits.FILE_BYTES))
-    except EditError as misfit:
+    except EditError as error:
         raise BadInput(
-            f"{patch} doesn't apply to the target branch: {misfit.detail.strip()}\n"
+            f"{patch} doesn't apply to the target branch: {error.detail.strip()}\n"
             "Create it again with `git diff --binary`."
         ) from None
     return {change.path: change.new for change in trees.changes(project.git, tip, tree)}

@@ -1,4 +1,4 @@
-"""A small new repository, and three cycles driven in it by the real driver."""
+"""The demo: creates a small repository, and runs three cycles in it with the real driver."""
 
 import shlex
 import tempfile
@@ -21,7 +21,7 @@ from cyclegate.lifecycle.status import Status
 from cyclegate.sandbox.environment import interpreter, own_command
 from cyclegate.trust.reasons import Code
 
-# So that it runs, and its draft can be approved, whatever the user's own settings are.
+# These override the user's git settings, which could stop the demo or the approval of its draft.
 _SETTINGS = {
     "user.name": "Demo owner",
     "user.email": "owner@example.com",
@@ -33,6 +33,8 @@ _SETTINGS = {
 
 
 class Scene(Struct, frozen=True, forbid_unknown_fields=True):
+    """One cycle of the demo, and how it is expected to end."""
+
     id: str
     story: str
     refusal: Code | None = None
@@ -42,6 +44,8 @@ class Scene(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class Script(Struct, frozen=True):
+    """The content of demo.toml."""
+
     opening: str
     scenes: tuple[Scene, ...]
     committed: dict[str, str]
@@ -64,13 +68,13 @@ class Demo:
         self._project = Project.find(self.root)
 
     def _write(self, contents: dict[str, str]) -> None:
-        # The one Python that is sure to be here, and in the sandbox.
+        # This interpreter is the only Python that is certain to exist, and to work in the sandbox.
         python = msgspec.json.encode(interpreter()).decode()
         for path, text in contents.items():
             write_whole(self.root / path, Template(text).substitute(python=python).encode())
 
     def play(self) -> Iterator[tuple[Scene, Status]]:
-        """Raises if a cycle doesn't end as its story says, or if the branch has moved."""
+        """Run each scene. Raises if a cycle ends unexpectedly, or if the branch has moved."""
         project, tip = self._project, self._project.tip("main")
         for scene in self.script.scenes:
             source = registration.from_file(self.root / f"cycles/{scene.id}.toml")

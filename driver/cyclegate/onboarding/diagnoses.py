@@ -1,11 +1,4 @@
-"""The repository: its branch, what a workspace would lack, its log and the owner's identity.
-
-One thing that the doctor found, good or bad.
-
-Git, the state folder and the sandbox.
-
-What can be told of the policy without running any of its commands.
-"""
+"""The checks of ``doctor`` that run no gate: git, the repository, the policy and the sandbox."""
 
 import os
 import re
@@ -30,8 +23,13 @@ from cyclegate.sandbox.runner import choose
 from cyclegate.text import counted, listed
 from cyclegate.trust.changes import SUBMODULE, Entry, Oid
 
+OLDEST_GIT = (2, 38)
+LOW_DISK_BYTES = 500 * limits.MB
+
 
 class Diagnosis(Struct, frozen=True):
+    """One line of the doctor's report, good or bad."""
+
     topic: str
     level: Literal["ok", "warning", "problem"]
     message: str
@@ -52,10 +50,6 @@ def problem(topic: str, error: CyclegateError, output: str = "") -> Diagnosis:
     return Diagnosis(topic, "problem", error.message, error.exit_code, output)
 
 
-OLDEST_GIT = (2, 38)
-ROOMY_DISK_BYTES = 500 * limits.MB
-
-
 def git(folder: Path) -> Diagnosis:
     version = Git(folder).line("version")
     if tuple(map(int, re.findall(r"\d+", version)[:2])) < OLDEST_GIT:
@@ -63,91 +57,8 @@ def git(folder: Path) -> Diagnosis:
     return ok("git", f"{version}.")
 
 
-def state(repo: Repository) -> Diagnosis:
-    home, elsewhere = state_home(), "set CYCLEGATE_HOME to another folder"
-    if home.resolve().is_relative_to(repo.root):
-        raise SetupError(f"The state folder {home} is inside the checkout. To fix it, {elsewhere}.")
-    for folder, advice in ((repo.state, elsewhere), (repo.locks, "run as the repository's owner")):
-        try:
-            folder.mkdir(parents=True, exist_ok=True)
-            tempfile.TemporaryFile(dir=folder).close()
-        except OSError as error:
-            raise SetupError(
-                f"Can't write to {folder}: {error.strerror}. Fix that, or {advice}."
-            ) from None
-    if (free := shutil.disk_usage(repo.state).free) < ROOMY_DISK_BYTES:
-        room = f"{free // limits.MB} MB"
-        return warning("state", f"{home} has only {room} free. Free some space, or {elsewhere}.")
-    return ok("state", f"Workspaces and output go in {repo.state}.")
-
-
-def sandbox(repo: Repository, policy: Policy) -> Diagnosis:
-    setting, folder = policy.workspace.sandbox, repo.state / "sandbox"
-    found = choose(setting, folder)
-    message = f"{found.level}. {found.guarantees}"
-    if found.isolates and found.shuts_network:
-        return ok("sandbox", message)
-    try:
-        choose("bubblewrap", folder)
-    except SetupError as error:
-        return warning("sandbox", f"{message} {error.message}")
-    return warning("sandbox", f'{message} bubblewrap works here: set sandbox = "auto" to use it.')
-
-
-def committed(project: Project, tip: Oid) -> Iterator[Diagnosis]:
-    layout, policy = project.rules(tip)
-    path = layout.policy
-    yield ok("policy", f"{path} is committed and valid, with {counted(len(policy.gates), 'gate')}.")
-    entries = trees.entries(project.git, tip, [path])
-    local = checkout.file_entries(project.git, [path], entries, store=False)
-    if not local or local[path].oid == entries[path].oid:
-        return
-    message = f"Your {path} has uncommitted changes, which cyclegate ignores. Commit them."
-    try:
-        parse_policy(read_bytes(project.repo.root / path, limits.CONFIG_BYTES), path)
-    except BadInput as error:
-        message += f" Fix this first: {error.message}"
-    yield warning("policy", message)
-
-
-def shares(project: Project, tip: Oid) -> Iterator[Diagnosis]:
-    settings = project.rules(tip).policy.workspace
-    tracked = trees.entries(project.git, tip, settings.share)
-    for path in settings.share:
-        if path in tracked:
-            message = (
-                f"{path} is tracked, so the gates would see your copy in place of the work's. "
-                "Remove it from `share`."
-            )
-            yield problem("share", Refused(message))
-        elif checkout.on_disk(project.repo.root, path).exists():
-            yield ok("share", f"{path} is shared from your checkout.")
-        elif settings.setup:
-            message = f"Your checkout has no {path}, so every workspace may have to install it."
-            yield warning("share", f"{message} Install it in your checkout to save time.")
-        else:
-            yield warning(
-                "share", f"Your checkout has no {path}. Create it, or remove it from `share`."
-            )
-    for path in settings.read:
-        if not (project.repo.root / os.path.expanduser(path)).exists():
-            yield warning("share", f"{path} doesn't exist. Create it, or remove it from `read`.")
-
-
-def ceilings(project: Project, tip: Oid) -> Iterator[Diagnosis]:
-    policy = project.rules(tip).policy
-    reviewers = {gate.agent for gate in policy.gates} - set(policy.proposals.agents)
-    for name in policy.agents:
-        ceiling = forecast(project, policy, name)
-        standings = ", ".join(f"{each.name}: {each.standing}" for each in ceiling.conditions)
-        message = f"{ceiling.sentence} Its autonomy ceiling is {ceiling.rung} ({standings})."
-        if ceiling.misdeclared or not (ceiling.permits or name in reviewers):
-            yield problem("ceiling", Refused(message))
-        else:
-            yield (warning if ceiling.is_exceeded else ok)("ceiling", message)
-
-
 def target(project: Project) -> tuple[Oid, Diagnosis]:
+    """Check that the repository has a commit to examine, and return it."""
     repo = project.repo
     if repo.is_bare:
         raise BadInput(
@@ -164,13 +75,8 @@ def target(project: Project) -> tuple[Oid, Diagnosis]:
     )
 
 
-def files(project: Project, tip: Oid) -> dict[str, Entry]:
-    everything = trees.changes(project.git, trees.empty_tree(project.git), tip)
-    return {change.path: change.new for change in everything if change.new}
-
-
 def gaps(project: Project, tip: Oid) -> Iterator[Diagnosis]:
-    """What a checkout of the tip can't show by failing."""
+    """Warn of content that would be silently missing from a workspace."""
     repo = project.repo
     pinned = [path for path, entry in files(project, tip).items() if entry.mode == SUBMODULE]
     filled = checkout.initialised_submodules(repo, repo.git, tip, pinned)
@@ -186,6 +92,11 @@ def gaps(project: Project, tip: Oid) -> Iterator[Diagnosis]:
             "This is a partial clone, and the driver never fetches. If a cycle lacks a file, "
             "run `git fetch --refetch --no-filter`.",
         )
+
+
+def files(project: Project, tip: Oid) -> dict[str, Entry]:
+    everything = trees.changes(project.git, trees.empty_tree(project.git), tip)
+    return {change.path: change.new for change in everything if change.new}
 
 
 def log(project: Project) -> Diagnosis:
@@ -215,3 +126,91 @@ def identity(project: Project) -> Diagnosis:
     if repository.needs_a_person(project.repo):
         message += " Signing may prompt you, so only `approve` lands commits, and `run` doesn't."
     return ok("identity", message)
+
+
+def state(repo: Repository) -> Diagnosis:
+    """Check that the state folder is outside the checkout, is writable and has free space."""
+    home, elsewhere = state_home(), "set CYCLEGATE_HOME to another folder"
+    if home.resolve().is_relative_to(repo.root):
+        raise SetupError(f"The state folder {home} is inside the checkout. To fix it, {elsewhere}.")
+    for folder, advice in ((repo.state, elsewhere), (repo.locks, "run as the repository's owner")):
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            tempfile.TemporaryFile(dir=folder).close()
+        except OSError as error:
+            raise SetupError(
+                f"Can't write to {folder}: {error.strerror}. Fix that, or {advice}."
+            ) from None
+    if (free := shutil.disk_usage(repo.state).free) < LOW_DISK_BYTES:
+        room = f"{free // limits.MB} MB"
+        return warning("state", f"{home} has only {room} free. Free some space, or {elsewhere}.")
+    return ok("state", f"Workspaces and output go in {repo.state}.")
+
+
+def committed(project: Project, tip: Oid) -> Iterator[Diagnosis]:
+    """Check that the policy is valid, and has no uncommitted changes."""
+    layout, policy = project.rules(tip)
+    path = layout.policy
+    yield ok("policy", f"{path} is committed and valid, with {counted(len(policy.gates), 'gate')}.")
+    entries = trees.entries(project.git, tip, [path])
+    local = checkout.file_entries(project.git, [path], entries, store=False)
+    if not local or local[path].oid == entries[path].oid:
+        return
+    message = f"Your {path} has uncommitted changes, which cyclegate ignores. Commit them."
+    try:
+        parse_policy(read_bytes(project.repo.root / path, limits.CONFIG_BYTES), path)
+    except BadInput as error:
+        message += f" Fix this first: {error.message}"
+    yield warning("policy", message)
+
+
+def sandbox(repo: Repository, policy: Policy) -> Diagnosis:
+    setting, folder = policy.workspace.sandbox, repo.state / "sandbox"
+    found = choose(setting, folder)
+    message = f"{found.level}. {found.guarantees}"
+    if found.isolates and found.shuts_network:
+        return ok("sandbox", message)
+    try:
+        choose("bubblewrap", folder)
+    except SetupError as error:
+        return warning("sandbox", f"{message} {error.message}")
+    return warning("sandbox", f'{message} bubblewrap works here: set sandbox = "auto" to use it.')
+
+
+def shares(project: Project, tip: Oid) -> Iterator[Diagnosis]:
+    """Check that the paths in ``share`` and ``read`` exist, and that no share is tracked."""
+    settings = project.rules(tip).policy.workspace
+    tracked = trees.entries(project.git, tip, settings.share)
+    for path in settings.share:
+        if path in tracked:
+            message = (
+                f"{path} is tracked, so the gates would see your copy in place of the work's. "
+                "Remove it from `share`."
+            )
+            yield problem("share", Refused(message))
+        elif checkout.on_disk(project.repo.root, path).exists():
+            yield ok("share", f"{path} is shared from your checkout.")
+        elif settings.setup:
+            message = f"Your checkout has no {path}, so every workspace may have to install it."
+            yield warning("share", f"{message} Install it in your checkout to save time.")
+        else:
+            yield warning(
+                "share", f"Your checkout has no {path}. Create it, or remove it from `share`."
+            )
+    for path in settings.read:
+        if not (project.repo.root / os.path.expanduser(path)).exists():
+            yield warning("share", f"{path} doesn't exist. Create it, or remove it from `read`.")
+
+
+def ceilings(project: Project, tip: Oid) -> Iterator[Diagnosis]:
+    """Check that each agent is allowed to build unattended."""
+    policy = project.rules(tip).policy
+    reviewers = {gate.agent for gate in policy.gates} - set(policy.proposals.agents)
+    for name in policy.agents:
+        ceiling = forecast(project, policy, name)
+        standings = ", ".join(f"{each.name}: {each.standing}" for each in ceiling.conditions)
+        message = f"{ceiling.sentence} Its autonomy ceiling is {ceiling.rung} ({standings})."
+        if ceiling.misdeclared or not (ceiling.permits or name in reviewers):
+            yield problem("ceiling", Refused(message))
+        else:
+            yield (warning if ceiling.is_exceeded else ok)("ceiling", message)

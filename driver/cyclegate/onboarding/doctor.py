@@ -1,13 +1,7 @@
-"""The examinations, in order. Each needs only what the ones before it have shown to work.
+"""``cyclegate doctor``: checks the set-up, in an order where each check relies on earlier ones.
 
-Which files to break, to see whether the gates notice.
-
-Tests and the runner's settings are left whole: a gate that reads the owner's copy of the source
-would still fail on those, and so pass for a good one.
-
-Whether the sandbox would find each program that the policy and the open cycles name.
-
-Running the gates in scratch workspaces: on the tip, and on the tip with its source broken.
+It starts with the quick checks in ``diagnoses``. Then it runs the gates in scratch workspaces: on
+the tip, where they must pass, and with the source deliberately broken, where they must fail.
 """
 
 import os
@@ -43,6 +37,11 @@ from cyclegate.workspace.shares import is_manifest
 from cyclegate.workspace.workspace import Workspace, WorkspaceFactory, task
 
 BROKEN = b"BROKEN by cyclegate doctor )]} <<< this parses in no language\nexit 1\n"
+SHOWN_LINES = 15
+
+
+_NAME = "_doctor"
+"""Used in place of a cycle's id. No real cycle can have this one."""
 
 _CODE = re.compile(
     r"\.(py|pyx|[cm]?[jt]sx?|vue|svelte|rs|go|c|h|cc|cpp|cxx|hpp|m|java|kt|scala|clj|cs|fs|swift"
@@ -54,20 +53,97 @@ _SETTINGS = re.compile(
 )
 
 
-def to_break(paths: Iterable[str]) -> list[str]:
-    """The code, or where a repository has none, whatever else it holds."""
-    open_to_work = [path for path in paths if not (is_test(path) or _SETTINGS.search(path))]
-    return [path for path in open_to_work if _CODE.search(path)] or open_to_work
+def examine(folder: Path, progress: Progress) -> Iterator[Diagnosis]:
+    """Yield each diagnosis in turn. This logs nothing, and changes none of the owner's files."""
+    topic = "git"
+    try:
+        yield diagnoses.git(folder)
+        topic = "repository"
+        project = Project.find(folder)
+        tip, diagnosis = diagnoses.target(project)
+        yield diagnosis
+        yield from _continue_on_error("repository", lambda: diagnoses.gaps(project, tip))
+        yield from _continue_on_error("log", lambda: [diagnoses.log(project)])
+        yield diagnoses.identity(project)
+        topic = "state"
+        yield diagnoses.state(project.repo)
+        topic = "policy"
+        yield from diagnoses.committed(project, tip)
+        topic = "sandbox"
+        yield diagnoses.sandbox(project.repo, project.rules(tip).policy)
+        yield from _under_the_policy(project, tip, progress)
+    except CyclegateError as error:
+        yield problem(topic, error)
 
 
-def examine_programs(project: Project, tip: Oid, workspace: Workspace) -> Iterator[Diagnosis]:
-    """Those of agents and cycles. The set-up and the gates are really run."""
+def _under_the_policy(project: Project, tip: Oid, progress: Progress) -> Iterator[Diagnosis]:
+    yield from diagnoses.shares(project, tip)
+    yield from diagnoses.ceilings(project, tip)
+    yield from _continue_on_error("workspace", lambda: _try_gates(project, tip, progress))
+
+
+def _continue_on_error(topic: str, check: Callable[[], Iterable[Diagnosis]]) -> Iterator[Diagnosis]:
+    """Run a check, and report its error as a problem so that the later checks still run."""
+    try:
+        yield from check()
+    except CyclegateError as error:
+        yield problem(topic, error)
+
+
+def _try_gates(project: Project, tip: Oid, progress: Progress) -> Iterator[Diagnosis]:
+    """Run the gates on the tip, and then run those that passed on broken source."""
+    layout, policy = project.rules(tip)
+    factory = WorkspaceFactory(project.repo, policy.workspace, _NAME, tip, 0, progress)
+    gates = gates_of(policy)
+    passing = []
+    with ExitStack() as stack:
+        stack.callback(progress.stopped, _NAME)
+        workspace = _open(stack, factory, trees.tree_of(project.git, tip), "tip")
+        if isinstance(workspace, Diagnosis):
+            yield workspace
+            return
+        prepared = ", and `setup` succeeds" if policy.workspace.setup else ""
+        yield ok("workspace", f"A workspace can be created{prepared}.")
+        yield from _check_programs(project, tip, workspace)
+        for gate in gates:
+            yield (diagnosis := _on_the_tip(workspace, gate, layout))
+            if diagnosis.level != "problem":
+                passing.append(gate)
+            elif workspace.working_copy.modified():
+                break  # This gate changed the workspace, and the next would be blamed for it.
+    if passing:
+        yield from _on_broken_source(project, factory, passing, every=passing == gates)
+
+
+def _open(
+    stack: ExitStack, factory: WorkspaceFactory, tree: Oid, phase: str
+) -> Workspace | Diagnosis:
+    before = factory.outputs.files()
+    try:
+        return stack.enter_context(factory.open(tree, phase))
+    except SetupError as error:
+        if not (ran := [path for path in factory.outputs.files() if path not in before]):
+            raise
+        # Drop the advice to see a cycle's logs, as there is no cycle.
+        cause = error.message.partition(" See `")[0]
+        advice = "Fix `setup` in the policy, or install what it needs."
+        return problem("workspace", SetupError(f"{cause} {advice}"), _last_lines(tail(ran[-1])))
+
+
+def _last_lines(output: str) -> str:
+    return "\n".join(output.strip().splitlines()[-SHOWN_LINES:])
+
+
+def _check_programs(project: Project, tip: Oid, workspace: Workspace) -> Iterator[Diagnosis]:
+    """Check that the sandbox has the programs of the agents and the open cycles, without running
+    them.
+    """
     policy = project.rules(tip).policy
     for name in policy.agents:
         yield _agent(policy, name, workspace)
     try:
         statuses = project.log.ledger.unfinished()
-    except CyclegateError:  # The log has had its own diagnosis.
+    except CyclegateError:  # An earlier check has reported the damaged log.
         return
     for status in statuses:
         if status.branch == project.repo.current_branch():
@@ -98,60 +174,12 @@ def _cycle(status: Status, workspace: Workspace) -> Diagnosis:
             continue
         program = commands.program(runs.run) or ""
         if "/" in program and matches_any(supplied, posixpath.normpath(program)):
-            continue  # It may come with the cycle.
+            continue  # The cycle may supply this program itself.
         try:
             workspace.require_program(task(f"{part} of {status.id}", runs.run, runs))
         except SetupError as error:
             return problem("cycle", error)
     return ok("cycle", f"Every program that {status.id} runs is available.")
-
-
-_NAME = "_doctor"
-"""Stands in for a cycle's id, and can't be one."""
-SHOWN_LINES = 15
-
-
-def prove(project: Project, tip: Oid, progress: Progress) -> Iterator[Diagnosis]:
-    layout, policy = project.rules(tip)
-    factory = WorkspaceFactory(project.repo, policy.workspace, _NAME, tip, 0, progress)
-    gates = gates_of(policy)
-    passing = []
-    with ExitStack() as stack:
-        stack.callback(progress.stopped, _NAME)
-        workspace = _open(stack, factory, trees.tree_of(project.git, tip), "tip")
-        if isinstance(workspace, Diagnosis):
-            yield workspace
-            return
-        prepared = ", and `setup` succeeds" if policy.workspace.setup else ""
-        yield ok("workspace", f"A workspace can be created{prepared}.")
-        yield from examine_programs(project, tip, workspace)
-        for gate in gates:
-            yield (diagnosis := _on_the_tip(workspace, gate, layout))
-            if diagnosis.level != "problem":
-                passing.append(gate)
-            elif workspace.working_copy.modified():
-                break  # The next gate would be blamed for it.
-    if passing:
-        yield from _on_broken_source(project, factory, passing, every=passing == gates)
-
-
-def _open(
-    stack: ExitStack, factory: WorkspaceFactory, tree: Oid, phase: str
-) -> Workspace | Diagnosis:
-    before = factory.outputs.files()
-    try:
-        return stack.enter_context(factory.open(tree, phase))
-    except SetupError as error:
-        if not (ran := [path for path in factory.outputs.files() if path not in before]):
-            raise
-        # There is no cycle whose logs to see.
-        cause = error.message.partition(" See `")[0]
-        advice = "Fix `setup` in the policy, or install what it needs."
-        return problem("workspace", SetupError(f"{cause} {advice}"), _ending(tail(ran[-1])))
-
-
-def _ending(output: str) -> str:
-    return "\n".join(output.strip().splitlines()[-SHOWN_LINES:])
 
 
 def _on_the_tip(workspace: Workspace, gate: Check, layout: Layout) -> Diagnosis:
@@ -185,7 +213,7 @@ def _on_the_tip(workspace: Workspace, gate: Check, layout: Layout) -> Diagnosis:
         else " If it passes in your checkout, commit what it needs, or give it that with `share`, "
         "`read`, `env` or `network`."
     )
-    return problem("gate", fault(message + advice), _ending(output))
+    return problem("gate", fault(message + advice), _last_lines(output))
 
 
 def _on_broken_source(
@@ -208,28 +236,38 @@ def _on_broken_source(
                 checked = run_check(workspace, gate.task)
                 results.append(checked.result)
                 if checked.modified:
-                    break  # In this workspace the next gate would fail too, whatever it reads.
+                    break  # Start a new workspace, or the next gate would fail whatever it reads.
     broken = f"{counted(len(paths), 'file')} deliberately broken ({listed(paths, 3)})"
-    # Another gate may be the one that watches the source, and this one the docs, say.
-    is_watched = not every or not all(result.verdict.clear for result in results)
+    # A gate may rightly ignore the source, such as one for the docs, if another gate covers it.
+    is_covered = not every or not all(result.verdict.clear for result in results)
     for gate, result in zip(gates, results, strict=True):
-        yield _noticed(result, broken, may_miss=is_watched and not gate.junit)
+        yield _diagnose_broken_run(result, broken, may_miss=is_covered and not gate.junit)
 
 
 def _broken(project: Project, tip: Oid) -> tuple[Oid, list[str]]:
-    barred = off_limits(project, project.rules(tip), tip, set())
+    protected = off_limits(project, project.rules(tip), tip, set())
     files = diagnoses.files(project, tip)
     paths = to_break(
         path
         for path, entry in files.items()
-        if entry.mode in (FILE, PROGRAM) and not barred.why(path) and not is_manifest(path)
+        if entry.mode in (FILE, PROGRAM) and not protected.why(path) and not is_manifest(path)
     )
     blob = trees.write_blob(project.git, BROKEN)
     edits = {path: Entry(files[path].mode, blob) for path in paths}
     return trees.edit(project.git, tip, edits), paths
 
 
-def _noticed(result: Result, broken: str, *, may_miss: bool) -> Diagnosis:
+def to_break(paths: Iterable[str]) -> list[str]:
+    """Choose the files to break: the source code or, if there is none, the other files.
+
+    Tests and the test runner's settings are left intact. A gate that wrongly reads the owner's copy
+    of the source would still fail on those, and so would look sound.
+    """
+    candidates = [path for path in paths if not (is_test(path) or _SETTINGS.search(path))]
+    return [path for path in candidates if _CODE.search(path)] or candidates
+
+
+def _diagnose_broken_run(result: Result, broken: str, *, may_miss: bool) -> Diagnosis:
     if result.verdict in (Verdict.FAIL, Verdict.UNSCORABLE):
         return ok("proof", f"{result.name} fails, as it should, with {broken}.")
     if not result.verdict.clear:
@@ -240,40 +278,3 @@ def _noticed(result: Result, broken: str, *, may_miss: bool) -> Diagnosis:
         "hide an exit code, or read an installed copy or your checkout in place of the workspace."
     )
     return warning("proof", message) if may_miss else problem("proof", Refused(message))
-
-
-def examine(folder: Path, progress: Progress) -> Iterator[Diagnosis]:
-    """Nothing is logged, and nothing of the owner's is changed."""
-    topic = "git"
-    try:
-        yield diagnoses.git(folder)
-        topic = "repository"
-        project = Project.find(folder)
-        tip, diagnosis = diagnoses.target(project)
-        yield diagnosis
-        yield from _apart("repository", lambda: diagnoses.gaps(project, tip))
-        yield from _apart("log", lambda: [diagnoses.log(project)])
-        yield diagnoses.identity(project)
-        topic = "state"
-        yield diagnoses.state(project.repo)
-        topic = "policy"
-        yield from diagnoses.committed(project, tip)
-        topic = "sandbox"
-        yield diagnoses.sandbox(project.repo, project.rules(tip).policy)
-        yield from _under_the_policy(project, tip, progress)
-    except CyclegateError as error:
-        yield problem(topic, error)
-
-
-def _under_the_policy(project: Project, tip: Oid, progress: Progress) -> Iterator[Diagnosis]:
-    yield from diagnoses.shares(project, tip)
-    yield from diagnoses.ceilings(project, tip)
-    yield from _apart("workspace", lambda: prove(project, tip, progress))
-
-
-def _apart(topic: str, look: Callable[[], Iterable[Diagnosis]]) -> Iterator[Diagnosis]:
-    """An examination whose fault doesn't stop the later ones."""
-    try:
-        yield from look()
-    except CyclegateError as error:
-        yield problem(topic, error)

@@ -1,10 +1,8 @@
-"""One function for each ecosystem, which gives its recipe if the checkout has tests of that kind.
+"""Detects how a project runs its tests, and gives ``init`` the policy settings to match.
 
-A set-up runs in every workspace, so each begins by asking whether the owner's packages will do.
-
-What ``init`` sees of a checkout, and what it makes of one ecosystem there.
-
-pytest, in whichever environment has it: uv's, a virtual one, the one on PATH, or a new one.
+Each ecosystem has one function, which returns a recipe if the checkout has tests of that kind. A
+recipe's ``setup`` runs in every workspace, so it first checks whether the packages shared from the
+owner's checkout are enough.
 """
 
 import json
@@ -27,6 +25,44 @@ from cyclegate.files import read_text
 from cyclegate.git import checkout
 from cyclegate.git.repository import Repository
 
+_PROBE_SECONDS = 30
+_PROJECT_FILES = ("pyproject.toml", "setup.py", "setup.cfg", "requirements*.txt", "tox.ini")
+_PYTEST_CONFIGURATION = (
+    *("**/conftest.py", "**/pytest.ini", "**/.pytest.ini", "**/pytest.toml", "**/.pytest.toml"),
+    "**/tox.ini",
+    # An installed package's metadata can load a plug-in.
+    *("**/*.dist-info/**", "**/*.egg-info/**"),
+)
+_PYTHON_MANIFESTS = ("**/pyproject.toml", "**/setup.cfg", "setup.py")
+_IMPORTED_FIRST = ("pytest", "_pytest", "pluggy", "iniconfig", "py", "sitecustomize")
+_REQUIREMENTS = (
+    *("requirements.txt", "requirements*dev*.txt", "requirements*test*.txt"),
+    *("dev-requirements.txt", "test-requirements.txt"),
+    *("requirements/dev*.txt", "requirements/test*.txt"),
+)
+_OTHER_LOCKS = ("poetry.lock", "pdm.lock", "Pipfile.lock", "environment.yml")
+_INDEX_SETTINGS = (
+    *("PIP_INDEX_URL", "PIP_EXTRA_INDEX_URL", "PIP_FIND_LINKS", "PIP_NO_INDEX", "PIP_CERT"),
+    *("UV_DEFAULT_INDEX", "UV_INDEX", "UV_INDEX_URL", "UV_FIND_LINKS", "SSL_CERT_FILE"),
+)
+
+
+_NODE_CONFIGURATION = (
+    *("**/.npmrc", "**/jest.config.*", "**/jest.setup.*", "**/vitest.config.*"),
+    *("**/vitest.setup.*", "**/vitest.workspace.*", "**/vite.config.*", "**/.mocharc.*"),
+    *("**/ava.config.*", "**/babel.config.*", "**/.babelrc*", "**/node_modules/**"),
+)
+_NODE_INSTALLERS = {
+    "package-lock.json": "npm ci",
+    "npm-shrinkwrap.json": "npm ci",
+    "pnpm-lock.yaml": "pnpm install --frozen-lockfile",
+    "yarn.lock": "yarn install --frozen-lockfile",
+}
+_MAKEFILES = ("GNUmakefile", "makefile", "Makefile")
+_OTHER_RUNNERS = re.compile(
+    r"\b(pytest|tox|nox|jest|vitest|(npm|pnpm|yarn|cargo|go)\)? (run )?test)\b", re.IGNORECASE
+)
+
 
 class Gate(Struct, frozen=True):
     name: str
@@ -36,24 +72,26 @@ class Gate(Struct, frozen=True):
 
 
 class Recipe(Struct, frozen=True, kw_only=True):
+    """The policy settings for one ecosystem."""
+
     name: str
     gate: Gate
     criterion: tuple[str, ...]
-    """How a cycle's criterion would begin."""
+    """The first words of a typical criterion."""
     runner: tuple[str, ...] = ()
     """The files that decide which tests run, and how."""
     manifests: tuple[str, ...] = ()
-    """Those of them that also list dependencies."""
+    """Files that configure the test runner and also list dependencies."""
     share: tuple[str, ...] = ()
     setup: str = ""
     setup_env: tuple[str, ...] = ()
-    """The variables that tell the installer of another package index."""
+    """The variables that point the installer at another package index."""
     env: Mapping[str, str] = {}
     notes: tuple[str, ...] = ()
 
 
 class Survey:
-    """The checkout as it is, committed or not, since a new project may have no commit yet."""
+    """The files in the checkout, committed or not, since a new project may have no commit yet."""
 
     def __init__(self, repo: Repository) -> None:
         self.root = repo.root
@@ -69,7 +107,7 @@ class Survey:
         return tuple(path for path in paths if path in self.files)
 
     def scripts(self, command: str) -> tuple[str, ...]:
-        """The project's files that a command runs. The driver guards only a gate's own."""
+        """List the project's files that a command runs. The driver protects only a gate's own."""
         return self.among(sorted(commands.scripts(command)))
 
     def text(self, path: str) -> str:
@@ -88,34 +126,25 @@ class Survey:
         return found if isinstance(found, dict) else {}
 
 
-_PROBE_SECONDS = 30
-_PROJECT_FILES = ("pyproject.toml", "setup.py", "setup.cfg", "requirements*.txt", "tox.ini")
-_CONFIGURATION = (
-    *("**/conftest.py", "**/pytest.ini", "**/.pytest.ini", "**/pytest.toml", "**/.pytest.toml"),
-    "**/tox.ini",
-    # An installed package's metadata can load a plug-in.
-    *("**/*.dist-info/**", "**/*.egg-info/**"),
-)
-_MANIFESTS = ("**/pyproject.toml", "**/setup.cfg", "setup.py")
-_IMPORTED_FIRST = ("pytest", "_pytest", "pluggy", "iniconfig", "py", "sitecustomize")
-_REQUIREMENTS = (
-    *("requirements.txt", "requirements*dev*.txt", "requirements*test*.txt"),
-    *("dev-requirements.txt", "test-requirements.txt"),
-    *("requirements/dev*.txt", "requirements/test*.txt"),
-)
-_OTHER_LOCKS = ("poetry.lock", "pdm.lock", "Pipfile.lock", "environment.yml")
-_INDEX_SETTINGS = (
-    *("PIP_INDEX_URL", "PIP_EXTRA_INDEX_URL", "PIP_FIND_LINKS", "PIP_NO_INDEX", "PIP_CERT"),
-    *("UV_DEFAULT_INDEX", "UV_INDEX", "UV_INDEX_URL", "UV_FIND_LINKS", "SSL_CERT_FILE"),
-)
-
-
 class _Environment(NamedTuple):
     folder: str
     """A virtual environment in the checkout, or empty for what PATH has."""
     pytest: tuple[str, ...] = ("python3", "-m", "pytest")
     install: str = ""
     notes: tuple[str, ...] = ()
+
+
+def recognise(survey: Survey) -> list[Recipe]:
+    """Return a recipe for each kind of test in the checkout."""
+    found = [recipe for detect in (_python, _npm, _cargo, _go) if (recipe := detect(survey))]
+    make = _make(survey, others=bool(found))
+    return [make, *found] if make else found
+
+
+def is_idle(command: Command) -> bool:
+    """Whether a command obviously checks nothing, so that no work could change its result."""
+    idle = ("true", "false", ":", "echo", "printf", "exit")
+    return all(words[0].rpartition("/")[2] in idle for words in commands.calls(command))
 
 
 def _python(survey: Survey) -> Recipe | None:
@@ -147,8 +176,8 @@ def _python(survey: Survey) -> Recipe | None:
         name="uv" if is_uv else "pytest",
         gate=Gate("pytest", f'{call} -q --junitxml="$CYCLEGATE_REPORT"', junit=True),
         criterion=pytest,
-        runner=(*_CONFIGURATION, *shadows, *(["uv.toml"] if is_uv else [])),
-        manifests=(*_MANIFESTS, *pins),
+        runner=(*_PYTEST_CONFIGURATION, *shadows, *(["uv.toml"] if is_uv else [])),
+        manifests=(*_PYTHON_MANIFESTS, *pins),
         share=(*filter(None, [folder]), *versions),
         setup=install and f"test -x {python} || {{ {install}; }}",
         setup_env=_INDEX_SETTINGS,
@@ -177,6 +206,7 @@ def _uv(survey: Survey) -> _Environment:
 
 
 def _environment(survey: Survey) -> _Environment:
+    """Find pytest in a virtual environment or on PATH, or else plan a new environment."""
     found = sorted(
         (marker.parent.name for marker in survey.root.glob("*/pyvenv.cfg")),
         key=lambda name: (name != ".venv", name),
@@ -192,8 +222,8 @@ def _environment(survey: Survey) -> _Environment:
     if shutil.which("pytest"):
         return _Environment("", ("pytest",), notes=(note,))
     folder = next(iter(found), ".venv")
-    mend = f"{shlex.quote(folder)}/bin/python -m pip install pytest"
-    notes = _lacks_pytest(survey, folder, mend)
+    fix = f"{shlex.quote(folder)}/bin/python -m pip install pytest"
+    notes = _lacks_pytest(survey, folder, fix)
     if not found:
         notes = (
             f"pytest wasn't found. Create {folder}, and install your project and pytest in it.",
@@ -201,15 +231,15 @@ def _environment(survey: Survey) -> _Environment:
     return _Environment(folder, install=_pip(survey, folder), notes=notes)
 
 
-def _lacks_pytest(survey: Survey, folder: str, mend: str) -> tuple[str, ...]:
+def _lacks_pytest(survey: Survey, folder: str, fix: str) -> tuple[str, ...]:
     path = survey.root / folder
     if not path.exists() or _imports_pytest(survey, path / "bin/python"):
         return ()
-    return (f"{folder} has no pytest, and the gate needs it. Run `{mend}`.",)
+    return (f"{folder} has no pytest, and the gate needs it. Run `{fix}`.",)
 
 
 def _imports_pytest(survey: Survey, python: Path | str) -> bool:
-    # In the checkout, for pyenv's sake, but without importing from it.
+    # Run in the checkout so that pyenv picks the right version, but import nothing from it.
     program = "import sys; sys.path[:] = filter(None, sys.path); import pytest"
     try:
         probe = subprocess.run(
@@ -225,7 +255,7 @@ def _imports_pytest(survey: Survey, python: Path | str) -> bool:
 
 
 def _pip(survey: Survey, folder: str) -> str:
-    """Empty where the pins are in a file that pip can't read."""
+    """Return the install command, or "" if versions are pinned in a file that pip can't read."""
     if survey.among(_OTHER_LOCKS):
         return ""
     wanted = ["pytest", *(word for path in _requirements(survey) for word in ("-r", path))]
@@ -258,35 +288,6 @@ def _with_pytest(lists: Mapping[str, Any]) -> list[str]:
     return [name for name, wanted in lists.items() if re.search(r"""['"]pytest""", str(wanted))]
 
 
-_NODE_CONFIGURATION = (
-    *("**/.npmrc", "**/jest.config.*", "**/jest.setup.*", "**/vitest.config.*"),
-    *("**/vitest.setup.*", "**/vitest.workspace.*", "**/vite.config.*", "**/.mocharc.*"),
-    *("**/ava.config.*", "**/babel.config.*", "**/.babelrc*", "**/node_modules/**"),
-)
-_NODE_INSTALLERS = {
-    "package-lock.json": "npm ci",
-    "npm-shrinkwrap.json": "npm ci",
-    "pnpm-lock.yaml": "pnpm install --frozen-lockfile",
-    "yarn.lock": "yarn install --frozen-lockfile",
-}
-_MAKEFILES = ("GNUmakefile", "makefile", "Makefile")
-_OTHER_RUNNERS = re.compile(
-    r"\b(pytest|tox|nox|jest|vitest|(npm|pnpm|yarn|cargo|go)\)? (run )?test)\b", re.IGNORECASE
-)
-
-
-def recognise(survey: Survey) -> list[Recipe]:
-    found = [recipe for look in (_python, _npm, _cargo, _go) if (recipe := look(survey))]
-    make = _make(survey, others=bool(found))
-    return [make, *found] if make else found
-
-
-def is_idle(command: Command) -> bool:
-    """Whether a command plainly looks at nothing, so that no work could change its verdict."""
-    idle = ("true", "false", ":", "echo", "printf", "exit")
-    return all(words[0].rpartition("/")[2] in idle for words in commands.calls(command))
-
-
 def _npm(survey: Survey) -> Recipe | None:
     scripts = survey.table("package.json", "scripts")
     if is_idle(str(scripts.get("test", ""))):
@@ -316,7 +317,7 @@ def _cargo(survey: Survey) -> Recipe | None:
     is_locked = "Cargo.lock" in survey.tracked
     locked = " --locked" if is_locked else ""
     # A command's home is thrown away, so what is downloaded has to be kept in the workspace.
-    # Of two files of settings cargo reads only .cargo/config, and the tracked one may not change.
+    # A tracked config.toml must not change, so write .cargo/config, which cargo reads instead.
     settings = "mkdir -p .cargo && cargo vendor{} target/vendor > .cargo/config.toml"
     if ".cargo/config.toml" in survey.files:
         settings = "(cat .cargo/config.toml; echo; cargo vendor{} target/vendor) > .cargo/config"
@@ -349,7 +350,7 @@ def _go(survey: Survey) -> Recipe | None:
 
 
 def _make(survey: Survey, *, others: bool) -> Recipe | None:
-    """None also where the target only calls a runner that has a gate of its own."""
+    """Return a recipe for a test target, unless it only calls a runner that already has a gate."""
     text = survey.text(next(iter(survey.among(_MAKEFILES)), "")).replace("\r\n", "\n")
     for target in ("test", "tests", "check"):
         rule = rf"^(?:[\w.-]+ +)*{target}(?: +[\w.-]+)* *::?(?![:=])(.*)((?:\n\t.*)*)"

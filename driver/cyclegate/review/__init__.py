@@ -1,4 +1,4 @@
-"""The owner's side: what a review shows, and approvals, rulings and the other decisions.
+"""The owner's side of a cycle: its review, and approvals, rulings and other decisions.
 
 The package may import ``backlog``, ``engine`` and everything below them.
 """

@@ -1,4 +1,4 @@
-"""What deserves a second look: changes that can pass every check, and still surprise the owner."""
+"""Finds changes that can pass every check and still surprise the owner, to flag in the review."""
 
 import posixpath
 import re
@@ -25,13 +25,15 @@ _CI = (
 
 
 class Concern(Struct, frozen=True):
+    """One kind of change that deserves a second look, and the files that have it."""
+
     kind: str
     message: str
     paths: tuple[str, ...]
 
 
 def concern(kind: str, message: str, paths: Iterable[str]) -> list[Concern]:
-    """Nothing, if there is no path."""
+    """Return a list of one concern, or an empty list if there are no paths."""
     found = tuple(paths)
     return [Concern(kind, message, found)] if found else []
 
@@ -41,7 +43,7 @@ def is_test(path: str) -> bool:
 
 
 def judged_by(criterion: commands.Command) -> set[str]:
-    """The scripts that a criterion runs, and the tests that it names."""
+    """Return the scripts that a criterion runs and the test files that it names."""
     words = (word.partition("::")[0] for call in commands.calls(criterion) for word in call)
     return commands.scripts(criterion) | set(filter(is_test, map(posixpath.normpath, words)))
 
@@ -54,7 +56,7 @@ def _adds_a_test(file: FileDiff) -> bool:
     return is_test(file.path) and not file.old_mode and file.role is Role.WORK
 
 
-def _is_gits_own(file: FileDiff) -> bool:
+def _configures_git(file: FileDiff) -> bool:
     return posixpath.basename(file.path).lower() in GIT_FILES
 
 
@@ -68,7 +70,7 @@ def _is_in_lfs(file: FileDiff) -> bool:
 
 def _hides_characters(file: FileDiff) -> bool:
     lines = (line for hunk in file.hunks for line in hunk.lines if line[0] == "+")
-    # A Windows line end and a byte order mark are how some editors save any file.
+    # Some editors save every file with Windows line endings or a byte order mark, so allow those.
     text = "".join(line[1:].removesuffix("\r").removeprefix("\ufeff") for line in lines)
     return escape_controls(file.path) != file.path or (
         not file.binary and escape_controls(text) != text
@@ -79,7 +81,7 @@ _RULES: Sequence[tuple[str, str, Callable[[FileDiff], bool]]] = (
     ("tests", "Existing tests are changed or deleted", _changes_a_test),
     ("new-tests", "The work adds tests of its own", _adds_a_test),
     ("ci", "CI or git hooks change", lambda file: matches_any(_CI, file.path)),
-    ("git-files", "Files that configure git change", _is_gits_own),
+    ("git-files", "Files that configure git change", _configures_git),
     ("modes", "The executable bit changes", _changes_mode),
     ("symlinks", "Symlinks change", lambda file: SYMLINK in (file.old_mode, file.new_mode)),
     ("submodules", "Submodules change", lambda file: SUBMODULE in (file.old_mode, file.new_mode)),
@@ -90,6 +92,6 @@ _RULES: Sequence[tuple[str, str, Callable[[FileDiff], bool]]] = (
 
 
 def in_files(files: Sequence[FileDiff]) -> Iterator[Concern]:
-    """What the diff alone tells."""
+    """Yield the concerns that can be found from the diff alone."""
     for kind, message, applies in _RULES:
         yield from concern(kind, message, (file.path for file in files if applies(file)))

@@ -1,6 +1,6 @@
-"""The owner's rulings on the findings that block a cycle.
+"""The owner's decisions other than approval: reject, retry, withdraw, pause and rule on findings.
 
-The owner's other decisions. Each is one event, which a running driver meets at its next step.
+Each decision is one event in the log, which a running driver sees at its next step.
 """
 
 from collections.abc import Sequence
@@ -23,17 +23,31 @@ from cyclegate.trust.rulings import Ruling
 from cyclegate.trust.verdicts import Finding
 
 
+class Occurrence(Struct, frozen=True):
+    """A finding as the owner sees it: numbered, with its ruling if it has one."""
+
+    number: int
+    """Stable for the life of the cycle, so a number from an old listing is still right."""
+    finding: Finding
+    items: tuple[str, ...]
+    """Every file or row that has this exact sentence. One ruling covers them all."""
+    ruling: Ruling | None
+
+
 def reject(project: Project, cycle_id: str, reason: str) -> Status:
+    """Reject a draft or a proposal. The reason is shown to the next attempt."""
     if not reason.strip():
         raise BadInput("--reason is empty. Say what is wrong, so the next attempt can fix it.")
     return decide(project, cycle_id, ev.Reject(note=as_note(reason)))
 
 
 def retry(project: Project, cycle_id: str, note: str | None = None) -> Status:
+    """Give a failed or rejected cycle a new set of attempts."""
     return decide(project, cycle_id, ev.Retry(note=note and as_note(note)))
 
 
 def withdraw(project: Project, cycle_id: str, reason: str | None = None) -> Status:
+    """End a cycle for good, unless an interrupted landing has already moved the branch."""
     from cyclegate.engine.landing import is_on_branch
 
     project.clear_locks()
@@ -54,28 +68,21 @@ def set_paused(project: Project, paused: bool, reason: str | None = None) -> Non
 
 
 def decide(project: Project, cycle_id: str, event: ev.Event) -> Status:
+    """Log an event in the owner's name, and return the cycle's new status."""
     cycle_id = project.log.read()[cycle_id].id
     project.clear_locks()
     return project.log.append(cycle_id, replace(event, actor=person(project.repo)))[cycle_id]
 
 
 def as_note(text: str) -> str:
+    """Clean up the owner's text for the log. Raises BadInput if it is too long."""
     if len(text) > limits.NOTE_LENGTH:
         raise BadInput(f"The note is too long: the limit is {limits.NOTE_LENGTH:,} characters.")
     return well_formed(text).strip()
 
 
-class Occurrence(Struct, frozen=True):
-    number: int
-    """It means the same finding all through a cycle's life, so an old list can't mislead."""
-    finding: Finding
-    items: tuple[str, ...]
-    """Every file or row that has this very sentence. One ruling covers them all."""
-    ruling: Ruling | None
-
-
 def occurrences(project: Project, status: Status) -> list[Occurrence]:
-    """The findings of every block so far. A clone has the log without them."""
+    """List all of a cycle's findings so far. A clone has the log, but not the findings."""
     if not status.findings:
         return []
     blobs = list(filter(None, history.look_up(project.git, status.findings)))
@@ -101,7 +108,7 @@ def rule(
     real: Sequence[int] = (),
     reason: str,
 ) -> Status:
-    """Log rulings on findings, by their numbers. The last one lets the cycle go on."""
+    """Log rulings on findings, given by number. The cycle is unblocked once all have a ruling."""
     if not reason.strip():
         raise BadInput("No ruling was recorded: it needs a reason. Give one with --reason.")
     if both := sorted(set(benign) & set(real)):
@@ -119,11 +126,11 @@ def rule(
             f"`cyclegate adjudicate {status.id}` lists them."
         )
     by, at = person(project.repo), now()
-    words: dict[int, Literal["benign", "real"]] = dict.fromkeys(benign, "benign")
-    words.update(dict.fromkeys(real, "real"))
+    choices: dict[int, Literal["benign", "real"]] = dict.fromkeys(benign, "benign")
+    choices.update(dict.fromkeys(real, "real"))
     rulings = tuple(
-        Ruling(key=keys[number], ruling=word, reason=as_note(reason), by=by, at=at)
-        for number, word in sorted(words.items())
+        Ruling(key=keys[number], ruling=choice, reason=as_note(reason), by=by, at=at)
+        for number, choice in sorted(choices.items())
     )
     project.clear_locks()
     project.log.append(status.id, ev.Adjudicate(rulings=rulings, actor=by), seen=status)
@@ -131,7 +138,7 @@ def rule(
 
 
 def release(project: Project, cycle_id: str) -> Status:
-    """Unblock a cycle if every finding has its ruling. A crash may have come between the two."""
+    """Unblock a cycle whose findings all have rulings, even if a crash interrupted ``rule``."""
     status = project.log.read()[cycle_id]
     if status.state is not State.BLOCKED or status.unruled:
         return status

@@ -1,137 +1,44 @@
-"""All that the owner needs to decide on a cycle, as one value for the terminal, JSON and the web.
+"""Gathers everything that the owner needs to decide on a cycle, for the CLI and the web pages.
 
-It is built from one status, whose trees never change. So a review and its digest belong together,
-whatever the driver does meanwhile.
-
-Reading the difference between two trees for a person, so that no part of it can hide another.
-
-What has happened to one cycle, and what its commands are printing.
+A review is built from a single status, whose trees never change. So the diff that it shows always
+matches its digest, whatever the driver does in the meantime.
 """
 
-import posixpath
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from cyclegate.backlog.proposals import commands_of
-from cyclegate.config import commands, limits
+from cyclegate.config import commands
 from cyclegate.config.cycle import Cycle
 from cyclegate.config.fields import Runs
 from cyclegate.config.layout import LAYOUTS
 from cyclegate.engine.project import Project, cycle_of
-from cyclegate.git import diffs, history, trees
-from cyclegate.git.command import Git
-from cyclegate.git.patches import FileDiff, Hunk, Role, fair_share, in_reading_order, parse_hunks
+from cyclegate.git import history, trees
+from cyclegate.git.patches import FileDiff, Hunk, Role, in_reading_order
 from cyclegate.lifecycle.events import Event
 from cyclegate.lifecycle.log import events
 from cyclegate.lifecycle.states import State
 from cyclegate.lifecycle.status import Status
 from cyclegate.review import concerns
+from cyclegate.review.comparison import compare
 from cyclegate.review.concerns import Concern, concern
 from cyclegate.review.decisions import Occurrence, occurrences
 from cyclegate.text import well_formed
-from cyclegate.trust.changes import FILE, PROGRAM, Change, Oid
+from cyclegate.trust.changes import FILE, PROGRAM, Oid
 from cyclegate.trust.verdicts import Result
 from cyclegate.workspace.outputs import Outputs, label_of, tail
 from cyclegate.workspace.shares import is_manifest, same_packages
 
-# Content can't make a file binary, or one NUL in a comment would hide a program. Its name must too.
-_OPAQUE = frozenset(
-    """png jpg jpeg gif webp avif ico bmp tif tiff psd pdf woff woff2 ttf otf eot mp3 mp4 mov ogg
-    wav webm flac zip gz tgz bz2 xz zst 7z tar jar whl docx xlsx pptx odt ods sqlite db parquet npy
-    npz pkl onnx bin dat wasm so dylib dll exe o a class pyc mo lockb""".split()  # noqa: SIM905
-)
-
-
-@dataclass
-class _Tally:
-    size: int = 0
-    added: int = 0
-    removed: int = 0
-    binary: bool = False
-
-
-def compare(git: Git, old: Oid, new: Oid, context: int = 3) -> list[FileDiff]:
-    """Every changed file is listed and counted, however much of its text has to be left out."""
-    changes = trees.changes(git, old, new)
-    tallies = [_Tally() for _ in changes]
-    for index, sign, piece in _pieces(git, old, new, context):
-        tally = tallies[index]
-        tally.size += len(piece)
-        tally.added += sign == b"+"
-        tally.removed += sign == b"-"
-        tally.binary |= b"\0" in piece
-    sizes = [
-        0 if tally.binary and _is_opaque(change) else tally.size
-        for change, tally in zip(changes, tallies, strict=True)
-    ]
-    share = fair_share(sizes, limits.REVIEW_DIFF_BYTES)
-    texts = [bytearray() for _ in changes]
-    for index, _, piece in _pieces(git, old, new, context):
-        texts[index] += piece[: min(sizes[index], share) - len(texts[index])]
-    return [
-        FileDiff(
-            path=well_formed(change.path),
-            old_mode=change.old.mode if change.old else None,
-            new_mode=change.new.mode if change.new else None,
-            added=tally.added,
-            removed=tally.removed,
-            binary=tally.binary,
-            cut=size > share,
-            hunks=parse_hunks(text.decode(errors="backslashreplace")),
-        )
-        for change, tally, size, text in zip(changes, tallies, sizes, texts, strict=True)
-    ]
-
-
-def _is_opaque(change: Change) -> bool:
-    is_program = change.new is not None and change.new.mode == PROGRAM
-    return not is_program and posixpath.splitext(change.path)[1][1:].lower() in _OPAQUE
-
-
-def _pieces(git: Git, old: Oid, new: Oid, context: int) -> Iterator[tuple[int, bytes, bytes]]:
-    """The hunks' bytes: each piece with its file's place, and its sign if it starts a line."""
-    index, header, in_hunks, at_start = -1, b"", False, True
-    with diffs.patch(git, old, new, context) as patch:
-        while piece := patch.readline(limits.MB):
-            sign = piece[:1] if at_start else b""
-            if sign == b"d" and piece.startswith(b"diff --git "):
-                # A file that becomes a symlink is printed twice, under the same header.
-                index, header, in_hunks = index + (piece != header), piece, False
-            in_hunks |= sign == b"@"
-            if in_hunks:
-                yield index, sign, piece
-            at_start = piece.endswith(b"\n")
-
-
-class Output(NamedTuple):
-    label: str
-    text: str
-
-
-def timeline(project: Project, status: Status) -> list[Event]:
-    """The log is read only from the cycle's first event on."""
-    ledger = project.log.ledger
-    assert ledger.tip
-    before = project.repo.resolve(f"{ledger.tip}~{ledger.seq - status.opened + 1}")
-    since = (each.event for each in events(project.git, ledger.tip, before, status.opened - 1))
-    return [event for event in since if event.cycle == status.id and event.seq <= status.seq]
-
-
-def latest_output(project: Project, status: Status) -> Output | None:
-    """The end of what the command that runs now, or ran last, has printed."""
-    files = Outputs(project.repo, status.id).files()
-    return Output(label_of(files[-1]), tail(files[-1])) if files else None
-
-
 _WHOLE_FILE = 2**28
-"""Lines of context."""
+"""Enough lines of diff context to show any file in full."""
 
 
 class Criterion(Struct, frozen=True):
+    """A cycle's criterion, with its results before and after the work."""
+
     run: str
     before: Result | None
     before_matches: str | None
@@ -142,7 +49,7 @@ class Criterion(Struct, frozen=True):
 
 
 class Call(Struct, frozen=True):
-    """A command of the cycle's own, and what it is let out to."""
+    """One of the cycle's own commands, with the hosts and variables that it is given."""
 
     key: str
     run: str
@@ -151,23 +58,26 @@ class Call(Struct, frozen=True):
 
 
 class Review(Struct, frozen=True, kw_only=True):
+    """A cycle's plan, results, findings and diff."""
+
     status: Status
     goal: str
     allow: tuple[str, ...]
     commands: tuple[Call, ...]
     criterion: Criterion
     gates: tuple[Result, ...]
-    """On the staged tree once it is verified, and before that in the workspace."""
+    """The results on the staged tree if it has been verified, otherwise those in the workspace."""
     behind: bool
     """Whether the branch has moved on since the draft, so that landing means a replay."""
     failing_output: str
     findings: tuple[Occurrence, ...]
     second_look: tuple[Concern, ...]
     diff: tuple[FileDiff, ...] | None
-    """None if this repository lacks the change, as a clone does until it has landed."""
+    """None if this repository doesn't have the change. A clone only gets it once it has landed."""
 
     @property
     def cut(self) -> list[str]:
+        """The files whose diff was too long to show in full."""
         return [file.path for file in self.diff or () if file.cut]
 
     @property
@@ -175,7 +85,13 @@ class Review(Struct, frozen=True, kw_only=True):
         return [each for each in self.findings if each.ruling is None]
 
 
+class Output(NamedTuple):
+    label: str
+    text: str
+
+
 def review(project: Project, cycle_id: str) -> Review:
+    """Build the review of a cycle as it stands now."""
     status = project.log.read()[cycle_id]
     cycle = cycle_of(status)
     tip = project.repo.tip(status.branch)
@@ -205,6 +121,21 @@ def review(project: Project, cycle_id: str) -> Review:
     )
 
 
+def timeline(project: Project, status: Status) -> list[Event]:
+    """Return a cycle's events, reading the log only from the first of them."""
+    ledger = project.log.ledger
+    assert ledger.tip
+    before = project.repo.resolve(f"{ledger.tip}~{ledger.seq - status.opened + 1}")
+    since = (each.event for each in events(project.git, ledger.tip, before, status.opened - 1))
+    return [event for event in since if event.cycle == status.id and event.seq <= status.seq]
+
+
+def latest_output(project: Project, status: Status) -> Output | None:
+    """Return the end of the output of the cycle's current or most recent command."""
+    files = Outputs(project.repo, status.id).files()
+    return Output(label_of(files[-1]), tail(files[-1])) if files else None
+
+
 def _calls(project: Project, cycle: Cycle, tip: Oid | None) -> Iterator[Call]:
     tables: dict[str, Runs | None] = {"acceptance.run": cycle.acceptance, "build.run": cycle.build}
     tables |= {f"records[{n}].run": record for n, record in enumerate(cycle.records)}
@@ -218,7 +149,7 @@ def _calls(project: Project, cycle: Cycle, tip: Oid | None) -> Iterator[Call]:
 
 
 def _sides(project: Project, status: Status) -> tuple[Oid, Oid] | None:
-    """The two trees to compare: what would land, else the latest work, else what was frozen."""
+    """Pick the trees to compare: those of the draft, the latest work, or the frozen files."""
     if status.draft:
         sides = status.draft.base, status.draft.tree
     elif status.work:
@@ -233,7 +164,7 @@ def _frozen_sides(project: Project, status: Status) -> tuple[Oid, Oid] | None:
     if not _has(project, *(entry.oid for f in files for entry in (f.entry, f.was) if entry)):
         return None
     git, nothing = project.git, trees.empty_tree(project.git)
-    # A file that is frozen as the branch has it is left out of the old side, to be read in full.
+    # Omit unchanged frozen files from the old side, so that the diff shows them in full.
     was = {f.path: f.was for f in files if f.was and f.was != f.entry}
     return trees.edit(git, nothing, was), trees.edit(git, nothing, {f.path: f.entry for f in files})
 
@@ -249,16 +180,17 @@ def _diff(project: Project, status: Status, old: Oid, new: Oid) -> tuple[FileDif
     search = status.controls.search if status.controls else None
     unwitnessed = search.unwitnessed if search else ()
 
-    def placed(file: FileDiff) -> FileDiff:
+    def with_role(file: FileDiff) -> FileDiff:
         parts = tuple(part for part in unwitnessed if part.path == file.path)
         file = replace(file, role=roles.get(file.path, Role.WORK), unwitnessed=parts)
         return _as_unchanged(file) if file.path in untouched else file
 
     files = compare(project.git, old, new, 3 if status.work else _WHOLE_FILE)
-    return in_reading_order(map(placed, files))
+    return in_reading_order(map(with_role, files))
 
 
 def _as_unchanged(file: FileDiff) -> FileDiff:
+    """Turn the diff of an added file into a listing of an unchanged one."""
     hunks = (
         Hunk("@@ -1 +1 @@", tuple(f" {line[1:]}" for line in hunk.lines if line[0] == "+"))
         for hunk in file.hunks
@@ -267,7 +199,7 @@ def _as_unchanged(file: FileDiff) -> FileDiff:
 
 
 def _roles(project: Project, status: Status) -> dict[str, Role]:
-    """Whatever the work touched counts as work, even where a record adds to it."""
+    """Map each path to its role. A file that the work touched is work, even if a record did too."""
     own, work = status.registration.file.path, status.work
     records = [each.record(status.id) for each in LAYOUTS if each.cycle(status.id) == own]
     roles = dict.fromkeys([own, *records], Role.DRIVER)
@@ -286,6 +218,7 @@ def _second_look(
     sides: tuple[Oid, Oid],
     tip: Oid | None,
 ) -> Iterator[Concern]:
+    """Yield the changes that the owner should read with extra care."""
     files = [file for file in diff if file.role is not Role.DRIVER and file.changes]
     work = {file.path for file in files if file.role is Role.WORK}
     written = cycle.acceptance.written
@@ -293,8 +226,8 @@ def _second_look(
     yield from concern("written", "The work wrote its own criterion", written if work else ())
     yield from concern("criterion", "The work changed what its criterion runs", sorted(own))
     frozen = [file.path for file in files if file.role is Role.FROZEN]
-    barred = _off_limits(project, frozen, tip) if frozen and tip else ()
-    yield from concern("off-limits", "Frozen files change protected paths", barred)
+    protected = _off_limits(project, frozen, tip) if frozen and tip else ()
+    yield from concern("off-limits", "Frozen files change protected paths", protected)
     manifests = [file for file in files if is_manifest(file.path)]
     same = [file.path for file in manifests if _keeps_packages(project, file, sides)]
     changed = (file.path for file in manifests if file.path not in same)
@@ -304,7 +237,7 @@ def _second_look(
 
 
 def _off_limits(project: Project, paths: Sequence[str], tip: Oid) -> list[str]:
-    from cyclegate.engine.context import off_limits  # It brings the sandbox with it.
+    from cyclegate.engine.context import off_limits  # Slow: it imports the sandbox.
 
     return list(filter(off_limits(project, project.rules(tip), tip, set()).why, paths))
 

@@ -1,6 +1,6 @@
-"""When the loop last ran, and whether it should have run since.
+"""Records when the loop last ran, to tell whether it has stopped.
 
-This is in the state folder and not in the log, which an idle tick must leave alone.
+This is kept in the state folder, because an idle tick must not write to the log.
 """
 
 import fcntl
@@ -15,7 +15,7 @@ from cyclegate.state_files import StateFile, keep, recall
 
 TICKS_KEPT = 10
 MISSED_TICKS = 3
-PATIENCE_SECONDS = 600
+GRACE_SECONDS = 600
 UNKNOWN_PERIOD_SECONDS = 8 * 3600
 
 
@@ -34,12 +34,15 @@ class Heartbeat(NamedTuple):
     every: float | None
     """The period of the schedule that was installed."""
     stopped: bool
-    """Whether a tick is long overdue, and there is a schedule or an open cycle to miss it."""
+    """Whether a tick is long overdue, while there is a schedule or an open cycle."""
 
 
 @contextmanager
 def beating(project: Project) -> Iterator[None]:
-    """The kernel drops the lock of a tick that is killed, so ``running`` can't go stale."""
+    """Mark a tick as running, and record when it ends.
+
+    The mark is a file lock, which the kernel releases if the tick is killed, so it can't go stale.
+    """
     state = project.repo.state
     with ExitStack() as held:
         with suppress(OSError):
@@ -53,7 +56,7 @@ def beating(project: Project) -> Iterator[None]:
 
 
 def expect(project: Project, every: float | None) -> None:
-    """Note that a schedule was installed, or with None removed."""
+    """Record the period of a newly installed schedule, or None if it was removed."""
     _write(project, "schedule", _Schedule(time.time(), every))
 
 
@@ -62,13 +65,13 @@ def read(project: Project) -> Heartbeat:
     last = times[-1] if times else None
     period = schedule.every or _usual_gap(times)
     since = max(last or 0, schedule.since if schedule.every else 0)
-    is_late = bool(since) and time.time() - since > max(MISSED_TICKS * period, PATIENCE_SECONDS)
+    is_late = bool(since) and time.time() - since > max(MISSED_TICKS * period, GRACE_SECONDS)
     is_missed = bool(schedule.every or project.log.ledger.open)
     return Heartbeat(last, running, schedule.every, is_late and is_missed and not running)
 
 
 def _usual_gap(times: tuple[float, ...]) -> float:
-    """A line that was put in the crontab by hand is known only by its ticks."""
+    """Estimate the period from recent ticks, for a crontab line that was added by hand."""
     if len(times) < TICKS_KEPT:
         return UNKNOWN_PERIOD_SECONDS
     return max(later - earlier for earlier, later in itertools.pairwise(times))

@@ -1,9 +1,8 @@
-"""Telling the owner what waits: whatever stands at the end of a tick, and hasn't been told.
+"""Notifies the owner of cycles that need a decision, have failed or are held up.
 
-So there is no queue to lose, and no history to flood with. The sending is a process of its own,
-which a tick leaves behind if a server is slow.
-
-What the owner is told without asking: that a cycle waits for them, or has failed.
+At the end of a tick, each cycle's current state is compared with what has been sent already. So
+there is no queue to lose, and no backlog of old events to flood the owner with. A separate process
+does the sending, so that a slow server doesn't hold up the tick.
 """
 
 import hashlib
@@ -31,19 +30,68 @@ from cyclegate.text import counted, decode, one_line, unix_lines
 NOTICES_SHOWN = 20
 NOTICE_LENGTH = 300
 
-_HARMLESS = str.maketrans({"@": "\uff20", ">": "\uff1e"})
+_FULLWIDTH = str.maketrans({"@": "\uff20", ">": "\uff1e"})
 
 
 class Notice(NamedTuple):
+    """One thing to tell the owner about a cycle."""
+
     key: str
-    """Equal for the same news, however often a replay brings it."""
+    """Identifies the news, so that it is sent only once even if a replay repeats it."""
     status: Status
     news: str
     cause: str
     verb: str
 
 
+class Told(StateFile, frozen=True):
+    """The record of which notices have been sent."""
+
+    keys: frozenset[str] = frozenset()
+    receipts: frozenset[str] = frozenset()
+    """A notice's key and an address's hash for each delivery, so a retry skips that address."""
+    fault: str | None = None
+
+
+def notify(project: Project) -> None:
+    """Send any new notices. Never raises, or waits longer than ``limits.NOTIFY_WAIT_SECONDS``."""
+    try:
+        sent = told(project)
+        waiting = untold(project, sent)
+        if any(_may_notify(project, branch) for branch in waiting):
+            _start_sender(project)
+        elif waiting or sent.fault:
+            keys = {each.key for notices in waiting.values() for each in notices}
+            remember(project, Told(sent.keys | keys))
+    except (CyclegateError, OSError, ValueError, RecursionError):
+        debug("notify", exc_info=True)
+
+
+def _may_notify(project: Project, branch: str) -> bool:
+    """Whether the policy has ``[notify]``. Validating it would slow down an idle tick."""
+    for layout in LAYOUTS:
+        if data := trees.read(project.git, f"refs/heads/{branch}", layout.policy):
+            return bool(tomllib.loads(unix_lines(decode(data, layout.policy))).get("notify"))
+    return False
+
+
+def _start_sender(project: Project) -> None:
+    # With -P, a folder named cyclegate in the repository isn't imported.
+    sender = subprocess.Popen(
+        [sys.executable, "-P", "-m", "cyclegate.schedule.sender"],
+        cwd=project.repo.root,
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        start_new_session=True,
+    )
+    with suppress(subprocess.TimeoutExpired):
+        sender.wait(limits.NOTIFY_WAIT_SECONDS)
+
+
 def notice(status: Status) -> Notice | None:
+    """Return the notice for a cycle's current state, or None if it needs no attention."""
+
     def of(news: str, cause: str, verb: str, *identity: object) -> Notice:
         digest = hashlib.sha256(repr((news, identity)).encode()).hexdigest()[:16]
         return Notice(f"{status.id} {digest}", status, news, cause, verb)
@@ -70,7 +118,7 @@ def id_in(key: str) -> str:
 
 
 def message(repository: str, notices: Sequence[Notice]) -> tuple[str, str]:
-    """The title and the body of one message for all of these."""
+    """Return the title and the body of one message that covers all of these notices."""
     first = notices[0]
     news = (
         f"{first.status.id} {first.news}" if not notices[1:] else f"{len(notices)} cycles need you"
@@ -92,21 +140,17 @@ def _paragraph(notice: Notice) -> str:
 
 
 def _quoted(text: str) -> str:
-    """Apprise escapes markup, but makes a ping or a link of @everyone, <!here> and <url|words>."""
+    """Shorten untrusted text, and stop it from becoming a mention or a link.
+
+    Apprise escapes markup, but lets @everyone, <!here> and <url|words> through.
+    """
     line = one_line(text)
     line = line if len(line) <= NOTICE_LENGTH else f"{line[:NOTICE_LENGTH]}..."
-    return re.sub(r"([!@]|://).*", lambda rest: rest[0].translate(_HARMLESS), line)
-
-
-class Told(StateFile, frozen=True):
-    keys: frozenset[str] = frozenset()
-    receipts: frozenset[str] = frozenset()
-    """A key and a digest of an address, for what some addresses have taken and others not."""
-    fault: str | None = None
+    return re.sub(r"([!@]|://).*", lambda rest: rest[0].translate(_FULLWIDTH), line)
 
 
 def _path(project: Project) -> Path:
-    """Not in the state folder, which must be safe to delete."""
+    """The record is kept outside the state folder, which must be safe to delete."""
     return project.repo.locks / "notified"
 
 
@@ -114,56 +158,24 @@ def told(project: Project) -> Told:
     return recall(_path(project), Told)
 
 
-def remember(project: Project, memo: Told) -> None:
+def remember(project: Project, sent: Told) -> None:
+    """Save the record of sent notices, dropping those of finished cycles."""
     ledger = project.log.ledger
     keys, receipts = (
         frozenset(key for key in keys if id_in(key) not in ledger.finished)
-        for keys in (memo.keys, memo.receipts)
+        for keys in (sent.keys, sent.receipts)
     )
-    keep(_path(project), Told(keys, receipts, memo.fault))
+    keep(_path(project), Told(keys, receipts, sent.fault))
 
 
-def untold(project: Project, memo: Told) -> dict[str, list[Notice]]:
-    """By the branch whose policy has the addresses, which is never one of a proposer's making."""
+def untold(project: Project, sent: Told) -> dict[str, list[Notice]]:
+    """Group the unsent notices by the branch whose policy has the addresses.
+
+    A branch that a proposer made is never used, since its policy could name any address.
+    """
     found = defaultdict(list)
     for status in project.log.ledger.unfinished():
-        if (each := notice(status)) and each.key not in memo.keys:
+        if (each := notice(status)) and each.key not in sent.keys:
             is_known = not status.objections or is_owners_branch(project, status.branch)
             found[status.branch if is_known else main_branch(project) or ""].append(each)
     return found
-
-
-def notify(project: Project) -> None:
-    """Never raises, and never takes longer than ``limits.NOTIFY_WAIT_SECONDS``."""
-    try:
-        memo = told(project)
-        waiting = untold(project, memo)
-        if any(_may_notify(project, branch) for branch in waiting):
-            _start_sender(project)
-        elif waiting or memo.fault:
-            keys = {each.key for notices in waiting.values() for each in notices}
-            remember(project, Told(memo.keys | keys))
-    except (CyclegateError, OSError, ValueError, RecursionError):
-        debug("notify", exc_info=True)
-
-
-def _may_notify(project: Project, branch: str) -> bool:
-    """Whether the policy has the table. To validate it would take longer than an idle tick."""
-    for layout in LAYOUTS:
-        if data := trees.read(project.git, f"refs/heads/{branch}", layout.policy):
-            return bool(tomllib.loads(unix_lines(decode(data, layout.policy))).get("notify"))
-    return False
-
-
-def _start_sender(project: Project) -> None:
-    # With -P, a folder named cyclegate in the repository isn't imported.
-    sender = subprocess.Popen(
-        [sys.executable, "-P", "-m", "cyclegate.schedule.sender"],
-        cwd=project.repo.root,
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.DEVNULL,
-        stderr=subprocess.DEVNULL,
-        start_new_session=True,
-    )
-    with suppress(subprocess.TimeoutExpired):
-        sender.wait(limits.NOTIFY_WAIT_SECONDS)

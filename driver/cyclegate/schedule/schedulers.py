@@ -1,7 +1,4 @@
-"""Having cron or systemd run the loop as this shell would.
-
-The user's crontab, and the user's systemd units.
-"""
+"""Installs and removes the crontab line or the systemd timer that runs the loop."""
 
 import os
 import subprocess
@@ -19,9 +16,63 @@ from cyclegate.sandbox.environment import own_command
 from cyclegate.schedule import heartbeat, timers
 from cyclegate.schedule.timers import Tick
 
+# The locale, the time zone and the paths of configuration files. None of these is a secret.
+_COPIED_VARIABLES = ("LANG", "LC_ALL", "TZ", "XDG_CONFIG_HOME", "GIT_CONFIG_GLOBAL")
+
+
+def tick(project: Project, every: float, env_file: Path | None) -> Tick:
+    """Describe a scheduled run that has the same PATH and settings as this shell."""
+    if env_file and not env_file.is_file():
+        raise BadInput(f"--env-file: there is no file at {env_file}. Write it first.")
+    env = {"PATH": _search_path(), "CYCLEGATE_HOME": str(state_home().absolute())}
+    env |= {name: os.environ[name] for name in _COPIED_VARIABLES if os.environ.get(name)}
+    argv = (*own_command(), "-C", str(project.repo.root), "run")
+    return Tick(_name(project), every, argv, env, os.path.abspath(env_file) if env_file else None)
+
+
+def install(project: Project, tick: Tick, *, systemd: bool) -> bool:
+    """Install or update the schedule, and return whether anything changed."""
+    if systemd:
+        changed = install_units(tick.name, timers.units(tick))
+    else:
+        changed = set_crontab_line(tick.name, timers.crontab_line(tick))
+    heartbeat.expect(project, tick.every)
+    return changed
+
+
+def remove(project: Project, *, systemd: bool) -> bool:
+    """Remove the schedule, and return whether there was one."""
+    name = _name(project)
+    changed = remove_units(name) if systemd else set_crontab_line(name, None)
+    if changed:
+        heartbeat.expect(project, None)
+    return changed
+
+
+def passed_variables(project: Project) -> list[str]:
+    """List the variables that the policy and open cycles need, which a scheduler won't set."""
+    policy = project.rules(registration.target(project, None)[1]).policy
+    tables = [policy.workspace, policy.workspace.setup, *policy.gates, *policy.agents.values()]
+    names = {name for table in tables for name in getattr(table, "pass_env", ())}
+    for status in project.log.read().unfinished():
+        if not status.objections:
+            cycle = cycle_of(status)
+            for runs in filter(None, (cycle.acceptance, cycle.build, *cycle.records)):
+                names.update(runs.pass_env)
+    return sorted(names.union(filter(None, [policy.notify.urls_env])))
+
+
+def _name(project: Project) -> str:
+    return f"cyclegate-{project.repo.state.name}"
+
+
+def _search_path() -> str:
+    folders = dict.fromkeys(os.get_exec_path())
+    return os.pathsep.join(each for each in folders if os.path.isabs(each) and os.path.isdir(each))
+
 
 def set_crontab_line(name: str, line: str | None) -> bool:
-    """Gives whether anything changed."""
+    """Set this entry of the user's crontab, or remove it for None. Returns whether it changed."""
     with locked(state_home() / "crontab.lock"):
         old = _crontab()
         new = timers.with_line(old, name, line)
@@ -31,7 +82,7 @@ def set_crontab_line(name: str, line: str | None) -> bool:
 
 
 def _crontab() -> bytes:
-    """A crontab that can't be read must not pass for an empty one, and be overwritten."""
+    """Read the user's crontab. An unreadable one raises, so it isn't overwritten as if empty."""
     done = _run("crontab", "-l")
     if done.returncode and (b"no crontab" in done.stderr or b"No such file" in done.stderr):
         return b""
@@ -41,7 +92,7 @@ def _crontab() -> bytes:
 def install_units(name: str, units: Mapping[str, str]) -> bool:
     paths = {_units_folder() / unit: text.encode() for unit, text in units.items()}
     changed = any(not path.exists() or path.read_bytes() != data for path, data in paths.items())
-    _systemctl("daemon-reload")  # Where no manager answers, nothing is left behind.
+    _systemctl("daemon-reload")  # If systemd isn't running, fail before writing any file.
     for path, data in paths.items():
         write_whole(path, data)
     _systemctl("daemon-reload")
@@ -88,56 +139,3 @@ def _require(done: "subprocess.CompletedProcess[bytes]") -> bytes:
         cause = done.stderr.decode(errors="replace").strip() or f"exit {done.returncode}"
         raise SetupError(f"`{' '.join(done.args)}` failed: {cause}\nFix that, and run this again.")
     return done.stdout
-
-
-# These say where things are and how they are spelled. None is a secret.
-_CARRIED = ("LANG", "LC_ALL", "TZ", "XDG_CONFIG_HOME", "GIT_CONFIG_GLOBAL")
-
-
-def tick(project: Project, every: float, env_file: Path | None) -> Tick:
-    if env_file and not env_file.is_file():
-        raise BadInput(f"--env-file: there is no file at {env_file}. Write it first.")
-    env = {"PATH": _search_path(), "CYCLEGATE_HOME": str(state_home().absolute())}
-    env |= {name: os.environ[name] for name in _CARRIED if os.environ.get(name)}
-    argv = (*own_command(), "-C", str(project.repo.root), "run")
-    return Tick(_name(project), every, argv, env, os.path.abspath(env_file) if env_file else None)
-
-
-def install(project: Project, tick: Tick, *, systemd: bool) -> bool:
-    """Gives whether anything changed, as ``remove`` does."""
-    if systemd:
-        changed = install_units(tick.name, timers.units(tick))
-    else:
-        changed = set_crontab_line(tick.name, timers.crontab_line(tick))
-    heartbeat.expect(project, tick.every)
-    return changed
-
-
-def remove(project: Project, *, systemd: bool) -> bool:
-    name = _name(project)
-    changed = remove_units(name) if systemd else set_crontab_line(name, None)
-    if changed:
-        heartbeat.expect(project, None)
-    return changed
-
-
-def passed_variables(project: Project) -> list[str]:
-    """What the policy and the open cycles take from the environment, which a scheduler lacks."""
-    policy = project.rules(registration.target(project, None)[1]).policy
-    tables = [policy.workspace, policy.workspace.setup, *policy.gates, *policy.agents.values()]
-    names = {name for table in tables for name in getattr(table, "pass_env", ())}
-    for status in project.log.read().unfinished():
-        if not status.objections:
-            cycle = cycle_of(status)
-            for runs in filter(None, (cycle.acceptance, cycle.build, *cycle.records)):
-                names.update(runs.pass_env)
-    return sorted(names.union(filter(None, [policy.notify.urls_env])))
-
-
-def _name(project: Project) -> str:
-    return f"cyclegate-{project.repo.state.name}"
-
-
-def _search_path() -> str:
-    folders = dict.fromkeys(os.get_exec_path())
-    return os.pathsep.join(each for each in folders if os.path.isabs(each) and os.path.isdir(each))

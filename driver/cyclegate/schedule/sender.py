@@ -1,6 +1,7 @@
-"""The process that sends notices. One runs at a time, and it notes each delivery as it goes.
+"""The background process that sends notices through Apprise.
 
-Sends a message through Apprise. No fault that it gives repeats an address, which is a secret.
+Only one runs at a time, and it records each delivery as it goes. Addresses are secrets, so no error
+message includes one.
 """
 
 import hashlib
@@ -45,7 +46,7 @@ def send_all(project: Project) -> None:
 
 
 def _send(project: Project, branch: str, notices: Sequence[Notice]) -> list[str]:
-    """Gives the faults. An address that is down holds up no other."""
+    """Send to every address, even if one is down, and return the error messages."""
     try:
         urls, faults = _urls(project, branch)
     except CyclegateError as error:
@@ -58,8 +59,8 @@ def _send(project: Project, branch: str, notices: Sequence[Notice]) -> list[str]
         except Exception as error:  # Nobody reads this process's output. The text may hold the URL.
             faults.append(f"The sender stopped: {type(error).__name__}.")
     if not faults:
-        memo = told(project)
-        remember(project, replace(memo, keys=memo.keys | {each.key for each in notices}))
+        sent = told(project)
+        remember(project, replace(sent, keys=sent.keys | {each.key for each in notices}))
     return list(dict.fromkeys(faults))
 
 
@@ -74,11 +75,11 @@ def _urls(project: Project, branch: str) -> tuple[list[str], list[str]]:
 
 
 def _send_to(project: Project, url: str, notices: Sequence[Notice]) -> None:
-    memo, address = told(project), hashlib.sha256(os.fsencode(url)).hexdigest()[:8]
+    sent, address = told(project), hashlib.sha256(os.fsencode(url)).hexdigest()[:8]
     receipts = {f"{each.key} {address}": each for each in notices}
-    if fresh := [each for receipt, each in receipts.items() if receipt not in memo.receipts]:
+    if fresh := [each for receipt, each in receipts.items() if receipt not in sent.receipts]:
         send(url, *message(project.repo.root.name, fresh))
-        remember(project, replace(memo, receipts=memo.receipts.union(receipts)))
+        remember(project, replace(sent, receipts=sent.receipts.union(receipts)))
 
 
 if __name__ == "__main__":

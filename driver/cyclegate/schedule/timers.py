@@ -1,4 +1,4 @@
-"""One tick, spelled for cron and for systemd. Each has its own special characters."""
+"""Formats a scheduled run as a crontab line or as systemd units, with the escaping each needs."""
 
 import re
 import shlex
@@ -11,52 +11,6 @@ from cyclegate.text import one_line
 
 CRON_COMMAND_BYTES = 998
 """Debian's cron refuses a longer command, and others cut it short."""
-
-
-class Tick(NamedTuple):
-    name: str
-    """Tells this repository's entry from any other."""
-    every: float
-    argv: tuple[str, ...]
-    env: Mapping[str, str]
-    env_file: str | None = None
-
-
-def crontab_line(tick: Tick) -> str:
-    command = f"{_script(tick, _for_cron)} {_mark(tick.name)}"
-    if len(command.encode()) > CRON_COMMAND_BYTES:
-        raise BadInput(
-            f"The line is too long for cron, whose limit is {CRON_COMMAND_BYTES} bytes. "
-            "Run this again with a shorter PATH, or with --systemd."
-        )
-    return f"{_calendar(tick.every)[0]} {command}"
-
-
-def with_line(crontab: bytes, name: str, line: str | None) -> bytes:
-    """The crontab with this entry put in, replaced where it stands, or for None taken out."""
-    lines = crontab.removesuffix(b"\n").split(b"\n") if crontab else []
-    ours = [n for n, each in enumerate(lines) if each.rstrip().endswith(_mark(name).encode())]
-    if not ours and line is None:
-        return crontab
-    lines = [each for n, each in enumerate(lines) if n not in ours]
-    if line is not None:
-        lines.insert(ours[0] if ours else len(lines), line.encode())
-    return b"".join(each + b"\n" for each in lines)
-
-
-def units(tick: Tick) -> dict[str, str]:
-    script = _script(tick, shlex.quote)
-    for special, escaped in (("\\", "\\\\"), ('"', '\\"'), ("%", "%%"), ("$", "$$")):
-        script = script.replace(special, escaped)
-    service, timer = unit_names(tick.name)
-    return {
-        service: _SERVICE.format(script=script),
-        timer: _TIMER.format(calendar=_calendar(tick.every)[1]),
-    }
-
-
-def unit_names(name: str) -> tuple[str, str]:
-    return f"{name}.service", f"{name}.timer"
 
 
 _SERVICE = """\
@@ -82,12 +36,60 @@ WantedBy=timers.target
 """
 
 
+class Tick(NamedTuple):
+    """The command that a scheduler runs, with its period and its environment."""
+
+    name: str
+    """Identifies this repository's entry among any others."""
+    every: float
+    argv: tuple[str, ...]
+    env: Mapping[str, str]
+    env_file: str | None = None
+
+
+def crontab_line(tick: Tick) -> str:
+    command = f"{_script(tick, _for_cron)} {_mark(tick.name)}"
+    if len(command.encode()) > CRON_COMMAND_BYTES:
+        raise BadInput(
+            f"The line is too long for cron, whose limit is {CRON_COMMAND_BYTES} bytes. "
+            "Run this again with a shorter PATH, or with --systemd."
+        )
+    return f"{_calendar(tick.every)[0]} {command}"
+
+
+def with_line(crontab: bytes, name: str, line: str | None) -> bytes:
+    """Return the crontab with this entry added, replaced in place or, for None, removed."""
+    lines = crontab.removesuffix(b"\n").split(b"\n") if crontab else []
+    ours = [n for n, each in enumerate(lines) if each.rstrip().endswith(_mark(name).encode())]
+    if not ours and line is None:
+        return crontab
+    lines = [each for n, each in enumerate(lines) if n not in ours]
+    if line is not None:
+        lines.insert(ours[0] if ours else len(lines), line.encode())
+    return b"".join(each + b"\n" for each in lines)
+
+
+def units(tick: Tick) -> dict[str, str]:
+    script = _script(tick, shlex.quote)
+    for special, escaped in (("\\", "\\\\"), ('"', '\\"'), ("%", "%%"), ("$", "$$")):
+        script = script.replace(special, escaped)
+    service, timer = unit_names(tick.name)
+    return {
+        service: _SERVICE.format(script=script),
+        timer: _TIMER.format(calendar=_calendar(tick.every)[1]),
+    }
+
+
+def unit_names(name: str) -> tuple[str, str]:
+    return f"{name}.service", f"{name}.timer"
+
+
 def _mark(name: str) -> str:
     return f"# {name}"
 
 
 def _calendar(every: float) -> tuple[str, str]:
-    """As cron writes it, and as systemd does."""
+    """Return a period in cron's syntax and in systemd's."""
     minutes, hours = int(every // 60), int(every // 3600)
     if every == hours * 3600 and 24 % hours == 0:
         return ("0 0 * * *", "daily") if hours == 24 else (f"0 */{hours} * * *", f"0/{hours}:00")
@@ -112,6 +114,9 @@ def _script(tick: Tick, quote: Callable[[str], str]) -> str:
 
 
 def _for_cron(word: str) -> str:
-    """Cron ends a command at ``%``, and its kinds differ on two backslashes, so none may meet."""
+    """Quote a word for cron, which ends a command at an unescaped ``%``.
+
+    Versions of cron disagree about two backslashes in a row, so each one is quoted separately.
+    """
     pieces = filter(None, re.split(r"([%\\])", word))
     return "".join("\\%" if piece == "%" else shlex.quote(piece) for piece in pieces) or "''"
