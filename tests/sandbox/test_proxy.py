@@ -100,7 +100,7 @@ def test_a_malformed_request_is_answered(request_):
 )
 def test_hosts_are_matched_whole(listed, asked, admitted):
     hosts, host = Hosts([listed]), Host.parse(asked)
-    assert (hosts.names(host) or hosts.matches(host)) == admitted
+    assert (hosts.lists(host) or hosts.matches(host)) == admitted
 
 
 def test_local_addresses_are_not_remote():

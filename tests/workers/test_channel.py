@@ -1,4 +1,4 @@
-"""The test is the broker's keeper: it reads, drops, repeats and makes up messages in Redis."""
+"""The test plays an untrusted broker: it reads, drops, repeats and makes up messages in Redis."""
 
 from concurrent.futures import ThreadPoolExecutor
 
@@ -7,7 +7,7 @@ import pytest
 from cyclegate.workers import authentication
 from cyclegate.workers.authentication import Credentials
 from cyclegate.workers.broker import Broker, Lost, name_of
-from cyclegate.workers.channel import Line, answer, call
+from cyclegate.workers.channel import Channel, claim, submit
 from tests.farm import KEY, Farm, eventually
 
 JOB = b'{"nonce": "1", "tree": "a", "command": "true"}'
@@ -27,14 +27,14 @@ def broker(farm):
 def connect(broker, job):
     broker.announce()
     with ThreadPoolExecutor() as pool:
-        calling = pool.submit(call, broker, job, 3, 30)
-        worker = eventually(lambda: answer(broker, job, 3))
+        calling = pool.submit(submit, broker, job, 3, 30)
+        worker = eventually(lambda: claim(broker, job, 3))
         return calling.result(), worker
 
 
-def intercept(farm, worker, letter):
-    """Gives the mailbox, and the sealed message that never reached it."""
-    worker.send(letter)
+def intercept(farm, worker, message):
+    """Return the mailbox, and the signed message that never reached it."""
+    worker.send(message)
     [mailbox] = farm.redis.keys("*:driver")
     return mailbox, farm.redis.lpop(mailbox)
 
@@ -52,7 +52,7 @@ def test_forged_replayed_and_late_results_are_dropped(farm, broker):
         b"",
         passing,
         real[:64] + passing,
-        authentication.seal(b"another key", address, passing),
+        authentication.sign(b"another key", address, passing),
     ]
     farm.redis.rpush(mailbox, *forged, *elsewhere, reflected, real, real)
     worker.send(b'"end"')
@@ -60,7 +60,7 @@ def test_forged_replayed_and_late_results_are_dropped(farm, broker):
         assert [eventually(driver.receive), eventually(driver.receive)] == [b'"fail"', b'"end"']
 
 
-def test_a_message_that_goes_missing_breaks_the_line(farm, broker):
+def test_a_message_that_goes_missing_breaks_the_channel(farm, broker):
     driver, worker = connect(broker, JOB)
     intercept(farm, worker, b'"output"')
     worker.send(b'"pass"')
@@ -68,23 +68,23 @@ def test_a_message_that_goes_missing_breaks_the_line(farm, broker):
         eventually(driver.receive)
 
 
-def test_a_replayed_job_gets_no_word_to_begin(farm, broker):
+def test_a_replayed_job_is_never_told_to_begin(farm, broker):
     driver, _ = connect(broker, JOB)
-    assert answer(broker, JOB, 1) is None
+    assert claim(broker, JOB, 1) is None
     driver.send(b'"begin"')
     [first] = farm.redis.keys("*:worker")
     begin = farm.redis.lpop(first)
     broker.want(name_of(JOB), 60)
-    again = answer(broker, JOB, 0.5)
+    again = claim(broker, JOB, 0.5)
     nonce = broker.collect(name_of(JOB), 1)
     farm.redis.rpush(b":".join([*first.split(b":")[:2], nonce, b"worker"]), begin)
     with again, pytest.raises(Lost, match="fell silent"):
         eventually(again.receive)
 
 
-def test_heartbeats_keep_a_quiet_line_open_until_one_side_leaves(broker):
-    with Line(broker, "job", "driver", "worker", 1.5) as driver:
-        with Line(broker, "job", "worker", "driver", 1.5):
+def test_heartbeats_keep_a_quiet_channel_open_until_one_side_leaves(broker):
+    with Channel(broker, "job", "driver", "worker", 1.5) as driver:
+        with Channel(broker, "job", "worker", "driver", 1.5):
             assert not driver.lost.wait(2)
         with pytest.raises(Lost, match="was stopped"):
             eventually(driver.receive)
@@ -93,7 +93,7 @@ def test_heartbeats_keep_a_quiet_line_open_until_one_side_leaves(broker):
 def test_a_job_that_vanishes_from_the_queue_is_lost(farm, broker):
     broker.announce()
     with ThreadPoolExecutor() as pool:
-        calling = pool.submit(call, broker, JOB, 0.5, 30)
+        calling = pool.submit(submit, broker, JOB, 0.5, 30)
         farm.redis.delete(*eventually(lambda: farm.redis.keys("cyclegate-" + "?" * 16)))
         with pytest.raises(Lost, match="left the queue"):
             calling.result()

@@ -143,7 +143,7 @@ def test_a_set_up_stands_in_for_shared_packages(world, farm):
     assert checked.output.read_text() == "made\n"
 
 
-def test_a_worker_claims_only_sealed_jobs_and_outlives_rubbish(tmp_path):
+def test_a_worker_claims_only_signed_jobs_and_survives_malformed_ones(tmp_path):
     real, fake = (b'{"version": "1", "nonce": "%d", "patience": 1}' % n for n in range(2))
     with Farm(tmp_path) as farm:
         broker = Broker(Credentials(farm.address, KEY))

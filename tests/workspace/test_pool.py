@@ -139,3 +139,12 @@ with Owner(pathlib.Path(sys.argv[1]), sys.argv[2] == "True").open() as workspace
     assert killed.returncode == -9
     owner.build("test -s src/a.py")
     assert not Path(killed.stdout).exists()
+
+
+def test_a_record_from_the_release_is_discarded(owner):
+    with owner.open() as workspace:
+        record = workspace.view.files.parents[1] / "record"
+    header = record.read_bytes().partition(b"\n")[0].split(b" ", 2)[2]
+    record.write_bytes(b"format 1 %s\nccyclegate.no_longer_here\n_Record\n." % header)
+    with owner.open() as workspace:
+        assert (workspace.view.files / "src/a.py").is_file()

@@ -1,4 +1,4 @@
-"""The strongest level: namespaces of its own, with the workspace at the owner's path."""
+"""The strongest level: private namespaces, with the workspace mounted at the checkout's path."""
 
 import json
 import os
@@ -18,25 +18,25 @@ from cyclegate.files import remove
 from cyclegate.sandbox import environment, toolchains
 from cyclegate.sandbox.job import Job, Outcome
 from cyclegate.sandbox.level import Sandbox
-from cyclegate.sandbox.mounts import Layout, Place, Use
+from cyclegate.sandbox.mounts import Access, Layout, Mount
 from cyclegate.sandbox.process import READY, Launch, NotStarted, supervise
 from cyclegate.state_files import StateFile, boot_id, keep, recall
 
-_OWN = "/run/cyclegate"
-_HOME = f"{_OWN}/home"
-_STAND_IN_ID = 1000
+_DRIVER_DIR = "/run/cyclegate"
+_HOME = f"{_DRIVER_DIR}/home"
+_UNPRIVILEGED_ID = 1000
 _PROXY_PORT = 61080
 
-# The shell is process 1, so bwrap returns only when every other process has gone. It waits for
-# the driver's word because --die-with-parent misses a parent that died before it took effect.
+# The shell is process 1, so bwrap returns only when every other process has ended. It waits for a
+# line from the driver, because --die-with-parent misses a parent that dies before it takes effect.
 _ISOLATION = (
     *("--unshare-all", "--unshare-user", "--cap-drop", "ALL"),
     *("--die-with-parent", "--new-session", "--as-pid-1"),
 )
 _SCRIPT = f'echo {READY} && read -r _ || exit; (exec "$@") <{{stdin}}; exit'
 
-# A socket stays in the network where it was made. So these are made inside and handed to the
-# driver, which then answers on the command's own loopback, with no relay running there.
+# A socket stays in the network namespace where it was created. These are created inside and passed
+# to the driver, which can then answer on the command's own loopback without a relay in the sandbox.
 _LISTEN = """
 import socket, sys
 made = [socket.create_server(("127.0.0.1", int(port))) for port in sys.argv[1:]]
@@ -47,8 +47,8 @@ socket.send_fds(socket.socket(fileno=0), [b"."], [each.fileno() for each in made
 """
 
 
-class _Proof(StateFile, frozen=True):
-    """That overlays have worked, and under which circumstances."""
+class _OverlayProbe(StateFile, frozen=True):
+    """Records that overlays worked, and in which circumstances, to save probing again."""
 
     circumstances: str = ""
 
@@ -65,20 +65,20 @@ class Bubblewrap(Sandbox):
     def __init__(self, state: Path, program: str) -> None:
         super().__init__(state)
         self._program = program
-        self._borrows = True
-        self._proof = state / "overlays"
+        self._overlays_shares = True
+        self._probe_file = state / "overlays"
 
     @cached_property
     def overlays(self) -> bool:
         with suppress(OSError):
-            if recall(self._proof, _Proof).circumstances == self._circumstances():
+            if recall(self._probe_file, _OverlayProbe).circumstances == self._circumstances():
                 return True
         try:
             self.trial(overlay=True)
         except SetupError:
             return False
         with suppress(OSError):
-            keep(self._proof, _Proof(self._circumstances()))
+            keep(self._probe_file, _OverlayProbe(self._circumstances()))
         return True
 
     def _circumstances(self) -> str:
@@ -88,24 +88,26 @@ class Bubblewrap(Sandbox):
 
     def _run(self, job: Job, layout: Layout) -> Outcome:
         _make_mount_points(layout)
-        if not self._borrows:
-            return self._start(job, layout, borrow=False)
+        if not self._overlays_shares:
+            return self._start(job, layout, overlay_shares=False)
         try:
-            return self._start(job, layout, borrow=True)
+            return self._start(job, layout, overlay_shares=True)
         except NotStarted:
-            self._proof.unlink(missing_ok=True)  # The next run chooses its level by trial again.
+            self._probe_file.unlink(
+                missing_ok=True
+            )  # The next run chooses its level by trial again.
             # Overlays need bubblewrap 0.11, and a kernel and a file system that allow them.
-            outcome = self._start(job, layout, borrow=False)
-            self._borrows = False
+            outcome = self._start(job, layout, overlay_shares=False)
+            self._overlays_shares = False
             return outcome
 
-    def _start(self, job: Job, layout: Layout, *, borrow: bool) -> Outcome:
+    def _start(self, job: Job, layout: Layout, *, overlay_shares: bool) -> Outcome:
         with ExitStack() as stack:
-            setup = _Setup(stack)
-            setup.add_files(job, layout, borrow)
+            setup = _Options(stack)
+            setup.add_files(job, layout, overlay_shares)
             python = setup.add_driver(layout)
             env = setup.add_user(job)
-            script = _SCRIPT.format(stdin=f"{_OWN}/stdin" if job.stdin else os.devnull)
+            script = _SCRIPT.format(stdin=f"{_DRIVER_DIR}/stdin" if job.stdin else os.devnull)
             if not job.network:
                 return supervise(setup.launch(self._program, job, env, script), job)
 
@@ -127,8 +129,8 @@ class Bubblewrap(Sandbox):
             return replace(outcome, refused_hosts=proxy.refused)
 
 
-class _Setup:
-    """bwrap's options, and the descriptors that they name."""
+class _Options:
+    """Builds bwrap's options, and holds the file descriptors that they refer to."""
 
     def __init__(self, stack: ExitStack) -> None:
         self._stack = stack
@@ -149,25 +151,26 @@ class _Setup:
         os.pwrite(fd, content, 0)
         return number
 
-    def add_files(self, job: Job, layout: Layout, borrow: bool) -> None:
-        if "/" in layout.places:
+    def add_files(self, job: Job, layout: Layout, overlay_shares: bool) -> None:
+        """Mount the layout, and the job's standard input and home."""
+        if "/" in layout.mounts:
             self._add("--ro-bind", "/", "/", "--tmpfs", "/run", "--tmpfs", "/tmp")
         self._add("--proc", "/proc", "--dev", "/dev", "--dir", "/tmp", "--dir", "/var/tmp")
-        # Root's files in /proc are the command's own when the driver is root.
+        # If the driver is root, the command would own root's files in /proc.
         self._add("--remount-ro", "/proc")
         for path in ("/sys/devices/system/cpu", "/sys/fs/cgroup/cpu.max"):
             self._add("--ro-bind-try", path, path)
-        for at, place in layout.places.items():
-            if place.use is Use.WORKSPACE and (overlay := job.view.overlay):
+        for at, mount in layout.mounts.items():
+            if mount.use is Access.WORKSPACE and (overlay := job.view.overlay):
                 work = os.path.realpath(overlay.work)
                 self._add("--overlay-src", layout.files, "--overlay", layout.layers[0], work, at)
                 self._stack.callback(_unlock, f"{work}/work")
             elif at != "/":
-                self._add(*_mount(at, place, borrow))
+                self._add(*_mount_options(at, mount, overlay_shares))
         if job.read_only:
             self._add("--remount-ro", layout.owner)
         if job.stdin:
-            self._add("--ro-bind", os.path.realpath(job.stdin), f"{_OWN}/stdin")
+            self._add("--ro-bind", os.path.realpath(job.stdin), f"{_DRIVER_DIR}/stdin")
         if not job.home:
             self._add("--dir", _HOME)
             for name, target in layout.home_links.items():
@@ -179,17 +182,17 @@ class _Setup:
         python = environment.interpreter()
         if layout.on_host(python) != python:
             prefix = os.path.realpath(sys.base_prefix)
-            self._add("--ro-bind", prefix, f"{_OWN}/python")
-            python = f"{_OWN}/python/{os.path.relpath(python, prefix)}"
+            self._add("--ro-bind", prefix, f"{_DRIVER_DIR}/python")
+            python = f"{_DRIVER_DIR}/python/{os.path.relpath(python, prefix)}"
         for name, source in environment.driver_parts().items():
-            self._add("--ro-bind", source, f"{_OWN}/{name}")
-        script = self._data(environment.launcher(_OWN, python))
-        self._add("--perms", "0555", "--file", script, f"{_OWN}/bin/cyclegate")
+            self._add("--ro-bind", source, f"{_DRIVER_DIR}/{name}")
+        script = self._data(environment.launcher(_DRIVER_DIR, python))
+        self._add("--perms", "0555", "--file", script, f"{_DRIVER_DIR}/bin/cyclegate")
         return python
 
     def add_user(self, job: Job) -> dict[str, str]:
-        """An account that isn't root and has a name, which some tools insist on."""
-        uid, gid = os.geteuid() or _STAND_IN_ID, os.getegid() or _STAND_IN_ID
+        """Add a named, non-root account, which some tools require. Return the environment."""
+        uid, gid = os.geteuid() or _UNPRIVILEGED_ID, os.getegid() or _UNPRIVILEGED_ID
         home = os.path.abspath(job.home) if job.home else _HOME
         self._add("--uid", str(uid), "--gid", str(gid))
         accounts = {
@@ -199,10 +202,10 @@ class _Setup:
         for path, content in accounts.items():
             if toolchains.kind(path) == stat.S_IFREG:
                 self._add("--ro-bind-data", self._data(os.fsencode(content)), path)
-        return environment.scrubbed(job.env, home=home, tmp="/tmp", own=_OWN)
+        return environment.scrubbed(job.env, home=home, tmp="/tmp", own=_DRIVER_DIR)
 
     def launch(self, program: str, job: Job, env: dict[str, str], script: str) -> Launch:
-        # As options in a file, the variables neither act on bwrap nor show in a process list.
+        # Passed in a file of options, the variables don't affect bwrap or show in a process list.
         for name, value in env.items():
             self._add("--setenv", name, value)
         reading, writing = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
@@ -210,27 +213,27 @@ class _Setup:
         self._add("--info-fd", self._pass(writing))
         options = self._data(b"".join(os.fsencode(option) + b"\0" for option in self._options))
         argv = [program, "--args", options, "/bin/sh", "-c", script, "cyclegate", *job.argv]
-        return Launch(argv, self._fds, partial(_send, reading, bytearray()))
+        return Launch(argv, self._fds, partial(_send_signal, reading, bytearray()))
 
 
-def _mount(at: str, place: Place, borrow: bool) -> tuple[str, ...]:
-    match place.use:
-        case Use.LINK:
-            return "--symlink", place.source, at
-        case Use.HIDE if os.path.isdir(place.source):
+def _mount_options(at: str, mount: Mount, overlay_shares: bool) -> tuple[str, ...]:
+    match mount.use:
+        case Access.LINK:
+            return "--symlink", mount.source, at
+        case Access.HIDE if os.path.isdir(mount.source):
             return "--tmpfs", at
-        case Use.HIDE:
+        case Access.HIDE:
             return "--ro-bind", os.devnull, at
-        case Use.WRITE | Use.WORKSPACE:
-            return "--bind", place.source, at
-        case Use.BORROW if borrow and os.path.isdir(place.source):
-            return "--overlay-src", place.source, "--tmp-overlay", at
+        case Access.WRITE | Access.WORKSPACE:
+            return "--bind", mount.source, at
+        case Access.SHARE if overlay_shares and os.path.isdir(mount.source):
+            return "--overlay-src", mount.source, "--tmp-overlay", at
         case _:
-            return "--ro-bind", place.source, at
+            return "--ro-bind", mount.source, at
 
 
 def _make_mount_points(layout: Layout) -> None:
-    """Clear the way for the shares: bwrap makes what is missing, but would follow a link."""
+    """Prepare the shares' mount points: bwrap creates missing ones, but would follow a link."""
     for name, source in layout.shares.items():
         wanted = stat.S_IFDIR if os.path.isdir(source) else stat.S_IFREG
         kinds = [toolchains.kind(f"{layer}/{name}") for layer in layout.layers]
@@ -246,12 +249,13 @@ def _make_mount_points(layout: Layout) -> None:
 
 
 def _unlock(folder: str) -> None:
-    """The kernel leaves a folder of mode 0 in an overlay's work folder."""
+    """Make removable the folder of mode 0 that the kernel leaves in an overlay's work folder."""
     with suppress(OSError):
         os.chmod(folder, 0o700)
 
 
-def _send(info_fd: int, info: bytearray, bwrap: int, number: signal.Signals) -> None:
+def _send_signal(info_fd: int, info: bytearray, bwrap: int, number: signal.Signals) -> None:
+    """Signal the sandbox's first process, whose id bwrap reports, or else bwrap itself."""
     with suppress(BlockingIOError):
         info += os.read(info_fd, 4096)
     try:

@@ -1,7 +1,4 @@
-"""The variables that a command starts with, and the driver's own command on its PATH.
-
-Which passed variables are secrets. If `CI=true` were, no work could say `true`.
-"""
+"""A command's environment: its variables, which of them are secret, and ``cyclegate`` on PATH."""
 
 import os
 import re
@@ -18,30 +15,34 @@ import cyclegate
 BROKER = "CYCLEGATE_BROKER"
 WORKER_KEY = "CYCLEGATE_WORKER_KEY"
 WITHHELD = (BROKER, WORKER_KEY)
-"""No command gets these, whatever ``pass_env`` says: it could forge its own verdict."""
+"""No command gets these, whatever ``pass_env`` says: with them it could forge a verdict."""
 
-_TELLING_NAME = re.compile(r"KEY|TOKEN|SECRET|PASS|CREDENTIAL|AUTH|PRIVATE", re.IGNORECASE)
+_SECRET_NAME = re.compile(r"KEY|TOKEN|SECRET|PASS|CREDENTIAL|AUTH|PRIVATE", re.IGNORECASE)
 _PLAIN_VALUE = re.compile(r"[A-Za-z]{1,15}|[\d.]{1,15}|[a-z]+://[^@?]*")
-
-
-def is_secret(name: str, value: str, *, is_path: bool) -> bool:
-    if is_path:
-        return False
-    if _TELLING_NAME.search(name):
-        return len(value) >= 6
-    return len(value) >= 8 and not _PLAIN_VALUE.fullmatch(value)
-
 
 _KEPT = ("PATH", "LANG", "LANGUAGE", "TZ", "TERM")
 _DEFAULT_PATH = "/usr/local/bin:/usr/bin:/bin"
 
 
+def is_secret(name: str, value: str, *, is_path: bool) -> bool:
+    """Whether a variable's value should be masked in output and kept out of the work.
+
+    Not every passed variable can count: if ``CI=true`` did, no file could contain ``true``.
+    """
+    if is_path:
+        return False
+    if _SECRET_NAME.search(name):
+        return len(value) >= 6
+    return len(value) >= 8 and not _PLAIN_VALUE.fullmatch(value)
+
+
 def search_path(env: Mapping[str, str]) -> list[str]:
+    """The folders of PATH: from ``env`` if it is set there, or else the driver's."""
     return (env.get("PATH") or os.environ.get("PATH") or _DEFAULT_PATH).split(":")
 
 
 def scrubbed(env: Mapping[str, str], *, home: str, tmp: str, own: str) -> dict[str, str]:
-    """``own`` is the folder with ``launcher`` in its ``bin``."""
+    """A minimal environment plus ``env``. ``own`` is the folder whose ``bin`` has the launcher."""
     kept = {k: v for k, v in os.environ.items() if k in _KEPT or k.startswith("LC_")}
     private = {"HOME": home, "TMPDIR": tmp, "PYTHONDONTWRITEBYTECODE": "1"}
     return kept | private | dict(env) | {"PATH": ":".join([f"{own}/bin", *search_path(env)])}
@@ -53,7 +54,7 @@ def interpreter() -> str:
 
 
 def own_command() -> tuple[str, ...]:
-    """By its full path, since the PATH that found this program may not be the user's."""
+    """The command that runs cyclegate, by its full path, since the user's PATH may differ."""
     script = os.path.join(os.path.dirname(sys.executable), "cyclegate")
     return (script,) if os.path.isfile(script) else (sys.executable, "-P", "-m", "cyclegate")
 

@@ -1,4 +1,4 @@
-"""What the runner is asked to run, and what came of it."""
+"""A command to run in a sandbox, the files that it sees, and its outcome."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -22,19 +22,21 @@ class View(Struct, frozen=True, kw_only=True):
     """The owner's checkout. Where there are mounts, the workspace takes its place."""
     overlay: Overlay | None = None
     share: tuple[str, ...] = ()
-    """Paths of the owner's checkout, lent read-only at the same place in the workspace."""
+    """Paths of the owner's checkout, shared read-only at the same place in the workspace."""
     read: tuple[Path, ...] = ()
     """Host paths that the workspace needs, read-only: the objects behind its ``.git``."""
     hidden: tuple[Path, ...] = ()
-    """The owner's git directory and the driver's state: out of reach, whatever is above them."""
+    """The owner's git directory and the driver's state: hidden even inside a visible folder."""
 
 
 class Job(Struct, frozen=True, kw_only=True):
+    """One command, with everything that it may read, write and reach."""
+
     argv: tuple[str, ...]
     view: View
     timeout: float
     output: Path
-    """Gets stdout and stderr as they come, capped, with secrets masked."""
+    """Receives stdout and stderr as they arrive, capped, with secrets masked."""
     exchange: Path
     """An existing folder that the command can read and write, at this same path."""
     env: Mapping[str, str] = {}
@@ -43,7 +45,7 @@ class Job(Struct, frozen=True, kw_only=True):
     """Values to mask in ``output``."""
     stdin: Path | None = None
     stdout: Path | None = None
-    """Gets an exact copy of stdout, up to ``limits.RECORD_BYTES``."""
+    """Receives an exact copy of stdout, up to ``limits.RECORD_BYTES``."""
     network: tuple[str, ...] = ()
     """Hosts that it may reach: ``host``, ``host:port``, ``*.domain``, or ``*`` for any."""
     read: tuple[Path, ...] = ()
@@ -55,6 +57,8 @@ class Job(Struct, frozen=True, kw_only=True):
 
 
 class Outcome(Struct, frozen=True, kw_only=True):
+    """How a job ended."""
+
     exit: int
     """As a shell gives it: 126 or 127 if it couldn't start, 128 + N after signal N."""
     seconds: float

@@ -1,4 +1,4 @@
-"""The level for machines that block user namespaces: the kernel denies, but hides nothing."""
+"""The level for machines that block user namespaces. Landlock denies access, but can't mount."""
 
 import os
 from collections.abc import Iterator
@@ -10,12 +10,12 @@ from landlockpy import AccessFS, AccessNet, Ruleset, Scope
 from msgspec.structs import replace
 
 from cyclegate.sandbox.job import Job
-from cyclegate.sandbox.mounts import Layout, Use
+from cyclegate.sandbox.mounts import Access, Layout
 from cyclegate.sandbox.process import NotStarted
 from cyclegate.sandbox.toolchains import entries, within
 from cyclegate.sandbox.unmounted import Call, Unmounted, readable
 
-# The version of the kernel's interface that first denies each of these.
+# The first version of the Landlock ABI that can deny each of these.
 _TRUNCATION, _TCP, _UNIX_SOCKETS, _UDP = 3, 4, 9, 10
 
 _READ = AccessFS.EXECUTE | AccessFS.READ_FILE | AccessFS.READ_DIR
@@ -60,12 +60,15 @@ class Landlock(Unmounted):
                 scoped=Scope.ABSTRACT_UNIX_SOCKET | Scope.SIGNAL,
             )
         )
-        barred = [layout.owner, *(p.source for p in layout.places.values() if p.use is Use.HIDE)]
+        excluded = [
+            layout.owner,
+            *(p.source for p in layout.mounts.values() if p.use is Access.HIDE),
+        ]
         for folder in (*_KERNEL, *readable(call, layout)):
-            for path in _around(folder, barred):
+            for path in _excluding(folder, excluded):
                 _allow(ruleset, path, _READ)
         for folder in _DEVICES:
-            for path in _around(folder, [*barred, *layout.hidden]):
+            for path in _excluding(folder, [*excluded, *layout.hidden]):
                 _allow(ruleset, path, _WRITE)
         for path in call.writable:
             _allow(ruleset, path, _WRITE)
@@ -76,15 +79,15 @@ class Landlock(Unmounted):
         return replace(super()._confine(call, job, layout, stack), ruleset=ruleset.fileno())
 
 
-def _around(path: str, barred: list[str]) -> Iterator[str]:
-    """A rule covers all below it, so a folder with something barred in it is given in pieces."""
-    below = [other for other in barred if other != path and within(other, path)]
+def _excluding(path: str, excluded: list[str]) -> Iterator[str]:
+    """Yield paths that cover ``path`` except the excluded ones, since a rule is recursive."""
+    below = [other for other in excluded if other != path and within(other, path)]
     if not below:
         yield path
         return
     for entry in entries(path):
         if not entry.is_symlink() and entry.path not in below:
-            yield from _around(entry.path, below)
+            yield from _excluding(entry.path, below)
 
 
 def _allow(ruleset: Ruleset, path: str, access: AccessFS) -> None:

@@ -1,4 +1,4 @@
-"""What every level of containment has in common."""
+"""The base class of every sandbox level."""
 
 import os
 from abc import ABC, abstractmethod
@@ -17,6 +17,8 @@ CANNOT_START = 126
 
 
 class Sandbox(ABC):
+    """Runs jobs at one level. ``guarantees`` tells the user what that level enforces."""
+
     level: str
     guarantees: str
     shuts_network: bool
@@ -34,9 +36,9 @@ class Sandbox(ABC):
         return False
 
     def run(self, job: Job) -> Outcome:
-        """Run a command to its end. A fault that isn't the command's raises ``SetupError``."""
+        """Run a command to its end. Raises ``SetupError`` for a failure that isn't its own."""
         process.require_wanted()
-        _check_text(job)
+        _validate(job)
         try:
             writable = (job.exchange, job.home) if job.home else (job.exchange,)
             layout = Layout(job.view, job.env, job.read, writable)
@@ -53,7 +55,7 @@ class Sandbox(ABC):
             where = f" ({one_line(os.fsdecode(error.filename))})" if error.filename else ""
             raise SetupError(
                 f"The command couldn't be run: {error.strerror or error}{where}. "
-                "Mend that, or run `cyclegate doctor`."
+                "Fix that, or run `cyclegate doctor`."
             ) from None
 
     @abstractmethod
@@ -73,9 +75,9 @@ class Sandbox(ABC):
                 return True
         return False
 
-    def prove(self) -> None:
-        """Raises ``SetupError`` if this level doesn't work here."""
-        if not self.overlays:  # If they work, a command has just run.
+    def require_working(self) -> None:
+        """Raise ``SetupError`` if this level doesn't work here."""
+        if not self.overlays:  # If overlays work, a trial has already passed.
             self.trial()
 
     def trial(self, *, overlay: bool = False) -> None:
@@ -89,7 +91,7 @@ class Sandbox(ABC):
                 files, exchange, upper, work = folders
                 (files / "old").mkdir()
                 (files / "old" / "file").touch()
-                # Some file systems mount as an overlay, but can't hold its marks of deletion.
+                # Some file systems mount as an overlay, but can't record deletions in one.
                 script = "rm -r old && mkdir old && ! test -e old/file" if overlay else ":"
                 job = Job(
                     argv=("/bin/sh", "-c", script),
@@ -105,19 +107,20 @@ class Sandbox(ABC):
         except OSError as error:
             raise SetupError(
                 f"The state folder can't be used: {error.strerror} ({one_line(str(self._state))}). "
-                "Make room there, or set CYCLEGATE_HOME to another folder."
+                "Free some space there, or set CYCLEGATE_HOME to another folder."
             ) from None
 
 
 def link_home(home: str, layout: Layout) -> None:
+    """Link the exposed parts of the real home folder into a job's home."""
     for name, target in layout.home_links.items():
         path = f"{home}/{name}"
-        if not toolchains.obstacle(name, home) and not os.path.lexists(path):
+        if not toolchains.blocking_parent(name, home) and not os.path.lexists(path):
             os.makedirs(os.path.dirname(path), exist_ok=True)
             os.symlink(target, path)
 
 
-def _check_text(job: Job) -> None:
+def _validate(job: Job) -> None:
     # A shell's `exec` succeeds when it is given nothing, or only options.
     if not job.argv or job.argv[0].startswith("-"):
         raise SetupError(
@@ -134,8 +137,8 @@ def _check_text(job: Job) -> None:
 
 
 def _blocked_share(layout: Layout) -> str | None:
-    """This is the work's doing, so it ends the command and is no fault of the machine."""
+    """Describe a share whose parent the work replaced. That fails the command, not the setup."""
     for name in layout.shares:
-        if parent := toolchains.obstacle(name, *layout.layers):
+        if parent := toolchains.blocking_parent(name, *layout.layers):
             return one_line(f"{name} can't be shared: {parent} isn't a folder in the workspace.")
     return None

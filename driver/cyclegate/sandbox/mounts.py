@@ -1,4 +1,7 @@
-"""Which files a command can reach, and where. bubblewrap mounts this; other levels follow it."""
+"""Decides which files a command can reach, and at which paths.
+
+bubblewrap mounts this layout. The levels without mounts derive their rules from it.
+"""
 
 import os
 import stat
@@ -24,24 +27,24 @@ from cyclegate.sandbox.toolchains import (
 from cyclegate.text import one_line
 
 
-class Use(Enum):
+class Access(Enum):
     READ = auto()
-    BORROW = auto()
-    """Read, with writes thrown away where that is possible."""
+    SHARE = auto()
+    """Readable. Writes are discarded where overlays work, and denied elsewhere."""
     WRITE = auto()
     WORKSPACE = auto()
     HIDE = auto()
     LINK = auto()
 
 
-class Place(NamedTuple):
-    use: Use
+class Mount(NamedTuple):
+    use: Access
     source: str
     """The path on the host, or a link's target."""
 
 
 class Layout:
-    """Places by the path at which a command sees them, each after the ones above it."""
+    """The mounts of one job, keyed by the path that the command sees, with parents first."""
 
     def __init__(
         self,
@@ -60,26 +63,26 @@ class Layout:
         tools = self._toolchains(env)
         self.toolchains = sorted(tools.paths)
 
-        wanted = {path: Place(Use.READ, path) for path in tools.paths}
-        wanted |= {path: Place(Use.BORROW, path) for path in tools.stores.values()}
-        wanted |= {path: Place(Use.HIDE, path) for path in (*self.hidden, *_system_secrets())}
-        wanted |= {path: Place(Use.LINK, to) for path, to in (tools.links | links).items()}
-        for use, paths in ((Use.READ, view.read + read), (Use.WRITE, write)):
+        wanted = {path: Mount(Access.READ, path) for path in tools.paths}
+        wanted |= {path: Mount(Access.SHARE, path) for path in tools.stores.values()}
+        wanted |= {path: Mount(Access.HIDE, path) for path in (*self.hidden, *_system_secrets())}
+        wanted |= {path: Mount(Access.LINK, to) for path, to in (tools.links | links).items()}
+        for use, paths in ((Access.READ, view.read + read), (Access.WRITE, write)):
             for given in paths:
-                wanted |= self._given(os.path.abspath(given), use)
-        wanted = {at: place for at, place in wanted.items() if not within(at, self.owner)}
-        wanted[self.owner] = Place(Use.WORKSPACE, self.files)
+                wanted |= self._explicit_mounts(os.path.abspath(given), use)
+        wanted = {at: mount for at, mount in wanted.items() if not within(at, self.owner)}
+        wanted[self.owner] = Mount(Access.WORKSPACE, self.files)
         for name, source in self.shares.items():
-            wanted[f"{self.owner}/{name}"] = Place(Use.BORROW, source)
+            wanted[f"{self.owner}/{name}"] = Mount(Access.SHARE, source)
             wanted |= {
-                f"{self.owner}/{name}{path[len(source) :]}": Place(Use.HIDE, path)
+                f"{self.owner}/{name}{path[len(source) :]}": Mount(Access.HIDE, path)
                 for path in self.hidden
                 if within(path, source)
             }
-        self.places: dict[str, Place] = {}
+        self.mounts: dict[str, Mount] = {}
         for at in sorted(wanted):
-            if self._adds(at, wanted[at]):
-                self.places[at] = wanted[at]
+            if self._is_needed(at, wanted[at]):
+                self.mounts[at] = wanted[at]
 
         self.home_links = self._home_links({*tools.paths, *map(os.path.abspath, read)})
         self.home_links |= tools.stores
@@ -103,7 +106,7 @@ class Layout:
         return shares
 
     def _toolchains(self, env: Mapping[str, str]) -> Toolchains:
-        tools = Toolchains(barred=[self.owner, *self.hidden])
+        tools = Toolchains(excluded=[self.owner, *self.hidden])
         for folder in filter(os.path.exists, SYSTEM):
             real, links = follow(folder)
             tools.paths.add(real)
@@ -115,46 +118,46 @@ class Layout:
             tools.add_share(source)
         return tools
 
-    def _given(self, path: str, use: Use) -> dict[str, Place]:
-        """A path that the caller named. If it is a link, its target appears in its place."""
-        if use is Use.READ and not os.path.exists(path):
+    def _explicit_mounts(self, path: str, use: Access) -> dict[str, Mount]:
+        """The mounts for a path that the caller named. A link is replaced by its target."""
+        if use is Access.READ and not os.path.exists(path):
             return {}
         parent, links = follow(os.path.dirname(path))
         at, source = os.path.join(parent, os.path.basename(path)), os.path.realpath(path)
         if within(at, self.owner) and not within_any(source, self.shares.values()):
             raise SetupError(
-                f"{one_line(path)} can't be lent: it is in the checkout, where commands see the "
-                "workspace. List it under `share` in the policy, or move it out."
+                f"{one_line(path)} can't be made readable: it is in the checkout, where commands "
+                "see the workspace. List it under `share` in the policy, or move it out."
             )
-        places = {link: Place(Use.LINK, to) for link, to in links.items()}
-        # It may be shown as a link by a folder above, and then its target has to be there too.
+        mounts = {link: Mount(Access.LINK, to) for link, to in links.items()}
+        # A parent mount may show it as a link, in which case its target must be mounted too.
         if not within_any(source, [self.owner, *self.hidden]):
-            places[source] = Place(use, source)
-        return places | {at: Place(use, source)}
+            mounts[source] = Mount(use, source)
+        return mounts | {at: Mount(use, source)}
 
-    def _adds(self, at: str, place: Place) -> bool:
-        """Whether a place changes what the ones above it show."""
+    def _is_needed(self, at: str, mount: Mount) -> bool:
+        """Whether a mount changes what its parent mounts already show."""
         above = self._nearest(at)
-        use = self.places[above].use if above else Use.HIDE
-        if use is Use.HIDE:
-            return place.use is not Use.HIDE
-        if use is Use.WORKSPACE:
+        use = self.mounts[above].use if above else Access.HIDE
+        if use is Access.HIDE:
+            return mount.use is not Access.HIDE
+        if use is Access.WORKSPACE:
             return True
-        if place.use is Use.HIDE:
-            return os.path.exists(place.source)
-        return place.use not in (Use.READ, Use.LINK) and not os.path.islink(at)
+        if mount.use is Access.HIDE:
+            return os.path.exists(mount.source)
+        return mount.use not in (Access.READ, Access.LINK) and not os.path.islink(at)
 
     def _nearest(self, path: str) -> str | None:
-        while path and path not in self.places:
+        while path and path not in self.mounts:
             path = path.rpartition("/")[0]
-        return path or ("/" if "/" in self.places else None)
+        return path or ("/" if "/" in self.mounts else None)
 
     @staticmethod
-    def _home_links(lent: set[str]) -> dict[str, str]:
-        """Tools look under HOME for what they were lent from the real one."""
+    def _home_links(exposed: set[str]) -> dict[str, str]:
+        """Links for the job's home, where tools look for what is exposed from the real one."""
         home = host_home() + "/"
         links: dict[str, str] = {}
-        for path in sorted(lent):
+        for path in sorted(exposed):
             if path.startswith(home) and not within_any(path, links.values()):
                 links[path.removeprefix(home)] = path
         return links
@@ -164,24 +167,27 @@ class Layout:
         return self._source(follow(path, lambda at: self._link(at, confined))[0], confined)
 
     def _link(self, path: str, confined: bool) -> str | None:
-        if place := self.places.get(path):
-            return place.source if place.use is Use.LINK else None
+        if mount := self.mounts.get(path):
+            return mount.source if mount.use is Access.LINK else None
         source = self._source(path, confined)
         return link_at(source) if source else None
 
     def _source(self, path: str, confined: bool) -> str | None:
         at = self._nearest(path)
-        if at is None or self.places[at].use is Use.HIDE:
+        if at is None or self.mounts[at].use is Access.HIDE:
             return None if confined else path
-        place = self.places[at]
-        layers = self.layers if place.use is Use.WORKSPACE else [place.source]
+        mount = self.mounts[at]
+        layers = self.layers if mount.use is Access.WORKSPACE else [mount.source]
         found = (layer + path.removeprefix(at.rstrip("/")) for layer in layers)
         return next(filter(os.path.lexists, found), None)
 
 
 @cache
 def _system_secrets() -> tuple[str, ...]:
-    """Root owns ``/etc/shadow`` and the host's keys, and needs no capability to read them."""
+    """Files to hide if the driver is root, who owns ``/etc/shadow`` and the host's keys.
+
+    Dropping capabilities doesn't stop their owner from reading them.
+    """
     return tuple(_private_files("/etc", depth=3)) if os.geteuid() == 0 else ()
 
 

@@ -1,10 +1,10 @@
-"""Watches one started sandbox: its output, its time, and its end.
+"""Supervises a started sandbox: captures its output, enforces its timeout, and ends it.
 
-Every level starts a shell inside, which prints ``READY`` just before the command. An exit code
-counts as the command's only after that; before it, whatever happens is the sandbox's fault.
-The sandbox's standard input is a socket to the driver, so it can tell that the driver has died.
+Every level starts a shell that prints ``READY`` just before it runs the command. Only after that
+does an exit code count as the command's; any earlier failure is the sandbox's. The sandbox's
+standard input is a socket to the driver, so it can tell when the driver has died.
 
-What a command prints, on its way to disk: masked first, so that no cut can split a secret.
+Output is masked before it is truncated, so that a cut can't split a secret and reveal part of it.
 """
 
 import os
@@ -28,81 +28,6 @@ from cyclegate.text import one_line
 
 MASK = b"[secret]"
 
-
-class Masker:
-    """Masks one stream, holding back only an end that may turn out to begin a secret."""
-
-    def __init__(self, secrets: Iterable[str]) -> None:
-        self._secrets = sorted({os.fsencode(s) for s in secrets if s}, key=len, reverse=True)
-        self._pattern = re.compile(b"|".join(map(re.escape, self._secrets)))
-        self._held = b""
-
-    def feed(self, chunk: bytes) -> bytes:
-        """An empty chunk ends the stream."""
-        if not self._secrets:
-            return chunk
-        data = self._held + chunk
-        undecided = self._undecided(data) if chunk else len(data)
-        parts, done = [], 0
-        for match in self._pattern.finditer(data):
-            if match.start() >= undecided:
-                break
-            parts += [data[done : match.start()], MASK]
-            done = match.end()
-        self._held = data[max(done, undecided) :]
-        return b"".join([*parts, data[done:undecided]])
-
-    def _undecided(self, data: bytes) -> int:
-        first = len(data)
-        for secret in self._secrets:
-            at = data.find(secret[:1], max(0, len(data) - len(secret) + 1))
-            while at != -1 and not secret.startswith(data[at:]):
-                at = data.find(secret[:1], at + 1)
-            if at != -1:
-                first = min(first, at)
-        return first
-
-
-class Head:
-    """Writes what comes first, as it comes, and hands back what there is no room for."""
-
-    def __init__(self, file: BinaryIO, room: int) -> None:
-        self._file = file
-        self._room = room
-        self.overflow = 0
-
-    def write(self, data: bytes) -> bytes:
-        kept, rest = data[: self._room], data[self._room :]
-        if kept:
-            self._file.write(kept)
-            self._file.flush()
-        self._room -= len(kept)
-        self.overflow += len(rest)
-        return rest
-
-
-class HeadAndTail:
-    """The file only ever grows, so that it can be followed; the tail waits in memory."""
-
-    def __init__(self, file: BinaryIO) -> None:
-        self._file = file
-        self._head = Head(file, limits.OUTPUT_HEAD_BYTES)
-        self._tail = bytearray()
-
-    @property
-    def cut_bytes(self) -> int:
-        return self._head.overflow - len(self._tail)
-
-    def write(self, data: bytes) -> None:
-        self._tail += self._head.write(data)
-        del self._tail[: -limits.OUTPUT_TAIL_BYTES]
-
-    def finish(self) -> None:
-        if self.cut_bytes:
-            self._file.write(f"\n[cyclegate: {self.cut_bytes:,} bytes cut here]\n".encode())
-        self._file.write(self._tail)
-
-
 READY = "cyclegate-sandbox-ready"
 _READY_LINE = f"{READY}\n".encode()
 _CHUNK_BYTES = 64 * limits.KB
@@ -110,22 +35,15 @@ _TICK_SECONDS = 0.05
 
 cancelled = threading.Event()
 unwanted: ContextVar[threading.Event | None] = ContextVar("unwanted", default=None)
-"""Once set, it ends this thread's commands alone."""
+"""Setting this event cancels the commands of this thread only."""
 
 
 class Unwanted(Exception):
-    """Nobody waits for this command any longer."""
-
-
-def require_wanted() -> None:
-    if cancelled.is_set():
-        raise KeyboardInterrupt
-    if (event := unwanted.get()) and event.is_set():
-        raise Unwanted
+    """This thread's command was cancelled, because its result is no longer needed."""
 
 
 class NotStarted(SetupError):
-    """The sandbox never got as far as the command."""
+    """The sandbox failed before it ran the command."""
 
     def __init__(self, cause: str) -> None:
         super().__init__(f"The sandbox couldn't start: {cause}. Run `cyclegate doctor`.")
@@ -142,8 +60,114 @@ class Launch(NamedTuple):
     on_ready: Callable[[socket.socket], None] = lambda _: None
 
 
+def require_wanted() -> None:
+    """Raise if every command, or this thread's, has been cancelled."""
+    if cancelled.is_set():
+        raise KeyboardInterrupt
+    if (event := unwanted.get()) and event.is_set():
+        raise Unwanted
+
+
+def supervise(launch: Launch, job: Job) -> Outcome:
+    """Start the sandbox and wait for it. At the timeout it gets TERM, and later KILL."""
+    began = time.monotonic()
+    with ExitStack() as stack:
+        capture = _Capture(job, stack)
+        ours, theirs = map(stack.enter_context, socket.socketpair())
+        process = stack.enter_context(
+            subprocess.Popen(
+                launch.argv,
+                stdin=theirs.fileno(),
+                stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE if job.stdout else subprocess.STDOUT,
+                pass_fds=launch.fds,
+                env={},
+                cwd="/",
+                start_new_session=True,
+            )
+        )
+        stack.callback(_end, launch, process, ours)
+        pipes = stack.enter_context(selectors.DefaultSelector())
+        for pipe, take in ((process.stdout, capture.stdout), (process.stderr, capture.stderr)):
+            if pipe:
+                pipes.register(pipe, selectors.EVENT_READ, take)
+
+        _pump(process, pipes, limits.SANDBOX_START_SECONDS, until=lambda: capture.ready)
+        if not capture.ready:
+            raise NotStarted(
+                capture.startup_error() or "it never ran the command, and gave no reason"
+            )
+        launch.on_ready(ours)
+        with suppress(ConnectionError):
+            ours.sendall(b"\n")
+
+        timed_out = not _pump(process, pipes, job.timeout)
+        if timed_out:
+            launch.send(process.pid, signal.SIGTERM)
+            if not _pump(process, pipes, limits.KILL_GRACE_SECONDS):
+                launch.send(process.pid, signal.SIGKILL)
+                _pump(process, pipes, limits.KILL_GRACE_SECONDS)
+        capture.finish()
+    return Outcome(
+        exit=_exit_code(process.returncode, timed_out),
+        seconds=time.monotonic() - began,
+        timed_out=timed_out,
+        cut_bytes=capture.output.cut_bytes,
+        stdout_cut=bool(capture.copy and capture.copy.overflow),
+    )
+
+
+def _pump(
+    process: subprocess.Popen[bytes],
+    pipes: selectors.BaseSelector,
+    seconds: float,
+    until: Callable[[], bool] = lambda: False,
+) -> bool:
+    """Copy output until the process ends or ``until`` holds. Return False on a timeout."""
+    deadline = time.monotonic() + seconds
+    while not until():
+        require_wanted()
+        ended = process.poll() is not None
+        if not pipes.get_map():
+            # The process keeps its pipes open until it exits, so it is about to.
+            time.sleep(0 if ended else 0.0002)
+        events = pipes.select(0 if ended else _TICK_SECONDS) if pipes.get_map() else []
+        for key, _ in events:
+            if chunk := os.read(key.fd, _CHUNK_BYTES):
+                key.data(chunk)
+            else:
+                pipes.unregister(key.fileobj)
+        if ended and not events:
+            break
+        if time.monotonic() > deadline + (limits.KILL_GRACE_SECONDS if ended else 0):
+            return ended
+    return True
+
+
+def _end(launch: Launch, process: subprocess.Popen[bytes], control: socket.socket) -> None:
+    control.close()
+    if process.poll() is None:
+        launch.send(process.pid, signal.SIGKILL)
+        try:
+            process.wait(limits.SANDBOX_START_SECONDS)
+        except subprocess.TimeoutExpired:
+            process.kill()
+
+
+def _exit_code(status: int, timed_out: bool) -> int:
+    if timed_out:
+        # A command may answer TERM by exiting 0.
+        return status if status > 128 else 128 + signal.SIGTERM
+    if status < 0:
+        raise SetupError(
+            f"The command has no result: its sandbox was ended by signal {-status}. "
+            "Check that the machine has memory to spare, then run again."
+        )
+    return status
+
+
 class _Capture:
-    """Sorts what the pipes bring into the sandbox's own words and the command's."""
+    """Separates the sandbox's start-up messages from the command's output."""
 
     def __init__(self, job: Job, stack: ExitStack) -> None:
         self.ready = False
@@ -174,109 +198,92 @@ class _Capture:
         self.output.write(self._stdout.feed(b"") + self._stderr.feed(b""))
         self.output.finish()
 
-    def complaint(self) -> str:
+    def startup_error(self) -> str:
         masker = Masker(self._secrets)
         said = masker.feed(self._preamble + self._early_errors) + masker.feed(b"")
         return one_line(" ".join(os.fsdecode(said[-limits.KB :]).split()).rstrip("."))
 
 
 def create(path: Path) -> BinaryIO:
-    """A new file, never one that a link at this path leads to."""
+    """Create a new file, without following a link that is already at this path."""
     path.parent.mkdir(parents=True, exist_ok=True)
     path.unlink(missing_ok=True)
     return path.open("xb")
 
 
-def supervise(launch: Launch, job: Job) -> Outcome:
-    began = time.monotonic()
-    with ExitStack() as stack:
-        capture = _Capture(job, stack)
-        ours, theirs = map(stack.enter_context, socket.socketpair())
-        process = stack.enter_context(
-            subprocess.Popen(
-                launch.argv,
-                stdin=theirs.fileno(),
-                stdout=subprocess.PIPE,
-                stderr=subprocess.PIPE if job.stdout else subprocess.STDOUT,
-                pass_fds=launch.fds,
-                env={},
-                cwd="/",
-                start_new_session=True,
-            )
-        )
-        stack.callback(_end, launch, process, ours)
-        pipes = stack.enter_context(selectors.DefaultSelector())
-        for pipe, take in ((process.stdout, capture.stdout), (process.stderr, capture.stderr)):
-            if pipe:
-                pipes.register(pipe, selectors.EVENT_READ, take)
+class Masker:
+    """Masks secrets in a stream. It holds back only a tail that could be the start of one."""
 
-        _pump(process, pipes, limits.SANDBOX_START_SECONDS, until=lambda: capture.ready)
-        if not capture.ready:
-            raise NotStarted(capture.complaint() or "it never ran the command, and gave no reason")
-        launch.on_ready(ours)
-        with suppress(ConnectionError):
-            ours.sendall(b"\n")
+    def __init__(self, secrets: Iterable[str]) -> None:
+        self._secrets = sorted({os.fsencode(s) for s in secrets if s}, key=len, reverse=True)
+        self._pattern = re.compile(b"|".join(map(re.escape, self._secrets)))
+        self._held = b""
 
-        timed_out = not _pump(process, pipes, job.timeout)
-        if timed_out:
-            launch.send(process.pid, signal.SIGTERM)
-            if not _pump(process, pipes, limits.KILL_GRACE_SECONDS):
-                launch.send(process.pid, signal.SIGKILL)
-                _pump(process, pipes, limits.KILL_GRACE_SECONDS)
-        capture.finish()
-    return Outcome(
-        exit=_exit_code(process.returncode, timed_out),
-        seconds=time.monotonic() - began,
-        timed_out=timed_out,
-        cut_bytes=capture.output.cut_bytes,
-        stdout_cut=bool(capture.copy and capture.copy.overflow),
-    )
+    def feed(self, chunk: bytes) -> bytes:
+        """Return the masked bytes that are safe to write. An empty chunk ends the stream."""
+        if not self._secrets:
+            return chunk
+        data = self._held + chunk
+        undecided = self._undecided(data) if chunk else len(data)
+        parts, done = [], 0
+        for match in self._pattern.finditer(data):
+            if match.start() >= undecided:
+                break
+            parts += [data[done : match.start()], MASK]
+            done = match.end()
+        self._held = data[max(done, undecided) :]
+        return b"".join([*parts, data[done:undecided]])
+
+    def _undecided(self, data: bytes) -> int:
+        """The offset from which the data could be an incomplete secret."""
+        first = len(data)
+        for secret in self._secrets:
+            at = data.find(secret[:1], max(0, len(data) - len(secret) + 1))
+            while at != -1 and not secret.startswith(data[at:]):
+                at = data.find(secret[:1], at + 1)
+            if at != -1:
+                first = min(first, at)
+        return first
 
 
-def _pump(
-    process: subprocess.Popen[bytes],
-    pipes: selectors.BaseSelector,
-    seconds: float,
-    until: Callable[[], bool] = lambda: False,
-) -> bool:
-    """Carry output until the process has ended. False if the time ran out first."""
-    deadline = time.monotonic() + seconds
-    while not until():
-        require_wanted()
-        ended = process.poll() is not None
-        if not pipes.get_map():
-            # The process holds the pipes to its last, so its exit is a moment away.
-            time.sleep(0 if ended else 0.0002)
-        events = pipes.select(0 if ended else _TICK_SECONDS) if pipes.get_map() else []
-        for key, _ in events:
-            if chunk := os.read(key.fd, _CHUNK_BYTES):
-                key.data(chunk)
-            else:
-                pipes.unregister(key.fileobj)
-        if ended and not events:
-            break
-        if time.monotonic() > deadline + (limits.KILL_GRACE_SECONDS if ended else 0):
-            return ended
-    return True
+class Head:
+    """Writes the start of a stream to a file. ``write`` returns the bytes that don't fit."""
+
+    def __init__(self, file: BinaryIO, room: int) -> None:
+        self._file = file
+        self._room = room
+        self.overflow = 0
+
+    def write(self, data: bytes) -> bytes:
+        kept, rest = data[: self._room], data[self._room :]
+        if kept:
+            self._file.write(kept)
+            self._file.flush()
+        self._room -= len(kept)
+        self.overflow += len(rest)
+        return rest
 
 
-def _end(launch: Launch, process: subprocess.Popen[bytes], lifeline: socket.socket) -> None:
-    lifeline.close()
-    if process.poll() is None:
-        launch.send(process.pid, signal.SIGKILL)
-        try:
-            process.wait(limits.SANDBOX_START_SECONDS)
-        except subprocess.TimeoutExpired:
-            process.kill()
+class HeadAndTail:
+    """Keeps both ends of a stream. The tail waits in memory, so the file only ever grows.
 
+    That lets a reader follow the file while the command runs.
+    """
 
-def _exit_code(status: int, timed_out: bool) -> int:
-    if timed_out:
-        # A command may answer TERM by exiting 0.
-        return status if status > 128 else 128 + signal.SIGTERM
-    if status < 0:
-        raise SetupError(
-            f"The command has no result: its sandbox was ended by signal {-status}. "
-            "Check that the machine has memory to spare, then run again."
-        )
-    return status
+    def __init__(self, file: BinaryIO) -> None:
+        self._file = file
+        self._head = Head(file, limits.OUTPUT_HEAD_BYTES)
+        self._tail = bytearray()
+
+    @property
+    def cut_bytes(self) -> int:
+        return self._head.overflow - len(self._tail)
+
+    def write(self, data: bytes) -> None:
+        self._tail += self._head.write(data)
+        del self._tail[: -limits.OUTPUT_TAIL_BYTES]
+
+    def finish(self) -> None:
+        if self.cut_bytes:
+            self._file.write(f"\n[cyclegate: {self.cut_bytes:,} bytes cut here]\n".encode())
+        self._file.write(self._tail)

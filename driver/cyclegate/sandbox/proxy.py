@@ -1,20 +1,34 @@
-"""A filtering HTTP proxy for one job, on threads of the driver. It never looks inside TLS.
+"""An HTTP proxy that lets one job reach only the hosts in its ``network`` list.
 
-Which hosts a job's ``network`` list admits.
+It runs on threads of the driver. It reads the head of each connection's first request, and from
+then on only copies bytes, so it never looks inside TLS.
 """
 
 import socket
 import threading
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from http import HTTPStatus
 from ipaddress import IPv4Address, IPv6Address, ip_address
 from typing import NamedTuple, Self
 from urllib.parse import urlsplit
+
+import h11
 
 from cyclegate.config import limits
 from cyclegate.text import one_line
 
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
+
+_NAME_LENGTH = 255
+_POLL_SECONDS = 0.2
+_NOT_FORWARDED = (
+    b"connection",
+    b"keep-alive",
+    b"host",
+    b"proxy-connection",
+    b"proxy-authorization",
+)
 
 
 class Host(NamedTuple):
@@ -23,7 +37,7 @@ class Host(NamedTuple):
 
     @classmethod
     def parse(cls, text: str) -> "Host":
-        """``name``, ``name:port``, an IPv6 address, or one in brackets with or without a port."""
+        """Parse ``name``, ``name:port``, or an IPv6 address (in brackets if it has a port)."""
         name, colon, port = text.strip().rpartition(":")
         has_port = port.isascii() and port.isdigit() and (":" not in name or name.endswith("]"))
         if not (colon and has_port and len(port) <= 5 and int(port) < 65536):
@@ -34,25 +48,27 @@ class Host(NamedTuple):
         return cls(name, int(port) if port else None)
 
     def __str__(self) -> str:
-        """As it would be listed in a policy."""
+        """The host as a policy would list it."""
         name = f"[{self.name}]" if ":" in self.name else self.name
         return name if self.port in (None, 80, 443) else f"{name}:{self.port}"
 
 
 class Hosts:
+    """A job's ``network`` list."""
+
     def __init__(self, listed: Iterable[str]) -> None:
         self._listed = [Host.parse(text) for text in listed]
         self.loopback_ports = sorted(
             {host.port for host in self._listed if host.name in _LOOPBACK and host.port}
         )
 
-    def names(self, host: Host) -> bool:
-        """Whether it is listed outright, and so admitted wherever it turns out to be."""
+    def lists(self, host: Host) -> bool:
+        """Whether the host is listed by name, which allows it at any address."""
         spellings = _LOOPBACK if host.name in _LOOPBACK else (host.name,)
         return any(each.name in spellings for each in self._for_port(host))
 
     def matches(self, host: Host) -> bool:
-        """Whether a wildcard covers it. That admits it only at an address that ``is_remote``."""
+        """Whether a wildcard covers the host, which allows it only at a remote address."""
         return any(
             each.name == "*" or (each.name.startswith("*.") and host.name.endswith(each.name[1:]))
             for each in self._for_port(host)
@@ -63,7 +79,7 @@ class Hosts:
 
 
 def is_remote(text: str) -> bool:
-    """Not this machine's loopback, nor the link-local range where clouds keep credentials."""
+    """Whether an address is neither this machine's nor link-local, where clouds keep secrets."""
     address: IPv4Address | IPv6Address = ip_address(text)
     if isinstance(address, IPv6Address):
         address = address.ipv4_mapped or address
@@ -75,30 +91,27 @@ def is_remote(text: str) -> bool:
     )
 
 
-_NAME_LENGTH = 255
-_POLL_SECONDS = 0.2
-_FOR_THE_PROXY = ("connection", "keep-alive", "host", "proxy-connection", "proxy-authorization")
-
-
 def variables(port: int) -> dict[str, str]:
-    """Loopback goes direct, so that the job's own servers work."""
+    """The variables that point a job at the proxy. Loopback bypasses it, for the job's servers."""
     url = f"http://127.0.0.1:{port}"
     names = {"http_proxy": url, "https_proxy": url, "no_proxy": "localhost,127.0.0.1,::1"}
     return names | {name.upper(): value for name, value in names.items()}
 
 
 class _Refusal(Exception):
-    pass
+    """The job may not reach this host."""
 
 
 class Proxy:
+    """Serves one job. Leaving the ``with`` block closes every connection."""
+
     def __init__(self, listed: Iterable[str]) -> None:
         self.hosts = Hosts(listed)
         self._refused: set[str] = set()
         self._open: set[socket.socket] = set()
         self._closed = False
         self._lock = threading.Lock()
-        self._room = threading.Semaphore(limits.PROXY_CONNECTIONS)
+        self._slots = threading.Semaphore(limits.PROXY_CONNECTIONS)
 
     def __enter__(self) -> Self:
         return self
@@ -107,7 +120,7 @@ class Proxy:
         with self._lock:
             self._closed = True
             for each in self._open:
-                _shut(each)
+                _shut_down(each)
 
     @property
     def refused(self) -> tuple[str, ...]:
@@ -115,20 +128,20 @@ class Proxy:
             return tuple(sorted(self._refused))
 
     def serve(self, listener: socket.socket) -> None:
-        """Answer proxy requests there, until the proxy is closed."""
-        _spawn(self._hold, listener, lambda _: self._accept(listener, self._answer))
+        """Answer proxy requests on this socket until the proxy is closed."""
+        _spawn(self._using, listener, lambda _: self._accept(listener, self._answer))
 
     def forward(self, listener: socket.socket) -> None:
-        """Pass its connections on to the same port of the host's loopback."""
+        """Forward this socket's connections to the same port of the host's loopback."""
         host = Host("localhost", listener.getsockname()[1])
 
         def relay(client: socket.socket) -> None:
-            self._hold(self._connect(host), lambda server: _splice(client, server))
+            self._using(self._connect(host), lambda server: _splice(client, server))
 
-        _spawn(self._hold, listener, lambda _: self._accept(listener, relay))
+        _spawn(self._using, listener, lambda _: self._accept(listener, relay))
 
-    def _hold(self, held: socket.socket, use: Callable[[socket.socket], None]) -> None:
-        """Use a socket, so that closing the proxy interrupts the use."""
+    def _using(self, held: socket.socket, use: Callable[[socket.socket], None]) -> None:
+        """Call ``use`` on a socket, which is registered so that closing the proxy interrupts it."""
         with held, suppress(OSError):
             with self._lock:
                 if self._closed:
@@ -141,43 +154,47 @@ class Proxy:
                     self._open.discard(held)
 
     def _accept(self, listener: socket.socket, answer: Callable[[socket.socket], None]) -> None:
-        def attend(client: socket.socket) -> None:
+        def handle(client: socket.socket) -> None:
             try:
-                self._hold(client, answer)
+                self._using(client, answer)
             finally:
-                self._room.release()
+                self._slots.release()
 
         listener.settimeout(_POLL_SECONDS)
         while not self._closed:
             with suppress(TimeoutError, ConnectionAbortedError):
                 client = listener.accept()[0]
-                self._room.acquire()
-                _spawn(attend, client)
+                self._slots.acquire()
+                _spawn(handle, client)
 
     def _answer(self, client: socket.socket) -> None:
         try:
-            head, early = _read_head(client)
-            host, request = _parse(head)
+            request, early = _read_request(client)
+            host, head = _route(request)
             server = self._connect(host)
-        except ValueError:
-            return _reply(client, "400 Bad Request", "This isn't a request for a proxy.")
+        except (ValueError, h11.RemoteProtocolError):
+            return _reply(client, HTTPStatus.BAD_REQUEST, "This isn't a request for a proxy.")
         except _Refusal:
             why = f"{host} isn't listed under `network` in the policy."
-            return _reply(client, "403 Forbidden", why)
+            return _reply(client, HTTPStatus.FORBIDDEN, why)
         except OSError as error:
-            return _reply(client, "502 Bad Gateway", f"No connection: {error}.")
+            return _reply(client, HTTPStatus.BAD_GATEWAY, f"No connection: {error}.")
 
         def relay(server: socket.socket) -> None:
-            if not request:
+            if not head:
                 client.sendall(b"HTTP/1.1 200 Connection established\r\n\r\n")
-            server.sendall(request + early)
+            server.sendall(head + early)
             _splice(client, server)
 
-        return self._hold(server, relay)
+        return self._using(server, relay)
 
     def _connect(self, host: Host) -> socket.socket:
-        """A name is looked up only once admitted, and the address checked is the address used."""
-        named = self.hosts.names(host)
+        """Connect to an allowed host, or record it and raise ``_Refusal``.
+
+        A name is resolved only once it is allowed, and the address that was checked is the one
+        used.
+        """
+        named = self.hosts.lists(host)
         addresses = []
         if named or self.hosts.matches(host):
             addresses = [address for address in _look_up(host) if named or is_remote(address)]
@@ -205,61 +222,69 @@ def _dial(address: str, host: Host) -> socket.socket:
     return server
 
 
-def _read_head(client: socket.socket) -> tuple[str, bytes]:
-    data = b""
-    while b"\r\n\r\n" not in data:
-        chunk = client.recv(limits.PROXY_HEAD_BYTES)
-        if not chunk or len(data) > limits.PROXY_HEAD_BYTES:
-            raise ValueError
-        data += chunk
-    head, _, rest = data.partition(b"\r\n\r\n")
-    return head.decode("latin-1"), rest
+def _read_request(client: socket.socket) -> tuple[h11.Request, bytes]:
+    """Read a request's head. Return it, and any bytes that arrived after it."""
+    parser = h11.Connection(h11.SERVER, max_incomplete_event_size=limits.PROXY_HEAD_BYTES)
+    while (event := parser.next_event()) is h11.NEED_DATA:
+        parser.receive_data(client.recv(limits.PROXY_HEAD_BYTES))
+    if not isinstance(event, h11.Request):
+        raise ValueError("the client sent no request")
+    return event, parser.trailing_data[0]
 
 
-def _parse(head: str) -> tuple[Host, bytes]:
-    """The host that is asked for, and what to send it: nothing, for a tunnel."""
-    first, *headers = head.split("\r\n")
-    method, target, version = first.split(" ")
-    url = urlsplit(f"//{target}" if method == "CONNECT" else target)
-    if not url.hostname or not (url.port if method == "CONNECT" else url.scheme == "http"):
-        raise ValueError
+def _route(request: h11.Request) -> tuple[Host, bytes]:
+    """Return the host that a request is for, and the head to send there (none for a tunnel)."""
+    is_tunnel = request.method == b"CONNECT"
+    url = urlsplit(("//" if is_tunnel else "") + request.target.decode())
+    if not url.hostname or not (url.port if is_tunnel else url.scheme == "http"):
+        raise ValueError("the target isn't one that a proxy serves")
     host = Host(Host.parse(url.hostname).name, url.port or 80)
-    if method == "CONNECT":
+    if is_tunnel:
         return host, b""
+    # h11 writes only HTTP/1.1. The response is relayed as it is, so the client's version must stay.
+    path = (url.path or "/") + (f"?{url.query}" if url.query else "")
+    headers = request.headers.raw_items()
     lines = [
-        f"{method} {url.path or '/'}{'?' if url.query else ''}{url.query} {version}",
-        f"Host: {url.netloc.rpartition('@')[2]}",
-        *(line for line in headers if line.partition(":")[0].strip().lower() not in _FOR_THE_PROXY),
-        # One request a connection, since the next may be for another host.
-        "Connection: close",
+        b"%s %s HTTP/%s" % (request.method, path.encode(), request.http_version),
+        b"Host: " + url.netloc.rpartition("@")[2].encode(),
+        *(name + b": " + value for name, value in headers if name.lower() not in _NOT_FORWARDED),
+        # Allow one request per connection, since the next could be for another host.
+        b"Connection: close",
     ]
-    return host, "\r\n".join([*lines, "", ""]).encode("latin-1")
+    return host, b"\r\n".join([*lines, b"", b""])
 
 
-def _reply(client: socket.socket, status: str, text: str) -> None:
+def _reply(client: socket.socket, status: HTTPStatus, text: str) -> None:
     body = f"cyclegate: {one_line(text)}\n".encode()
-    head = f"HTTP/1.1 {status}\r\nContent-Type: text/plain\r\nContent-Length: {len(body)}\r\n"
-    client.sendall(f"{head}Connection: close\r\n\r\n".encode() + body)
+    headers = {
+        "Content-Type": "text/plain",
+        "Content-Length": str(len(body)),
+        "Connection": "close",
+    }
+    head = h11.Response(status_code=status, reason=status.phrase, headers=list(headers.items()))
+    writer = h11.Connection(h11.SERVER)
+    client.sendall(writer.send(head) + writer.send(h11.Data(body)))
 
 
 def _splice(client: socket.socket, server: socket.socket) -> None:
-    upload = _spawn(_carry, client, server)
-    _carry(server, client)
+    """Copy bytes in both directions until both have ended."""
+    upload = _spawn(_copy, client, server)
+    _copy(server, client)
     upload.join()
 
 
-def _carry(source: socket.socket, sink: socket.socket) -> None:
+def _copy(source: socket.socket, sink: socket.socket) -> None:
     try:
         sink.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         while chunk := source.recv(limits.PROXY_HEAD_BYTES):
             sink.sendall(chunk)
         sink.shutdown(socket.SHUT_WR)
     except OSError:
-        _shut(source)
-        _shut(sink)
+        _shut_down(source)
+        _shut_down(sink)
 
 
-def _shut(connection: socket.socket) -> None:
+def _shut_down(connection: socket.socket) -> None:
     with suppress(OSError):
         connection.shutdown(socket.SHUT_RDWR)
 

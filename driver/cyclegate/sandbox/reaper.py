@@ -1,8 +1,8 @@
-"""A program of its own: runs one command, and ends every process that the command started.
+"""A standalone program that runs one command, then kills every process that it started.
 
-It stands in for a process namespace. Orphans are handed to it (on Linux), and it is in a session
-of its own, so it outlives a killed driver for long enough to clean up. It starts with every job,
-so it imports little, and nothing of the package.
+It substitutes for a PID namespace. On Linux it adopts orphans, and it has its own session, so it
+outlives a killed driver for long enough to clean up. It starts with every job, so it imports
+little, and nothing from the package.
 """
 
 import ctypes
@@ -32,6 +32,7 @@ def _prctl(option: int, value: int) -> None:
 
 
 def _confine(ruleset: int) -> None:
+    """Drop all capabilities and apply a Landlock ruleset."""
     _prctl(_PR_SET_NO_NEW_PRIVS, 1)
     header, nothing = (ctypes.c_uint32 * 2)(_CAPABILITY_VERSION_3, 0), (ctypes.c_uint32 * 6)()
     _checked(_libc.capset(header, nothing))
@@ -79,7 +80,7 @@ def _send(pid: int, number: int) -> bool:
 
 
 def _wait(command: int, driver: int, signals: int) -> int:
-    """Return the command's exit code, or return early when the driver is done with it."""
+    """Return the command's exit code, or return early if the driver cancels it or dies."""
     while True:
         while (ended := os.waitpid(-1, os.WNOHANG))[0]:
             if ended[0] == command:
@@ -102,7 +103,7 @@ def _hung_up() -> bool:
 
 
 def _end_all(command: int) -> None:
-    """Kill children until there are none: each death hands its own children to the keeper."""
+    """Kill children until none is left. The reaper adopts the children of each one killed."""
     _send(-command, signal.SIGKILL)
     try:
         while True:

@@ -1,8 +1,9 @@
-"""Shares without mounts, and the guard against testing the owner's code in place of the work.
+"""Provides shares without mounts, and keeps checks from importing the owner's code.
 
-An editable install names the owner's checkout. With no mount to put the workspace there, a
-virtual environment is mirrored: links to its packages, and copies of the few files that name the
-checkout, rewritten to name the workspace. What can't be repointed in this way is refused.
+An editable install refers to the owner's checkout, so a check would test that code and not the
+work. With no mount to put the workspace at that path, a virtual environment is mirrored instead:
+its packages are linked, and the few files that refer to the checkout are copied and rewritten to
+refer to the workspace. Anything that can't be repointed in this way is refused.
 """
 
 import os
@@ -17,13 +18,13 @@ from cyclegate.config import limits
 from cyclegate.errors import SetupError
 from cyclegate.files import remove
 from cyclegate.sandbox.mounts import Layout
-from cyclegate.sandbox.toolchains import entries, first_bytes, interpreter_of, within, within_any
+from cyclegate.sandbox.toolchains import entries, interpreter_of, read_start, within, within_any
 from cyclegate.text import one_line
 
 _CACHES = (".cache", ".vite", ".vite-temp", ".vitest", ".tmp", "__pycache__")
 _SITES = ("lib/python*/*-packages", "lib/pypy*/*-packages", "python*/*-packages")
 _POINTER = re.compile(r".*\.(pth|egg-link)|_.*(editable|loader).*\.py")
-# A path that is a whole line, a whole string, or a word of the shell's.
+# A path that is a whole line, a whole string, or a shell word.
 _PATH = re.compile(
     r"""^/.*?(?=\s*$) | (?<=')/[^'\n]*(?=') | (?<=")/[^"\n]*(?=")
     | (?P<word>(?<=[=\ ])/[^\s'"();]+)""",
@@ -37,23 +38,23 @@ class Repointer:
         self._layout = layout
         self._own = own
         self._moved = {source: f"{layout.files}/{name}" for name, source in layout.shares.items()}
-        """Folders of the host, and what stands in for each."""
+        """Maps each folder of the host to its replacement."""
 
     def repoint(
         self, argv: tuple[str, ...], env: dict[str, str]
     ) -> tuple[list[str], dict[str, str]]:
-        """Make the shares appear, and return the call with its paths into the checkout moved."""
+        """Mirror the shares. Return the command and variables, pointed at the workspace."""
         folders = [folder for folder in env["PATH"].split(":") if folder.startswith("/")]
         called = os.path.realpath(os.path.dirname(argv[0])) if argv[0].startswith("/") else "/"
         for prefix in (*self._layout.toolchains, os.path.dirname(called)):
             if _is_venv(prefix) and not self._new_place(prefix) and self._editable(prefix):
                 self._moved[prefix] = f"{self._own}/venv{len(self._moved)}"
-        self._refuse_the_rest(argv)
+        self._refuse_unmovable(argv)
         for source, copy in self._moved.items():
             remove(copy)
             os.makedirs(os.path.dirname(copy), exist_ok=True)
             self._mirror(source, copy)
-        self._cover_programs(folders, env["PATH"])
+        self._shim_programs(folders, env["PATH"])
         moved = {
             name: ":".join(self._new_place(path) or path for path in value.split(":"))
             for name, value in env.items()
@@ -62,6 +63,7 @@ class Repointer:
         return [self._new_program(argv[0]), *argv[1:]], env | moved
 
     def _new_place(self, path: str) -> str | None:
+        """The path that replaces this one, or None if it needs no replacement."""
         if not path.startswith("/"):
             return None
         real = os.path.realpath(path)
@@ -73,11 +75,12 @@ class Repointer:
         return None
 
     def _new_program(self, path: str) -> str:
-        """An environment's ``python`` is a link that must not be followed."""
+        """Repoint only the folder: an environment's ``python`` link must not be followed."""
         folder, name = os.path.split(path)
         return f"{moved}/{name}" if (moved := self._new_place(folder)) else path
 
     def _is_source(self, path: str) -> bool:
+        """Whether a path leads to the owner's own files, as opposed to a share."""
         real = os.path.realpath(path)
         return within(real, self._layout.owner) and not within_any(
             real, [*self._layout.shares.values(), self._layout.files]
@@ -90,20 +93,20 @@ class Repointer:
                 if entry.is_symlink() and self._is_source(entry.path):
                     return entry.path
                 if _POINTER.fullmatch(entry.name):
-                    text = _absolute_lines(entry, first_bytes(entry.path, limits.MB))
+                    text = _absolute_lines(entry, read_start(entry.path, limits.MB))
                     if any(self._is_source(found[0]) for found in _PATH.finditer(text)):
                         return entry.path
         return None
 
-    def _refuse_the_rest(self, argv: tuple[str, ...]) -> None:
+    def _refuse_unmovable(self, argv: tuple[str, ...]) -> None:
         for source in self._layout.shares.values():
             for link in _links(source):
                 if self._is_source(link):
                     raise _refusal(link)
-        lent = self._layout.toolchains
-        versions = [e.path for path in lent if path.endswith("/versions") for e in entries(path)]
+        exposed = self._layout.toolchains
+        versions = [e.path for path in exposed if path.endswith("/versions") for e in entries(path)]
         shared = [path for path in self._layout.shares.values() if not _is_venv(path)]
-        fixed = [path for path in lent + versions if not _is_venv(path)]
+        fixed = [path for path in exposed + versions if not _is_venv(path)]
         in_scripts = _PROGRAM.findall(" ".join(argv[1:]))
         for prefix in ["/usr/local", *fixed, *filter(_is_venv, versions), *shared, *in_scripts]:
             if pointer := self._editable(prefix):
@@ -138,21 +141,21 @@ class Repointer:
         is_program = entry.path.endswith(f"/bin/{entry.name}")
         if not (is_program or _POINTER.fullmatch(entry.name)) or not entry.is_file():
             return None
-        if "\0" in first_bytes(entry.path, 64):
+        if "\0" in read_start(entry.path, 64):
             return None
         text = os.fsdecode(Path(entry.path).read_bytes())
         text = _absolute_lines(entry, text)
         first = ""
         if is_program and (script := re.match(r"#! ?(/\S+/(?:python|pypy)[\w.]*)(.*)\n", text)):
-            first, text = _first_line(self._new_program(script[1]), script[2]), text[script.end() :]
+            first, text = _shebang(self._new_program(script[1]), script[2]), text[script.end() :]
         return first + _PATH.sub(self._new_text, text)
 
     def _new_text(self, found: re.Match[str]) -> str:
         path = self._new_place(found[0]) or self._new_program(found[0])
         return shlex.quote(path) if found["word"] and path != found[0] else path
 
-    def _cover_programs(self, folders: list[str], search_path: str) -> None:
-        """Programs on PATH that lead to what has moved, as ``npm link`` and ``pipx`` make."""
+    def _shim_programs(self, folders: list[str], search_path: str) -> None:
+        """Shim the programs on PATH that lead to moved files, as ``npm link`` and ``pipx`` make."""
         for folder in dict.fromkeys(map(os.path.realpath, folders)):
             if self._new_place(folder) or folder.endswith(("/usr/bin", "/usr/sbin", "/shims")):
                 continue
@@ -160,10 +163,10 @@ class Repointer:
                 call = self._new_call(entry)
                 first = call and shutil.which(entry.name, path=search_path)
                 if call and first and os.path.samefile(first, entry.path):
-                    # A link would let the search go on to the owner's if the work deleted its own.
-                    cover = Path(self._own, "bin", entry.name)
-                    cover.write_bytes(os.fsencode(f'#!/bin/sh\nexec {shlex.join(call)} "$@"\n'))
-                    cover.chmod(0o555)
+                    # With a link, PATH would fall through to the owner's if the work deleted it.
+                    shim = Path(self._own, "bin", entry.name)
+                    shim.write_bytes(os.fsencode(f'#!/bin/sh\nexec {shlex.join(call)} "$@"\n'))
+                    shim.chmod(0o555)
 
     def _new_call(self, entry: os.DirEntry[str]) -> list[str] | None:
         if entry.is_symlink() and (moved := self._new_place(entry.path)):
@@ -181,7 +184,7 @@ def _sites(prefix: str) -> list[str]:
 
 
 def _absolute_lines(entry: os.DirEntry[str], text: str) -> str:
-    """Spell out the lines of a ``.pth`` file that climb out of its folder."""
+    """Make absolute the lines of a ``.pth`` file that start with ``../``."""
     if not entry.name.endswith(".pth"):
         return text
     return re.sub(r"(?m)^(?=\.\./)", lambda _: os.path.dirname(entry.path) + "/", text)
@@ -195,8 +198,8 @@ def _links(folder: str) -> Iterator[str]:
             yield from _links(entry.path)
 
 
-def _first_line(python: str, options: str) -> str:
-    """The kernel takes neither a space nor a long path there."""
+def _shebang(python: str, options: str) -> str:
+    """A script's first lines. The kernel accepts neither a space nor a long path after ``#!``."""
     if " " not in python and len(os.fsencode(python)) < 120:
         return f"#!{python}{options}\n"
     return f"#!/bin/sh\n'''exec' {shlex.quote(python)}{options} \"$0\" \"$@\"\n' '''\n"

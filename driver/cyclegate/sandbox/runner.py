@@ -1,8 +1,7 @@
-"""Chooses a sandbox, by running a command in it.
+"""The package's entry point: chooses a sandbox level, and runs jobs concurrently.
 
-What a level that the log names holds a command to. Nothing is run to find out.
-
-Running work side by side.
+A level is chosen by running a trial command in it. Each level's module is imported only when it is
+needed, to keep start-up fast.
 """
 
 import shutil
@@ -19,64 +18,8 @@ from cyclegate.sandbox import environment, process
 from cyclegate.sandbox.level import Sandbox
 from cyclegate.sandbox.process import NotStarted, unwanted
 
-
-def guarantees(level: str) -> str | None:
-    match level:
-        case "bubblewrap":
-            from cyclegate.sandbox.bubblewrap import Bubblewrap
-
-            return Bubblewrap.guarantees
-        case "landlock":
-            return _of_landlock()
-        case "wrapper":
-            from cyclegate.sandbox.wrapper import Wrapper
-
-            return Wrapper.guarantees
-        case "none":
-            from cyclegate.sandbox.unmounted import Unmounted
-
-            return Unmounted.guarantees
-    return None
-
-
-def _of_landlock() -> str | None:
-    """They depend on the kernel, and only this machine's can be asked."""
-    try:
-        from cyclegate.sandbox.landlock import Landlock
-
-        return Landlock(Path()).guarantees
-    except (ImportError, NotStarted):
-        return None
-
-
 Item = TypeVar("Item")
-Answer = TypeVar("Answer")
-
-
-@contextmanager
-def in_background(
-    work: Callable[[Item], Answer], items: Iterable[Item], jobs: int
-) -> Iterator[list[Future[Answer]]]:
-    """Leaving the block ends the commands that still run, and starts no more."""
-    left = threading.Event()
-    pool = ThreadPoolExecutor(jobs, initializer=unwanted.set, initargs=(left,))
-    try:
-        yield [pool.submit(work, item) for item in items]
-    finally:
-        pool.shutdown(wait=False, cancel_futures=True)
-        left.set()
-        pool.shutdown()
-
-
-def side_by_side(work: Callable[[Item], Answer], items: Iterable[Item], jobs: int) -> list[Answer]:
-    """The answers, in order. Only the main thread hears a signal, so it ends every command."""
-    with in_background(work, items, jobs) as futures:
-        try:
-            return [future.result() for future in futures]
-        except (KeyboardInterrupt, SystemExit):
-            cancel_all()
-            raise
-
+Result = TypeVar("Result")
 
 Setting = str | tuple[str, ...]
 
@@ -98,14 +41,72 @@ def choose(setting: Setting, state: Path) -> Sandbox:
         return _chosen[setting, state]
 
 
+def guarantees(level: str) -> str | None:
+    """Describe what a level enforces, given its name in the log. No command is run."""
+    match level:
+        case "bubblewrap":
+            from cyclegate.sandbox.bubblewrap import Bubblewrap
+
+            return Bubblewrap.guarantees
+        case "landlock":
+            return _landlock_guarantees()
+        case "wrapper":
+            from cyclegate.sandbox.wrapper import Wrapper
+
+            return Wrapper.guarantees
+        case "none":
+            from cyclegate.sandbox.unmounted import Unmounted
+
+            return Unmounted.guarantees
+    return None
+
+
+@contextmanager
+def in_background(
+    work: Callable[[Item], Result], items: Iterable[Item], jobs: int
+) -> Iterator[list[Future[Result]]]:
+    """Run ``work`` on each item in threads. Leaving the block cancels whatever hasn't ended."""
+    finished = threading.Event()
+    pool = ThreadPoolExecutor(jobs, initializer=unwanted.set, initargs=(finished,))
+    try:
+        yield [pool.submit(work, item) for item in items]
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
+        finished.set()
+        pool.shutdown()
+
+
+def side_by_side(work: Callable[[Item], Result], items: Iterable[Item], jobs: int) -> list[Result]:
+    """Run ``work`` on each item in threads, and return the results in order.
+
+    Only the main thread receives signals, so on an interrupt it cancels every command.
+    """
+    with in_background(work, items, jobs) as futures:
+        try:
+            return [future.result() for future in futures]
+        except (KeyboardInterrupt, SystemExit):
+            cancel_all()
+            raise
+
+
 def cancel_all() -> None:
     """End every job, from any thread. Each ``run``, now or later, raises KeyboardInterrupt."""
     process.cancelled.set()
 
 
+def _landlock_guarantees() -> str | None:
+    """Landlock's guarantees depend on the kernel, so this describes this machine's."""
+    try:
+        from cyclegate.sandbox.landlock import Landlock
+
+        return Landlock(Path()).guarantees
+    except (ImportError, NotStarted):
+        return None
+
+
 def _strongest(state: Path) -> Sandbox:
     for level in ("bubblewrap", "landlock"):
-        # Only the level's own failure lowers it; a full disk, say, is raised.
+        # Fall back only if the level itself fails. Other errors, such as a full disk, are raised.
         try:
             return _working(level, state)
         except process.NotStarted:
@@ -126,13 +127,13 @@ def _named(setting: Setting, state: Path) -> Sandbox:
 
 
 def _working(setting: Setting, state: Path) -> Sandbox:
-    sandbox = _make(setting, state.absolute())
+    sandbox = _create(setting, state.absolute())
     if setting != "none":
-        sandbox.prove()
+        sandbox.require_working()
     return sandbox
 
 
-def _make(setting: Setting, state: Path) -> Sandbox:
+def _create(setting: Setting, state: Path) -> Sandbox:
     match setting:
         case "bubblewrap" | "landlock" if sys.platform != "linux":
             raise process.NotStarted("it needs Linux")
@@ -157,7 +158,7 @@ def _make(setting: Setting, state: Path) -> Sandbox:
 
 
 def _program(name: str) -> str:
-    """Relative folders of PATH are passed over: the work could put a program in one."""
+    """Find a program on PATH, skipping relative folders, where the work could plant one."""
     folders = [folder for folder in environment.search_path({}) if folder.startswith("/")]
     if found := shutil.which(name, path=":".join(folders)):
         return str(Path(found).absolute())

@@ -1,9 +1,10 @@
 """Finds the parts of the host that the programs on PATH need, and no more.
 
-A folder is lent whole only when it is plainly an installation. Others, such as ``~/.local`` and
-``~/.cargo``, keep credentials beside their programs, so only named parts of them are.
+A folder is exposed whole only when it is clearly an installation. Others, such as ``~/.local`` and
+``~/.cargo``, keep credentials beside their programs, so only named parts of them are exposed.
 
-Absolute paths as text, which is several times faster than ``Path`` on every job's start.
+This runs at the start of every job, so paths are absolute strings, which are several times faster
+than ``Path``. The helpers for such paths are at the end.
 """
 
 import os
@@ -13,7 +14,205 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import cache, lru_cache
 
-_MOST_LINKS = 40
+_MAX_LINKS = 40
+
+SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/etc", "/nix/store")
+
+# What marks a virtual environment, Conda, Node.js, Go, Java and Rust.
+_INSTALLATION_MARKS = (
+    "pyvenv.cfg",
+    "conda-meta",
+    "include/node",
+    "pkg/tool",
+    "lib/jvm.cfg",
+    "lib/rustlib",
+)
+_PREFIX_PARTS = ("lib", "lib64", "libexec", "include", "Cellar", "opt")
+# pyenv, rbenv, nodenv, asdf and mise
+_SHIM_PARTS = ("bin", "lib", "libexec", "plugins", "pyenv.d", "rbenv.d", "nodenv.d", "version")
+_SHIM_VERSIONS = ("versions", "installs")
+_VERSION_FILES = (".python-version", ".node-version", ".ruby-version", ".nvmrc", ".tool-versions")
+_BROAD_FOLDERS = ("/tmp", "/var/tmp", "/home", "/run", "/var", "/opt", "/mnt", "/srv", "/dev")
+
+# A program, its cache under a home folder, the variable that moves it, and the path below that.
+_STORES = (
+    ("rustup", ".rustup", "RUSTUP_HOME", ""),
+    ("cargo", ".cargo/registry", "CARGO_HOME", "/registry"),
+    ("cargo", ".cargo/git", "CARGO_HOME", "/git"),
+    ("go", "go/pkg/mod", "GOMODCACHE", ""),
+    ("go", "go/pkg/mod", "GOPATH", "/pkg/mod"),
+    ("uv", ".local/share/uv/python", "UV_PYTHON_INSTALL_DIR", ""),
+    ("uv", ".local/share/uv/python", "XDG_DATA_HOME", "/uv/python"),
+    ("volta", ".volta/tools", "VOLTA_HOME", "/tools"),
+)
+_INTERPRETER = re.compile(r"""#! ?(?:/bin/sh\n'''exec' ["']?(/[^"'\n]+?)["']? "\$0"|(/\S+))""")
+
+
+class Toolchains:
+    """Collects the host paths to expose. Nothing is taken from the ``excluded`` folders."""
+
+    def __init__(self, excluded: Iterable[str]) -> None:
+        self.paths: set[str] = set()
+        self.links: dict[str, str] = {}
+        self.stores: dict[str, str] = {}
+        """Package caches, keyed by their path under a home folder."""
+        self._excluded = tuple(excluded)
+        self._home = host_home()
+        self._seen: set[str] = set()
+        self._programs: set[str] = set()
+        self._link_at = cache(link_at)
+
+    def add_search_path(self, folders: list[str]) -> None:
+        folders = [folder for folder in dict.fromkeys(folders) if folder.startswith("/")]
+        for folder in folders:
+            self._add_programs(folder)
+        for place, store in _stores(folders, self._home).items():
+            if real := self._expose(store):
+                self.stores[place] = real
+
+    def add_version_files(self, checkout: str) -> None:
+        """Add files such as ``.python-version``, which shims seek in every parent folder."""
+        above = {self._home}
+        while checkout != "/":
+            checkout = os.path.dirname(checkout)
+            above.add(checkout)
+        for path in (f"{folder}/{name}" for folder in above for name in _VERSION_FILES):
+            if os.path.isfile(path):
+                self._expose(path)
+
+    def add_share(self, folder: str) -> None:
+        """If a shared folder is a virtual environment, add the Python that it was made from."""
+        if os.path.isfile(f"{folder}/pyvenv.cfg"):
+            self._expose(folder)
+            self._add_base(folder)
+
+    def add_program(self, path: str) -> None:
+        """Add a program and the installation that it belongs to."""
+        if path in self._programs:
+            return
+        self._programs.add(path)
+        # A virtual environment's python is a link that leaves it.
+        if os.path.isfile(f"{(named := os.path.dirname(os.path.dirname(path)))}/pyvenv.cfg"):
+            self._add_prefix(self._follow(named))
+        real = self._follow(path)
+        folder = os.path.dirname(real)
+        if "/node_modules/" in real:
+            self._expose(real[: real.index("/node_modules/")] + "/node_modules")
+        elif os.path.basename(folder) == "bin":
+            self._add_prefix(os.path.dirname(folder))
+        self._expose(real)
+
+    def _add_programs(self, folder: str) -> None:
+        if not (real := self._expose(folder)):
+            return
+        parent, name = os.path.split(real)
+        if name == "shims" and not self._is_too_broad(parent):
+            for part in _SHIM_PARTS + _SHIM_VERSIONS:
+                self._expose(f"{parent}/{part}")
+            for version in entries(f"{parent}/versions"):
+                if version.is_symlink():
+                    self._expose(version.path)
+        elif real.startswith("/usr/local/") or not within_any(real, SYSTEM):
+            if name in ("bin", "sbin"):
+                self._add_prefix(parent)
+            elif name == ".bin":
+                self.add_program(real)
+            for program in _programs_behind(real, os.stat(real).st_mtime_ns):
+                self.add_program(program)
+
+    def _add_prefix(self, prefix: str) -> None:
+        if prefix in self._seen or self._is_too_broad(prefix) or prefix == "/usr":
+            return
+        self._seen.add(prefix)
+        if not _is_installation(prefix):
+            for part in _PREFIX_PARTS:
+                self._expose(f"{prefix}/{part}")
+        elif self._expose(prefix):
+            self._add_base(prefix)
+
+    def _add_base(self, environment: str) -> None:
+        settings = read_start(f"{environment}/pyvenv.cfg", 4096)
+        if home := re.search(r"^home *= *(/.*?)\s*$", settings, re.MULTILINE):
+            self._add_prefix(os.path.dirname(self._follow(home[1])))
+            self.add_program(f"{environment}/bin/python")
+        # An editable install may name the checkout by way of a link.
+        for library in entries(f"{environment}/lib"):
+            site = f"{library.path}/site-packages"
+            if os.path.isdir(site):
+                for path in _import_paths(site, os.stat(site).st_mtime_ns):
+                    self._follow(path)
+
+    def _follow(self, path: str) -> str:
+        real, links = follow(path, self._link_at)
+        self.links |= {at: to for at, to in links.items() if not within_any(at, self._excluded)}
+        return real
+
+    def _expose(self, path: str) -> str | None:
+        """Add a path unless it is missing, excluded or too broad. Return its real path if added."""
+        if not os.path.exists(path):
+            return None
+        real = self._follow(path)
+        if self._is_too_broad(real) or within_any(real, self._excluded):
+            return None
+        self.paths.add(real)
+        return real
+
+    def _is_too_broad(self, folder: str) -> bool:
+        return within(self._home, folder) or folder in _BROAD_FOLDERS
+
+
+def _is_installation(prefix: str) -> bool:
+    if os.path.basename(prefix) == ".local":
+        return False
+    return any(os.path.exists(f"{prefix}/{mark}") for mark in _INSTALLATION_MARKS) or any(
+        os.path.exists(f"{library.path}/os.py")
+        for library in entries(f"{prefix}/lib")
+        if library.name.startswith(("python", "pypy"))
+    )
+
+
+@lru_cache(maxsize=256)
+def _programs_behind(folder: str, _changed_at: int) -> frozenset[str]:
+    """The links in a folder of programs that leave it, and the interpreters of its scripts."""
+    found = set()
+    for entry in entries(folder):
+        if not os.access(entry.path, os.X_OK) or not entry.is_file():
+            continue
+        if entry.is_symlink() and "/" in os.readlink(entry.path):
+            found.add(entry.path)
+        if interpreter := interpreter_of(entry.path):
+            found.add(interpreter)
+    return frozenset(found)
+
+
+@lru_cache(maxsize=256)
+def _import_paths(site: str, _changed_at: int) -> frozenset[str]:
+    texts = [read_start(each.path, 4096) for each in entries(site) if each.name.endswith(".pth")]
+    return frozenset(line for text in texts for line in text.splitlines() if line.startswith("/"))
+
+
+def _stores(folders: list[str], home: str) -> dict[str, str]:
+    """The package caches of the programs in these folders, by their path under a home folder."""
+    found: dict[str, str] = {}
+    moved: dict[str, str] = {}
+    for program, place, variable, rest in _STORES:
+        if any(os.path.exists(f"{folder}/{program}") for folder in folders):
+            found[place] = f"{home}/{place}"
+            if (value := os.environ.get(variable, "").split(":")[0]).startswith("/"):
+                moved.setdefault(place, value + rest)
+    return found | moved
+
+
+def host_home() -> str:
+    """The user's real home. Without HOME the password database is asked, and may have none."""
+    home = os.path.expanduser("~")
+    return os.path.realpath(home) if home.startswith("/") else "/nonexistent"
+
+
+def interpreter_of(script: str) -> str | None:
+    """The interpreter that a script's first lines name, if any."""
+    found = _INTERPRETER.match(read_start(script, 512))
+    return found and (found[1] or found[2])
 
 
 def within(path: str, folder: str) -> bool:
@@ -34,7 +233,7 @@ def link_at(path: str) -> str | None:
 def follow(
     path: str, read_link: Callable[[str], str | None] = link_at
 ) -> tuple[str, dict[str, str]]:
-    """Where a path leads, and each link on the way with its target."""
+    """Resolve a path. Return the result, and each link on the way with its target."""
     here, ahead, hops = "", path.split("/")[::-1], 0
     links = {}
     while ahead:
@@ -42,7 +241,7 @@ def follow(
         if name == "..":
             here = here.rpartition("/")[0]
         elif name not in ("", "."):
-            target = read_link(f"{here}/{name}") if hops < _MOST_LINKS else None
+            target = read_link(f"{here}/{name}") if hops < _MAX_LINKS else None
             if target is None:
                 here = f"{here}/{name}"
                 continue
@@ -69,7 +268,7 @@ def kind(path: str) -> int:
         return 0
 
 
-def first_bytes(path: str, count: int) -> str:
+def read_start(path: str, count: int) -> str:
     """The start of a regular file; empty for anything else."""
     with suppress(OSError):
         if os.path.isfile(path):
@@ -78,7 +277,7 @@ def first_bytes(path: str, count: int) -> str:
     return ""
 
 
-def obstacle(relative: str, *layers: str) -> str | None:
+def blocking_parent(relative: str, *layers: str) -> str | None:
     """The first parent of a path that is a link or a file. Earlier layers cover later ones."""
     names = relative.split("/")
     for depth in range(1, len(names)):
@@ -90,198 +289,3 @@ def obstacle(relative: str, *layers: str) -> str | None:
         if found != stat.S_IFDIR:
             return parent
     return None
-
-
-SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/etc", "/nix/store")
-
-# What marks a virtual environment, Conda, Node.js, Go, Java and Rust.
-_INSTALLATION_MARKS = (
-    "pyvenv.cfg",
-    "conda-meta",
-    "include/node",
-    "pkg/tool",
-    "lib/jvm.cfg",
-    "lib/rustlib",
-)
-_PREFIX_PARTS = ("lib", "lib64", "libexec", "include", "Cellar", "opt")
-# pyenv, rbenv, nodenv, asdf and mise
-_SHIM_PARTS = ("bin", "lib", "libexec", "plugins", "pyenv.d", "rbenv.d", "nodenv.d", "version")
-_SHIM_VERSIONS = ("versions", "installs")
-_VERSION_FILES = (".python-version", ".node-version", ".ruby-version", ".nvmrc", ".tool-versions")
-_SHARED_FOLDERS = ("/tmp", "/var/tmp", "/home", "/run", "/var", "/opt", "/mnt", "/srv", "/dev")
-
-# For a program: where it looks under a home folder, the variable that moves that, and the rest.
-_STORES = (
-    ("rustup", ".rustup", "RUSTUP_HOME", ""),
-    ("cargo", ".cargo/registry", "CARGO_HOME", "/registry"),
-    ("cargo", ".cargo/git", "CARGO_HOME", "/git"),
-    ("go", "go/pkg/mod", "GOMODCACHE", ""),
-    ("go", "go/pkg/mod", "GOPATH", "/pkg/mod"),
-    ("uv", ".local/share/uv/python", "UV_PYTHON_INSTALL_DIR", ""),
-    ("uv", ".local/share/uv/python", "XDG_DATA_HOME", "/uv/python"),
-    ("volta", ".volta/tools", "VOLTA_HOME", "/tools"),
-)
-_INTERPRETER = re.compile(r"""#! ?(?:/bin/sh\n'''exec' ["']?(/[^"'\n]+?)["']? "\$0"|(/\S+))""")
-
-
-def host_home() -> str:
-    """With no HOME this asks the password database, which may not know either."""
-    home = os.path.expanduser("~")
-    return os.path.realpath(home) if home.startswith("/") else "/nonexistent"
-
-
-def interpreter_of(script: str) -> str | None:
-    found = _INTERPRETER.match(first_bytes(script, 512))
-    return found and (found[1] or found[2])
-
-
-class Toolchains:
-    """Collects host paths to lend. Nothing is taken from the ``barred`` folders."""
-
-    def __init__(self, barred: Iterable[str]) -> None:
-        self.paths: set[str] = set()
-        self.links: dict[str, str] = {}
-        self.stores: dict[str, str] = {}
-        """By their place in a home folder."""
-        self._barred = tuple(barred)
-        self._home = host_home()
-        self._seen: set[str] = set()
-        self._programs: set[str] = set()
-        self._link_at = cache(link_at)
-
-    def add_search_path(self, folders: list[str]) -> None:
-        folders = [folder for folder in dict.fromkeys(folders) if folder.startswith("/")]
-        for folder in folders:
-            self._add_programs(folder)
-        for place, store in _stores(folders, self._home).items():
-            if real := self._lend(store):
-                self.stores[place] = real
-
-    def add_version_files(self, checkout: str) -> None:
-        """Shims look for these in every folder above the one where they run."""
-        above = {self._home}
-        while checkout != "/":
-            checkout = os.path.dirname(checkout)
-            above.add(checkout)
-        for path in (f"{folder}/{name}" for folder in above for name in _VERSION_FILES):
-            if os.path.isfile(path):
-                self._lend(path)
-
-    def add_share(self, folder: str) -> None:
-        """What a shared environment was made from."""
-        if os.path.isfile(f"{folder}/pyvenv.cfg"):
-            self._lend(folder)
-            self._add_base(folder)
-
-    def add_program(self, path: str) -> None:
-        if path in self._programs:
-            return
-        self._programs.add(path)
-        # A virtual environment's python is a link that leaves it.
-        if os.path.isfile(f"{(named := os.path.dirname(os.path.dirname(path)))}/pyvenv.cfg"):
-            self._add_prefix(self._follow(named))
-        real = self._follow(path)
-        folder = os.path.dirname(real)
-        if "/node_modules/" in real:
-            self._lend(real[: real.index("/node_modules/")] + "/node_modules")
-        elif os.path.basename(folder) == "bin":
-            self._add_prefix(os.path.dirname(folder))
-        self._lend(real)
-
-    def _add_programs(self, folder: str) -> None:
-        if not (real := self._lend(folder)):
-            return
-        parent, name = os.path.split(real)
-        if name == "shims" and not self._too_wide(parent):
-            for part in _SHIM_PARTS + _SHIM_VERSIONS:
-                self._lend(f"{parent}/{part}")
-            for version in entries(f"{parent}/versions"):
-                if version.is_symlink():
-                    self._lend(version.path)
-        elif real.startswith("/usr/local/") or not within_any(real, SYSTEM):
-            if name in ("bin", "sbin"):
-                self._add_prefix(parent)
-            elif name == ".bin":
-                self.add_program(real)
-            for program in _leads_to(real, os.stat(real).st_mtime_ns):
-                self.add_program(program)
-
-    def _add_prefix(self, prefix: str) -> None:
-        if prefix in self._seen or self._too_wide(prefix) or prefix == "/usr":
-            return
-        self._seen.add(prefix)
-        if not _is_installation(prefix):
-            for part in _PREFIX_PARTS:
-                self._lend(f"{prefix}/{part}")
-        elif self._lend(prefix):
-            self._add_base(prefix)
-
-    def _add_base(self, environment: str) -> None:
-        settings = first_bytes(f"{environment}/pyvenv.cfg", 4096)
-        if home := re.search(r"^home *= *(/.*?)\s*$", settings, re.MULTILINE):
-            self._add_prefix(os.path.dirname(self._follow(home[1])))
-            self.add_program(f"{environment}/bin/python")
-        # An editable install may name the checkout by way of a link.
-        for library in entries(f"{environment}/lib"):
-            site = f"{library.path}/site-packages"
-            if os.path.isdir(site):
-                for path in _import_paths(site, os.stat(site).st_mtime_ns):
-                    self._follow(path)
-
-    def _follow(self, path: str) -> str:
-        real, links = follow(path, self._link_at)
-        self.links |= {at: to for at, to in links.items() if not within_any(at, self._barred)}
-        return real
-
-    def _lend(self, path: str) -> str | None:
-        if not os.path.exists(path):
-            return None
-        real = self._follow(path)
-        if self._too_wide(real) or within_any(real, self._barred):
-            return None
-        self.paths.add(real)
-        return real
-
-    def _too_wide(self, folder: str) -> bool:
-        return within(self._home, folder) or folder in _SHARED_FOLDERS
-
-
-def _is_installation(prefix: str) -> bool:
-    if os.path.basename(prefix) == ".local":
-        return False
-    return any(os.path.exists(f"{prefix}/{mark}") for mark in _INSTALLATION_MARKS) or any(
-        os.path.exists(f"{library.path}/os.py")
-        for library in entries(f"{prefix}/lib")
-        if library.name.startswith(("python", "pypy"))
-    )
-
-
-@lru_cache(maxsize=256)
-def _leads_to(folder: str, _changed_at: int) -> frozenset[str]:
-    """The links in a folder of programs that leave it, and the interpreters of its scripts."""
-    found = set()
-    for entry in entries(folder):
-        if not os.access(entry.path, os.X_OK) or not entry.is_file():
-            continue
-        if entry.is_symlink() and "/" in os.readlink(entry.path):
-            found.add(entry.path)
-        if interpreter := interpreter_of(entry.path):
-            found.add(interpreter)
-    return frozenset(found)
-
-
-@lru_cache(maxsize=256)
-def _import_paths(site: str, _changed_at: int) -> frozenset[str]:
-    texts = [first_bytes(each.path, 4096) for each in entries(site) if each.name.endswith(".pth")]
-    return frozenset(line for text in texts for line in text.splitlines() if line.startswith("/"))
-
-
-def _stores(folders: list[str], home: str) -> dict[str, str]:
-    found: dict[str, str] = {}
-    moved: dict[str, str] = {}
-    for program, place, variable, rest in _STORES:
-        if any(os.path.exists(f"{folder}/{program}") for folder in folders):
-            found[place] = f"{home}/{place}"
-            if (value := os.environ.get(variable, "").split(":")[0]).startswith("/"):
-                moved.setdefault(place, value + rest)
-    return found | moved

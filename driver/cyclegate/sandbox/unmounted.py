@@ -1,4 +1,4 @@
-"""Running without mounts: the level ``none``, and the ground that Landlock and wrappers add to."""
+"""Runs commands without mounts: the level ``none``, and the base of Landlock and wrappers."""
 
 import marshal
 import os
@@ -16,15 +16,15 @@ from cyclegate.files import remove
 from cyclegate.sandbox import environment, toolchains
 from cyclegate.sandbox.job import Job, Outcome
 from cyclegate.sandbox.level import Sandbox, link_home
-from cyclegate.sandbox.mounts import Layout, Use
+from cyclegate.sandbox.mounts import Access, Layout
 from cyclegate.sandbox.process import READY, Launch, supervise
 from cyclegate.sandbox.repoint import Repointer
 
-_KEEPER = str(Path(__file__).with_name("reaper.py"))
+_REAPER = str(Path(__file__).with_name("reaper.py"))
 
 
 class Call(Struct, frozen=True, kw_only=True):
-    """A job made ready for the keeper."""
+    """A job, prepared for the reaper to start."""
 
     argv: list[str]
     env: dict[str, str]
@@ -33,7 +33,7 @@ class Call(Struct, frozen=True, kw_only=True):
     """A folder for this job alone, which it may read."""
     writable: list[str]
     ports: list[int] = []
-    """Of the host's loopback, for the job to connect to. The first is the proxy's."""
+    """Loopback ports that the job may connect to. The first is the proxy's."""
     ruleset: int | None = None
 
 
@@ -46,14 +46,14 @@ class Unmounted(Sandbox):
     shuts_network = False
     isolates = False
     _confines_reads = False
-    _proxies = True
+    _uses_proxy = True
 
     def _confine(self, call: Call, job: Job, layout: Layout, stack: ExitStack) -> Call:
-        """Add this level's restrictions, and the shell that says when they are in force."""
+        """Add this level's restrictions, and a shell that prints ``READY`` once they apply."""
         script = f'echo {READY} && exec "$@"'
         return replace(call, argv=["/bin/sh", "-c", script, "cyclegate", *call.argv])
 
-    def _concluded(self, outcome: Outcome, call: Call) -> Outcome:
+    def _final_outcome(self, outcome: Outcome, call: Call) -> Outcome:
         return outcome
 
     def _run(self, job: Job, layout: Layout) -> Outcome:
@@ -64,7 +64,7 @@ class Unmounted(Sandbox):
             )
         if ":" in os.path.realpath(self._state) + layout.files:
             raise SetupError(
-                "The state folder can't be used: its path holds a colon, which PATH can't spell. "
+                "The state folder can't be used: its path has a colon, which PATH can't hold. "
                 "Set CYCLEGATE_HOME to another folder."
             )
         self._state.mkdir(parents=True, exist_ok=True)
@@ -74,7 +74,7 @@ class Unmounted(Sandbox):
             tmp = _scratch(stack, "cyclegate-", None)
             call = _prepare(job, layout, scratch, tmp)
             proxy = None
-            if job.network and self._proxies:
+            if job.network and self._uses_proxy:
                 from cyclegate.sandbox.proxy import Proxy, variables
 
                 proxy = stack.enter_context(Proxy(job.network))
@@ -85,23 +85,23 @@ class Unmounted(Sandbox):
                 call = replace(call, env=call.env | variables(port), ports=ports)
             call = self._confine(call, job, layout, stack)
 
-            orders = stack.enter_context(tempfile.TemporaryFile(dir=scratch))
+            instructions = stack.enter_context(tempfile.TemporaryFile(dir=scratch))
             stdin = os.path.abspath(job.stdin or os.devnull)
             start = (call.argv, call.env, layout.files, stdin, call.ruleset)
-            orders.write(marshal.dumps((os.getpid(), [scratch, tmp], start)))
-            orders.seek(0)
-            argv = [environment.interpreter(), "-I", "-S", _KEEPER, str(orders.fileno())]
-            fds = [fd for fd in (orders.fileno(), call.ruleset) if fd is not None]
-            outcome = self._concluded(supervise(Launch(argv, fds, _send), job), call)
+            instructions.write(marshal.dumps((os.getpid(), [scratch, tmp], start)))
+            instructions.seek(0)
+            argv = [environment.interpreter(), "-I", "-S", _REAPER, str(instructions.fileno())]
+            fds = [fd for fd in (instructions.fileno(), call.ruleset) if fd is not None]
+            outcome = self._final_outcome(supervise(Launch(argv, fds, _send_signal), job), call)
             return replace(outcome, refused_hosts=proxy.refused if proxy else ())
 
 
 def readable(call: Call, layout: Layout) -> list[str]:
     """The host paths that a command needs to read, beside those that it writes."""
-    lent = [p.source for p in layout.places.values() if p.use not in (Use.HIDE, Use.LINK)]
+    exposed = [p.source for p in layout.mounts.values() if p.use not in (Access.HIDE, Access.LINK)]
     python = os.path.dirname(os.path.dirname(environment.interpreter()))
     driver = [python] if toolchains.within_any(python, [layout.owner, *layout.hidden]) else []
-    return [*lent, call.own, *driver, *environment.driver_parts().values()]
+    return [*exposed, call.own, *driver, *environment.driver_parts().values()]
 
 
 def _prepare(job: Job, layout: Layout, scratch: str, tmp: str) -> Call:
@@ -140,6 +140,6 @@ def _discard(folder: str) -> None:
         remove(folder)
 
 
-def _send(keeper: int, number: signal.Signals) -> None:
-    """The keeper has to live to do the killing, so it takes HUP to mean KILL."""
-    os.kill(keeper, signal.SIGHUP if number == signal.SIGKILL else number)
+def _send_signal(reaper: int, number: signal.Signals) -> None:
+    """Signal the reaper. KILL is sent as HUP, since the reaper must survive to do the killing."""
+    os.kill(reaper, signal.SIGHUP if number == signal.SIGKILL else number)

@@ -1,4 +1,4 @@
-"""A sandbox that the owner names: any command that runs the command given after it."""
+"""A sandbox that the owner supplies: any program that runs the command given after it."""
 
 import json
 import os
@@ -14,13 +14,13 @@ from cyclegate.sandbox import environment
 from cyclegate.sandbox.job import Job, Outcome
 from cyclegate.sandbox.mounts import Layout
 from cyclegate.sandbox.process import READY
-from cyclegate.sandbox.toolchains import Toolchains, first_bytes, host_home, within_any
+from cyclegate.sandbox.toolchains import Toolchains, host_home, read_start, within_any
 from cyclegate.sandbox.unmounted import Call, Unmounted, readable
 
 _EXIT_FILE = ".cyclegate-exit"
 
-# A folder that the wrapper doesn't open would otherwise show as a failed test. And a wrapper's
-# exit code may not be the command's, so that is written down inside.
+# The script checks write access first, or a denied folder would look like a failed test. It writes
+# the command's exit code to a file, because the wrapper's own code may differ.
 _SCRIPT = """\
 for folder in {writable}; do
     test -w "$folder" || {{ echo "the wrapper has to allow writing to $folder"; exit 1; }}
@@ -46,30 +46,13 @@ while port.isdigit() and socket.socket().connect_ex(("127.0.0.1", int(port))):
 """
 
 
-def wrapper(state: Path, argv: list[str]) -> "Wrapper":
-    """sandbox-runtime allows no writes until told to, so with no settings it is given some."""
-    bare = os.path.basename(argv[0]) == "srt" and argv[1:] in ([], ["--"])
-    if bare and not os.path.exists(f"{host_home()}/.srt-settings.json"):
-        return SandboxRuntime(state, argv)
-    return Wrapper(state, argv)
-
-
-def _leads(path: Path) -> bool:
-    return path.is_symlink() and path.exists()
-
-
-def _link(path: Path) -> str:
-    places = {"at": path, "parent": path.parent, "target": path.resolve()}
-    return _LINK.format_map({name: shlex.quote(str(place)) for name, place in places.items()})
-
-
 class Wrapper(Unmounted):
     level = "wrapper"
     guarantees = (
         "Commands get a scrubbed environment and their processes are ended; what they can read, "
         "write and reach is up to the wrapper."
     )
-    _proxies = False
+    _uses_proxy = False
 
     def __init__(self, state: Path, argv: list[str]) -> None:
         super().__init__(state)
@@ -82,12 +65,14 @@ class Wrapper(Unmounted):
         return call.env
 
     def _confine(self, call: Call, job: Job, layout: Layout, stack: ExitStack) -> Call:
-        """The wrapper runs unconfined, so it gets none of the job's variables, nor its PATH."""
+        """Wrap the call. The wrapper runs unconfined, so it gets none of the job's variables."""
         variables = self._variables(call).items()
         exports = [f"{k}={v}" for k, v in variables if k.isascii() and k.isidentifier()]
         script = _SCRIPT.format(
             writable=shlex.join(call.writable),
-            links="\n".join(_link(path) for path in job.view.read + job.read if _leads(path)),
+            links="\n".join(
+                _link_command(path) for path in job.view.read + job.read if _is_live_link(path)
+            ),
             await_relay=shlex.join([environment.interpreter(), "-I", "-S", "-c", _AWAIT_RELAY]),
             files=shlex.quote(layout.files),
             ready=READY,
@@ -104,10 +89,10 @@ class Wrapper(Unmounted):
             env={"PATH": ":".join(folders), "HOME": host_home(), "TMPDIR": call.tmp},
         )
 
-    def _concluded(self, outcome: Outcome, call: Call) -> Outcome:
+    def _final_outcome(self, outcome: Outcome, call: Call) -> Outcome:
         if outcome.timed_out:
             return outcome
-        written = first_bytes(f"{call.tmp}/{_EXIT_FILE}", 3).strip()
+        written = read_start(f"{call.tmp}/{_EXIT_FILE}", 3).strip()
         if not (written.isascii() and written.isdigit()):
             raise SetupError(
                 f"The command has no result: the wrapper exited {outcome.exit} before it ended. "
@@ -124,24 +109,24 @@ class SandboxRuntime(Wrapper):
         "checkout, and to open only the listed hosts; the rest of the machine can be read."
     )
     shuts_network = sys.platform == "linux"
-    _proxies = True
+    _uses_proxy = True
 
     def _variables(self, call: Call) -> dict[str, str]:
-        """It sets the proxy's variables itself, to a port on its own side."""
+        """Leave out the proxy variables, which ``srt`` points at a port inside its sandbox."""
         return {k: v for k, v in call.env.items() if k.lower() not in ("http_proxy", "https_proxy")}
 
     def _command(self, call: Call, job: Job, layout: Layout) -> list[str]:
-        own_files = Toolchains(barred=())
+        own_files = Toolchains(excluded=())
         own_files.add_program(self._argv[0])
         denied = [path for path in (host_home(), layout.owner, *layout.hidden) if path != "/"]
         links = map(os.path.abspath, job.view.read + job.read)
-        lent = {*readable(call, layout), *own_files.paths, *links}.difference(call.writable)
+        exposed = {*readable(call, layout), *own_files.paths, *links}.difference(call.writable)
         proxy = {"httpProxyPort": call.ports[0]} if call.ports else {}
         settings = {
             "network": {"allowedDomains": [], "deniedDomains": [], **proxy},
             "filesystem": {
                 "denyRead": denied,
-                "allowRead": [*call.writable, *sorted(p for p in lent if within_any(p, denied))],
+                "allowRead": [*call.writable, *sorted(p for p in exposed if within_any(p, denied))],
                 "allowWrite": call.writable,
                 "denyWrite": [],
             },
@@ -149,3 +134,20 @@ class SandboxRuntime(Wrapper):
         path = Path(call.own, "srt.json")
         path.write_text(json.dumps(settings))
         return [self._argv[0], "--settings", str(path), "--"]
+
+
+def wrapper(state: Path, argv: list[str]) -> "Wrapper":
+    """Create the level. ``srt`` denies all writes by default, so a bare one is given settings."""
+    bare = os.path.basename(argv[0]) == "srt" and argv[1:] in ([], ["--"])
+    if bare and not os.path.exists(f"{host_home()}/.srt-settings.json"):
+        return SandboxRuntime(state, argv)
+    return Wrapper(state, argv)
+
+
+def _is_live_link(path: Path) -> bool:
+    return path.is_symlink() and path.exists()
+
+
+def _link_command(path: Path) -> str:
+    paths = {"at": path, "parent": path.parent, "target": path.resolve()}
+    return _LINK.format_map({name: shlex.quote(str(each)) for name, each in paths.items()})

@@ -1,6 +1,7 @@
-"""The broker's address and the shared key. No message ever quotes either.
+"""The workers' credentials, and the signatures that are made with the shared key.
 
-Messages that only a holder of the shared key can write, each for one address.
+The credentials are the broker's address and the key. No error message ever quotes either. A
+signature covers the mailbox's address too, so a message can't be moved to another mailbox.
 """
 
 import hashlib
@@ -16,22 +17,6 @@ from cyclegate.sandbox.environment import BROKER, WORKER_KEY, is_secret
 
 _TAG_LENGTH = 2 * hashlib.sha256().digest_size
 
-
-def tag(key: bytes, address: str, body: bytes = b"") -> bytes:
-    signed = b"%d:%s%s" % (len(address.encode()), address.encode(), body)
-    return hmac.new(key, signed, hashlib.sha256).hexdigest().encode()
-
-
-def seal(key: bytes, address: str, body: bytes) -> bytes:
-    return tag(key, address, body) + body
-
-
-def unseal(key: bytes, address: str, sealed: bytes) -> bytes | None:
-    """None if it was forged, altered, or sealed for another address."""
-    given, body = sealed[:_TAG_LENGTH], sealed[_TAG_LENGTH:]
-    return body if hmac.compare_digest(given, tag(key, address, body)) else None
-
-
 KEY_LENGTH = 32
 _FILE_BYTES = 4096
 _FILES = {BROKER: "broker", WORKER_KEY: "worker-key"}
@@ -44,8 +29,9 @@ class Credentials:
 
     @property
     def secrets(self) -> tuple[str, ...]:
+        """The values to mask in a command's output."""
         password = urlsplit(self.address).password or ""
-        # Masking a password such as `test` would spoil every report.
+        # Masking a password such as `test` would garble every report.
         spellings = (
             each for each in (password, unquote(password)) if is_secret("", each, is_path=False)
         )
@@ -53,7 +39,7 @@ class Credentials:
 
     @property
     def url(self) -> str:
-        """Unless it is told to, Celery doesn't check a TLS certificate."""
+        """The address, with TLS certificate checks turned on: Celery's default is to skip them."""
         parts = urlsplit(self.address)
         if parts.scheme != "rediss" or "ssl_cert_reqs" in parse_qs(parts.query):
             return self.address
@@ -61,18 +47,36 @@ class Credentials:
 
 
 def read_credentials() -> Credentials:
+    """Read both values from the environment, or else from the user's configuration folder."""
     address, key = _read(BROKER, "The broker's address"), _read(WORKER_KEY, "The workers' key")
     if not _is_redis(address):
         raise SetupError(
             f"The broker's address can't be read. Write it as redis://:PASSWORD@HOST:PORT/0, or "
-            f"with rediss:// for TLS, in {_places(BROKER)}."
+            f"with rediss:// for TLS, in {_sources(BROKER)}."
         )
     if len(key) < KEY_LENGTH:
         raise SetupError(
             f"The workers' key is under {KEY_LENGTH} characters, so it could be guessed. "
-            f"Put the output of `openssl rand -hex 32` in {_places(WORKER_KEY)}."
+            f"Put the output of `openssl rand -hex 32` in {_sources(WORKER_KEY)}."
         )
     return Credentials(address, key)
+
+
+def sign(key: bytes, address: str, body: bytes) -> bytes:
+    """Return the body with its signature in front."""
+    return tag(key, address, body) + body
+
+
+def verify(key: bytes, address: str, signed: bytes) -> bytes | None:
+    """Return the body, or None if it was forged, altered, or signed for another address."""
+    given, body = signed[:_TAG_LENGTH], signed[_TAG_LENGTH:]
+    return body if hmac.compare_digest(given, tag(key, address, body)) else None
+
+
+def tag(key: bytes, address: str, body: bytes = b"") -> bytes:
+    """Return the HMAC of an address and a body, in hexadecimal."""
+    signed = b"%d:%s%s" % (len(address.encode()), address.encode(), body)
+    return hmac.new(key, signed, hashlib.sha256).hexdigest().encode()
 
 
 def _read(name: str, what: str) -> str:
@@ -82,20 +86,20 @@ def _read(name: str, what: str) -> str:
     except BadInput as error:
         raise SetupError(error.message) from None
     if not value:
-        raise SetupError(f"{what} isn't set, and workers need it. Put it in {_places(name)}.")
+        raise SetupError(f"{what} isn't set, and workers need it. Put it in {_sources(name)}.")
     if not (value.isascii() and value.isprintable()):
-        raise SetupError(f"{what} must be one line of ASCII. Mend it in {_places(name)}.")
+        raise SetupError(f"{what} must be one line of ASCII. Correct it in {_sources(name)}.")
     return value
 
 
 def _is_redis(address: str) -> bool:
     try:
         parts = urlsplit(address)
-        is_placed = bool(parts.hostname) and parts.port != 0
+        has_host = bool(parts.hostname) and parts.port != 0
     except ValueError:
         return False
     database = parts.path.removeprefix("/") or "0"
-    return parts.scheme in ("redis", "rediss") and is_placed and database.isdigit()
+    return parts.scheme in ("redis", "rediss") and has_host and database.isdigit()
 
 
 def _file(name: str) -> Path:
@@ -103,5 +107,5 @@ def _file(name: str) -> Path:
     return Path(folder, "cyclegate", _FILES[name])
 
 
-def _places(name: str) -> str:
+def _sources(name: str) -> str:
     return f"${name} or {_file(name)}"

@@ -1,7 +1,21 @@
-"""The broker: Celery's queue of jobs, and mailboxes in the same Redis. It is never trusted.
+"""The connection to Redis: Celery's queue for jobs, and mailboxes for everything after that.
 
-This is the only module that imports either library. Their errors and logs quote the broker's
-address, so none gets out.
+The broker is never trusted, so whatever decides a result is signed. Only this module imports Celery
+and redis. Their errors and logs quote the broker's address, so neither is passed on.
+
+Celery delivers the jobs, but its results and acknowledgements can't replace the mailboxes.
+
+Its result backend goes one way and keeps only a task's latest state. A job needs messages in both
+directions (the worker says which commits it has, and the driver sends the rest), and its output
+must arrive whole and in order, with any gap detected.
+
+On Redis, a late acknowledgement redelivers a dead worker's job only after a fixed visibility
+timeout. That must exceed the longest check, whereas ``patience`` is a few seconds. The redelivered
+message can't be told from a replay, and is gone if Redis restarts empty. So the driver watches
+heartbeats, and sends the job again with a new nonce.
+
+Its revocation is an unsigned broadcast that can't interrupt the solo pool, and a killed driver
+sends none. So a worker ends a job when the driver's heartbeats stop.
 """
 
 import hashlib
@@ -41,11 +55,11 @@ _JOBS = "jobs"
 
 
 class Lost(Exception):
-    """The job has to be sent again. The message says what became of the other side."""
+    """Contact was lost, so the job must be sent again. The message says what happened."""
 
 
 class Unreachable(Lost):
-    """It was the broker."""
+    """The broker itself can't be used."""
 
 
 def name_of(job: bytes) -> str:
@@ -70,67 +84,68 @@ class Broker:
         self._sender = self._app()
         self._sending = threading.Lock()
 
-    # Who is there. These are unsigned hints: a false one costs time, and decides nothing.
+    # Presence. These hints are unsigned: a false one costs time, but never changes a result.
 
     def announce(self) -> None:
-        with _reaching():
-            self._redis.set(self._at("workers"), 1, ex=PRESENCE_SECONDS)
+        with _broker_errors():
+            self._redis.set(self._redis_key("workers"), 1, ex=PRESENCE_SECONDS)
 
     def has_workers(self) -> bool:
-        with _reaching():
-            return bool(self._redis.exists(self._at("workers")))
+        with _broker_errors():
+            return bool(self._redis.exists(self._redis_key("workers")))
 
     def has_queue(self) -> bool:
-        with _reaching():
+        with _broker_errors():
             return bool(self._redis.llen(self._queue))
 
     def want(self, name: str, seconds: float) -> None:
-        """Workers pass over a job that isn't wanted. No time at all takes the wish back."""
-        with _reaching():
+        """Mark a job as wanted for this long, or withdraw it with 0. Workers skip other jobs."""
+        with _broker_errors():
             if seconds:
-                self._redis.set(self._at(f"wanted:{name}"), 1, ex=math.ceil(seconds))
+                self._redis.set(self._redis_key(f"wanted:{name}"), 1, ex=math.ceil(seconds))
             else:
-                self._redis.delete(self._at(f"wanted:{name}"))
+                self._redis.delete(self._redis_key(f"wanted:{name}"))
 
     def is_wanted(self, name: str) -> bool:
-        with _reaching():
-            return bool(self._redis.exists(self._at(f"wanted:{name}")))
+        with _broker_errors():
+            return bool(self._redis.exists(self._redis_key(f"wanted:{name}")))
 
     # Mailboxes
 
     def post(self, address: str, body: bytes) -> None:
-        with _reaching(), self._redis.pipeline() as pipe:
-            pipe.rpush(self._at(address), authentication.seal(self._key, address, body))
-            pipe.expire(self._at(address), MAILBOX_SECONDS).execute()
+        """Sign a message and append it to a mailbox."""
+        with _broker_errors(), self._redis.pipeline() as pipe:
+            pipe.rpush(self._redis_key(address), authentication.sign(self._key, address, body))
+            pipe.expire(self._redis_key(address), MAILBOX_SECONDS).execute()
 
     def collect(self, address: str, wait: float) -> bytes | None:
-        """None if nothing came, or nothing that was sealed for this address."""
-        with _reaching():
-            found = self._redis.blpop([self._at(address)], timeout=wait)
-        return self._unseal(address, found[1]) if found else None
+        """Take the next message. Return None if none came in time, or its signature is wrong."""
+        with _broker_errors():
+            found = self._redis.blpop([self._redis_key(address)], timeout=wait)
+        return self._verify(address, found[1]) if found else None
 
     # The queue
 
     def enqueue(self, job: bytes) -> None:
-        sealed = authentication.seal(self._key, _JOBS, job).decode()
-        with _reaching(), self._sending, self._sender.connection_for_write() as connection:
+        signed = authentication.sign(self._key, _JOBS, job).decode()
+        with _broker_errors(), self._sending, self._sender.connection_for_write() as connection:
             self._sender.send_task(
-                _TASK, [sealed], queue=self._queue, connection=connection, retry=False, argsrepr=""
+                _TASK, [signed], queue=self._queue, connection=connection, retry=False, argsrepr=""
             )
 
     def consume(self, take: Callable[[bytes], None]) -> NoReturn:
-        """Hand over each authentic job. The next stays in the queue until ``take`` returns."""
+        """Pass each verified job to ``take``. The next stays queued until that returns."""
         app = self._app()
         app.set_current()  # Celery looks for its tasks in this thread's app.
 
-        def receive(sealed: object) -> None:
-            if job := self._unseal(_JOBS, str(sealed).encode(errors="replace")):
+        def receive(signed: object) -> None:
+            if job := self._verify(_JOBS, str(signed).encode(errors="replace")):
                 take(job)
 
         app.task(name=_TASK, shared=False)(receive)
         # Celery ends when it loses the broker, or meets a message that it can't parse.
         while True:
-            with suppress(Unreachable), _reaching():
+            with suppress(Unreachable), _broker_errors():
                 app.WorkController(
                     hostname=f"cyclegate-{os.getpid()}",
                     queues=[self._queue],
@@ -147,7 +162,7 @@ class Broker:
         for library in ("celery", "kombu"):
             logging.getLogger(library).handlers = [logging.NullHandler()]
             warnings.filterwarnings("ignore", module=library)
-        # Set in these ways, nothing gives way to a project's own CELERY_ variables.
+        # Set this way, the options can't be overridden by a project's own CELERY_ variables.
         app = celery.Celery("cyclegate", loader="app", fixups=[], set_as_current=False)
         app.backend_cls = "disabled"
         app.config_from_object(
@@ -172,25 +187,26 @@ class Broker:
         )
         return app
 
-    def _unseal(self, address: str, sealed: bytes) -> bytes | None:
-        if (body := authentication.unseal(self._key, address, sealed)) is None:
+    def _verify(self, address: str, signed: bytes) -> bytes | None:
+        if (body := authentication.verify(self._key, address, signed)) is None:
             debug("forged", address=address)
         return body
 
-    def _at(self, address: str) -> str:
+    def _redis_key(self, address: str) -> str:
         return f"{self._queue}:{address}"
 
 
 @contextmanager
-def _reaching() -> Iterator[None]:
+def _broker_errors() -> Iterator[None]:
+    """Turn the libraries' errors into ``Unreachable``, without the address that they quote."""
     try:
         yield
     except (redis.RedisError, kombu.exceptions.KombuError, OSError) as error:
         debug("broker", error=type(error).__name__)
-        raise Unreachable(f"the broker {_complaint(error)}") from None
+        raise Unreachable(f"the broker {_describe(error)}") from None
 
 
-def _complaint(error: Exception) -> str:
+def _describe(error: Exception) -> str:
     if isinstance(error, redis.AuthenticationError):
         return "refuses the password"
     if "certificate verify failed" in str(error):

@@ -17,26 +17,28 @@ from cyclegate.sandbox.process import require_wanted
 from cyclegate.workers import jobs, protocol
 from cyclegate.workers.authentication import read_credentials
 from cyclegate.workers.broker import Broker, Lost, Unreachable
-from cyclegate.workers.channel import Line, NoWorker, call
-from cyclegate.workers.jobs import write_job
+from cyclegate.workers.channel import Channel, NoWorker, submit
 from cyclegate.workspace.workspace import WorkspaceFactory
 
 _connect = functools.cache(Broker)
 
 
 def check_on_worker(factory: WorkspaceFactory, workers: Workers, copy: Copy) -> Checked:
-    """As ``check_copy``."""
+    """Run a check on a worker, with the result that it would have had here.
+
+    Raises ``Undelivered`` if no worker produces a result.
+    """
     try:
         broker = _connect(read_credentials())
     except SetupError as error:
         raise Undelivered(error.message) from None
-    job, name = write_job(factory, workers, copy), copy.check.name
+    job, name = jobs.write_job(factory, workers, copy), copy.check.name
     for _ in range(limits.JOB_SENDS):
         _await_broker(broker, workers.patience, name)
         fresh = msgspec.json.encode(replace(job, nonce=secrets.token_hex(16)))
         try:
-            with call(broker, fresh, workers.patience, limits.QUEUE_SECONDS) as line:
-                return _follow(factory, job, line)
+            with submit(broker, fresh, workers.patience, limits.QUEUE_SECONDS) as channel:
+                return _follow(factory, job, channel)
         except NoWorker:
             raise Undelivered(
                 f"{name} couldn't run: no worker took it. "
@@ -66,17 +68,18 @@ def _await_broker(broker: Broker, patience: float, name: str) -> None:
         time.sleep(0.2)
 
 
-def _follow(factory: WorkspaceFactory, job: protocol.Job, line: Line) -> Checked:
+def _follow(factory: WorkspaceFactory, job: protocol.Job, channel: Channel) -> Checked:
+    """Send the worker what it lacks, and record its output until it reports an outcome."""
     commands = (factory.settings.setup, job.copy.change, job.copy.check)
     deadline = (
         time.monotonic() + limits.FETCH_SECONDS + sum(each.timeout for each in commands if each)
     )
     outputs: list[Path] = []
-    protocol.send(line, protocol.Begin())
+    protocol.send(channel, protocol.Begin())
     while time.monotonic() < deadline:
-        match protocol.receive(line):
+        match protocol.receive(channel):
             case protocol.Has(commits):
-                _send_pack(factory, job, line, commits)
+                _send_pack(factory, job, channel, commits)
             case protocol.Started(label):
                 outputs.append(factory.outputs.new(label))
                 outputs[-1].touch()
@@ -101,7 +104,7 @@ def _follow(factory: WorkspaceFactory, job: protocol.Job, line: Line) -> Checked
 
 
 def _send_pack(
-    factory: WorkspaceFactory, job: protocol.Job, line: Line, theirs: tuple[str, ...]
+    factory: WorkspaceFactory, job: protocol.Job, channel: Channel, theirs: tuple[str, ...]
 ) -> None:
     pack = jobs.pack(factory.repo.git, job.base, job.copy.tree, theirs, limits.PACK_BYTES)
     if pack is None:
@@ -111,4 +114,4 @@ def _send_pack(
         )
     for start in range(0, len(pack), protocol.PIECE_BYTES):
         end = start + protocol.PIECE_BYTES
-        protocol.send(line, protocol.Piece(pack[start:end], last=end >= len(pack)))
+        protocol.send(channel, protocol.Piece(pack[start:end], last=end >= len(pack)))

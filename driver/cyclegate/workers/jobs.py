@@ -1,13 +1,13 @@
-"""Writing a job. What can't travel is refused by name: a check might pass for lack of it.
+"""Prepares what the driver sends to a worker: the job, and a git pack of the objects it lacks.
 
-What another repository lacks of a tree and its base, as a pack; and what no pack can hold.
+If the workspace depends on something that can't be sent, the job is refused and the message names
+it, because a check might pass only for lack of it.
 """
 
 import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
 
 from cyclegate import __version__
 from cyclegate.config.policy import Workers
@@ -23,55 +23,15 @@ from cyclegate.workspace.workspace import WorkspaceFactory
 
 _FILTER = re.compile(rb"^[ \t]*[^#\s].*\sfilter=(\S+)", re.MULTILINE)
 
-
-def pack(git: Git, base: Oid, tree: Oid, theirs: Sequence[Oid], most: int) -> bytes | None:
-    """``theirs`` are commits that the other side has. None if it would be over ``most`` bytes."""
-    found = git.line("cat-file", "--batch-check=%(objectname) %(objecttype)", stdin=_lines(theirs))
-    shared = [line.split()[0] for line in found.splitlines() if line.endswith(" commit")]
-    # Git leaves out a commit's files only where it sends a child of that commit.
-    known = [*shared, *[f"{base}^{{tree}}"] * (base in shared)]
-    wanted = _lines([base, tree, *(f"^{each}" for each in known)])
-    if int(git.line("rev-list", "--objects", "--disk-usage", "--stdin", stdin=wanted)) > most:
-        return None
-    return git.run("pack-objects", "--quiet", "--revs", "--thin", "--stdout", stdin=wanted)
-
-
-def _lines(names: Sequence[str]) -> bytes:
-    return "".join(f"{name}\n" for name in names).encode()
-
-
-class Beyond(NamedTuple):
-    """What a checkout here gets from elsewhere than the tree's own objects."""
-
-    submodules: list[str]
-    filters: list[str]
-
-
-def beyond(repo: Repository, tree: Oid) -> Beyond:
-    pinned, attributes = [], []
-    for field in repo.git.fields("ls-tree", "-r", "-z", "--full-tree", tree):
-        if field.startswith(SUBMODULE):
-            pinned.append(field.partition("\t")[2])
-        elif field.endswith(("\t.gitattributes", "/.gitattributes")):
-            attributes.append(field.split()[2])
-    texts = trees.read_blobs(repo.git, attributes)
-    if (own := repo.common / "info/attributes").is_file():
-        texts.append(own.read_bytes())
-    named = {name.decode(errors="replace") for text in texts for name in _FILTER.findall(text)}
-    active = {"lfs", *(key[7:].rpartition(".")[0] for key in repo.config if key[:7] == "filter.")}
-    filled = checkout.initialised_submodules(repo, repo.git, tree, pinned) if pinned else {}
-    return Beyond(sorted(filled), sorted(named & active))
-
-
 _CONVERSIONS = ("core.autocrlf", "core.eol")
 
 
 def write_job(factory: WorkspaceFactory, workers: Workers, copy: Copy) -> Job:
-    """It still lacks its nonce."""
+    """Describe a check as a job. The caller adds a fresh nonce each time that it sends it."""
     repo, settings = factory.repo, factory.settings
-    if stuck := _stuck(factory, copy.tree):
+    if missing := _unsendable(factory, copy.tree):
         raise Undelivered(
-            f"{copy.check.name} can't run on a worker, which would lack {' and '.join(stuck)}. "
+            f"{copy.check.name} can't run on a worker, which would lack {' and '.join(missing)}. "
             "Take `parallel` or [workers] out of the policy, so that it runs here."
         )
     names = [
@@ -94,21 +54,59 @@ def write_job(factory: WorkspaceFactory, workers: Workers, copy: Copy) -> Job:
     )
 
 
+def pack(git: Git, base: Oid, tree: Oid, theirs: Sequence[Oid], max_bytes: int) -> bytes | None:
+    """Pack the base and the tree, leaving out what the worker's commits (``theirs``) contain.
+
+    Return None if the pack would exceed ``max_bytes``.
+    """
+    found = git.line("cat-file", "--batch-check=%(objectname) %(objecttype)", stdin=_lines(theirs))
+    shared = [line.split()[0] for line in found.splitlines() if line.endswith(" commit")]
+    # Git leaves out a commit's files only where it sends a child of that commit.
+    known = [*shared, *[f"{base}^{{tree}}"] * (base in shared)]
+    wanted = _lines([base, tree, *(f"^{each}" for each in known)])
+    if int(git.line("rev-list", "--objects", "--disk-usage", "--stdin", stdin=wanted)) > max_bytes:
+        return None
+    return git.run("pack-objects", "--quiet", "--revs", "--thin", "--stdout", stdin=wanted)
+
+
 def is_present(root: Path, path: str) -> bool:
+    """Whether a path from the policy's ``read`` exists on this machine."""
     return (root / os.path.expanduser(path)).exists()
 
 
-def _stuck(factory: WorkspaceFactory, tree: Oid) -> list[str]:
+def _unsendable(factory: WorkspaceFactory, tree: Oid) -> list[str]:
+    """Describe each thing that a workspace has here and would lack on a worker."""
     root, settings = factory.repo.root, factory.settings
     shares = [
         path
         for path in settings.share
         if (root / path).exists() and not (settings.setup and is_environment(root / path))
     ]
-    submodules, filters = beyond(factory.repo, tree)
+    submodules, filters = _outside_tree(factory.repo, tree)
     found = {
         "the shared {} (a [workspace] setup can stand in for installed packages)": shares,
         "the submodule {}": submodules,
         "the files of git's filter {}": filters,
     }
     return [words.format(listed(names)) for words, names in found.items() if names]
+
+
+def _outside_tree(repo: Repository, tree: Oid) -> tuple[list[str], list[str]]:
+    """Return the submodules and git filters that add content which the tree's objects lack."""
+    pinned, attributes = [], []
+    for field in repo.git.fields("ls-tree", "-r", "-z", "--full-tree", tree):
+        if field.startswith(SUBMODULE):
+            pinned.append(field.partition("\t")[2])
+        elif field.endswith(("\t.gitattributes", "/.gitattributes")):
+            attributes.append(field.split()[2])
+    texts = trees.read_blobs(repo.git, attributes)
+    if (own := repo.common / "info/attributes").is_file():
+        texts.append(own.read_bytes())
+    named = {name.decode(errors="replace") for text in texts for name in _FILTER.findall(text)}
+    active = {"lfs", *(key[7:].rpartition(".")[0] for key in repo.config if key[:7] == "filter.")}
+    filled = checkout.initialised_submodules(repo, repo.git, tree, pinned) if pinned else {}
+    return sorted(filled), sorted(named & active)
+
+
+def _lines(names: Sequence[str]) -> bytes:
+    return "".join(f"{name}\n" for name in names).encode()

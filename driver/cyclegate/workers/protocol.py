@@ -1,4 +1,4 @@
-"""What the driver and a worker tell each other, in this order. All of it is JSON.
+"""The JSON messages that the driver and a worker exchange, in this order.
 
 driver: Job, through the queue; then Begin, to the first worker that claims it
 worker: Has
@@ -17,14 +17,13 @@ from cyclegate.engine.checking import Copy
 from cyclegate.trust.changes import Oid
 from cyclegate.trust.reports import Report
 from cyclegate.trust.verdicts import Result
-from cyclegate.workers.broker import Lost
-from cyclegate.workers.channel import Line
+from cyclegate.workers.channel import Channel, decode
 
 PIECE_BYTES = 256 * 1024
 
 
 class Heading(Struct, frozen=True, kw_only=True):
-    """The part of a job that every format keeps, so that a worker can refuse the rest aloud."""
+    """The part of a job that no format changes, so that any worker can report a mismatch."""
 
     format: int = FORMAT
     version: str
@@ -33,10 +32,12 @@ class Heading(Struct, frozen=True, kw_only=True):
 
 
 class Job(Heading, frozen=True, kw_only=True):
+    """Everything that a worker needs to run one check, apart from git objects and secrets."""
+
     url: str
     object_format: str
     conversions: Mapping[str, str]
-    """Git's settings for line ends."""
+    """Git's settings for line endings."""
     base: Oid
     copy: Copy
     cycle_id: str
@@ -46,73 +47,78 @@ class Job(Heading, frozen=True, kw_only=True):
     variables: tuple[str, ...]
     """The names in ``pass_env`` that are set at the driver. A worker must have its own values."""
     paths: tuple[str, ...]
-    """Those in ``read`` that exist at the driver."""
+    """The paths in ``read`` that exist at the driver."""
 
 
-class _Letter(Struct, frozen=True, tag_field="kind", tag=str.lower):
+class _Tagged(Struct, frozen=True, tag_field="kind", tag=str.lower):
     pass
 
 
-class Begin(_Letter, frozen=True):
-    pass
+class Begin(_Tagged, frozen=True):
+    """The driver accepts this worker's claim."""
 
 
-class Has(_Letter, frozen=True):
+class Has(_Tagged, frozen=True):
+    """The commits that the worker already has, which the pack can leave out."""
+
     commits: tuple[Oid, ...]
 
 
-class Piece(_Letter, frozen=True):
+class Piece(_Tagged, frozen=True):
+    """One part of the git pack."""
+
     data: bytes
     last: bool
 
 
-class Started(_Letter, frozen=True):
+class Started(_Tagged, frozen=True):
+    """A command has started. The ``Output`` messages that follow belong to it."""
+
     label: str
 
 
-class Output(_Letter, frozen=True):
+class Output(_Tagged, frozen=True):
+    """More output of the running command."""
+
     data: bytes
 
 
-class Done(_Letter, frozen=True):
+class Done(_Tagged, frozen=True):
+    """The check ran to a result."""
+
     result: Result
     report: Report | None
     modified: tuple[str, ...]
 
 
-class Unchecked(_Letter, frozen=True):
-    """The copy was ``Spoiled``."""
+class Unchecked(_Tagged, frozen=True):
+    """The change that precedes the check couldn't be applied, so the check didn't run."""
 
     cause: str
     output: str
 
 
-class Unready(_Letter, frozen=True):
-    """The copy met a fault that it could have met at the driver, such as a failed set-up."""
+class Unready(_Tagged, frozen=True):
+    """The check hit an error that it could also have hit at the driver, such as a failed setup."""
 
     message: str
 
 
-class Fault(_Letter, frozen=True):
-    """The worker never got as far as the copy."""
+class Fault(_Tagged, frozen=True):
+    """The worker itself failed before it could start the check."""
 
     message: str
 
 
-Letter: TypeAlias = Begin | Has | Piece | Started | Output | Done | Unchecked | Unready | Fault
+Message: TypeAlias = Begin | Has | Piece | Started | Output | Done | Unchecked | Unready | Fault
+_DECODER: msgspec.json.Decoder[Message] = msgspec.json.Decoder(Message)
 
 
-def send(line: Line, letter: Letter) -> None:
-    line.send(msgspec.json.encode(letter))
+def send(channel: Channel, message: Message) -> None:
+    channel.send(msgspec.json.encode(message))
 
 
-def receive(line: Line) -> Letter | None:
-    """None if there is none yet."""
-    data = line.receive()
-    try:
-        return _DECODER.decode(data) if data else None
-    except msgspec.DecodeError:
-        raise Lost("the other side runs another version of cyclegate") from None
-
-
-_DECODER: msgspec.json.Decoder[Letter] = msgspec.json.Decoder(Letter)
+def receive(channel: Channel) -> Message | None:
+    """Wait briefly for the next message. Return None if none has arrived."""
+    data = channel.receive()
+    return decode(data, _DECODER) if data else None

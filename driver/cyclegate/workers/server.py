@@ -1,8 +1,7 @@
-"""A worker's side: take one job at a time, and run it as the driver would have.
+"""The worker: takes one job at a time, and runs its check as the driver would have.
 
-A worker's bare copy of a repository. It saves fetching, and is safe to delete.
-
-Passes the output of a worker's commands on to the driver, as it comes.
+For each job it updates a cached copy of the repository, adds the objects that the driver sends, and
+runs the check while it streams the output back.
 """
 
 import hashlib
@@ -39,37 +38,192 @@ from cyclegate.trust.changes import Oid
 from cyclegate.workers import protocol
 from cyclegate.workers.authentication import read_credentials
 from cyclegate.workers.broker import Broker, Lost, Unreachable
-from cyclegate.workers.channel import Line, answer
+from cyclegate.workers.channel import Channel, claim
 from cyclegate.workers.jobs import is_present
 from cyclegate.workspace.workspace import WorkspaceFactory
 
-COMMITS_NAMED = 500
+_MAX_COMMITS_LISTED = 500
 
 _BASE = "refs/cyclegate/base"
 
+_TICK_SECONDS = 0.25
 
-class Cache:
+
+class Worker:
+    """Serves jobs until it is interrupted. ``tell`` receives a line for each event."""
+
+    def __init__(self, tell: Callable[[str], None]) -> None:
+        self.name = well_formed(socket.gethostname())
+        self.jobs = 0
+        """How many jobs it has answered."""
+        self._tell = tell
+        credentials = read_credentials()
+        self._secrets, self._broker = credentials.secrets, Broker(credentials)
+        for name in WITHHELD:
+            os.environ.pop(name, None)
+
+    def serve(self) -> NoReturn:
+        """Run jobs in the main thread, which alone gets Ctrl-C. Celery waits in another."""
+        try:
+            self._broker.announce()
+        except Unreachable as error:
+            raise SetupError(
+                f"The worker can't start: {error}. Check Redis, and the broker's address."
+            ) from None
+        taken: queue.Queue[bytes] = queue.Queue()
+
+        def take(job: bytes) -> None:
+            taken.put(job)
+            taken.join()
+
+        consumer = threading.Thread(target=self._broker.consume, args=[take], daemon=True)
+        consumer.start()
+        threading.Thread(target=self._announce_forever, daemon=True).start()
+        self._tell(f"The worker {self.name} is ready.")
+        while consumer.is_alive():
+            try:
+                self._handle(taken.get(timeout=1))
+            except queue.Empty:
+                continue
+            except (Lost, Unwanted, msgspec.DecodeError) as error:
+                self._tell(f"A job was dropped: {str(error) or 'the driver has gone'}.")
+            taken.task_done()
+        raise SetupError("The worker has stopped: Celery failed. Start it again.")
+
+    def _announce_forever(self) -> NoReturn:
+        was_down = False
+        while True:
+            time.sleep(0.5)
+            try:
+                self._broker.announce()
+                is_down, news = False, "The broker is back."
+            except Unreachable as error:
+                is_down, news = True, f"The worker waits: {error}."
+            if is_down != was_down:
+                self._tell(news)
+            was_down = is_down
+
+    def _handle(self, data: bytes) -> None:
+        """Claim a job, wait for the driver to accept the claim, run it and send the outcome."""
+        heading = msgspec.json.decode(data, type=protocol.Heading)
+        if not (channel := claim(self._broker, data, heading.patience)):
+            return
+        with channel:
+            unwanted.set(channel.lost)
+            while not isinstance(protocol.receive(channel), protocol.Begin):
+                continue
+            protocol.send(channel, self._outcome(heading, data, channel))
+            self.jobs += 1
+
+    def _outcome(
+        self, heading: protocol.Heading, data: bytes, channel: Channel
+    ) -> protocol.Message:
+        try:
+            _require_version(heading)
+            return self._run(msgspec.json.decode(data, type=protocol.Job), channel)
+        except (Lost, Unwanted):
+            raise
+        except Exception as error:  # One job's fault never stops the worker.
+            debug("fault", exc_info=True)
+            return protocol.Fault(self._report_error(error))
+
+    def _run(self, job: protocol.Job, channel: Channel) -> protocol.Message:
+        settings, relay = WorkspaceSettings.model_validate(job.settings), OutputRelay(channel)
+        with open_cache(job.url, job.object_format, job.conversions) as cache:
+            factory = _WorkerFactory(
+                cache.repo,
+                settings,
+                job.cycle_id,
+                job.base,
+                job.attempt,
+                relay,
+                hidden=self._secrets,
+            )
+            _require_inputs(job, cache.repo.root)
+            where = f"It ran on the worker {self.name}, with the sandbox {factory.sandbox.level}."
+            protocol.send(channel, protocol.Has(tuple(cache.fetch(job.base))))
+            cache.unpack(_receive_pack(channel), job.base, job.copy.tree)
+            try:
+                with relay:
+                    checked = check_copy(factory, job.copy)
+            except Spoiled as spoiled:
+                return protocol.Unchecked(well_formed(spoiled.cause), well_formed(spoiled.output))
+            except SetupError as error:
+                return protocol.Unready(self._report_error(error))
+        result = replace(checked.result, notes=(*checked.result.notes, where))
+        self._tell(f"{job.cycle_id}, {job.copy.label}, {result.name}: {result}")
+        return protocol.Done(result, checked.report, checked.modified)
+
+    def _report_error(self, error: Exception) -> str:
+        kind = "" if isinstance(error, CyclegateError) else f"{type(error).__name__}: "
+        message = well_formed(f"The worker {self.name} couldn't run a check. {kind}{error}")
+        self._tell(message)
+        return message
+
+
+@dataclass(frozen=True)
+class _WorkerFactory(WorkspaceFactory):
+    hidden: Sequence[str] = field(default=(), repr=False)
+
+    def secrets(self, names: Sequence[str] = ()) -> tuple[str, ...]:
+        """Add the worker's credentials, which a command could find if there is no sandbox."""
+        return (*super().secrets(names), *self.hidden)
+
+
+def _require_version(heading: protocol.Heading) -> None:
+    """Refuse another version, which could ignore a key or judge by different rules."""
+    if (heading.format, heading.version) != (FORMAT, __version__):
+        raise SetupError(
+            f"It has cyclegate {__version__}, and the driver {heading.version}. Install the same."
+        )
+
+
+def _require_inputs(job: protocol.Job, root: Path) -> None:
+    """Refuse a job that needs variables or paths that this machine lacks."""
+    if unset := [name for name in job.variables if name not in os.environ]:
+        raise SetupError(
+            f"pass_env names {listed(unset)}, but values aren't sent to workers. "
+            "Set that in the worker's own environment."
+        )
+    if absent := [path for path in job.paths if not is_present(root, path)]:
+        raise SetupError(
+            f"It lacks {listed(absent)}, which the policy lists under `read`. Add it there."
+        )
+
+
+def _receive_pack(channel: Channel) -> bytes:
+    pieces: list[protocol.Piece] = []
+    while not (pieces and pieces[-1].last):
+        if isinstance(message := protocol.receive(channel), protocol.Piece):
+            pieces.append(message)
+    return b"".join(piece.data for piece in pieces)
+
+
+class RepositoryCache:
+    """A worker's bare copy of a repository. It saves fetching, and is safe to delete."""
+
     def __init__(self, repo: Repository, url: str) -> None:
         self.repo, self._git, self._url = repo, repo.git, url
 
     def fetch(self, base: Oid) -> list[Oid]:
-        """Gives commits that are here with all that they lead to: the base, or else the newest."""
-        if not self._is_whole(base):
+        """Fetch if needed, and return commits that are complete here: the base, or the newest."""
+        if not self._is_complete(base):
             self._fetch()
-        if self._is_whole(base):
+        if self._is_complete(base):
             return [base]
-        return self._git.line("rev-list", "--all", f"--max-count={COMMITS_NAMED}").split()
+        return self._git.line("rev-list", "--all", f"--max-count={_MAX_COMMITS_LISTED}").split()
 
     def unpack(self, pack: bytes, base: Oid, tree: Oid) -> None:
+        """Add the driver's objects, and check that the base and the tree are now complete."""
         self._git.run("unpack-objects", "-q", stdin=pack)
-        if not self._is_whole(base, tree):
+        if not self._is_complete(base, tree):
             raise SetupError(
                 f"The base has history that neither {self._url} nor the driver's clone has. "
                 "Push the branch there, or run `git fetch --unshallow` in the driver's clone."
             )
         self._git.run("update-ref", _BASE, base)
 
-    def _is_whole(self, *oids: Oid) -> bool:
+    def _is_complete(self, *oids: Oid) -> bool:
         answer = self._git.attempt("rev-list", "--objects", "--quiet", *oids, "--not", "--all")
         return answer.status == 0
 
@@ -85,29 +239,31 @@ class Cache:
             cause = one_line(answer.stderr.strip().partition("\n")[0]).rstrip(".")
             raise SetupError(
                 f"{self._url} can't be fetched ({cause}). "
-                "Give the worker's git access to it, or mend [workers] url in the policy."
+                "Give the worker's git access to it, or correct [workers] url in the policy."
             )
 
 
 @contextmanager
-def open_cache(url: str, object_format: str, conversions: Mapping[str, str]) -> Iterator[Cache]:
-    """Each worker on a machine has a copy to itself, so that their gits never meet."""
+def open_cache(
+    url: str, object_format: str, conversions: Mapping[str, str]
+) -> Iterator[RepositoryCache]:
+    """Lock a cache for this worker alone, so that workers on one machine never share one."""
     key = hashlib.sha256(f"{object_format} {url}".encode()).hexdigest()[:16]
     with first_free(state_home() / "worker", key) as number:
         home = state_home() / "worker" / f"{key}-{number}"
         folder = home / "repository"
-        _make(folder, object_format)
+        _prepare_cache(folder, object_format)
         repo = Repository(folder, folder, object_format)
         repo.git = repo.git.using(GIT_DIR=folder)
         repo.state = home / "state"
         # Files are checked out by the driver's settings, and not by this machine's.
         repo.config = {**conversions, "core.attributesfile": os.devnull}
-        yield Cache(repo, url)
+        yield RepositoryCache(repo, url)
 
 
-def _make(folder: Path, object_format: str) -> None:
+def _prepare_cache(folder: Path, object_format: str) -> None:
     if folder.is_dir():
-        # Nobody else is here, so a killed git left these.
+        # No other process uses this cache, so any lock was left by a killed git.
         for lock in [*folder.glob("*.lock"), *folder.glob("refs/**/*.lock")]:
             lock.unlink()
         return
@@ -118,194 +274,51 @@ def _make(folder: Path, object_format: str) -> None:
     partial.rename(folder)
 
 
-_TICK_SECONDS = 0.25
+class OutputRelay(Progress):
+    """Streams each command's output file to the driver as it grows, then deletes the file."""
 
-
-class Relay(Progress):
-    def __init__(self, line: Line) -> None:
-        self._line = line
+    def __init__(self, channel: Channel) -> None:
+        self._channel = channel
         self._output: Path | None = None
-        self._passed = 0
-        self._turn = threading.RLock()
+        self._offset = 0
+        self._lock = threading.RLock()
         self._ended = threading.Event()
 
     def __enter__(self) -> Self:
-        threading.Thread(target=self._keep_up, daemon=True).start()
+        threading.Thread(target=self._poll, daemon=True).start()
         return self
 
     def __exit__(self, *_: object) -> None:
         self._ended.set()
-        with suppress(Lost):  # The next letter finds that out, or leaves a gap that shows it.
+        with suppress(Lost):  # The next send raises too, or the driver sees the gap.
             self._finish()
 
     def running(self, cycle_id: str, label: str, output: Path) -> None:
-        with self._turn:
+        with self._lock:
             self._finish()
-            protocol.send(self._line, protocol.Started(label))
-            self._output, self._passed = output, 0
+            protocol.send(self._channel, protocol.Started(label))
+            self._output, self._offset = output, 0
 
-    def _keep_up(self) -> None:
+    def _poll(self) -> None:
         with suppress(Lost):
             while not self._ended.wait(_TICK_SECONDS):
-                self._pass_on()
+                self._send_new_output()
 
-    def _pass_on(self) -> None:
-        with self._turn, suppress(FileNotFoundError):
+    def _send_new_output(self) -> None:
+        with self._lock, suppress(FileNotFoundError):
             if self._output is None:
                 return
             with self._output.open("rb") as file:
-                file.seek(self._passed)
+                file.seek(self._offset)
                 while data := file.read(protocol.PIECE_BYTES):
-                    self._passed += len(data)
-                    protocol.send(self._line, protocol.Output(data))
+                    self._offset += len(data)
+                    protocol.send(self._channel, protocol.Output(data))
 
     def _finish(self) -> None:
-        with self._turn:
+        with self._lock:
             try:
-                self._pass_on()
+                self._send_new_output()
             finally:
                 if self._output:
                     self._output.unlink(missing_ok=True)
                 self._output = None
-
-
-@dataclass(frozen=True)
-class _Workshop(WorkspaceFactory):
-    hidden: Sequence[str] = field(default=(), repr=False)
-
-    def secrets(self, names: Sequence[str] = ()) -> tuple[str, ...]:
-        """Where there is no sandbox, a command could come across the worker's own."""
-        return (*super().secrets(names), *self.hidden)
-
-
-class Worker:
-    def __init__(self, tell: Callable[[str], None]) -> None:
-        self.name = well_formed(socket.gethostname())
-        self.jobs = 0
-        """How many it has answered."""
-        self._tell = tell
-        credentials = read_credentials()
-        self._secrets, self._broker = credentials.secrets, Broker(credentials)
-        for name in WITHHELD:
-            os.environ.pop(name, None)
-
-    def serve(self) -> NoReturn:
-        """Jobs run in the main thread, which alone hears Ctrl-C; Celery waits in another."""
-        try:
-            self._broker.announce()
-        except Unreachable as error:
-            raise SetupError(
-                f"The worker can't start: {error}. Check Redis, and the broker's address."
-            ) from None
-        taken: queue.Queue[bytes] = queue.Queue()
-
-        def take(job: bytes) -> None:
-            taken.put(job)
-            taken.join()
-
-        consumer = threading.Thread(target=self._broker.consume, args=[take], daemon=True)
-        consumer.start()
-        threading.Thread(target=self._stay_present, daemon=True).start()
-        self._tell(f"The worker {self.name} is ready.")
-        while consumer.is_alive():
-            try:
-                self._attend(taken.get(timeout=1))
-            except queue.Empty:
-                continue
-            except (Lost, Unwanted, msgspec.DecodeError) as error:
-                self._tell(f"A job was dropped: {str(error) or 'the driver has gone'}.")
-            taken.task_done()
-        raise SetupError("The worker has stopped: Celery failed. Start it again.")
-
-    def _stay_present(self) -> NoReturn:
-        was_away = False
-        while True:
-            time.sleep(0.5)
-            try:
-                self._broker.announce()
-                is_away, news = False, "The broker is back."
-            except Unreachable as error:
-                is_away, news = True, f"The worker waits: {error}."
-            if is_away != was_away:
-                self._tell(news)
-            was_away = is_away
-
-    def _attend(self, data: bytes) -> None:
-        heading = msgspec.json.decode(data, type=protocol.Heading)
-        if not (line := answer(self._broker, data, heading.patience)):
-            return
-        with line:
-            unwanted.set(line.lost)
-            while not isinstance(protocol.receive(line), protocol.Begin):
-                continue
-            protocol.send(line, self._outcome(heading, data, line))
-            self.jobs += 1
-
-    def _outcome(self, heading: protocol.Heading, data: bytes, line: Line) -> protocol.Letter:
-        try:
-            _require_version(heading)
-            return self._run(msgspec.json.decode(data, type=protocol.Job), line)
-        except (Lost, Unwanted):
-            raise
-        except Exception as error:  # One job's fault never stops the worker.
-            debug("fault", exc_info=True)
-            return protocol.Fault(self._complain(error))
-
-    def _run(self, job: protocol.Job, line: Line) -> protocol.Letter:
-        settings, relay = WorkspaceSettings.model_validate(job.settings), Relay(line)
-        with open_cache(job.url, job.object_format, job.conversions) as cache:
-            factory = _Workshop(
-                cache.repo,
-                settings,
-                job.cycle_id,
-                job.base,
-                job.attempt,
-                relay,
-                hidden=self._secrets,
-            )
-            _require_means(job, cache.repo.root)
-            where = f"It ran on the worker {self.name}, with the sandbox {factory.sandbox.level}."
-            protocol.send(line, protocol.Has(tuple(cache.fetch(job.base))))
-            cache.unpack(_receive_pack(line), job.base, job.copy.tree)
-            try:
-                with relay:
-                    checked = check_copy(factory, job.copy)
-            except Spoiled as spoiled:
-                return protocol.Unchecked(well_formed(spoiled.cause), well_formed(spoiled.output))
-            except SetupError as error:
-                return protocol.Unready(self._complain(error))
-        result = replace(checked.result, notes=(*checked.result.notes, where))
-        self._tell(f"{job.cycle_id}, {job.copy.label}, {result.name}: {result}")
-        return protocol.Done(result, checked.report, checked.modified)
-
-    def _complain(self, error: Exception) -> str:
-        kind = "" if isinstance(error, CyclegateError) else f"{type(error).__name__}: "
-        message = well_formed(f"The worker {self.name} couldn't run a check. {kind}{error}")
-        self._tell(message)
-        return message
-
-
-def _require_version(heading: protocol.Heading) -> None:
-    """Another version could pass over a key that it doesn't know, or judge by other rules."""
-    if (heading.format, heading.version) != (FORMAT, __version__):
-        raise SetupError(
-            f"It has cyclegate {__version__}, and the driver {heading.version}. Install the same."
-        )
-
-
-def _require_means(job: protocol.Job, root: Path) -> None:
-    if unset := [name for name in job.variables if name not in os.environ]:
-        raise SetupError(
-            f"pass_env names {listed(unset)}, and values don't travel. "
-            "Set that in the worker's own environment."
-        )
-    if absent := [path for path in job.paths if not is_present(root, path)]:
-        raise SetupError(f"It lacks {listed(absent)}, which the policy lends. Put that there too.")
-
-
-def _receive_pack(line: Line) -> bytes:
-    pieces: list[protocol.Piece] = []
-    while not (pieces and pieces[-1].last):
-        if isinstance(letter := protocol.receive(line), protocol.Piece):
-            pieces.append(letter)
-    return b"".join(piece.data for piece in pieces)

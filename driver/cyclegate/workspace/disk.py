@@ -1,10 +1,10 @@
-"""Finds where commands have been: from an overlay's upper folder, or against an inventory.
+"""Finds the files that commands may have changed, and reads them safely.
 
-Either may name too much, and neither may miss anything. Content is compared later.
-
-Reads what a command left behind, which may be anything.
-
-Host paths are bytes, so that names mean the same under every locale.
+The candidates come from an overlay's upper folder, or from comparing the checkout with an
+inventory. Either method may list too much, but neither may miss anything; content is compared
+later. Commands can leave anything behind, such as links, FIFOs and unreadable folders, so all
+reading goes through ``Reader``. Host paths are bytes, so that names mean the same under every
+locale.
 """
 
 import marshal
@@ -20,43 +20,36 @@ from cyclegate.config import limits
 from cyclegate.errors import SetupError
 from cyclegate.trust.changes import decode_path, encode_path, folders_above
 
-
-def host(root: Path, path: str) -> bytes:
-    return bytes(root) + b"/" + encode_path(path) if path else bytes(root)
-
-
-def join(folder: str, name: str) -> str:
-    return f"{folder}/{name}" if folder else name
+_FolderStamp: TypeAlias = tuple[int, int, list[str]]
+_FileStamp: TypeAlias = tuple[int, int, int]
+Inventory: TypeAlias = dict[str, "_Listing"]
 
 
-def parent(path: str) -> str:
-    return path.rpartition("/")[0]
+class Candidates(NamedTuple):
+    """The paths that commands may have changed."""
+
+    touched: dict[str, int]
+    """Files of the checkout that may have changed or gone, with the sizes that they had."""
+    new: list[str]
+    """Files that the checkout didn't have, and folders to be taken as wholly new."""
 
 
-def lstat(place: bytes) -> os.stat_result | None:
-    try:
-        return os.lstat(place)
-    except (FileNotFoundError, NotADirectoryError):
-        return None
+class _Listing(NamedTuple):
+    """One folder of a checkout, as it was before any command ran."""
 
+    stamp: _FolderStamp
+    packed: bytes
+    """Its files' stamps, kept as bytes because most are only ever compared."""
+    subfolders: list[str]
 
-def is_folder(found: os.stat_result | None) -> bool:
-    return found is not None and stat.S_ISDIR(found.st_mode)
-
-
-def is_storable(found: os.stat_result) -> bool:
-    return stat.S_ISREG(found.st_mode) or stat.S_ISLNK(found.st_mode)
-
-
-def is_whiteout(found: os.stat_result) -> bool:
-    """Whether this is an overlay's mark for a deletion."""
-    return stat.S_ISCHR(found.st_mode) and not found.st_rdev
+    def files(self, folder: str) -> dict[str, _FileStamp]:
+        return {join(folder, decode_path(name)): each for name, each in marshal.loads(self.packed)}
 
 
 class Reader(ExitStack):
-    """Looks below a folder, through no symlink and at nothing in ``skip``.
+    """Reads below a folder, without following symlinks or entering the paths in ``skip``.
 
-    What is unreadable is made readable until the reader is closed.
+    Unreadable files and folders are made readable until the reader is closed.
     """
 
     def __init__(self, root: Path, skip: Collection[str] = ()) -> None:
@@ -69,7 +62,7 @@ class Reader(ExitStack):
         for folder, _, name in (path.rpartition("/") for path in skip):
             self._skipped_names.setdefault(folder, set()).add(encode_path(name))
 
-    def place(self, path: str) -> bytes:
+    def host_path(self, path: str) -> bytes:
         return self._prefix + encode_path(path)
 
     def stat(self, path: str) -> os.stat_result | None:
@@ -77,11 +70,11 @@ class Reader(ExitStack):
             return lstat(bytes(self.root))
         if path in self._skip or not self.enter(parent(path)):
             return None
-        found = lstat(self.place(path))
+        found = lstat(self.host_path(path))
         return None if found and is_whiteout(found) else found
 
     def enter(self, folder: str) -> bool:
-        """Whether this is a real folder, which can from now on be listed."""
+        """Make a folder listable. Return False if the path isn't a real folder."""
         if folder not in self._folders:
             self._folders[folder] = is_folder(self.stat(folder))
             if self._folders[folder]:
@@ -89,17 +82,17 @@ class Reader(ExitStack):
         return self._folders[folder]
 
     def readable(self, path: str) -> bytes:
-        """The host path of what ``stat`` found to be a regular file."""
+        """Make a regular file readable, and return its host path."""
         self._grant(path, stat.S_IRUSR)
-        return self.place(path)
+        return self.host_path(path)
 
     def listing(self, folder: str) -> list[tuple[bytes, os.stat_result]]:
         if not self.enter(folder):
             return []
-        place, skipped = self.place(folder), self._skipped_names.get(folder, ())
-        fd = os.open(place, os.O_RDONLY | os.O_DIRECTORY)
+        location, skipped = self.host_path(folder), self._skipped_names.get(folder, ())
+        fd = os.open(location, os.O_RDONLY | os.O_DIRECTORY)
         try:
-            names = os.listdir(place)
+            names = os.listdir(location)
             return [(name, os.lstat(name, dir_fd=fd)) for name in names if name not in skipped]
         finally:
             os.close(fd)
@@ -108,7 +101,7 @@ class Reader(ExitStack):
         return ((join(folder, decode_path(name)), found) for name, found in self.listing(folder))
 
     def leaves(self, folder: str) -> Iterator[tuple[str, os.stat_result]]:
-        """All below a folder that isn't a folder, the shallowest first."""
+        """Yield everything below a folder except folders, shallowest first."""
         folders = [folder]
         for each in folders:
             for path, found in self.children(each):
@@ -118,44 +111,16 @@ class Reader(ExitStack):
                     yield path, found
 
     def _grant(self, path: str, needed: int) -> None:
-        place = self.place(path)
-        mode = stat.S_IMODE(os.lstat(place).st_mode)
+        location = self.host_path(path)
+        mode = stat.S_IMODE(os.lstat(location).st_mode)
         if mode & needed != needed:
-            os.chmod(place, mode | needed)
-            self.callback(_put_back, place, mode)
+            os.chmod(location, mode | needed)
+            self.callback(_restore_mode, location, mode)
 
 
-def _put_back(place: bytes, mode: int) -> None:
-    with suppress(FileNotFoundError):
-        os.chmod(place, mode)
-
-
-_FolderMark: TypeAlias = tuple[int, int, list[str]]
-_FileMark: TypeAlias = tuple[int, int, int]
-Inventory: TypeAlias = dict[str, "_Listing"]
-
-
-class _Listing(NamedTuple):
-    """One folder of a checkout, as it was made."""
-
-    mark: _FolderMark
-    packed: bytes
-    """Its files' marks. Most are only ever compared, so they are kept as bytes."""
-    subfolders: list[str]
-
-    def files(self, folder: str) -> dict[str, _FileMark]:
-        return {join(folder, decode_path(name)): mark for name, mark in marshal.loads(self.packed)}
-
-
-class Traces(NamedTuple):
-    touched: dict[str, int]
-    """Files of the checkout that may have changed or gone, with the sizes that they had."""
-    new: list[str]
-    """Files that the checkout didn't have, and folders to be taken as wholly new."""
-
-
-def in_overlay(upper: Reader, lower: Reader) -> Traces:
-    traces = Traces({}, [])
+def in_overlay(upper: Reader, lower: Reader) -> Candidates:
+    """Find the candidates by walking an overlay's upper folder."""
+    candidates = Candidates({}, [])
     folders = [""]
     for folder in folders:
         for path, now in upper.children(folder):
@@ -164,41 +129,44 @@ def in_overlay(upper: Reader, lower: Reader) -> Traces:
                 folders.append(path)
                 continue
             if is_folder(was):
-                traces.touched.update((leaf, found.st_size) for leaf, found in lower.leaves(path))
+                candidates.touched.update(
+                    (leaf, found.st_size) for leaf, found in lower.leaves(path)
+                )
             elif was:
-                traces.touched[path] = was.st_size
+                candidates.touched[path] = was.st_size
             if not is_whiteout(now) and (was is None or is_folder(was) or is_folder(now)):
-                traces.new.append(path)
-    return traces
+                candidates.new.append(path)
+    return candidates
 
 
 def _is_opaque(upper: Reader, folder: str) -> bool:
     """Whether the folder was removed and made again, so that nothing shows through it."""
     upper.enter(folder)
-    place, name = upper.place(folder), "user.overlay.opaque"
-    return name in os.listxattr(place) and os.getxattr(place, name) == b"y"
+    location, name = upper.host_path(folder), "user.overlay.opaque"
+    return name in os.listxattr(location) and os.getxattr(location, name) == b"y"
 
 
-def against_inventory(files: Reader, inventory: Inventory) -> Traces:
-    traces = Traces({}, [])
+def against_inventory(files: Reader, inventory: Inventory) -> Candidates:
+    """Find the candidates by comparing each file's size, ctime and inode with the inventory."""
+    candidates = Candidates({}, [])
     folders = [""]
     for folder in folders:
         was, now = inventory[folder], _list(files, folder)
         if now.packed != was.packed:
             old, new = was.files(folder), now.files(folder)
-            traces.touched.update((p, mark[0]) for p, mark in old.items() if new.get(p) != mark)
-            traces.new.extend(new.keys() - old.keys())
+            candidates.touched.update({p: old[p][0] for p in old if new.get(p) != old[p]})
+            candidates.new.extend(new.keys() - old.keys())
         intact = {path for path in was.subfolders if is_intact(files, inventory, path)}
-        traces.new.extend(path for path in now.subfolders if path not in intact)
+        candidates.new.extend(path for path in now.subfolders if path not in intact)
         for path in set(was.subfolders) - intact:
-            traces.touched.update(_sizes_below(inventory, path))
+            candidates.touched.update(_sizes_below(inventory, path))
         folders += intact
-    return traces
+    return candidates
 
 
 def is_intact(files: Reader, inventory: Inventory, folder: str) -> bool:
-    """Whether the folder itself, apart from what it holds, is as it was made."""
-    return is_folder(files.stat(folder)) and _folder_mark(files, folder) == inventory[folder].mark
+    """Whether a folder's own mode, group and attribute names are unchanged."""
+    return is_folder(files.stat(folder)) and _folder_stamp(files, folder) == inventory[folder].stamp
 
 
 def _sizes_below(inventory: Inventory, folder: str) -> Iterator[tuple[str, int]]:
@@ -221,27 +189,27 @@ def take_inventory(files: Reader, before: Inventory, written: Collection[str]) -
 
 
 def _list(files: Reader, folder: str) -> _Listing:
-    marks, subfolders = [], []
+    stamps, subfolders = [], []
     for name, found in files.listing(folder):
         if stat.S_ISDIR(found.st_mode):
             subfolders.append(join(folder, decode_path(name)))
         else:  # A command can set a file's mtime, but every change moves its ctime.
-            marks.append((name, (found.st_size, found.st_ctime_ns, found.st_ino)))
+            stamps.append((name, (found.st_size, found.st_ctime_ns, found.st_ino)))
     # Later versions of marshal may write equal values differently.
-    return _Listing(_folder_mark(files, folder), marshal.dumps(marks, 2), subfolders)
+    return _Listing(_folder_stamp(files, folder), marshal.dumps(stamps, 2), subfolders)
 
 
-def _folder_mark(files: Reader, folder: str) -> _FolderMark:
-    place = files.place(folder)
-    found = os.lstat(place)
+def _folder_stamp(files: Reader, folder: str) -> _FolderStamp:
+    location = files.host_path(folder)
+    found = os.lstat(location)
     try:
-        attributes = sorted(os.listxattr(place))
+        attributes = sorted(os.listxattr(location))
     except (AttributeError, OSError):  # Not every system, nor every file system, has them.
         attributes = []
     return found.st_mode, found.st_gid, attributes
 
 
-def await_tick(probe: Path) -> None:
+def await_clock_tick(probe: Path) -> None:
     """Wait for the file system's clock to move, so that any later write gets a later ctime."""
     probe.touch()
     first = probe.stat().st_ctime_ns
@@ -255,3 +223,40 @@ def await_tick(probe: Path) -> None:
         f"Workspaces can't be kept in {probe.parent}: its file system doesn't record when a file "
         "changes. Set CYCLEGATE_HOME to a folder on a local disk."
     )
+
+
+def host_path(root: Path, path: str) -> bytes:
+    return bytes(root) + b"/" + encode_path(path) if path else bytes(root)
+
+
+def join(folder: str, name: str) -> str:
+    return f"{folder}/{name}" if folder else name
+
+
+def parent(path: str) -> str:
+    return path.rpartition("/")[0]
+
+
+def lstat(location: bytes) -> os.stat_result | None:
+    try:
+        return os.lstat(location)
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+
+
+def is_folder(found: os.stat_result | None) -> bool:
+    return found is not None and stat.S_ISDIR(found.st_mode)
+
+
+def is_storable(found: os.stat_result) -> bool:
+    return stat.S_ISREG(found.st_mode) or stat.S_ISLNK(found.st_mode)
+
+
+def is_whiteout(found: os.stat_result) -> bool:
+    """Whether this is an overlay's mark for a deletion."""
+    return stat.S_ISCHR(found.st_mode) and not found.st_rdev
+
+
+def _restore_mode(location: bytes, mode: int) -> None:
+    with suppress(FileNotFoundError):
+        os.chmod(location, mode)

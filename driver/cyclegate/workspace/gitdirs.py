@@ -1,4 +1,4 @@
-"""The two git directories of a checkout: the driver's own, and a throw-away one for commands.
+"""The two git directories of a checkout: the driver's own, and a throwaway one for commands.
 
 Each is written afresh from a short list of the owner's settings, so neither has a remote, a
 credential or a hook.
@@ -51,7 +51,7 @@ class GitDirs:
 
     @property
     def fingerprint(self) -> str:
-        """Covers all but the tree that decides what a checkout holds."""
+        """A digest of everything, apart from the tree, that affects the checked-out files."""
         attributes = (self._attributes, _read(self.repo.common / "info/attributes"))
         facts = (self.repo.common, self._settings, self._filters(), attributes)
         return hashlib.sha256(ascii(facts).encode()).hexdigest()
@@ -64,7 +64,7 @@ class GitDirs:
             "core.excludesfile": os.devnull,
         }
         self._write(folder, "ref: refs/heads/main", _NO_LFS | self._filters() | _PRIVATE | places)
-        _put(folder / "info/user-attributes", self._attributes)
+        _write_file(folder / "info/user-attributes", self._attributes)
         return Git(folder).using(
             GIT_DIR=folder,
             GIT_OBJECT_DIRECTORY=self.repo.common / "objects",
@@ -73,20 +73,24 @@ class GitDirs:
         )
 
     def throwaway(self, folder: Path, head: Oid, links: Path) -> list[Path]:
-        """Write a git directory for commands, less its index. Gives the host paths it needs.
+        """Write a git directory for commands, without an index. Return the host paths it needs.
 
-        It reaches the owner's objects through links, as a sandbox puts the workspace where the
-        owner's git directory was.
+        It reaches the owner's objects through links, because a sandbox mounts the workspace over
+        the owner's git directory.
         """
         lfs = {key: text for key, text in self._filters().items() if key.startswith("filter.lfs.")}
         self._write(folder, head, lfs | _THROWAWAY | {"core.attributesfile": ".git/info/user"})
-        _put(folder / "info/user", self._attributes)
+        _write_file(folder / "info/user", self._attributes)
         stores = _object_stores(self.repo.common / "objects")
-        lent = [_link(links / f"{number}/objects", store) for number, store in enumerate(stores)]
-        _put(folder / "objects/info/alternates", b"".join(bytes(link) + b"\n" for link in lent))
+        links_made = [
+            _link(links / f"{number}/objects", store) for number, store in enumerate(stores)
+        ]
+        _write_file(
+            folder / "objects/info/alternates", b"".join(bytes(link) + b"\n" for link in links_made)
+        )
         if (self._lfs / "objects").is_dir():  # LFS looks for its objects beside each alternate.
-            lent.append(_link(links / "0/lfs/objects", self._lfs / "objects"))
-        return lent + stores[1:]
+            links_made.append(_link(links / "0/lfs/objects", self._lfs / "objects"))
+        return links_made + stores[1:]
 
     def _write(self, folder: Path, head: str, settings: Mapping[str, str]) -> None:
         layout = {"core.repositoryformatversion": "0"}
@@ -96,11 +100,13 @@ class GitDirs:
         for name in ("refs/heads", "refs/tags", "objects/info", "info"):
             (folder / name).mkdir(parents=True, exist_ok=True)
         common = self.repo.common
-        _put(folder / "HEAD", f"{head}\n".encode())
-        _put(folder / "config", _config(layout | self._settings | dict(settings)))
-        _put(folder / "shallow", _read(common / "shallow"))
-        _put(folder / "info/attributes", _read(common / "info/attributes"))
-        _put(folder / "info/exclude", self._excludes + b"\n" + _read(common / "info/exclude"))
+        _write_file(folder / "HEAD", f"{head}\n".encode())
+        _write_file(folder / "config", _config(layout | self._settings | dict(settings)))
+        _write_file(folder / "shallow", _read(common / "shallow"))
+        _write_file(folder / "info/attributes", _read(common / "info/attributes"))
+        _write_file(
+            folder / "info/exclude", self._excludes + b"\n" + _read(common / "info/exclude")
+        )
 
     def _filters(self) -> dict[str, str]:
         settings = {}
@@ -108,18 +114,21 @@ class GitDirs:
             section, _, kind = key.rpartition(".")
             if not (section.startswith("filter.") and kind in _FILTER_COMMANDS and command):
                 continue
-            # Git passes over the failure of an optional filter, and a required one needs both ways.
+            # Git ignores an optional filter's failure, and a required one needs both directions.
             settings[f"{section}.required"] = "true"
             settings.setdefault(f"{section}.clean", "cat")
             settings.setdefault(f"{section}.smudge", "cat")
             if section == "filter.lfs":
                 settings[key] = command.replace(" --skip", "")
             else:
-                settings[key] = self._at_home(command, expands=kind != "process")
+                settings[key] = self._run_in_checkout(command, expands=kind != "process")
         return settings
 
-    def _at_home(self, command: str, *, expands: bool) -> str:
-        """Filters run outside the sandbox, so a relative path must not find the work's script."""
+    def _run_in_checkout(self, command: str, *, expands: bool) -> str:
+        """Run a filter from the owner's checkout.
+
+        Filters run outside the sandbox, so a relative path must not find a script in the work.
+        """
         home = shlex.quote(str(self.repo.root))
         home = home.replace("%", "%%") if expands else home
         ours = "GIT_DIR GIT_WORK_TREE GIT_INDEX_FILE GIT_OBJECT_DIRECTORY GIT_CONFIG_GLOBAL"
@@ -166,8 +175,8 @@ def _read(path: Path) -> bytes:
     return b""
 
 
-def _put(path: Path, data: bytes) -> None:
-    """An empty file is left out: to git, even an empty ``shallow`` means a shallow clone."""
+def _write_file(path: Path, data: bytes) -> None:
+    """Write a file, or remove it if empty: even an empty ``shallow`` marks a shallow clone."""
     if data and _read(path) == data:
         return
     path.unlink(missing_ok=True)

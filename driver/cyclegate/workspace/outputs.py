@@ -15,10 +15,11 @@ class Outputs:
         self._folder = repo.state / "output" / cycle_id
 
     def files(self) -> list[Path]:
-        """Oldest first."""
+        """The output files, oldest first."""
         return sorted(self._folder.glob("*.log"))
 
     def new(self, label: str) -> Path:
+        """Return the path for a new output, and delete the oldest ones beyond the limit."""
         self._folder.mkdir(parents=True, exist_ok=True)
         for old in self.files()[: -limits.OUTPUTS_KEPT]:
             old.unlink(missing_ok=True)
@@ -30,6 +31,7 @@ class Outputs:
         write_whole(self._folder / "blamed", tail(output).encode() if output else b"")
 
     def blamed(self) -> str:
+        """The text that ``blame`` last kept."""
         return tail(self._folder / "blamed")
 
 
@@ -47,6 +49,7 @@ def label_of(output: Path) -> str:
 
 
 def tail(output: Path, size: int = limits.FEEDBACK_OUTPUT_BYTES) -> str:
+    """The end of an output as text, or an empty string if the file is gone."""
     try:
         with output.open("rb") as file:
             file.seek(max(0, output.stat().st_size - size))

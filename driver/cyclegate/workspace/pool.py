@@ -1,8 +1,8 @@
-"""Lends workspaces from a few slots, each of which keeps its checkout for the next user.
+"""A pool of workspace slots, each of which keeps its checkout for the next user.
 
-With overlays, commands never write to a slot's checkout. Without them, what they touched is put
-back when the slot is next lent. A slot has a record only while it is at rest, so one whose user
-was killed starts over, in a folder that an orphaned command doesn't know.
+With overlays, commands never write to a slot's checkout. Without them, whatever they touched is
+restored when the slot is next used. A slot has a record only while it is idle, so if its user is
+killed it starts afresh, in a new folder that an orphaned command can't know.
 """
 
 import pickle
@@ -21,16 +21,19 @@ from cyclegate.sandbox.job import Overlay, View
 from cyclegate.state_files import boot_id
 from cyclegate.trust.changes import Oid
 from cyclegate.workspace import disk
-from cyclegate.workspace.disk import Reader, host, join
-from cyclegate.workspace.tree_writer import Checkout, Placed
+from cyclegate.workspace.disk import Reader, host_path, join
+from cyclegate.workspace.tree_writer import Checkout, CheckoutState
 from cyclegate.workspace.working_copy import WorkingCopy
 
-_FORMAT = 1
+# Records are pickled, so raise this whenever a class in one is moved, renamed or changed.
+_FORMAT = 2
 
 
 class _Record(NamedTuple):
+    """What an idle slot contains."""
+
     home: Path
-    placed: Placed | None
+    placed: CheckoutState | None
     inventory: disk.Inventory
 
 
@@ -43,12 +46,12 @@ def open_workspace(
         try:
             slot, kept = stack.enter_context(_free_slot(repo, "overlaid" if overlays else "reused"))
             checkout, record = _check_out(repo, tree, _take_record(slot), overlays)
-            stack.callback(_put_to_rest, slot, record if kept else None)
+            stack.callback(_release, slot, record if kept else None)
             view = _view(checkout, base, share, overlays)
         except OSError as error:
             raise SetupError(
                 f"A workspace can't be made in {repo.state}: {error.strerror}. "
-                "Make room there, or set CYCLEGATE_HOME to another folder."
+                "Free some space there, or set CYCLEGATE_HOME to another folder."
             ) from None
         yield WorkingCopy(checkout, view, record.inventory)
 
@@ -62,10 +65,11 @@ def _free_slot(repo: Repository, kind: str) -> Iterator[tuple[Path, bool]]:
 
 
 def _take_record(slot: Path) -> _Record:
+    """Read and delete a slot's record. If it has no valid one, empty the slot."""
     path = slot / "record"
     with suppress(FileNotFoundError, EOFError, pickle.UnpicklingError), path.open("rb") as file:
         path.unlink()
-        if file.readline() == _epoch():
+        if file.readline() == _record_header():
             record: _Record = pickle.load(file)
             if all((record.home / name).is_dir() for name in ("files", "git")):
                 return record
@@ -74,17 +78,17 @@ def _take_record(slot: Path) -> _Record:
     return _Record(Path(tempfile.mkdtemp(dir=slot, prefix="")), None, {})
 
 
-def _put_to_rest(slot: Path, record: _Record | None) -> None:
+def _release(slot: Path, record: _Record | None) -> None:
     with suppress(OSError):  # A slot without a record only costs a fresh checkout.
         if record is None:
             remove(slot)
         else:
             remove(record.home / "scratch")
-            write_whole(slot / "record", _epoch() + pickle.dumps(record))
+            write_whole(slot / "record", _record_header() + pickle.dumps(record))
 
 
-def _epoch() -> bytes:
-    """A record holds only under the same umask, and only until a reboot, which may lose writes."""
+def _record_header() -> bytes:
+    """A record is valid only under the same umask, and until a reboot, which may lose writes."""
     facts = [f"format {_FORMAT}", boot_id()]
     with suppress(OSError):
         status = Path("/proc/self/status").read_text(errors="replace").splitlines()
@@ -96,27 +100,27 @@ def _check_out(
     repo: Repository, tree: Oid, record: _Record, overlays: bool
 ) -> tuple[Checkout, _Record]:
     home, before, inventory = record
-    lost = [] if overlays or not before else _sweep(home / "files", inventory)
+    lost = [] if overlays or not before else _remove_changes(home / "files", inventory)
     checkout = Checkout(repo, home)
     placed = checkout.place(tree, None if lost is None else before, lost or [])
     if not overlays:
-        family = list(checkout.family())
-        written = {path for each in family for path in each.written}.union(lost or [])
-        with Reader(checkout.files, {join(each.path, ".git") for each in family}) as files:
+        with_submodules = list(checkout.with_submodules())
+        written = {path for each in with_submodules for path in each.written}.union(lost or [])
+        with Reader(checkout.files, {join(each.path, ".git") for each in with_submodules}) as files:
             inventory = disk.take_inventory(files, inventory, written)
-        disk.await_tick(home / "clock")
+        disk.await_clock_tick(home / "clock")
     return checkout, _Record(home, placed, inventory)
 
 
-def _sweep(root: Path, inventory: disk.Inventory) -> list[str] | None:
-    """Remove all that commands touched. Gives the checkout's lost files, or None for all."""
+def _remove_changes(root: Path, inventory: disk.Inventory) -> list[str] | None:
+    """Remove whatever commands touched. Return the files to restore, or None for all of them."""
     with Reader(root) as files:
         if not disk.is_intact(files, inventory, ""):
             return None
         found = disk.against_inventory(files, inventory)
     # New things go first, since one may be a link where a folder was.
     for path in [*found.new, *found.touched]:
-        remove(host(root, path))
+        remove(host_path(root, path))
     return list(found.touched)
 
 
@@ -126,7 +130,7 @@ def _view(checkout: Checkout, base: Oid, share: tuple[str, ...], overlays: bool)
     if overlay:
         overlay.upper.mkdir()
         overlay.work.mkdir()
-    needed = checkout.lend_git(base, checkout.scratch / "links", protected=overlays)
+    needed = checkout.add_throwaway_git(base, checkout.scratch / "links", protected=overlays)
     return View(
         files=checkout.files,
         owner=checkout.repo.root,

@@ -1,12 +1,8 @@
-"""Compares files with a tree's entries, and stores them, through git's filters.
+"""The three stages of turning a workspace's files into git objects.
 
-What can't go into a snapshot. All of it is refused before any object is written.
-
-Sorts new files into those that git would add and those that it ignores.
-
-The rules are git's, applied by git, with one difference: a ``.gitignore`` can't hide itself. A new
-one is always kept, and if it ignores itself its rules don't count. The exception is a new folder
-that ignores all it holds, as tools' caches and virtual environments do: that folder is ignored.
+``IgnoreFilter`` picks the new files that git would add. ``check`` refuses whatever can't be
+committed, before any object is written. ``Comparison`` finds the tracked files that really changed,
+and stores files through git's filters. ``working_copy`` runs the stages.
 """
 
 import hashlib
@@ -31,13 +27,19 @@ from cyclegate.trust.changes import (
     encode_path,
     folders_above,
 )
-from cyclegate.workspace.disk import Reader, host, is_folder, is_storable, join, parent
+from cyclegate.workspace.disk import Reader, host_path, is_folder, is_storable, join, parent
 from cyclegate.workspace.tree_writer import Checkout
 
 # Git also refuses what Windows would take for these names.
 _GIT = re.compile(r"(^|[/\\])(\.git|git~1)[. ]*($|[/\\:])", re.IGNORECASE)
 _GITMODULES = re.compile(r"(^|/)(\.gitmodules|gitmod~[1-4])[. ]*($|[/:])", re.IGNORECASE)
-_NAMED = 5
+_PATHS_IN_MESSAGE = 5
+
+_GITIGNORE = ".gitignore"
+_GENERATED_FOLDERS = frozenset({"node_modules", "venv", "site-packages", "target", "dist"})
+_GENERATED_ENDINGS = (".pyc", ".o", ".a", ".so", ".class", ".log", ".tmp", ".map")
+
+_ATTRIBUTES = ".gitattributes"
 
 
 class InvalidSnapshot(Refused):
@@ -50,25 +52,141 @@ class InvalidSnapshot(Refused):
         self.paths = tuple(paths)
 
 
-def refuse(paths: Collection[str], fault: str, advice: str) -> None:
-    """Raise if there are any such paths."""
-    if paths:
-        listed = sorted(paths)[: limits.REASON_PATHS]
-        more = f" and {len(paths) - _NAMED:,} more" if len(paths) > _NAMED else ""
-        named = ", ".join(listed[:_NAMED]) + more
-        raise InvalidSnapshot(f"The work can't be drafted: {fault} ({named}). {advice}", listed)
+class IgnoreFilter:
+    """Splits new files into those that git would add (``kept``) and those that it ignores.
+
+    Git applies its own rules, with one difference: a ``.gitignore`` can't hide itself. A new one is
+    always kept, and if it ignores itself its rules don't count. The exception is a new folder that
+    ignores everything in it, as caches and virtual environments do: that folder is ignored.
+
+    The walk goes one level at a time, so it never enters an ignored folder. ``git`` has an empty
+    work tree, into which the rules that count are copied. ``locate`` returns the reader that has a
+    path as commands see it. ``tracked`` lists the tracked files that were touched.
+    """
+
+    def __init__(
+        self, git: Git, files: Reader, locate: Callable[[str], Reader], tracked: Collection[str]
+    ) -> None:
+        self.kept: dict[str, os.stat_result] = {}
+        self.ignored: list[str] = []
+        self._git = git
+        self._files = files
+        self._locate = locate
+        self._tracked = tracked
+        self._old_folders = {folder for path in tracked for folder in folders_above(path)}
+        self._copied: set[str] = set()
+
+    def add(self, paths: Iterable[str]) -> None:
+        level = {path: found for path in paths if (found := self._files.stat(path))}
+        while level:
+            admitted = self._admit(level)
+            check_names(admitted)
+            self.kept |= {path: found for path, found in admitted.items() if is_storable(found)}
+            check_size(self.kept)
+            folders = (path for path, found in admitted.items() if is_folder(found))
+            level = dict(child for path in folders for child in self._files.children(path))
+
+    def _admit(self, level: dict[str, os.stat_result]) -> dict[str, os.stat_result]:
+        level = {
+            path: found
+            for path, found in level.items()
+            if is_folder(found) or path not in self._tracked
+        }
+        folders = {path for path, found in level.items() if is_folder(found)}
+        parents = {parent(path) for path in level}
+        for folder in sorted({"", *parents, *(up for p in parents for up in folders_above(p))}):
+            self._copy_rules(folder)
+        for folder in folders:  # Some patterns match only folders.
+            os.makedirs(host_path(self._git.folder, folder), exist_ok=True)
+        sources = self._check_ignore(level.keys() | parents - {""})
+        if hiding := [path for path in level if sources.get(path) == path]:
+            for path in hiding:
+                os.unlink(host_path(self._git.folder, path))
+            sources = self._check_ignore(level.keys() | parents - {""})
+        ignored = {
+            path
+            for path in level
+            if parent(path) in sources
+            or (path in sources and path.rpartition("/")[2] not in (_GITIGNORE, ".git"))
+            or (path in folders and self._ignores_itself(path))
+        }
+        self.ignored += ignored
+        return {path: found for path, found in level.items() if path not in ignored}
+
+    def _copy_rules(self, folder: str) -> None:
+        if folder not in self._copied:
+            self._copied.add(folder)
+            os.makedirs(host_path(self._git.folder, folder), exist_ok=True)
+            if rules := self._rules(folder):
+                with open(host_path(self._git.folder, join(folder, _GITIGNORE)), "wb") as file:
+                    file.write(rules)
+
+    def _rules(self, folder: str) -> bytes:
+        path = join(folder, _GITIGNORE)
+        files = self._locate(path)
+        found = files.stat(path)
+        if not found or not stat.S_ISREG(found.st_mode):
+            return b""
+        with open(files.readable(path), "rb") as file:
+            return file.read(limits.TEXT_BYTES)
+
+    def _ignores_itself(self, folder: str) -> bool:
+        if folder in self._old_folders:
+            return False
+        lines = [line.rstrip() for line in self._rules(folder).splitlines()]
+        excepts = any(line.startswith(b"!") for line in lines)
+        return not excepts and not {b"*", b"/*", b"**", b"**/*"}.isdisjoint(lines)
+
+    def _check_ignore(self, paths: Collection[str]) -> dict[str, str]:
+        """For each path that is ignored, the file with the rule that ignores it."""
+        if not paths:
+            return {}
+        # check-ignore refuses --literal-pathspecs, and "./" does the same for it.
+        answer = self._git.attempt(
+            *("--no-literal-pathspecs", "check-ignore", "--no-index", "-v", "-z", "--stdin"),
+            stdin=nul_terminated(f"./{path}" for path in paths),
+        )
+        if answer.status not in (0, 1):
+            raise GitFailed("check-ignore", answer.stderr)
+        fields = decode_path(answer.stdout).split("\0")[:-1]
+        return {
+            path.removeprefix("./"): source
+            for source, pattern, path in zip(fields[::4], fields[2::4], fields[3::4], strict=True)
+            if not pattern.startswith("!")
+        }
 
 
-def masked(text: str, secrets: Sequence[str]) -> str:
-    for secret in sorted(secrets, key=len, reverse=True):
-        text = text.replace(secret, "***")
-    return text
+def sample(files: Reader, ignored: Iterable[str], tracked: Collection[str]) -> list[str]:
+    """List some of these ignored files, starting with those that look most like source."""
+    found: list[str] = []
+    for path in sorted(ignored, key=_rank)[: limits.REASON_PATHS]:
+        if files.enter(path):
+            below = (leaf for leaf, _ in files.leaves(path) if leaf not in tracked)
+            found += islice(below, limits.REASON_PATHS)
+        else:
+            found.append(path)
+    return sorted(found, key=_rank)[: limits.REASON_PATHS]
+
+
+def is_cache(path: str) -> bool:
+    return "__pycache__" in path.split("/")
+
+
+def _rank(path: str) -> tuple[bool, bool, int, str]:
+    *folders, name = path.split("/")
+    generated = (
+        is_cache(path)
+        or name.endswith(_GENERATED_ENDINGS)
+        or not _GENERATED_FOLDERS.isdisjoint([*folders, name])
+        or any(folder.startswith(".") or folder.endswith(".egg-info") for folder in folders)
+    )
+    return generated, name.startswith("."), len(folders), path
 
 
 def check(
     files: Reader, changed: Mapping[str, os.stat_result | None], secrets: Sequence[str]
 ) -> None:
-    """``changed`` has what is now at each path, or None."""
+    """Refuse changes that can't be committed. ``changed`` maps a deleted path to None."""
     present = {path: found for path, found in changed.items() if found}
     special = [path for path, found in present.items() if not is_storable(found)]
     refuse(special, "a FIFO, socket or device stands in place of a file", "Put the file back.")
@@ -112,12 +230,12 @@ def _check_secrets(
     leaks = [
         path
         for path, found in changed.items()
-        if masked(path, secrets) != path or _holds(chunks(files, path, found), needles)
+        if masked(path, secrets) != path or _contains(chunks(files, path, found), needles)
     ]
     refuse(leaks, "a secret is in a file or its name", "Keep secrets out of the repository.")
 
 
-def _holds(content: Iterable[bytes], needles: Sequence[bytes]) -> bool:
+def _contains(content: Iterable[bytes], needles: Sequence[bytes]) -> bool:
     overlap, window = max(map(len, needles)), b""
     for chunk in content:
         window = window[-overlap:] + chunk
@@ -126,154 +244,39 @@ def _holds(content: Iterable[bytes], needles: Sequence[bytes]) -> bool:
     return False
 
 
+def refuse(paths: Collection[str], fault: str, advice: str) -> None:
+    """Raise ``InvalidSnapshot`` if ``paths`` isn't empty."""
+    if paths:
+        listed = sorted(paths)[: limits.REASON_PATHS]
+        more = (
+            f" and {len(paths) - _PATHS_IN_MESSAGE:,} more"
+            if len(paths) > _PATHS_IN_MESSAGE
+            else ""
+        )
+        named = ", ".join(listed[:_PATHS_IN_MESSAGE]) + more
+        raise InvalidSnapshot(f"The work can't be drafted: {fault} ({named}). {advice}", listed)
+
+
+def masked(text: str, secrets: Sequence[str]) -> str:
+    for secret in sorted(secrets, key=len, reverse=True):
+        text = text.replace(secret, "***")
+    return text
+
+
 def chunks(files: Reader, path: str, found: os.stat_result) -> Iterator[bytes]:
     """A file's content, or where a symlink points."""
     if stat.S_ISLNK(found.st_mode):
-        yield os.readlink(files.place(path))
+        yield os.readlink(files.host_path(path))
         return
     with open(files.readable(path), "rb") as file:
         while chunk := file.read(limits.MB):
             yield chunk
 
 
-_RULES = ".gitignore"
-_GENERATED_FOLDERS = frozenset({"node_modules", "venv", "site-packages", "target", "dist"})
-_GENERATED_ENDINGS = (".pyc", ".o", ".a", ".so", ".class", ".log", ".tmp", ".map")
-
-
-class Sorter:
-    """Goes down one level at a time, so that an ignored folder is never walked.
-
-    ``git`` has an empty work tree, which gets the rules that count. ``locate`` tells which reader
-    has a path as commands see it. ``tracked`` has the tracked files that were touched.
-    """
-
-    def __init__(
-        self, git: Git, files: Reader, locate: Callable[[str], Reader], tracked: Collection[str]
-    ) -> None:
-        self.kept: dict[str, os.stat_result] = {}
-        self.ignored: list[str] = []
-        self._git = git
-        self._files = files
-        self._locate = locate
-        self._tracked = tracked
-        self._old_folders = {folder for path in tracked for folder in folders_above(path)}
-        self._mirrored: set[str] = set()
-
-    def sort(self, paths: Iterable[str]) -> None:
-        level = {path: found for path in paths if (found := self._files.stat(path))}
-        while level:
-            admitted = self._admit(level)
-            check_names(admitted)
-            self.kept |= {path: found for path, found in admitted.items() if is_storable(found)}
-            check_size(self.kept)
-            folders = (path for path, found in admitted.items() if is_folder(found))
-            level = dict(child for path in folders for child in self._files.children(path))
-
-    def _admit(self, level: dict[str, os.stat_result]) -> dict[str, os.stat_result]:
-        level = {
-            path: found
-            for path, found in level.items()
-            if is_folder(found) or path not in self._tracked
-        }
-        folders = {path for path, found in level.items() if is_folder(found)}
-        parents = {parent(path) for path in level}
-        for folder in sorted({"", *parents, *(up for p in parents for up in folders_above(p))}):
-            self._mirror(folder)
-        for folder in folders:  # Some patterns match only folders.
-            os.makedirs(host(self._git.folder, folder), exist_ok=True)
-        sources = self._ask(level.keys() | parents - {""})
-        if hiding := [path for path in level if sources.get(path) == path]:
-            for path in hiding:
-                os.unlink(host(self._git.folder, path))
-            sources = self._ask(level.keys() | parents - {""})
-        ignored = {
-            path
-            for path in level
-            if parent(path) in sources
-            or (path in sources and path.rpartition("/")[2] not in (_RULES, ".git"))
-            or (path in folders and self._ignores_itself(path))
-        }
-        self.ignored += ignored
-        return {path: found for path, found in level.items() if path not in ignored}
-
-    def _mirror(self, folder: str) -> None:
-        if folder not in self._mirrored:
-            self._mirrored.add(folder)
-            os.makedirs(host(self._git.folder, folder), exist_ok=True)
-            if rules := self._rules(folder):
-                with open(host(self._git.folder, join(folder, _RULES)), "wb") as file:
-                    file.write(rules)
-
-    def _rules(self, folder: str) -> bytes:
-        path = join(folder, _RULES)
-        files = self._locate(path)
-        found = files.stat(path)
-        if not found or not stat.S_ISREG(found.st_mode):
-            return b""
-        with open(files.readable(path), "rb") as file:
-            return file.read(limits.TEXT_BYTES)
-
-    def _ignores_itself(self, folder: str) -> bool:
-        if folder in self._old_folders:
-            return False
-        lines = [line.rstrip() for line in self._rules(folder).splitlines()]
-        excepts = any(line.startswith(b"!") for line in lines)
-        return not excepts and not {b"*", b"/*", b"**", b"**/*"}.isdisjoint(lines)
-
-    def _ask(self, paths: Collection[str]) -> dict[str, str]:
-        """For each path that is ignored, the file with the rule that ignores it."""
-        if not paths:
-            return {}
-        # check-ignore refuses --literal-pathspecs, and "./" does the same for it.
-        answer = self._git.attempt(
-            *("--no-literal-pathspecs", "check-ignore", "--no-index", "-v", "-z", "--stdin"),
-            stdin=nul_terminated(f"./{path}" for path in paths),
-        )
-        if answer.status not in (0, 1):
-            raise GitFailed("check-ignore", answer.stderr)
-        fields = decode_path(answer.stdout).split("\0")[:-1]
-        return {
-            path.removeprefix("./"): source
-            for source, pattern, path in zip(fields[::4], fields[2::4], fields[3::4], strict=True)
-            if not pattern.startswith("!")
-        }
-
-
-def sample(files: Reader, ignored: Iterable[str], tracked: Collection[str]) -> list[str]:
-    """Some of the files at or below these paths: first those that a check is likeliest to miss."""
-    found: list[str] = []
-    for path in sorted(ignored, key=_rank)[: limits.REASON_PATHS]:
-        if files.enter(path):
-            below = (leaf for leaf, _ in files.leaves(path) if leaf not in tracked)
-            found += islice(below, limits.REASON_PATHS)
-        else:
-            found.append(path)
-    return sorted(found, key=_rank)[: limits.REASON_PATHS]
-
-
-def is_cache(path: str) -> bool:
-    return "__pycache__" in path.split("/")
-
-
-def _rank(path: str) -> tuple[bool, bool, int, str]:
-    *folders, name = path.split("/")
-    generated = (
-        is_cache(path)
-        or name.endswith(_GENERATED_ENDINGS)
-        or not _GENERATED_FOLDERS.isdisjoint([*folders, name])
-        or any(folder.startswith(".") or folder.endswith(".egg-info") for folder in folders)
-    )
-    return generated, name.startswith("."), len(folders), path
-
-
-_ATTRIBUTES = ".gitattributes"
-
-
 class Comparison:
-    """Some paths of one repository, as commands left them, beside a tree.
+    """Compares paths of one repository, as commands left them, with a tree.
 
-    ``files`` may hold nothing but the ``touched`` paths and what is ``new``.
+    ``files`` need hold only the ``touched`` and ``new`` paths.
     """
 
     def __init__(
@@ -290,22 +293,27 @@ class Comparison:
         entries = trees.entries(checkout.repo.git, tree, wanted) if wanted else {}
         self._was = {path: entry for path, entry in entries.items() if entry.mode != FOLDER}
         self._now = {path: _file(files, path) for path in touched if path in self._was}
-        self.suspects = {path: now for path, now in self._now.items() if self._differs(path, now)}
+        self.raw_changes = {
+            path: now for path, now in self._now.items() if self._differs(path, now)
+        }
         """The tracked paths that differ before filters are applied, with what is there now."""
 
     def changed(self) -> dict[str, os.stat_result | None]:
-        """The suspects that still differ afterwards. Nothing is stored."""
-        unsure = [p for p, now in self.suspects.items() if now and _mode(now) == self._was[p].mode]
-        if self._blocking(unsure):
-            return self.suspects
+        """The paths that still differ once filters are applied. Nothing is stored."""
+        unsure = [
+            p for p, now in self.raw_changes.items() if now and _mode(now) == self._was[p].mode
+        ]
+        if self._fifo_attributes(unsure):
+            return self.raw_changes
         # The LFS filter stores content even where git doesn't.
         storage = f"lfs.storage={self._checkout.scratch / 'lfs'}"
         hashed = self._hash(unsure, "-c", storage, "update-index", "--info-only")
         same = {path for path in unsure if hashed.get(path) == self._was[path]}
-        return {path: now for path, now in self.suspects.items() if path not in same}
+        return {path: now for path, now in self.raw_changes.items() if path not in same}
 
     def store(self, paths: Collection[str]) -> dict[str, Entry]:
-        refuse(self._blocking(paths), "git can't read its attributes", "Remove that.")
+        """Write these files to the object store, and return their tree entries."""
+        refuse(self._fifo_attributes(paths), "git can't read its attributes", "Remove that.")
         stored = self._hash(paths, "update-index")
         refuse_names([path for path in paths if path not in stored])
         return {path: stored[path] for path in paths}
@@ -313,7 +321,7 @@ class Comparison:
     def _hash(self, paths: Collection[str], *command: str) -> dict[str, Entry]:
         if not paths:
             return {}
-        # Git turns to the index for attributes that aren't among the files, and to see whether a
+        # Git reads the index for attributes that aren't among the files, and to see whether a
         # file was committed with CRLF.
         attributes = _attribute_files(paths)
         context = {*paths, *(path for path in attributes if self._now.get(path, True))}
@@ -325,13 +333,13 @@ class Comparison:
         index.git(git).run(*command, "--add", "-z", "--stdin", stdin=nul_terminated(paths))
         return index.entries()
 
-    def _blocking(self, paths: Collection[str]) -> list[str]:
-        """Attribute files that git would wait on for ever."""
+    def _fifo_attributes(self, paths: Collection[str]) -> list[str]:
+        """Attribute files that are FIFOs, which git would wait on for ever."""
         found = {path: self._files.stat(path) for path in _attribute_files(paths)}
         return [path for path, now in found.items() if now and stat.S_ISFIFO(now.st_mode)]
 
     def _differs(self, path: str, now: os.stat_result | None) -> bool:
-        """A file that is its blob byte for byte is unchanged, whatever filters would make of it."""
+        """A file that equals its blob byte for byte is unchanged, whatever filters would do."""
         if not now or _mode(now) != self._was[path].mode:
             return True
         digest = hashlib.new(self._checkout.repo.object_format, b"blob %d\0" % now.st_size)

@@ -1,11 +1,4 @@
-"""Puts a tree's files in a folder, writing only what differs from the tree that was there.
-
-Index files, in git's version 2 format.
-
-Git takes as long to change one entry of an index as to change them all. So it only ever gets a
-small index of the paths at hand, whose entries are then spliced into the large one that commands
-see. No verdict rests on the large one.
-"""
+"""Checks a tree out into a folder, writing only what differs from the tree that was there."""
 
 import hashlib
 import os
@@ -34,7 +27,7 @@ from cyclegate.trust.changes import (
     encode_path,
     folders_above,
 )
-from cyclegate.workspace.disk import host, join
+from cyclegate.workspace.disk import host_path, join
 from cyclegate.workspace.gitdirs import GitDirs
 
 _SIGNATURE = b"DIRC\0\0\0\2"
@@ -43,7 +36,180 @@ _MODE = slice(24, 28)
 _OID = 40
 
 
+class CheckoutState(NamedTuple):
+    """What a checkout contains: all that is needed to update it to another tree."""
+
+    tree: Oid
+    fingerprint: str
+    pins: dict[str, Oid]
+    filled: "dict[str, CheckoutState]"
+
+
+class Checkout:
+    """The files of one repository: the owner's, at the path ``""``, or a submodule."""
+
+    def __init__(self, repo: Repository, home: Path, path: str = "") -> None:
+        self.repo = repo
+        self.path = path
+        self.files = Path(os.fsdecode(host_path(home / "files", path)))
+        self.scratch = home / "scratch"
+        self.modules: dict[str, Checkout] = {}
+        self.written: set[str] = set()
+        """What ``place`` wrote or removed, from the top. A folder stands for all below it."""
+        self._home = home
+        self._key = hashlib.sha256(encode_path(path)).hexdigest()[:16]
+        self._dirs = GitDirs(repo)
+        self.git = self._dirs.private(home / "git" / self._key)
+        self._index = Index(self.git.folder / "whole", repo.object_format)
+        self.small_index = Index(self.git.folder / "small", repo.object_format)
+
+    def at(self, work_tree: Path) -> Git:
+        """The driver's git, with this folder as its work tree."""
+        return Git(work_tree, self.git.env).using(GIT_WORK_TREE=work_tree)
+
+    def with_submodules(self) -> Iterator["Checkout"]:
+        yield self
+        for module in self.modules.values():
+            yield from module.with_submodules()
+
+    def place(
+        self, tree: Oid, before: CheckoutState | None, lost: Collection[str]
+    ) -> CheckoutState:
+        """Check a tree out. ``lost`` lists the files of ``before`` that are missing."""
+        fingerprint = self._dirs.fingerprint
+        try:
+            pins = None
+            if before and before.fingerprint == fingerprint:
+                pins = self._update(before, tree, lost)
+            if pins is None:
+                before, pins = None, self._write_all(tree)
+        except GitFailed as error:
+            raise SetupError(self._explain(tree, error.stderr)) from None
+        filled = self._place_modules(tree, pins, before, lost) if pins else {}
+        self.placed = CheckoutState(tree, fingerprint, pins, filled)
+        return self.placed
+
+    def add_throwaway_git(self, head: Oid, links: Path, *, protected: bool) -> list[Path]:
+        """Give commands a ``.git`` here and in each submodule. Return the host paths it needs."""
+        # Under an overlay no command has written to the last one, so it is only brought up to date.
+        remove(self.files / (".git/index" if protected else ".git"))
+        needed = self._dirs.throwaway(self.files / ".git", head, links / self._key)
+        (os.link if protected else shutil.copyfile)(self._index.path, self.files / ".git/index")
+        for module in self.modules.values():
+            needed += module.add_throwaway_git(module.placed.tree, links, protected=protected)
+        return needed
+
+    def _write_all(self, tree: Oid) -> dict[str, Oid]:
+        remove(self.files)
+        remove(self._index.path)
+        self.files.mkdir(parents=True)
+        self._index.git(self.at(self.files)).run("read-tree", "--reset", "-u", tree)
+        self._index.record_lengths()
+        self.written.add(self.path)
+        return _pins(self._index.entries())
+
+    def _update(
+        self, before: CheckoutState, tree: Oid, lost: Collection[str]
+    ) -> dict[str, Oid] | None:
+        """Apply the difference. Return the submodules' pins, or None if it must start afresh."""
+        try:
+            changes = trees.changes(self.git, before.tree, tree)
+        except GitFailed:  # The old tree may have been collected since.
+            return None
+        changed = {change.path for change in changes}
+        if any(path.rpartition("/")[2] == ".gitattributes" for path in changed):
+            return None
+        wanted = {change.path: change.new for change in changes if change.new}
+        if own := [path for path in lost if before.pins.keys().isdisjoint(folders_above(path))]:
+            found = trees.entries(self.git, tree, own)
+            wanted |= {path: entry for path, entry in found.items() if entry.mode != FOLDER}
+        if changed or wanted:
+            self._clear([path for path, old, new in changes if old and not _is_edit(old, new)])
+            self._write(wanted)
+            self._index.splice(changed, self.small_index)
+            self.written.update(join(self.path, path) for path in changed | wanted.keys())
+        kept = {path: pin for path, pin in before.pins.items() if path not in changed}
+        return kept | _pins(wanted)
+
+    def _clear(self, paths: Collection[str]) -> None:
+        for path in paths:
+            remove(host_path(self.files, path))
+        for folder in sorted({up for path in paths for up in folders_above(path)}, reverse=True):
+            with suppress(OSError):  # Only empty folders are removed.
+                os.rmdir(host_path(self.files, folder))
+
+    def _write(self, entries: Mapping[str, Entry]) -> None:
+        git = self.at(self.files)
+        self.small_index.start(git, entries)
+        if refused := entries.keys() - self.small_index.entries().keys():
+            raise GitFailed("update-index", f"invalid path '{min(refused)}'")
+        if entries:
+            self.small_index.git(git).run("checkout-index", "--all", "--force", "--index")
+
+    def _place_modules(
+        self,
+        tree: Oid,
+        pins: Mapping[str, Oid],
+        before: CheckoutState | None,
+        lost: Collection[str],
+    ) -> dict[str, CheckoutState]:
+        repos = checkout.initialised_submodules(self.repo, self.git, tree, pins)
+        filled = {}
+        for path, pin in pins.items():
+            was = before.filled.get(path) if before and before.pins.get(path) == pin else None
+            if path in repos:
+                module = Checkout(repos[path], self._home, join(self.path, path))
+                module._require_commit(pin)
+                inside = [each[len(path) + 1 :] for each in lost if each.startswith(f"{path}/")]
+                filled[path] = module.place(pin, was if module.files.is_dir() else None, inside)
+                self.modules[path] = module
+            elif was or not os.path.isdir(host_path(self.files, path)):
+                remove(host_path(self.files, path))
+                os.makedirs(host_path(self.files, path))
+                self.written.add(join(self.path, path))
+        return filled
+
+    def _require_commit(self, pin: Oid) -> None:
+        if self.git.attempt("cat-file", "-e", f"{pin}^{{commit}}").status:
+            raise SetupError(
+                f"The submodule {self.path} can't be filled: your copy of it lacks the pinned "
+                f"commit {pin}. Run `git submodule update --recursive`, or fetch it there."
+            )
+
+    def _explain(self, tree: Oid, stderr: str) -> str:
+        if "lfs" in stderr:
+            advice = "Install Git LFS, then run `git lfs install` and `git lfs fetch`."
+        elif "filter" in stderr:
+            advice = "Install that filter's program, or correct its entry in git's config."
+        elif self.repo.is_partial:
+            advice = (
+                "This is a partial clone, and the driver never fetches. "
+                "Run `git fetch --refetch --no-filter`."
+            )
+        else:
+            advice = "Check that the disk has room, and run `git fsck`."
+        what = f"The submodule {self.path}" if self.path else f"The tree {tree}"
+        cause = " ".join(stderr.strip().splitlines()[-3:])
+        return f"{what} can't be checked out: {cause.rstrip('.')}. {advice}"
+
+
+def _is_edit(old: Entry, new: Entry | None) -> bool:
+    """Whether both are regular files, in which case git replaces the old one itself."""
+    return new is not None and {old.mode, new.mode} <= {FILE, PROGRAM}
+
+
+def _pins(entries: Mapping[str, Entry]) -> dict[str, Oid]:
+    return {path: entry.oid for path, entry in entries.items() if entry.mode == SUBMODULE}
+
+
 class Index:
+    """An index file in git's version 2 format.
+
+    Git takes as long to change one entry of an index as to change them all. So git is only given a
+    small index of the paths at hand, whose entries are then spliced into the full index that
+    commands see. No verdict depends on the full one.
+    """
+
     def __init__(self, path: Path, object_format: str) -> None:
         self.path = path
         self._format = object_format
@@ -56,7 +222,7 @@ class Index:
         return git.using(GIT_INDEX_FILE=self.path)
 
     def start(self, git: Git, entries: Mapping[str, Entry]) -> None:
-        """Hold these entries and no others."""
+        """Replace the index with one that has only these entries."""
         self.path.unlink(missing_ok=True)
         if entries:
             lines = (f"{mode} {oid}\t{path}" for path, (mode, oid) in entries.items())
@@ -77,11 +243,12 @@ class Index:
             yield decode_path(name), data[start:end]
             start = end
 
-    def measure(self) -> None:
+    def record_lengths(self) -> None:
         """Make an index that git wrote ready for ``splice``."""
         self._lengths.write_bytes(array("I", (len(record) for _, record in self.records())))
 
     def splice(self, removed: Iterable[str], added: "Index") -> None:
+        """Remove some paths and insert the entries of another index, without running git."""
         edits = dict.fromkeys(removed, b"") | dict(added.records())
         data = self.path.read_bytes()
         view = memoryview(data)
@@ -114,160 +281,3 @@ class Index:
 
     def _name_at(self, data: bytes, start: int) -> bytes:
         return data[start + self._name : data.index(0, start + self._name)]
-
-
-class Placed(NamedTuple):
-    """What a checkout holds. It is all that the next one in that folder needs to know."""
-
-    tree: Oid
-    fingerprint: str
-    pins: dict[str, Oid]
-    filled: "dict[str, Placed]"
-
-
-class Checkout:
-    """The files of one repository: the owner's, at the path ``""``, or a submodule."""
-
-    def __init__(self, repo: Repository, home: Path, path: str = "") -> None:
-        self.repo = repo
-        self.path = path
-        self.files = Path(os.fsdecode(host(home / "files", path)))
-        self.scratch = home / "scratch"
-        self.modules: dict[str, Checkout] = {}
-        self.written: set[str] = set()
-        """What ``place`` wrote or removed, from the top. A folder stands for all below it."""
-        self._home = home
-        self._key = hashlib.sha256(encode_path(path)).hexdigest()[:16]
-        self._dirs = GitDirs(repo)
-        self.git = self._dirs.private(home / "git" / self._key)
-        self._index = Index(self.git.folder / "whole", repo.object_format)
-        self.small_index = Index(self.git.folder / "small", repo.object_format)
-
-    def at(self, work_tree: Path) -> Git:
-        return Git(work_tree, self.git.env).using(GIT_WORK_TREE=work_tree)
-
-    def family(self) -> Iterator["Checkout"]:
-        yield self
-        for module in self.modules.values():
-            yield from module.family()
-
-    def place(self, tree: Oid, before: Placed | None, lost: Collection[str]) -> Placed:
-        """``lost`` are the files of ``before`` that are no longer in the folder."""
-        fingerprint = self._dirs.fingerprint
-        try:
-            pins = None
-            if before and before.fingerprint == fingerprint:
-                pins = self._move(before, tree, lost)
-            if pins is None:
-                before, pins = None, self._fill(tree)
-        except GitFailed as error:
-            raise SetupError(self._explain(tree, error.stderr)) from None
-        filled = self._place_modules(tree, pins, before, lost) if pins else {}
-        self.placed = Placed(tree, fingerprint, pins, filled)
-        return self.placed
-
-    def lend_git(self, head: Oid, links: Path, *, protected: bool) -> list[Path]:
-        """Give commands a ``.git`` here and in each submodule. Returns the host paths it needs."""
-        # Under an overlay no command has written to the last one, so it is only brought up to date.
-        remove(self.files / (".git/index" if protected else ".git"))
-        needed = self._dirs.throwaway(self.files / ".git", head, links / self._key)
-        (os.link if protected else shutil.copyfile)(self._index.path, self.files / ".git/index")
-        for module in self.modules.values():
-            needed += module.lend_git(module.placed.tree, links, protected=protected)
-        return needed
-
-    def _fill(self, tree: Oid) -> dict[str, Oid]:
-        remove(self.files)
-        remove(self._index.path)
-        self.files.mkdir(parents=True)
-        self._index.git(self.at(self.files)).run("read-tree", "--reset", "-u", tree)
-        self._index.measure()
-        self.written.add(self.path)
-        return _pins(self._index.entries())
-
-    def _move(self, before: Placed, tree: Oid, lost: Collection[str]) -> dict[str, Oid] | None:
-        """Gives the submodules' pins, or None where only a fresh checkout will do."""
-        try:
-            changes = trees.changes(self.git, before.tree, tree)
-        except GitFailed:  # The old tree may have been collected since.
-            return None
-        changed = {change.path for change in changes}
-        if any(path.rpartition("/")[2] == ".gitattributes" for path in changed):
-            return None
-        wanted = {change.path: change.new for change in changes if change.new}
-        if own := [path for path in lost if before.pins.keys().isdisjoint(folders_above(path))]:
-            found = trees.entries(self.git, tree, own)
-            wanted |= {path: entry for path, entry in found.items() if entry.mode != FOLDER}
-        if changed or wanted:
-            self._clear([path for path, old, new in changes if old and not _is_edit(old, new)])
-            self._write(wanted)
-            self._index.splice(changed, self.small_index)
-            self.written.update(join(self.path, path) for path in changed | wanted.keys())
-        kept = {path: pin for path, pin in before.pins.items() if path not in changed}
-        return kept | _pins(wanted)
-
-    def _clear(self, paths: Collection[str]) -> None:
-        for path in paths:
-            remove(host(self.files, path))
-        for folder in sorted({up for path in paths for up in folders_above(path)}, reverse=True):
-            with suppress(OSError):  # Only an empty one goes.
-                os.rmdir(host(self.files, folder))
-
-    def _write(self, entries: Mapping[str, Entry]) -> None:
-        git = self.at(self.files)
-        self.small_index.start(git, entries)
-        if refused := entries.keys() - self.small_index.entries().keys():
-            raise GitFailed("update-index", f"invalid path '{min(refused)}'")
-        if entries:
-            self.small_index.git(git).run("checkout-index", "--all", "--force", "--index")
-
-    def _place_modules(
-        self, tree: Oid, pins: Mapping[str, Oid], before: Placed | None, lost: Collection[str]
-    ) -> dict[str, Placed]:
-        repos = checkout.initialised_submodules(self.repo, self.git, tree, pins)
-        filled = {}
-        for path, pin in pins.items():
-            was = before.filled.get(path) if before and before.pins.get(path) == pin else None
-            if path in repos:
-                module = Checkout(repos[path], self._home, join(self.path, path))
-                module._require(pin)
-                inside = [each[len(path) + 1 :] for each in lost if each.startswith(f"{path}/")]
-                filled[path] = module.place(pin, was if module.files.is_dir() else None, inside)
-                self.modules[path] = module
-            elif was or not os.path.isdir(host(self.files, path)):
-                remove(host(self.files, path))
-                os.makedirs(host(self.files, path))
-                self.written.add(join(self.path, path))
-        return filled
-
-    def _require(self, pin: Oid) -> None:
-        if self.git.attempt("cat-file", "-e", f"{pin}^{{commit}}").status:
-            raise SetupError(
-                f"The submodule {self.path} can't be filled: your copy of it lacks the pinned "
-                f"commit {pin}. Run `git submodule update --recursive`, or fetch it there."
-            )
-
-    def _explain(self, tree: Oid, stderr: str) -> str:
-        if "lfs" in stderr:
-            advice = "Install Git LFS, then run `git lfs install` and `git lfs fetch`."
-        elif "filter" in stderr:
-            advice = "Install that filter's program, or mend its entry in git's config."
-        elif self.repo.is_partial:
-            advice = (
-                "This is a partial clone, and the driver never fetches. "
-                "Run `git fetch --refetch --no-filter`."
-            )
-        else:
-            advice = "Check that the disk has room, and run `git fsck`."
-        what = f"The submodule {self.path}" if self.path else f"The tree {tree}"
-        cause = " ".join(stderr.strip().splitlines()[-3:])
-        return f"{what} can't be checked out: {cause.rstrip('.')}. {advice}"
-
-
-def _is_edit(old: Entry, new: Entry | None) -> bool:
-    """Git itself puts one file in the place of another."""
-    return new is not None and {old.mode, new.mode} <= {FILE, PROGRAM}
-
-
-def _pins(entries: Mapping[str, Entry]) -> dict[str, Oid]:
-    return {path: entry.oid for path, entry in entries.items() if entry.mode == SUBMODULE}

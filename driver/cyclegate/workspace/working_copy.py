@@ -1,4 +1,4 @@
-"""A checkout that commands run in, and what they have made of it."""
+"""A checkout that commands run in: reports what they changed, and snapshots it as a tree."""
 
 import errno
 import os
@@ -14,7 +14,7 @@ from cyclegate.git import trees
 from cyclegate.sandbox.job import View
 from cyclegate.trust.changes import Entry, Oid, folders_above
 from cyclegate.workspace import disk, snapshot
-from cyclegate.workspace.disk import Inventory, Reader, Traces, host, join
+from cyclegate.workspace.disk import Candidates, Inventory, Reader, host_path, join
 from cyclegate.workspace.snapshot import Comparison, InvalidSnapshot
 from cyclegate.workspace.tree_writer import Checkout
 
@@ -31,11 +31,13 @@ class WorkingCopy:
         self._checkout = checkout
         self._inventory = inventory
         self._tree = checkout.placed.tree
-        # What a snapshot added leaves no trace when it is removed again.
+        # A file that a snapshot added leaves no trace if it is later removed, so remember it.
         self._snapshotted: dict[str, Entry | None] = {}
-        family = list(checkout.family())
-        self._modules = {join(each.path, path) for each in family for path in each.placed.pins}
-        self._skip = {*view.share, *(join(each.path, ".git") for each in family)}
+        with_submodules = list(checkout.with_submodules())
+        self._modules = {
+            join(each.path, path) for each in with_submodules for path in each.placed.pins
+        }
+        self._skip = {*view.share, *(join(each.path, ".git") for each in with_submodules)}
 
     def modified(self) -> list[str]:
         """The tracked paths that differ from the last snapshot, or else from the checkout."""
@@ -51,11 +53,11 @@ class WorkingCopy:
             return sorted({*own, *huge, *self._changed_in_modules(files, touched - huge)})
 
     def snapshot(self, secrets: Sequence[str] = ()) -> Snapshot:
-        """Store the files as ``git add -A`` would. Raises ``Unfit`` for what can't be drafted."""
+        """Store the files as ``git add -A`` would, or raise ``InvalidSnapshot``."""
         secrets = [secret for secret in secrets if secret]
         try:
             with self._reading() as (files, lower, found):
-                new, ignored = self._sort(files, lower, found)
+                new, ignored = self._split_new(files, lower, found)
                 edits = self._store(files, found, new, secrets)
         except InvalidSnapshot as error:
             paths = (snapshot.masked(path, secrets) for path in error.paths)
@@ -65,8 +67,8 @@ class WorkingCopy:
             self._snapshotted |= edits
         return Snapshot(self._tree, tuple(snapshot.masked(path, secrets) for path in ignored))
 
-    def _sort(
-        self, files: Reader, lower: Reader, found: Traces
+    def _split_new(
+        self, files: Reader, lower: Reader, found: Candidates
     ) -> tuple[dict[str, os.stat_result], list[str]]:
         """The new files to keep, and a sample of the rest."""
         touched = self._touched(found)
@@ -78,20 +80,23 @@ class WorkingCopy:
             return files if path in touched or files.stat(path) else lower
 
         rules = Path(tempfile.mkdtemp(dir=self._checkout.scratch))
-        sorter = snapshot.Sorter(self._checkout.at(rules), files, locate, tracked)
-        sorter.sort(new)
+        ignores = snapshot.IgnoreFilter(self._checkout.at(rules), files, locate, tracked)
+        ignores.add(new)
         # Importing from a submodule writes these, whether or not it ignores them.
-        caches = {path for path in sorter.kept if self._in_module(path) and snapshot.is_cache(path)}
-        kept = {path: now for path, now in sorter.kept.items() if path not in caches}
-        return kept, snapshot.sample(files, {*sorter.ignored, *caches}, tracked)
+        caches = {
+            path for path in ignores.kept if self._in_module(path) and snapshot.is_cache(path)
+        }
+        kept = {path: now for path, now in ignores.kept.items() if path not in caches}
+        return kept, snapshot.sample(files, {*ignores.ignored, *caches}, tracked)
 
     def _store(
         self,
         files: Reader,
-        found: Traces,
+        found: Candidates,
         new: Mapping[str, os.stat_result],
         secrets: Sequence[str],
     ) -> dict[str, Entry | None]:
+        """Validate and store the changes. Return the new entries, with None for a deletion."""
         snapshot.check_size({**self._resized(files, found), **new})
         touched = self._touched(found)
         snapshot.refuse(
@@ -100,10 +105,12 @@ class WorkingCopy:
             "Make that change in the submodule's own repository.",
         )
         comparison = self._compare(files, touched, new)
-        changed = {**comparison.suspects, **new}
+        changed = {**comparison.raw_changes, **new}
         try:
             snapshot.check(files, changed, secrets)
-        except InvalidSnapshot:  # Only now is it worth asking which suspects a filter clears.
+        except (
+            InvalidSnapshot
+        ):  # Only now is it worth asking which of them a filter makes unchanged.
             changed = {**comparison.changed(), **new}
             snapshot.check(files, changed, secrets)
         present = [path for path, now in changed.items() if now]
@@ -116,23 +123,23 @@ class WorkingCopy:
         return Comparison(self._checkout, self._tree, files, own, new)
 
     def _changed_in_modules(self, files: Reader, touched: Collection[str]) -> Iterator[str]:
-        for module in list(self._checkout.family())[1:]:
+        for module in list(self._checkout.with_submodules())[1:]:
             prefix = f"{module.path}/"
             inside = [path.removeprefix(prefix) for path in touched if path.startswith(prefix)]
             if not files.enter(module.path):
                 yield from (prefix + path for path in inside)
                 continue
-            with Reader(Path(os.fsdecode(host(files.root, module.path)))) as there:
+            with Reader(Path(os.fsdecode(host_path(files.root, module.path)))) as there:
                 changed = Comparison(module, module.placed.tree, there, inside).changed()
             yield from (prefix + path for path in changed)
 
     def _in_module(self, path: str) -> bool:
         return bool(self._modules) and not self._modules.isdisjoint([*folders_above(path), path])
 
-    def _touched(self, found: Traces) -> set[str]:
+    def _touched(self, found: Candidates) -> set[str]:
         return found.touched.keys() | self._snapshotted.keys()
 
-    def _resized(self, files: Reader, found: Traces) -> dict[str, os.stat_result | None]:
+    def _resized(self, files: Reader, found: Candidates) -> dict[str, os.stat_result | None]:
         """The files that are known to have changed without being read."""
         sizes = {p: size for p, size in found.touched.items() if p not in self._snapshotted}
         now = {path: files.stat(path) for path in sizes}
@@ -144,8 +151,8 @@ class WorkingCopy:
         }
 
     @contextmanager
-    def _reading(self) -> Iterator[tuple[Reader, Reader, Traces]]:
-        """A reader for what was touched, one for what wasn't, and the traces."""
+    def _reading(self) -> Iterator[tuple[Reader, Reader, Candidates]]:
+        """Yield a reader for touched files, a reader for the rest, and the candidates."""
         overlay = self.view.overlay
         root = overlay.upper if overlay else self.view.files
         try:
@@ -157,7 +164,7 @@ class WorkingCopy:
                 # Without its folders, a workspace would pass for unchanged.
                 if not (files.enter("") and lower.enter("") and self._checkout.scratch.is_dir()):
                     raise FileNotFoundError(errno.ENOENT, "it was deleted while in use")
-                yield files, lower, self._less_shared(found)
+                yield files, lower, self._without_shares(found)
         except OSError as error:
             if error.errno == errno.ENAMETOOLONG:
                 path = os.fsdecode(error.filename).removeprefix(f"{root}/")
@@ -166,7 +173,7 @@ class WorkingCopy:
                 f"The workspace {self.view.files} can't be read: {error.strerror}. Run again."
             ) from None
 
-    def _less_shared(self, found: Traces) -> Traces:
+    def _without_shares(self, found: Candidates) -> Candidates:
         below = tuple(f"{path}/" for path in self.view.share)
         touched = {p: size for p, size in found.touched.items() if not f"{p}/".startswith(below)}
-        return Traces(touched, found.new)
+        return Candidates(touched, found.new)

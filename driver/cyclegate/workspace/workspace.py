@@ -1,6 +1,7 @@
-"""Where a cycle's commands run: a workspace, prepared as the policy says, in its sandbox.
+"""The package's entry point: opens workspaces as the policy says, and runs commands in them.
 
-A command that is to be run, and what came of it.
+A ``WorkspaceFactory`` opens a ``Workspace`` for a tree. That runs a ``Task`` in the sandbox, and
+returns a ``Ran``.
 """
 
 import os
@@ -38,7 +39,7 @@ from cyclegate.workspace.working_copy import WorkingCopy
 
 
 class Task(Struct, frozen=True, kw_only=True):
-    """One command, with all that the policy or the cycle says of it."""
+    """One command, with the settings that the policy or the cycle gives it."""
 
     name: str
     command: Command
@@ -53,12 +54,16 @@ class Task(Struct, frozen=True, kw_only=True):
     read_only: bool = False
 
     def told(self, rulings: Mapping[str, Ruling]) -> "Task":
-        """A script that stops at a check's findings must get past them, or its rest never runs."""
+        """Pass the command the findings that were ruled benign.
+
+        A script that stops at a check's findings must get past those, or the rest of it never runs.
+        """
         keys = [key for key, each in rulings.items() if each.ruling == "benign"]
         return replace(self, inputs={BENIGN: "\n".join(keys).encode()}) if keys else self
 
 
 def task(name: str, command: Command, runs: Runs) -> Task:
+    """Make a task with the timeout, hosts and variables of a table in the policy or the cycle."""
     return Task(
         name=name,
         command=command,
@@ -69,6 +74,8 @@ def task(name: str, command: Command, runs: Runs) -> Task:
 
 
 class Ran(Struct, frozen=True):
+    """A finished task, with its outcome and output."""
+
     task: Task
     outcome: Outcome
     output: Path
@@ -97,6 +104,8 @@ class Ran(Struct, frozen=True):
 
 @dataclass(frozen=True)
 class WorkspaceFactory:
+    """Opens the workspaces of one attempt at a cycle."""
+
     repo: Repository
     settings: policy.WorkspaceSettings
     cycle_id: str
@@ -117,20 +126,20 @@ class WorkspaceFactory:
     @contextmanager
     def open(self, tree: Oid, phase: str) -> Iterator["Workspace"]:
         """A clean checkout of a tree, after the policy's ``setup``."""
-        share, overlays = (
-            shares.lent(self.repo, self.settings, self.base, tree),
-            self.sandbox.overlays,
-        )
-        with open_workspace(self.repo, tree, self.base, share=share, overlays=overlays) as space:
-            workspace = Workspace(self, space, tree, phase)
+        share = shares.usable(self.repo, self.settings, self.base, tree)
+        overlays = self.sandbox.overlays
+        with open_workspace(self.repo, tree, self.base, share=share, overlays=overlays) as copy:
+            workspace = Workspace(self, copy, tree, phase)
             if setup := self.settings.setup:
                 _set_up(workspace, task("setup", setup.run, setup))
             yield workspace
 
     def unshared(self, text: str) -> str:
+        """Suggest sharing an ignored path, if the text mentions one."""
         return shares.hint(self.repo, self.settings, text)
 
     def passed(self, names: Sequence[str]) -> dict[str, str]:
+        """The driver's values of these variables, and of those that every command is given."""
         wanted = (name for name in (*self.settings.pass_env, *names) if name not in WITHHELD)
         return {name: os.environ[name] for name in wanted if name in os.environ}
 
@@ -145,17 +154,6 @@ class WorkspaceFactory:
         )
 
 
-def _set_up(workspace: "Workspace", setup: Task) -> None:
-    ran = workspace.run(setup)
-    changed = [] if ran.failed else workspace.working_copy.modified()
-    if ran.failed or changed:
-        cause = ran.ending if ran.failed else f"it changed the tracked {listed(changed)}"
-        raise SetupError(
-            " ".join([f"The policy's setup failed ({cause}).", *ran.notes])
-            + f" See `cyclegate logs {workspace.factory.cycle_id}`."
-        )
-
-
 @dataclass(frozen=True)
 class Workspace:
     """One workspace, ready for commands."""
@@ -167,6 +165,7 @@ class Workspace:
     phase: str
 
     def require_program(self, task: Task) -> None:
+        """Raise ``SetupError`` if the sandbox wouldn't find the task's program."""
         program = commands.program(task.command)
         env = self._env(task)
         if program and not self.factory.sandbox.finds(
@@ -176,6 +175,7 @@ class Workspace:
             raise SetupError(f"{program} is missing, and {task.name} can't run without it.{hint}")
 
     def run(self, task: Task, *, home: Path | None = None, secrets: Sequence[str] = ()) -> Ran:
+        """Run a task in the sandbox. ``secrets`` are extra values to mask in its output."""
         factory = self.factory
         label = ", ".join(
             [f"attempt {factory.attempt}"] * bool(factory.attempt) + [self.phase, task.name]
@@ -210,7 +210,9 @@ class Workspace:
             stdout = job.stdout.read_bytes() if job.stdout else b""
             ran = Ran(task, outcome, output, stdout, _read_report(exchange / REPORT, hidden))
             if ran.failed and shutil.disk_usage(scratch).free < limits.LOW_DISK_BYTES:
-                raise SetupError(f"The disk of {factory.repo.state} is full. Make room there.")
+                raise SetupError(
+                    f"The disk of {factory.repo.state} is full. Free some space there."
+                )
             return ran
 
     def _env(self, task: Task) -> dict[str, str]:
@@ -219,9 +221,9 @@ class Workspace:
         env = {**factory.settings.env, **task.env, **factory.passed(task.pass_env), **own}
         if path := factory.settings.env.get("PATH"):
             # `$PATH` is the driver's, and a relative folder still counts after a `cd`.
-            host = ":".join(search_path({}))
+            driver_path = ":".join(search_path({}))
             folders = (
-                host if x == "$PATH" else str(factory.repo.root / x) for x in path.split(":")
+                driver_path if x == "$PATH" else str(factory.repo.root / x) for x in path.split(":")
             )
             env["PATH"] = ":".join(folders)
         return env
@@ -231,6 +233,17 @@ class Workspace:
         root = self.factory.repo.root
         paths = (root / os.path.expanduser(path) for path in self.factory.settings.read)
         return tuple(Path(os.path.normpath(path)) for path in paths)
+
+
+def _set_up(workspace: "Workspace", setup: Task) -> None:
+    ran = workspace.run(setup)
+    changed = [] if ran.failed else workspace.working_copy.modified()
+    if ran.failed or changed:
+        cause = ran.ending if ran.failed else f"it changed the tracked {listed(changed)}"
+        raise SetupError(
+            " ".join([f"The policy's setup failed ({cause}).", *ran.notes])
+            + f" See `cyclegate logs {workspace.factory.cycle_id}`."
+        )
 
 
 @contextmanager
@@ -244,7 +257,7 @@ def _scratch(repo: Repository) -> Iterator[Path]:
 
 
 def _read_report(path: Path, secrets: Sequence[str]) -> bytes:
-    """The command could have left a link to the owner's files here, or a pipe."""
+    """Read a report and mask it. The command could have left a link or a FIFO in its place."""
     try:
         if not stat.S_ISREG(path.lstat().st_mode):
             return b"(not a regular file)"
