@@ -1,7 +1,4 @@
-"""Whose policy counts before the owner has seen a cycle. Anybody can make a branch with one.
-
-A repository under the driver: what every use case starts from.
-"""
+"""A repository together with its log, policy and locks. Every command starts from a ``Project``."""
 
 import functools
 from contextlib import AbstractContextManager, suppress
@@ -24,7 +21,7 @@ if TYPE_CHECKING:
 
 
 class Rules(NamedTuple):
-    """The policy as one commit has it."""
+    """The policy and the folder layout at one commit."""
 
     layout: Layout
     policy: "Policy"
@@ -42,12 +39,13 @@ class Project:
         return cls(Repository.find(folder or Path.cwd()))
 
     def tip(self, branch: str) -> Oid:
+        """Return a branch's latest commit. Raises SetupError if the branch doesn't exist."""
         if tip := self.repo.tip(branch):
             return tip
         raise SetupError(f"The branch {branch} is gone. Bring it back, or withdraw its cycles.")
 
     def rules(self, commit: Oid) -> Rules:
-        """Never from the checkout or the work, where a builder could have written them."""
+        """Read the policy from a commit, never from files that a builder could have written."""
         if commit not in self._rules:
             self._rules[commit] = self._read_rules(commit)
         return self._rules[commit]
@@ -66,13 +64,15 @@ class Project:
         )
 
     def driving(self, cycle_id: str, wait: float = 0) -> AbstractContextManager[None]:
+        """Return the lock that a process holds while it runs this cycle's steps."""
         return locked(self.repo.locks / "cycles" / f"{cycle_id}.lock", wait)
 
     def landing(self, wait: float = limits.LOCK_WAIT_SECONDS) -> AbstractContextManager[None]:
+        """Return the lock that lets one cycle land at a time."""
         return locked(self.repo.locks / "landing.lock", wait)
 
     def clear_locks(self) -> None:
-        """Take away what a killed driver left that would stand in git's way."""
+        """Remove the git lock files that a killed driver left behind."""
         if refs.was_interrupted(self.repo):
             with self.log.exclusive():
                 refs.clear_stale_locks(self.repo)
@@ -81,7 +81,7 @@ class Project:
                 worktrees.clear_index_locks(self.repo)
 
 
-# These import late: pydantic takes longer to load than an idle tick takes to run.
+# The parsers are imported on first use: loading pydantic takes longer than a whole idle tick.
 
 
 @functools.lru_cache(maxsize=8)
@@ -93,7 +93,7 @@ def parse_policy(data: bytes, name: str) -> "Policy":
 
 
 def cycle_of(status: Status) -> "Cycle":
-    """As it was registered."""
+    """Return the cycle's definition as it was registered, whatever its file says now."""
     return parse_cycle(status.registration.text, status.registration.file.path)
 
 
@@ -105,7 +105,11 @@ def parse_cycle(text: str, name: str) -> "Cycle":
 
 
 def main_branch(project: Project) -> str | None:
-    """The remote's default; else the only branch with a default's name; else the only branch."""
+    """Return the repository's main branch, or None if that is ambiguous.
+
+    It is the remote's default branch, or else the only branch with a usual default name, or else
+    the only branch.
+    """
     branches = {name for name in project.repo.branches() if not is_log(name)}
     head = project.git.attempt("symbolic-ref", "--quiet", "refs/remotes/origin/HEAD").stdout
     remote = head.decode(errors="replace").strip().removeprefix("refs/remotes/origin/")
@@ -115,7 +119,11 @@ def main_branch(project: Project) -> str | None:
 
 
 def is_owners_branch(project: Project, branch: str) -> bool:
-    """The main branch, or one on which the owner has registered a cycle."""
+    """Return whether this is the main branch, or one on which the owner has registered a cycle.
+
+    Anybody can create a branch with a policy of their own. So until the owner has seen a cycle,
+    only the policy on one of these branches is trusted.
+    """
     return branch == main_branch(project) or any(
         status.branch == branch and not status.objections and not status.preapproved
         for status in project.log.ledger.everything()

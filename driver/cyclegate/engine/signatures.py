@@ -1,6 +1,6 @@
-"""Signed approvals: where the policy lists keys, a yes counts only from one of them.
+"""Signs and verifies approvals, using OpenSSH's ``ssh-keygen`` and ``ssh-add``.
 
-Signing and verifying with OpenSSH's own programs.
+If the policy lists keys, an approval counts only when one of them has signed it.
 """
 
 import os
@@ -20,9 +20,18 @@ from cyclegate.git.repository import Repository
 from cyclegate.lifecycle import events as ev
 from cyclegate.lifecycle.status import Status
 
+if TYPE_CHECKING:
+    from cyclegate.config.policy import Policy
+
+
+class Unsigned(Refused):
+    """The policy requires a signature, and the approval has no valid one."""
+
+    code = "bad-signature"
+
 
 def sign(key: Path | Key, statement: bytes) -> str:
-    """With a key's file, or with a key that the agent holds. It may ask for a passphrase."""
+    """Sign with a key file, or with a key in the SSH agent. This may prompt for a passphrase."""
     with tempfile.TemporaryDirectory() as folder:
         file = key if isinstance(key, Path) else Path(folder, "key.pub")
         if isinstance(key, Key):
@@ -38,25 +47,26 @@ def sign(key: Path | Key, statement: bytes) -> str:
 
 
 def signing_key(keys: Sequence[Key], statement: bytes, signature: str) -> Key | None:
-    """The one among these keys that made the signature."""
+    """Return the key that made the signature, or None if it is none of these."""
     with tempfile.TemporaryDirectory() as folder:
         allowed, file = Path(folder, "allowed"), Path(folder, "signature")
         allowed.write_text("".join(f"approver {key}\n" for key in keys))
         file.write_bytes(signature.encode(errors="replace"))
         options = ("-n", NAMESPACE, "-I", "approver", "-f", allowed, "-s", file)
         done = _keygen("-Y", "verify", *options, stdin=statement)
-    said = done.stdout.decode(errors="replace").split() if done.returncode == 0 else []
-    return next((key for key in keys if key.fingerprint in said), None)
+    output_words = done.stdout.decode(errors="replace").split() if done.returncode == 0 else []
+    return next((key for key in keys if key.fingerprint in output_words), None)
 
 
 def agent_keys() -> list[Key]:
+    """Return the public keys that the SSH agent holds."""
     try:
         done = subprocess.run(["ssh-add", "-L"], stdin=subprocess.DEVNULL, capture_output=True)
     except FileNotFoundError:
         return []
     keys = []
     for line in done.stdout.decode(errors="replace").splitlines():
-        with suppress(ValueError):  # A certificate, or word that the agent is empty.
+        with suppress(ValueError):  # Skip certificates and the "no identities" message.
             keys.append(parse_key(line))
     return keys
 
@@ -70,19 +80,13 @@ def _keygen(*args: str | Path, stdin: bytes) -> "subprocess.CompletedProcess[byt
         ) from None
 
 
-if TYPE_CHECKING:
-    from cyclegate.config.policy import Policy
-
-
-class Unsigned(Refused):
-    code = "bad-signature"
-
-
 def keys(policy: "Policy") -> tuple[Key, ...]:
+    """Return the keys that the policy allows to approve."""
     return tuple(map(parse_key, policy.approvals.keys))
 
 
 def signer(cycle_id: str, approval: ev.Approval, listed: Sequence[Key]) -> Key | None:
+    """Return the listed key that signed this approval, if any."""
     signature = approval.signature
     return (
         signing_key(listed, statement(cycle_id, approval.digest), signature) if signature else None
@@ -90,21 +94,22 @@ def signer(cycle_id: str, approval: ev.Approval, listed: Sequence[Key]) -> Key |
 
 
 def flaw(approval: ev.Approval) -> str:
-    """Why an approval has no signer."""
+    """Explain why ``signer`` found no key for an approval."""
     if approval.signature is None:
         return "the policy lists keys, and the approval isn't signed"
     return "the signature isn't over this cycle and digest by a key that the policy lists"
 
 
 def is_signed(cycle_id: str, approval: ev.Approval, policy: "Policy") -> bool:
-    """Whether the approval has all the signature that this policy asks for."""
+    """Return whether the approval satisfies the policy. With no keys listed, any approval does."""
     return not policy.approvals.keys or signer(cycle_id, approval, keys(policy)) is not None
 
 
 def require_signed(project: Project, status: Status) -> None:
-    """Before a landing: the policy may have gained or lost keys since the approval was logged.
+    """Check the signature again before landing, as the policy's keys may have changed.
 
-    A landing on a new branch may stand on an older commit than the tip, and must satisfy both.
+    When a cycle lands on a new branch, its base may be older than the target branch's tip. The
+    approval must satisfy the policy at both commits.
     """
     assert status.approval and status.base
     for commit in {status.base, project.tip(status.branch)}:
@@ -123,7 +128,11 @@ def signed(
     key: Path | None,
     signature: str | None,
 ) -> ev.Approval:
-    """The approval as the policy wants it. Raises unless the signature is one that counts."""
+    """Return the approval with the signature that the policy requires, if it requires one.
+
+    Uses ``signature`` if given, and otherwise signs with ``key`` or with the user's own key.
+    Raises Unsigned if the result isn't valid, and BadInput if the options don't fit the policy.
+    """
     given = (key is not None) + (signature is not None)
     if given > 1:
         raise BadInput("Give only one of --key and --signature.", code="usage")
@@ -135,7 +144,7 @@ def signed(
             )
         return approval
     if signature is None:
-        signature = _sign(repo, policy, cycle_id, approval.digest, key)
+        signature = _sign_as_user(repo, policy, cycle_id, approval.digest, key)
     approval = replace(approval, signature=armoured(signature))
     if not is_signed(cycle_id, approval, policy):
         words = statement(cycle_id, approval.digest).decode().strip()
@@ -146,7 +155,9 @@ def signed(
     return approval
 
 
-def _sign(repo: Repository, policy: "Policy", cycle_id: str, digest: str, key: Path | None) -> str:
+def _sign_as_user(
+    repo: Repository, policy: "Policy", cycle_id: str, digest: str, key: Path | None
+) -> str:
     if key and not key.is_file():
         raise BadInput(f"--key: {key} isn't a file. Name an SSH key, or its .pub file.")
     chosen = key.absolute() if key else _own_key(repo, keys(policy))
@@ -159,19 +170,19 @@ def _sign(repo: Repository, policy: "Policy", cycle_id: str, digest: str, key: P
 
 
 def _own_key(repo: Repository, listed: Sequence[Key]) -> Path | Key | None:
-    """Git's signing key, unless it is plainly another; else a listed one that the agent holds."""
+    """Return git's signing key, unless it is known not to be listed; else a listed agent key."""
     setting = repo.config.get("user.signingkey", "")
-    if (literal := _public(setting.removeprefix("key::"))) in listed:
+    if (literal := _parse_public_key(setting.removeprefix("key::"))) in listed:
         return literal
     file = repo.root / os.path.expanduser(setting)
     if os.path.isfile(file):
         public = Path(f"{str(file).removesuffix('.pub')}.pub")
-        if not public.is_file() or _public(public.read_text(errors="replace")) in listed:
+        if not public.is_file() or _parse_public_key(public.read_text(errors="replace")) in listed:
             return file
     return next((key for key in agent_keys() if key in listed), None)
 
 
-def _public(text: str) -> Key | None:
+def _parse_public_key(text: str) -> Key | None:
     try:
         return parse_key(text.strip())
     except ValueError:

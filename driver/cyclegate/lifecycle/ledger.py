@@ -1,4 +1,4 @@
-"""Where every cycle stands: the fold of the whole log."""
+"""The current status of every cycle, computed by applying the log's events in order."""
 
 import difflib
 from collections.abc import Iterator
@@ -16,12 +16,14 @@ from cyclegate.trust.changes import Oid
 
 
 class Ledger(Struct):
+    """Everything that the log says, up to the commit ``tip``, which holds event number ``seq``."""
+
     tip: Oid | None = None
     seq: int = 0
     paused: ev.Pause | None = None
     open: dict[str, Status] = {}
     finished: dict[str, Raw] = {}
-    """In the order of their ending, and left encoded: most commands never look at one."""
+    """In the order they finished. They stay encoded, because most commands never read them."""
     usd_by_day: dict[str, float] = {}
     last_spent: dict[str, str] = {}
     """For each cycle that has run an agent, the latest day on which it did."""
@@ -35,6 +37,7 @@ class Ledger(Struct):
         return status
 
     def __getitem__(self, cycle_id: str) -> Status:
+        """Look up an id that a user typed. Raises BadInput, with a suggestion, if it is unknown."""
         if status := self.get(composed(cycle_id)):
             return status
         near = difflib.get_close_matches(cycle_id, [*self.open, *self.finished], n=1)
@@ -42,7 +45,7 @@ class Ledger(Struct):
         raise BadInput(f"No cycle has the id {cycle_id!r}. {advice}", code="unknown-id")
 
     def unfinished(self) -> list[Status]:
-        """In the order of their registration. A copy, as another thread may append."""
+        """Return the open cycles, oldest first. It is a copy, as another thread may add one."""
         return list(self.open.values())
 
     def everything(self) -> Iterator[Status]:
@@ -50,11 +53,11 @@ class Ledger(Struct):
         yield from self.unfinished()
 
     def add(self, commit: Oid, event: ev.Event) -> None:
-        """Take in the next event. One that can't follow raises WrongState, and changes nothing."""
+        """Apply the next event. If it isn't allowed, raise WrongState and change nothing."""
         if isinstance(event, ev.Pause | ev.Resume):
             self.paused = event if isinstance(event, ev.Pause) else None
         else:
-            self._keep(apply(self.get(event.cycle), event))
+            self._store(apply(self.get(event.cycle), event))
         if isinstance(event, ev.Spent):
             day = self.last_spent[event.cycle] = event.at[:10]
             self.usd_by_day[day] = self.usd_by_day.get(day, 0) + (event.spend.usd or 0)
@@ -62,7 +65,7 @@ class Ledger(Struct):
             self.latest_instance[template_of(event.cycle)] = event.cycle
         self.tip, self.seq = commit, event.seq
 
-    def _keep(self, status: Status) -> None:
+    def _store(self, status: Status) -> None:
         if status.state in FINISHED:
             self.finished[status.id] = Raw(msgspec.msgpack.encode(status))
             self.open.pop(status.id, None)

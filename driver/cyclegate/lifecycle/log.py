@@ -1,7 +1,7 @@
 """The log: a branch with one commit for each event, appended by compare-and-swap.
 
-An event is the JSON on the last line of its commit's message. It names its own parent and its
-number, so an event that was edited, dropped or moved shows even where the commits were rebuilt.
+An event is the JSON on the last line of its commit's message. It records its parent commit and its
+sequence number, so editing, dropping or moving one is detected even if the commits were rebuilt.
 """
 
 import getpass
@@ -38,10 +38,12 @@ def is_log(branch: str) -> bool:
 
 
 class Superseded(WrongState):
-    """Somebody else moved the cycle on while this step was being taken."""
+    """Another process changed the cycle while this step was running."""
 
 
 class Damaged(Refused):
+    """The log's commits don't form a valid sequence of events."""
+
     code = "damaged-log"
 
     def __init__(self, commit: Oid, cause: str) -> None:
@@ -52,10 +54,12 @@ class Damaged(Refused):
 
 
 class Logged(NamedTuple):
+    """An event, and the commit that stores it."""
+
     commit: Oid
     event: ev.Event
     heading: bytes = b""
-    """The rest of the commit's message."""
+    """The part of the commit message that comes before the event's JSON."""
 
 
 def events(git: Git, tip: Oid, after: Oid | None = None, seq: int = 0) -> Iterator[Logged]:
@@ -63,8 +67,8 @@ def events(git: Git, tip: Oid, after: Oid | None = None, seq: int = 0) -> Iterat
     span = (tip, f"^{after}") if after else (tip,)
     # With --topo-order, git would read back past ``after``, as far as its last commit-graph.
     options = ("--reverse", "--first-parent", "--no-commit-header", "--format=%H %P%n%B%x00")
-    for place, record in enumerate(git.records("rev-list", *options, *span, "--"), seq + 1):
-        logged = _parse(record.strip(), after, place)
+    for position, record in enumerate(git.records("rev-list", *options, *span, "--"), seq + 1):
+        logged = _parse(record.strip(), after, position)
         after = logged.commit
         yield logged
 
@@ -87,7 +91,7 @@ def _parse(record: bytes, parent: Oid | None, seq: int) -> Logged:
 
 
 def fold(ledger: Ledger, logged: Logged) -> None:
-    """Add an event that was read. Raises Damaged for one that the table doesn't allow."""
+    """Apply a stored event to the ledger. Raises Damaged if the state machine forbids it."""
     try:
         ledger.add(logged.commit, logged.event)
     except WrongState as error:
@@ -95,23 +99,25 @@ def fold(ledger: Ledger, logged: Logged) -> None:
 
 
 class Log:
+    """Reads and appends to one repository's log. Threads may share an instance."""
+
     def __init__(self, repo: Repository) -> None:
         self._repo = repo
         self._ledger: Ledger | None = None
         self._is_local = False
-        self._turn = threading.RLock()
+        self._thread_lock = threading.RLock()
         name = repo.config.get("cyclegate.log", BRANCH)
         self.branch = name if is_log(name) else f"{BRANCH}-{name}"
 
     def read(self) -> Ledger:
-        """The ledger as of now. It is shared, and later appends change it."""
-        with self._turn:
+        """Return the up-to-date ledger. The object is shared, and later appends modify it."""
+        with self._thread_lock:
             tip = self.tip()
-            ledger = self._ledger or self._cached()
+            ledger = self._ledger or self._read_cache()
             if ledger.tip != tip:
-                ledger = self._caught_up(ledger, tip)
+                ledger = self._catch_up(ledger, tip)
                 if self._ledger is None:
-                    self._cache(ledger)
+                    self._write_cache(ledger)
             self._ledger = ledger
             return ledger
 
@@ -121,7 +127,7 @@ class Log:
         return self._ledger or self.read()
 
     def tip(self) -> Oid | None:
-        """A fresh clone has only the remote's copy, and goes on from there."""
+        """Return the log's latest commit. A fresh clone continues from the remote's copy."""
         if self._is_local and (tip := self._repo.tip(self.branch)):
             return tip
         local = f"refs/heads/{self.branch}"
@@ -133,17 +139,20 @@ class Log:
 
     @contextmanager
     def exclusive(self) -> Iterator[None]:
-        """The lock under which any ref is moved."""
-        with self._turn, locked(self._repo.locks / "log.lock"):
+        """Hold the lock that every thread and process takes before it moves a ref."""
+        with self._thread_lock, locked(self._repo.locks / "log.lock"):
             yield
 
     def append(self, cycle_id: str, event: ev.Event, *, seen: Status | None = None) -> Ledger:
-        """Append an event. With ``seen``, only if the cycle has had no event since then."""
+        """Append an event, and return the updated ledger.
+
+        If ``seen`` is given and the cycle has had an event since that status, raise Superseded.
+        """
         with self.exclusive():
             try:
                 return self._append(self.ledger, cycle_id, event, seen)
             except (GitFailed, WrongState):
-                # Either may come of a stale view, which is the rare case.
+                # Our ledger may be out of date. That is rare, so it is only reread on failure.
                 stale = self.ledger.tip, self._is_local
                 if (self.read().tip, self._is_local) == stale:
                     raise
@@ -154,15 +163,15 @@ class Log:
     ) -> Ledger:
         before = ledger.get(cycle_id)
         if seen and before and before.seq != seen.seq:
-            raise Superseded(f"{cycle_id} has just become {before.state}. Look at it again.")
-        event = self._stamped(event, ledger, cycle_id)
+            raise Superseded(f"{cycle_id} has just become {before.state}. Check its status.")
+        event = self._with_metadata(event, ledger, cycle_id)
         keep: list[refs.Move] = []
         if cycle_id:
             after = apply(before, event)
-            event, keep = replace(event, state=after.state), _keeping(before, after)
+            event, keep = replace(event, state=after.state), _keep_alive_refs(before, after)
         git = self._repo.git
-        nothing = trees.tree_of(git, ledger.tip) if ledger.tip else trees.empty_tree(git)
-        commit = trees.commit(git, nothing, filter(None, [ledger.tip]), _message(event))
+        empty_tree = trees.tree_of(git, ledger.tip) if ledger.tip else trees.empty_tree(git)
+        commit = trees.commit(git, empty_tree, filter(None, [ledger.tip]), _message(event))
         old = ledger.tip if self._is_local else refs.ABSENT
         moves = [*keep, refs.Move(f"refs/heads/{self.branch}", commit, old)]
         refs.move(self._repo, moves, why="cyclegate: log")
@@ -170,7 +179,7 @@ class Log:
         ledger.add(commit, event)
         return ledger
 
-    def _stamped(self, event: ev.Event, ledger: Ledger, cycle_id: str) -> ev.Event:
+    def _with_metadata(self, event: ev.Event, ledger: Ledger, cycle_id: str) -> ev.Event:
         return replace(
             event,
             format=FORMAT,
@@ -181,11 +190,12 @@ class Log:
             cycle=cycle_id,
         )
 
-    def _caught_up(self, ledger: Ledger, tip: Oid | None) -> Ledger:
+    def _catch_up(self, ledger: Ledger, tip: Oid | None) -> Ledger:
+        """Apply the events that the ledger lacks, or rebuild it if that doesn't reach ``tip``."""
         if tip is None:
             return Ledger()
         if ledger.tip is not None:
-            with suppress(Damaged, GitFailed):  # What is known may be of another history.
+            with suppress(Damaged, GitFailed):  # The branch may have been replaced.
                 for logged in events(self._repo.git, tip, ledger.tip, ledger.seq):
                     fold(ledger, logged)
             if ledger.tip == tip:
@@ -195,26 +205,27 @@ class Log:
             fold(ledger, logged)
         return ledger
 
-    def _cached(self) -> Ledger:
+    def _read_cache(self) -> Ledger:
         with suppress(OSError, msgspec.MsgspecError):
             data = memoryview((self._repo.state / "ledger").read_bytes())
             if data[:4] == _checksum(data[4:]):
                 return msgspec.msgpack.decode(data[4:], type=Ledger)
         return Ledger()
 
-    def _cache(self, ledger: Ledger) -> None:
+    def _write_cache(self, ledger: Ledger) -> None:
         data = msgspec.msgpack.encode(ledger)
         with suppress(OSError):
             write_whole(self._repo.state / "ledger", _checksum(data) + data)
 
 
 def _checksum(data: bytes | memoryview) -> bytes:
-    """Another release folds the log differently, so its cache never matches."""
+    """Checksum the cached ledger. The version is included, as releases compute it differently."""
     shape = f"{__version__} {Status.__struct_fields__} {Ledger.__struct_fields__}"
     return zlib.crc32(data, zlib.crc32(shape.encode())).to_bytes(4)
 
 
-def _keeping(before: Status | None, after: Status) -> list[refs.Move]:
+def _keep_alive_refs(before: Status | None, after: Status) -> list[refs.Move]:
+    """Return the ref updates that protect the cycle's current objects from ``git gc``."""
     old, new = before.objects if before else set(), after.objects
     return [
         refs.Move(f"refs/cyclegate/{after.id}/{oid}", oid if oid in new else None)
@@ -235,7 +246,7 @@ def now() -> str:
 
 
 def person(repo: Repository) -> str:
-    """Who is at the keyboard, as far as git or the system can tell."""
+    """Identify the current user, by git's ``user.email`` or else by login name."""
     try:
         return well_formed(repo.config.get("user.email") or getpass.getuser())
     except (KeyError, OSError):

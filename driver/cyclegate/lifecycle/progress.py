@@ -1,4 +1,4 @@
-"""How a face hears of a run while it goes on. Any thread may call."""
+"""Callbacks through which a user interface follows a run."""
 
 from pathlib import Path
 
@@ -7,11 +7,13 @@ from cyclegate.lifecycle.status import Status
 
 
 class Progress:
+    """Ignores every call. Subclass it to show progress; any thread may call its methods."""
+
     def running(self, cycle_id: str, label: str, output: Path) -> None:
-        """A command has started, and is writing to this file."""
+        """Called when a command starts. ``output`` is the file that it writes to."""
 
     def logged(self, status: Status, event: Event) -> None:
-        """An event is in the log, and this is the status after it."""
+        """Called when an event has been logged, with the status that results from it."""
 
     def stopped(self, cycle_id: str) -> None:
-        """The driver has taken this cycle as far as it can."""
+        """Called when the driver has taken this cycle as far as it can."""

@@ -1,6 +1,8 @@
-"""When a recurring cycle is due. An instance's id says when it was, so the log is the only clock.
+"""Decides when a recurring cycle is due.
 
-Each is due a whole number of periods after the last. After missed ones only the latest is made.
+A recurring cycle is a template, and each of its runs is an instance with the id ``TEMPLATE@TIME``.
+Because the id holds the time, no schedule is stored outside the log. An instance is due a whole
+number of periods after the previous one. If several were missed, only the latest is created.
 """
 
 import math
@@ -20,24 +22,24 @@ def template_of(cycle_id: str) -> str:
 
 
 def due_instance(template: str, every: float, latest: str | None, now: float) -> str | None:
-    """The id of the instance to register now, if one is due."""
+    """Return the id of the instance to register now, or None if none is due."""
     period = math.ceil(every)
     if latest is None:
-        return _named(template, period, now - now % min(period, _DAY))
+        return _instance_id(template, period, now - now % min(period, _DAY))
     last = _time_of(latest)
     periods = (now - last) // period
-    return _named(template, period, last + periods * period) if periods > 0 else None
+    return _instance_id(template, period, last + periods * period) if periods > 0 else None
 
 
 def period_of(every: float | None) -> str:
-    """``1d``, ``36h``, ``90s``: exact, where ``durations.spoken`` would round."""
+    """Format a period exactly, as ``1d``, ``36h`` or ``90s``. ``durations.spoken`` would round."""
     seconds = math.ceil(every or 0)
     units = (("d", _DAY), ("h", 3600), ("m", 60), ("s", 1))
     return next(f"{seconds // length}{unit}" for unit, length in units if seconds % length == 0)
 
 
-def _named(template: str, period: int, time: float) -> str:
-    """A ref's name can't hold a colon."""
+def _instance_id(template: str, period: int, time: float) -> str:
+    """Build an instance's id. The time has no colons, because a ref name can't contain one."""
     clock = "T%H%M%S" if period % 60 else "T%H%M" if period % _DAY else ""
     return f"{template}@{datetime.fromtimestamp(time, UTC):%Y-%m-%d{clock}}"
 

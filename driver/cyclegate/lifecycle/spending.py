@@ -1,7 +1,7 @@
-"""What agents cost.
+"""The log's records of what agents cost, and their totals.
 
-A run is in the log twice: with its allowance before it starts, and with its cost when it has
-ended. So a run that is still going, or whose driver was killed, is never taken for a free one.
+Each agent run is logged twice: with its allowance before it starts, and with its cost when it
+ends. That way a run that is still going, or whose driver was killed, is never counted as free.
 """
 
 from collections.abc import Iterable, Sequence
@@ -14,7 +14,7 @@ from cyclegate.config.durations import spoken
 
 
 class Allowance(Struct, frozen=True, kw_only=True, omit_defaults=True):
-    """The most that one run may use. None is no cap."""
+    """The most that one run may use. None means no limit."""
 
     day: str
     seconds: float
@@ -23,25 +23,28 @@ class Allowance(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
 
 class Stopped(StrEnum):
-    """How a run ended, if its provider ended it."""
+    """When the model's provider cut a run short."""
 
     AT_ONCE = "at-once"
     MIDWAY = "midway"
     APPARENTLY = "apparently"
-    """At once, to judge by its last words alone."""
+    """Probably at once, but the only evidence is the end of the agent's output."""
 
 
 class Review(Struct, frozen=True):
-    """What a reviewer's run bought, so that it is bought once."""
+    """The result of a reviewer's run, kept so that the same review isn't paid for twice."""
 
     subject: str
     """A digest of the question and the diff."""
     keys: tuple[str, ...] | None
-    """Of its findings. None if it gave no answer that could be read."""
+    """The keys of its findings, or None if its answer couldn't be parsed."""
 
 
 class Spend(Struct, frozen=True, kw_only=True, omit_defaults=True):
-    """The start of a run if it has an allowance, and else the end. None is unknown, not nothing."""
+    """One log entry: the start of a run if it has an allowance, and otherwise the end.
+
+    A figure of None means unknown, not zero.
+    """
 
     agent: str
     allowance: Allowance | None = None
@@ -55,7 +58,7 @@ class Spend(Struct, frozen=True, kw_only=True, omit_defaults=True):
 class Run(NamedTuple):
     allowance: Allowance | None
     cost: Spend
-    """All unknown for a run that hasn't ended."""
+    """Its figures are all None until the run has ended."""
 
     @property
     def is_open(self) -> bool:
@@ -63,7 +66,7 @@ class Run(NamedTuple):
 
 
 def runs(spends: Iterable[Spend]) -> list[Run]:
-    """One cycle's entries, in pairs. A cycle runs one agent at a time."""
+    """Pair each start entry of one cycle with its end. A cycle runs one agent at a time."""
     found: list[Run] = []
     for spend in spends:
         if not spend.allowance and found and found[-1].is_open:
@@ -74,14 +77,14 @@ def runs(spends: Iterable[Spend]) -> list[Run]:
 
 
 class Total(Struct, frozen=True, kw_only=True):
-    """A sum is None if any of its parts is unknown."""
+    """The cost of several runs. A sum is None if any of its parts is unknown."""
 
     runs: int
     usd: float | None
     tokens: int | None
     seconds: float | None
     known_usd: float
-    """What the runs that gave their cost add up to."""
+    """The sum over the runs that reported a cost."""
 
     def __str__(self) -> str:
         if not self.runs:
@@ -110,5 +113,5 @@ def _sum(parts: Sequence[float | None]) -> float | None:
 
 
 def dollars(amount: float) -> str:
-    """What cost something never reads as nothing."""
+    """Format an amount, without ever rounding a real cost down to $0.00."""
     return "under $0.01" if 0 < amount < 0.005 else f"${amount:,.2f}"

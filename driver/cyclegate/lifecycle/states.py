@@ -1,14 +1,15 @@
-"""The life of a cycle. Every transition is a row of ``TABLE``, and a missing row is an error.
+"""The states of a cycle. Every allowed transition is a row of ``TABLE``; any other is an error.
 
-The first ten rows are the way from registration to the branch. The driver takes them unattended as
-far as ``drafted``; only the owner's approval goes further. Every other row is a way back:
+The first ten rows are the normal path from registration to approval. The driver follows it
+unattended as far as ``drafted``, and only the owner's approval goes further. A cycle leaves that
+path in three main ways:
 
-- The work is at fault: back to ``baselined`` for another attempt, or to ``failed``.
-- The base moved: back to ``registered``, to be checked again from the start with the same work.
-- Nobody is at fault yet (a missing program, a budget, another cycle): the state stays.
+- The work is at fault: it returns to ``baselined`` for another attempt, or becomes ``failed``.
+- The base moved: it returns to ``registered``, and the same work is checked again from the start.
+- It has to wait (for a missing program, a budget or another cycle): its state doesn't change.
 
-A state names what has been shown so far, and each event carries all that the next step needs. So
-a driver that is killed takes the interrupted step again, and there is no recovery mode.
+A state names what has been established so far, and each event carries everything that the next
+step needs. A driver that was killed simply repeats the interrupted step: there is no recovery mode.
 """
 
 from enum import StrEnum
@@ -43,19 +44,21 @@ def _span(first: State, last: State) -> tuple[State, ...]:
 S = State
 WORKING = _span(S.REGISTERED, S.VERIFIED)
 PINNED = _span(S.BASELINED, S.APPROVED)
-"""The states that stand on one commit of the target branch."""
+"""The states in which a cycle is tied to one base commit of the target branch."""
 FINISHED = (S.LANDED, S.UNCHANGED, S.WITHDRAWN)
 OPEN = tuple(state for state in State if state not in FINISHED)
 
 
 class Elsewhere(StrEnum):
-    """Where a row leads, when that isn't one fixed state."""
+    """The target of a transition that doesn't lead to one fixed state."""
 
     STAYS = "the same state"
     BACK = "the state before the block"
 
 
 class Row(NamedTuple):
+    """One transition. A source of None means that the cycle doesn't exist yet."""
+
     sources: tuple[State | None, ...]
     step: str
     target: State | Elsewhere
@@ -103,7 +106,7 @@ _TARGETS = {(source, row.step): row.target for row in TABLE for source in row.so
 
 
 def target(state: State | None, step: str, blocked_from: State | None = None) -> State | None:
-    """Where a step leads, or None if the table has no such row."""
+    """Return the state that a step leads to, or None if the step isn't allowed from ``state``."""
     found = _TARGETS.get((state, step))
     if isinstance(found, Elsewhere):
         return state if found is Elsewhere.STAYS else blocked_from
@@ -111,4 +114,5 @@ def target(state: State | None, step: str, blocked_from: State | None = None) ->
 
 
 def sources(step: str) -> tuple[State, ...]:
+    """Return the states from which a step is allowed."""
     return tuple(state for state, known in _TARGETS if known == step and state)

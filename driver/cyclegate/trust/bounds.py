@@ -1,4 +1,4 @@
-"""Which changes are in bounds. Judged from two trees, never from what the builder says."""
+"""Decides whether changes are in bounds, by comparing two trees and not asking the builder."""
 
 import posixpath
 from collections import defaultdict
@@ -18,7 +18,7 @@ class Violation(NamedTuple):
 
 
 class OffLimits(NamedTuple):
-    """What neither the work nor a record may touch, whatever a cycle allows."""
+    """The paths that neither the work nor a record may change, whatever a cycle allows."""
 
     layout: Layout
     protect: Sequence[str] = ()
@@ -27,22 +27,24 @@ class OffLimits(NamedTuple):
     """The tracked files that gates run."""
 
     def why(self, path: str) -> str | None:
+        """Return the reason that a path is off limits, or None if it isn't."""
         if is_the_drivers(self.layout, path):
             return "kept by the driver"
         if path in self.frozen:
             return "frozen at registration"
         if path in self.scripts:
             return "run by a gate"
-        # Without regard to case, since the owner's file system may have none.
+        # Ignore case, because the owner's file system may be case-insensitive.
         if matches_any(map(str.lower, self.protect), path.lower()):
             return "protected by the policy"
         return None
 
 
 def is_the_drivers(layout: Layout, path: str) -> bool:
+    """Return whether a path is reserved for the driver: the policy, cycles, records or rulings."""
     path = path.lower()
     files = (layout.adjudications, *(other.policy for other in LAYOUTS))
-    # A file or a link in place of one of these folders would stand in the driver's way.
+    # A file or symlink in place of one of these folders would stop the driver writing there.
     folders = {above for file in (*files[:2], layout.record("*")) for above in folders_above(file)}
     return (
         within(path, layout.gates)
@@ -59,44 +61,55 @@ def violations(
     off_limits: OffLimits,
     links: Mapping[str, str],
 ) -> list[Violation]:
-    """``links`` has the target of each symlink that the changes add or repoint."""
+    """Return the changes that are out of bounds, each with its reason.
+
+    ``links`` maps each symlink that the changes add or modify to its target.
+    """
     found = []
     for change in changes:
         why = off_limits.why(change.path)
         if not why and not any(matches(pattern, change.path) for pattern in allow):
             why = "not in allow"
-        if not why and composed(change.path) not in allow and (what := _special(change, links)):
+        if (
+            not why
+            and composed(change.path) not in allow
+            and (what := _needs_exact_path(change, links))
+        ):
             why = f"{what} needs its exact path in allow"
         if why:
             found.append(Violation(change.path, why))
     return found
 
 
-def _special(change: Change, links: Mapping[str, str]) -> str | None:
+def _needs_exact_path(change: Change, links: Mapping[str, str]) -> str | None:
+    """Describe a change that is too risky for a wildcard to allow. Return None for any other."""
     if posixpath.basename(change.path).lower() in GIT_FILES:
         return "a file that changes what git sees"
     is_submodule = [bool(entry and entry.mode == SUBMODULE) for entry in (change.old, change.new)]
     if is_submodule == [False, True]:
         return "a new submodule"
-    if change.path in links and _may_leave(change.path, links[change.path]):
+    if change.path in links and _may_escape(change.path, links[change.path]):
         return "a symlink that leaves the repository"
     return None
 
 
-def _may_leave(path: str, target: str) -> bool:
+def _may_escape(path: str, target: str) -> bool:
+    """Return whether a symlink at ``path`` could point outside the repository or into ``.git``."""
     parts = [part for part in target.split("/") if part not in ("", ".")]
     climbs = next((n for n, part in enumerate(parts) if part != ".."), len(parts))
-    # A '..' after a name climbs from wherever that name leads, and the name may be a link.
+    # A '..' after a name could lead anywhere, because that name may itself be a symlink.
     rest = {part.lower() for part in parts[climbs:]}
     return target.startswith("/") or climbs > path.count("/") or bool(rest & {"..", ".git"})
 
 
 def moved_children(folder: str, before: Set[str], after: Set[str]) -> list[Violation]:
+    """Return a violation for each name added to or removed from a folder that the policy fixes."""
     why = f"the policy fixes the children of {folder}"
     return [Violation(f"{folder}/{name}", why) for name in sorted(before ^ after)]
 
 
 def out_of_bounds(subject: str, found: Sequence[Violation], *, final: bool = False) -> Refusal:
+    """Build the refusal for some violations, with their paths grouped by reason."""
     by_cause = defaultdict(list)
     for path, why in found:
         by_cause[why].append(path)

@@ -1,6 +1,6 @@
-"""Git's nouns, as values.
+"""Value types for git's object ids, tree entries and changes.
 
-A path is a ``str`` from the repository's root; bytes that aren't UTF-8 are surrogate escapes.
+A path is a ``str`` relative to the repository root. Bytes that aren't UTF-8 are surrogate escapes.
 """
 
 from typing import NamedTuple, TypeAlias
@@ -14,7 +14,7 @@ SUBMODULE = "160000"
 FOLDER = "040000"
 
 GIT_FILES = (".gitignore", ".gitattributes", ".gitmodules", ".lfsconfig")
-"""These change what git sees."""
+"""Files that change which other files git tracks, or how it reads them."""
 LFS_POINTER = "version https://git-lfs.github.com/spec/"
 
 
@@ -32,7 +32,7 @@ class Change(NamedTuple):
 
 
 def folders_above(path: str) -> list[str]:
-    """``a/b/c`` gives ``a`` and ``a/b``."""
+    """Return a path's parent folders: ``a/b/c`` gives ``a`` and ``a/b``."""
     return [path[:index] for index, character in enumerate(path) if character == "/"]
 
 

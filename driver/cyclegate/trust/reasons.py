@@ -1,4 +1,4 @@
-"""Why a cycle was refused, or waits."""
+"""The reasons that a cycle is refused or has to wait, and the exceptions that carry them."""
 
 from collections.abc import Iterable
 from enum import StrEnum
@@ -20,7 +20,7 @@ class Code(StrEnum):
     TIMEOUT = "timeout"
     CONFLICT = "conflict"
     CONTROL_FAILED = "control-failed"
-    # These wait, and use no attempt.
+    # With these codes the cycle waits, and no attempt is used.
     SETUP_ERROR = "setup-error"
     BUDGET = "budget"
     CEILING = "ceiling"
@@ -33,7 +33,7 @@ class Reason(Struct, frozen=True):
 
 
 def reason(code: Code, message: str, paths: Iterable[str] = ()) -> Reason:
-    """A reason that fits in the log, whatever names it quotes."""
+    """Build a reason that the log can store: valid Unicode, and cut to the size limits."""
     return Reason(code, well_formed(message)[: limits.NOTE_LENGTH], loggable(paths))
 
 
@@ -42,7 +42,7 @@ def loggable(paths: Iterable[str]) -> tuple[str, ...]:
 
 
 class Refusal(Exception):
-    """A step finds the work at fault. If it is ``final``, another attempt can't help."""
+    """Raised when a step finds the work at fault. ``final`` means another attempt can't help."""
 
     def __init__(
         self, code: Code, message: str, paths: Iterable[str] = (), *, final: bool = False
@@ -53,9 +53,9 @@ class Refusal(Exception):
 
 
 class Delay(Exception):
-    """A step can't be taken yet, through no fault of the work.
+    """Raised when a step can't run yet, through no fault of the work.
 
-    With ``back_off`` trying again costs something, so later runs leave it longer each time.
+    ``back_off`` means that retrying has a cost, so the wait grows after each try.
     """
 
     def __init__(self, code: Code, message: str, *, back_off: bool = False) -> None:
