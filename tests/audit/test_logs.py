@@ -92,11 +92,11 @@ def test_each_clone_has_its_own_log(past):
     other.draft("open", **adds("open"))
     other.approve("open")
     found = report(other)
-    assert [book.tip.name for book in found.books] == [
+    assert [log.tip.name for log in found.logs] == [
         "origin/cyclegate/log",
         "cyclegate/log-laptop",
     ]
-    assert (found.faults, len(found.carriers)) == ([], 3)
+    assert (found.faults, len(found.matches)) == ([], 3)
     events = other("log", "HEAD", "--json").json["events"]
     assert {event["log"] for event in events} == {"cyclegate/log-laptop"}
 

@@ -18,8 +18,8 @@ PREDICATE = "urn:cyclegate:landing:v1"
 
 
 class Report(NamedTuple):
-    books: list[VerifiedLog]
-    carriers: dict[Oid, list[MatchedCommit]]
+    logs: list[VerifiedLog]
+    matches: dict[Oid, list[MatchedCommit]]
     """The commits that contain each landing, keyed by the commit that the log names."""
     signers: dict[tuple[Oid, str], Key]
     """The key that signed each commit and cycle, if the signature covers the commit's content."""
@@ -37,7 +37,7 @@ class Report(NamedTuple):
 
     @property
     def events(self) -> int:
-        return sum(log.ledger.seq for log in self.books)
+        return sum(log.ledger.seq for log in self.logs)
 
     def signer(self, match: MatchedCommit) -> Key | None:
         return self.signers.get((match.commit.oid, match.landing.cycle))
@@ -45,14 +45,14 @@ class Report(NamedTuple):
     @property
     def signed(self) -> Counter[str]:
         """The number of landings that each key signed, by its fingerprint."""
-        keys = ([*map(self.signer, found)] for found in self.carriers.values())
+        keys = ([*map(self.signer, found)] for found in self.matches.values())
         return Counter(each[0].fingerprint for each in keys if each[0] and all(each))
 
-    def carrier(self, name: str) -> MatchedCommit:
+    def landed_commit(self, name: str) -> MatchedCommit:
         """Find a landed commit by its cycle's id or its own. Raises Refused if it is in doubt."""
         found = [
             each
-            for matches in self.carriers.values()
+            for matches in self.matches.values()
             for each in sorted(matches, key=lambda each: not each.is_original)[:1]
             if each.landing.cycle == composed(name) or each.commit.oid == name
         ]
@@ -65,8 +65,8 @@ class Report(NamedTuple):
             raise Refused(f"Several cycles have landed as {name}. Name the commit: {commits}.")
         if found:
             return found[0]
-        known = (log for log in self.books if log.ledger.get(composed(name)))
-        status = next(known, self.books[0]).ledger[name]
+        known = (log for log in self.logs if log.ledger.get(composed(name)))
+        status = next(known, self.logs[0]).ledger[name]
         cause = "its commit isn't on the branch" if status.landed else f"it is {status.state}"
         raise Refused(
             f"{status.id} has no landed commit here: {cause}. See `cyclegate log {status.id}`.",
@@ -76,7 +76,7 @@ class Report(NamedTuple):
 
 def statement(repo: Repository, report: Report, name: str) -> dict[str, Any]:
     """Describe a landing as an in-toto Statement, for ``audit --attest``."""
-    match = report.carrier(name)
+    match = report.landed_commit(name)
     commit, landing = match.commit, match.landing
     status, approval, tip = landing.status, landing.approval, landing.log.tip
     logged = (each.event for each in logs.events(repo, tip))

@@ -171,9 +171,9 @@ def _audit_document(report: Report) -> dict[str, object]:
         "verdict": "fail" if report.faults else "pass",
         "faults": report.faults,
         "notes": report.notes,
-        "logs": {book.tip.name: book.tip.commit for book in report.books},
+        "logs": {each.tip.name: each.tip.commit for each in report.logs},
         "events": report.events,
-        "landings": len(report.carriers),
+        "landings": len(report.matches),
         "signers": report.signed,
         "required": report.required,
     }
@@ -184,15 +184,15 @@ def _audit_text(report: Report) -> str:
         first, *others = report.faults
         verdict = f"The audit fails ({first.code}). {first.message}"
         return "\n".join([verdict, *_remark_lines(others), *_remark_lines(report.notes)])
-    logs = listed([book.tip.name for book in report.books])
+    logs = listed([each.tip.name for each in report.logs])
     lines = [
-        f"The audit passes: {counted(len(report.carriers), 'landed cycle')}, "
+        f"The audit passes: {counted(len(report.matches), 'landed cycle')}, "
         f"and {counted(report.events, 'event')} in {logs}."
     ]
     if report.required is not None:
         lines.append(f"The range has {counted(report.required, 'commit')}, none without a cycle.")
     lines += [f"{key} signed {counted(n, 'approval')}." for key, n in report.signed.items()]
-    if unsigned := len(report.carriers) - report.signed.total():
+    if unsigned := len(report.matches) - report.signed.total():
         lines.append(
             f"No signature backs {counted(unsigned, 'approval')}, so the log is the only evidence."
         )
@@ -210,7 +210,7 @@ def _rerun(project: Project, report: Report, cycle_id: str, as_json: bool) -> in
     from cyclegate.cli import live
 
     with live.progress() as progress:
-        ran = rerun(project, report.carrier(cycle_id), progress)
+        ran = rerun(project, report.landed_commit(cycle_id), progress)
     lines = [f"{ran.cycle} gives {ran.verdict} on {ran.commit[:12]} (sandbox: {ran.sandbox})."]
     lines += [f"  {one_line(result.name)}: {result}" for result in ran.results]
     lines += [f"  {one_line(name)}: not run, as an agent judges it" for name in ran.skipped]
