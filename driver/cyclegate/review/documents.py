@@ -68,7 +68,8 @@ def summary(status: Status) -> str:
     if status.state in _REASON_IS_HISTORY or not (reason := status.reason):
         return f"{status.id} {_situation(status)}."
     if status.delay:
-        return f"{status.id} is on hold. {reason.message}"
+        held = "is approved, but can't land yet" if status.state is State.APPROVED else "is on hold"
+        return f"{status.id} {held}. {reason.message}"
     if status.state is State.FAILED:
         after = f" after {counted(status.attempts, 'attempt')}" if status.attempts else ""
         return f"{status.id} has failed{after}. {reason.message}"
