@@ -3,12 +3,15 @@
 import argparse
 import json
 import os
+import shutil
 import tempfile
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from benchmarks import cycles, history
+from benchmarks import cycles, history, versions
 from benchmarks.timing import Row
 
+Part = Callable[[Path, argparse.Namespace], Iterator[Row]]
 PARTS = {"cycle": cycles.beside_hooks, "jobs": cycles.side_by_side, "log": history.long_log}
 
 
@@ -18,17 +21,23 @@ def main() -> None:
     parser.add_argument("--files", type=int, nargs="+", default=[1_000, 10_000, 100_000])
     parser.add_argument("--cycles", type=int, default=10_000, help="in the long log")
     parser.add_argument("--turns", type=int, default=21)
-    parser.add_argument("--sandbox", default="bubblewrap", help="of the part `cycle`")
+    parser.add_argument("--sandbox", default="bubblewrap", help="the level that cycles run under")
+    parser.add_argument(
+        "--against",
+        type=_program,
+        metavar="PROGRAM",
+        help="compare a cycle and an idle tick with another cyclegate, given by its absolute path",
+    )
     parser.add_argument("--save", type=Path, metavar="FILE", help="also write the rows as JSON")
     options = parser.parse_args()
     if unknown := set(options.parts) - PARTS.keys():
         parser.error(f"no such part: {', '.join(unknown)}")
     rows: list[Row] = []
     print("| What | cyclegate | Beside | Ratio | Target | Peak memory |\n|---|--:|---|--:|--:|--:|")
-    for name in options.parts or PARTS:
+    for part in _chosen_parts(options):
         with tempfile.TemporaryDirectory() as folder:
             _isolate(Path(folder))
-            for row in PARTS[name](Path(folder), options):
+            for row in part(Path(folder), options):
                 rows.append(row)
                 print(row, flush=True)
     if options.save:
@@ -36,7 +45,22 @@ def main() -> None:
         options.save.write_text(json.dumps(saved, indent=2) + "\n")
 
 
+def _program(name: str) -> str:
+    if path := shutil.which(name):
+        return os.path.abspath(path)
+    raise argparse.ArgumentTypeError(f"{name} isn't a program")
+
+
+def _chosen_parts(options: argparse.Namespace) -> list[Part]:
+    """With no part named, run them all, or only the comparison if --against is given."""
+    named: list[Part] = [PARTS[name] for name in options.parts]
+    if options.against:
+        return [*named, versions.against_other]
+    return named or list(PARTS.values())
+
+
 def _isolate(home: Path) -> None:
+    """Keep the user's git settings and state folder out of the measurement."""
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     os.environ.update(HOME=str(home), CYCLEGATE_HOME=str(home / "state"), GIT_CONFIG_NOSYSTEM="1")
     (home / ".gitconfig").write_text(

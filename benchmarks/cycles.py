@@ -12,7 +12,7 @@ from benchmarks.timing import Cost, Row, in_turns, run, timed
 POLICY = '[[gates]]\nname = "nothing"\nrun = ["true"]\n[workspace]\nsandbox = "{}"\n'
 HOOK = {"id": "nothing", "name": "nothing", "entry": "true", "language": "system"}
 TARGETS = {1_000: 3, 10_000: 2, 100_000: 0.75}
-NAP = 5
+SLEEP_SECONDS = 5
 _numbers = itertools.count()
 
 
@@ -34,17 +34,19 @@ def repository(root: Path, files: int, sandbox: str = "bubblewrap") -> Path:
     return root
 
 
-def _cycles(root: Path, builds: list[list[str]], nap: int = 0) -> Cost:
-    """One run of a cycle for each list of files, which its build edits."""
+def time_cycles(
+    root: Path, builds: list[list[str]], sleep: int = 0, program: str = "cyclegate"
+) -> Cost:
+    """Register a cycle that edits each list of files, and time the run that drafts them all."""
     names = [f"cycle-{next(_numbers)}" for _ in builds]
     for name, paths in zip(names, builds, strict=True):
         build = f"for path in {' '.join(paths)}; do echo {name} >> $path; done"
         flags = ("--title", name, "--allow", "src", "--accept", f"grep -q {name} {paths[0]}")
-        build = f"sleep {nap}; {build}" if nap else build
-        run(root, "cyclegate", "register", name, *flags, "--build", build)
-    cost = timed(root, "cyclegate", "run", "--jobs", str(len(builds)))
+        build = f"sleep {sleep}; {build}" if sleep else build
+        run(root, program, "register", name, *flags, "--build", build)
+    cost = timed(root, program, "run", "--jobs", str(len(builds)))
     for name in names:
-        if not json.loads(run(root, "cyclegate", "withdraw", name, "--json"))["draft"]:
+        if not json.loads(run(root, program, "withdraw", name, "--json"))["draft"]:
             raise SystemExit(f"{name} wasn't drafted.")
     return cost
 
@@ -58,19 +60,19 @@ def _commit(root: Path, tool: str, paths: list[str]) -> Cost:
 
 
 def beside_hooks(folder: Path, options: Namespace) -> Iterator[Row]:
-    """The three commits of each turn are also what moves the branch between cycles."""
+    """Compare a cycle with a commit under hooks. Those commits also move the cycles' branch."""
     for files in options.files:
         root = repository(folder / str(files), files, options.sandbox)
         for tool in ("pre-commit", "prek"):
             run(root, tool, "install")
             (root / ".git/hooks").rename(root / ".git" / tool)
         spread = [[path_of(n) for n in range(start, files, files // 10)] for start in range(4)]
-        cold = _cycles(root, spread[:1])
+        cold = time_cycles(root, spread[:1])
         runs = {
             tool: partial(_commit, root, tool, paths)
             for tool, paths in zip(("pre-commit", "prek", "none"), spread[1:], strict=True)
         }
-        costs = in_turns(options.turns, runs | {"cycle": partial(_cycles, root, spread[:1])})
+        costs = in_turns(options.turns, runs | {"cycle": partial(time_cycles, root, spread[:1])})
         what = f"A cycle, {files:,} files"
         yield Row(what, costs["cycle"], "pre-commit", costs["pre-commit"], TARGETS.get(files))
         yield Row(what, costs["cycle"], "prek", costs["prek"])
@@ -80,6 +82,8 @@ def beside_hooks(folder: Path, options: Namespace) -> Iterator[Row]:
 def side_by_side(folder: Path, options: Namespace) -> Iterator[Row]:
     root = repository(folder / "jobs", 1_000)
     builds = [[path_of(number)] for number in range(8)]
-    runs = {str(n): partial(_cycles, root, builds[:n], NAP) for n in (1, 8)}
+    runs = {str(n): partial(time_cycles, root, builds[:n], SLEEP_SECONDS) for n in (1, 8)}
     costs = in_turns(min(options.turns, 3), runs)
-    yield Row(f"Eight builds that sleep {NAP} s, `--jobs 8`", costs["8"], "one", costs["1"], 1.5)
+    yield Row(
+        f"Eight builds that sleep {SLEEP_SECONDS} s, `--jobs 8`", costs["8"], "one", costs["1"], 1.5
+    )

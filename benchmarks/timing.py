@@ -1,4 +1,4 @@
-"""Timing commands in turns, so that a busy moment weighs on all of them alike."""
+"""Times commands alternately, so that a busy moment affects all of them equally."""
 
 import os
 import statistics
@@ -12,10 +12,12 @@ from typing import NamedTuple
 class Cost(NamedTuple):
     seconds: float
     megabytes: float
-    """Of the largest process."""
+    """The peak memory of the largest process."""
 
 
 class Row(NamedTuple):
+    """A line of the results: our cost, the cost compared with, and the highest ratio allowed."""
+
     what: str
     ours: Cost
     beside: str
@@ -25,7 +27,7 @@ class Row(NamedTuple):
     def __str__(self) -> str:
         ratio = self.ours.seconds / self.theirs.seconds
         target = (
-            f"{self.target:g}{'' if ratio <= self.target else ', missed'}" if self.target else ""
+            f"{self.target:.3g}{'' if ratio <= self.target else ', missed'}" if self.target else ""
         )
         return (
             f"| {self.what} | {self.ours.seconds * 1000:,.0f} ms "
@@ -53,7 +55,7 @@ def timed(folder: Path, *argv: str) -> Cost:
 
 
 def in_turns(turns: int, runs: Mapping[str, Callable[[], Cost]]) -> dict[str, Cost]:
-    """The median time and the peak memory of each, after one turn to warm up."""
+    """Return the median time and the peak memory of each run, after one turn to warm up."""
     _, *rounds = [{name: measure() for name, measure in runs.items()} for _ in range(turns + 1)]
     return {
         name: Cost(

@@ -1,10 +1,10 @@
-"""Expected faults. Each carries its exit code, and one handler at the edge prints them."""
+"""Expected errors. Each has an exit code, and the entry points print them without a traceback."""
 
 from collections.abc import Iterable
 
 
 class CyclegateError(Exception):
-    """The message gives the verdict, then the cause, then what to do next."""
+    """An expected error. Its message gives the outcome, then the cause, then what to do next."""
 
     exit_code: int
     code: str
@@ -31,12 +31,12 @@ class BadInput(CyclegateError):
 
 
 class SetupError(CyclegateError):
-    """The environment is at fault, so nothing has been learned about the work."""
+    """A problem with the machine or its setup, which says nothing about the work."""
 
     exit_code = 3
     code = "setup-error"
 
 
 def gravest(exit_codes: Iterable[int]) -> int:
-    """A refusal wins over a bad file, and that over a fault of the machine."""
+    """Combine exit codes. If several apply, the lowest non-zero code is returned."""
     return min(filter(None, exit_codes), default=0)

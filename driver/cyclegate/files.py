@@ -1,4 +1,4 @@
-"""Reading users' files, writing the driver's own, and removing what a command left."""
+"""Reading users' files with a size limit, writing files atomically, and removing folders."""
 
 import os
 import stat
@@ -14,7 +14,7 @@ _LONG_PATH = 512
 
 
 def read_bytes(path: Path, limit: int) -> bytes:
-    """Read a file that the user named; ``-`` is standard input."""
+    """Read a file that the user named, or stdin for ``-``. Raises BadInput if that fails."""
     try:
         if str(path) == "-":
             data = sys.stdin.buffer.read(limit + 1)
@@ -35,6 +35,7 @@ def _too_large(path: Path, limit: int) -> BadInput:
 
 
 def read_text(path: Path, limit: int) -> str:
+    """Read and decode a file that the user named. Raises BadInput if that fails."""
     return decode(read_bytes(path, limit), str(path))
 
 
@@ -49,7 +50,7 @@ def change_directory(folder: str | None) -> None:
 
 
 def write_whole(path: Path, data: bytes) -> None:
-    """Replace a file so that a reader, or a crash, finds the old content or the new."""
+    """Replace a file atomically, so that a reader finds either the old content or the new."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name}.{os.getpid()}-{threading.get_ident()}")
     try:
@@ -60,7 +61,7 @@ def write_whole(path: Path, data: bytes) -> None:
 
 
 def remove(target: str | bytes | Path) -> None:
-    """Remove whatever is there, at any depth and with any permissions."""
+    """Remove a file, link or folder if it exists, however deep and whatever its permissions."""
     top = os.fsencode(target)
     if os.path.islink(top) or not os.path.isdir(top):
         with suppress(FileNotFoundError, NotADirectoryError):
@@ -78,7 +79,7 @@ def remove(target: str | bytes | Path) -> None:
             os.chmod(entry.path, stat.S_IRWXU)
             if len(entry.path) < len(top) + _LONG_PATH:
                 folders.append(entry.path)
-            else:  # Folders can nest deeper than a path can say.
+            else:  # Move it up, because folders can nest beyond the longest allowed path.
                 folders.append(top + b"/" + os.urandom(8).hex().encode())
                 os.rename(entry.path, folders[-1])
     for folder in reversed(folders):

@@ -10,11 +10,14 @@ from cyclegate.errors import Refused
 
 
 class Busy(Refused):
+    """Another process or thread holds the lock."""
+
     code = "busy"
 
 
 @contextmanager
 def locked(path: Path, wait: float = limits.LOCK_WAIT_SECONDS) -> Iterator[None]:
+    """Hold an exclusive lock. Raises Busy if it isn't free within ``wait`` seconds."""
     from filelock import FileLock, Timeout
 
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -23,7 +26,9 @@ def locked(path: Path, wait: float = limits.LOCK_WAIT_SECONDS) -> Iterator[None]
     try:
         lock.acquire(timeout=wait, poll_interval=0.005)
     except Timeout:
-        raise Busy(f"Another cyclegate holds {path.stem}. Try again when it has ended.") from None
+        raise Busy(
+            f"Another cyclegate holds {path.stem}. Try again when it has finished."
+        ) from None
     try:
         yield
     finally:
@@ -32,7 +37,7 @@ def locked(path: Path, wait: float = limits.LOCK_WAIT_SECONDS) -> Iterator[None]
 
 @contextmanager
 def first_free(folder: Path, name: str) -> Iterator[int]:
-    """Holds the lowest free one of a row of numbered locks."""
+    """Hold the lowest-numbered free lock of a series, and yield its number."""
     with ExitStack() as stack:
         for number in itertools.count():
             with suppress(Busy):

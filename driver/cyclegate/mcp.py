@@ -1,6 +1,6 @@
-"""The agent's side of the driver, as MCP tools. None of them is a decision of the owner's.
+"""The MCP server, which gives an agent its tools. It offers none of the owner's decisions.
 
-Each call opens the repository anew, so a server that lives for days sees every commit and event.
+Each call opens the repository again, so a long-running server sees every commit and event.
 """
 
 import functools
@@ -34,10 +34,12 @@ decides. `status` tells you why work was refused."""
 
 Document = dict[str, Any]
 Id = Annotated[str, Field(description="The cycle's id, such as expire-on-read.")]
-OnlyAllowed = Annotated[bool, Field(description="Leave behind all that is outside `allow`.")]
+OnlyAllowed = Annotated[bool, Field(description="Leave out changes outside `allow`.")]
 
 
 class _Tools:
+    """The tools. Each method's docstring is the description that the agent reads."""
+
     def __init__(self, root: Path) -> None:
         self._root = root
 
@@ -53,7 +55,7 @@ class _Tools:
             "format": FORMAT,
             "branch": branch,
             "path": layout.policy,
-            # These two hold addresses, which may hold passwords.
+            # These two tables hold URLs, which may contain passwords.
             "policy": policy.model_dump(exclude={"notify", "workers"}, warnings=False),
             "cycle_schema": json_schema(Cycle),
         }
@@ -68,7 +70,7 @@ class _Tools:
         """
         project = Project.find(self._root)
         status = proposals.propose(project, registration.from_text(id, cycle))
-        return _told(status) | {"warnings": cautions(project, status)}
+        return _status_document(status) | {"warnings": cautions(project, status)}
 
     def dry_run(self, id: Id, only_allowed: OnlyAllowed = False) -> Document:
         """Try the checkout's changes against a cycle's bounds, criterion and gates, in the sandbox.
@@ -79,26 +81,30 @@ class _Tools:
         return {"format": FORMAT, "id": id, **tried._asdict()}
 
     def submit(self, id: Id, only_allowed: OnlyAllowed = False) -> Document:
-        """Hand in the checkout's changes as a cycle's work. The next run checks it: one attempt."""
-        return _told(submission.submit(Project.find(self._root), id, only_allowed=only_allowed))
+        """Submit the checkout's changes as a cycle's work. Checking it uses one attempt."""
+        return _status_document(
+            submission.submit(Project.find(self._root), id, only_allowed=only_allowed)
+        )
 
     def status(self, id: Id | None = None) -> Document:
-        """Read where the open cycles stand; or one, with the output behind its refusal."""
+        """Read the status of the open cycles, or of one cycle with its failing output."""
         project = Project.find(self._root)
         ledger = project.log.read()
         if id is None:
-            cycles = [_told(status) for status in ledger.unfinished()]
+            cycles = [_status_document(status) for status in ledger.unfinished()]
             return {"format": FORMAT, "paused": bool(ledger.paused), "cycles": cycles}
         status = ledger[id]
         output = Outputs(project.repo, status.id).blamed() if status.refusal else ""
-        return _told(status) | {"output": output}
+        return _status_document(status) | {"output": output}
 
 
-def _told(status: Status) -> Document:
+def _status_document(status: Status) -> Document:
     return document(status) | {"summary": summary(status), "owner_note": status.note}
 
 
-def _answering(tool: Callable[..., Document]) -> Callable[..., CallToolResult]:
+def _as_mcp_tool(tool: Callable[..., Document]) -> Callable[..., CallToolResult]:
+    """Wrap a tool so that its document, or its expected error, becomes an MCP result."""
+
     @functools.wraps(tool)
     def answer(*args: Any, **kwargs: Any) -> CallToolResult:
         try:
@@ -120,6 +126,7 @@ def _result(answer: Document, *, is_error: bool) -> CallToolResult:
 
 
 def serve(root: Path) -> None:
+    """Serve the tools on stdin and stdout until the client disconnects."""
     server: MCPServer[None] = MCPServer(
         "cyclegate", instructions=_INSTRUCTIONS, version=__version__, log_level="WARNING"
     )
@@ -127,7 +134,7 @@ def serve(root: Path) -> None:
     for tool in (tools.policy, tools.propose, tools.dry_run, tools.submit, tools.status):
         only_reads = tool in (tools.policy, tools.status)
         hints = ToolAnnotations(read_only_hint=only_reads, destructive_hint=False)
-        server.add_tool(_answering(tool), annotations=hints, structured_output=False)
+        server.add_tool(_as_mcp_tool(tool), annotations=hints, structured_output=False)
     try:
         server.run("stdio")
     finally:

@@ -1,4 +1,4 @@
-"""Small files in which the loop reminds itself of something. No verdict rests on one."""
+"""Small JSON files that carry state from one run to the next. No verdict depends on one."""
 
 from contextlib import suppress
 from pathlib import Path
@@ -11,6 +11,8 @@ from cyclegate.files import write_whole
 
 
 class StateFile(msgspec.Struct, frozen=True, kw_only=True):
+    """The base of every state file. Each field needs a default."""
+
     format: int = FORMAT
 
 
@@ -18,20 +20,21 @@ Kind = TypeVar("Kind", bound=StateFile)
 
 
 def recall(path: Path, kind: type[Kind]) -> Kind:
-    """One that is missing, damaged or of another format is as good as an empty one."""
+    """Read a state file. If it is missing, damaged or in another format, return the defaults."""
     try:
-        memo = msgspec.json.decode(path.read_bytes(), type=kind)
+        state = msgspec.json.decode(path.read_bytes(), type=kind)
     except (OSError, ValueError, msgspec.MsgspecError):
         return kind()
-    return memo if memo.format == FORMAT else kind()
+    return state if state.format == FORMAT else kind()
 
 
 def boot_id() -> str:
-    """For what holds only until a reboot. Empty where the system doesn't tell."""
+    """Return an id that changes at each reboot, or an empty string if the system has none."""
     with suppress(OSError):
         return Path("/proc/sys/kernel/random/boot_id").read_text().strip()
     return ""
 
 
-def keep(path: Path, memo: StateFile) -> None:
-    write_whole(path, msgspec.json.encode(memo))
+def keep(path: Path, state: StateFile) -> None:
+    """Write a state file atomically."""
+    write_whole(path, msgspec.json.encode(state))

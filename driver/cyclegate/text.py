@@ -1,20 +1,22 @@
-"""Text on its way in from editors, and on its way out to screens and logs."""
+"""Decoding users' files, and formatting text safely for terminals, messages and TOML."""
 
-import codecs
-import json
 import re
+import warnings
 from collections.abc import Sequence
+from contextlib import suppress
 
 from cyclegate.errors import BadInput
 
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF8, "utf-8-sig"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
-# Controls but tab and newline, and the marks that reorder or hide the text around them.
+# The encodings that can be read: Python's name for each, and the name that users know.
+_ENCODINGS = {
+    "utf_8": "UTF-8",
+    "utf_16": "UTF-16",
+    "utf_16_le": "UTF-16",
+    "utf_16_be": "UTF-16",
+    "utf_32": "UTF-32",
+    "cp1252": "Windows-1252",
+}
+# Control characters other than tab and newline, and characters that reorder or hide text.
 _UNSAFE = re.compile(
     "[\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200b\u200e\u200f\u2028-\u202e\u2060-\u2069\ufeff"
     "\xad\u115f\u1160\u180e\u3164\uffa0\ufff9-\ufffb\U000e0000-\U000e007f\U000e0100-\U000e01ef]"
@@ -22,41 +24,32 @@ _UNSAFE = re.compile(
 
 
 def decode(data: bytes, name: str) -> str:
-    """Read UTF-8, UTF-16, UTF-32 or Windows-1252. Line ends are left as they are."""
-    encoding = _encoding(data)
-    try:
-        text = data.decode(encoding)
-    except UnicodeDecodeError as error:
-        text = _windows_1252(data) if encoding == "utf-8" else "\0"
-        if "\0" in text:
-            raise BadInput(
-                f"{name} can't be read: byte {error.start} isn't {encoding}. Save it as UTF-8."
-            ) from None
+    """Decode UTF-8, UTF-16, UTF-32 or Windows-1252, and leave line endings as they are.
+
+    Raises BadInput if the data isn't text. Issues a UnicodeWarning that names the encoding if it
+    isn't UTF-8, because damaged UTF-8 is read as Windows-1252.
+    """
+    text, encoding = _text_and_encoding(data, name)
     if "\0" in text:
         raise BadInput(f"{name} isn't text: it holds a NUL byte. Save it as UTF-8 text.")
+    if encoding != "UTF-8":
+        message = f"{name} isn't UTF-8, and was read as {encoding}."
+        warnings.warn(message, UnicodeWarning, stacklevel=1)
     return text
 
 
-def _encoding(data: bytes) -> str:
-    for mark, encoding in _MARKS:
-        if data.startswith(mark):
-            return encoding
-    # UTF-16 without a mark shows as a NUL in most of the odd bytes, or most of the even ones.
-    head = data[:512]
-    if head[1::2].count(0) > len(head) / 4:
-        return "utf-16-le"
-    if head[::2].count(0) > len(head) / 4:
-        return "utf-16-be"
-    return "utf-8"
+def _text_and_encoding(data: bytes, name: str) -> tuple[str, str]:
+    # Valid UTF-8 is never left to a guess: the library takes "€4.20" for Windows-1252. Data that
+    # is full of NULs may be valid UTF-8 too, but is more likely UTF-16.
+    if data.count(0) * 4 <= len(data):
+        with suppress(UnicodeDecodeError):
+            return data.decode("utf-8-sig"), "UTF-8"
+    from charset_normalizer import from_bytes
 
-
-def _windows_1252(data: bytes) -> str:
-    """A NUL stands for what can't be read, damaged UTF-8 included: that would be misread."""
-    if not data.decode("utf-8", "ignore").isascii() and len(
-        re.findall(rb"[\xc2-\xf4][\x80-\xbf]", data)
-    ) >= data.decode("utf-8", "replace").count("\ufffd"):
-        return "\0"
-    return data.decode("cp1252", "replace").replace("\ufffd", "\0")
+    match = from_bytes(data, cp_isolation=list(_ENCODINGS), threshold=1.0).best()
+    if match is None:
+        raise BadInput(f"{name} can't be read: its encoding isn't recognised. Save it as UTF-8.")
+    return str(match), _ENCODINGS[match.encoding]
 
 
 def unix_lines(text: str) -> str:
@@ -64,7 +57,7 @@ def unix_lines(text: str) -> str:
 
 
 def well_formed(text: str) -> str:
-    r"""Spell out the bytes of a name that aren't UTF-8 (``\xe9``), so that JSON can carry it."""
+    r"""Escape the bytes of a name that aren't UTF-8 (``\xe9``), so that JSON can carry it."""
     try:
         return text.encode("utf-8", "surrogateescape").decode("utf-8", "backslashreplace")
     except UnicodeEncodeError:
@@ -72,33 +65,35 @@ def well_formed(text: str) -> str:
 
 
 def escape_controls(text: str) -> str:
-    """Spell out whatever could move a terminal's cursor, or reorder or hide text."""
+    """Escape every character that could move a terminal's cursor, or reorder or hide text."""
     return _UNSAFE.sub(lambda match: ascii(match[0])[1:-1], well_formed(text))
 
 
 def as_toml(value: str | Sequence[str]) -> str:
-    if not isinstance(value, str):
+    """Write a string, or a list of strings, as a TOML value on one line."""
+    import tomli_w
+
+    if not isinstance(value, str):  # tomli-w would put each item on a line of its own.
         return f"[{', '.join(map(as_toml, value))}]"
-    text = well_formed(value)
-    if '"' in text and "'" not in text and text.isprintable():
-        return f"'{text}'"
-    return json.dumps(text, ensure_ascii=False).replace("\x7f", "\\u007f")
+    return tomli_w.dumps({"key": well_formed(value)}).removeprefix("key = ").removesuffix("\n")
 
 
 def screened(output: str) -> str:
-    """A command's output, less its colours, and inert."""
+    """Make a command's output safe to display: remove colours, and escape other controls."""
     return escape_controls(re.sub(r"\x1b\[[0-9;]*m", "", output).replace("\r\n", "\n"))
 
 
 def one_line(text: str) -> str:
+    """Escape control characters, including newlines and tabs."""
     return escape_controls(text).replace("\n", "\\n").replace("\t", "\\t")
 
 
 def listed(names: Sequence[str], most: int = 5) -> str:
-    """``a, b and 3 more``, for a message."""
+    """Format names for a message, as in ``a, b and 3 more``."""
     shown = ", ".join(one_line(name) for name in names[:most])
     return shown if len(names) <= most else f"{shown} and {len(names) - most} more"
 
 
 def counted(number: int, noun: str) -> str:
+    """Format a count, as in ``1 file`` or ``2 files``."""
     return f"{number} {noun}" if number == 1 else f"{number} {noun}s"

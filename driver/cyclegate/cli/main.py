@@ -6,6 +6,7 @@ import io
 import os
 import signal
 import sys
+import warnings
 from collections.abc import Sequence
 from typing import NoReturn
 
@@ -80,5 +81,6 @@ def _prepare_process() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
+    warnings.showwarning = lambda message, *_, **__: tell(str(message))  # No file or line number.
     # Unwind as for Ctrl-C, so that child processes are stopped and workspaces released.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))

@@ -3,11 +3,8 @@
 GitPython's object API fails on index v4, SHA-256 and reftable, and hides names that aren't UTF-8.
 """
 
-import functools
-import importlib.util
 import os
 import subprocess
-import sys
 import threading
 import time
 from collections.abc import Iterable, Iterator, Mapping
@@ -39,13 +36,17 @@ _OPTIONS = (
 )
 
 
-class Answer(NamedTuple):
+class GitResult(NamedTuple):
+    """The exit status and output of a git command."""
+
     status: int
     stdout: bytes
     stderr: str
 
 
 class GitFailed(SetupError):
+    """A git command that was expected to succeed failed."""
+
     def __init__(self, command: str, stderr: str, status: int = 1) -> None:
         cause = stderr.strip() or "it gave no reason"
         if "usage: git" in cause:
@@ -56,7 +57,7 @@ class GitFailed(SetupError):
 
 
 class BatchProcess:
-    """A batch command, which answers each request as it comes."""
+    """A long-running git command, such as ``cat-file --batch``, that answers requests."""
 
     def __init__(self, command: str, process: "subprocess.Popen[bytes]") -> None:
         assert process.stdin and process.stdout and process.stderr
@@ -65,13 +66,14 @@ class BatchProcess:
 
     @property
     def is_fresh(self) -> bool:
-        """Git reads its settings and the clock once, so no dialogue is kept for long."""
+        """Whether it can be reused. Git reads its settings and the clock only as it starts."""
         is_young = time.monotonic() - self._began < limits.DIALOGUE_SECONDS
         return is_young and self._process.poll() is None
 
     def ask(self, request: bytes) -> bytes:
-        """Gives the first line of the answer."""
-        with suppress(BrokenPipeError):  # Its last words say why.
+        """Send a request, and return the first line of the answer."""
+        # If git has exited, the read below raises with its stderr.
+        with suppress(BrokenPipeError):
             view = memoryview(request)
             while view:
                 view = view[os.write(self._requests.fileno(), view) :]
@@ -94,7 +96,7 @@ class BatchProcess:
 
 
 class Git:
-    """Git in one folder, with one environment."""
+    """Runs git commands in one folder, with extra environment variables."""
 
     def __init__(self, folder: Path, env: Mapping[str, str] | None = None) -> None:
         self.folder = folder
@@ -104,30 +106,33 @@ class Git:
         return Git(self.folder, self.env | {name: str(value) for name, value in env.items()})
 
     def without_index(self) -> "Git":
-        """For comparing trees, before which git would read the whole index for nothing."""
+        """Return a Git for comparing trees, which skips git's needless read of the index."""
         return self.using(GIT_INDEX_FILE="/nonexistent/index")
 
-    def attempt(self, *args: str, stdin: bytes = b"") -> Answer:
+    def attempt(self, *args: str, stdin: bytes = b"") -> GitResult:
+        """Run a command that may fail."""
         with self._started(args) as process:
             stdout, stderr = process.communicate(stdin)
-        return Answer(process.returncode, stdout, stderr.decode(errors="replace"))
+        return GitResult(process.returncode, stdout, stderr.decode(errors="replace"))
 
     def run(self, *args: str, stdin: bytes = b"") -> bytes:
+        """Run a command and return its stdout. Raises GitFailed if it fails."""
         answer = self.attempt(*args, stdin=stdin)
         if answer.status:
             raise GitFailed(_subcommand(args), answer.stderr)
         return answer.stdout
 
     def line(self, *args: str, stdin: bytes = b"") -> str:
+        """Run a command and return its stdout as text, without the final newline."""
         return decode_path(self.run(*args, stdin=stdin).removesuffix(b"\n"))
 
     def fields(self, *args: str, stdin: bytes = b"") -> list[str]:
-        """The NUL-terminated output of a command that was given ``-z``."""
+        """Run a command that was given ``-z``, and split its output at each NUL."""
         return decode_path(self.run(*args, stdin=stdin)).split("\0")[:-1]
 
     @contextmanager
     def stream(self, *args: str) -> Iterator[IO[bytes]]:
-        """Output too large to hold. A reader may stop early; one that reads it all sees faults."""
+        """Yield a command's stdout as a stream. A failure is raised only if all of it was read."""
         with self._started(args) as process:
             assert process.stdout and process.stderr
             yield process.stdout
@@ -137,7 +142,7 @@ class Git:
                     raise GitFailed(_subcommand(args), stderr)
 
     def records(self, *args: str) -> Iterator[bytes]:
-        """As ``fields``, for output too large to hold."""
+        """Like ``fields``, for output that is too large to hold in memory."""
         with self.stream(*args) as output:
             rest = b""
             while chunk := output.read(limits.MB):
@@ -146,17 +151,17 @@ class Git:
 
     @contextmanager
     def dialogue(self, *args: str) -> Iterator[BatchProcess]:
-        """It is kept for the next caller: to start git is most of what a request costs."""
-        kept = _take(self, args)
-        if kept is None:
+        """Yield a batch process. It is reused, since starting git costs more than a request."""
+        pooled = _take(self, args)
+        if pooled is None:
             running = ExitStack()
             process = running.enter_context(self._started(args))
-            kept = _Kept(self, args, BatchProcess(_subcommand(args), process), running)
-        with ExitStack() as on_fault:  # After which an answer may be half read.
-            on_fault.callback(kept.running.close)
-            yield kept.dialogue
-            on_fault.pop_all()
-        _put_back(kept)
+            pooled = _Pooled(self, args, BatchProcess(_subcommand(args), process), running)
+        with ExitStack() as on_error:  # After an error, an answer may be half read.
+            on_error.callback(pooled.running.close)
+            yield pooled.process
+            on_error.pop_all()
+        _put_back(pooled)
 
     @contextmanager
     def _started(self, args: tuple[str, ...]) -> Iterator["subprocess.Popen[bytes]"]:
@@ -167,43 +172,39 @@ class Git:
         debug("git", args=args)
         # The arguments are UTF-8 to git, whatever the locale.
         argv = ["git", *_OPTIONS, *(os.fsdecode(encode_path(arg)) for arg in args)]
-        wrapper = _gitpython().Git(self.folder)
-        try:
-            handle = wrapper.execute(argv, as_process=True, istream=subprocess.PIPE, env=self.env)
-        except _gitpython().GitCommandNotFound:
-            raise SetupError("git isn't on PATH. Install git 2.38 or newer.") from None
-        process, handle.proc = handle.proc, None
-        with process:
+        with _spawn(self.folder, argv, self.env) as process:
             try:
                 yield process
             finally:
                 process.terminate()  # Unlike KILL, this lets git remove its lock files.
 
 
-class _Kept(NamedTuple):
+class _Pooled(NamedTuple):
+    """A batch process that is kept for reuse, with what is needed to match and to close it."""
+
     git: Git
     args: tuple[str, ...]
-    dialogue: BatchProcess
+    process: BatchProcess
     running: ExitStack
 
 
-_idle: list[_Kept] = []
-_idle_turn = threading.Lock()
+_idle: list[_Pooled] = []
+_idle_lock = threading.Lock()
 
 
-def _take(git: Git, args: tuple[str, ...]) -> _Kept | None:
-    with _idle_turn:
-        for kept in [each for each in _idle if each.git is git and each.args == args]:
-            _idle.remove(kept)
-            if kept.dialogue.is_fresh:
-                return kept
-            kept.running.close()
+def _take(git: Git, args: tuple[str, ...]) -> _Pooled | None:
+    with _idle_lock:
+        for pooled in [each for each in _idle if each.git is git and each.args == args]:
+            _idle.remove(pooled)
+            if pooled.process.is_fresh:
+                return pooled
+            pooled.running.close()
     return None
 
 
-def _put_back(kept: _Kept) -> None:
-    with _idle_turn:
-        _idle.append(kept)
+def _put_back(pooled: _Pooled) -> None:
+    with _idle_lock:
+        _idle.append(pooled)
         if len(_idle) > limits.DIALOGUES_KEPT:
             _idle.pop(0).running.close()
 
@@ -222,9 +223,19 @@ def _forget_inherited_repository() -> None:
             os.environ.pop(name, None)
 
 
-@functools.cache
-def _gitpython() -> Any:
-    """Its wrapper alone. The package's ``__init__`` loads the object API, and runs a git."""
-    if "git" not in sys.modules and (spec := importlib.util.find_spec("git")):
-        sys.modules["git"] = importlib.util.module_from_spec(spec)
-    return importlib.import_module("git.cmd")
+def _spawn(folder: Path, argv: list[str], env: Mapping[str, str]) -> "subprocess.Popen[bytes]":
+    """Start git with pipes for all three streams. The caller must close the process."""
+    missing = SetupError("git isn't on PATH. Install git 2.38 or newer.")
+    try:
+        import git  # Imported late, because it is slow to load and runs `git version`.
+    except ImportError as error:  # This is how GitPython reports that git can't be run.
+        raise missing from error
+    try:
+        handle: Any = git.Git(folder).execute(  # type: ignore[call-overload]
+            argv, as_process=True, istream=subprocess.PIPE, env=env
+        )
+    except git.GitCommandNotFound:
+        raise missing from None
+    process: subprocess.Popen[bytes] = handle.proc
+    handle.proc = None  # Otherwise the handle kills the process when it is garbage collected.
+    return process

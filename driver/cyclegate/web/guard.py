@@ -1,6 +1,7 @@
-"""Who may use the page: the owner's own browser, and no other site or user of the machine.
+"""Access control: only the owner's browser may use the page, and no other site or local user.
 
-The token leads every path. A cookie would be sent to every other port of this host as well.
+The token is the first part of every path, because a cookie would also be sent to every other
+port of this host.
 """
 
 import hmac
@@ -24,24 +25,26 @@ HEADERS = {
 
 
 def guarded(app: WSGIApplication, token: str, port: int) -> WSGIApplication:
+    """Wrap an application so that a request with the wrong host, token or origin gets a 403."""
+
     def answer(environ: WSGIEnvironment, start: StartResponse) -> Iterable[bytes]:
         given, slash, path = environ.get("PATH_INFO", "").removeprefix("/").partition("/")
-        if objection := _objection(environ, port, given, token):
-            return Response(objection, 403, HEADERS, mimetype="text/plain")(environ, start)
+        if refusal := _refusal(environ, port, given, token):
+            return Response(refusal, 403, HEADERS, mimetype="text/plain")(environ, start)
         return app(environ | {"SCRIPT_NAME": f"/{token}", "PATH_INFO": slash + path}, start)
 
     return answer
 
 
-def _objection(environ: WSGIEnvironment, port: int, given: str, token: str) -> str | None:
+def _refusal(environ: WSGIEnvironment, port: int, given: str, token: str) -> str | None:
     host = environ.get("HTTP_HOST")
-    # Another name that leads here is another site's, by DNS rebinding.
+    # Any other host name could be another site's, pointed here by DNS rebinding.
     if host not in (f"{LOOPBACK}:{port}", f"localhost:{port}"):
         return f"Refused: this page answers only as {LOOPBACK}:{port} or localhost:{port}.\n"
     if not hmac.compare_digest(given.encode(), token.encode()):
         return "Refused: each start has its own address. Open the one that `serve` printed.\n"
-    ours = f"http://{host}"
+    own_origin = f"http://{host}"
     only_reads = environ["REQUEST_METHOD"] in ("GET", "HEAD")
-    if environ.get("HTTP_ORIGIN", ours if only_reads else None) != ours:
+    if environ.get("HTTP_ORIGIN", own_origin if only_reads else None) != own_origin:
         return "Refused: the request didn't come from this page.\n"
     return None

@@ -1,7 +1,4 @@
-"""The pages, and the decisions that their forms send. Every request reads the log afresh.
-
-Landing what the page approved. A replay runs every gate again, which no request can wait for.
-"""
+"""The web pages, and the handlers of their forms. Every request reads the log again."""
 
 import itertools
 import threading
@@ -24,33 +21,35 @@ from cyclegate.review.review import latest_output, review, timeline
 from cyclegate.text import escape_controls, one_line, screened
 from cyclegate.web.guard import HEADERS
 
-PATIENCE_SECONDS = 3
-"""How long a request waits, so that a quick landing is simply shown as done."""
+LANDING_WAIT_SECONDS = 3
+"""How long a request waits for a landing, so that a quick one is shown as done."""
 
 
 class Landings:
+    """Lands approved cycles in the background, because a landing may rerun every gate."""
+
     def __init__(self, root: Path) -> None:
         self._root = root
-        self._turn = threading.Lock()
-        self.under_way: set[str] = set()
+        self._lock = threading.Lock()
+        self.in_progress: set[str] = set()
         self.faults: dict[str, str] = {}
 
     def start(self, cycle_id: str) -> None:
-        self.under_way.add(cycle_id)
+        self.in_progress.add(cycle_id)
         self.faults.pop(cycle_id, None)
         # If the server stops first, the approval is in the log, and the next run lands it.
         thread = threading.Thread(target=self._land, args=[cycle_id], daemon=True)
         thread.start()
-        thread.join(PATIENCE_SECONDS)
+        thread.join(LANDING_WAIT_SECONDS)
 
     def _land(self, cycle_id: str) -> None:
         try:
-            with self._turn:
+            with self._lock:
                 approval.land(Project.find(self._root), cycle_id, Progress())
         except (CyclegateError, OSError) as fault:
             self.faults[cycle_id] = str(fault)
         finally:
-            self.under_way.discard(cycle_id)
+            self.in_progress.discard(cycle_id)
 
 
 RECENT = 10
@@ -62,8 +61,8 @@ pages = Blueprint("pages", __name__)
 def create_app(root: Path) -> Flask:
     app = Flask(__package__)
     app.config.update(ROOT=root, LANDINGS=Landings(root))
-    app.jinja_options = {"finalize": _inert, "trim_blocks": True, "lstrip_blocks": True}
-    app.jinja_env.filters.update(one_line=one_line, runs=_runs)
+    app.jinja_options = {"finalize": _escape_value, "trim_blocks": True, "lstrip_blocks": True}
+    app.jinja_env.filters.update(one_line=one_line, runs=_consecutive_groups)
     app.jinja_env.globals.update(
         reviews=wording, documents=documents, remark=_remark, repository=root.name
     )
@@ -72,8 +71,8 @@ def create_app(root: Path) -> Flask:
     return app
 
 
-def _inert(value: object) -> object:
-    """Every value passes here on its way into a page, and is then escaped as HTML."""
+def _escape_value(value: object) -> object:
+    """Escape control characters in a template value. Jinja then escapes it as HTML."""
     return (
         escape_controls(value)
         if isinstance(value, str) and not isinstance(value, Markup)
@@ -81,13 +80,14 @@ def _inert(value: object) -> object:
     )
 
 
-def _runs(items: Any, attribute: str) -> list[tuple[Any, list[Any]]]:
+def _consecutive_groups(items: Any, attribute: str) -> list[tuple[Any, list[Any]]]:
     """Like Jinja's groupby, but it keeps the order."""
     groups = itertools.groupby(items, lambda item: getattr(item, attribute))
     return [(key, list(group)) for key, group in groups]
 
 
 def _remark(event: ev.Event) -> str:
+    """Return the detail that the timeline shows beside an event."""
     match event:
         case ev.Refuse() | ev.Fail() | ev.Return() | ev.Wait() if event.reason:
             return event.reason.message
@@ -135,7 +135,7 @@ def index() -> Answer:
 @pages.get("/cycles/<cycle_id>")
 def cycle(cycle_id: str) -> Answer:
     project, landings = _project(), _landings()
-    is_landing = cycle_id in landings.under_way
+    is_landing = cycle_id in landings.in_progress
     shown = review(project, cycle_id)
     return render_template(
         "cycle.html",
@@ -153,7 +153,7 @@ def cycle(cycle_id: str) -> Answer:
 
 @pages.get("/cycles/<cycle_id>/live")
 def live(cycle_id: str) -> Answer:
-    return _live(_project().log.read()[cycle_id], cycle_id in _landings().under_way)
+    return _live(_project().log.read()[cycle_id], cycle_id in _landings().in_progress)
 
 
 def _live(status: Status, is_landing: bool) -> dict[str, str]:

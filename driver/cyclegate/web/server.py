@@ -1,4 +1,4 @@
-"""Listening, on loopback alone."""
+"""Starts the web server, which listens only on loopback."""
 
 import secrets
 import socket
@@ -14,7 +14,7 @@ from cyclegate.web.pages import create_app
 
 
 def serve(root: Path, port: int, announce: Callable[[str], None]) -> None:
-    """Runs until interrupted. ``announce`` is given the address, once it can be opened."""
+    """Serve until interrupted. ``announce`` is called with the URL once the port is open."""
     try:
         listener = socket.create_server((LOOPBACK, port))
     except OSError as error:

@@ -1,0 +1,35 @@
+"""Compares a cycle and an idle tick with those of another installed cyclegate."""
+
+from argparse import Namespace
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+from benchmarks.cycles import path_of, repository, time_cycles
+from benchmarks.timing import Cost, Row, in_turns, timed
+
+# We may be slower than the other program by whichever of these allows more.
+ALLOWED_RATIO = 1.15
+ALLOWED_SECONDS = 0.060
+
+
+def against_other(folder: Path, options: Namespace) -> Iterator[Row]:
+    """Each program gets its own repository, since an older one may not read a newer one's log."""
+    programs = {"ours": "cyclegate", "other": options.against}
+    files = min(options.files)
+    roots = {name: repository(folder / name, files, options.sandbox) for name in programs}
+    edited = [path_of(number) for number in range(0, files, files // 10)]
+    cycles = {
+        name: partial(time_cycles, roots[name], [edited], program=program)
+        for name, program in programs.items()
+    }
+    yield _row(f"A cycle, {files:,} files", in_turns(options.turns, cycles))
+    ticks = {
+        name: partial(timed, roots[name], program, "run") for name, program in programs.items()
+    }
+    yield _row("An idle tick", in_turns(options.turns, ticks))
+
+
+def _row(what: str, costs: dict[str, Cost]) -> Row:
+    target = max(ALLOWED_RATIO, 1 + ALLOWED_SECONDS / costs["other"].seconds)
+    return Row(what, costs["ours"], "the other version", costs["other"], target)
