@@ -78,7 +78,7 @@ def as_toml(value: str | Sequence[str]) -> str:
     return tomli_w.dumps({"key": well_formed(value)}).removeprefix("key = ").removesuffix("\n")
 
 
-def screened(output: str) -> str:
+def safe_output(output: str) -> str:
     """Make a command's output safe to display: remove colours, and escape other controls."""
     return escape_controls(re.sub(r"\x1b\[[0-9;]*m", "", output).replace("\r\n", "\n"))
 

@@ -19,13 +19,13 @@ def repo(world):
     return repo
 
 
-def dialogue_of(repo):
-    with repo.git.dialogue("cat-file", "--batch", "-z") as dialogue:
-        return dialogue
+def batch_process(repo):
+    with repo.git.batch("cat-file", "--batch", "-z") as process:
+        return process
 
 
 def test_a_kept_git_sees_branches_move_and_objects_repacked(world, repo):
-    first = dialogue_of(repo)
+    first = batch_process(repo)
     assert (repo.tip("main"), repo.tip("side")) == (world.head, None)
     world.commit({"new": "new"})
     world.git("branch", "side")
@@ -34,7 +34,7 @@ def test_a_kept_git_sees_branches_move_and_objects_repacked(world, repo):
     assert trees.read(repo.git, world.head, "new") == b"new"
     world.git("branch", "-D", "side")
     assert repo.tip("side") is None
-    assert first is dialogue_of(repo) or not first.is_fresh
+    assert first is batch_process(repo) or not first.is_fresh
 
 
 @pytest.mark.parametrize("name", ["main@{u}", "main@{1}", "a b", "a\nb", ""])
@@ -57,13 +57,13 @@ def test_a_kept_git_still_compares_before_it_swaps(world, repo):
 
 
 def test_a_git_that_has_died_or_aged_is_replaced(world, repo, monkeypatch):
-    dead = dialogue_of(repo)
+    dead = batch_process(repo)
     dead._process.kill()
     dead._process.wait()
     assert repo.tip("main") == world.head
-    aged = dialogue_of(repo)
-    monkeypatch.setattr(limits, "DIALOGUE_SECONDS", 0)
-    assert dialogue_of(repo) not in (dead, aged)
+    aged = batch_process(repo)
+    monkeypatch.setattr(limits, "BATCH_PROCESS_SECONDS", 0)
+    assert batch_process(repo) not in (dead, aged)
     assert len([kept for kept in command._idle if kept.git is repo.git]) == 1
 
 

@@ -20,7 +20,7 @@ from cyclegate.lifecycle.states import State
 from cyclegate.locks import Busy
 from cyclegate.review.decisions import set_paused
 from cyclegate.schedule import schedulers, timers
-from cyclegate.text import counted, screened
+from cyclegate.text import counted, safe_output
 from cyclegate.workspace.outputs import Outputs, label_of
 
 
@@ -118,7 +118,7 @@ class _OutputPrinter:
                 print(f"{gap}==> {label_of(path)} <==")
                 self._current = path
             self._printed[path] = self._printed.get(path, 0) + len(data)
-            sys.stdout.write(screened(self._decoder.decode(data)))
+            sys.stdout.write(safe_output(self._decoder.decode(data)))
         sys.stdout.flush()
 
 

@@ -67,7 +67,7 @@ class BatchProcess:
     @property
     def is_fresh(self) -> bool:
         """Whether it can be reused. Git reads its settings and the clock only as it starts."""
-        is_young = time.monotonic() - self._began < limits.DIALOGUE_SECONDS
+        is_young = time.monotonic() - self._began < limits.BATCH_PROCESS_SECONDS
         return is_young and self._process.poll() is None
 
     def ask(self, request: bytes) -> bytes:
@@ -150,7 +150,7 @@ class Git:
                 yield from records
 
     @contextmanager
-    def dialogue(self, *args: str) -> Iterator[BatchProcess]:
+    def batch(self, *args: str) -> Iterator[BatchProcess]:
         """Yield a batch process. It is reused, since starting git costs more than a request."""
         pooled = _take(self, args)
         if pooled is None:
@@ -205,7 +205,7 @@ def _take(git: Git, args: tuple[str, ...]) -> _Pooled | None:
 def _put_back(pooled: _Pooled) -> None:
     with _idle_lock:
         _idle.append(pooled)
-        if len(_idle) > limits.DIALOGUES_KEPT:
+        if len(_idle) > limits.BATCH_PROCESSES_KEPT:
             _idle.pop(0).running.close()
 
 
@@ -231,7 +231,7 @@ def _spawn(folder: Path, argv: list[str], env: Mapping[str, str]) -> "subprocess
     except ImportError as error:  # This is how GitPython reports that git can't be run.
         raise missing from error
     try:
-        handle: Any = git.Git(folder).execute(  # type: ignore[call-overload]
+        handle: Any = git.Git(folder).execute(
             argv, as_process=True, istream=subprocess.PIPE, env=env
         )
     except git.GitCommandNotFound:

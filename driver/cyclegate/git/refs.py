@@ -47,7 +47,7 @@ def move(
     journal.write_bytes(b"\0".join(map(os.fsencode, locks)))
     request = ["start", *(field for each in moves for field in _update_ref_fields(each)), "commit"]
     try:
-        with (git or repo.git).dialogue("update-ref", "-m", why, "-z", "--stdin") as transaction:
+        with (git or repo.git).batch("update-ref", "-m", why, "-z", "--stdin") as transaction:
             transaction.ask(nul_terminated(request))  # "start: ok"
             transaction.line()  # "commit: ok"
     except GitFailed as error:

@@ -113,7 +113,7 @@ def blob_sizes(git: Git, oids: Sequence[Oid]) -> list[int]:
 def _read_objects(git: Git, names: Sequence[str]) -> list[_Object]:
     if not names:
         return []
-    with git.dialogue("cat-file", "--batch", "-z") as reader:
+    with git.batch("cat-file", "--batch", "-z") as reader:
         return [_read_object(reader, encode_path(name)) for name in names]
 
 
@@ -150,7 +150,7 @@ def edit(git: Git, tree: Oid, edits: Mapping[str, Entry | None]) -> Oid:
             folders[folder].pop(name, None)
         else:
             folders[folder][name] = entry
-    with git.dialogue("mktree", "-z", "--batch", "--missing") as writer:
+    with git.batch("mktree", "-z", "--batch", "--missing") as writer:
         for folder in sorted(filter(None, folders), key=len, reverse=True):  # Children first.
             parent, _, name = folder.rpartition("/")
             siblings = folders[parent]
@@ -194,7 +194,7 @@ def commit(git: Git, tree: Oid, parents: Iterable[Oid], message: str) -> Oid:
     text = "\n".join([*headers, f"author {person}", f"committer {person}", "", message])
     # Unlike commit-tree, one hash-object process can write any number of commits.
     command = ("hash-object", "-t", "commit", "-w", "--no-filters", "--stdin-paths")
-    with tempfile.NamedTemporaryFile(prefix="cyclegate-") as file, git.dialogue(*command) as writer:
+    with tempfile.NamedTemporaryFile(prefix="cyclegate-") as file, git.batch(*command) as writer:
         file.write(text.encode())
         file.flush()
         return writer.ask(os.fsencode(file.name) + b"\n").decode().strip()

@@ -18,7 +18,7 @@ from cyclegate.lifecycle.progress import Progress
 from cyclegate.lifecycle.status import Status
 from cyclegate.review import approval, decisions, documents, wording
 from cyclegate.review.review import latest_output, review, timeline
-from cyclegate.text import escape_controls, one_line, screened
+from cyclegate.text import escape_controls, one_line, safe_output
 from cyclegate.web.guard import HEADERS
 
 LANDING_WAIT_SECONDS = 3
@@ -161,7 +161,7 @@ def _live(status: Status, is_landing: bool) -> dict[str, str]:
     return {
         "version": f"{status.seq} {is_landing}",
         "label": label,
-        "output": screened(text),
+        "output": safe_output(text),
     }
 
 
