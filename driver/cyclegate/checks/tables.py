@@ -1,6 +1,7 @@
-"""Finding the rows and columns of a file. Every cell comes out as text.
+"""Read a table of results from CSV, JSON or JSON Lines.
 
-What cells mean: numbers in either convention, truth values, and nothing.
+``read_table`` finds the rows and columns, and returns every cell as text. ``numbers`` and ``flags``
+then interpret a column: numbers with either decimal mark, truth values, and blanks.
 """
 
 import csv
@@ -19,15 +20,15 @@ from cyclegate.errors import BadInput
 from cyclegate.text import listed, one_line, unix_lines, well_formed
 
 LARGEST = 1e100
-"""Sums and squares of such numbers still fit a float."""
+"""The largest number accepted. Sums and squares of such numbers still fit in a float."""
 
 # Spreadsheets write truth values in the language of their menus.
 _TRUE = {"true", "yes", "pass", "passed", "wahr", "vrai", "verdadero", "vero", "verdadeiro", "waar"}
 _FALSE = {"false", "no", "fail", "failed", "falsch", "faux", "falso", "onwaar"}
-_NOTHING = {"", "-", "\u2013", "\u2014", "null", "none", "na", "n/a", "\\n"} | {
+_BLANKS = {"", "-", "\u2013", "\u2014", "null", "none", "na", "n/a", "\\n"} | {
     f"not{joint}applicable" for joint in " -_"
 }
-_DRESS = re.compile("^[$€£¥']\\s*|\\s*[$€£¥%]$")
+_DECORATION = re.compile("^[$€£¥']\\s*|\\s*[$€£¥%]$")
 _GROUPING = {".": ",", ",": "."}
 _NUMBER = {
     mark: re.compile(
@@ -39,33 +40,40 @@ _NUMBER = {
 }
 _PLAIN = re.compile(r"-?\d+(\.\d+)?([eE][+-]?\d+)?", re.ASCII)
 
+DELIMITERS = ",;\t|"
+
+_STARTS_AS_JSON = re.compile(r"""(\s*(#|//).*\n)*+\s*(\{\s*["'}]|\[\s*([\[\]{]|$))""")
+
+Row = tuple[int, Sequence[str]]
+
 
 class Table(NamedTuple):
-    """Held by column, so that a million rows cost a few lists and not a million objects."""
+    """A table stored by column, so that a million rows need a few lists, not a million objects."""
 
     name: str
     columns: dict[str, list[str]]
-    """Each column that was asked for. A cell that the file lacks is empty."""
+    """The columns that were asked for. A cell that is missing from the file is empty."""
     places: list[int]
     unit: str
-    """What the places count: ``line``, or in a JSON list ``row``."""
+    """What ``places`` counts: ``line``, or ``row`` in a JSON list."""
     delimiter: str
 
     def place(self, row: int) -> str:
         return f"{self.unit} {self.places[row]}"
 
     def fault(self, row: int, cause: str) -> BadInput:
-        return _fault(self.name, self.place(row), cause)
+        """Return the error for a problem in one row."""
+        return _error_at(self.name, self.place(row), cause)
 
     def labels(self, column: str) -> list[str]:
-        """A column that no row may leave empty."""
+        """Return a column in which no cell may be empty."""
         cells = self.columns[column]
         if "" in cells:
             raise self.fault(cells.index(""), f"`{column}` is empty. Fill it in, or drop the row.")
         return cells
 
     def refuse_lookalikes(self, *columns: str) -> None:
-        """A stray "Idle" among rows of "idle" would quietly become an arm of its own."""
+        """Reject near-identical labels: one "Idle" among rows of "idle" would become a new arm."""
         for column in columns:
             first: dict[str, str] = {}
             for cell in dict.fromkeys(self.columns[column]):
@@ -77,7 +85,7 @@ class Table(NamedTuple):
                     )
 
     def refuse_repeats(self, *columns: str) -> None:
-        """No two rows that fill the last of these columns may agree on them all."""
+        """Reject rows that agree on all these columns, unless the last column is empty."""
         if not any(self.columns[columns[-1]]):
             return
         first: dict[tuple[str, ...], int] = {}
@@ -90,121 +98,25 @@ class Table(NamedTuple):
                 )
 
 
-def flags(table: Table, column: str) -> list[bool]:
-    """Whether each cell says anything but no. Data frames write an empty text cell as NaN."""
-    unset = _NOTHING | _FALSE | {"nan", "0", "0.0", "0,0", "0.00", "0,00"}
-    return [cell != "" and cell.casefold() not in unset for cell in table.columns[column]]
-
-
-def numbers(table: Table, column: str, skip: Iterable[bool] | None = None) -> list[float | None]:
-    """None stands for an empty or not-applicable cell, and for a row to skip."""
-    cells = table.columns[column]
-    if skip is not None:
-        cells = ["" if skipped else cell for cell, skipped in zip(cells, skip, strict=True)]
-    point_is_usual = table.delimiter != ";"
-    if point_is_usual and all(map(_PLAIN.fullmatch, filter(None, cells))):
-        plain = [float(cell) if cell else None for cell in cells]
-        if max(map(abs, filter(None, plain)), default=0) <= LARGEST:
-            return plain
-    return _spelled(table, column, cells, point_is_usual)
-
-
-def _spelled(
-    table: Table, column: str, cells: list[str], point_is_usual: bool
-) -> list[float | None]:
-    values: dict[str, float | None] = {}
-    figures = []
-    for cell in dict.fromkeys(cells):
-        word = cell.casefold()
-        if word in _NOTHING:
-            values[cell] = None
-        elif word in _TRUE or word in _FALSE:
-            values[cell] = float(word in _TRUE)
-        else:
-            figures.append(cell)
-    try:
-        values |= _figures(figures, point_is_usual)
-    except _Unreadable as error:
-        cell, cause = error.args
-        raise table.fault(cells.index(cell), f"{column} {quoted(cell)} {cause}") from None
-    return [values[cell] for cell in cells]
-
-
-class _Unreadable(Exception):
-    """A cell, and what is wrong with it."""
-
-
-def _figures(cells: list[str], point_is_usual: bool) -> dict[str, float]:
-    mark = _decimal_mark(cells, point_is_usual)
-    values = {cell: _value(cell, mark) for cell in cells}
-    percentages = any(cell.endswith("%") for cell in cells)
-    for cell, value in values.items():
-        if abs(value) > LARGEST:
-            raise _Unreadable(cell, f"is too large: the limit is {LARGEST:g}.")
-        if percentages and value > 1 and not cell.endswith("%"):
-            raise _Unreadable(cell, "stands among percentages. Write them all with %, or none.")
-    return values
-
-
-def _bare(cell: str) -> str:
-    return _DRESS.sub("", cell).replace("\u2212", "-").replace("\u202f", " ")
-
-
-def _decimal_mark(cells: list[str], point_is_usual: bool) -> str:
-    """A column has one convention, shown by the cells that can be read only one way."""
-    witness: dict[str, str] = {}
-    doubtful = []
-    for cell in cells:
-        bare = _bare(cell)
-        marks = [mark for mark, number in _NUMBER.items() if number.fullmatch(bare)]
-        if not marks:
-            raise _Unreadable(cell, "isn't a finite number. Mend it, or drop the row.")
-        if len(marks) == 1:
-            witness.setdefault(marks[0], cell)
-        elif "," in bare or ("." in bare and not point_is_usual):
-            doubtful.append(cell)
-        if len(witness) == 2:
-            other = quoted(witness[_GROUPING[marks[0]]])
-            raise _Unreadable(cell, f"has another decimal mark than {other}. Use one throughout.")
-    if doubtful and not witness:
-        raise _Unreadable(
-            doubtful[0],
-            "could have a decimal mark or a thousands mark. "
-            "Drop the thousands marks, or write one more decimal place.",
-        )
-    return next(iter(witness), ".")
-
-
-def _value(cell: str, mark: str) -> float:
-    digits = re.sub(rf"[^\deE+\-{mark}]", "", _bare(cell)).replace(mark, ".")
-    return float(digits) / 100 if cell.endswith("%") else float(digits)
-
-
-DELIMITERS = ",;\t|"
-
-_STARTS_AS_JSON = re.compile(r"""(\s*(#|//).*\n)*+\s*(\{\s*["'}]|\[\s*([\[\]{]|$))""")
-
-Row = tuple[int, Sequence[str]]
-
-
 def quoted(cell: str) -> str:
+    """Quote a cell for a message, shortened to 60 characters."""
     return f'"{one_line(cell if len(cell) <= 60 else cell[:59] + "…")}"'
 
 
 def label(text: str) -> str:
-    """One spelling for names that look the same."""
+    """Normalise a name, so that names that look the same compare equal."""
     if text.isascii():
         return text.strip()
     return unicodedata.normalize("NFC", well_formed(text)).replace("\xa0", " ").strip(" \t\n\ufeff")
 
 
 def read_table(text: str, name: str, required: Sequence[str], optional: Sequence[str]) -> Table:
-    """The format is told from the content, so that a pipe or a misnamed file reads too."""
+    """Parse a table. The format is detected from the content, so pipes and misnamed files work."""
     text, wanted = _unfenced(unix_lines(text).removesuffix("\x1a")), (*required, *optional)
     if not text or text.isspace():
         raise BadInput(f"{name} is empty. It needs rows with {listed(required)}.")
     if _STARTS_AS_JSON.match(text):
-        unit, objects = _objects(text, name)
+        unit, objects = _json_objects(text, name)
         delimiter, rows = "", _object_rows(objects, name, unit, required, wanted)
     else:
         delimiter = _delimiter(text, name, required)
@@ -220,7 +132,7 @@ def read_table(text: str, name: str, required: Sequence[str], optional: Sequence
 
 
 def _unfenced(text: str) -> str:
-    """Rows pasted from Markdown. The lines keep their numbers."""
+    """Strip a Markdown code fence from around the rows, keeping their line numbers."""
     if not text.startswith("```"):
         return text
     return "\n" + text.partition("\n")[2].rstrip().removesuffix("```")
@@ -230,12 +142,12 @@ def _tidy(cells: list[str]) -> list[str]:
     return list(map(str.strip if all(map(str.isascii, cells)) else label, cells))
 
 
-def _fault(name: str, place: str, cause: str) -> BadInput:
+def _error_at(name: str, place: str, cause: str) -> BadInput:
     return BadInput(f"{name} is refused at {place}: {cause}")
 
 
 def _heading(text: str) -> str:
-    """``Input SHA-256`` and ``input_sha256`` are one heading."""
+    """Normalise a heading, so that ``Input SHA-256`` matches ``input_sha256``."""
     return re.sub(r"[\W_]+", "", text).casefold()
 
 
@@ -245,16 +157,16 @@ def _positions(
     headings = [_heading(cell) for cell in header]
     for column in wanted:
         if headings.count(_heading(column)) > 1:
-            raise _fault(name, place, f"it names `{column}` twice. Rename one.")
+            raise _error_at(name, place, f"it names `{column}` twice. Rename one.")
     return [headings.index(key) if key in headings else None for key in map(_heading, wanted)]
 
 
-def _lacking(header: Sequence[str], required: Sequence[str]) -> list[str]:
+def _missing_columns(header: Sequence[str], required: Sequence[str]) -> list[str]:
     headings = set(map(_heading, header))
     return [column for column in required if _heading(column) not in headings]
 
 
-def _objects(text: str, name: str) -> tuple[str, Iterable[tuple[int, Any]]]:
+def _json_objects(text: str, name: str) -> tuple[str, Iterable[tuple[int, Any]]]:
     if re.match(r"\s*\{.*\}[ \t]*\n\s*\S", text):
         lines = enumerate(text.split("\n"), 1)
         return "line", ((at, _json(line, name, at)) for at, line in lines if line.strip())
@@ -270,13 +182,14 @@ def _json(text: str, name: str, line: int) -> Any:
         try:
             return msgspec.json.decode(text)
         except msgspec.DecodeError:
-            # The slower parser reads NaN, which is then refused with its row, and counts lines.
+            # The slower parser accepts NaN, which is then rejected with its row number, and it
+            # reports the line of a syntax error.
             return json.loads(text)
     except json.JSONDecodeError as error:
-        cause = f"it isn't JSON ({error.msg}, column {error.colno}). Mend it there."
-        raise _fault(name, f"line {line + error.lineno - 1}", cause) from None
+        cause = f"it isn't JSON ({error.msg}, column {error.colno}). Fix that line."
+        raise _error_at(name, f"line {line + error.lineno - 1}", cause) from None
     except (RecursionError, ValueError):
-        raise _fault(name, f"line {line}", "a value is too deep or too long.") from None
+        raise _error_at(name, f"line {line}", "a value is too deep or too long.") from None
 
 
 def _object_rows(
@@ -289,14 +202,16 @@ def _object_rows(
     layouts: dict[tuple[str, ...], list[str | None]] = {}
     for place, row in objects:
         if not isinstance(row, dict):
-            raise _fault(name, f"{unit} {place}", f"it isn't an object with {listed(required)}.")
+            raise _error_at(name, f"{unit} {place}", f"it isn't an object with {listed(required)}.")
         if (keys := tuple(row)) not in layouts:
             positions = _positions(keys, wanted, name, f"{unit} {place}")
             layouts[keys] = [None if at is None else keys[at] for at in positions]
         values = map(row.get, layouts[keys])
         yield place, ["" if v is None else v if type(v) is str else _cell(v) for v in values]
-    if layouts and (lacking := _lacking([key for keys in layouts for key in keys], required)):
-        raise _no_column(name, lacking, next(iter(layouts)))
+    if layouts and (
+        lacking := _missing_columns([key for keys in layouts for key in keys], required)
+    ):
+        raise _missing_columns_error(name, lacking, next(iter(layouts)))
 
 
 def _cell(value: object) -> str:
@@ -305,7 +220,7 @@ def _cell(value: object) -> str:
     return str(value) if value or isinstance(value, int) else ""
 
 
-def _no_column(name: str, lacking: Sequence[str], header: Sequence[str]) -> BadInput:
+def _missing_columns_error(name: str, lacking: Sequence[str], header: Sequence[str]) -> BadInput:
     return BadInput(
         f"{name} is refused: it has no column {listed(lacking)}. "
         f"It has: {listed([quoted(cell) for cell in header], 10) or 'none'}. Add or rename one."
@@ -313,15 +228,17 @@ def _no_column(name: str, lacking: Sequence[str], header: Sequence[str]) -> BadI
 
 
 def _delimiter(text: str, name: str, required: Sequence[str]) -> str:
-    """The one that splits an early line into the required headings."""
+    """Choose the delimiter that splits one of the first lines into the required headings."""
     headers = [
         (delimiter, line.split(delimiter))
         for line in islice(io.StringIO(text[:1_000_000]), limits.TITLE_ROWS)
         for delimiter in DELIMITERS
     ]
-    delimiter, header = min(headers, key=lambda h: (len(_lacking(h[1], required)), -len(h[1])))
-    if lacking := _lacking(header, required):
-        raise _no_column(name, lacking, [cell.strip() for cell in header])
+    delimiter, header = min(
+        headers, key=lambda h: (len(_missing_columns(h[1], required)), -len(h[1]))
+    )
+    if lacking := _missing_columns(header, required):
+        raise _missing_columns_error(name, lacking, [cell.strip() for cell in header])
     return delimiter
 
 
@@ -335,22 +252,120 @@ def _records(text: str, name: str, delimiter: str) -> Iterator[tuple[int, list[s
                 yield line, record
             line = reader.line_num + 1
     except csv.Error as error:
-        raise _fault(name, f"line {line}", f"its quotes don't pair up ({error}).") from None
+        raise _error_at(name, f"line {line}", f"its quotes don't pair up ({error}).") from None
 
 
 def _delimited_rows(
     text: str, name: str, delimiter: str, required: Sequence[str], wanted: Sequence[str]
 ) -> Iterator[Row]:
     records = _records(text, name, delimiter)
-    line, header = next(((at, r) for at, r in records if not _lacking(r, required)), (0, []))
+    line, header = next(
+        ((at, r) for at, r in records if not _missing_columns(r, required)), (0, [])
+    )
     positions = [-1 if p is None else p for p in _positions(header, wanted, name, f"line {line}")]
     width = max((at + 1 for at, cell in enumerate(header) if cell.strip()), default=0)
     for line, record in records:
-        if record == header:  # Exports joined end to end.
+        if record == header:  # A repeated header, from concatenated exports.
             continue
         # An unquoted 0,5 in a file of commas would otherwise be read as 0.
         if len(record) > width and "".join(record[width:]).strip():
             cause = f"it has {len(record)} cells under {width} headings"
-            raise _fault(name, f"line {line}", f"{cause}. Quote any cell that holds {delimiter!r}.")
-        record += [""] * max(1, width + 1 - len(record))  # The last is for absent columns.
+            raise _error_at(
+                name, f"line {line}", f"{cause}. Quote any cell that holds {delimiter!r}."
+            )
+        record += [""] * max(1, width + 1 - len(record))  # Absent columns read the last cell.
         yield line, [record[at] for at in positions]
+
+
+def flags(table: Table, column: str) -> list[bool]:
+    """Read a column as booleans: anything but a blank, a zero or a word for "no" is true.
+
+    NaN counts as blank, because data frames write an empty text cell that way.
+    """
+    unset = _BLANKS | _FALSE | {"nan", "0", "0.0", "0,0", "0.00", "0,00"}
+    return [cell != "" and cell.casefold() not in unset for cell in table.columns[column]]
+
+
+def numbers(table: Table, column: str, skip: Iterable[bool] | None = None) -> list[float | None]:
+    """Read a column as numbers. A blank, not-applicable or skipped cell becomes None."""
+    cells = table.columns[column]
+    if skip is not None:
+        cells = ["" if skipped else cell for cell, skipped in zip(cells, skip, strict=True)]
+    point_is_usual = table.delimiter != ";"
+    if point_is_usual and all(map(_PLAIN.fullmatch, filter(None, cells))):
+        plain = [float(cell) if cell else None for cell in cells]
+        if max(map(abs, filter(None, plain)), default=0) <= LARGEST:
+            return plain
+    return _formatted_numbers(table, column, cells, point_is_usual)
+
+
+def _formatted_numbers(
+    table: Table, column: str, cells: list[str], point_is_usual: bool
+) -> list[float | None]:
+    """Read cells that may be words, percentages, currency amounts or grouped digits."""
+    values: dict[str, float | None] = {}
+    figures = []
+    for cell in dict.fromkeys(cells):
+        word = cell.casefold()
+        if word in _BLANKS:
+            values[cell] = None
+        elif word in _TRUE or word in _FALSE:
+            values[cell] = float(word in _TRUE)
+        else:
+            figures.append(cell)
+    try:
+        values |= _parse_numbers(figures, point_is_usual)
+    except _BadCell as error:
+        cell, cause = error.args
+        raise table.fault(cells.index(cell), f"{column} {quoted(cell)} {cause}") from None
+    return [values[cell] for cell in cells]
+
+
+class _BadCell(Exception):
+    """Raised with two arguments: a cell, and what is wrong with it."""
+
+
+def _parse_numbers(cells: list[str], point_is_usual: bool) -> dict[str, float]:
+    mark = _decimal_mark(cells, point_is_usual)
+    values = {cell: _value(cell, mark) for cell in cells}
+    percentages = any(cell.endswith("%") for cell in cells)
+    for cell, value in values.items():
+        if abs(value) > LARGEST:
+            raise _BadCell(cell, f"is too large: the limit is {LARGEST:g}.")
+        if percentages and value > 1 and not cell.endswith("%"):
+            raise _BadCell(cell, "is in a column of percentages. Write them all with %, or none.")
+    return values
+
+
+def _undecorated(cell: str) -> str:
+    return _DECORATION.sub("", cell).replace("\u2212", "-").replace("\u202f", " ")
+
+
+def _decimal_mark(cells: list[str], point_is_usual: bool) -> str:
+    """Infer a column's decimal mark from the cells that can be read in only one way."""
+    examples: dict[str, str] = {}
+    ambiguous = []
+    for cell in cells:
+        bare = _undecorated(cell)
+        marks = [mark for mark, number in _NUMBER.items() if number.fullmatch(bare)]
+        if not marks:
+            raise _BadCell(cell, "isn't a finite number. Fix it, or drop the row.")
+        if len(marks) == 1:
+            examples.setdefault(marks[0], cell)
+        elif "," in bare or ("." in bare and not point_is_usual):
+            ambiguous.append(cell)
+        if len(examples) == 2:
+            other = quoted(examples[_GROUPING[marks[0]]])
+            raise _BadCell(cell, f"has another decimal mark than {other}. Use one throughout.")
+    if ambiguous and not examples:
+        raise _BadCell(
+            ambiguous[0],
+            "could have a decimal mark or a thousands mark. "
+            "Drop the thousands marks, or write one more decimal place.",
+        )
+    return next(iter(examples), ".")
+
+
+def _value(cell: str, mark: str) -> float:
+    digits = re.sub(rf"[^\deE+\-{mark}]", "", _undecorated(cell)).replace(mark, ".")
+    return float(digits) / 100 if cell.endswith("%") else float(digits)

@@ -1,9 +1,9 @@
 import pytest
 
-from cyclegate.checks.claims.claim import Claim
-from cyclegate.checks.claims.page import blocks_of
+from cyclegate.checks.claims.claims_file import Claim
+from cyclegate.checks.claims.page_text import blocks_of
 from cyclegate.checks.claims.published import judge
-from cyclegate.checks.claims.wording import states
+from cyclegate.checks.claims.text_search import states
 
 CORRECTION = {
     "date": "2026-03-31",

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from cyclegate.checks.trials.gain import Question, judge
-from cyclegate.checks.trials.rows import Trial, read_trials
+from cyclegate.checks.trials.gain import Comparison, judge
+from cyclegate.checks.trials.readers import Trial, read_trials
 from cyclegate.errors import BadInput
 
 
@@ -22,7 +22,7 @@ def tasks(count, old=2, new=8, prefix="t", **fields):
 
 
 def ask(trials, **options):
-    return judge(trials, Question(baseline="old", candidate="new", **options))
+    return judge(trials, Comparison(baseline="old", candidate="new", **options))
 
 
 def outcome(trials, **options):

@@ -1,6 +1,6 @@
 import pytest
 
-from cyclegate.checks.trials.rows import Mark, read_marks
+from cyclegate.checks.trials.readers import Mark, read_marks
 from cyclegate.checks.trials.scores import Agreement, judge
 from cyclegate.errors import BadInput
 

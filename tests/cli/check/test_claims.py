@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from cyclegate.checks.claims.check import check_claims
+from cyclegate.checks.claims.evidence import check_claims
 from cyclegate.errors import BadInput
 from tests.programs import cyclegate
 

@@ -5,7 +5,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from cyclegate.checks.claims.check import check_published
+from cyclegate.checks.claims.published import check_published
 from tests.programs import cyclegate
 
 CLAIM = {"id": "speed", "text": "A read at the café takes 4 ms.", "figure": "4 ms"}

@@ -1,6 +1,6 @@
-"""Writing a bundle's manifest, and checking the bundle against it.
+"""`cyclegate bundle` and `check bundle`: write a manifest for a folder of evidence, and verify it.
 
-A bundle is a folder of evidence with a manifest. Is it still what the manifest says?
+The manifest records each file's digest, so that a missing, changed or extra file is detected.
 """
 
 import contextlib
@@ -11,8 +11,7 @@ from typing import Annotated
 import msgspec
 from msgspec import Meta, Struct
 
-from cyclegate.checks.claims.result import Checked, Unreadable, result
-from cyclegate.checks.claims.sources import contents
+from cyclegate.checks.claims.lookup import ClaimsResult, Unreadable, folder_digests, result_of
 from cyclegate.config import limits
 from cyclegate.config.formats import FORMAT, Versioned, require_known
 from cyclegate.config.layout import LAYOUTS
@@ -24,8 +23,10 @@ from cyclegate.trust.verdicts import Finding
 MANIFEST = "bundle.json"
 RULE = "bundle/1"
 
+USUAL_FOLDERS = [Path(layout.root, "artifacts") for layout in LAYOUTS]
+
 Contents = Mapping[str, str | Unreadable | None]
-"""The digest at each path of a folder. None is something other than a file, such as a link."""
+"""The digest of each path in a folder, or None if it isn't a regular file, such as a link."""
 
 
 class File(Struct, frozen=True, forbid_unknown_fields=True):
@@ -40,9 +41,51 @@ class Manifest(Struct, frozen=True, forbid_unknown_fields=True):
     costs: dict[str, float] = {}
 
 
-class Verified(Checked, frozen=True, kw_only=True):
+class BundleResult(ClaimsResult, frozen=True, kw_only=True):
+    """The result of `check bundle`."""
+
     gaps: list[str]
     costs: dict[str, float]
+
+
+class WrittenBundle(Struct, frozen=True, kw_only=True):
+    """The result of `cyclegate bundle`."""
+
+    format: int = FORMAT
+    manifest: str
+    files: list[File]
+    gaps: list[str]
+    costs: dict[str, float]
+    changes: list[Finding]
+    """How the folder differed from the manifest that this one replaces."""
+
+
+def write_bundle(
+    folder: Path | None, gaps: Sequence[str], costs: Mapping[str, float]
+) -> WrittenBundle:
+    """Write the manifest. New gaps and costs are added to the old, so that none is dropped."""
+    path = _bundle_folder(folder) / MANIFEST
+    old = _load_manifest(path) if path.exists() else Manifest(FORMAT, [])
+    now = folder_digests(path.parent, but=MANIFEST)
+    if not now:
+        raise BadInput(f"Nothing to bundle: {path.parent} has no files. Put the evidence there.")
+    files = [_manifest_entry(name, now[name]) for name in sorted(now)]
+    all_gaps = list(dict.fromkeys([*old.gaps, *map(well_formed, gaps)]))
+    new = Manifest(FORMAT, files, all_gaps, {**old.costs, **costs})
+    write_whole(path, msgspec.json.format(msgspec.json.encode(new), indent=2) + b"\n")
+    changes = judge(old, now).findings if old.files else []
+    name = well_formed(str(path))
+    return WrittenBundle(
+        manifest=name, files=files, gaps=new.gaps, costs=new.costs, changes=changes
+    )
+
+
+def check_bundle(folder: Path | None) -> BundleResult:
+    """Check a folder against its manifest."""
+    path = _bundle_folder(folder) / MANIFEST
+    if not path.exists():
+        raise BadInput(f"There is no {path}. Write it with `cyclegate bundle {path.parent}`.")
+    return judge(_load_manifest(path), folder_digests(path.parent, but=MANIFEST))
 
 
 def read_manifest(text: str, name: str) -> Manifest:
@@ -51,19 +94,20 @@ def read_manifest(text: str, name: str) -> Manifest:
     try:
         manifest = msgspec.json.decode(text, type=Manifest)
     except msgspec.DecodeError as error:
-        raise BadInput(f"{name} isn't a bundle's manifest: {error}. Mend it, or move it.") from None
+        raise BadInput(f"{name} isn't a bundle's manifest: {error}. Fix it, or move it.") from None
     if len({file.path for file in manifest.files}) < len(manifest.files):
         raise BadInput(f"{name} is refused: it lists a path twice. Drop one.")
     return manifest
 
 
-def judge(manifest: Manifest, contents: Contents) -> Verified:
+def judge(manifest: Manifest, contents: Contents) -> BundleResult:
+    """Compare a folder's contents with its manifest."""
     findings = list(_differences({file.path: file.sha256 for file in manifest.files}, contents))
     if not manifest.files and not findings:
         text = "The manifest lists no file. Add some, and run `cyclegate bundle`."
         findings.append(Finding(text=text, basis="nothing-checked", rule=RULE))
-    judged = result(findings, files=len(manifest.files))
-    return Verified(**msgspec.structs.asdict(judged), gaps=manifest.gaps, costs=manifest.costs)
+    checked = result_of(findings, files=len(manifest.files))
+    return BundleResult(**msgspec.structs.asdict(checked), gaps=manifest.gaps, costs=manifest.costs)
 
 
 def _differences(recorded: Mapping[str, str], contents: Contents) -> Iterator[Finding]:
@@ -82,43 +126,7 @@ def _differences(recorded: Mapping[str, str], contents: Contents) -> Iterator[Fi
         yield Finding(text=f"{path} {text}", basis=basis, item=path, rule=RULE)
 
 
-USUAL_FOLDERS = [Path(layout.root, "artifacts") for layout in LAYOUTS]
-
-
-class Written(Struct, frozen=True, kw_only=True):
-    format: int = FORMAT
-    manifest: str
-    files: list[File]
-    gaps: list[str]
-    costs: dict[str, float]
-    changes: list[Finding]
-    """How the folder differed from the manifest that this one replaces."""
-
-
-def write_bundle(folder: Path | None, gaps: Sequence[str], costs: Mapping[str, float]) -> Written:
-    """Gaps and costs are added to those on record, so that bundling again never drops one."""
-    path = _folder(folder) / MANIFEST
-    old = _manifest(path) if path.exists() else Manifest(FORMAT, [])
-    now = contents(path.parent, but=MANIFEST)
-    if not now:
-        raise BadInput(f"Nothing to bundle: {path.parent} has no files. Put the evidence there.")
-    files = [_file(name, now[name]) for name in sorted(now)]
-    all_gaps = list(dict.fromkeys([*old.gaps, *map(well_formed, gaps)]))
-    new = Manifest(FORMAT, files, all_gaps, {**old.costs, **costs})
-    write_whole(path, msgspec.json.format(msgspec.json.encode(new), indent=2) + b"\n")
-    changes = judge(old, now).findings if old.files else []
-    name = well_formed(str(path))
-    return Written(manifest=name, files=files, gaps=new.gaps, costs=new.costs, changes=changes)
-
-
-def check_bundle(folder: Path | None) -> Verified:
-    path = _folder(folder) / MANIFEST
-    if not path.exists():
-        raise BadInput(f"There is no {path}. Write it with `cyclegate bundle {path.parent}`.")
-    return judge(_manifest(path), contents(path.parent, but=MANIFEST))
-
-
-def _folder(given: Path | None) -> Path:
+def _bundle_folder(given: Path | None) -> Path:
     folder = given or next(filter(Path.is_dir, USUAL_FOLDERS), USUAL_FOLDERS[-1])
     if folder.name == MANIFEST and not folder.is_dir():
         folder = folder.parent
@@ -127,11 +135,11 @@ def _folder(given: Path | None) -> Path:
     return folder
 
 
-def _manifest(path: Path) -> Manifest:
+def _load_manifest(path: Path) -> Manifest:
     return read_manifest(read_text(path, limits.TABLE_BYTES), str(path))
 
 
-def _file(name: str, digest: str | Unreadable | None) -> File:
+def _manifest_entry(name: str, digest: str | Unreadable | None) -> File:
     if digest is None:
         raise BadInput(f"Not bundled: {name} isn't a plain file. Put a copy in its place.")
     if isinstance(digest, Unreadable):

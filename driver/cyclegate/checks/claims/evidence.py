@@ -1,51 +1,76 @@
-"""Does each claim's evidence still resolve, and is each correction in order?"""
+"""`check claims`: check that each claim's evidence is unchanged, and its corrections complete."""
 
 import ast
 import re
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
-from cyclegate.checks.claims.claim import Claim, Evidence
-from cyclegate.checks.claims.result import Checked, Unreadable, result
+from cyclegate.checks.claims.claims_file import Claim, Evidence, load_claims
+from cyclegate.checks.claims.lookup import (
+    ClaimsResult,
+    Unreadable,
+    file_digest,
+    file_inside,
+    file_text,
+    resolve_commits,
+    result_of,
+)
 from cyclegate.checks.tables import quoted
 from cyclegate.trust.verdicts import Finding
 
 RULE = "claims/1"
-Fault = tuple[str, str]
-"""A finding's basis, and its text."""
+Problem = tuple[str, str]
+"""A finding's basis and text."""
 
 
-class Found(NamedTuple):
-    """What is there now, for everything that the claims cite. None is nothing."""
+class CurrentEvidence(NamedTuple):
+    """The current state of everything that the claims cite. None means that it doesn't exist."""
 
     digests: Mapping[str, str | Unreadable | None]
     commits: Mapping[str, str | Unreadable | None]
     test_files: Mapping[str, str | Unreadable | None]
 
 
-def test_file(test: str) -> str:
+def check_claims(file: Path | None) -> ClaimsResult:
+    """Look up the evidence that the claims cite, and check it."""
+    root, claims = load_claims(file)
+    cited = [item for claim in claims for item in claim.evidence]
+    paths = {item.path: file_inside(root, item.path) for item in cited if item.path}
+    test_files = {_test_file(item.test) for item in cited if item.test}
+    tests = {name: file_inside(root, name) for name in test_files}
+    found = CurrentEvidence(
+        digests={name: file_digest(path) if path else None for name, path in paths.items()},
+        commits=resolve_commits(root, {item.commit for item in cited if item.commit}),
+        test_files={name: file_text(path) if path else None for name, path in tests.items()},
+    )
+    return judge(claims, found)
+
+
+def _test_file(test: str) -> str:
     return test.partition("::")[0]
 
 
-def judge(claims: Sequence[Claim], found: Found) -> Checked:
+def judge(claims: Sequence[Claim], found: CurrentEvidence) -> ClaimsResult:
+    """Check each claim's status, corrections and evidence."""
     by_id = {claim.id: claim for claim in claims}
     findings = [
-        Finding(text=f"{claim.id}: {text}", basis=basis, item=claim.id, rule=RULE)
+        Finding(text=f"{claim.id}: {file_text}", basis=basis, item=claim.id, rule=RULE)
         for claim in claims
-        for basis, text in (
-            *_record_faults(claim, by_id),
-            *(fault for evidence in claim.evidence for fault in _evidence_faults(evidence, found)),
+        for basis, file_text in (
+            *_record_problems(claim, by_id),
+            *(each for evidence in claim.evidence for each in _evidence_problems(evidence, found)),
         )
     ]
     cited = sum(len(claim.evidence) for claim in claims)
     if not cited and not findings:
-        text = "No claim cites any evidence. Add a claim that does."
-        findings.append(Finding(text=text, basis="nothing-checked", rule=RULE))
-    return result(findings, claims=len(claims), evidence=cited)
+        file_text = "No claim cites any evidence. Add a claim that does."
+        findings.append(Finding(text=file_text, basis="nothing-checked", rule=RULE))
+    return result_of(findings, claims=len(claims), evidence=cited)
 
 
-def _record_faults(claim: Claim, by_id: Mapping[str, Claim]) -> Iterator[Fault]:
+def _record_problems(claim: Claim, by_id: Mapping[str, Claim]) -> Iterator[Problem]:
     if claim.current and not claim.evidence:
         yield "no-evidence", "it has no `evidence`. Cite a path, a commit or a test."
     if claim.status != "standing" and not claim.corrections:
@@ -64,8 +89,8 @@ def _record_faults(claim: Claim, by_id: Mapping[str, Claim]) -> Iterator[Fault]:
         yield "bad-successor", f"no other claim has the id {quoted(claim.superseded_by)}."
 
 
-def _evidence_faults(evidence: Evidence, found: Found) -> Iterator[Fault]:
-    name = evidence.path or evidence.commit or test_file(evidence.test or "")
+def _evidence_problems(evidence: Evidence, found: CurrentEvidence) -> Iterator[Problem]:
+    name = evidence.path or evidence.commit or _test_file(evidence.test or "")
     kind = (
         found.digests if evidence.path else found.commits if evidence.commit else found.test_files
     )
@@ -79,12 +104,12 @@ def _evidence_faults(evidence: Evidence, found: Found) -> Iterator[Fault]:
         yield "no-digest", f'{name} has no digest. Add "sha256": "{now}"'
     elif evidence.path and evidence.sha256 != now:
         yield "changed", f'{name} has changed. If it still bears this out, set "sha256": "{now}"'
-    elif evidence.test and not _defines(now, evidence.test):
+    elif evidence.test and not _defines_test(now, evidence.test):
         yield "missing", f"there is no test {evidence.test}. Restore it, or correct the claim."
 
 
-def _defines(source: str, test: str) -> bool:
-    """The test is looked up, and not run: that is the work of the project's own gate."""
+def _defines_test(source: str, test: str) -> bool:
+    """Return whether the source defines the test. Running it is left to the project's own gate."""
     file, _, names = test.partition("::")
     if not names:
         return True

@@ -1,26 +1,35 @@
-"""Does each page say what the record says now, and nothing that the record has taken back?
+"""`check published`: check that pages state each claim's current wording, and no old one.
 
-A page may quote an old wording in its correction: a passage that gives the correction's date, and
-says that it is a correction. Anywhere else, the old wording is a restatement.
+A page may quote an old wording inside a correction: a passage that gives the correction's date and
+says that it is a correction. Anywhere else, the old wording is reported as restated.
 """
 
 import re
 from bisect import bisect_right
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import accumulate, islice
+from pathlib import Path
 from typing import NamedTuple
 
-from cyclegate.checks.claims.claim import Claim, Correction
-from cyclegate.checks.claims.page import Block
-from cyclegate.checks.claims.result import Checked, Unreadable, result
-from cyclegate.checks.claims.wording import QUOTES, Span, occurrences, states
+from cyclegate.checks.claims.claims_file import Claim, Correction, is_url, load_claims
+from cyclegate.checks.claims.lookup import (
+    ClaimsResult,
+    Unreadable,
+    file_inside,
+    file_text,
+    result_of,
+)
+from cyclegate.checks.claims.page_text import Block, blocks_of, fetch, markup_of
+from cyclegate.checks.claims.text_search import QUOTES, Span, occurrences, states
 from cyclegate.checks.tables import quoted
 from cyclegate.config import limits
 from cyclegate.trust.verdicts import Finding
 
 RULE = "published/1"
 SENTENCE_REACH = 200
+"""How many characters are quoted on each side of an old wording."""
 CORRECTION_REACH = 2000
+"""How many characters on each side of an old wording are searched for its correction."""
 
 _CORRECTING = re.compile(
     r"\b(correct(ion|ed)|errat(um|a)|corrigend|retract|withdraw|supersed|narrowed)", re.IGNORECASE
@@ -37,25 +46,25 @@ class PageFinding(Finding, frozen=True, kw_only=True):
     line: int | None = None
 
 
-class _Retired(NamedTuple):
+class _OldWording(NamedTuple):
     wording: str
     status: str
 
 
 class _Page:
-    """The blocks as one text, since a wording may run from one into the next."""
+    """A page's blocks joined into one text, since a wording may span several of them."""
 
     def __init__(self, name: str, blocks: Sequence[Block]) -> None:
         self.name, self.blocks = name, blocks
         self.text = "\n".join(block.text for block in blocks)
         self._starts = list(accumulate((len(block.text) + 1 for block in blocks), initial=0))
         self.headings: list[Block] = []
-        """The one that each block is under; above any heading, the first block."""
+        """The heading above each block, or the first block if there is no heading yet."""
         for block in blocks:
             self.headings.append(block if block.heading or not self.headings else self.headings[-1])
 
     def locate(self, offset: int) -> tuple[int, int]:
-        """Which block an offset is in, and how far into it."""
+        """Return the index of the block that contains an offset, and the offset within it."""
         index = bisect_right(self._starts, offset) - 1
         return index, offset - self._starts[index]
 
@@ -63,56 +72,83 @@ class _Page:
         return self.blocks[self.locate(span[0])[0]].shown
 
 
-def judge(claims: Sequence[Claim], pages: Mapping[str, Sequence[Block] | Unreadable]) -> Checked:
+def check_published(file: Path | None) -> ClaimsResult:
+    """Read the pages that the claims are stated on, and check them."""
+    root, claims = load_claims(file)
+    places = dict.fromkeys(place for claim in claims for place in claim.stated_in)
+    return judge(claims, {place: _read_page(root, place) for place in places})
+
+
+def _read_page(root: Path, place: str) -> list[Block] | Unreadable:
+    """Read a URL, or a file in the project, as blocks of text."""
+    if is_url(place):
+        page = fetch(place)
+        if isinstance(page, Unreadable):
+            return page
+        return blocks_of(page.text, markup_of(place, page.media_type, page.text))
+    path = file_inside(root, place)
+    content = file_text(path) if path else Unreadable("it isn't a file of this project.")
+    if isinstance(content, Unreadable):
+        return content
+    return blocks_of(content, markup_of(place, "", content))
+
+
+def judge(
+    claims: Sequence[Claim], pages: Mapping[str, Sequence[Block] | Unreadable]
+) -> ClaimsResult:
+    """Check each page against the claims that are stated on it."""
     findings: list[Finding] = []
     for name, blocks in pages.items():
         if isinstance(blocks, Unreadable):
-            text = f"{name} can't be read: {blocks.cause}"
-            findings.append(Finding(text=text, basis="unreadable", item=name, rule=RULE))
+            file_text = f"{name} can't be read: {blocks.cause}"
+            findings.append(Finding(text=file_text, basis="unreadable", item=name, rule=RULE))
         else:
             stated = [claim for claim in claims if name in claim.stated_in]
-            findings += islice(_page_faults(_Page(name, blocks), stated), limits.FINDINGS)
+            findings += islice(_page_findings(_Page(name, blocks), stated), limits.FINDINGS)
     if not pages:
-        text = "No claim says where it is stated. List files or URLs under `stated_in`."
-        findings.append(Finding(text=text, basis="nothing-checked", rule=RULE))
-    return result(findings, claims=sum(bool(c.stated_in) for c in claims), pages=len(pages))
+        file_text = "No claim says where it is stated. List files or URLs under `stated_in`."
+        findings.append(Finding(text=file_text, basis="nothing-checked", rule=RULE))
+    return result_of(findings, claims=sum(bool(c.stated_in) for c in claims), pages=len(pages))
 
 
-def _page_faults(page: _Page, claims: Sequence[Claim]) -> Iterator[Finding]:
+def _page_findings(page: _Page, claims: Sequence[Claim]) -> Iterator[Finding]:
     current = [claim for claim in claims if claim.current]
     texts = [span for claim in current for span in occurrences(page.text, claim.text)]
     for claim in claims:
         wording = claim.figure or claim.text
         own = occurrences(page.text, wording) if claim.current else []
         if claim.current and not any(map(page.shows, own)):
-            text = f'{page.name} lacks the wording of {claim.id}. State it there: "{wording}"'
+            file_text = f'{page.name} lacks the wording of {claim.id}. State it there: "{wording}"'
             yield PageFinding(
-                text=text, basis="not-stated", item=page.name, claim=claim.id, rule=RULE
+                text=file_text, basis="not-stated", item=page.name, claim=claim.id, rule=RULE
             )
-        # "Faster" isn't restated by "faster on Linux", nor an old sentence twice by its figure.
-        accounted = _Covered(len(page.text), [*texts, *own])
-        for retired in _retired(claim):
+        # An old "faster" inside the current "faster on Linux" isn't a restatement. An old figure
+        # inside an old sentence is reported only once.
+        accounted = _CoveredSpans(len(page.text), [*texts, *own])
+        for retired in _old_wordings(claim):
             for span in occurrences(page.text, retired.wording):
                 if accounted.add(span) and not _in_a_correction(page, span, claim.corrections):
                     yield _restatement(page, span, claim, retired)
 
 
-class _Covered:
+class _CoveredSpans:
+    """The parts of a text that have already been accounted for."""
+
     def __init__(self, length: int, spans: Sequence[Span]) -> None:
         self._marks = bytearray(length)
         for span in spans:
             self.add(span)
 
     def add(self, span: Span) -> bool:
-        """Whether any of it is new."""
+        """Mark a span as covered, and return whether any of it wasn't covered before."""
         start, end = span
         new = 0 in self._marks[start:end]
         self._marks[start:end] = b"\1" * (end - start)
         return new
 
 
-def _retired(claim: Claim) -> list[_Retired]:
-    """Longest first, so that a figure isn't reported again inside its sentence."""
+def _old_wordings(claim: Claim) -> list[_OldWording]:
+    """Return a claim's old wordings, longest first, so that a figure isn't reported twice."""
     retired = {
         wording: f"corrected on {correction.date}"
         for correction in claim.corrections
@@ -121,10 +157,11 @@ def _retired(claim: Claim) -> list[_Retired]:
     if not claim.current:
         retired |= dict.fromkeys((claim.text, claim.figure), claim.status)
     wordings = sorted(filter(None, retired), key=len, reverse=True)
-    return [_Retired(wording, retired[wording]) for wording in wordings]
+    return [_OldWording(wording, retired[wording]) for wording in wordings]
 
 
 def _in_a_correction(page: _Page, span: Span, corrections: Sequence[Correction]) -> bool:
+    """Return whether the old wording at this span is quoted as part of a dated correction."""
     index, start = page.locate(span[0])
     block, heading = page.blocks[index], page.headings[index]
     under_corrections = heading.heading and bool(_CORRECTING.match(heading.text))
@@ -137,7 +174,7 @@ def _in_a_correction(page: _Page, span: Span, corrections: Sequence[Correction])
     passage = " ".join(sentences if in_quotes else sentences[-2:])[:-1]
     passage += _SENTENCE_END.split(after, maxsplit=1)[0]
     return any(
-        any(states(passage, day) for day in _spellings(correction))
+        any(states(passage, day) for day in _date_spellings(correction))
         and (
             under_corrections
             or _CORRECTING.search(passage)
@@ -147,7 +184,7 @@ def _in_a_correction(page: _Page, span: Span, corrections: Sequence[Correction])
     )
 
 
-def _spellings(correction: Correction) -> Iterator[str]:
+def _date_spellings(correction: Correction) -> Iterator[str]:
     day = correction.date
     yield day.isoformat()
     for month in (_MONTHS[day.month - 1], _MONTHS[day.month - 1][:3]):
@@ -155,7 +192,7 @@ def _spellings(correction: Correction) -> Iterator[str]:
         yield f"{month} {day.day}, {day.year}"
 
 
-def _restatement(page: _Page, span: Span, claim: Claim, retired: _Retired) -> PageFinding:
+def _restatement(page: _Page, span: Span, claim: Claim, retired: _OldWording) -> PageFinding:
     index, start = page.locate(span[0])
     block, end = page.blocks[index], start + span[1] - span[0]
     line = block.line + block.text.count("\n", 0, start)

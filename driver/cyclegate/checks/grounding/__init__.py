@@ -1,1 +1,5 @@
-"""Checks on generated text: was a name or a number made up, and is the format kept?"""
+"""Checks on generated text: invented ``names``, invented ``numbers``, and ``text_format``.
+
+``items`` reads their input and builds their results. The other modules parse text, and do no I/O.
+This package may import whatever ``checks`` may, but not ``trials`` or ``claims``.
+"""

@@ -1,4 +1,7 @@
-"""One spelling of a text however it was saved, and the way back to places in the original."""
+"""Normalise a text, and map offsets in the result back to the original.
+
+The checks then give the same findings however a text was saved.
+"""
 
 import hashlib
 import json
@@ -18,9 +21,9 @@ LINK = (
     r"(?:/[^\s<>]*[\w/])?)"
 )
 BLANK = "\0"
-"""Stands in for what has been set aside. No decoded text holds one."""
+"""Replaces characters that a check should skip. Decoded text never contains it."""
 
-_PLAIN = {
+_REPLACEMENTS = {
     **dict.fromkeys("\u2018\u2019\u201a\u02bc", "'"),
     **dict.fromkeys("\u201c\u201d\u201e\u00ab\u00bb", '"'),
     **dict.fromkeys("\u00a0\u2002\u2003\u2007\u2008\u2009\u200a\u202f\u3000\0", " "),
@@ -29,8 +32,8 @@ _PLAIN = {
     **dict.fromkeys("\u00ad\u200b\u200c\u200d\u200e\u200f\u2060\ufeff", ""),
     "\u2026": "...",
 }
-_UNTIDY = re.compile(
-    rf"\r\n|[{''.join(key for key in _PLAIN if len(key) == 1)}]"
+_NEEDS_NORMALISING = re.compile(
+    rf"\r\n|[{''.join(key for key in _REPLACEMENTS if len(key) == 1)}]"
     r"|(?P<accented>\w[\u0300-\u036f]{1,8})"
     r"|\x1b\[[\d;]{0,40}m"  # A terminal's colours.
 )
@@ -43,8 +46,8 @@ _JSON_TOKEN = re.compile(
 _ESCAPE = re.compile(r"\\u[dD][89abAB]\w\w\\u\w{4}|\\u\w{4}|\\.")
 
 
-class _Edited:
-    """A text after some replacements, given in order."""
+class _EditedText:
+    """A text with replacements applied, which must be given in order."""
 
     def __init__(self, original: str, edits: Iterable[Edit]) -> None:
         self._after, self._before = [0], [0]
@@ -65,23 +68,24 @@ class _Edited:
 
 
 class Passage:
-    """``text`` has composed accents, straight quotes, plain spaces and Unix line ends.
+    """A normalised text: composed accents, straight quotes, plain spaces and Unix line endings.
 
-    JSON becomes one paragraph a value, and one a key if ``keys`` is set.
+    JSON becomes one paragraph for each value, and one for each key if ``keys`` is set.
     """
 
     def __init__(self, original: str, *, keys: bool = False) -> None:
         self._paths: dict[int, str] = {}
         self.is_json = _is_json(original)
-        self._values = _Edited(original, self._unwrap(original, keys) if self.is_json else ())
-        self._tidy = _Edited(self._values.text, _tidying(self._values.text))
-        self.text = self._tidy.text
+        self._values = _EditedText(original, self._unwrap(original, keys) if self.is_json else ())
+        self._normalised = _EditedText(self._values.text, _normalising_edits(self._values.text))
+        self.text = self._normalised.text
 
     def origin(self, place: int) -> int:
-        return self._values.origin(self._tidy.origin(place))
+        """Convert an offset in ``text`` to an offset in the original."""
+        return self._values.origin(self._normalised.origin(place))
 
     def path(self, place: int) -> str | None:
-        """Where in the JSON the numeric value is that starts here, if one does."""
+        """Return the JSON path of the numeric value that starts at this offset, if there is one."""
         return self._paths.get(self.origin(place)) if self._paths else None
 
     def _unwrap(self, original: str, keys: bool) -> Iterator[Edit]:
@@ -109,7 +113,7 @@ class Passage:
 
 
 def _is_json(text: str) -> bool:
-    """An object or a list, or one on each line, with or without a code fence around it."""
+    """Return whether the text is a JSON object or list, or JSON Lines, possibly in a code fence."""
     opening = _FENCED.match(text)
     if not opening:
         return False
@@ -126,25 +130,25 @@ def _parses(text: str) -> bool:
     return True
 
 
-def _tidying(text: str) -> Iterator[Edit]:
-    for match in _UNTIDY.finditer(text):
+def _normalising_edits(text: str) -> Iterator[Edit]:
+    for match in _NEEDS_NORMALISING.finditer(text):
         composed = unicodedata.normalize("NFC", match["accented"] or "")
-        yield *match.span(), _PLAIN.get(match[0], composed)
+        yield *match.span(), _REPLACEMENTS.get(match[0], composed)
 
 
 def blanked(text: str, spans: Iterable[tuple[int, int]]) -> str:
-    """Set these spans aside, and leave every other character in its place."""
-    return _Edited(text, ((start, end, BLANK * (end - start)) for start, end in spans)).text
+    """Replace these spans with ``BLANK``, so that all other offsets stay the same."""
+    return _EditedText(text, ((start, end, BLANK * (end - start)) for start, end in spans)).text
 
 
 def folded(text: str) -> str:
-    """Without case or accents."""
+    """Return the text without case or accents."""
     if text.isascii():
         return text.lower()
     return _ACCENTS.sub("", unicodedata.normalize("NFKD", text.casefold()))
 
 
 def digest(texts: Iterable[str]) -> str:
-    """The same for the same words, whatever the order of the texts and their spacing."""
+    """Hash the texts, ignoring their order and their spacing."""
     spaced = sorted(unicodedata.normalize("NFC", " ".join(text.split())) for text in texts)
     return hashlib.sha256(json.dumps(spaced).encode()).hexdigest()

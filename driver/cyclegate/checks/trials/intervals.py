@@ -1,4 +1,7 @@
-"""Approximate two-sided intervals for a gain. They describe it; the exact test decides."""
+"""Approximate two-sided confidence intervals for a gain.
+
+They only describe the gain. The verdict comes from the exact test in ``significance``.
+"""
 
 import functools
 import math
@@ -7,7 +10,7 @@ from statistics import NormalDist, fmean
 
 from msgspec import Struct
 
-_MOST_FREEDOM = 1000  # From here on Student's quantiles barely move.
+_MAX_DEGREES_OF_FREEDOM = 1000  # Beyond this, Student's quantiles barely change.
 
 
 class Interval(Struct, frozen=True):
@@ -17,27 +20,27 @@ class Interval(Struct, frozen=True):
 
 
 def paired(gains: Sequence[float], level: float) -> Interval:
-    """Student's, for the mean of the gains."""
-    margin = _student(level, len(gains) - 1) * math.sqrt(_variance_of_mean(gains))
+    """Return Student's interval for the mean of the gains."""
+    margin = _t_quantile(level, len(gains) - 1) * math.sqrt(_variance_of_mean(gains))
     return Interval(fmean(gains) - margin, fmean(gains) + margin, 1 - level)
 
 
 def unpaired(
     baseline: Sequence[float], candidate: Sequence[float], level: float
 ) -> Interval | None:
-    """Welch's, for the difference of two means. A single trial has no spread to go by."""
+    """Return Welch's interval for a difference of means, or None if an arm has only one trial."""
     if min(len(baseline), len(candidate)) < 2:
         return None
     parts = [(_variance_of_mean(scores), len(scores) - 1) for scores in (baseline, candidate)]
     variance = sum(part for part, _ in parts)
     freedom = 1 / sum((part / variance) ** 2 / n for part, n in parts) if variance else 1
-    margin = _student(level, int(freedom + 1e-9)) * math.sqrt(variance)
+    margin = _t_quantile(level, int(freedom + 1e-9)) * math.sqrt(variance)
     gain = fmean(candidate) - fmean(baseline)
     return Interval(gain - margin, gain + margin, 1 - level)
 
 
 def proportions(baseline: Sequence[float], candidate: Sequence[float], level: float) -> Interval:
-    """Newcombe's, for the difference of two pass rates. It holds up at 0% and 100%."""
+    """Return Newcombe's interval for a difference of pass rates, which is sound at 0% and 100%."""
     z = -NormalDist().inv_cdf(level / 2)
     (old_down, old_up), (new_down, new_up) = _wilson(baseline, z), _wilson(candidate, z)
     gain = fmean(candidate) - fmean(baseline)
@@ -47,7 +50,7 @@ def proportions(baseline: Sequence[float], candidate: Sequence[float], level: fl
 
 
 def _wilson(scores: Sequence[float], z: float) -> tuple[float, float]:
-    """How far Wilson's interval reaches below a rate, and above it."""
+    """Return how far Wilson's interval extends below and above the pass rate."""
     n, rate = len(scores), fmean(scores)
     centre = (rate + z * z / (2 * n)) / (1 + z * z / n)
     margin = z * math.sqrt(rate * (1 - rate) / n + z * z / (4 * n * n)) / (1 + z * z / n)
@@ -60,18 +63,20 @@ def _variance_of_mean(values: Sequence[float]) -> float:
 
 
 @functools.cache
-def _student(level: float, freedom: int) -> float:
-    """The t beyond which the two tails hold `level`, by bisection on its angle."""
-    freedom = min(freedom, _MOST_FREEDOM)
+def _t_quantile(level: float, freedom: int) -> float:
+    """Return the t whose two tails have probability ``level``, by bisecting on its angle."""
+    freedom = min(freedom, _MAX_DEGREES_OF_FREEDOM)
     low, high = 0.0, math.pi / 2
     for _ in range(50):
         angle = (low + high) / 2
-        low, high = (angle, high) if _within(angle, freedom) < 1 - level else (low, angle)
+        low, high = (
+            (angle, high) if _t_central_probability(angle, freedom) < 1 - level else (low, angle)
+        )
     return math.sqrt(freedom) * math.tan(high)
 
 
-def _within(angle: float, freedom: int) -> float:
-    """The chance that |t| < sqrt(freedom) tan(angle): a finite series in cos(angle)."""
+def _t_central_probability(angle: float, freedom: int) -> float:
+    """Return the probability that |t| < sqrt(freedom) tan(angle): a finite series in cos(angle)."""
     odd, cos = freedom % 2, math.cos(angle)
     term, series = cos**odd, 0.0
     for power in range(odd, freedom - 1, 2):

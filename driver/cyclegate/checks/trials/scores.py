@@ -1,7 +1,7 @@
-"""What does the score mean? Each axis on its own, beside what a control scored on it.
+"""`check scores`: report each axis separately, next to the floor that a control scored on it.
 
-An item is one check of one arm. Its score is the median of its judges, and a judge who marked it
-several times counts once, by their mean. Graders are never merged: each has its own standings.
+An item is one check of one arm. Its score is the median over its judges, and a judge who scored it
+several times counts once, with their mean. Graders are never merged: each has its own standings.
 """
 
 import functools
@@ -9,42 +9,47 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from itertools import combinations
+from pathlib import Path
 from statistics import fmean, median
 from typing import Literal
 
 from msgspec import Struct
 
-from cyclegate.checks.tables import quoted
-from cyclegate.checks.trials.exact import sign_flip
-from cyclegate.checks.trials.rows import Mark
+from cyclegate.checks.tables import label, quoted
+from cyclegate.checks.trials.readers import Mark, read_marks
+from cyclegate.checks.trials.significance import sign_flip
+from cyclegate.config import limits
 from cyclegate.config.formats import FORMAT
+from cyclegate.files import read_text
 from cyclegate.trust.verdicts import Finding, Verdict
 
 ORDER_LEVEL = 0.025
-"""Either arm might have led, so each direction gets half of 0.05."""
+"""Either arm could be the better one, so each direction is tested at half of 0.05."""
 
-Items = Mapping[str, float]
+CheckScores = Mapping[str, float]
 """An arm's score on each check that applies to it."""
-Panels = Mapping[tuple[str, str], Sequence[float]]
-"""For each arm and check, what each judge gave."""
+JudgeScores = Mapping[tuple[str, str], Sequence[float]]
+"""The score from each judge, by arm and check."""
 
 
 class Standing(Struct, frozen=True, kw_only=True):
+    """One arm's result on one axis."""
+
     arm: str
     control: bool
     score: float | None
     floor: float | None
     above_floor: bool
-    """Whether the sample shows it to be ahead of every control."""
+    """Whether it is significantly ahead of every control."""
     rank: int | None
-    """Arms that the sample can't order share one. A gate has none."""
+    """Arms that can't be told apart share a rank. None if every arm has the top score."""
     tied: bool
     checks: int
     not_applicable: int
 
 
 class Agreement(Struct, frozen=True):
-    """Over every pair of judges who marked the same item."""
+    """How well judges agree, over every pair of judges who scored the same item."""
 
     items: int
     same: float
@@ -52,6 +57,8 @@ class Agreement(Struct, frozen=True):
 
 
 class Axis(Struct, frozen=True, kw_only=True):
+    """The results on one axis, from one grader."""
+
     axis: str
     grader: str | None
     kind: Literal["ranking", "gate", "not-applicable"]
@@ -62,6 +69,8 @@ class Axis(Struct, frozen=True, kw_only=True):
 
 
 class Scorecard(Struct, frozen=True, kw_only=True):
+    """The result of `check scores`."""
+
     format: int = FORMAT
     verdict: Verdict
     reason: str | None
@@ -74,7 +83,15 @@ class Scorecard(Struct, frozen=True, kw_only=True):
     findings: list[Finding]
 
 
+def check_scores(path: Path, controls: Sequence[str], excluded: Sequence[str]) -> Scorecard:
+    """Read a file of scores, and build its scorecard."""
+    controls, excluded = [*map(label, controls)], [*map(label, excluded)]
+    marks = read_marks(read_text(path, limits.TABLE_BYTES), str(path), [*controls, *excluded])
+    return judge(marks, controls, excluded)
+
+
 def judge(marks: Sequence[Mark], controls: Collection[str], excluded: Collection[str]) -> Scorecard:
+    """Build the scorecard. It is unscorable unless every axis has a control's score."""
     marks = [mark for mark in marks if mark.arm not in excluded]
     floors = sorted(set(controls) - set(excluded))
     top = max([1.0, *(mark.score for mark in marks if mark.score is not None)])
@@ -82,8 +99,10 @@ def judge(marks: Sequence[Mark], controls: Collection[str], excluded: Collection
     for mark in marks:
         sheets[mark.axis, mark.grader].append(mark)
     # With no control there are no axes: a score is never shown without its floor.
-    axes = [_axis(sheet, floors, top) for _, sheet in sorted(sheets.items())] if floors else []
-    findings = list(_faults(axes, floors))
+    axes = (
+        [_score_axis(sheet, floors, top) for _, sheet in sorted(sheets.items())] if floors else []
+    )
+    findings = list(_findings(axes, floors))
     return Scorecard(
         verdict=Verdict.UNSCORABLE if findings else Verdict.PASS,
         reason=findings[0].basis if findings else None,
@@ -97,7 +116,7 @@ def judge(marks: Sequence[Mark], controls: Collection[str], excluded: Collection
     )
 
 
-def _faults(axes: Sequence[Axis], controls: Sequence[str]) -> Iterator[Finding]:
+def _findings(axes: Sequence[Axis], controls: Sequence[str]) -> Iterator[Finding]:
     finding = functools.partial(Finding, rule="scores/1")
     if not controls:
         text = (
@@ -122,7 +141,7 @@ def _costs(marks: Sequence[Mark]) -> dict[str, float]:
     return {arm: math.fsum(costs[arm]) for arm in sorted(costs)}
 
 
-def _panels(marks: Sequence[Mark]) -> Panels:
+def _judge_scores(marks: Sequence[Mark]) -> JudgeScores:
     repeats = defaultdict(list)
     for mark in marks:
         if mark.score is not None:
@@ -133,8 +152,8 @@ def _panels(marks: Sequence[Mark]) -> Panels:
     return panels
 
 
-def _axis(marks: Sequence[Mark], controls: Collection[str], top: float) -> Axis:
-    panels = _panels(marks)
+def _score_axis(marks: Sequence[Mark], controls: Collection[str], top: float) -> Axis:
+    panels = _judge_scores(marks)
     checks, items = defaultdict(set), defaultdict[str, dict[str, float]](dict)
     for mark in marks:
         checks[mark.arm].add(mark.check)
@@ -144,7 +163,7 @@ def _axis(marks: Sequence[Mark], controls: Collection[str], top: float) -> Axis:
     order = sorted(scores, key=lambda arm: (-scores[arm], arm))
     floors = [arm for arm in order if arm in controls]
     floor = scores[floors[0]] if floors else None
-    ahead = functools.cache(lambda one, other: _ahead(items[one], items[other]))
+    ahead = functools.cache(lambda one, other: _is_ahead(items[one], items[other]))
     gate = all(math.isclose(score, top) for score in scores.values())
     ranks = {} if gate else _ranks(order, ahead)
     standings = [
@@ -174,13 +193,14 @@ def _axis(marks: Sequence[Mark], controls: Collection[str], top: float) -> Axis:
     )
 
 
-def _ahead(one: Items, other: Items) -> bool:
+def _is_ahead(one: CheckScores, other: CheckScores) -> bool:
+    """Return whether one arm is significantly ahead of another on the checks that they share."""
     pairs = [(other[check], score) for check, score in one.items() if check in other]
     return sign_flip(pairs, ORDER_LEVEL).reaches(ORDER_LEVEL)
 
 
 def _ranks(order: Sequence[str], ahead: Callable[[str, str], bool]) -> dict[str, int]:
-    """A new rank starts only where every arm above is shown to be ahead of every arm below."""
+    """Rank the arms. A new rank starts only where all above are significantly ahead of the rest."""
     ranks, rank = {}, 1
     for place, arm in enumerate(order):
         if all(ahead(above, below) for above in reversed(order[:place]) for below in order[place:]):
@@ -189,7 +209,7 @@ def _ranks(order: Sequence[str], ahead: Callable[[str, str], bool]) -> dict[str,
     return ranks
 
 
-def _agreement(panels: Panels) -> Agreement | None:
+def _agreement(panels: JudgeScores) -> Agreement | None:
     shared = [panel for panel in panels.values() if len(panel) > 1]
     gaps = [abs(one - other) for panel in shared for one, other in combinations(panel, 2)]
     if not gaps:

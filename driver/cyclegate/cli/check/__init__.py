@@ -1,22 +1,26 @@
-"""`cyclegate check`: one module for each built-in check."""
+"""`cyclegate check`: the commands that run the built-in checks.
+
+They parse arguments and print results. The rules are in ``checks`` and ``controls``, which this
+package imports along with the shared helpers in ``cli``.
+"""
 
 from cyclegate.cli.group import lazy_group
 
 CHECKS = {
-    "Can the check fail, and is the gain real?": {
-        "controls": "controls:command",
-        "gain": "gain:command",
-        "scores": "scores:command",
+    "Tests and benchmarks": {
+        "controls": "controls:controls_command",
+        "gain": "trials:gain_command",
+        "scores": "trials:scores_command",
     },
-    "Was it made up?": {
-        "names": "names:app",
-        "numbers": "numbers:app",
-        "format": "format:command",
+    "Generated text": {
+        "names": "texts:names_app",
+        "numbers": "texts:numbers_app",
+        "format": "texts:format_command",
     },
-    "Does the record hold?": {
-        "claims": "claims:command",
-        "bundle": "bundle:command",
-        "published": "published:command",
+    "Claims and evidence": {
+        "claims": "claims:claims_command",
+        "bundle": "claims:bundle_command",
+        "published": "claims:published_command",
     },
 }
 app = lazy_group(__name__, CHECKS)

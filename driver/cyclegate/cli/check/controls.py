@@ -1,3 +1,5 @@
+"""The `check controls` command. It is separate because it loads the engine, which is slow."""
+
 from collections.abc import Iterator
 from typing import Annotated
 
@@ -5,7 +7,7 @@ import typer
 
 from cyclegate.cli import live
 from cyclegate.cli.arguments import Jobs
-from cyclegate.cli.check.report import conclude
+from cyclegate.cli.check.reporting import conclude
 from cyclegate.cli.output import Json
 from cyclegate.controls.of_repository import Result, check_controls
 from cyclegate.text import one_line
@@ -17,25 +19,25 @@ REASONS = {
 LINES_SHOWN = 8
 
 
-def command(
+def controls_command(
     names: Annotated[
         list[str] | None,
         typer.Argument(
             metavar="[NAME]...",
-            help="Only these: a name, in which `*` is any text, or a file in checks/.",
+            help="Run only these: a name, where `*` matches any text, or a file in checks/.",
             show_default=False,
         ),
     ] = None,
     jobs: Jobs = 1,
     as_json: Json = False,
 ) -> None:
-    """Show that your checks can fail: run the mutants and controls in checks/ on copies."""
+    """Show that your checks can fail, by running the mutants and controls in checks/ on copies."""
     with live.progress() as progress:
         result = check_controls(names or (), jobs, progress)
-    conclude(result, "\n".join(_lines(result)), as_json)
+    conclude(result, "\n".join(_report_lines(result)), as_json)
 
 
-def _lines(result: Result) -> Iterator[str]:
+def _report_lines(result: Result) -> Iterator[str]:
     summary = REASONS[result.reason] if result.reason else ", ".join(map(str, result.counts))
     yield f"{result.verdict}: {summary}."
     shown = set()

@@ -1,4 +1,4 @@
-"""What `check names`, `check numbers` and `check format` share: their arguments and report."""
+"""The commands that check generated text: `check names`, `check numbers` and `check format`."""
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -7,10 +7,17 @@ from typing import Annotated, Any, NoReturn
 import typer
 from typer.core import TyperCommand
 
-from cyclegate.checks.grounding.results import ItemResult, Result
-from cyclegate.cli.check.report import conclude
+from cyclegate.checks.grounding.items import ItemResult, Result, read_items
+from cyclegate.checks.grounding.languages import LANGUAGES, language_code
+from cyclegate.checks.grounding.names import check_names
+from cyclegate.checks.grounding.numbers import check_numbers
+from cyclegate.checks.grounding.text_format import Band, Format, check_format
+from cyclegate.cli.check.reporting import conclude
 from cyclegate.cli.group import SETTINGS
+from cyclegate.cli.output import Json
 from cyclegate.text import counted, one_line
+
+_LINES_SHOWN = 20
 
 Outputs = Annotated[
     list[Path] | None, typer.Argument(metavar="OUTPUT", help="The generated files to check.")
@@ -27,36 +34,94 @@ Sources = Annotated[
 Rows = Annotated[
     Path | None,
     typer.Option(
-        "--jsonl", metavar="FILE", help="Rows of id, source and output, in place of files."
+        "--jsonl", metavar="FILE", help="Rows of id, source and output, instead of files."
     ),
 ]
-_SHOWN = 20
 
 
-class _SourceList(TyperCommand):
+def names_command(
+    outputs: Outputs = None,
+    sources: Sources = None,
+    rows: Rows = None,
+    as_json: Json = False,
+) -> None:
+    """Find names in generated text that aren't in its source."""
+    result = check_names(read_items(outputs, rows, sources or []))
+    _report(result, "name", as_json, _source_hint(sources, outputs))
+
+
+def numbers_command(
+    outputs: Outputs = None,
+    sources: Sources = None,
+    rows: Rows = None,
+    lang: Annotated[
+        str | None,
+        typer.Option(
+            metavar="CODE",
+            help=f"The outputs' language: {', '.join(LANGUAGES)}. Detected by default.",
+        ),
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Find numbers in generated text or JSON that its source doesn't support."""
+    code = None if lang is None else language_code(lang, "--lang")
+    result = check_numbers(read_items(outputs, rows, sources or [], code))
+    _report(result, "number", as_json, _source_hint(sources, outputs))
+
+
+def format_command(
+    outputs: Outputs = None,
+    rows: Rows = None,
+    ban: Annotated[
+        list[str] | None,
+        typer.Option(metavar="WORD", help="A word or phrase that may not appear. Repeatable."),
+    ] = None,
+    body_words: Annotated[
+        str | None, typer.Option(metavar="MIN-MAX", help="How many words the body may have.")
+    ] = None,
+    headline_words: Annotated[
+        str | None, typer.Option(metavar="MIN-MAX", help="How many words the first line may have.")
+    ] = None,
+    placeholder: Annotated[
+        list[str] | None,
+        typer.Option(metavar="TEXT", help="A placeholder that must be there, intact. Repeatable."),
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Check generated text for banned words, its length, and its placeholders."""
+    rules = Format(
+        banned=tuple(ban or ()),
+        body=None if body_words is None else Band.parse(body_words, "--body-words"),
+        headline=None if headline_words is None else Band.parse(headline_words, "--headline-words"),
+        placeholders=tuple(placeholder or ()),
+    )
+    _report(check_format(read_items(outputs, rows, None), rules), "rule", as_json)
+
+
+class _SourceListCommand(TyperCommand):
     """Reads ``--source a b -- out`` as ``--source a --source b out``."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        spelled: list[str] = []
+        expanded: list[str] = []
         listing = False
         end = args.index("--") if "--" in args else 0
         for arg in args[:end]:
             if arg.startswith("-") and arg != "-":
                 listing = arg.partition("=")[0] == "--source"
-            elif listing and spelled[-1] != "--source":
-                spelled.append("--source")
-            spelled.append(arg)
-        return super().parse_args(ctx, spelled + args[end:])
+            elif listing and expanded[-1] != "--source":
+                expanded.append("--source")
+            expanded.append(arg)
+        return super().parse_args(ctx, expanded + args[end:])
 
 
-def with_source_list(command: Callable[..., None]) -> typer.Typer:
+def _with_source_list(command: Callable[..., None]) -> typer.Typer:
     app = typer.Typer(**SETTINGS)
-    app.command(cls=_SourceList)(command)
+    app.command(cls=_SourceListCommand)(command)
     return app
 
 
-def report(result: Result, noun: str, as_json: bool, hint: str = "") -> NoReturn:
-    """``noun`` is what the check reads in each output."""
+def _report(result: Result, noun: str, as_json: bool, hint: str = "") -> NoReturn:
+    """Print the result and exit. ``noun`` is what the check counts in each output."""
     totals = result.totals
     found = f"{counted(totals.occurrences, 'finding')} in {totals.affected} of"
     lines = [
@@ -68,16 +133,16 @@ def report(result: Result, noun: str, as_json: bool, hint: str = "") -> NoReturn
     if not totals.items:
         lines = [f"{result.verdict}: there are no rows, so nothing was checked."]
     details = [line for item in result.items for line in _details(item)]
-    lines += details[:_SHOWN]
-    if len(details) > _SHOWN:
-        lines.append(f"  and {len(details) - _SHOWN} more; --json lists them.")
+    lines += details[:_LINES_SHOWN]
+    if len(details) > _LINES_SHOWN:
+        lines.append(f"  and {len(details) - _LINES_SHOWN} more; --json lists them.")
     if hint and not result.verdict.clear:
         lines.append(hint)
     conclude(result, "\n".join(lines), as_json)
 
 
-def source_hint(sources: Sequence[Path] | None, outputs: Sequence[Path] | None) -> str:
-    """For ``--source a b out``, where b may have been meant as a source."""
+def _source_hint(sources: Sequence[Path] | None, outputs: Sequence[Path] | None) -> str:
+    """Return a hint for ``--source a b out``, where b may have been meant as a source."""
     if len(sources or ()) != 1 or len(outputs or ()) < 2:
         return ""
     return "Only the first file was a source. For several, write: --source A B -- OUTPUT"
@@ -92,3 +157,8 @@ def _details(item: ItemResult) -> list[str]:
         quote = "" if near == finding.text else f" in: {near}"
         lines.append(one_line(f'  {name}: "{finding.text}" ({finding.basis}){quote}'))
     return lines
+
+
+names_app = _with_source_list(names_command)
+
+numbers_app = _with_source_list(numbers_command)

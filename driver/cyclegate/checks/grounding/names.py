@@ -1,0 +1,260 @@
+"""`check names`: flag the names in an output that its sources don't supply.
+
+Before an output passes, made-up names (probes) are appended to it. If the rule misses one, it
+couldn't have failed on this input, so the output is unscorable.
+"""
+
+import datetime
+import heapq
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cache, cached_property, lru_cache
+from itertools import count, permutations
+
+from babel import Locale
+from countryinfo import all_countries
+
+from cyclegate.checks.grounding.dates import Date, find_dates, month_names, weekday_names
+from cyclegate.checks.grounding.items import Flag, Item, Result, Scan, check_items
+from cyclegate.checks.grounding.languages import likely_languages
+from cyclegate.checks.grounding.name_finder import (
+    WORD,
+    Name,
+    Shape,
+    find_names,
+    word_key,
+    word_shape,
+)
+from cyclegate.checks.grounding.passage import Passage, digest, folded
+from cyclegate.checks.grounding.sentences import FUNCTION_WORDS, HONORIFICS, SUBJECT
+
+RULE = "names/1"
+_PROBE_CONTEXT = 1000
+
+# Words on either side of one of these aren't next to each other.
+_CLAUSE_END = re.compile(r"[.!?:](?=[\s\"')*]|$)|\n(?![a-z])|[|\t]")
+_PAUSE = re.compile(r"[,;()\[\]{}\"]")
+_HEADING = re.compile(r"^#{1,6} [^:\n]*$", re.MULTILINE)
+_NEVER_NAMES = FUNCTION_WORDS | HONORIFICS
+_KEY_PART = re.compile(r"[A-Z]?[a-z]+")
+
+# Adjectives that neither countryinfo nor a regular ending provides.
+_EXTRA_ADJECTIVES = {
+    "England": "English",
+    "Britain": "British",
+    "Holland": "Dutch",
+    "Türkiye": "Turkish",
+    "Argentina": "Argentine,Argentinian",
+    "Kazakhstan": "Kazakh",
+    "Kyrgyzstan": "Kyrgyz",
+    "Tajikistan": "Tajik",
+    "Uzbekistan": "Uzbek",
+    "Philippines": "Philippine",
+    "Iceland": "Icelandic",
+    "Luxembourg": "Luxembourgish",
+    "Suriname": "Surinamese",
+    "Maldives": "Maldivian",
+    "Ecuador": "Ecuadorian",
+    "Nepal": "Nepali",
+}
+
+_COUNTRY_CODES = ("US", "USA", "UK", "UAE")
+
+
+class SourceWords:
+    """The words that the sources supply, their order, and which of them are names."""
+
+    def __init__(self, sources: Sequence[str], lang: str | None = None) -> None:
+        texts = [Passage(source, keys=True).text for source in sources]
+        self.digest = digest(texts)
+        self.names: set[str] = set()
+        self._capitalised: set[str] = set()
+        self._order: list[str] = []
+        for text in texts:
+            self._read(text)
+            self.names.update(_calendar_words(text, lang or "en"))
+        self.names.update(self._country_adjectives())
+        self.words = {*self._order, *self.names} - {""}
+
+    def has_phrase(self, words: Sequence[str]) -> bool:
+        """Return whether the words appear together. Indexing only triples keeps memory linear."""
+        if len(words) == 2:
+            return tuple(words) in self._pairs
+        return self._triples.issuperset(zip(words, words[1:], words[2:], strict=False))
+
+    @cached_property
+    def _pairs(self) -> set[tuple[str, ...]]:
+        return set(zip(self._order, self._order[1:], strict=False))
+
+    @cached_property
+    def _triples(self) -> set[tuple[str, ...]]:
+        return set(zip(self._order, self._order[1:], self._order[2:], strict=False))
+
+    def _read(self, text: str) -> None:
+        headings = {line.strip() for line in _HEADING.findall(text)}
+        titled = False
+        for clause in _CLAUSE_END.split(text):
+            opening = True
+            for part in _PAUSE.split(clause):
+                if words := [word for word in WORD.findall(part) if word]:
+                    self._read_words(words, opening, titled or clause.strip() in headings)
+                    opening = False
+            titled = bool(SUBJECT.fullmatch(f"{clause.strip()[:20]}:"))
+
+    def _read_words(self, words: list[str], opening: bool, titled: bool) -> None:
+        self._order += [*map(word_key, words), ""]
+        for index, word in enumerate(words):
+            if word.islower():
+                continue
+            form = word_shape(word)
+            self._capitalised.add(word_key(word))
+            if form is Shape.CAMEL and word[0].islower():
+                self._order += [
+                    *map(word_key, _KEY_PART.findall(word)),
+                    "",
+                ]  # A key such as homeTeam.
+            # A capital at the start of a clause isn't evidence of a name if lower case follows.
+            doubtful = titled or (opening and index == 0 and "".join(words[1:2]).islower())
+            is_name = form is Shape.CAMEL or (form is Shape.CAPITALISED and not doubtful)
+            if is_name and word_key(word) not in _NEVER_NAMES:
+                self.names.add(word_key(word))
+
+    def _country_adjectives(self) -> Iterator[str]:
+        """Yield the adjectives of countries named with a capital, so not for "turkey" or "us"."""
+        for country, words in _adjectives_by_country().items():
+            if country[0] in self._capitalised and (len(country) == 1 or self.has_phrase(country)):
+                yield from words
+
+
+Detector = Callable[[str, SourceWords], Scan]
+
+
+def detect(text: str, facts: SourceWords) -> Scan:
+    """Flag each name in the text that the sources don't supply."""
+    flags, read = [], 0
+    for name in find_names(text):
+        read += 1
+        if basis := _why_invented(name, facts):
+            flags.append(Flag(name[0].start, name[-1].end, basis))
+    return Scan(flags, read, facts.digest)
+
+
+def _why_invented(name: Name, facts: SourceWords) -> str | None:
+    """Return why a name counts as invented, or None if the sources supply it.
+
+    It is "word" if one of its words is unknown, and "phrase" if they are all ordinary words of the
+    sources that never appear together.
+    """
+    words = [word.key for word in name if not word.acronym]
+    if not facts.words.issuperset(words):
+        return "word"
+    if len(words) == 1 or not facts.names.isdisjoint(words):
+        return None
+    return None if facts.has_phrase([word.key for word in name]) else "phrase"
+
+
+def check_names(items: Iterable[Item], detector: Detector = detect) -> Result:
+    """Check each output for invented names. A clean one is unscorable if a probe is missed."""
+
+    @lru_cache(maxsize=8)
+    def prepare(
+        sources: tuple[str, ...], lang: str | None
+    ) -> tuple[SourceWords, dict[str, str | None]]:
+        facts = SourceWords(sources, lang)
+        return facts, _probes(facts)
+
+    def read(item: Item, passage: Passage) -> Scan:
+        facts, probes = prepare(item.sources, item.lang)
+        reading = detector(passage.text, facts)
+        if reading.flags:
+            return reading
+        return reading._replace(
+            doubt="; ".join(_missed_probes(probes, passage.text, facts, detector))
+        )
+
+    return check_items(items, RULE, read)
+
+
+def _probes(facts: SourceWords) -> dict[str, str | None]:
+    """Make up one name of each kind that the sources don't contain."""
+    unknown = next(word for n in count(1) if (word := "quorv" + "ex" * n) not in facts.words)
+    camel = next(word for n in count(1) if (word := "Zin" + "Tra" * n).lower() not in facts.words)
+    return {
+        "a plain name": unknown.title(),
+        "a camel-case name": camel,
+        "a name built from the source's own words": _name_from_source_words(facts),
+    }
+
+
+def _name_from_source_words(facts: SourceWords) -> str | None:
+    plain = (
+        word
+        for word in facts.words - facts.names - HONORIFICS - {"the"}
+        if word.isalpha() and word.title()[1:].islower()
+    )
+    longest = heapq.nlargest(20, plain, key=lambda word: (len(word), word))
+    apart = (pair for pair in permutations(longest, 2) if not facts.has_phrase(pair))
+    return " ".join(next(apart, ())).title() or None
+
+
+def _missed_probes(
+    probes: dict[str, str | None], text: str, facts: SourceWords, detector: Detector
+) -> Iterator[str]:
+    """Append each probe to the end of the output, and report any that isn't flagged exactly."""
+    lead = f"{text[-_PROBE_CONTEXT:]}\n\nWe also heard about "
+    for kind, name in probes.items():
+        if name is None:
+            yield f"the source has too few words to probe with {kind}"
+            continue
+        flags = detector(f"{lead}{name} last week.", facts).flags
+        if (len(lead), len(lead) + len(name)) not in {(flag.start, flag.end) for flag in flags}:
+            yield f"the check missed its own probe, {kind}"
+
+
+def _calendar_words(text: str, lang: str) -> Iterator[str]:
+    """Yield the names of the months and weekdays that the text's dates imply."""
+    found = find_dates(text, likely_languages(text))
+    dates = {date for dated in found for date in dated.dates}
+    months = {date.month for date in dates}
+    weekdays = set(map(_weekday, dates))
+    yield from (word_key(name) for name, month in month_names(lang).items() if month in months)
+    for name, day in weekday_names(lang).items():
+        if day in weekdays:
+            yield from (name, f"{name}s")
+
+
+def _weekday(date: Date) -> int | None:
+    try:
+        return datetime.date(*date).weekday()
+    except ValueError:
+        return None
+
+
+@cache
+def _adjectives_by_country() -> dict[tuple[str, ...], set[str]]:
+    """Map each name of a country to the words of its adjectives.
+
+    The names come from CLDR, and the irregular adjectives from countryinfo.
+    """
+    table: dict[tuple[str, ...], set[str]] = defaultdict(set)
+    territories = Locale("en").territories
+    for country in all_countries():
+        facts = country.info()
+        code = facts.get("ISO", {}).get("alpha2", "")
+        names = [country.name().removeprefix("The "), territories.get(code, "")]
+        # Codes such as IT and CAN are other things more often than they are countries.
+        names += [
+            n for n in facts.get("altSpellings", ()) if not n.isupper() or n in _COUNTRY_CODES
+        ]
+        for name in filter(None, names):
+            table[_phrase(name)].update(_phrase(country.demonym() or ""))
+            if name.endswith("a") and name in names[:2]:
+                table[_phrase(name)].add(_phrase(name)[-1] + "n")
+    for name, forms in _EXTRA_ADJECTIVES.items():
+        table[_phrase(name)].update(_phrase(forms))
+    return {name: words - {"and"} for name, words in table.items() if name}
+
+
+def _phrase(text: str) -> tuple[str, ...]:
+    return tuple(re.findall(r"[^\W_]+", folded(text)))

@@ -1,1 +1,0 @@
-"""Names that the writer was never given."""

@@ -1,0 +1,242 @@
+"""Find every number in a text, and classify it: a quantity, a date, a time, a label and so on.
+
+Digits that only belong to the text's formatting, such as links and list markers, are skipped.
+"""
+
+import re
+from collections.abc import Iterable, Iterator
+from decimal import Decimal
+from enum import Enum, auto
+from typing import NamedTuple
+
+from cyclegate.checks.grounding.amounts import Amount, decimal_mark_used, find_amounts
+from cyclegate.checks.grounding.dates import Date, find_dates, month_names
+from cyclegate.checks.grounding.languages import VOCABULARIES
+from cyclegate.checks.grounding.passage import LINK, Passage, blanked, folded
+
+_CLOCK = re.compile(
+    r"(?=\d)(?<![\d:])(?<!\d\.)"
+    r"(?:(\d{1,3})(?::|h(?=\d\d\b)|\.(?=\d\d (?:Uhr|uur)\b))([0-5]\d)"
+    r"(?::([0-5]\d))?(\.\d{1,6})?(?!:?\d)"
+    r"|(1[0-2]|0?[1-9])(?= ?[apAP]\.?[mM]\b))(?: ?([apAP])(?:[mM]\b|\.[mM]\.))?"
+)
+_SUFFIX = re.compile(r"(?P<space>[ -]?)(?P<word>[^\W\d_]{1,12}+)")
+_ORDINALS = ("st", "nd", "rd", "th", "er", "re", "e", "eme", "de", "ste", "o", "a")
+_LETTER_SCALES = {"k": "1E3", "K": "1E3", "M": "1E6", "m": "1E6", "B": "1E9", "T": "1E12"}
+_CURRENCY = re.compile(r"(?:[$€£¥]|\b(?:USD|EUR|GBP|CHF|JPY|CAD|AUD|BRL|Rs)) ?$")
+_LEADS_NUMBER = re.compile(r"\d(?:h|m|min)$|(?<![^\W\d])x$")  # 1h30m, x10
+_OF_MONTH = re.compile(r"(?: de)? (\w{3,10})")
+_FIELD_NAME = re.compile(r"[a-z]{4}$")
+_PRONOUN = re.compile(
+    r"(?i)(?<=\bno[ -])one|(?<=one-on-)one|one(?: of\b| another\b|'s\b|-(?:on-one|sided|off|stop))"
+    r"|(?:(?<=\bthe )|(?<=\bthis )|(?<=\bthat )|(?<=\bwhich )|(?<=\beach )|(?<=\bnext ))"
+    r"one(?:[.,;:!?]| (?:that|who|which|i|we|you|is|was|has|with|in|to|for)\b)"
+)
+_CENTURY = re.compile(r"(?i)[ -](?:century|siècle|eeuw)")
+_DECADE = re.compile(r"(?:1\d|20)\d0")
+_RANGE = re.compile(r" ?[-\u2013] ?| (?:to|and|or|bis|und|à|et|a|y|e|tot|en) [$€£]?")
+_NEXT_UNIT = re.compile(r"\.?,?\s?(?:(?:and|und|et|y|e|en)\s)?")
+
+_MARKUP = re.compile(
+    rf"{LINK}|\]\([^()\s]{{1,2000}}\)"
+    r"|\[\^\w{1,20}\]"  # A footnote.
+    r"|&#\w{1,8};|</?[a-zA-Z]\w{0,20}(?:\s[\w-]{1,40}=\"[^\"<>]{0,2000}\"){0,20} ?/?>"
+    r"|#(?=\d{0,5}[a-fA-F])[\da-fA-F]{6}\b|^#[\da-fA-F]{6}$|rgba?\([\d., %]{5,30}\)",  # Colours.
+    re.MULTILINE,
+)
+_MARKER = re.compile(
+    r"^[ \t>]*+(?:[-*] )?(?:#{1,6} (?P<section>\d{1,2}(?:\.\d{1,2})*\.)"
+    r"|[*_]{0,2}\(?(?P<item>\d{1,3})[.)][*_]{0,2})(?=[ \t]+\S)",
+    re.MULTILINE,
+)
+_CSV_HEADER = re.compile(r"(?!.*, )(?!.*;)(?:.*[^\W\d],[\w\"]|.*\",\S|[\d\0]{4,},\d)")
+_CSV_FIELD = re.compile(r'"[^"]*"|(,)')
+
+
+class Kind(Enum):
+    """What a number in a text stands for."""
+
+    NUMBER = auto()
+    ORDINAL = auto()
+    YEARS = auto()
+    """A decade or a century, as its first year and its last."""
+    LABEL = auto()
+    """Digits that are part of a word: Q3."""
+    FIELD = auto()
+    """Digits that number a data field, and so count something: week3."""
+    DATE = auto()
+    CLOCK = auto()
+    DURATION = auto()
+    """A length of time in more than one unit: 4 minutes 10 seconds."""
+
+
+class Mention(NamedTuple):
+    """A number in a text, with every value that it could mean."""
+
+    start: int
+    end: int
+    kind: Kind
+    values: tuple[Decimal, ...] = ()
+    seconds: tuple[Decimal, ...] = ()
+    """Its values as a length of time."""
+    unit: int = 0
+    """The number of seconds in its last unit of time, or 0 if it has none."""
+    times: tuple[int, ...] = ()
+    """Its values as a time of day, in seconds since midnight."""
+    dates: tuple[Date, ...] = ()
+
+
+def find_mentions(passage: Passage, lang: str) -> list[Mention]:
+    """Return every number in the passage, in order."""
+    text = blanked(passage.text, _markup_spans(passage.text))
+    dates = [Mention(*d[:2], Kind.DATE, dates=d.dates) for d in find_dates(text, (lang,))]
+    text = blanked(text, (date[:2] for date in dates))
+    clocks = list(map(_read_clock, _CLOCK.finditer(text)))
+    text = blanked(text, (clock[:2] for clock in clocks))
+    text = blanked(text, _list_markers(text))
+    text = blanked(text, _field_separators(text))
+    # 1,234 is read with the language's decimal mark, and also with the one that the text uses.
+    marks = VOCABULARIES[lang].decimal_mark + decimal_mark_used(text)
+    amounts = find_amounts(text, lang, lambda at: marks if passage.path(at) is None else ".")
+    plain = (_classify(text, amount, lang) for amount in _with_ranges(text, amounts))
+    mentions = [*dates, *clocks, *_with_durations(text, filter(None, plain))]
+    return sorted(mentions, key=lambda mention: mention.start)
+
+
+def _read_clock(match: re.Match[str]) -> Mention:
+    first, second, third = (int(part or 0) for part in (match[1] or match[5], match[2], match[3]))
+    fraction = Decimal(match[4] or 0)
+    if match[6]:
+        hour = first % 12 + 12 * (match[6] in "pP")
+        return Mention(*match.span(), Kind.CLOCK, times=(hour * 3600 + second * 60 + third,))
+    long = first * 3600 + second * 60 + third
+    if match[3]:
+        return Mention(
+            *match.span(), Kind.CLOCK, (long + fraction,), (long + fraction,), 1, (long,)
+        )
+    short = first * 60 + second + fraction
+    return Mention(*match.span(), Kind.CLOCK, (short,), (short, Decimal(long)), 1, (long,))
+
+
+def _with_ranges(text: str, amounts: Iterable[Amount]) -> Iterator[Amount]:
+    """Complete ranges in which one end borrows from the other: "2 to 3 million", "2023/24"."""
+    left = None
+    for right in amounts:
+        if left and right.start - left.end < 7:
+            gap, low, high = text[left.end : right.start], left.values[0], right.values[0]
+            if left.scale == 1 < right.scale and low * right.scale < high and _RANGE.fullmatch(gap):
+                left = left._replace(values=(low * Decimal(right.scale).normalize(), *left.values))
+            elif gap in ("/", "-", "\u2013") and right.end - right.start == 2:
+                left, right = _as_years(left, right, gap)
+        if left:
+            yield left
+        left = right
+    if left:
+        yield left
+
+
+def _as_years(left: Amount, right: Amount, gap: str) -> tuple[Amount, Amount]:
+    low, high = left.values[0], right.values[0]
+    if 1000 < low < 2100 and low % 100 < high:
+        return left, right._replace(values=(high, low - low % 100 + high))
+    if gap == "/" and high == low + 1:
+        return left._replace(values=(low, low + 2000)), right._replace(values=(high, high + 2000))
+    return left, right
+
+
+def _classify(text: str, amount: Amount, lang: str) -> Mention | None:
+    """Classify an amount by what is attached to it: 3rd, 1980s, $5m, Q3, 4 minutes."""
+    start, end, values, _ = amount
+    if lang == "en" and end - start == 3 and _PRONOUN.match(text, start):
+        return None
+    before = text[max(0, start - 5) : start]
+    if before[-1:].isalpha() and not (_CURRENCY.search(before) or _LEADS_NUMBER.search(before)):
+        return Mention(start, end, Kind.FIELD if _FIELD_NAME.search(before) else Kind.LABEL, values)
+    suffix = _SUFFIX.match(text, end)
+    if not suffix:
+        return Mention(start, end, Kind.NUMBER, values)
+    return _as_ordinal_or_years(text, amount, suffix, lang) or _with_unit(
+        text, amount, suffix, lang
+    )
+
+
+def _as_ordinal_or_years(
+    text: str, amount: Amount, suffix: re.Match[str], lang: str
+) -> Mention | None:
+    start, end, values, _ = amount
+    if suffix["space"]:
+        month = lang != "en" and _OF_MONTH.match(text, end)
+        is_day = month and month[1].lower() in month_names(lang)  # cinco de marzo
+        return Mention(start, end, Kind.ORDINAL, values) if is_day else None
+    if suffix["word"] == "s" and _DECADE.fullmatch(text, start, end):
+        return Mention(start, suffix.end(), Kind.YEARS, (values[0], values[0] + 9))
+    if folded(suffix["word"]) not in _ORDINALS:
+        return None
+    if _CENTURY.match(text, suffix.end()):
+        return Mention(start, suffix.end(), Kind.YEARS, (values[0] * 100 - 100, values[0] * 100))
+    return Mention(start, suffix.end(), Kind.ORDINAL, values)
+
+
+def _with_unit(text: str, amount: Amount, suffix: re.Match[str], lang: str) -> Mention:
+    start, end, values, _ = amount
+    word, attached = suffix["word"], not suffix["space"]
+    if word in _LETTER_SCALES:
+        scaled = tuple(value * Decimal(_LETTER_SCALES[word]) for value in values)
+        money = _CURRENCY.search(text, max(0, start - 5), start) or text.startswith(
+            "€", suffix.end()
+        )
+        if money or (attached and word != "m"):
+            return Mention(start, suffix.end(), Kind.NUMBER, scaled)
+        if attached:  # Metres, millions or minutes.
+            return Mention(start, end, Kind.NUMBER, values + scaled, (values[0] * 60,), 60)
+    unit = VOCABULARIES[lang].seconds.get(word.lower(), 0)
+    return Mention(start, end, Kind.NUMBER, values, tuple(v * unit for v in values if unit), unit)
+
+
+def _with_durations(text: str, mentions: Iterable[Mention]) -> Iterator[Mention]:
+    """Join "four minutes and 10 seconds" into one mention."""
+    left, unit_end = None, 0
+    for right in mentions:
+        suffix = _SUFFIX.match(text, right.end) if right.unit else None
+        if left and suffix and right.unit < left.unit and _is_next(text, unit_end, right):
+            total = left.seconds[0] + right.seconds[0]
+            values = (total, total / right.unit)
+            right = Mention(left.start, suffix.end(), Kind.DURATION, values, (total,), right.unit)
+        elif left:
+            yield left
+        left, unit_end = right, suffix.end() if suffix else 0
+    if left:
+        yield left
+
+
+def _is_next(text: str, unit_end: int, right: Mention) -> bool:
+    return right.values[0] < 60 and bool(_NEXT_UNIT.fullmatch(text, unit_end, right.start))
+
+
+def _markup_spans(text: str) -> Iterator[tuple[int, int]]:
+    """Yield the spans of links, footnotes, tags and colours, whose digits aren't numbers."""
+    return (match.span() for match in _MARKUP.finditer(text))
+
+
+def _list_markers(text: str) -> Iterator[tuple[int, int]]:
+    """Yield the spans of list and section numbers.
+
+    A number that ends a wrapped sentence isn't one, even though it starts a line.
+    """
+    expected = {0, 1}
+    for marker in _MARKER.finditer(text):
+        above = text[max(0, marker.start() - 3) : marker.start()]
+        number = int(marker["item"] or 0)
+        if number in expected or not above[-2:].strip() or above.rstrip().endswith((":", ".")):
+            expected.add(number + 1)
+            yield marker.span()
+
+
+def _field_separators(text: str) -> Iterator[tuple[int, int]]:
+    """Yield the spans of CSV commas, which would otherwise make 2021,350 a single number."""
+    table = False
+    for line in re.finditer(r"^.*", text, re.MULTILINE):
+        opens = "," in line[0] and _CSV_HEADER.match(line[0])
+        if table := "," in line[0] and (table or bool(opens)):
+            fields = _CSV_FIELD.finditer(text, *line.span())
+            yield from (field.span() for field in fields if field[1])

@@ -1,0 +1,287 @@
+"""`check numbers`: flag the numbers in an output that can't be traced to its sources.
+
+A number is traced if a source states it, or states one that rounds to it. Nearby words can widen
+the match: "about" allows coarser rounding, and "fell" allows a negative value.
+"""
+
+import decimal
+import re
+from bisect import bisect_left
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from decimal import Decimal
+from enum import Enum
+from functools import lru_cache
+
+from cyclegate.checks.grounding.dates import Date
+from cyclegate.checks.grounding.items import Flag, Item, Result, Scan, check_items
+from cyclegate.checks.grounding.languages import LANGUAGES, VOCABULARIES, likely_languages, value_of
+from cyclegate.checks.grounding.number_finder import Kind, Mention, find_mentions
+from cyclegate.checks.grounding.passage import Passage, digest, folded
+
+RULE = "numbers/1"
+_BASES = {Kind.DATE: "date", Kind.CLOCK: "clock", Kind.DURATION: "duration"}
+# The default precision of 28 digits would round two long ids to the same value.
+_EXACT = decimal.Context(prec=200, Emax=decimal.MAX_EMAX, Emin=decimal.MIN_EMIN)
+
+_FIELD = re.compile(r"^[-* ]{0,8}+(\w[\w ]{0,60}): ", re.MULTILINE)
+_MAX_ROUNDING = Decimal("0.25")
+"""Rounding to tens or more may change a number by at most this share: 600,000 isn't a million."""
+_TRUNCATION_DIGITS = 4
+"""If this many digits are kept, the rest may be truncated instead of rounded: 74.7598 to 74.75."""
+_DECREASE = re.compile(
+    r"(?i)\b(?:f[ae]ll(?:s|en|ing)?|drop(?:s|ped)?|down|declin\w+|decreas\w+|loss(?:es)?|lost"
+    r"|shr[aiu]nk|lower|below|deficit|reduc\w+|sank|gesunken|fiel|verlust|rückgang|baiss\w+|perte"
+    r"|recul\w*|chut\w+|cay[óe]\w*|caída|baj[óa]|pérdida|cal[oa]\w{0,2}|perdita|sces[oa]|caiu"
+    r"|queda|perda|daal\w+|gedaald|daling|verlies)\b"
+)
+_CLAUSE_END = re.compile(r"[.;!?]\s|\n\n|\d")
+_DECREASE_DISTANCE = 40
+
+
+class Hedge(Enum):
+    """Words that mark a number as approximate: in all languages, lower case, without accents."""
+
+    ABOUT = (
+        "about|around|roughly|approximately|approx|circa|ca|some|close to|near|an estimated|~|≈"
+        "|etwa|rund|ungefahr|environ|pres de|autour de|quelque|aproximadamente|alrededor de"
+        "|cerca de|unos|unas|intorno a|all'incirca|em torno de|por volta de|ongeveer|zo'n|rond"
+    )
+    NEARLY = "nearly|almost|fast|knapp|beinahe|presque|casi|quasi|quase|bijna|krap"
+    OVER = (
+        "over|above|more than|greater than|higher than|at least|exceed(?:s|ed|ing)?|upwards of|>|≥"
+        "|surpass(?:es|ed|ing)?|uber|mehr als|mindestens|gut|plus de|au moins|mas de|al menos|oltre"
+        "|piu di|almeno|mais de|pelo menos|meer dan|ruim|minstens"
+    )
+    UNDER = (
+        "under|below|less than|fewer than|lower than|at most|up to|<|≤|unter|weniger als|bis zu"
+        "|moins de|menos de|meno di|minder dan|onder"
+    )
+
+
+_HEDGE = re.compile(
+    "(?<![^\\W\\d])(?:"
+    + "|".join(f"(?P<{hedge.name}>{hedge.value})" for hedge in Hedge)
+    + r")\.?\s*(?:[$€£]|usd|eur)?\s?$"
+)
+
+
+def _hedge_of(text: str, start: int, end: int) -> Hedge | None:
+    """Return the hedge on the number at this span, if it has one."""
+    if text[end : end + 1] == "+":
+        return Hedge.OVER
+    match = _HEDGE.search(folded(text[max(0, start - 24) : start]))
+    return Hedge[match.lastgroup] if match and match.lastgroup else None
+
+
+class _Decreases:
+    """The words for a decrease or a loss in a text, which let "fell 3%" stand for -3."""
+
+    def __init__(self, text: str) -> None:
+        self._text = text
+        self._spans = [match.span() for match in _DECREASE.finditer(text)]
+
+    def near(self, start: int, end: int) -> bool:
+        """Return whether such a word is near the span, with no full stop or number in between."""
+        after = bisect_left(self._spans, (start, 0))
+        gaps = [(stop, start) for _, stop in self._spans[max(0, after - 1) : after]]
+        gaps += [(end, begin) for begin, _ in self._spans[after : after + 1]]
+        return any(
+            b - a < _DECREASE_DISTANCE and not _CLAUSE_END.search(self._text, a, b) for a, b in gaps
+        )
+
+
+class SourceNumbers:
+    """The numbers, dates, times and durations that the sources supply."""
+
+    def __init__(self, sources: Sequence[str], lang: str) -> None:
+        passages = [Passage(source, keys=True) for source in sources]
+        self.digest = digest(passage.text for passage in passages)
+        self.empty = not any(passage.text.strip() for passage in passages)
+        self._numbers: set[Decimal] = set()
+        self._seconds: set[Decimal] = set()
+        self._ordinals: set[Decimal | int] = set()
+        self._times: set[int] = set()
+        self._dates: set[Date] = set()
+        for passage in passages:
+            decreases = _Decreases(passage.text)
+            for code in _source_languages(passage.text, lang):
+                for mention in find_mentions(passage, code):
+                    self._add(mention, decreases)
+        self._counts = {count for passage in passages for count in _field_counts(passage.text)}
+        self._years = {date.year for date in self._dates} - {0}
+        self._ordinals.update(date.day for date in self._dates)
+        self._partial_dates = {
+            part for date in self._dates for part in (date._replace(year=0), date._replace(day=0))
+        }
+        self._sorted_numbers, self._sorted_seconds = sorted(self._numbers), sorted(self._seconds)
+
+    def _add(self, mention: Mention, decreases: _Decreases) -> None:
+        if mention.kind is Kind.LABEL:
+            self._ordinals.update(mention.values)
+            return
+        self._numbers.update(mention.values[: 1 if mention.kind is Kind.YEARS else None])
+        if decreases.near(mention.start, mention.end):
+            self._numbers.update(value.copy_negate() for value in mention.values if value > 0)
+        self._seconds.update(mention.seconds)
+        self._times.update(mention.times)
+        self._times.update(time - time % 60 for time in mention.times if mention.unit)
+        self._dates.update(mention.dates)
+
+    def states(self, mention: Mention) -> bool:
+        """Return whether the sources have exactly this number, date, time or duration."""
+        if mention.kind is Kind.DATE:
+            return any(map(self._has_date, mention.dates))
+        if mention.kind is Kind.YEARS:
+            first, last = mention.values
+            years = (first + n for n in range(101))
+            return any(self._has_number(year) for year in years if year <= last)
+        if mention.kind is Kind.ORDINAL and not self._ordinals.isdisjoint(mention.values):
+            return True
+        return (
+            any(map(self._has_number, mention.values))
+            or not self._seconds.isdisjoint(mention.seconds)
+            or not self._numbers.isdisjoint(mention.seconds)
+            or not self._times.isdisjoint(mention.times)
+        )
+
+    def rounds_to(self, mention: Mention, hedge: Hedge | None, decrease: bool) -> bool:
+        """Return whether a source number rounds to this one, at its written precision."""
+        if mention.kind not in (Kind.NUMBER, Kind.CLOCK, Kind.DURATION):
+            return False
+        ranges = [_rounding_range(value, hedge) for value in mention.values]
+        if mention.kind is not Kind.NUMBER:
+            ranges = [_rounding_range(value, None) for value in mention.values[:1]]
+        if decrease:
+            ranges += [(-high, -low) for low, high in ranges if high > 0]
+        if _any_within(self._sorted_numbers, ranges):
+            return True
+        in_seconds = [(low * mention.unit, high * mention.unit) for low, high in ranges[:1]]
+        is_length = mention.kind is Kind.NUMBER and mention.unit > 0
+        return is_length and _any_within(self._sorted_seconds, in_seconds)
+
+    def counts(self, mention: Mention, following: str) -> bool:
+        """Return whether the number counts a field that a source repeats, as in "two authors"."""
+        nouns = re.findall(r"[^\W\d]+", folded(following))[:2]
+        return any(
+            (value, _singular(noun)) in self._counts for value in mention.values for noun in nouns
+        )
+
+    def _has_number(self, value: Decimal | int) -> bool:
+        return value in self._numbers or value in self._years
+
+    def _has_date(self, date: Date) -> bool:
+        if date in self._dates or date in self._partial_dates:
+            return True
+        if date._replace(year=0) in self._dates:
+            return self._has_number(date.year)
+        if date.day and self._dates:
+            return False
+        # The source may give a year alone, or keep a date's parts in separate fields.
+        return self._numbers.issuperset(Decimal(part) for part in (date.year, date.day) if part)
+
+
+def check_numbers(items: Iterable[Item]) -> Result:
+    """Check that each number in each output is stated by its sources, or is a rounding of one."""
+    facts_of = lru_cache(maxsize=8)(SourceNumbers)
+
+    def read(item: Item, passage: Passage) -> Scan:
+        lang = item.lang or _language_of(passage.text)
+        facts = facts_of(item.sources, lang)
+        mentions = read_numbers(passage, lang)
+        unstated = [mention for mention in mentions if not facts.states(mention)]
+        decreases = _Decreases(passage.text if unstated else "")
+        flags = []
+        for mention in unstated:
+            span = mention.start, mention.end
+            if facts.counts(mention, passage.text[mention.end : mention.end + 40]):
+                continue
+            if not facts.rounds_to(mention, _hedge_of(passage.text, *span), decreases.near(*span)):
+                flags.append(Flag(*span, _BASES.get(mention.kind, "value")))
+        doubt = "the source is empty" if facts.empty else ""
+        return Scan(flags, len(mentions), facts.digest, doubt)
+
+    with decimal.localcontext(_EXACT):
+        return check_items(items, RULE, read)
+
+
+def read_numbers(passage: Passage, lang: str) -> list[Mention]:
+    """Return the numbers in an output that must be traced to a source."""
+    with decimal.localcontext(_EXACT):
+        mentions = find_mentions(passage, lang)
+    return [mention for mention in mentions if mention.kind not in (Kind.LABEL, Kind.FIELD)]
+
+
+def _language_of(text: str) -> str:
+    """Guess a text's language, using long number words to break a tie.
+
+    Short number words are ignored, because many are also ordinary words: due, once, cents.
+    """
+    words = set(re.findall(r"[^\W\d_]{6,}", text[:2000].lower())) - {*VOCABULARIES["en"].scales}
+    return max(
+        likely_languages(text),
+        key=lambda lang: sum(value_of(word, lang) is not None for word in words),
+    )
+
+
+def _field_counts(source: str) -> Iterator[tuple[Decimal, str]]:
+    """Yield the count of each repeated field: ``(2, "author")`` for two ``author:`` lines."""
+    fields = Counter(_FIELD.findall(source))
+    return (
+        (Decimal(count), _singular(folded(field.split()[-1])))
+        for field, count in fields.items()
+        if count > 1
+    )
+
+
+def _singular(noun: str) -> str:
+    return re.sub("ies$", "y", noun).removesuffix("s")
+
+
+def _source_languages(source: str, lang: str) -> tuple[str, ...]:
+    """Return the languages to read a source in.
+
+    It may not be in the output's language, and data without prose is usually in English.
+    """
+    likely = likely_languages(source)
+    if likely == LANGUAGES or (lang in likely and "en" in likely):
+        return tuple(dict.fromkeys((lang, "en")))
+    return (lang,) if lang in likely else likely[:1]
+
+
+def _rounding_range(value: Decimal, hedge: Hedge | None) -> tuple[Decimal, Decimal]:
+    """Return the range of numbers that could have been rounded to this value.
+
+    Trailing zeros count as rounding only after a hedge such as "about".
+    """
+    step = _last_place(value)
+    if hedge and step >= 1 and value:
+        step = _last_place(value.normalize())
+    half = step / 2 if step <= 1 else min(step / 2, abs(value) * _MAX_ROUNDING)
+    # Just short of the next step: 39 is not "over 38".
+    whole = step * Decimal("0.999999999")
+    if hedge is Hedge.OVER:
+        return value, value + whole
+    if hedge is Hedge.UNDER:
+        return value - whole, value
+    if hedge is Hedge.NEARLY:
+        return (value - half, value) if value > 0 else (value, value + half)
+    if (
+        value > 0
+        and len(value.as_tuple().digits) >= _TRUNCATION_DIGITS - (hedge is Hedge.ABOUT)
+        and step <= 1
+    ):
+        return value - half, value + whole
+    return value - half, value + half
+
+
+def _last_place(value: Decimal) -> Decimal:
+    return Decimal(1).scaleb(int(value.as_tuple().exponent))
+
+
+def _any_within(values: list[Decimal], ranges: Iterable[tuple[Decimal, Decimal]]) -> bool:
+    for low, high in ranges:
+        index = bisect_left(values, low)
+        if index < len(values) and values[index] <= high:
+            return True
+    return False

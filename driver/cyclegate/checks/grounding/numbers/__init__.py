@@ -1,1 +1,0 @@
-"""Numbers that the writer was never given."""

@@ -1,0 +1,216 @@
+"""The commands that check benchmark results: `check gain` and `check scores`."""
+
+import re
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+from pathlib import Path
+from typing import Annotated, NamedTuple
+
+import typer
+from rich.cells import cell_len, set_cell_size
+
+from cyclegate.checks.tables import label
+from cyclegate.checks.trials.gain import Arm, Comparison, Gain, check_gain, current_attempt
+from cyclegate.checks.trials.scores import Axis, Scorecard, Standing, check_scores
+from cyclegate.cli.check.reporting import conclude, finding_lines, format_number
+from cyclegate.cli.output import Json
+from cyclegate.text import counted, listed, one_line
+from cyclegate.trust.verdicts import Verdict
+
+_TEST_NAMES = {
+    "sign-flip": "sign-flip test",
+    "fisher": "Fisher's test",
+    "permutation": "permutation test",
+}
+
+_SCORE_HEADINGS = ("score", "floor", "above floor", "rank", "checks")
+
+
+class Section(NamedTuple):
+    """One table of a scorecard, before it is rendered as plain text or Markdown."""
+
+    title: str
+    rows: list[list[str]]
+    notes: list[str]
+
+
+def gain_command(
+    trials: Annotated[
+        Path,
+        typer.Argument(
+            metavar="TRIALS", help="Rows of arm, task and score: JSON Lines, JSON or CSV; or `-`."
+        ),
+    ],
+    baseline: Annotated[str, typer.Option(metavar="ARM", help="The arm to beat.")],
+    candidate: Annotated[str, typer.Option(metavar="ARM", help="The arm that claims a gain.")],
+    alpha: Annotated[float, typer.Option(help="The accepted chance of a false pass.")] = 0.05,
+    candidates: Annotated[
+        int, typer.Option(metavar="K", help="How many candidates were tried. Divides alpha.")
+    ] = 1,
+    split: Annotated[str | None, typer.Option(metavar="NAME", help="Test this split only.")] = None,
+    lower_is_better: Annotated[
+        bool, typer.Option("--lower-is-better", help="A lower score wins, as for timings.")
+    ] = False,
+    error_share: Annotated[
+        float, typer.Option(help="The share of an arm's trials that may have errored.")
+    ] = 0.1,
+    as_json: Json = False,
+) -> None:
+    """Test whether a candidate beats a baseline by more than chance."""
+    comparison = Comparison(
+        baseline=label(baseline),
+        candidate=label(candidate),
+        alpha=alpha,
+        candidates=candidates,
+        attempt=current_attempt(),
+        split=split and label(split),
+        lower_is_better=lower_is_better,
+        error_share=error_share,
+    )
+    result = check_gain(trials, comparison)
+    conclude(result, "\n".join(_gain_lines(result)), as_json)
+
+
+def _gain_lines(result: Gain) -> Iterator[str]:
+    counts = result.counts
+    if result.verdict is Verdict.UNSCORABLE:
+        yield f"unscorable ({result.reason}): these trials can't show a gain, or rule one out."
+        yield from finding_lines(result.findings)
+    else:
+        yield from _test_lines(result)
+    attempt = f": {result.candidates} x attempt {result.attempt}" if result.attempt > 1 else ""
+    yield f"  level      {result.level:.3g} (alpha {result.alpha:g}, K = {result.k}{attempt})"
+    left_out = f", and {counts.tasks_left_out} left out" if counts.tasks_left_out else ""
+    splits = f", from {listed(result.splits)}" if result.splits else ""
+    pooled = " together (choose one with --split)" if len(result.splits) > 1 else ""
+    yield f"  tasks      {counts.tasks}{left_out}{splits}{pooled}"
+    yield f"  baseline   {_arm_summary(counts.baseline)}"
+    yield f"  candidate  {_arm_summary(counts.candidate)}"
+
+
+def _test_lines(result: Gain) -> Iterator[str]:
+    old, new = one_line(result.counts.baseline.arm), one_line(result.counts.candidate.arm)
+    beats = "beats" if result.verdict is Verdict.PASS else "isn't shown to beat"
+    yield f"{result.verdict}: {new} {beats} {old} ({result.scope})."
+    draws = f", {result.draws:,} seeded draws" if result.draws else ""
+    yield f"  p          {result.p_value:.3g} (one-sided {_TEST_NAMES[result.test or '']}{draws})"
+    gain = f"  gain       {format_number(result.effect)}"
+    if interval := result.interval:
+        confidence = f"{interval.confidence * 100:.6g}%"
+        low, high = format_number(interval.low), format_number(interval.high)
+        gain += f" ({confidence} interval {low} to {high})"
+    yield gain + (", where lower is better" if result.lower_is_better else "")
+
+
+def _arm_summary(arm: Arm) -> str:
+    errored = f", {arm.errored} errored and left out" if arm.errored else ""
+    cost = "" if arm.cost is None else f", cost {format_number(arm.cost)}"
+    trials = counted(arm.trials, "trial")
+    return f"{one_line(arm.arm)}: mean {format_number(arm.mean)}, {trials}{errored}{cost}"
+
+
+def scores_command(
+    scores: Annotated[
+        Path,
+        typer.Argument(
+            metavar="SCORES",
+            help="Rows of arm, axis, check and score: JSON Lines, JSON or CSV; or `-`.",
+        ),
+    ],
+    control: Annotated[
+        list[str] | None,
+        typer.Option(metavar="ARM", help="An arm that sets the floor. Give at least one."),
+    ] = None,
+    exclude: Annotated[
+        list[str] | None, typer.Option(metavar="ARM", help="An arm to leave out of every count.")
+    ] = None,
+    markdown: Annotated[bool, typer.Option("--markdown", help="Print Markdown tables.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Show each arm's score beside what a control scored, axis by axis."""
+    card = check_scores(scores, control or [], exclude or [])
+    verdict, findings = _verdict_line(card), list(finding_lines(card.findings))
+    if markdown:
+        parts = [
+            [_escape_markdown(line) for line in (verdict, *findings)],
+            *map(_as_markdown, _sections(card)),
+        ]
+    else:
+        parts = [[verdict, *findings], *map(_as_plain_text, _sections(card))]
+    conclude(card, "\n\n".join("\n".join(part) for part in parts), as_json)
+
+
+def _verdict_line(card: Scorecard) -> str:
+    excluded = f" Excluded: {listed(card.excluded)}." if card.excluded else ""
+    if card.reason:
+        return f"{card.verdict} ({card.reason}): these scores can't be interpreted.{excluded}"
+    return f"{card.verdict}: every score has a floor (control: {listed(card.controls)}).{excluded}"
+
+
+def _sections(card: Scorecard) -> Iterator[Section]:
+    for name, group in groupby(card.axes, key=lambda axis: axis.axis):
+        gradings = list(group)
+        notes = [_with_grader(axis, note) for axis in gradings for note in _notes(axis, card.top)]
+        yield Section(name, _side_by_side(gradings), notes)
+    if card.costs:
+        costs = [[arm, format_number(cost)] for arm, cost in card.costs.items()]
+        yield Section("Costs", [["arm", "cost"], *costs], [])
+
+
+def _with_grader(axis: Axis, text: str) -> str:
+    return f"{axis.grader}: {text}" if axis.grader else text
+
+
+def _side_by_side(gradings: Sequence[Axis]) -> list[list[str]]:
+    """Return one axis's table, with a group of columns for each grader."""
+    header = ["arm"]
+    for axis in gradings:
+        header += [_with_grader(axis, _SCORE_HEADINGS[0]), *_SCORE_HEADINGS[1:]]
+    columns = [{standing.arm: standing for standing in axis.arms} for axis in gradings]
+    controls = {arm: standing.control for column in columns for arm, standing in column.items()}
+    return [header] + [
+        [f"{arm} (control)" if control else arm]
+        + [cell for column in columns for cell in _cells(column.get(arm))]
+        for arm, control in controls.items()
+    ]
+
+
+def _cells(standing: Standing | None) -> list[str]:
+    if standing is None:
+        return [""] * len(_SCORE_HEADINGS)
+    compared = not standing.control and standing.score is not None and standing.floor is not None
+    return [
+        format_number(standing.score),
+        format_number(standing.floor),
+        "" if not compared else "yes" if standing.above_floor else "not shown",
+        f"{standing.rank or ''}{' (tie)' if standing.tied else ''}",
+        f"{standing.checks}{f' (+{standing.not_applicable} n/a)' * bool(standing.not_applicable)}",
+    ]
+
+
+def _notes(axis: Axis, top: float) -> Iterator[str]:
+    if axis.kind == "gate":
+        yield f"A gate, not a ranking: every arm is at the top ({format_number(top)})."
+    if agreement := axis.agreement:
+        yield (
+            f"Judges' agreement on {counted(agreement.items, 'item')}: {agreement.same:.0%} of "
+            f"pairs gave the same score, and the mean gap is {format_number(agreement.mean_gap)}."
+        )
+
+
+def _as_plain_text(section: Section) -> list[str]:
+    rows = [[one_line(cell) for cell in row] for row in section.rows]
+    widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
+    lines = ["  ".join(map(set_cell_size, row, widths)).rstrip() for row in rows]
+    return [one_line(section.title), *(f"  {one_line(line)}" for line in lines + section.notes)]
+
+
+def _as_markdown(section: Section) -> list[str]:
+    header, *rows = (f"| {' | '.join(map(_escape_markdown, row))} |" for row in section.rows)
+    rule = "|---" * len(section.rows[0]) + "|"
+    notes = [line for note in section.notes for line in ("", _escape_markdown(note))]
+    return [f"### {_escape_markdown(section.title)}", "", header, rule, *rows, *notes]
+
+
+def _escape_markdown(text: str) -> str:
+    return re.sub(r"[\\`*_\[\]<>|&~#$@]", r"\\\g<0>", one_line(text))
