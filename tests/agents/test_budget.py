@@ -1,9 +1,9 @@
 import socket
 import subprocess
 
-from cyclegate.engine import tick
 from cyclegate.engine.project import Project
 from cyclegate.lifecycle.spending import total
+from cyclegate.schedule import loop
 from tests.agents.scripted import AGENT, bills, costs, hire, waits
 from tests.programs import CYCLEGATE
 from tests.world import FIX
@@ -26,7 +26,7 @@ def test_a_program_that_is_always_rate_limited_stays_within_every_cap(world):
     queue(world, ["fix"])
     project = Project.find(world.root)
     for _ in range(50):
-        tick.tick(project)
+        loop.run(project)
     assert waits(world.status()) == ("baselined", 0, "budget")
     assert len(bills(world)) == 1
 
@@ -39,11 +39,11 @@ def test_a_program_that_never_succeeds_stays_within_every_cap(world):
     hire(world, f"{NEVER}; {costs(1)}", limits=limits)
     queue(world, ["a", "b"])
     project = Project.find(world.root)
-    tick.tick(project)
-    tick.tick(project)
+    loop.run(project)
+    loop.run(project)
     log = world.events()
     for _ in range(48):
-        tick.tick(project)
+        loop.run(project)
 
     assert world.events() == log
     assert [waits(world.status(name)) for name in "ab"] == [

@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 from cyclegate.config import limits
-from cyclegate.engine import tick
 from cyclegate.engine.project import Project
+from cyclegate.schedule import loop
 from tests.agents.scripted import AGENT, OWNER, bills, costs, hire, outputs, waits
 from tests.world import FIX
 
@@ -73,7 +73,7 @@ def test_doubtful_refunds_come_to_an_end(world, monkeypatch, script):
     hire(world, script)
     world.register(build=AGENT, attempts=1)
     project = Project.find(world.root)
-    states = [tick.tick(project, ["fix"])[0].status.state for _ in range(3)]
+    states = [loop.run(project, ["fix"])[0].status.state for _ in range(3)]
     assert states == ["baselined", "baselined", "failed"]
 
 

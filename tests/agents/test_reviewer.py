@@ -1,7 +1,7 @@
 from cyclegate.config import limits
-from cyclegate.engine import tick
 from cyclegate.engine.project import Project
 from cyclegate.lifecycle import events as ev
+from cyclegate.schedule import loop
 from cyclegate.trust.rulings import Ruling
 from tests.agents.scripted import bills, hire, outputs, waits
 from tests.world import FIX
@@ -72,5 +72,5 @@ def test_a_diff_too_large_to_review_goes_to_the_owner(world, monkeypatch):
     monkeypatch.setattr(limits, "REVIEWER_DIFF_BYTES", 10)
     hire(world, CONTENT, more=GATE)
     world.register()
-    assert tick.tick(Project.find(world.root))[0].status.state == "blocked"
+    assert loop.run(Project.find(world.root))[0].status.state == "blocked"
     assert not bills(world)

@@ -7,6 +7,7 @@ import pytest
 from cyclegate.engine.driver import drive
 from cyclegate.engine.project import Project
 from cyclegate.lifecycle.progress import Progress
+from cyclegate.plugins import PLUGINS
 from tests.world import FIX, FIXED, toml
 
 BREAK = {"path": "src/a.py", "find": "VALUE = 2", "replace": "VALUE = 3"}
@@ -42,7 +43,7 @@ def commands_run(world):
         def running(self, cycle_id, label, output):
             labels.append(label.removeprefix("attempt 1, "))
 
-    assert drive(Project.find(world.root), "fix", Listener()).state == "drafted"
+    assert drive(Project.find(world.root), "fix", PLUGINS, Listener()).state == "drafted"
     return labels
 
 

@@ -7,6 +7,7 @@ import pytest
 
 from cyclegate.engine import tick
 from cyclegate.engine.project import Project
+from cyclegate.schedule import loop
 from tests.programs import CYCLEGATE
 from tests.world import World
 
@@ -20,7 +21,7 @@ def night(monkeypatch):
     def run(world, day):
         now = datetime.fromisoformat(f"2100-01-{day:02}T03:00Z").timestamp()
         monkeypatch.setattr(tick, "time", SimpleNamespace(time=lambda: now))
-        return {each.status.id: each.status.state for each in tick.tick(Project.find(world.root))}
+        return {each.status.id: each.status.state for each in loop.run(Project.find(world.root))}
 
     return run
 

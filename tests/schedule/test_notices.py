@@ -9,12 +9,12 @@ import pytest
 
 from cyclegate.config import limits
 from cyclegate.engine.project import Project
-from cyclegate.engine.tick import tick as run_tick
 from cyclegate.errors import gravest
 from cyclegate.lifecycle import events as ev
 from cyclegate.lifecycle.states import State
 from cyclegate.lifecycle.status import Status
 from cyclegate.locks import locked
+from cyclegate.schedule import loop
 from cyclegate.schedule.notices import message, notice
 from cyclegate.trust.reasons import Code, Reason
 from tests.programs import lacking
@@ -60,7 +60,7 @@ def inbox(monkeypatch):
 def tick(world, monkeypatch):
     """A tick that waits for its sender, however busy the machine is."""
     monkeypatch.setattr(limits, "NOTIFY_WAIT_SECONDS", 120)
-    return lambda: gravest(each.exit_code for each in run_tick(Project.find(world.root)))
+    return lambda: gravest(each.exit_code for each in loop.run(Project.find(world.root)))
 
 
 def test_each_event_is_told_once(world, inbox, tick):

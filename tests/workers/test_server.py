@@ -8,9 +8,9 @@ from msgspec.structs import replace
 
 from cyclegate.config.policy import Workers, WorkspaceSettings
 from cyclegate.controls.runner import Probe, run_probe, run_probes
-from cyclegate.engine.checking import Copy, Undelivered
-from cyclegate.engine.dispatch import run_copy
+from cyclegate.engine.checking import Copy, Undelivered, run_copy
 from cyclegate.git.repository import Repository
+from cyclegate.plugins import PLUGINS
 from cyclegate.sandbox.environment import WITHHELD
 from cyclegate.trust.verdicts import Verdict
 from cyclegate.workers import jobs
@@ -23,6 +23,10 @@ from tests.world import FIX, World
 
 REPORT = """echo '{"verdict": "needs-adjudication", "findings": ["é"]}' > $CYCLEGATE_REPORT"""
 JUNIT = """echo '<testsuite><testcase name="a"/></testsuite>' > $CYCLEGATE_REPORT"""
+
+
+def remote(**settings):
+    return PLUGINS.remote_runner(Workers(**settings))
 
 
 def factory(world, **settings):
@@ -41,7 +45,7 @@ def copy(world, command, kind=Copy, **keys):
 
 
 def test_every_kind_of_ending_is_as_it_is_locally(world, farm):
-    workers = Workers(url=publish(world))
+    workers = remote(url=publish(world))
     world.commit({"unpushed": b"\0\xff" + os.urandom(600_000)})
     digest = world.git("hash-object", "unpushed")
     copies = [
@@ -66,7 +70,7 @@ def test_mutants_end_as_they_do_locally(world, farm):
     probe = copy(world, "cat src/a.py; sh tests/gate.sh", Probe)
     changes = ["echo BROKEN > src/a.py", "echo fine > src/a.py", "true", "echo no; false"]
     probes = [replace(probe, change=task(change), matches="BROKEN") for change in changes]
-    there = run_probes(factory(world), probes, 2, Workers(url=publish(world)))
+    there = run_probes(factory(world), probes, 2, remote(url=publish(world)))
     assert [each.verdict for each in there] == ["fail", "pass", "error", "error"]
     assert factory(world).outputs.files() == []
     assert there == run_probes(factory(world), probes, 2)
@@ -108,7 +112,7 @@ def test_check_controls_uses_the_workers(world, farm):
 def test_sha256_with_a_url_that_has_diverged(tmp_path, farm):
     world = World.create(tmp_path / "repo", "--object-format=sha256")
     world.commit({"theirs": "1"})
-    workers = Workers(url=publish(world))
+    workers = remote(url=publish(world))
     world.git("reset", "-q", "--hard", "HEAD~")
     world.git("reflog", "expire", "--expire=now", "--all")
     world.git("gc", "-q", "--prune=now")
@@ -118,7 +122,7 @@ def test_sha256_with_a_url_that_has_diverged(tmp_path, farm):
 
 
 def test_a_worker_that_lacks_something_gives_no_verdict(world, farm, monkeypatch, tmp_path):
-    workers, probe = Workers(url=publish(world)), copy(world, "true", Probe)
+    workers, probe = remote(url=publish(world)), copy(world, "true", Probe)
     monkeypatch.setenv("ONLY_HERE", "1")
     (tmp_path / "data").mkdir()
     for settings, named in [
@@ -129,7 +133,7 @@ def test_a_worker_that_lacks_something_gives_no_verdict(world, farm, monkeypatch
         with pytest.raises(Undelivered, match=named):
             run_probe(factory(world, **settings), probe, workers)
     with pytest.raises(Undelivered, match="can't be fetched"):
-        run_probe(factory(world), probe, Workers(url=str(tmp_path / "absent")))
+        run_probe(factory(world), probe, remote(url=str(tmp_path / "absent")))
     assert run_probe(factory(world), copy(world, "no-such-program", Probe), workers).unready
     monkeypatch.setattr(jobs, "__version__", "0.0.1")
     with pytest.raises(Undelivered, match="Install the same"):
@@ -139,7 +143,7 @@ def test_a_worker_that_lacks_something_gives_no_verdict(world, farm, monkeypatch
 def test_a_set_up_stands_in_for_shared_packages(world, farm):
     world.write({".venv/pyvenv.cfg": "the owner's"})
     with_setup = factory(world, share=[".venv"], setup={"run": "mkdir .venv; echo made > .venv/it"})
-    checked = run_copy(with_setup, Workers(url=publish(world)), copy(world, "cat .venv/*"))
+    checked = run_copy(with_setup, remote(url=publish(world)), copy(world, "cat .venv/*"))
     assert checked.output.read_text() == "made\n"
 
 
@@ -161,12 +165,12 @@ def test_a_worker_claims_only_signed_jobs_and_survives_malformed_ones(tmp_path):
 
 def test_a_worker_masks_its_own_credentials(world, farm):
     telling = copy(world, f"echo {KEY} {farm.address} {PASSWORD}")
-    checked = run_copy(factory(world), Workers(url=publish(world)), telling)
+    checked = run_copy(factory(world), remote(url=publish(world)), telling)
     assert checked.output.read_text() == "[secret] [secret] [secret]\n"
 
 
 def test_a_shallow_clone_needs_its_history_at_the_url(world, farm, tmp_path):
-    behind = Workers(url=publish(world))
+    behind = remote(url=publish(world))
     for number in range(2):
         world.commit({"src/a.py": str(number)})
     shallow = World(tmp_path / "shallow")
@@ -175,5 +179,5 @@ def test_a_shallow_clone_needs_its_history_at_the_url(world, farm, tmp_path):
     check = copy(shallow, "test -e new")
     with pytest.raises(Undelivered, match="history that neither"):
         run_copy(factory(shallow), behind, check)
-    checked = run_copy(factory(shallow), Workers(url=str(world.root)), check)
+    checked = run_copy(factory(shallow), remote(url=str(world.root)), check)
     assert checked.result.verdict is Verdict.PASS

@@ -10,24 +10,20 @@ counts as all that it was allowed. And a run starts only if what is left would p
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from datetime import UTC, datetime
 from itertools import takewhile
-from pathlib import Path
 from typing import Literal, NamedTuple
 
 from cyclegate.config.durations import spoken
 from cyclegate.config.policy import Limits
+from cyclegate.engine.capacity import activity_lock, busy_cycles, deciding
 from cyclegate.engine.context import CycleContext
 from cyclegate.engine.project import Project
 from cyclegate.lifecycle import events as ev
-from cyclegate.lifecycle.recurrence import template_of
 from cyclegate.lifecycle.spending import Allowance, Run, Spend, Stopped, dollars, runs
-from cyclegate.lifecycle.states import State
-from cyclegate.lifecycle.status import Status
 from cyclegate.locks import Busy, locked
 from cyclegate.sandbox import process
-from cyclegate.text import counted
 from cyclegate.trust.reasons import Code, Delay
 
 Measure = Literal["seconds", "usd", "tokens"]
@@ -141,36 +137,6 @@ def _shortfall(cap: _Cap, agent: str) -> str:
     return text
 
 
-_WITH_WORK = (
-    *(State.BUILT, State.BOUNDED, State.GATED, State.RECORDED, State.STAGED, State.VERIFIED),
-    *(State.DRAFTED, State.BLOCKED),
-)
-
-
-def take_place(context: CycleContext) -> None:
-    """Become one of the ``open_drafts``. Work on its way to a draft counts as one already."""
-    cap, project = context.policy.limits.open_drafts, context.project
-    if cap is None:
-        return
-    with _deciding(project):
-        # The locks first: a build lets go of its lock only after its work is in the log.
-        building = _holding(project, "building")
-        family = template_of(context.id)  # A new instance takes an older one's place.
-        others = [s for s in project.log.read().unfinished() if template_of(s.id) != family]
-        if sum(other.id in building or _has_place(other) for other in others) >= cap:
-            raise Delay(
-                Code.BUDGET,
-                f"limits.open_drafts is reached: it allows {counted(cap, 'draft')}, made or on "
-                "the way. Decide one with `cyclegate review`.",
-            )
-        context.held.enter_context(locked(_lock(project, "building", context.id)))
-
-
-def _has_place(status: Status) -> bool:
-    is_replayed = status.carried and not status.uncounted and status.state is not State.FAILED
-    return not status.approval and (status.state in _WITH_WORK or bool(is_replayed))
-
-
 def require_room(context: CycleContext, request: Request) -> None:
     """Raises Delay before a workspace is prepared for a run that couldn't start."""
     with _share(context, request):
@@ -182,8 +148,8 @@ def allowed(context: CycleContext, request: Request) -> Iterator[Allowance]:
     """Log the start of a run. Until the caller logs its cost, it counts as its whole allowance."""
     with ExitStack() as running:
         with _share(context, request) as allowance:
-            running.enter_context(locked(_lock(context.project, "spending", context.id)))
-            context.append(ev.Spent(spend=Spend(agent=request.agent, allowance=allowance)))
+            running.enter_context(locked(activity_lock(context.project, "spending", context.id)))
+            context.journal.append(ev.Spent(spend=Spend(agent=request.agent, allowance=allowance)))
         yield allowance
 
 
@@ -191,15 +157,15 @@ def allowed(context: CycleContext, request: Request) -> Iterator[Allowance]:
 def _share(context: CycleContext, request: Request) -> Iterator[Allowance]:
     """If running agents hold what this one needs of the day's money, wait for their bills."""
     project, limits = context.project, context.policy.limits
-    earlier = runs(context.status.spending)
+    earlier = runs(context.journal.status.spending)
     while not process.cancelled.is_set():
         date = datetime.now(UTC).strftime("%Y-%m-%d")
         alone = allowance(limits, request, earlier, Day(date, 0, ()))
         if limits.usd_per_day is None:
             yield alone
             return
-        with _deciding(project):
-            running = _holding(project, "spending")
+        with deciding(project):
+            running = busy_cycles(project, "spending")
             try:
                 share = allowance(limits, request, earlier, _day(project, date, running))
             except Delay:
@@ -209,7 +175,7 @@ def _share(context: CycleContext, request: Request) -> Iterator[Allowance]:
                 if share == alone or not running:
                     yield share
                     return
-        with suppress(Busy), locked(_lock(project, "spending", min(running)), wait=1):
+        with suppress(Busy), locked(activity_lock(project, "spending", min(running)), wait=1):
             pass
     raise KeyboardInterrupt
 
@@ -225,23 +191,3 @@ def _day(project: Project, date: str, running: set[str]) -> Day:
         if run.allowance and (run.allowance.day == date or (run.is_open and status.id in running))
     ]
     return Day(date, ledger.usd_by_day.get(date, 0), found)
-
-
-def _deciding(project: Project) -> AbstractContextManager[None]:
-    return locked(project.repo.locks / "budget.lock")
-
-
-def _lock(project: Project, activity: str, cycle_id: str) -> Path:
-    return project.repo.locks / activity / f"{cycle_id}.lock"
-
-
-def _holding(project: Project, activity: str) -> set[str]:
-    """The cycles that are at it now."""
-    found = set()
-    for path in (project.repo.locks / activity).glob("*.lock"):
-        try:
-            with locked(path, wait=0):
-                pass
-        except Busy:
-            found.add(path.stem)
-    return found

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 from msgspec.structs import replace
 
-from cyclegate.agents import sessions
+from cyclegate.agents import prompts, sessions
 from cyclegate.config import limits
 from cyclegate.config.patterns import matches_any
 from cyclegate.config.presets import PRESETS
@@ -46,7 +46,7 @@ def run_agent(
     sessions.require_ready(context, workspace, build.agent)
     order = replace(
         task(f"agent {build.agent}", (), build),
-        stdin=feedback.build_task(context).encode(),
+        stdin=prompts.build_task(context).encode(),
         inputs={"CYCLEGATE_FEEDBACK": feedback.feedback(context).encode()},
     )
     files = _editable(context, build.agent)

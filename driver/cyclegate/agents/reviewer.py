@@ -10,16 +10,16 @@ import hashlib
 import json
 import re
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 from msgspec.structs import replace
 
-from cyclegate.agents import sessions
+from cyclegate.agents import prompts, sessions
 from cyclegate.config import limits
 from cyclegate.config.policy import Gate
 from cyclegate.engine import feedback
-from cyclegate.engine.context import CycleContext
+from cyclegate.engine.context import CycleContext, Reviewed
 from cyclegate.errors import SetupError
 from cyclegate.git import diffs
 from cyclegate.lifecycle.spending import Review, Stopped
@@ -81,12 +81,7 @@ def _finding(given: object) -> Finding:
     return Finding(text=said, item=text("item"), sentence=text("sentence"))
 
 
-class Reviewed(NamedTuple):
-    result: Result
-    """As it stands if the owner finds nothing real."""
-    keys: Sequence[str]
-    findings: Sequence[Finding] = ()
-    """Left out where the owner has read them already."""
+require_ready = sessions.require_ready
 
 
 def review(context: CycleContext, gate: Gate, rulings: Mapping[str, Ruling]) -> Reviewed:
@@ -121,7 +116,7 @@ def _subject(context: CycleContext, gate: Gate) -> str:
 
 def _ask(context: CycleContext, gate: Gate, subject: str, diff: str) -> Reviewed:
     assert gate.agent
-    question = feedback.review_task(context, gate, diff).encode()
+    question = prompts.review_task(context, gate, diff).encode()
     order = replace(task(gate.name, (), gate), stdin=question, read_only=True)
     sessions.require_room(context, gate.agent, order)
     # A workspace of its own, so that no check sees what it does where writes can't be denied.

@@ -175,10 +175,12 @@ def session(
         try:
             with private_home(context.project.repo.state / "homes" / context.id, login) as home:
                 if attempt:
-                    context.append(attempt)
+                    context.journal.append(attempt)
                 ran = workspace.run(task, home=home, secrets=login.secrets)
         except (SetupError, Superseded):
-            context.append(ev.Spent(spend=Spend(agent=name, seconds=0, stopped=Stopped.AT_ONCE)))
+            context.journal.append(
+                ev.Spent(spend=Spend(agent=name, seconds=0, stopped=Stopped.AT_ONCE))
+            )
             raise
         stdout, report = (data.decode(errors="replace") for data in (ran.stdout, ran.report))
         said = account(agent.preset, Ending(ran.outcome.exit, stdout, report, tail(ran.output)))
@@ -188,7 +190,7 @@ def session(
         try:
             yield run
         finally:
-            context.append(ev.Spent(spend=_spend(run)))
+            context.journal.append(ev.Spent(spend=_spend(run)))
 
 
 def _task(

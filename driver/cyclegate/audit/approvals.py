@@ -1,18 +1,17 @@
-"""Holding approvals against the keys that the policy listed at the time.
-
-Tying a signature to content.
+"""Checking signed approvals: the signer was listed in the policy, and signed this very change.
 
 The owner signs a digest, and only the log says which tree has that digest. Whoever can rewrite the
-log could put a real signature beside another tree. So the work is taken back out of the landed
-change, the records are applied to it again, and the digest is computed afresh.
+log could put a real signature beside another tree. So the work is recovered from the landed change,
+the records are applied to it again, and the digest is computed afresh by the driver's own code.
 """
 
 import functools
 import hashlib
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 
-from msgspec.structs import replace
+from msgspec import structs
 
 from cyclegate.audit.logs import AuditError, Fault, MatchedCommit
 from cyclegate.config.cycle import Record
@@ -26,6 +25,7 @@ from cyclegate.errors import BadInput
 from cyclegate.git import history, trees
 from cyclegate.git.command import Git
 from cyclegate.lifecycle import events as ev
+from cyclegate.plugins import PLUGINS
 from cyclegate.text import unix_lines
 from cyclegate.trust.changes import FILE, LFS_POINTER, Change, Entry, Oid
 from cyclegate.trust.reasons import Refusal
@@ -34,22 +34,23 @@ from cyclegate.trust.rulings import Ruling, parse_rulings
 _GUESSES = 64
 
 
-def has_digest(project: Project, git: Git, carrier: MatchedCommit) -> bool | None:
+def has_digest(project: Project, git: Git, matched: MatchedCommit) -> bool | None:
     """Whether the change is the one that the approval names. None if this clone can't tell."""
-    commit, landing, old, new = carrier
+    commit, landing, old, new = matched
     old_tree, new_tree = history.look_up(git, [f"{old}^{{tree}}", new])
     if old_tree is None or new_tree is None:
         return None
-    context = CycleContext(project, landing.status)
-    context.git, context.base = git, commit.parents[0]
+    context = CycleContext.of(project, landing.status, PLUGINS)
+    context = replace(context, git=git, base=commit.parents[0])
     frozen = {file.path: file.entry for file in context.status.registration.files}
     start = trees.edit(git, old_tree, frozen) if frozen else old_tree
     works = _works(context, start, new)
     try:
         for tree in itertools.islice(works, _GUESSES):
-            context.status = replace(context.status, work=ev.Work(start, tree))
-            if steps.digest(context, landing.body) == landing.approval.digest:
-                return _is_declared(context, new)
+            status = structs.replace(context.status, work=ev.Work(start, tree))
+            candidate = replace(context, status=status)
+            if steps.digest(candidate, landing.body) == landing.approval.digest:
+                return _is_declared(candidate, new)
     except (Refusal, BadInput):
         return False
     is_overwritten = any(record.append is None for record in _shared(context))
@@ -63,7 +64,7 @@ def _shared(context: CycleContext) -> list[Record]:
 
 
 def _works(context: CycleContext, start: Oid, landed: Oid) -> Iterator[Oid]:
-    """What the work's tree may have been: the landed one, less what the driver wrote."""
+    """Yield candidates for the work's tree: the landed tree without what the driver wrote."""
     git, status = context.git, context.status
     paths = [addition.path for addition in status.additions]
     if context.policy.records.commit:
@@ -78,7 +79,7 @@ def _works(context: CycleContext, start: Oid, landed: Oid) -> Iterator[Oid]:
 
 
 def _unappended(context: CycleContext, path: str, entry: Entry) -> Iterator[Entry]:
-    """An append keeps to the file's line ends, and first ends an unfinished line."""
+    """Yield what the file may have been before an append, which adapts to its line ends."""
     added = "".join(each.append or "" for each in context.cycle.records if each.path == path)
     [data] = trees.read_blobs(context.git, [entry.oid])
     endings = (added, f"\n{added}")
@@ -96,9 +97,9 @@ def _is_declared(context: CycleContext, landed: Oid) -> bool | None:
     # No command is run for an audit: what one printed is known by its digest.
     printed = {each.path: each.digest for each in status.additions if each.kind == "run"}
     repeatable = tuple(record for record in context.cycle.records if record.run is None)
-    context.cycle = context.cycle.model_copy(update={"records": repeatable})
-    context.status = replace(status, rulings=())
-    tree, additions = records.apply_records(context)
+    cycle = context.cycle.model_copy(update={"records": repeatable})
+    repeat = replace(context, cycle=cycle, status=structs.replace(status, rulings=()))
+    tree, additions = records.apply_records(repeat)
     expected = tuple(each for each in status.additions if each.kind != "run")
     if (*additions, *filter(None, [rulings])) != expected:
         return False
@@ -112,7 +113,7 @@ def _is_declared(context: CycleContext, landed: Oid) -> bool | None:
 def _is_covered(
     context: CycleContext, change: Change, printed: Mapping[str, str], rulings: Sequence[Ruling]
 ) -> bool | None:
-    """For a file that applying the records again didn't give."""
+    """Whether the digest covers a file that applying the records again didn't reproduce."""
     path, was, entry = change
     file = context.status.registration.file
     if path == file.path:
@@ -120,7 +121,7 @@ def _is_covered(
     if entry is None or entry.mode != (was.mode if was else FILE):
         return False
     if path == context.layout.record(context.id):
-        return True  # It tells of one run, and so no digest that survives a replay can cover it.
+        return True  # It describes one run, so a digest that survives a replay can't cover it.
     [data] = trees.read_blobs(context.git, [entry.oid])
     if rulings and path == context.layout.adjudications:
         old = trees.read(context.git, context.work.tree, path)
@@ -142,9 +143,9 @@ def policies(git: Git, commits: Sequence[Oid]) -> Iterator[Oid | None]:
         yield next(filter(None, blobs[start : start + len(LAYOUTS)]), None)
 
 
-def signer(git: Git, carrier: MatchedCommit, policy: Oid | None) -> Key | None:
-    """None where that policy asks for no signature. Raises Wrong if it isn't satisfied."""
-    commit, landing = carrier.commit, carrier.landing
+def signer(git: Git, matched: MatchedCommit, policy: Oid | None) -> Key | None:
+    """Return the signing key, or None if the policy lists none. Raises AuditError if invalid."""
+    commit, landing = matched.commit, matched.landing
     try:
         keys = _keys(git, policy) if policy else ()
     except BadInput as error:
@@ -159,11 +160,11 @@ def signer(git: Git, carrier: MatchedCommit, policy: Oid | None) -> Key | None:
     raise AuditError(Fault.BAD_SIGNATURE, message, commit.oid, landing.cycle)
 
 
-def covers(project: Project, git: Git, carrier: MatchedCommit) -> bool:
-    """Whether the signed digest is this change's. Raises Wrong if it surely isn't."""
+def covers(project: Project, git: Git, matched: MatchedCommit) -> bool:
+    """Whether the signed digest is this change's. Raises AuditError if it surely isn't."""
 
-    commit, cycle_id = carrier.commit.oid, carrier.landing.cycle
-    if (answer := has_digest(project, git, carrier)) is False:
+    commit, cycle_id = matched.commit.oid, matched.landing.cycle
+    if (answer := has_digest(project, git, matched)) is False:
         message = (
             f"{commit[:12]} isn't the change that was signed for {cycle_id}: it has another "
             "digest, whatever the log says. The log was rewritten."

@@ -1,18 +1,21 @@
 """``--rerun``: the criterion and the gates once more, on the landed tree. Nothing is logged."""
 
+from dataclasses import replace
+
 from msgspec import Struct
-from msgspec.structs import replace
 
 from cyclegate.audit.logs import MatchedCommit
 from cyclegate.config.formats import FORMAT
 from cyclegate.engine import judging
 from cyclegate.engine.checking import Check, Checked, run_check
 from cyclegate.engine.context import CycleContext
-from cyclegate.engine.findings import settle
 from cyclegate.engine.project import Project
 from cyclegate.lifecycle.progress import Progress
+from cyclegate.plugins import PLUGINS
 from cyclegate.trust.changes import Oid
-from cyclegate.trust.verdicts import Result, Verdict
+from cyclegate.trust.reports import require_junit
+from cyclegate.trust.rulings import apply_rulings
+from cyclegate.trust.verdicts import Result, Verdict, overall
 
 
 class Rerun(Struct, frozen=True, kw_only=True):
@@ -31,11 +34,11 @@ class Rerun(Struct, frozen=True, kw_only=True):
         return {Verdict.PASS: 0, Verdict.ERROR: 3}.get(self.verdict, 1)
 
 
-def rerun(project: Project, carrier: MatchedCommit, progress: Progress) -> Rerun:
-    """Under the policy that the commit's parent had, and past the first check that fails."""
-    commit = carrier.commit
-    context = CycleContext(project, carrier.landing.status, progress)
-    context.base = commit.parents[0]
+def rerun(project: Project, matched: MatchedCommit, progress: Progress) -> Rerun:
+    """Run every check, even after one fails, under the policy of the commit's parent."""
+    commit = matched.commit
+    context = CycleContext.of(project, matched.landing.status, PLUGINS, progress)
+    context = replace(context, base=commit.parents[0])
     factory = context.factory()
     skipped = tuple(gate.name for gate in context.policy.gates if gate.agent)
     checks = judging.checks(context)
@@ -51,23 +54,12 @@ def rerun(project: Project, carrier: MatchedCommit, progress: Progress) -> Rerun
         commit=commit.oid,
         tree=commit.tree,
         sandbox=factory.sandbox.level,
-        verdict=_verdict(results),
+        verdict=overall(results),
         results=tuple(results),
         skipped=skipped,
     )
 
 
 def _result(context: CycleContext, check: Check, checked: Checked) -> Result:
-    result, report = checked.result, checked.report
-    if check.junit and result.verdict.clear and (report is None or report.tests is None):
-        return replace(result, verdict=Verdict.FAIL, cause="it wrote no JUnit report")
-    return settle(result, checked.findings, context.rulings, context.work.tree)[0]
-
-
-def _verdict(results: list[Result]) -> Verdict:
-    criterion, *gates = (result.verdict for result in results)
-    against = {verdict for verdict in (criterion, *gates) if not verdict.clear}
-    if against:
-        return Verdict.ERROR if against == {Verdict.ERROR} else Verdict.FAIL
-    is_checked = criterion is Verdict.PASS and Verdict.PASS in gates
-    return Verdict.PASS if is_checked else Verdict.UNSCORABLE
+    result = require_junit(checked.result, checked.report) if check.junit else checked.result
+    return apply_rulings(result, checked.findings, context.rulings, context.work.tree)[0]

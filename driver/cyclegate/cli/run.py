@@ -5,11 +5,10 @@ from collections.abc import Sequence
 from cyclegate.cli import live
 from cyclegate.cli.output import print_json, say, tell
 from cyclegate.config.formats import FORMAT
-from cyclegate.engine import tick
 from cyclegate.engine.project import Project
 from cyclegate.errors import gravest
 from cyclegate.review.documents import document, fault_document, told
-from cyclegate.schedule import notices
+from cyclegate.schedule import loop, notices
 
 
 def run(ids: Sequence[str], *, jobs: int = 1, as_json: bool = False) -> int:
@@ -17,7 +16,7 @@ def run(ids: Sequence[str], *, jobs: int = 1, as_json: bool = False) -> int:
     project = Project.find()
     unsent = notices.told(project).fault
     with live.progress() as progress:
-        driven = tick.tick(project, ids, jobs=jobs, progress=progress)
+        driven = loop.run(project, ids, jobs=jobs, progress=progress)
     ledger = project.log.ledger
     changed = [each.status for each in driven if each.status != each.before or each.exit_code == 3]
     named = (ledger.latest_instance.get(ledger[name].id, name) for name in dict.fromkeys(ids))

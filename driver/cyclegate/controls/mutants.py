@@ -26,17 +26,6 @@ from cyclegate.trust.changes import Oid
 _THE_OWNERS = ("run", "check", "change", "timeout", "expect", "matches")
 
 
-def instructions(wanted: Mutants) -> str:
-    """What a builder must be told."""
-    return (
-        f"Add at least {counted(wanted.least, 'mutant')} to {wanted.file}. Each is a different "
-        f"edit, within {', '.join(wanted.allow)}, that removes one behaviour, so that the "
-        f"{wanted.check or 'criterion'} check fails. None may edit that check's own files.\n\n"
-        '[[mutants]]\nname = "what it removes"\npath = "the/file"\n'
-        'find = "text that the file has exactly once"\nreplace = "what takes its place"\n'
-    )
-
-
 def supplied(
     context: CycleContext, wanted: Mutants, check: Check, tree: Oid, known: Set[Oid]
 ) -> list[Case]:

@@ -14,6 +14,8 @@ from cyclegate.controls.runner import Case, Probed, Runner, Tried, check_of, pre
 from cyclegate.engine import judging
 from cyclegate.engine.checking import Check
 from cyclegate.engine.context import CycleContext
+from cyclegate.engine.dispatch import Place
+from cyclegate.engine.feedback import mutant_instructions
 from cyclegate.errors import SetupError
 from cyclegate.git import trees
 from cyclegate.git.diffs import EditError
@@ -46,7 +48,7 @@ def run_controls(context: CycleContext, tree: Oid) -> Controls | None:
         tree,
         jobs=context.jobs,
         parallel=settings.parallel,
-        workers=context.policy.workers,
+        workers=context.workers,
         rulings=context.rulings,
         work=context.work.tree,
         on_unsound=partial(_refuse_unsound, context, tree),
@@ -89,7 +91,7 @@ def _supplied(
         return mutants.supplied(context, wanted, checks[wanted.check or CRITERION], tree, known)
     except EditError as misfit:
         message = f"The work must supply {counted(wanted.least, 'mutant')} in {wanted.file}"
-        detail = f"{misfit.detail}\n\n{mutants.instructions(wanted)}"
+        detail = f"{misfit.detail}\n\n{mutant_instructions(wanted)}"
         raise _refusal(context, f"{message}, and {misfit}.", detail, [wanted.file]) from None
 
 
@@ -139,7 +141,7 @@ def _refuse_unsound(context: CycleContext, tree: Oid, check: Check, probed: Prob
     if check.task.command not in commands:
         return
     with context.factory().open(tree, "staged") as workspace:
-        judging.judge(context, workspace, staged=True)
+        judging.judge(context, workspace, Place.STAGED)
     message = (
         f"The check {check.task.name} gave {probed} in a clean checkout of the staged tree, and "
         "then passed there. It is flaky, or a control gives it too little time."

@@ -18,6 +18,7 @@ from cyclegate.config.patterns import fits
 from cyclegate.config.policy import Policy, WorkspaceSettings
 from cyclegate.controls.runner import Runner, check_of, prepare
 from cyclegate.engine.checking import Check, gates_of
+from cyclegate.engine.context import Plugins
 from cyclegate.engine.project import parse_policy
 from cyclegate.errors import BadInput, SetupError
 from cyclegate.files import read_bytes
@@ -52,7 +53,7 @@ class Declared(NamedTuple):
     expectation: Expectation
 
 
-def check_controls(names: Sequence[str], jobs: int, progress: Progress) -> Result:
+def check_controls(names: Sequence[str], jobs: int, plugins: Plugins, progress: Progress) -> Result:
     if os.environ.get(_WITHIN):
         return Result(verdict=Verdict.NOT_APPLICABLE, reason="within-a-control")
     with _repository(Path.cwd()) as repo:
@@ -60,7 +61,7 @@ def check_controls(names: Sequence[str], jobs: int, progress: Progress) -> Resul
             return Result(verdict=Verdict.UNSCORABLE, reason="no-expectations")
         policy = _policy(repo.root)
         checks = _checks(declared, policy)
-        runner = _runner(repo, policy, jobs, progress)
+        runner = _runner(repo, policy, jobs, plugins, progress)
         cases = [
             prepare(repo.git, each, check, runner.tree, patches=runner.tree)
             for (_, each), check in zip(declared, checks, strict=True)
@@ -149,7 +150,9 @@ def _checks(declared: list[Declared], policy: Policy | None) -> list[Check]:
     return checks
 
 
-def _runner(repo: Repository, policy: Policy | None, jobs: int, progress: Progress) -> Runner:
+def _runner(
+    repo: Repository, policy: Policy | None, jobs: int, plugins: Plugins, progress: Progress
+) -> Runner:
     settings = _settings(repo, policy)
     settings = settings.model_copy(update={"env": {**settings.env, _WITHIN: "1"}})
     commit = checkout.commit_checkout(repo, leave_out=settings.share)
@@ -160,7 +163,14 @@ def _runner(repo: Repository, policy: Policy | None, jobs: int, progress: Progre
     factory = WorkspaceFactory(repo, settings, _OUTPUTS, commit, 0, progress)
     # As a gate, it has neither the broker's address nor the key.
     workers = policy.workers if policy and "CYCLEGATE_CYCLE" not in os.environ else None
-    runner = Runner(factory, tree, jobs=jobs, parallel=True, workers=workers, rulings=rulings)
+    runner = Runner(
+        factory,
+        tree,
+        jobs=jobs,
+        parallel=True,
+        workers=plugins.remote_runner(workers),
+        rulings=rulings,
+    )
     if settings.setup:
         _try_setup(runner)
     return runner

@@ -17,9 +17,15 @@ from msgspec.structs import replace
 from cyclegate.config import limits
 from cyclegate.config.expectations import Expectation
 from cyclegate.config.fields import Runs
-from cyclegate.config.policy import Workers
-from cyclegate.engine.checking import Check, Copy, Spoiled, Undelivered, is_found
-from cyclegate.engine.dispatch import run_copy
+from cyclegate.engine.checking import (
+    Check,
+    Copy,
+    RemoteRunner,
+    Spoiled,
+    Undelivered,
+    is_found,
+    run_copy,
+)
 from cyclegate.errors import SetupError
 from cyclegate.git import diffs, trees
 from cyclegate.git.command import Git
@@ -55,13 +61,18 @@ class Probed(Struct, frozen=True, kw_only=True):
 
 
 def run_probes(
-    factory: WorkspaceFactory, probes: Sequence[Probe], jobs: int, workers: Workers | None = None
+    factory: WorkspaceFactory,
+    probes: Sequence[Probe],
+    jobs: int,
+    workers: RemoteRunner | None = None,
 ) -> list[Probed]:
     with in_background(partial(run_probe, factory, workers=workers), probes, jobs) as futures:
         return [future.result() for future in futures]
 
 
-def run_probe(factory: WorkspaceFactory, probe: Probe, workers: Workers | None = None) -> Probed:
+def run_probe(
+    factory: WorkspaceFactory, probe: Probe, workers: RemoteRunner | None = None
+) -> Probed:
     try:
         checked = run_copy(factory, workers, probe)
     except Spoiled as spoiled:
@@ -162,7 +173,7 @@ class Runner:
     jobs: int = 1
     parallel: bool = False
     """Whether every check may run beside another, and not only those that say so."""
-    workers: Workers | None = None
+    workers: RemoteRunner | None = None
     """They get the checks that may run beside another."""
     rulings: Mapping[str, Ruling] = field(default_factory=dict)
     work: Oid = ""

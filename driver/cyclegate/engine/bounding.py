@@ -1,25 +1,51 @@
-"""Reading from git what the rules of bounds need."""
+"""Reads from git what the rules in ``trust.bounds`` need, and applies them."""
 
 from collections.abc import Sequence
 
 from cyclegate.config import limits
+from cyclegate.engine.context import CycleContext
 from cyclegate.git import trees
 from cyclegate.git.command import Git
 from cyclegate.trust.bounds import OffLimits, Violation, moved_children, violations
 from cyclegate.trust.changes import SUBMODULE, SYMLINK, Change, Oid, decode_path
 
 
+def work_violations(context: CycleContext) -> list[Violation]:
+    """Return every way in which a cycle's work is out of bounds."""
+    git, changes, off_limits = context.git, context.work_changes, context.off_limits()
+    work = context.work
+    allow = (*context.cycle.allow, *context.cycle.acceptance.written)
+    found = bounds_violations(git, changes, allow, off_limits)
+    if context.status.preapproved and not found:
+        # An exact path unlocks special files, but not when a proposal granted it to itself.
+        found = bounds_violations(git, changes, context.policy.proposals.allow, off_limits)
+    return found + fixed_folder_violations(git, context.policy.fixed, work.start, work.tree)
+
+
 def bounds_violations(
     git: Git, changes: Sequence[Change], allow: Sequence[str], off_limits: OffLimits
 ) -> list[Violation]:
-    if too_much := _oversize(git, changes):
-        return too_much
+    """Return the changes that are too large, not in ``allow``, or off limits."""
+    if too_large := _size_violations(git, changes):
+        return too_large
     links = {path: new.oid for path, _, new in changes if new and new.mode == SYMLINK}
     targets = map(decode_path, trees.read_blobs(git, list(links.values())))
     return violations(changes, allow, off_limits, dict(zip(links, targets, strict=True)))
 
 
-def _oversize(git: Git, changes: Sequence[Change]) -> list[Violation]:
+def fixed_folder_violations(git: Git, fixed: Sequence[str], old: Oid, new: Oid) -> list[Violation]:
+    """Return the children that were added to, or removed from, the policy's ``fixed`` folders."""
+    if not fixed or old == new:
+        return []
+    before, after = (trees.listings(git, tree, fixed) for tree in (old, new))
+    return [
+        violation
+        for folder in fixed
+        for violation in moved_children(folder, before[folder].keys(), after[folder].keys())
+    ]
+
+
+def _size_violations(git: Git, changes: Sequence[Change]) -> list[Violation]:
     if len(changes) > limits.CHANGE_FILES:
         why = f"the change has more than {limits.CHANGE_FILES:,} files"
         return [Violation(change.path, why) for change in changes[limits.CHANGE_FILES :]]
@@ -30,14 +56,3 @@ def _oversize(git: Git, changes: Sequence[Change]) -> list[Violation]:
         return [Violation(largest, f"the change is over {limits.CHANGE_BYTES:,} bytes")]
     why = f"over {limits.FILE_BYTES:,} bytes"
     return [Violation(path, why) for path, size in sizes.items() if size > limits.FILE_BYTES]
-
-
-def fixed_folder_violations(git: Git, fixed: Sequence[str], old: Oid, new: Oid) -> list[Violation]:
-    if not fixed or old == new:
-        return []
-    before, after = (trees.listings(git, tree, fixed) for tree in (old, new))
-    return [
-        violation
-        for folder in fixed
-        for violation in moved_children(folder, before[folder].keys(), after[folder].keys())
-    ]

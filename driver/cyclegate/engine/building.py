@@ -6,11 +6,11 @@ from contextlib import contextmanager
 
 from msgspec.structs import replace
 
-from cyclegate.agents import budget
 from cyclegate.config import commands
 from cyclegate.config.cycle import Cycle
 from cyclegate.config.policy import Policy
-from cyclegate.engine.context import CycleContext
+from cyclegate.engine import capacity
+from cyclegate.engine.context import Carryover, CycleContext
 from cyclegate.engine.feedback import feedback
 from cyclegate.git import checkout, trees
 from cyclegate.lifecycle import events as ev
@@ -21,11 +21,16 @@ from cyclegate.workspace.working_copy import Snapshot
 from cyclegate.workspace.workspace import Task, Workspace, task
 
 
-def carry(context: CycleContext, work: ev.Work) -> ev.Work:
-    """The same change, on this base."""
+def carry(context: CycleContext, carryover: Carryover, work: ev.Work) -> ev.Work:
+    """Take existing work in place of a build. A new submission counts as an attempt."""
     if context.status.uncounted:
-        budget.take_place(context)
-        context.append(ev.Attempt(number=context.status.attempts + 1))
+        capacity.take_place(context, carryover)
+        context.journal.append(ev.Attempt(number=context.status.attempts + 1))
+    return rebase(context, work)
+
+
+def rebase(context: CycleContext, work: ev.Work) -> ev.Work:
+    """Return the same change on the context's base. Raises Refusal if it conflicts."""
     tree, conflicts = trees.merge(context.git, work.start, work.tree, context.start)
     if conflicts:
         context.factory().outputs.blame(None)
@@ -55,34 +60,33 @@ def forbidden_program(cycle: Cycle, policy: Policy) -> str | None:
     )
 
 
-def build(context: CycleContext) -> ev.Work:
-    """Count an attempt, run it, and take what it left."""
+def build(context: CycleContext, carryover: Carryover) -> ev.Work:
+    """Count an attempt, run the build, and snapshot its work. The workspace is left open."""
     _require_attempt(context)
     if problem := forbidden_program(context.cycle, context.policy):
         raise Refusal(Code.BUILD_FAILED, problem, final=True)
     agent = context.cycle.build and context.cycle.build.agent
-    reviewers = [gate.agent for gate in context.policy.gates if gate.agent]
-    if agent or reviewers:  # No other cycle pays for loading these.
-        from cyclegate.agents import builder, sessions
-    budget.take_place(context)
-    attempt = builder.admit(context, agent) if agent else None
+    plugins = context.plugins
+    capacity.take_place(context, carryover)
+    attempt = plugins.builder().admit(context, agent) if agent else None
     factory = context.factory(context.status.attempts + 1)
-    workspace = context.held.enter_context(factory.open(context.start, "workspace"))
-    for reviewer in reviewers:
-        sessions.require_ready(context, workspace, reviewer)  # Before a build is paid for.
-    # What the set-up made isn't the work, even where git doesn't ignore it.
+    workspace = carryover.resources.enter_context(factory.open(context.start, "workspace"))
+    for gate in context.policy.gates:
+        if gate.agent:  # Find a missing reviewer before a build is paid for.
+            plugins.reviewer().require_ready(context, workspace, gate.agent)
+    # Files that the set-up made aren't part of the work, even if git doesn't ignore them.
     prepared = _snapshot(workspace) if factory.settings.setup else Snapshot(context.start, ())
-    take = functools.partial(_take, context, workspace, prepared)
+    take = functools.partial(_take_work, context, workspace, prepared)
     with _watching_the_checkout(context, workspace) as notes:
         if attempt:
-            work = builder.run_agent(context, workspace, attempt, notes, take)
+            work = plugins.builder().run_agent(context, workspace, attempt, notes, take)
         else:
             work = take(_run_script(context, workspace, notes))
-    context.workspace = workspace
+    carryover.workspace = workspace
     return replace(work, notes=loggable(notes))
 
 
-def _take(
+def _take_work(
     context: CycleContext, workspace: Workspace, prepared: Snapshot, secrets: Sequence[str]
 ) -> ev.Work:
     left = _snapshot(workspace, secrets)
@@ -109,12 +113,12 @@ def script(cycle: Cycle) -> Task | None:
 
 
 def _run_script(context: CycleContext, workspace: Workspace, notes: list[str]) -> Sequence[str]:
-    """Gives the secrets that the build was lent."""
+    """Run the build script, and return the secrets that it was given."""
     build = script(context.cycle)
     assert build
     workspace.require_program(build)
     told = feedback(context).encode()
-    context.append(ev.Attempt(number=workspace.factory.attempt))
+    context.journal.append(ev.Attempt(number=workspace.factory.attempt))
     ran = workspace.run(replace(build, inputs={"CYCLEGATE_FEEDBACK": told}))
     notes += ran.notes
     workspace.factory.outputs.blame(ran.output if ran.failed else None)
@@ -133,7 +137,7 @@ def _snapshot(workspace: Workspace, secrets: Sequence[str] = ()) -> Snapshot:
 
 @contextmanager
 def _watching_the_checkout(context: CycleContext, workspace: Workspace) -> Iterator[list[str]]:
-    """Gives a list for notes on the build, which go into the refusal if there is one.
+    """Yield a list for notes on the build. They are added to the refusal, if there is one.
 
     With no sandbox a build can write to the owner's checkout. So can the owner, at the same
     time, so a change there is reported and never reverted.

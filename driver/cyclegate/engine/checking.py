@@ -1,15 +1,12 @@
-"""One check on a copy of a tree that it has to itself: what can run beside others, or elsewhere.
+"""Running one check and reading its verdict, in a given workspace or on a copy of a tree.
 
-Searching with a regular expression that a proposal may have supplied.
-
-One that backtracks can take years, and nothing interrupts ``re`` in a thread. So it gets a process.
-
-Running one check, and reading its verdict.
+A copy needs nothing from any other check, so it can run beside others or on a worker.
 """
 
 import json
 import subprocess
 import sys
+from collections.abc import Callable
 from pathlib import Path
 
 from msgspec import Struct
@@ -20,27 +17,11 @@ from cyclegate.errors import SetupError
 from cyclegate.text import listed, well_formed
 from cyclegate.trust.changes import Oid
 from cyclegate.trust.reasons import loggable
-from cyclegate.trust.reports import Report, combine, parse_report
+from cyclegate.trust.reports import Report, combine, explain, parse_report
 from cyclegate.trust.verdicts import Finding, Result, Verdict, verdict_of_exit, worst
 from cyclegate.workspace.outputs import tail
 from cyclegate.workspace.snapshot import InvalidSnapshot
 from cyclegate.workspace.workspace import Ran, Task, Workspace, WorkspaceFactory, task
-
-_SEARCH = """
-import json, re, signal, sys
-signal.alarm(int(sys.argv[1]))
-print(bool(re.search(*json.load(sys.stdin), re.MULTILINE)))
-"""
-
-
-def is_found(pattern: str, text: str) -> bool:
-    """A search that runs out of time has found nothing."""
-    done = subprocess.run(
-        [sys.executable, "-I", "-S", "-c", _SEARCH, str(limits.SEARCH_SECONDS)],
-        input=json.dumps([pattern, text]).encode(),
-        capture_output=True,
-    )
-    return done.stdout == b"True\n"
 
 
 class Check(Struct, frozen=True):
@@ -62,7 +43,7 @@ class Checked(Struct, frozen=True):
 
 
 def gates_of(policy: Policy) -> list[Check]:
-    """Those that are commands, and not agents."""
+    """Return the gates that are commands, leaving out reviewing agents."""
     return [
         Check(task(gate.name, gate.run, gate), gate.junit, gate.parallel)
         for gate in policy.gates
@@ -107,19 +88,7 @@ def _verdict(ran: Ran) -> tuple[Verdict, str, Report | None]:
         return Verdict.ERROR, "its report is neither JUnit XML nor a verdict in JSON", None
     chained = commands.is_chain(ran.task.command)
     verdict = combine(by_exit, ran.outcome.exit, report, chained)
-    return verdict, _cause(verdict, by_exit, report), report
-
-
-def _cause(verdict: Verdict, by_exit: Verdict, report: Report) -> str:
-    if report.verdict is Verdict.NEEDS_ADJUDICATION and verdict is Verdict.FAIL:
-        if report.findings:
-            return "it has findings, but its exit code may be another program's; run it alone"
-        return "its report asks for a ruling, and has no finding"
-    if verdict is by_exit:
-        return ""
-    if report.tests is not None and verdict is Verdict.UNSCORABLE:
-        return "its report has no test that ran"
-    return "its report says so"
+    return verdict, explain(verdict, by_exit, report), report
 
 
 class Copy(Struct, frozen=True, kw_only=True):
@@ -131,14 +100,22 @@ class Copy(Struct, frozen=True, kw_only=True):
 
 
 class Spoiled(Exception):
-    """The change didn't give a copy that is worth checking."""
+    """The copy's change failed, or changed nothing, so there is nothing to check."""
 
     def __init__(self, cause: str, output: str) -> None:
         self.cause, self.output = cause, output
 
 
 class Undelivered(SetupError):
-    """No worker has answered for the copy. That is never the doing of the copy's change."""
+    """No worker answered. The copy's change is never to blame for that."""
+
+
+RemoteRunner = Callable[[WorkspaceFactory, Copy], Checked]
+"""Does what ``check_copy`` does, on a worker."""
+
+
+def run_copy(factory: WorkspaceFactory, workers: RemoteRunner | None, copy: Copy) -> Checked:
+    return (workers or check_copy)(factory, copy)
 
 
 def check_copy(factory: WorkspaceFactory, copy: Copy) -> Checked:
@@ -160,3 +137,20 @@ def _change(workspace: Workspace, change: Task) -> None:
             raise Spoiled("it changes nothing", output)
     except InvalidSnapshot as unfit:
         raise Spoiled("no commit could hold its change", unfit.message) from None
+
+
+_SEARCH = """
+import json, re, signal, sys
+signal.alarm(int(sys.argv[1]))
+print(bool(re.search(*json.load(sys.stdin), re.MULTILINE)))
+"""
+
+
+def is_found(pattern: str, text: str) -> bool:
+    """A search that runs out of time has found nothing."""
+    done = subprocess.run(
+        [sys.executable, "-I", "-S", "-c", _SEARCH, str(limits.SEARCH_SECONDS)],
+        input=json.dumps([pattern, text]).encode(),
+        capture_output=True,
+    )
+    return done.stdout == b"True\n"

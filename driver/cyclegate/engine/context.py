@@ -1,44 +1,106 @@
-"""One cycle in the driver's hands: what the steps read, and the only way that they write."""
+"""What a step of the driver is given, and the protocols through which it reaches the plug-ins.
 
+A step reads a frozen ``CycleContext`` and returns its event. Two things don't fit that pattern, and
+each has its own type. ``Journal`` logs the few events that must be written before their effect,
+such as an attempt before its build. ``Carryover`` holds what one step leaves for the next.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import NamedTuple, Protocol
 
 from cyclegate.config import commands
 from cyclegate.config.cycle import Cycle
 from cyclegate.config.layout import Layout
-from cyclegate.config.policy import Policy
-from cyclegate.engine.checking import Checked
+from cyclegate.config.policy import Gate, Policy, Workers
+from cyclegate.engine.checking import Checked, Copy, RemoteRunner
 from cyclegate.engine.project import Project, Rules, cycle_of
 from cyclegate.git import trees
+from cyclegate.git.command import Git
 from cyclegate.lifecycle import events as ev
 from cyclegate.lifecycle.progress import Progress
 from cyclegate.lifecycle.status import Status
 from cyclegate.trust.bounds import OffLimits
 from cyclegate.trust.changes import FOLDER, Change, Oid
+from cyclegate.trust.control_results import Controls
 from cyclegate.trust.rulings import Ruling, parse_rulings
+from cyclegate.trust.verdicts import Finding, Result
 from cyclegate.workspace.workspace import Workspace, WorkspaceFactory
 
 
-class CycleContext:
-    def __init__(
-        self, project: Project, status: Status, progress: Progress | None = None, jobs: int = 1
-    ) -> None:
-        self.project = project
-        self.git = project.git
+class Journal:
+    """Appends one cycle's events to the log, and tracks the status that they lead to."""
+
+    def __init__(self, project: Project, status: Status, progress: Progress) -> None:
         self.status = status
-        self.progress = progress or Progress()
-        self.jobs = jobs
-        """How many checks may run side by side."""
-        self.cycle: Cycle = cycle_of(status)
-        self.base: Oid = status.base or ""
-        """The commit that the cycle stands on, or is about to."""
-        self.workspace: Workspace | None = None
-        """The build's workspace, kept for the first run of the checks."""
-        self.held = ExitStack()
-        self.earlier: dict[tuple[Oid, str], Checked] = {}
-        """How checks ended on trees without the work, for their lists of tests."""
-        self.counted = False
-        """Whether an attempt has been counted whose build hasn't ended."""
-        self._changes: dict[tuple[Oid, Oid], list[Change]] = {}
+        self.attempt_is_open = False
+        """Whether an attempt has been counted and its build hasn't ended."""
+        self._log = project.log
+        self._progress = progress
+
+    def append(self, event: ev.Event) -> None:
+        """Raises Superseded if somebody else has logged an event for the cycle meanwhile."""
+        # Spending is logged whatever has happened to the cycle since, because the money is gone.
+        is_spending = isinstance(event, ev.Spent)
+        seen = None if is_spending else self.status
+        after = self._log.append(self.status.id, event, seen=seen)[self.status.id]
+        if is_spending and after.state is not self.status.state:
+            return
+        self.status = after
+        if not is_spending:
+            self.attempt_is_open = isinstance(event, ev.Attempt)
+        self._progress.logged(after, event)
+
+
+@dataclass
+class Carryover:
+    """What the build leaves open for the first run of the checks: its workspace, and its locks."""
+
+    workspace: Workspace | None = None
+    resources: ExitStack = field(default_factory=ExitStack)
+
+    def release(self) -> None:
+        self.workspace = None
+        self.resources.close()
+
+
+@dataclass(frozen=True)
+class CycleContext:
+    """One cycle as a step finds it."""
+
+    project: Project
+    git: Git
+    status: Status
+    cycle: Cycle
+    base: Oid
+    """The commit that the cycle is checked against, whose policy applies."""
+    plugins: "Plugins"
+    journal: Journal
+    progress: Progress
+    jobs: int = 1
+    """How many checks may run side by side."""
+    attended: bool = False
+    """Whether the owner is waiting for the result, and so can unlock a signing key."""
+    output_name: str | None = None
+    """Keeps the commands' output apart from the cycle's own, under this name."""
+    base_runs: dict[tuple[Oid, str], Checked] = field(default_factory=dict)
+    """A cache of how checks ended without the work, by tree and name."""
+    _changes: dict[tuple[Oid, Oid], list[Change]] = field(default_factory=dict)
+
+    @classmethod
+    def of(
+        cls, project: Project, status: Status, plugins: "Plugins", progress: Progress | None = None
+    ) -> "CycleContext":
+        progress = progress or Progress()
+        journal = Journal(project, status, progress)
+        cycle, base = cycle_of(status), status.base or ""
+        return cls(project, project.git, status, cycle, base, plugins, journal, progress)
+
+    def at(self, status: Status) -> "CycleContext":
+        """Return the context for the next step, given the status after this one."""
+        return replace(self, status=status, base=status.base or "")
 
     @property
     def id(self) -> str:
@@ -54,6 +116,7 @@ class CycleContext:
 
     @property
     def start(self) -> Oid:
+        """The tree that a build starts from: the base with the frozen files."""
         assert self.status.start
         return self.status.start
 
@@ -63,56 +126,110 @@ class CycleContext:
         return self.status.work
 
     @property
+    def work_changes(self) -> list[Change]:
+        return self.changes(self.work.start, self.work.tree)
+
+    @property
     def max_attempts(self) -> int:
         cap = self.policy.limits.attempts
         return min(self.cycle.attempts or cap, cap)
 
-    @property
+    @cached_property
     def standing_rulings(self) -> list[Ruling]:
-        """Those on the base, which the work can't touch."""
+        """The rulings that are committed on the base, where the work can't change them."""
         path = self.layout.adjudications
         return parse_rulings(trees.read(self.git, self.base, path), path)
 
     @property
     def rulings(self) -> dict[str, Ruling]:
-        """By key. The cycle's own take the place of older ones."""
+        """All rulings by key. The cycle's own replace older ones."""
         return {each.key: each for each in (*self.standing_rulings, *self.status.rulings)}
 
+    @property
+    def workers(self) -> RemoteRunner | None:
+        """Runs a check on a worker, if the policy has workers."""
+        return self.plugins.remote_runner(self.policy.workers)
+
     def factory(self, attempt: int | None = None) -> WorkspaceFactory:
+        """Makes workspaces for the current attempt. Attempt 0 is a run without the work."""
         number = self.status.attempts if attempt is None else attempt
         repo, settings = self.project.repo, self.policy.workspace
-        return WorkspaceFactory(repo, settings, self.id, self.base, number, self.progress)
+        return WorkspaceFactory(
+            repo, settings, self.id, self.base, number, self.progress, output_name=self.output_name
+        )
 
     def changes(self, old: Oid, new: Oid) -> list[Change]:
         if (old, new) not in self._changes:
             self._changes[old, new] = trees.changes(self.git, old, new)
         return self._changes[old, new]
 
-    @property
-    def work_changes(self) -> list[Change]:
-        return self.changes(self.work.start, self.work.tree)
-
     def off_limits(self) -> OffLimits:
         frozen = {file.path for file in self.status.registration.files}
         return off_limits(self.project, self.project.rules(self.base), self.base, frozen)
 
-    def append(self, event: ev.Event) -> None:
-        # What was spent is a fact, whatever has become of the cycle meanwhile.
-        seen = None if isinstance(event, ev.Spent) else self.status
-        after = self.project.log.append(self.id, event, seen=seen)[self.id]
-        if seen is None and after.state is not self.status.state:
-            return
-        self.status = after
-        self.counted = isinstance(event, ev.Attempt) or (self.counted and seen is None)
-        self.progress.logged(self.status, event)
-
-    def release(self) -> None:
-        self.workspace = None
-        self.held.close()
-
 
 def off_limits(project: Project, rules: Rules, base: Oid, frozen: set[str]) -> OffLimits:
+    """Collect the paths that no work on this base may touch."""
     named = {path for gate in rules.policy.gates if gate.run for path in commands.scripts(gate.run)}
     tracked = trees.entries(project.git, base, named) if named else {}
     scripts = {path for path, entry in tracked.items() if entry.mode != FOLDER}
     return OffLimits(rules.layout, rules.policy.protect, frozen, scripts)
+
+
+class Builder(Protocol):
+    """Runs a coding agent as a cycle's build."""
+
+    def admit(self, context: CycleContext, name: str) -> ev.Attempt:
+        """Return the attempt to log. Raises Delay if the ceiling or a budget forbids the run."""
+
+    def run_agent(
+        self,
+        context: CycleContext,
+        workspace: Workspace,
+        attempt: ev.Attempt,
+        notes: list[str],
+        take: Callable[[Sequence[str]], ev.Work],
+    ) -> ev.Work:
+        """Run the agent. ``take`` snapshots its work, given the secrets that it may not hold."""
+
+
+class Reviewed(NamedTuple):
+    """A reviewing agent's answer."""
+
+    result: Result
+    """The result if the owner rules none of the findings real."""
+    keys: Sequence[str]
+    findings: Sequence[Finding] = ()
+    """Empty if the owner has already read them."""
+
+
+class Reviewer(Protocol):
+    """Runs a coding agent as a gate."""
+
+    def require_ready(self, context: CycleContext, workspace: Workspace, name: str) -> None:
+        """Raises SetupError if the agent's program or login is missing."""
+
+    def review(self, context: CycleContext, gate: Gate, rulings: Mapping[str, Ruling]) -> Reviewed:
+        """Put the work to the gate's agent, unless it has already answered for this diff."""
+
+
+class ControlRunner(Protocol):
+    """Shows that a cycle's checks can fail."""
+
+    def run_controls(self, context: CycleContext, tree: Oid) -> Controls | None:
+        """Return None if no control is configured. Raises Refusal if one is unmet."""
+
+
+class Plugins(NamedTuple):
+    """The parts that the engine uses and never imports. ``cyclegate.plugins`` supplies them."""
+
+    builder: Callable[[], Builder]
+    reviewer: Callable[[], Reviewer]
+    controls: Callable[[], ControlRunner]
+    check_on_worker: Callable[[WorkspaceFactory, Workers, Copy], Checked] | None
+
+    def remote_runner(self, workers: Workers | None) -> RemoteRunner | None:
+        send = self.check_on_worker
+        if workers is None or send is None:
+            return None
+        return lambda factory, copy: send(factory, workers, copy)

@@ -1,104 +1,140 @@
-"""Takes one cycle as far as it can go, and logs what comes of each step."""
+"""Takes one cycle as far as it can go.
 
+The loop is: ask ``next_action`` what the cycle needs, run that step, and log the event that comes
+of it. A step that can't succeed raises, and ``_take_step`` turns the exception into an event.
+"""
+
+import time
+from collections.abc import Callable
+from dataclasses import replace
+
+from cyclegate import diagnostics
 from cyclegate.config import limits
-from cyclegate.diagnostics import debug
-from cyclegate.engine import findings, landing, waiting
-from cyclegate.engine.context import CycleContext
+from cyclegate.engine import findings, landing, steps, waiting
+from cyclegate.engine.context import Carryover, CycleContext, Plugins
 from cyclegate.engine.project import Project
-from cyclegate.engine.steps import STEPS
 from cyclegate.errors import SetupError
 from cyclegate.lifecycle import events as ev
 from cyclegate.lifecycle.log import Superseded
+from cyclegate.lifecycle.next_action import Action, next_action
 from cyclegate.lifecycle.progress import Progress
-from cyclegate.lifecycle.states import PINNED, State
 from cyclegate.lifecycle.status import Status
 from cyclegate.trust.reasons import Code, Delay, Refusal, reason
 from cyclegate.workspace import outputs
 
+Step = Callable[[CycleContext, Carryover], ev.Event]
+
+STEPS: dict[Action, Step] = {
+    Action.BASELINE: lambda context, _: steps.baseline(context),
+    Action.BUILD: steps.build,
+    Action.BOUND: lambda context, _: steps.bound(context),
+    Action.GATE: steps.gate,
+    Action.RECORD: lambda context, _: steps.record(context),
+    Action.STAGE: lambda context, _: steps.stage(context),
+    Action.VERIFY: lambda context, _: steps.verify(context),
+    Action.DRAFT: lambda context, _: steps.draft(context),
+    Action.LAND: lambda context, _: landing.land(context),
+    Action.REPLAY: lambda context, _: steps.replay(context),
+    Action.REAFFIRM: lambda *_: ev.Reaffirm(),
+    Action.UNBLOCK: lambda *_: ev.Unblock(),
+    Action.END_WAIT: lambda *_: ev.Wait(),
+}
+
 
 def drive(
-    project: Project, cycle_id: str, progress: Progress, *, jobs: int = 1, attended: bool = False
+    project: Project,
+    cycle_id: str,
+    plugins: Plugins,
+    progress: Progress,
+    *,
+    jobs: int = 1,
+    attended: bool = False,
 ) -> Status:
-    """The caller holds the cycle's lock.
+    """Drive a cycle until it rests, and return its status. The caller holds the cycle's lock.
 
-    ``attended`` is for an owner who waits on an approval: it can sign, and never starts a build.
+    ``attended`` means that the owner is waiting for an approval to land. The driver can then sign
+    commits, and stops as soon as the approval no longer holds, so it never starts a build.
     """
     outputs.sweep(project.repo)
     try:
         while True:
-            context = CycleContext(project, project.log.read()[cycle_id], progress, jobs)
+            context = CycleContext.of(project, project.log.read()[cycle_id], plugins, progress)
+            carryover = Carryover()
             try:
-                with context.held:
-                    _follow(context, attended)
-                return context.status
-            except Superseded:
-                debug("superseded", cycle=cycle_id)
+                with carryover.resources:
+                    _take_steps(replace(context, jobs=jobs, attended=attended), carryover)
+                return context.journal.status
+            except Superseded:  # The owner decided something meanwhile. Start from that.
+                diagnostics.debug("superseded", cycle=cycle_id)
     finally:
         progress.stopped(cycle_id)
 
 
-def _follow(context: CycleContext, attended: bool) -> None:
-    replays = 0
-    last: ev.Event | None = None
-    while event := _outcome(context, last, attended):
+def _take_steps(context: CycleContext, carryover: Carryover) -> None:
+    journal, replays = context.journal, 0
+    event: ev.Event | None = None
+    while action := _next_action(context, event):
+        started = time.monotonic()
+        event = _take_step(action, context, carryover)
+        _log_for_operator(context, action, event, time.monotonic() - started)
         if isinstance(event, ev.Replay) and (replays := replays + 1) > limits.REPLAYS:
-            return  # The branch moves faster than the checks run. The next run goes on.
+            return  # The branch moves faster than the checks run. The next run carries on.
         if not isinstance(event, ev.Build | ev.Bound):
-            context.release()
-        if not _is_known(context.status, event):
-            context.append(event)
+            carryover.release()
+        if not _repeats_the_wait(journal.status, event):
+            journal.append(event)
         if isinstance(event, ev.Wait | ev.Return):
             return
         if isinstance(event, ev.Build | ev.Drafted):
             waiting.clear_backoff(context.project, context.id)
-        last = event
+        context = context.at(journal.status)
 
 
-def _is_known(status: Status, event: ev.Event) -> bool:
-    """A cycle that waits as it did before adds nothing to the log."""
+def _next_action(context: CycleContext, last: ev.Event | None) -> Action | None:
+    project, status = context.project, context.status
+    # The branch is read before a build and at the draft. Between them the checks are left to
+    # finish, or a busy branch would keep any cycle from reaching a draft.
+    reads_branch = last is None or isinstance(last, ev.Refuse | ev.Drafted)
+    tip = project.repo.tip(status.branch) if reads_branch else status.base
+    stopped = status.approval is None if context.attended else bool(project.log.ledger.paused)
+    return next_action(status, tip, stopped=stopped)
+
+
+def _take_step(action: Action, context: CycleContext, carryover: Carryover) -> ev.Event:
+    """Run one step, and return the event for its success or its failure."""
+    journal = context.journal
+    try:
+        return STEPS[action](context, carryover)
+    except Refusal as refusal:
+        is_last = refusal.final or journal.status.attempts >= context.max_attempts
+        return (ev.Fail if is_last else ev.Refuse)(reason=refusal.reason)
+    except findings.NeedsRuling as needed:
+        keys = tuple(dict.fromkeys(finding.key for finding in needed.findings))
+        return ev.Block(findings=findings.store(context.git, needed.findings), keys=keys)
+    except Delay as delay:
+        if delay.back_off:
+            waiting.lengthen_backoff(context.project, journal.status)
+        return ev.Wait(reason=delay.reason, refund=journal.attempt_is_open)
+    except (SetupError, OSError) as error:
+        waiting.lengthen_backoff(context.project, journal.status)
+        # An OSError's file name would differ from run to run, and each wait would be logged again.
+        text = str(error) if isinstance(error, SetupError) else f"{error.strerror or error}."
+        refund = journal.attempt_is_open and not journal.status.carried
+        return ev.Wait(reason=reason(Code.SETUP_ERROR, text), refund=refund)
+
+
+def _repeats_the_wait(status: Status, event: ev.Event) -> bool:
+    """A cycle that is waiting for the same reason as before adds nothing to the log."""
     if not isinstance(event, ev.Wait) or event.refund:
         return False
     return (event.reason, event.waiting_for) == (status.delay, status.waiting_for)
 
 
-def _outcome(context: CycleContext, last: ev.Event | None, attended: bool) -> ev.Event | None:
-    try:
-        return _step(context, last, attended)
-    except Refusal as refusal:
-        is_last = refusal.final or context.status.attempts >= context.max_attempts
-        return (ev.Fail if is_last else ev.Refuse)(reason=refusal.reason)
-    except findings.Unruled as unruled:
-        keys = tuple(dict.fromkeys(finding.key for finding in unruled.findings))
-        return ev.Block(findings=findings.store(context.git, unruled.findings), keys=keys)
-    except Delay as delay:
-        if delay.back_off:
-            waiting.lengthen_backoff(context.project, context.status)
-        return ev.Wait(reason=delay.reason, refund=context.counted)
-    except (SetupError, OSError) as error:
-        waiting.lengthen_backoff(context.project, context.status)
-        # A file's name in the message would change from run to run, and each would be logged.
-        text = str(error) if isinstance(error, SetupError) else f"{error.strerror or error}."
-        refund = context.counted and not context.status.carried
-        return ev.Wait(reason=reason(Code.SETUP_ERROR, text), refund=refund)
-
-
-def _step(context: CycleContext, last: ev.Event | None, attended: bool) -> ev.Event | None:
-    status = context.status
-    if status.state is State.APPROVED:
-        return landing.land(context, attended=attended)
-    if status.approval is None if attended else context.project.log.ledger.paused:
-        return None
-    # A move in the midst of the checks is noticed at the draft, and one before a build at once.
-    if status.state in PINNED and (last is None or isinstance(last, ev.Refuse | ev.Drafted)):
-        tip = context.project.tip(status.branch)
-        if tip != status.base:
-            context.project.rules(tip)  # A broken policy changes nothing, and costs no draft.
-            return ev.Replay()
-    if status.state is State.DRAFTED:
-        if status.approval:
-            return ev.Reaffirm()
-        return ev.Wait() if status.delay else None
-    if status.state is State.BLOCKED:
-        return None if status.unruled else ev.Unblock()
-    step = STEPS.get(status.state)
-    return step(context) if step else None
+def _log_for_operator(
+    context: CycleContext, action: Action, event: ev.Event, seconds: float
+) -> None:
+    why = getattr(event, "reason", None)
+    outcome = why.code if why else "ok" if event.step == action else event.step
+    diagnostics.log_step(
+        context.project.repo.state, cycle=context.id, step=action, seconds=seconds, outcome=outcome
+    )

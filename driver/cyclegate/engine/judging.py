@@ -6,17 +6,26 @@ from contextlib import closing
 from msgspec.structs import replace
 
 from cyclegate.config import commands, limits
-from cyclegate.engine.checking import Check, Checked, Copy, gates_of, is_found, run_check
+from cyclegate.engine.checking import Check, Checked, Copy, gates_of, is_found, run_check, run_copy
 from cyclegate.engine.context import CycleContext
-from cyclegate.engine.dispatch import run_checks, run_copy, workers_for
-from cyclegate.engine.findings import Unruled, ruled, settle
+from cyclegate.engine.dispatch import Place, run_checks, workers_for
+from cyclegate.engine.findings import NeedsRuling
 from cyclegate.errors import SetupError
 from cyclegate.git import trees
 from cyclegate.text import listed
 from cyclegate.trust.changes import Oid
 from cyclegate.trust.reasons import Code, Refusal
-from cyclegate.trust.reports import REPORT, lost_tests
-from cyclegate.trust.verdicts import CRITERION, Finding, Result, Verdict
+from cyclegate.trust.reports import REPORT, lost_tests, require_junit
+from cyclegate.trust.rulings import apply_rulings, ruled_result
+from cyclegate.trust.verdicts import (
+    CRITERION,
+    Finding,
+    Result,
+    Verdict,
+    may_continue,
+    meets_baseline,
+    overall,
+)
 from cyclegate.workspace.outputs import tail
 from cyclegate.workspace.workspace import Task, Workspace, task
 
@@ -27,26 +36,23 @@ def criterion(context: CycleContext) -> Check:
 
 
 def checks(context: CycleContext) -> list[Check]:
-    """``judge`` puts the work to the gates that are agents afterwards."""
+    """Return the criterion and the gates that are commands, in the order in which they run."""
     rulings, each = context.rulings, [criterion(context), *gates_of(context.policy)]
     return [replace(check, task=check.task.told(rulings)) for check in each]
 
 
 def take_baseline(context: CycleContext, workspace: Workspace) -> Result:
-    """Show that the criterion gives ``before`` without the work."""
+    """Run the criterion without the work. Raises Refusal unless it gives ``acceptance.before``."""
     acceptance = context.cycle.acceptance
     checked = run_check(workspace, criterion(context).task)
-    context.earlier[workspace.tree, CRITERION] = checked
-    result = checked.result
+    context.base_runs[workspace.tree, CRITERION] = checked
+    result, pattern = checked.result, acceptance.before_matches
     if result.verdict is Verdict.ERROR and not acceptance.written:
         raise SetupError(
             f"The criterion couldn't run on the base: {result.cause}. "
             f"See `cyclegate logs {context.id}`."
         )
-    failing = (Verdict.FAIL, Verdict.NEEDS_ADJUDICATION)
-    expected = failing if acceptance.before == "fail" else (Verdict.PASS,)
-    pattern = acceptance.before_matches
-    if result.verdict not in expected or checked.modified:
+    if not meets_baseline(result.verdict, acceptance.before) or checked.modified:
         problem = f"must {acceptance.before} without the work, and gave {result}"
     elif pattern and not is_found(pattern, tail(checked.output, limits.OUTPUT_BYTES)):
         problem = f"gave {result} without the work, but its output doesn't match {pattern!r}"
@@ -57,8 +63,16 @@ def take_baseline(context: CycleContext, workspace: Workspace) -> Result:
     raise Refusal(code, f"The criterion {problem}.", final=not acceptance.written)
 
 
+def take_written_baseline(context: CycleContext) -> Result | None:
+    """Take the baseline of a criterion that the work writes. Returns None for any other."""
+    if not context.cycle.acceptance.written:
+        return None
+    with context.factory(0).open(criterion_tree(context), "baseline") as workspace:
+        return take_baseline(context, workspace)
+
+
 def criterion_tree(context: CycleContext) -> Oid:
-    """The base with the criterion's files, frozen or written, and nothing else of the work."""
+    """Return the base with the criterion's files, frozen or written, and no other work."""
     written = context.cycle.acceptance.written
     if not written:
         return context.start
@@ -69,45 +83,45 @@ def criterion_tree(context: CycleContext) -> Oid:
     return trees.edit(context.git, context.start, supplied)
 
 
-def judge(context: CycleContext, workspace: Workspace, *, staged: bool) -> tuple[Result, ...]:
-    """Every check's result, if all are clear. The first that isn't refuses the work."""
+def judge(context: CycleContext, workspace: Workspace, place: Place) -> tuple[Result, ...]:
+    """Run every check, and return the results if all pass.
+
+    Reviewing agents come last, because they cost most and can only object. Raises Refusal at the
+    first check that fails, and NeedsRuling for findings that the owner must rule on.
+    """
+    return (*run_commands(context, workspace, place), *_run_reviewers(context, place))
+
+
+def run_commands(context: CycleContext, workspace: Workspace, place: Place) -> tuple[Result, ...]:
+    """The part of ``judge`` that runs the criterion and the gates that are commands."""
     results: list[Result] = []
     unruled: list[Finding] = []
     rulings = context.rulings
-    with closing(run_checks(context, workspace, checks(context))) as runs:
+    with closing(run_checks(context, workspace, place, checks(context))) as runs:
         for check, checked in runs:
-            result = _with_tests(context, check, checked)
-            result, waiting = settle(result, checked.findings, rulings, context.work.tree)
-            unruled += waiting
-            if not _may_go_on(result):
-                raise _refusal(context, workspace, result, checked, staged)
+            result = _compare_tests(context, check, checked)
+            result, findings = apply_rulings(result, checked.findings, rulings, context.work.tree)
+            if not may_continue(result):
+                raise _refusal(context, workspace, place, result, checked)
             results.append(result)
+            unruled += findings
     if unruled:
-        raise Unruled(unruled)
-    if all(result.verdict is Verdict.NOT_APPLICABLE for result in results[1:]):
-        code = Code.STAGED_CHECK_FAILED if staged else Code.GATE_FAILED
-        raise Refusal(code, "No gate was applicable, and nothing checked is not a pass.")
-    return (*results, *_reviews(context, staged))
+        raise NeedsRuling(unruled)
+    if overall(results) is not Verdict.PASS:
+        raise Refusal(_gate_code(place), "No gate was applicable, so nothing checked the work.")
+    return tuple(results)
 
 
-def _may_go_on(result: Result) -> bool:
-    if result.verdict is Verdict.NOT_APPLICABLE:
-        return result.name != CRITERION
-    return result.verdict in (Verdict.PASS, Verdict.NEEDS_ADJUDICATION)
-
-
-def _with_tests(context: CycleContext, check: Check, checked: Checked) -> Result:
-    """Exit 0 is no pass if tests that ran without the work have vanished or are skipped."""
-    result = checked.result
-    tests = checked.report.tests if checked.report else None
-    if not _may_go_on(result):
+def _compare_tests(context: CycleContext, check: Check, checked: Checked) -> Result:
+    """Fail a passing check if tests that ran without the work have vanished or are skipped."""
+    result = require_junit(checked.result, checked.report) if check.junit else checked.result
+    if not may_continue(result):
         return result
-    if tests is None and check.junit:
-        return replace(result, verdict=Verdict.FAIL, cause="it wrote no JUnit report")
+    tests = checked.report.tests if checked.report else None
     tree = criterion_tree(context) if result.name == CRITERION else context.base
     if tests is None and not _may_write_junit(context, check.task, checked, tree):
         return result
-    report = _without_work(context, check, tree).report
+    report = _run_without_work(context, check, tree).report
     if report is None or report.tests is None:
         return result
     lost = lost_tests(report.tests, tests, context.cycle.acceptance.drops)
@@ -115,66 +129,59 @@ def _with_tests(context: CycleContext, check: Check, checked: Checked) -> Result
 
 
 def _may_write_junit(context: CycleContext, task: Task, checked: Checked, tree: Oid) -> bool:
-    """Whether a check that wrote no JUnit report may write one without the work."""
-    if (tree, task.name) in context.earlier:
+    """Whether a check that wrote no JUnit report with the work might write one without it."""
+    if (tree, task.name) in context.base_runs:
         return True
     if task.name == CRITERION and context.status.baseline:
         return context.status.baseline.tests is not None
     if checked.report:
         return False
     texts = [commands.written(task.command), *context.policy.workspace.env.values()]
-    scripts = (
-        trees.read(context.git, context.start, path) for path in commands.scripts(task.command)
-    )
+    scripts = (trees.read(context.git, context.start, p) for p in commands.scripts(task.command))
     return any(REPORT in text for text in texts) or any(
         script and REPORT.encode() in script for script in scripts
     )
 
 
-def _without_work(context: CycleContext, check: Check, tree: Oid) -> Checked:
+def _run_without_work(context: CycleContext, check: Check, tree: Oid) -> Checked:
     task = check.task
-    if (tree, task.name) not in context.earlier:
+    if (tree, task.name) not in context.base_runs:
         copy = Copy(label="base", tree=trees.tree_of(context.git, tree), check=task)
         checked = run_copy(context.factory(0), workers_for(context, check), copy)
         if checked.result.timed_out:
             raise SetupError(f"{task.name} {checked.result.cause} on the base. Give it more time.")
-        context.earlier[tree, task.name] = checked
-    return context.earlier[tree, task.name]
+        context.base_runs[tree, task.name] = checked
+    return context.base_runs[tree, task.name]
 
 
-def _reviews(context: CycleContext, staged: bool) -> Iterator[Result]:
-    """The gates that are agents. They come last: they cost most, and can only object."""
+def _run_reviewers(context: CycleContext, place: Place) -> Iterator[Result]:
     for gate in (gate for gate in context.policy.gates if gate.agent):
-        from cyclegate.agents import reviewer
-
         rulings = context.rulings
-        result, keys, findings = reviewer.review(context, gate, rulings)
-        result = ruled(result, keys, rulings) if keys else result
+        result, keys, findings = context.plugins.reviewer().review(context, gate, rulings)
+        result = ruled_result(result, keys, rulings) if keys else result
         if result.verdict is Verdict.NEEDS_ADJUDICATION:
-            raise Unruled([finding for finding in findings if finding.key not in rulings])
+            raise NeedsRuling([finding for finding in findings if finding.key not in rulings])
         if result.verdict is not Verdict.PASS:
             context.factory().outputs.blame(None)
-            code = Code.STAGED_CHECK_FAILED if staged else Code.GATE_FAILED
-            raise Refusal(code, f"The gate {gate.name} gave {result}.")
+            raise Refusal(_gate_code(place), f"The gate {gate.name} gave {result}.")
         yield result
 
 
+def _gate_code(place: Place) -> Code:
+    return Code.STAGED_CHECK_FAILED if place is Place.STAGED else Code.GATE_FAILED
+
+
 def _refusal(
-    context: CycleContext, workspace: Workspace, result: Result, checked: Checked, staged: bool
+    context: CycleContext, workspace: Workspace, place: Place, result: Result, checked: Checked
 ) -> Refusal:
     workspace.factory.outputs.blame(checked.output)
-    is_criterion = result.name == CRITERION
-    code = Code.ACCEPTANCE_FAILED if is_criterion else Code.GATE_FAILED
-    message = "The criterion" if is_criterion else f"The gate {result.name}"
-    message += f" gave {result}"
-    if staged:
-        code = Code.STAGED_CHECK_FAILED
-        message += " in a clean checkout of the staged tree"
-    sentences, paths = [f"{message}.", *result.notes], checked.modified
-    if context.work.ignored and workspace is not context.workspace:
-        paths += context.work.ignored
-        sentences.append(
-            f"The work made {listed(context.work.ignored)}, which git ignores and no commit holds."
-        )
+    is_criterion, is_staged = result.name == CRITERION, place is Place.STAGED
+    code = Code.ACCEPTANCE_FAILED if is_criterion and not is_staged else _gate_code(place)
+    subject = "The criterion" if is_criterion else f"The gate {result.name}"
+    where = " in a clean checkout of the staged tree" if is_staged else ""
+    sentences, paths = [f"{subject} gave {result}{where}.", *result.notes], checked.modified
+    if (ignored := context.work.ignored) and place is not Place.BUILD:
+        paths += ignored
+        sentences.append(f"The work made {listed(ignored)}, which git ignores and no commit holds.")
     hint = workspace.factory.unshared(tail(checked.output))
     return Refusal(Code.TIMEOUT if result.timed_out else code, " ".join(sentences) + hint, paths)

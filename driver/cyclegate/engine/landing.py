@@ -1,4 +1,8 @@
-"""The last step: an approved draft becomes a commit of the owner's, on the branch."""
+"""The last step: an approved draft becomes the owner's commit on the branch.
+
+The commit is logged as intended before anything is written, so that the next run can finish a
+landing that was killed halfway.
+"""
 
 from cyclegate.engine import signatures
 from cyclegate.engine.context import CycleContext
@@ -14,7 +18,8 @@ from cyclegate.trust.changes import Oid
 from cyclegate.trust.reasons import Code, reason
 
 
-def land(context: CycleContext, *, attended: bool) -> ev.Event:
+def land(context: CycleContext) -> ev.Event:
+    """Move the branch to the approved draft, or finish a landing that was interrupted."""
     project, status = context.project, context.status
     with project.landing():
         if not is_on_branch(project, status):
@@ -24,7 +29,7 @@ def land(context: CycleContext, *, attended: bool) -> ev.Event:
                 signatures.require_signed(project, status)
             except signatures.Unsigned as lapse:
                 return ev.Return(reason=reason(Code.CONFLICT, lapse.message))
-            if not attended and repository.needs_a_person(project.repo):
+            if not context.attended and repository.needs_a_person(project.repo):
                 message = f"Signing the commit needs you. Run `cyclegate approve {status.id}`."
                 return ev.Wait(reason=reason(Code.SETUP_ERROR, message))
             try:
@@ -32,14 +37,15 @@ def land(context: CycleContext, *, attended: bool) -> ev.Event:
                     return ev.Replay()
             except Obstructed as obstacle:
                 why = reason(Code.CONFLICT, obstacle.message, obstacle.paths)
-                # After an interrupted landing the checkout may be half written: only forward.
+                # An interrupted landing may have half written the checkout, so it must be finished.
                 return ev.Wait(reason=why) if status.intended else ev.Return(reason=why)
-    assert context.status.intended
-    return ev.Land(commit=context.status.intended, branch=status.lands_on)
+    commit = context.journal.status.intended
+    assert commit
+    return ev.Land(commit=commit, branch=status.lands_on)
 
 
 def is_on_branch(project: Project, status: Status) -> bool:
-    """Whether a landing got as far as moving the branch."""
+    """Whether an interrupted landing got as far as moving the branch."""
     tip = status.intended and project.repo.tip(status.lands_on)
     return bool(status.intended and tip and project.repo.is_ancestor(status.intended, tip))
 
@@ -67,12 +73,13 @@ def _landing(status: Status, commit: Oid) -> Landing:
 
 
 def _move_branch(context: CycleContext) -> bool:
+    """Returns False if somebody else moved the branch first."""
     project, status = context.project, context.status
     commit = _commit(context)
 
     def intend() -> None:
         if commit != status.intended:
-            context.append(ev.Intend(commit=commit))
+            context.journal.append(ev.Intend(commit=commit))
 
     if status.lands_on == status.branch:
         request = _landing(status, commit)
@@ -88,7 +95,7 @@ def _move_branch(context: CycleContext) -> bool:
 
 
 def _commit(context: CycleContext) -> Oid:
-    """The verified tree, in the approver's name. Its trailer anchors the approval itself."""
+    """Commit the verified tree in the approver's name, citing a log that has the approval."""
     repo, status = context.project.repo, context.status
     draft, approval, anchor = status.draft, status.approval, context.project.log.ledger.tip
     assert draft and approval and anchor

@@ -1,6 +1,5 @@
 """Applying a cycle's records: what the driver itself writes beside the work."""
 
-import hashlib
 import json
 from collections.abc import Callable
 
@@ -15,16 +14,16 @@ from cyclegate.engine.context import CycleContext
 from cyclegate.errors import BadInput
 from cyclegate.git import trees
 from cyclegate.git.command import Git
-from cyclegate.lifecycle import events as ev
 from cyclegate.text import decode, unix_lines, well_formed
 from cyclegate.trust.changes import FILE, FOLDER, PROGRAM, Entry, Oid, folders_above
+from cyclegate.trust.digests import Addition
 from cyclegate.trust.reasons import Code, Refusal
 from cyclegate.trust.rulings import rulings_file
 from cyclegate.workspace.workspace import task
 
 
-def apply_records(context: CycleContext) -> tuple[Oid, tuple[ev.Addition, ...]]:
-    """Each record sees the work, and the records before it."""
+def apply_records(context: CycleContext) -> tuple[Oid, tuple[Addition, ...]]:
+    """Return the work's tree with the records applied in order, and what each one added."""
     tree, additions = context.work.tree, []
     for record in context.cycle.records:
         try:
@@ -33,7 +32,7 @@ def apply_records(context: CycleContext) -> tuple[Oid, tuple[ev.Addition, ...]]:
         except (ValueError, BadInput) as error:
             message = f"The record {record.path} can't be applied: {str(error).rstrip('.')}."
             raise Refusal(Code.BUILD_FAILED, message, [record.path]) from None
-        additions.append(ev.Addition(record.path, kind, hashlib.sha256(added).hexdigest()))
+        additions.append(Addition.of(record.path, kind, added))
     if addition := rulings_addition(context):
         content = _with_rulings(context)
         tree = _rewritten(context.git, tree, addition.path, lambda _: content)
@@ -45,7 +44,7 @@ Rewrite = Callable[[bytes], bytes]
 
 
 def _plan(context: CycleContext, record: Record, tree: Oid) -> tuple[str, bytes, Rewrite]:
-    """A record's kind, what it adds, and how the file's content changes."""
+    """Return a record's kind, the bytes that it adds, and a function that updates its file."""
     if record.append is not None:
         text = record.append
         return "append", text.encode(), lambda old: _appended(old, text)
@@ -102,7 +101,7 @@ def _stdout(context: CycleContext, record: Record, tree: Oid) -> bytes:
 
 def _rewritten(git: Git, tree: Oid, path: str, rewrite: Rewrite) -> Oid:
     old = _file_at(git, tree, path)
-    # Under a filter such as LFS, what git stores is not the content.
+    # Under a filter such as LFS, the stored blob is not the file's content.
     _, _, driver = git.fields("check-attr", "-z", "filter", "--", path)
     filtered = driver not in ("unspecified", "unset")
     reading = ("--filters", f"--path={path}") if filtered else ("blob",)
@@ -112,7 +111,7 @@ def _rewritten(git: Git, tree: Oid, path: str, rewrite: Rewrite) -> Oid:
 
 
 def _file_at(git: Git, tree: Oid, path: str) -> Entry | None:
-    """Raises ValueError if writing a file here would take something else away."""
+    """Raises ValueError if writing a file here would replace a folder or a link."""
     found = trees.entries(git, tree, [*folders_above(path), path])
     for place, entry in found.items():
         if entry.mode not in ((FILE, PROGRAM) if place == path else (FOLDER,)):
@@ -120,11 +119,11 @@ def _file_at(git: Git, tree: Oid, path: str) -> Entry | None:
     return found.get(path)
 
 
-def rulings_addition(context: CycleContext) -> ev.Addition | None:
+def rulings_addition(context: CycleContext) -> Addition | None:
     if not context.status.rulings:
         return None
-    digest = hashlib.sha256(msgspec.json.encode(context.status.rulings)).hexdigest()
-    return ev.Addition(context.layout.adjudications, "rulings", digest)
+    added = msgspec.json.encode(context.status.rulings)
+    return Addition.of(context.layout.adjudications, "rulings", added)
 
 
 def _with_rulings(context: CycleContext) -> bytes:

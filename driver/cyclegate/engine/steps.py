@@ -1,167 +1,162 @@
-"""The steps from ``registered`` to ``drafted``: one function for each row of the table.
+"""The steps from ``registered`` to ``drafted``, in order. ``landing`` has the last one.
 
-A step returns the event that it has earned, or None if it has nothing to do. It raises Refusal if
-the work is at fault, and Delay or SetupError if nobody is. ``driver`` logs what comes of it.
+A step returns the event that records its success. It raises Refusal if the work is at fault, and
+Delay or SetupError if something else is in the way. ``driver`` logs the outcome.
 """
 
-import hashlib
-from collections.abc import Callable
+from dataclasses import replace
 
-import msgspec
-
-from cyclegate.controls.of_cycle import run_controls
 from cyclegate.engine import bounding, building, judging, records, waiting
 from cyclegate.engine.checking import gates_of
-from cyclegate.engine.context import CycleContext
-from cyclegate.engine.dispatch import workers_for
+from cyclegate.engine.context import Carryover, CycleContext
+from cyclegate.engine.dispatch import Place, workers_for
 from cyclegate.git import diffs, trees
 from cyclegate.lifecycle import events as ev
-from cyclegate.lifecycle.states import State
 from cyclegate.text import listed, well_formed
 from cyclegate.trust import trailers
 from cyclegate.trust.bounds import Violation, out_of_bounds
 from cyclegate.trust.changes import FILE, Entry, Oid
+from cyclegate.trust.digests import approval_digest
 from cyclegate.trust.reasons import Code, Refusal
 from cyclegate.workspace import shares
 
 
 def baseline(context: CycleContext) -> ev.Event:
+    """Pin the base at the branch's tip, and run the criterion without the work."""
     if unlanded := waiting.unlanded(context.project, context.status):
         return ev.Wait(waiting_for=unlanded)
-    context.base = context.project.tip(context.status.branch)
-    start = _with_frozen_files(context)
-    factory = context.factory(0)
+    context = replace(context, base=context.project.tip(context.status.branch))
+    start, factory = _with_frozen_files(context), context.factory(0)
     with factory.open(start, "baseline") as workspace:
-        # Before a build is paid for.
-        for gate in gates_of(context.policy):
+        for gate in gates_of(context.policy):  # Find a missing program before a build is paid for.
             if not workers_for(context, gate):
                 workspace.require_program(gate.task)
-        result = (
-            None if context.cycle.acceptance.written else judging.take_baseline(context, workspace)
-        )
+        is_written_later = context.cycle.acceptance.written
+        result = None if is_written_later else judging.take_baseline(context, workspace)
     return ev.Baseline(base=context.base, start=start, sandbox=factory.sandbox.level, result=result)
 
 
-def build(context: CycleContext) -> ev.Event | None:
-    if context.status.carried:
-        return ev.Build(work=building.carry(context, context.status.carried))
-    return ev.Build(work=building.build(context)) if context.cycle.build else None
+def build(context: CycleContext, carryover: Carryover) -> ev.Event:
+    """Get the work: carry it over from a submission or an earlier base, or else run the build."""
+    if carried := context.status.carried:
+        return ev.Build(work=building.carry(context, carryover, carried))
+    return ev.Build(work=building.build(context, carryover))
 
 
 def bound(context: CycleContext) -> ev.Event:
-    work, last = context.work, context.status.refusal
-    if last and work.tree in context.status.refused_trees:
+    """Check that the work changes something, and only what the cycle allows."""
+    status, work = context.status, context.work
+    if status.refusal and work.tree in status.refused_trees:
+        last = status.refusal
         message = f"{last.message} The next attempt gave a tree that was already refused."
         raise Refusal(last.code, message, last.paths, final=True)
     if not context.work_changes:
-        if context.status.registration.every:
+        if status.registration.every:
             return ev.Settle()
         ignored = [f"Git ignores what it made: {listed(work.ignored)}."] if work.ignored else []
-        raise Refusal(
-            Code.NO_CHANGE, " ".join(["The work changed nothing.", *ignored, *work.notes])
-        )
-    allow = (*context.cycle.allow, *context.cycle.acceptance.written)
-    found = bounding.bounds_violations(
-        context.git, context.work_changes, allow, context.off_limits()
-    )
-    if context.status.preapproved and not found:  # An exact path that it gave itself opens nothing.
-        granted = context.policy.proposals.allow
-        found = bounding.bounds_violations(
-            context.git, context.work_changes, granted, context.off_limits()
-        )
-    found += bounding.fixed_folder_violations(
-        context.git, context.policy.fixed, work.start, work.tree
-    )
-    if found:
+        message = " ".join(["The work changed nothing.", *ignored, *work.notes])
+        raise Refusal(Code.NO_CHANGE, message)
+    if found := bounding.work_violations(context):
         raise out_of_bounds("The work is", found)
     return ev.Bound()
 
 
-def gate(context: CycleContext) -> ev.Event:
+def gate(context: CycleContext, carryover: Carryover) -> ev.Event:
+    """Run the criterion and the gates on the work, in the build's workspace if it is still open."""
     if holders := waiting.holders(context.project, context.status):
         return ev.Wait(waiting_for=holders)
-    factory, work, before = context.factory(), context.work, None
-    if context.cycle.acceptance.written:
-        with context.factory(0).open(judging.criterion_tree(context), "baseline") as workspace:
-            before = judging.take_baseline(context, workspace)
-    if context.workspace and shares.outdated(context.git, factory.settings, work.start, work.tree):
-        context.release()
-    workspace = context.workspace or context.held.enter_context(
-        factory.open(work.tree, "workspace")
-    )
-    results = judging.judge(context, workspace, staged=False)
+    factory, work = context.factory(), context.work
+    before = judging.take_written_baseline(context)
+    built = carryover.workspace
+    if built and not shares.outdated(context.git, factory.settings, work.start, work.tree):
+        results = judging.judge(context, built, Place.BUILD)
+    else:
+        if built:
+            carryover.release()
+        with factory.open(work.tree, "workspace") as workspace:
+            results = judging.judge(context, workspace, Place.CHECKOUT)
     return ev.Gate(results=results, sandbox=factory.sandbox.level, baseline=before)
 
 
 def record(context: CycleContext) -> ev.Event:
+    """Apply the cycle's records on top of the work."""
     if paths := [each.path for each in context.cycle.records]:
         off_limits = context.off_limits()
         if found := [Violation(path, why) for path in paths if (why := off_limits.why(path))]:
             raise out_of_bounds("A record is", found, final=True)
     tree, additions = records.apply_records(context)
-    if found := bounding.fixed_folder_violations(
-        context.git, context.policy.fixed, context.work.tree, tree
-    ):
+    fixed = context.policy.fixed
+    if found := bounding.fixed_folder_violations(context.git, fixed, context.work.tree, tree):
         raise out_of_bounds("A record is", found, final=True)
     return ev.Record(tree=tree, additions=additions)
 
 
 def stage(context: CycleContext) -> ev.Event:
+    """Run the controls, and build the tree to commit from exactly the declared paths."""
     tree = context.status.recorded
     assert tree
-    controls = run_controls(context, tree)
+    controls = context.plugins.controls().run_controls(context, tree)
     text = records.cycle_record(context, tree, controls)
     if context.policy.records.commit:
-        blob = Entry(FILE, trees.write_blob(context.git, text.encode()))
-        registered = context.status.registration.file.entry
-        tree = trees.edit(
-            context.git, tree, dict(zip(_own(context), (registered, blob), strict=True))
-        )
+        cycle_file = context.status.registration.file
+        record_file = Entry(FILE, trees.write_blob(context.git, text.encode()))
+        own = {cycle_file.path: cycle_file.entry, context.layout.record(context.id): record_file}
+        tree = trees.edit(context.git, tree, own)
     _require_declared(context, tree)
     return ev.Stage(tree=tree, record=text, controls=controls)
 
 
 def verify(context: CycleContext) -> ev.Event:
+    """Run the criterion and the gates again, in a clean checkout of the staged tree."""
     tree, rulings = context.status.staged, records.rulings_addition(context)
     assert tree
     if rulings and rulings not in context.status.additions:
-        return ev.Replay()  # They were made since the records were applied, and must land too.
+        return ev.Replay()  # The owner ruled after the records were applied, and rulings land too.
     factory = context.factory()
     with factory.open(tree, "staged") as workspace:
-        results = judging.judge(context, workspace, staged=True)
+        results = judging.judge(context, workspace, Place.STAGED)
     return ev.Verify(tree=tree, results=results, sandbox=factory.sandbox.level)
 
 
 def draft(context: CycleContext) -> ev.Event:
-    git, tree, anchor = context.git, context.status.staged, context.project.log.ledger.tip
-    assert tree and anchor
+    """Write the commit for the verified tree. No branch moves."""
+    git, base = context.git, context.base
+    tree, log_tip = context.status.staged, context.project.log.ledger.tip
+    assert tree and log_tip
     body = trailers.body(context.cycle.title, context.cycle.goal)
-    commit = trees.commit(
-        git, tree, [context.base], trailers.with_trailers(body, context.id, anchor)
-    )
-    change = diffs.fingerprint(git, context.base, tree, context=0)
-    paths = tuple(well_formed(change.path) for change in context.changes(context.base, tree))
+    commit = trees.commit(git, tree, [base], trailers.with_trailers(body, context.id, log_tip))
+    change = diffs.fingerprint(git, base, tree, context=0)
+    paths = tuple(well_formed(each.path) for each in context.changes(base, tree))
     return ev.Drafted(
-        draft=ev.Draft(commit, tree, context.base, digest(context, body), change), paths=paths
+        draft=ev.Draft(commit, tree, base, digest(context, body), change), paths=paths
     )
 
 
-STEPS: dict[State, Callable[[CycleContext], ev.Event | None]] = {
-    State.REGISTERED: baseline,
-    State.BASELINED: build,
-    State.BUILT: bound,
-    State.BOUNDED: gate,
-    State.GATED: record,
-    State.RECORDED: stage,
-    State.STAGED: verify,
-    State.VERIFIED: draft,
-}
+def replay(context: CycleContext) -> ev.Event:
+    """The branch has moved: go back to the baseline, and keep the work."""
+    project = context.project
+    project.rules(project.tip(context.status.branch))  # A broken policy must not cost the draft.
+    return ev.Replay()
+
+
+def digest(context: CycleContext, body: str) -> str:
+    """Compute the digest that an approval of this work, with this commit message, would name."""
+    registration, work = context.status.registration, context.work
+    return approval_digest(
+        cycle_id=context.id,
+        branch=registration.branch,
+        cycle_text=registration.text,
+        frozen=[(file.path, file.entry) for file in (registration.file, *registration.files)],
+        message=body,
+        additions=context.status.additions,
+        change=diffs.fingerprint(context.git, work.start, work.tree, context=3),
+    )
 
 
 def _with_frozen_files(context: CycleContext) -> Oid:
-    """The base's tree with the frozen files, which never overwrite a newer copy of the owner's."""
+    """Add the frozen files to the base's tree, unless that would overwrite a newer version."""
     registration = context.status.registration
-    guarded = [*registration.files, *[registration.file] * context.policy.records.commit]
+    guarded = [*registration.files, *([registration.file] if context.policy.records.commit else [])]
     now = trees.entries(context.git, context.base, [file.path for file in guarded])
     if changed := [f.path for f in guarded if now.get(f.path) not in (f.was, f.entry)]:
         message = (
@@ -172,35 +167,15 @@ def _with_frozen_files(context: CycleContext) -> Oid:
     return trees.edit(context.git, context.base, {f.path: f.entry for f in registration.files})
 
 
-def _own(context: CycleContext) -> tuple[str, str]:
-    return context.status.registration.file.path, context.layout.record(context.id)
-
-
 def _require_declared(context: CycleContext, tree: Oid) -> None:
-    """Putting a file where the base has a folder, or the reverse, would take other paths away."""
-    status = context.status
+    """Putting a file where the base has a folder, or the reverse, would remove other paths."""
+    registration = context.status.registration
     declared = {
         *(change.path for change in context.work_changes),
-        *(file.path for file in status.registration.files),
-        *(addition.path for addition in status.additions),
-        *_own(context),
+        *(file.path for file in (registration.file, *registration.files)),
+        *(addition.path for addition in context.status.additions),
+        context.layout.record(context.id),
     }
     if extra := [c.path for c in context.changes(context.base, tree) if c.path not in declared]:
-        message = (
-            f"Staging would also change {listed(extra)}, where a declared path needs the name."
-        )
+        message = f"Staging would also change {listed(extra)}, to make room for a declared path."
         raise Refusal(Code.CONFLICT, message, extra, final=True)
-
-
-def digest(context: CycleContext, body: str) -> str:
-    """What an approval names. Nothing in it depends on the base, so a clean replay keeps it."""
-    status, work = context.status, context.work
-    registration = status.registration
-    parts = (
-        (status.id, registration.branch, registration.text),
-        [(file.path, file.entry) for file in (registration.file, *registration.files)],
-        body,
-        status.additions,
-        diffs.fingerprint(context.git, work.start, work.tree, context=3),
-    )
-    return hashlib.sha256(msgspec.json.encode(parts)).hexdigest()

@@ -1,12 +1,9 @@
-"""One tick: drive every cycle that has something to do.
-
-Registering the instances of recurring cycles, as they fall due.
-"""
+"""One tick of the loop: start the recurring cycles that are due, then drive whatever can move."""
 
 import functools
 import time
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack, nullcontext, suppress
+from contextlib import ExitStack, suppress
 from typing import NamedTuple
 
 from cyclegate.diagnostics import debug
@@ -15,54 +12,24 @@ from cyclegate.engine.project import Project
 from cyclegate.errors import CyclegateError, SetupError
 from cyclegate.lifecycle import events as ev
 from cyclegate.lifecycle.ledger import Ledger
-from cyclegate.lifecycle.progress import Progress
+from cyclegate.lifecycle.next_action import next_action
 from cyclegate.lifecycle.recurrence import due_instance, is_template, template_of
-from cyclegate.lifecycle.states import WORKING, State
+from cyclegate.lifecycle.states import State
 from cyclegate.lifecycle.status import Status, WrongState
 from cyclegate.locks import Busy
-from cyclegate.schedule import heartbeat, notices
-from cyclegate.trust.changes import Oid
 from cyclegate.trust.reasons import Code
 
-
-def due(ledger: Ledger, status: Status) -> str | None:
-    """The instance that this cycle is to have now, if it is a template."""
-    every = status.registration.every
-    if not (every and is_template(status) and status.state is State.REGISTERED) or ledger.paused:
-        return None
-    return due_instance(status.id, every, ledger.latest_instance.get(status.id), time.time())
-
-
-def renew(project: Project, template_id: str) -> None:
-    """Where another run or the owner is at work on it, the next tick looks again.
-
-    So a build that outlasts the period is never withdrawn from under itself.
-    """
-    with suppress(Busy, WrongState), project.driving(template_id), ExitStack() as held:
-        ledger = project.log.read()
-        template = ledger[template_id]
-        if (instance := due(ledger, template)) is None:
-            return
-        older = [each for each in ledger.unfinished() if _is_superseded(each, template_id)]
-        for status in older:
-            held.enter_context(project.driving(status.id))
-        for status in older:
-            withdrawal = ev.Withdraw(note=f"{instance} takes its place.")
-            project.log.append(status.id, withdrawal, seen=status)
-        project.log.append(instance, ev.Register(registration=template.registration))
-
-
-def _is_superseded(status: Status, template_id: str) -> bool:
-    """An approval outlives a replay, so it is the approval that counts and not the state."""
-    is_decided = status.approval is not None or status.state is State.REJECTED
-    return status.id != template_id and template_of(status.id) == template_id and not is_decided
+Drive = Callable[[str], Status]
+"""Drives the cycle with this id. It is passed in, so that an idle tick never loads the driver."""
 
 
 class Driven(NamedTuple):
+    """What a tick did to one cycle."""
+
     before: Status
     status: Status
     fault: CyclegateError | None = None
-    """What stopped it, where that couldn't be logged."""
+    """The error that stopped the cycle, if it couldn't be logged."""
 
     @property
     def exit_code(self) -> int:
@@ -73,41 +40,23 @@ class Driven(NamedTuple):
         return 3 if self.status.delay and self.status.delay.code is Code.SETUP_ERROR else 0
 
 
-def tick(
-    project: Project, ids: Sequence[str] = (), *, jobs: int = 1, progress: Progress | None = None
-) -> list[Driven]:
-    """Named cycles are tried at once, whatever their back-off. A template names its instances."""
-    named = {project.log.ledger[name].id for name in ids}
-    with nullcontext() if named else heartbeat.beating(project):
-        project.clear_locks()
-        driven = _renew(project, named)
-        driven += _drive_all(project, named, jobs, progress or Progress())
-    notices.notify(project)
-    return driven
+def tick(project: Project, drive: Drive, named: set[str], jobs: int) -> list[Driven]:
+    """Drive every cycle that has something to do, up to ``jobs`` at a time.
 
-
-def _renew(project: Project, named: set[str]) -> list[Driven]:
-    """Gives the recurring cycles whose instance couldn't be registered."""
-    ledger, stopped = project.log.ledger, []
-    for status in ledger.unfinished():
-        if (not named or status.id in named) and due(ledger, status):
-            try:
-                renew(project, status.id)
-            except Exception as error:
-                stopped.append(Driven(status, status, _fault(status, error)))
-    return stopped
-
-
-def _drive_all(project: Project, named: set[str], jobs: int, progress: Progress) -> list[Driven]:
+    If any cycles are ``named``, only they are driven, and their back-off is ignored. Naming a
+    recurring cycle names its instances.
+    """
+    project.clear_locks()
+    not_started = _start_due_instances(project, named)
     driven: dict[str, Driven] = {}
     seen: set[tuple[str, int]] = set()
-    one = functools.partial(_drive, project, progress, jobs)
+    drive_one = functools.partial(_drive_locked, project, drive)
     while batch := _next_batch(project, named, driven, seen):
         seen |= {(status.id, status.seq) for status in batch}
-        for each in filter(None, _side_by_side(one, batch, jobs)):
+        for each in filter(None, _drive_batch(drive_one, batch, jobs)):
             first = driven.get(each.status.id, each)
             driven[each.status.id] = each._replace(before=first.before)
-    return list(driven.values())
+    return [*not_started, *driven.values()]
 
 
 def _next_batch(
@@ -123,9 +72,9 @@ def _next_batch(
         for status in ledger.unfinished()
         if (not named or status.id in named or template_of(status.id) in named)
         and (status.id, status.seq) not in seen
-        # Once in a tick, unless another cycle's progress may have freed it.
+        # A cycle is driven once in a tick, unless another's progress may have freed it.
         and (status.id not in driven or status.waiting_for or _was_overtaken(status, driven))
-        and _is_due(project, status, tip)
+        and next_action(status, tip(status.branch), held=waiting.is_held(project, status))
         and (named or not waiting.is_backing_off(project, status, tip(status.branch)))
     ]
     approved = sorted((status for status in due if status.approval), key=lambda each: each.seq)
@@ -133,54 +82,80 @@ def _next_batch(
 
 
 def _was_overtaken(status: Status, driven: dict[str, Driven]) -> bool:
+    """Whether another cycle has landed in this tick since this one was drafted."""
     landings = (each.status for each in driven.values() if each.status.state is State.LANDED)
     return status.state is State.DRAFTED and any(each.seq > status.seq for each in landings)
 
 
-def _is_due(project: Project, status: Status, tip: Callable[[str], Oid | None]) -> bool:
-    """Decided from the log and the branch's tip alone, so that an idle tick is quick."""
-    if is_template(status):
-        return False  # Only its instances are driven.
-    match status.state:
-        case State.REGISTERED if status.waiting_for:
-            return waiting.unlanded(project, status) != status.waiting_for
-        case State.BASELINED if status.registration.builder == "submit":
-            return status.carried is not None
-        case State.BOUNDED if status.waiting_for:
-            others = map(project.log.ledger.__getitem__, status.waiting_for)
-            return not all(waiting.may_hold(other, status) for other in others)
-        case State.BLOCKED:
-            return not status.unruled
-        case State.DRAFTED:
-            return bool(status.approval or status.delay) or tip(status.branch) != status.base
-    return status.state in (*WORKING, State.APPROVED)
+def _drive_batch(
+    drive_one: Callable[[Status], Driven | None], batch: Sequence[Status], jobs: int
+) -> list[Driven | None]:
+    if jobs == 1 or len(batch) == 1:
+        return [drive_one(status) for status in batch]
+    from cyclegate.sandbox.runner import side_by_side  # An idle tick doesn't load the sandbox.
+
+    return side_by_side(drive_one, batch, jobs)
 
 
-def _drive(project: Project, progress: Progress, jobs: int, status: Status) -> Driven | None:
-    """None if another run holds the cycle. One cycle's fault never stops the others."""
-    from cyclegate.engine.driver import drive
-
+def _drive_locked(project: Project, drive: Drive, status: Status) -> Driven | None:
+    """Returns None if another run holds the cycle. One cycle's error never stops the others."""
     try:
         with project.driving(status.id):
-            return Driven(status, drive(project, status.id, progress, jobs=jobs))
+            return Driven(status, drive(status.id))
     except Busy:
         return None
     except Exception as error:
-        return Driven(status, project.log.ledger[status.id], _fault(status, error))
+        return Driven(status, project.log.ledger[status.id], _as_fault(status, error))
 
 
-def _fault(status: Status, error: Exception) -> CyclegateError:
+def _as_fault(status: Status, error: Exception) -> CyclegateError:
     if isinstance(error, CyclegateError):
         return error
     debug("fault", cycle=status.id, exc_info=True)
     return SetupError(f"The driver stopped: {type(error).__name__}: {error}")
 
 
-def _side_by_side(
-    drive: Callable[[Status], Driven | None], batch: Sequence[Status], jobs: int
-) -> list[Driven | None]:
-    if jobs == 1 or len(batch) == 1:
-        return [drive(status) for status in batch]
-    from cyclegate.sandbox.runner import side_by_side
+def _start_due_instances(project: Project, named: set[str]) -> list[Driven]:
+    """Register the instances that are due. Returns the recurring cycles for which that failed."""
+    ledger, failed = project.log.ledger, []
+    for status in ledger.unfinished():
+        if (not named or status.id in named) and _due_instance(ledger, status):
+            try:
+                _start_instance(project, status.id)
+            except Exception as error:
+                failed.append(Driven(status, status, _as_fault(status, error)))
+    return failed
 
-    return side_by_side(drive, batch, jobs)
+
+def _due_instance(ledger: Ledger, status: Status) -> str | None:
+    """Return the id of the instance that a recurring cycle should have now, if it lacks one."""
+    every = status.registration.every
+    if not (every and is_template(status) and status.state is State.REGISTERED) or ledger.paused:
+        return None
+    return due_instance(status.id, every, ledger.latest_instance.get(status.id), time.time())
+
+
+def _start_instance(project: Project, template_id: str) -> None:
+    """Register a new instance, and withdraw the undecided ones that it replaces.
+
+    If another run or the owner is busy with any of them, this is left to the next tick. So a build
+    that takes longer than the period is never withdrawn while it runs.
+    """
+    with suppress(Busy, WrongState), project.driving(template_id), ExitStack() as locks:
+        ledger = project.log.read()
+        template = ledger[template_id]
+        if (instance := _due_instance(ledger, template)) is None:
+            return
+        older = [each for each in ledger.unfinished() if _is_superseded(each, template_id)]
+        for status in older:
+            locks.enter_context(project.driving(status.id))
+        for status in older:
+            withdrawal = ev.Withdraw(note=f"{instance} takes its place.")
+            project.log.append(status.id, withdrawal, seen=status)
+        project.log.append(instance, ev.Register(registration=template.registration))
+
+
+def _is_superseded(status: Status, template_id: str) -> bool:
+    # An approved cycle can be in any working state while it is replayed, so look at the approval.
+    is_decided = status.approval is not None or status.state is State.REJECTED
+    return status.id != template_id and template_of(status.id) == template_id and not is_decided

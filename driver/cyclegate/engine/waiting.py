@@ -1,8 +1,7 @@
-"""When one cycle waits for another. Light enough for an idle tick.
+"""Why a cycle may have to wait: for other cycles, or for a back-off after a fault of the machine.
 
-How long a cycle is left alone after a fault that isn't the work's.
-
-This is in the state folder and not in the log: to lose it costs one early try.
+An idle tick calls these, so the module stays light. The back-off is kept in the state folder and
+not in the log, because losing it only costs one early try.
 """
 
 import time
@@ -18,44 +17,55 @@ from cyclegate.state_files import StateFile, keep, recall
 from cyclegate.trust.changes import Oid, folders_above
 from cyclegate.trust.trailers import CYCLE_TRAILER
 
-
-class _Pause(StateFile, frozen=True):
-    since: float = 0
-    seconds: float = 0
-    tip: Oid | None = None
-
-
-def _path(project: Project, cycle_id: str) -> Path:
-    return project.repo.state / "backoff" / cycle_id
-
-
-def lengthen_backoff(project: Project, status: Status) -> None:
-    seconds = 2 * recall(_path(project, status.id), _Pause).seconds or limits.BACKOFF_FIRST_SECONDS
-    tip = project.repo.tip(status.branch)
-    pause = _Pause(time.time(), min(seconds, limits.BACKOFF_LONGEST_SECONDS), tip)
-    with suppress(OSError):
-        keep(_path(project, status.id), pause)
-
-
-def clear_backoff(project: Project, cycle_id: str) -> None:
-    with suppress(OSError):
-        _path(project, cycle_id).unlink()
-
-
-def is_backing_off(project: Project, status: Status, tip: Oid | None) -> bool:
-    """A new commit on the branch may be the cure, so it ends the rest."""
-    pause = recall(_path(project, status.id), _Pause) if status.delay else _Pause()
-    return pause.tip == tip and 0 <= time.time() - pause.since < pause.seconds
-
-
 _PAST_THE_GATE = (
     *(State.GATED, State.RECORDED, State.STAGED, State.VERIFIED),
     *(State.DRAFTED, State.APPROVED),
 )
 
 
+class _Backoff(StateFile, frozen=True):
+    since: float = 0
+    seconds: float = 0
+    tip: Oid | None = None
+
+
+def _backoff_path(project: Project, cycle_id: str) -> Path:
+    return project.repo.state / "backoff" / cycle_id
+
+
+def lengthen_backoff(project: Project, status: Status) -> None:
+    seconds = (
+        2 * recall(_backoff_path(project, status.id), _Backoff).seconds
+        or limits.BACKOFF_FIRST_SECONDS
+    )
+    tip = project.repo.tip(status.branch)
+    backoff = _Backoff(time.time(), min(seconds, limits.BACKOFF_LONGEST_SECONDS), tip)
+    with suppress(OSError):
+        keep(_backoff_path(project, status.id), backoff)
+
+
+def clear_backoff(project: Project, cycle_id: str) -> None:
+    with suppress(OSError):
+        _backoff_path(project, cycle_id).unlink()
+
+
+def is_backing_off(project: Project, status: Status, tip: Oid | None) -> bool:
+    """Whether it is too early to try again. A new commit may fix the fault, so it ends the wait."""
+    backoff = recall(_backoff_path(project, status.id), _Backoff) if status.delay else _Backoff()
+    return backoff.tip == tip and 0 <= time.time() - backoff.since < backoff.seconds
+
+
+def is_held(project: Project, status: Status) -> bool:
+    """Whether the cycles that this one was last logged as waiting for are still in its way."""
+    if not status.waiting_for:
+        return False
+    if status.state is State.REGISTERED:
+        return unlanded(project, status) == status.waiting_for
+    return all(_may_hold(project.log.ledger[other], status) for other in status.waiting_for)
+
+
 def unlanded(project: Project, status: Status) -> tuple[str, ...]:
-    """Those of the cycle's ``after`` that aren't on its branch yet."""
+    """Return the ids in the cycle's ``after`` that aren't on its branch yet."""
     return tuple(
         name for name in status.registration.after if not _has_landed(project, name, status.branch)
     )
@@ -72,35 +82,35 @@ def _has_landed(project: Project, cycle_id: str, branch: str) -> bool:
     return bool(project.git.attempt("rev-list", "-1", trailer, f"refs/heads/{branch}", "--").stdout)
 
 
-def may_hold(other: Status, status: Status) -> bool:
-    """Of two cycles at ``bounded`` at once, the first to get there goes on."""
+def _may_hold(other: Status, status: Status) -> bool:
+    """Whether ``other`` is ahead. Of two cycles at ``bounded``, the first to get there is."""
     is_gating = other.state is State.BOUNDED and not other.waiting_for and not other.delay
     ahead = other.state in _PAST_THE_GATE or (is_gating and other.seq < status.seq)
     return ahead and other.id != status.id and other.branch == status.branch
 
 
 def holders(project: Project, status: Status) -> tuple[str, ...]:
-    """The undecided cycles with which this one's work wouldn't merge."""
-    others = [other for other in project.log.read().unfinished() if may_hold(other, status)]
+    """Return the undecided cycles whose work conflicts with this one's."""
+    others = [other for other in project.log.read().unfinished() if _may_hold(other, status)]
     if not others:
         return ()
     assert status.work and status.base
     mine = _paths(project, status.base, status.work.tree)
-    return tuple(other.id for other in others if _clashes(project, other, status.work.tree, mine))
+    return tuple(other.id for other in others if _conflicts(project, other, status.work.tree, mine))
 
 
 def _paths(project: Project, old: Oid, new: Oid) -> set[str]:
     return {change.path for change in trees.changes(project.git, old, new)}
 
 
-def _clashes(project: Project, other: Status, tree: Oid, mine: set[str]) -> bool:
+def _conflicts(project: Project, other: Status, tree: Oid, mine: set[str]) -> bool:
     assert other.work and other.base
     theirs = _paths(project, other.base, other.work.tree)
-    if not (_meets(mine, theirs) or _meets(theirs, mine)):
+    if not (_overlaps(mine, theirs) or _overlaps(theirs, mine)):
         return False
     old = trees.tree_of(project.git, other.base)
     return bool(trees.merge(project.git, old, other.work.tree, tree)[1])
 
 
-def _meets(paths: set[str], others: set[str]) -> bool:
+def _overlaps(paths: set[str], others: set[str]) -> bool:
     return any(not others.isdisjoint([path, *folders_above(path)]) for path in paths)

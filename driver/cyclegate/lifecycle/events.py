@@ -8,6 +8,7 @@ from cyclegate.lifecycle.spending import Spend
 from cyclegate.lifecycle.states import State
 from cyclegate.trust.changes import Entry, Oid
 from cyclegate.trust.control_results import Controls
+from cyclegate.trust.digests import Addition
 from cyclegate.trust.reasons import Reason
 from cyclegate.trust.rulings import Ruling
 from cyclegate.trust.verdicts import Result
@@ -45,14 +46,6 @@ class Work(Value, frozen=True):
     ignored: tuple[str, ...] = ()
     """What the build also made, which git ignores."""
     notes: tuple[str, ...] = ()
-
-
-class Addition(Value, frozen=True):
-    """What one record adds to a file, as a digest that doesn't depend on the rest of the file."""
-
-    path: str
-    kind: str
-    digest: str
 
 
 class Draft(Value, frozen=True):

@@ -11,6 +11,7 @@ from cyclegate.lifecycle.spending import Spend
 from cyclegate.lifecycle.states import FINISHED, State, sources, target
 from cyclegate.trust.changes import Oid
 from cyclegate.trust.control_results import Controls
+from cyclegate.trust.digests import Addition
 from cyclegate.trust.reasons import Reason
 from cyclegate.trust.rulings import Ruling
 from cyclegate.trust.verdicts import Result
@@ -57,7 +58,7 @@ class Status(Struct, frozen=True, kw_only=True, omit_defaults=True):
     # What has been shown of the latest work
     gated: tuple[Result, ...] = ()
     recorded: Oid | None = None
-    additions: tuple[ev.Addition, ...] = ()
+    additions: tuple[Addition, ...] = ()
     staged: Oid | None = None
     controls: Controls | None = None
     verified: tuple[Result, ...] = ()

@@ -11,7 +11,6 @@ import msgspec
 from msgspec import Struct
 
 from cyclegate.backlog import registration
-from cyclegate.engine import tick
 from cyclegate.engine.project import Project
 from cyclegate.errors import BadInput, Refused, SetupError
 from cyclegate.files import write_whole
@@ -19,6 +18,7 @@ from cyclegate.git.command import Git
 from cyclegate.lifecycle.states import State
 from cyclegate.lifecycle.status import Status
 from cyclegate.sandbox.environment import interpreter, own_command
+from cyclegate.schedule import loop
 from cyclegate.trust.reasons import Code
 
 # These override the user's git settings, which could stop the demo or the approval of its draft.
@@ -79,7 +79,7 @@ class Demo:
         for scene in self.script.scenes:
             source = registration.from_file(self.root / f"cycles/{scene.id}.toml")
             registration.register(project, source)
-            [driven] = tick.tick(project, [scene.id])
+            [driven] = loop.run(project, [scene.id])
             if driven.fault:
                 raise driven.fault
             self._require_ending(scene, driven.status)

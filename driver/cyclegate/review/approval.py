@@ -1,6 +1,6 @@
-"""What waits for the owner: drafts, proposals and findings.
+"""The owner's approval, and the inbox of cycles that are waiting for a decision.
 
-The owner's yes. It names content, by its digest, and nothing else ever lands under it.
+An approval names a draft by its digest, and no other content ever lands under it.
 """
 
 from contextlib import ExitStack
@@ -18,12 +18,13 @@ from cyclegate.lifecycle.log import is_log
 from cyclegate.lifecycle.progress import Progress
 from cyclegate.lifecycle.states import WORKING, State
 from cyclegate.lifecycle.status import Status, WrongState
+from cyclegate.plugins import PLUGINS
 from cyclegate.text import well_formed
 from cyclegate.trust.reasons import Code, reason
 
 
 def standing_approval(status: Status) -> ev.Approval | None:
-    """One that is in the log, and hasn't landed yet."""
+    """Return the approval that is logged for this cycle and hasn't landed yet."""
     under_way = status.state in (*WORKING, State.DRAFTED, State.APPROVED)
     return status.approval if under_way else None
 
@@ -55,9 +56,9 @@ def approve(
     """
     status = project.log.read()[cycle_id]
     project.clear_locks()
-    with ExitStack() as turn:
-        if digest == status.last_digest:  # A run may be replaying this very draft: let it end.
-            turn.enter_context(project.driving(status.id, limits.LOCK_WAIT_SECONDS))
+    with ExitStack() as locks:
+        if digest == status.last_digest:  # A run may be replaying this draft. Wait for it.
+            locks.enter_context(project.driving(status.id, limits.LOCK_WAIT_SECONDS))
             before, status = status, project.log.read()[cycle_id]
             if status.landed and not before.landed:
                 return status
@@ -71,7 +72,7 @@ def approve(
         elif to_branch not in (None, standing.branch):
             raise WrongState(f"{status.id} is approved already, to land on {status.lands_on}.")
         if wait:
-            status = drive(project, status.id, progress or Progress(), attended=True)
+            status = drive(project, status.id, PLUGINS, progress or Progress(), attended=True)
             if status.state is not State.LANDED:
                 raise _not_landed(status, digest)
     return status
@@ -147,12 +148,12 @@ def needs_owner(status: Status) -> bool:
 
 
 def inbox(ledger: Ledger) -> list[Status]:
-    """In the order of their registration."""
+    """Return the cycles that need a decision, in the order of their registration."""
     return list(filter(needs_owner, ledger.unfinished()))
 
 
 def failed(ledger: Ledger) -> list[Status]:
-    """No decision is due on these, but the owner should hear of them."""
+    """Return the failed cycles, which need no decision but should be reported."""
     return [status for status in ledger.unfinished() if status.state is State.FAILED]
 
 

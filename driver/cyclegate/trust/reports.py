@@ -7,12 +7,13 @@ from xml.parsers import expat
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from cyclegate.config import limits
 from cyclegate.config.patterns import fits
 from cyclegate.errors import BadInput
 from cyclegate.text import decode, listed
-from cyclegate.trust.verdicts import Finding, Verdict, worst
+from cyclegate.trust.verdicts import Finding, Result, Verdict, may_continue, worst
 
 REPORT = "CYCLEGATE_REPORT"
 
@@ -138,3 +139,23 @@ def _passes(name: str, before: Mark, after: Mapping[str, Mark]) -> bool:
         return after.get(name) is Mark.PASSED
     inside = {mark for test, mark in after.items() if test.startswith(f"{name}.")}
     return inside == {Mark.PASSED}
+
+
+def explain(verdict: Verdict, by_exit: Verdict, report: Report) -> str:
+    """Say why a combined verdict is what it is, where the exit code alone doesn't."""
+    if report.verdict is Verdict.NEEDS_ADJUDICATION and verdict is Verdict.FAIL:
+        if report.findings:
+            return "it has findings, but its exit code may be another program's; run it alone"
+        return "its report asks for a ruling, and has no finding"
+    if verdict is by_exit:
+        return ""
+    if report.tests is not None and verdict is Verdict.UNSCORABLE:
+        return "its report has no test that ran"
+    return "its report says so"
+
+
+def require_junit(result: Result, report: Report | None) -> Result:
+    """Fail a check that must write JUnit XML and didn't, whatever else it said in its favour."""
+    if may_continue(result) and (report is None or report.tests is None):
+        return replace(result, verdict=Verdict.FAIL, cause="it wrote no JUnit report")
+    return result

@@ -1,7 +1,7 @@
 """The owner's rulings on findings, and the file in ``knowledge/`` that keeps them."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Literal
 
 import msgspec
@@ -10,8 +10,9 @@ from msgspec.structs import replace
 
 from cyclegate.config.formats import FORMAT, Versioned, require_known
 from cyclegate.errors import BadInput
-from cyclegate.text import decode
-from cyclegate.trust.verdicts import Finding
+from cyclegate.text import counted, decode, listed
+from cyclegate.trust.changes import Oid
+from cyclegate.trust.verdicts import Finding, Result, Verdict
 
 BENIGN = "CYCLEGATE_BENIGN"
 """Names a file of the keys that are ruled benign, for the built-in checks."""
@@ -64,3 +65,30 @@ def keyed(findings: Sequence[Finding], check: str, work: str) -> list[Finding]:
             finding = replace(finding, place=-seen[finding.key])
         complete.append(finding)
     return complete
+
+
+def apply_rulings(
+    result: Result, findings: Sequence[Finding], rulings: Mapping[str, Ruling], work: Oid
+) -> tuple[Result, list[Finding]]:
+    """Return a check's result under the rulings, and those of its findings that have none."""
+    # A built-in check that knows of the benign rulings passes, and still lists those findings.
+    passed_by_rulings = (
+        result.verdict is Verdict.PASS and findings and all(f.key in rulings for f in findings)
+    )
+    if not (passed_by_rulings or result.verdict is Verdict.NEEDS_ADJUDICATION):
+        return result, []
+    findings = keyed(findings, result.name, work)
+    unruled = [finding for finding in findings if finding.key not in rulings]
+    return ruled_result(result, [finding.key for finding in findings], rulings), unruled
+
+
+def ruled_result(result: Result, keys: Sequence[str], rulings: Mapping[str, Ruling]) -> Result:
+    """One real finding fails the check. It passes only when every finding is ruled benign."""
+    given = [rulings[key] for key in keys if key in rulings]
+    if real := [each.reason.rstrip(".") for each in given if each.ruling == "real"]:
+        cause = f"the owner ruled {counted(len(real), 'finding')} real: {listed(real)}"
+        return replace(result, verdict=Verdict.FAIL, cause=cause)
+    if len(given) < len(keys):
+        return replace(result, verdict=Verdict.NEEDS_ADJUDICATION)
+    cause = f"{counted(len(given), 'finding')} ruled benign"
+    return replace(result, verdict=Verdict.PASS, cause=cause)

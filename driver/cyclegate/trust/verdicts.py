@@ -1,7 +1,8 @@
-"""What a check can say."""
+"""The verdicts that a check can give, and how they combine."""
 
 import hashlib
 import json
+from collections.abc import Sequence
 from enum import StrEnum
 
 from msgspec import Struct
@@ -19,7 +20,7 @@ class Verdict(StrEnum):
 
     @property
     def clear(self) -> bool:
-        """Whether the check has nothing against its input."""
+        """Whether the check found no fault."""
         return self in (Verdict.PASS, Verdict.NOT_APPLICABLE)
 
 
@@ -47,7 +48,7 @@ class Finding(Struct, frozen=True, kw_only=True):
 
     @property
     def key(self) -> str:
-        """What a ruling is filed under. A changed sentence, source or rule is unread again."""
+        """Identifies the finding in rulings. A new sentence, source or rule needs a new ruling."""
         parts = [self.rule, self.source, self.sentence, self.text, self.place]
         return hashlib.sha256(json.dumps(parts).encode()).hexdigest()
 
@@ -57,7 +58,7 @@ CRITERION = "criterion"
 
 
 class Result(Struct, frozen=True, kw_only=True, omit_defaults=True):
-    """What the log keeps of one run of a check: no raw output."""
+    """What the log keeps of one run of a check. It never includes the raw output."""
 
     name: str
     verdict: Verdict
@@ -65,7 +66,7 @@ class Result(Struct, frozen=True, kw_only=True, omit_defaults=True):
     seconds: float
     timed_out: bool = False
     tests: int | None = None
-    """How many its JUnit report has, if it wrote one."""
+    """The number of tests in its JUnit report, if it wrote one."""
     cause: str = ""
     """Why the verdict is what it is, where the exit code doesn't say."""
     notes: tuple[str, ...] = ()
@@ -75,7 +76,33 @@ class Result(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
 
 def verdict_of_exit(code: int) -> Verdict:
-    """126 and 127 are a program that couldn't start, and 128 + N is signal N."""
+    """126 and 127 mean that a program couldn't start, and 128 + N that signal N ended it."""
     if code == 0:
         return Verdict.PASS
     return Verdict.ERROR if code < 0 or 126 <= code <= 128 + 64 else Verdict.FAIL
+
+
+def may_continue(result: Result) -> bool:
+    """Whether the next check may run. A gate may be not applicable, but the criterion may not."""
+    if result.verdict is Verdict.NOT_APPLICABLE:
+        return result.name != CRITERION
+    return result.verdict in (Verdict.PASS, Verdict.NEEDS_ADJUDICATION)
+
+
+def meets_baseline(verdict: Verdict, before: str) -> bool:
+    """Whether the criterion's verdict without the work is what ``acceptance.before`` requires."""
+    if before == "fail":
+        return verdict in (Verdict.FAIL, Verdict.NEEDS_ADJUDICATION)
+    return verdict is Verdict.PASS
+
+
+def overall(results: Sequence[Result]) -> Verdict:
+    """Combine the results of the criterion, which comes first, and the gates.
+
+    The outcome is ``unscorable`` if nothing objected but no gate applied: that is not a pass.
+    """
+    criterion, *gates = (result.verdict for result in results)
+    if objections := {verdict for verdict in (criterion, *gates) if not verdict.clear}:
+        return Verdict.ERROR if objections == {Verdict.ERROR} else Verdict.FAIL
+    is_checked = criterion is Verdict.PASS and Verdict.PASS in gates
+    return Verdict.PASS if is_checked else Verdict.UNSCORABLE

@@ -10,6 +10,7 @@ from cyclegate.cli.arguments import Jobs
 from cyclegate.cli.check.reporting import conclude
 from cyclegate.cli.output import Json
 from cyclegate.controls.of_repository import Result, check_controls
+from cyclegate.plugins import PLUGINS
 from cyclegate.text import one_line
 
 REASONS = {
@@ -33,7 +34,7 @@ def controls_command(
 ) -> None:
     """Show that your checks can fail, by running the mutants and controls in checks/ on copies."""
     with live.progress() as progress:
-        result = check_controls(names or (), jobs, progress)
+        result = check_controls(names or (), jobs, PLUGINS, progress)
     conclude(result, "\n".join(_report_lines(result)), as_json)
 
 
