@@ -1,10 +1,13 @@
 import os
 import signal
 import sys
+import tempfile
+from pathlib import Path
 
 import hypothesis
 import pytest
 
+from tests import forks
 from tests.world import World
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -13,10 +16,45 @@ hypothesis.settings.load_profile("seeded")
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
+def pytest_addoption(parser):
+    parser.addoption("--quick", action="store_true", help="Skip most end-to-end tests.")
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "quick: an end-to-end test that --quick also runs")
+    forks.disable_fsync()
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(config, items):
+    """Select the tests for --quick.
+
+    A test that uses a temporary folder, directly or through a fixture such as `world`, counts as
+    end-to-end. Of those, --quick runs the ones marked `quick`, and the first in each folder so
+    that no package is left out. It runs every other test.
+    """
+    if not config.getoption("quick"):
+        return
+    selected, deselected, folders = [], [], set()
+    for item in items:
+        if "tmp_path_factory" not in item.fixturenames:
+            selected.append(item)
+        elif item.get_closest_marker("quick") or item.path.parent not in folders:
+            selected.append(item)
+            folders.add(item.path.parent)
+        else:
+            deselected.append(item)
+    config.hook.pytest_deselected(items=deselected)
+    items[:] = selected
+
+
 @pytest.fixture(autouse=True)
-def pinned_environment(tmp_path_factory, monkeypatch):
+def pinned_environment(request, monkeypatch):
     """No test sees the machine's home, git settings or driver state."""
-    home = tmp_path_factory.mktemp("home")
+    # As an argument, this fixture would make every test count as end-to-end. Its mktemp isn't
+    # used because it lists all the earlier folders each time.
+    scratch = request.getfixturevalue("tmp_path_factory").getbasetemp()
+    home = Path(tempfile.mkdtemp(prefix="home", dir=scratch))
     (home / ".gitconfig").write_text(
         "[user]\nname = Owner\nemail = owner@example.com\n[init]\ndefaultBranch = main\n"
     )
@@ -26,7 +64,7 @@ def pinned_environment(tmp_path_factory, monkeypatch):
     monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
     monkeypatch.setenv("HOME", str(home))
     monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")
-    monkeypatch.setenv("CYCLEGATE_HOME", str(tmp_path_factory.mktemp("state")))
+    monkeypatch.setenv("CYCLEGATE_HOME", tempfile.mkdtemp(prefix="state", dir=scratch))
     monkeypatch.setenv("PATH", f"{os.path.dirname(sys.executable)}:{os.environ['PATH']}")
 
 

@@ -1,4 +1,4 @@
-"""Runs `cyclegate` in a fork of an interpreter that has its imports behind it.
+"""Runs `cyclegate` in a fork of an interpreter that has already imported the package.
 
 Each run is still a process of its own, with real files for its streams. The imports would
 otherwise be most of the suite's time. Run as a program, this file is that interpreter.
@@ -9,6 +9,7 @@ import gc
 import importlib
 import json
 import os
+import pkgutil
 import signal
 import subprocess
 import sys
@@ -17,6 +18,8 @@ from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
 TIMEOUT = 300
+# Importing the first would run a command. The rest are large, rarely needed, and slow each fork.
+NOT_PRELOADED = ("cyclegate.__main__", "cyclegate.mcp", "cyclegate.web")
 _idle = []
 
 
@@ -33,6 +36,17 @@ def run(args, *, cwd, env, input=b"", before=None):
     return subprocess.CompletedProcess(args, code, out, err)
 
 
+def disable_fsync():
+    """Stop this process's git commands from waiting for the disk, which only a power cut needs.
+
+    Moving the tests to /dev/shm would do the same, but the Landlock sandbox lets every command
+    write there, so tests of containment would mean nothing.
+    """
+    from cyclegate.git import command
+
+    command._OPTIONS += ("-c", "core.fsync=none")
+
+
 def _start():
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     server = subprocess.Popen([sys.executable, "-m", "tests.forks"], cwd=ROOT, **pipes)
@@ -40,13 +54,23 @@ def _start():
     return server
 
 
+def _preload(name):
+    """Import a module or package, and everything in it."""
+    module = importlib.import_module(name)
+    for child in pkgutil.iter_modules(getattr(module, "__path__", ()), f"{name}."):
+        if child.name not in NOT_PRELOADED:
+            _preload(child.name)
+
+
 def _serve():
-    for name in ("filelock", "cyclegate.cli.run", "cyclegate.engine.driver"):
+    _preload("cyclegate")
+    for name in ("filelock", "structlog"):  # The package imports these on first use.
         importlib.import_module(name)
-    from cyclegate.cli.main import main
+    from cyclegate.cli.main import program
     from cyclegate.engine.project import parse_cycle, parse_policy
     from cyclegate.git.command import Git
 
+    disable_fsync()
     Git(ROOT).run("version")
     parse_policy(b"gates = [{name = 'a', run = 'b'}]", "")
     parse_cycle("title = 'a'\nallow = 'b'\nacceptance.run = 'c'", "")
@@ -56,7 +80,7 @@ def _serve():
             print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]), flush=True)
         else:
             _become(*json.loads(line))
-            sys.exit(main())
+            program()
 
 
 def _become(args, cwd, env, folder, before):

@@ -166,6 +166,7 @@ def test_a_signal_during_a_gate_ends_it_and_the_next_run_carries_on(busy, number
     assert busy.status()["attempts"] == 1
 
 
+@pytest.mark.quick
 def test_an_interrupted_build_has_used_its_attempt_and_no_verdict_is_reused(world):
     world.register(
         build=f"{FIX}; [ $CYCLEGATE_ATTEMPT = 1 ] || echo BROKEN >> src/a.py", attempts=2

@@ -11,6 +11,7 @@ from tests.world import FIX, FIXED, World
 # 1. What lands is what was verified.
 
 
+@pytest.mark.quick
 def test_the_landed_tree_is_the_one_that_the_gate_last_saw(world):
     world.policy(gate="git write-tree")
     base = world.head
@@ -23,6 +24,7 @@ def test_the_landed_tree_is_the_one_that_the_gate_last_saw(world):
     assert world.git("status", "--porcelain") == ""
 
 
+@pytest.mark.quick
 def test_work_that_is_green_only_through_an_ignored_file_is_refused(world):
     build = f"{FIX}; mkdir src/build; touch src/build/util.py"
     reason = world.refusal(build=build, accept="test -f src/build/util.py")
@@ -41,6 +43,7 @@ def test_a_draft_is_checked_again_on_a_base_that_moved(world):
     assert world.head == tip
 
 
+@pytest.mark.quick
 def test_an_approval_lands_only_its_own_digest(world):
     world.draft()
     before = world.owners_things(), world.events()
@@ -67,6 +70,7 @@ def test_a_change_outside_allow_is_refused_however_it_is_made(world, stray):
     assert (reason["code"], reason["paths"]) == ("out-of-bounds", ["docs/x.md"])
 
 
+@pytest.mark.quick
 def test_the_children_of_a_fixed_folder_stay_the_same(world):
     world.policy(top='fixed = ["src"]')
     reason = world.refusal(build=f"{FIX}; mkdir src/new; touch src/new/skill.md")
@@ -76,6 +80,7 @@ def test_the_children_of_a_fixed_folder_stay_the_same(world):
 # 3. The work doesn't judge itself.
 
 
+@pytest.mark.quick
 def test_the_work_cannot_edit_what_judges_it(world):
     world.policy(top='protect = ["**/conftest.py"]')
     world.write({"tests/new.sh": FIXED})
@@ -127,6 +132,7 @@ def test_a_criterion_that_cannot_run_is_no_failing_baseline(world, criterion):
     assert status["reason"]["code"] == "setup-error"
 
 
+@pytest.mark.quick
 def test_a_gate_that_times_out_is_no_pass_though_it_exits_0(world):
     world.policy("timeout = 0.5", gate="trap 'exit 0' TERM; sleep 30 & wait")
     assert world.refusal()["code"] == "timeout"
@@ -141,6 +147,7 @@ def test_a_gate_that_checked_nothing_is_no_pass(world, report):
 # 5. Only the owner's approval moves the branch.
 
 
+@pytest.mark.quick
 def test_until_the_approval_everything_of_the_owners_is_as_it_was(world):
     world.write({"docs/x.md": "stashed\n"})
     world.git("stash")
@@ -172,6 +179,7 @@ def test_nothing_is_ever_pushed(world, tmp_path):
 # 7. All state is in git.
 
 
+@pytest.mark.quick
 def test_a_draft_outlives_the_state_folder_and_a_gc_and_a_clone_is_enough(world, tmp_path):
     world.write({"tests/new.sh": FIXED, "src/a.py": "VALUE = 2\n"})
     world.register(build=None, accept="sh tests/new.sh", acceptance={"files": ["tests/new.sh"]})
