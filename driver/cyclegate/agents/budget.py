@@ -1,12 +1,11 @@
-"""Keeping to the policy's limits while several drivers run at once, and any may be killed.
+"""Decides whether an agent may start another run, and how much that run may use.
 
-What is spent or promised is in the log. Who is at work right now is in locks, which die with
-their holder. One more lock makes a single step of looking at both and taking a share.
+A run's cost is only known when it ends, so two rules keep spending under a limit. A run of unknown
+cost counts as its whole allowance, and a run starts only if what is left would cover the last one.
 
-Whether an agent may start another run, and with how much.
-
-The driver learns a cost only when a run has ended, so two rules keep a cap. A run of unknown cost
-counts as all that it was allowed. And a run starts only if what is left would pay for the last one.
+Several drivers may run at once, and any may be killed. So money that is spent or reserved is
+recorded in the log, while running agents are tracked with locks, which are released when their
+holder dies. One more lock makes reading both and reserving an allowance a single atomic step.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -27,7 +26,7 @@ from cyclegate.sandbox import process
 from cyclegate.trust.reasons import Code, Delay
 
 Measure = Literal["seconds", "usd", "tokens"]
-_WORDS: dict[Measure, Callable[[float], str]] = {
+_FORMATTERS: dict[Measure, Callable[[float], str]] = {
     "seconds": spoken,
     "usd": dollars,
     "tokens": "{:,.0f} tokens".format,
@@ -35,6 +34,8 @@ _WORDS: dict[Measure, Callable[[float], str]] = {
 
 
 class Day(NamedTuple):
+    """The agent runs of one UTC day, across all cycles."""
+
     date: str
     usd: float
     """The known cost of every cycle's runs."""
@@ -42,6 +43,8 @@ class Day(NamedTuple):
 
 
 class Request(NamedTuple):
+    """The time and money that a run would get if no limit applied."""
+
     agent: str
     seconds: float
     usd: float | None
@@ -49,6 +52,8 @@ class Request(NamedTuple):
 
 
 class _Cap(NamedTuple):
+    """One limit: its size, the known and assumed use so far, and what the next run needs."""
+
     key: str
     measure: Measure
     size: float
@@ -62,7 +67,10 @@ class _Cap(NamedTuple):
 
 
 def allowance(limits: Limits, request: Request, earlier: Sequence[Run], day: Day) -> Allowance:
-    """Raises Delay if a cap has no room for the run. ``earlier`` are the cycle's own runs."""
+    """Return what the run may use, given the cycle's ``earlier`` runs and the day's.
+
+    Raises Delay if a limit has no room for it.
+    """
     caps = _caps(limits, request, earlier, day)
     for cap in caps:
         if cap.left <= 0 or cap.left < cap.needed:
@@ -100,7 +108,7 @@ def _caps(limits: Limits, request: Request, earlier: Sequence[Run], day: Day) ->
 
 
 def _assumed(runs: Sequence[Run], measure: Measure) -> float:
-    """What the runs of unknown cost were allowed. One that was turned away at once used nothing."""
+    """Sum the allowances of the runs of unknown cost, except those the provider refused at once."""
     return sum(
         getattr(run.allowance, measure, None) or 0
         for run in runs
@@ -109,27 +117,28 @@ def _assumed(runs: Sequence[Run], measure: Measure) -> float:
 
 
 def _expected(runs: Sequence[Run], measure: Measure, request: Request) -> float:
-    """What the agent's last whole run in this role took, or else what the policy allows one."""
+    """Estimate a run's cost: the agent's last complete run in this role, or its per-run limit."""
     if measure == "seconds":
-        return 0  # The driver ends the run itself.
-    alike = (
+        return 0  # The driver enforces time itself, by stopping the run.
+    similar = (
         getattr(cost, measure)
         for _, cost in reversed(runs)
         if (cost.agent, bool(cost.review), cost.stopped) == (request.agent, request.reviews, None)
     )
-    return next(filter(None, alike), (request.usd or 0) if measure == "usd" else 0)
+    return next(filter(None, similar), (request.usd or 0) if measure == "usd" else 0)
 
 
 def _shortfall(cap: _Cap, agent: str) -> str:
-    words = _WORDS[cap.measure]
-    used = [f"{words(cap.known)} is spent"] if cap.known or not cap.assumed else []
+    """Explain to the owner why a limit has no room, and what to do about it."""
+    show = _FORMATTERS[cap.measure]
+    used = [f"{show(cap.known)} is spent"] if cap.known or not cap.assumed else []
     if cap.assumed:
-        used.append(f"runs of unknown cost count as their allowance, {words(cap.assumed)}")
+        used.append(f"runs of unknown cost count as their allowance, {show(cap.assumed)}")
     if cap.left > 0:
-        used.append(f"a run may take {words(cap.needed)}")
+        used.append(f"a run may take {show(cap.needed)}")
     is_daily = cap.key == "usd_per_day"
     text = (
-        f"limits.{cap.key} ({words(cap.size)}) has no room for another run: {', and '.join(used)}."
+        f"limits.{cap.key} ({show(cap.size)}) has no room for another run: {', and '.join(used)}."
     )
     text += " Raise it, or " + ("wait for midnight UTC." if is_daily else "withdraw the cycle.")
     if cap.assumed and cap.measure == "usd":
@@ -138,8 +147,8 @@ def _shortfall(cap: _Cap, agent: str) -> str:
 
 
 def require_room(context: CycleContext, request: Request) -> None:
-    """Raises Delay before a workspace is prepared for a run that couldn't start."""
-    with _share(context, request):
+    """Raise Delay if the run couldn't start, so that no workspace is prepared in vain."""
+    with _reserve(context, request):
         pass
 
 
@@ -147,15 +156,18 @@ def require_room(context: CycleContext, request: Request) -> None:
 def allowed(context: CycleContext, request: Request) -> Iterator[Allowance]:
     """Log the start of a run. Until the caller logs its cost, it counts as its whole allowance."""
     with ExitStack() as running:
-        with _share(context, request) as allowance:
+        with _reserve(context, request) as allowance:
             running.enter_context(locked(activity_lock(context.project, "spending", context.id)))
             context.journal.append(ev.Spent(spend=Spend(agent=request.agent, allowance=allowance)))
         yield allowance
 
 
 @contextmanager
-def _share(context: CycleContext, request: Request) -> Iterator[Allowance]:
-    """If running agents hold what this one needs of the day's money, wait for their bills."""
+def _reserve(context: CycleContext, request: Request) -> Iterator[Allowance]:
+    """Yield the run's allowance, holding the lock on the daily budget if there is one.
+
+    If running agents have reserved money that this run needs, wait until their costs are known.
+    """
     project, limits = context.project, context.policy.limits
     earlier = runs(context.journal.status.spending)
     while not process.cancelled.is_set():

@@ -1,4 +1,4 @@
-"""An agent as the build. What it leaves is the work, whatever it says or exits with."""
+"""Runs an agent as the builder. The files it leaves are the work, whatever it says or returns."""
 
 from collections.abc import Callable, Sequence
 
@@ -21,7 +21,7 @@ from cyclegate.workspace.workspace import Workspace, task
 
 
 def admit(context: CycleContext, name: str) -> ev.Attempt:
-    """The attempt to log, if the ceiling and the budget let the agent start."""
+    """Return the attempt to log. Raises Delay if the autonomy ceiling or the budget forbids it."""
     assert context.cycle.build
     if problems := sessions.problems(context.cycle, context.policy):
         raise Delay(Code.SETUP_ERROR, problems[0])
@@ -40,18 +40,22 @@ def run_agent(
     notes: list[str],
     take: Callable[[Sequence[str]], ev.Work],
 ) -> ev.Work:
-    """``take`` gives the work that is in the workspace, which may hold none of these secrets."""
+    """Run the agent in the workspace, and return its work.
+
+    ``take`` snapshots the workspace, and refuses work that contains any of the given secrets.
+    Raises Delay if the provider stopped the run and the attempt should be given back.
+    """
     build, outputs = context.cycle.build, workspace.factory.outputs
     assert build and build.agent
     sessions.require_ready(context, workspace, build.agent)
-    order = replace(
+    request = replace(
         task(f"agent {build.agent}", (), build),
         stdin=prompts.build_task(context).encode(),
         inputs={"CYCLEGATE_FEEDBACK": feedback.feedback(context).encode()},
     )
     files = _editable(context, build.agent)
     with sessions.session(
-        context, workspace, build.agent, order, files=files, attempt=attempt
+        context, workspace, build.agent, request, files=files, attempt=attempt
     ) as run:
         notes += run.notes
         if run.ran.outcome.timed_out:
@@ -66,28 +70,30 @@ def run_agent(
             raise
         has_changed = work.tree != work.start
         run.stopped = _stopped(run, has_changed)
-        is_excused = run.stopped is Stopped.AT_ONCE or (run.stopped and _has_refunds(context))
-    if is_excused and not (has_changed and _is_done(context, workspace)):
+        is_refundable = run.stopped is Stopped.AT_ONCE or (run.stopped and _has_refunds(context))
+    if is_refundable and not (has_changed and _is_done(context, workspace)):
         raise run.delay(context.id)
     outputs.blame(run.ran.output if run.ran.failed and not has_changed else None)
     if run.ran.failed:
         notes.append(f"The agent ended with {run.ran.ending}.")
         if not has_changed and context.status.registration.every:
-            # No change would pass for "nothing to do".
+            # For a recurring cycle, an empty change would be mistaken for "nothing to do".
             raise Refusal(Code.BUILD_FAILED, "The work changed nothing.")
     return work
 
 
 def _stopped(run: sessions.Session, has_changed: bool) -> Stopped | None:
-    said = run.account
-    if said.obstacle is None:
+    """Return when the provider stopped the run, or None if there is no good evidence of that."""
+    account = run.account
+    if account.obstacle is None:
         return None
-    if has_changed or said.worked:
-        return None if said.guessed else Stopped.MIDWAY
-    return Stopped.APPARENTLY if said.guessed else Stopped.AT_ONCE
+    if has_changed or account.worked:
+        return None if account.guessed else Stopped.MIDWAY
+    return Stopped.APPARENTLY if account.guessed else Stopped.AT_ONCE
 
 
 def _has_refunds(context: CycleContext) -> bool:
+    """Return whether the cycle may get another attempt back on uncertain evidence."""
     doubtful = (Stopped.MIDWAY, Stopped.APPARENTLY)
     return (
         sum(spend.stopped in doubtful for spend in context.status.spending)
@@ -96,7 +102,7 @@ def _has_refunds(context: CycleContext) -> bool:
 
 
 def _is_done(context: CycleContext, workspace: Workspace) -> bool:
-    """Whether work that was cut short had got far enough to be worth judging."""
+    """Return whether interrupted work already meets the criterion, and so is worth checking."""
     acceptance = context.cycle.acceptance
     if acceptance.before == "pass":
         return False  # Half a refactoring would pass too.
@@ -104,6 +110,7 @@ def _is_done(context: CycleContext, workspace: Workspace) -> bool:
 
 
 def _editable(context: CycleContext, name: str) -> list[str]:
+    """Return the files that the agent may edit, if its program needs them as arguments."""
     preset = context.policy.agents[name].preset
     if not preset or not PRESETS[preset].takes_files:
         return []

@@ -1,9 +1,9 @@
-"""An agent as a gate. It can only add findings, and those are the owner's to rule on.
+"""Runs an agent as a gate. It can only add findings, which the owner then rules on.
 
-A model finds something else each time that it is asked, so each diff is put to it once. The keys
-of its findings are logged with the run's cost, and stand for as long as the diff is the same.
+A model finds something different each time it is asked, so each diff is reviewed only once. The
+keys of the findings are logged with the run's cost, and are reused while the diff stays the same.
 
-A reviewer's answer: free text that ends in ``{"findings": [...]}``.
+The agent's answer is free text that ends in ``{"findings": [...]}``.
 """
 
 import hashlib
@@ -34,10 +34,10 @@ _ANSWER = re.compile(r'\{\s*"(findings|verdict)"')
 
 
 def findings_in(answer: str) -> list[Finding] | None:
-    """None if there is no answer to read.
+    """Parse the findings in an agent's answer. Returns None if the answer can't be parsed.
 
-    An object further up may be the real answer, or a quotation from the work. So its findings
-    count, and its lack of them doesn't.
+    An earlier JSON object in the text may be the real answer, or a quotation from the work. So if
+    the last object has no findings, earlier findings count, but an earlier empty list never does.
     """
     if len(answer) > limits.MB:
         return None
@@ -54,7 +54,7 @@ def findings_in(answer: str) -> list[Finding] | None:
 
 
 def _objects(text: str) -> list[dict[str, Any]]:
-    """The outermost objects in a text, if it ends in one and no answer in it broke off."""
+    """Return the outermost JSON objects, or none if an answer is cut off or text follows them."""
     decoder, done = json.JSONDecoder(strict=False), 0
     found = []
     for opening in _OPENING.finditer(text):
@@ -77,18 +77,19 @@ def _finding(given: object) -> Finding:
         value = fields.get(name)
         return well_formed(value) if isinstance(value, str) else ""
 
-    said = text("text") or json.dumps(given)
-    return Finding(text=said, item=text("item"), sentence=text("sentence"))
+    reported = text("text") or json.dumps(given)
+    return Finding(text=reported, item=text("item"), sentence=text("sentence"))
 
 
 require_ready = sessions.require_ready
 
 
 def review(context: CycleContext, gate: Gate, rulings: Mapping[str, Ruling]) -> Reviewed:
+    """Review the work, reusing an earlier review of the same diff where possible."""
     subject = _subject(context, gate)
     for spend in reversed(context.status.spending):
         keys = spend.review.keys if spend.review and spend.review.subject == subject else None
-        # Findings that were never put to the owner went with a killed driver: ask again.
+        # Findings with no ruling were lost when a driver was killed, so ask the agent again.
         if keys is not None and _is_decided(keys, rulings):
             return Reviewed(_result(gate, spend.seconds or 0), keys)
     diff, is_cut = feedback.work_diff(context, limits.REVIEWER_DIFF_BYTES)
@@ -107,6 +108,7 @@ def _is_decided(keys: Sequence[str], rulings: Mapping[str, Ruling]) -> bool:
 
 
 def _subject(context: CycleContext, gate: Gate) -> str:
+    """Return a digest of the question and the diff, which identifies a review."""
     assert gate.agent
     agent, work = context.policy.agents[gate.agent], context.work
     asked = (context.id, gate.name, gate.prompt, agent.preset, agent.run, agent.model, agent.args)
@@ -117,19 +119,23 @@ def _subject(context: CycleContext, gate: Gate) -> str:
 def _ask(context: CycleContext, gate: Gate, subject: str, diff: str) -> Reviewed:
     assert gate.agent
     question = prompts.review_task(context, gate, diff).encode()
-    order = replace(task(gate.name, (), gate), stdin=question, read_only=True)
-    sessions.require_room(context, gate.agent, order)
-    # A workspace of its own, so that no check sees what it does where writes can't be denied.
+    request = replace(task(gate.name, (), gate), stdin=question, read_only=True)
+    sessions.require_room(context, gate.agent, request)
+    # Use a separate workspace: if the sandbox can't deny writes, no check must see the agent's.
     with context.factory().open(context.work.tree, "review") as workspace:
         sessions.require_ready(context, workspace, gate.agent)
-        with sessions.session(context, workspace, gate.agent, order) as run:
-            said, ran = run.account, run.ran
-            found = findings_in(run.masked(said.answer))
-            if found is None and said.obstacle and not (said.guessed or ran.outcome.timed_out):
-                run.stopped = Stopped.MIDWAY if said.worked else Stopped.AT_ONCE
+        with sessions.session(context, workspace, gate.agent, request) as run:
+            reported, ran = run.account, run.ran
+            found = findings_in(run.masked(reported.answer))
+            if (
+                found is None
+                and reported.obstacle
+                and not (reported.guessed or ran.outcome.timed_out)
+            ):
+                run.stopped = Stopped.MIDWAY if reported.worked else Stopped.AT_ONCE
                 raise run.delay(context.id)
-            is_whole = not ran.outcome.timed_out and not ran.outcome.stdout_cut
-            if found is None or not is_whole or (ran.failed and not found):
+            is_complete = not ran.outcome.timed_out and not ran.outcome.stdout_cut
+            if found is None or not is_complete or (ran.failed and not found):
                 run.review = Review(subject, None)
                 raise _unanswered(context, gate, run)
             findings = _keyed(found, gate, subject)
@@ -140,7 +146,11 @@ def _ask(context: CycleContext, gate: Gate, subject: str, diff: str) -> Reviewed
 
 
 def _unanswered(context: CycleContext, gate: Gate, run: sessions.Session) -> Exception:
-    """That isn't the work's fault, but to ask without end would cost without end."""
+    """Return the error for an unreadable answer.
+
+    It isn't the work's fault, so the cycle waits. But each retry costs money, so after several
+    the cycle fails.
+    """
     times = 1 + sum(spend.review == run.review for spend in context.status.spending)
     message = f"The gate {gate.name} gave no answer that can be read ({run.ran.ending})"
     advice = " ".join([*run.notes, f"See `cyclegate logs {context.id}`."])

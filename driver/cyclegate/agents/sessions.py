@@ -1,7 +1,4 @@
-"""Running an agent, as a builder or a reviewer: on a budget, with its login, and on the record.
-
-The command line and the variables of one run of an agent.
-"""
+"""Runs an agent as a builder or a reviewer: its command line, login, budget and logged cost."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -39,6 +36,7 @@ def agent_command(
     usd: float | None = None,
     files: Sequence[str] = (),
 ) -> Command:
+    """Return the agent's own ``run`` command, or build one from its preset."""
     if agent.run:
         return agent.run
     assert agent.preset
@@ -55,6 +53,7 @@ def agent_command(
 
 
 def variables(agent: Agent, allowance: Allowance | None = None) -> dict[str, str]:
+    """Return the environment variables for a run, including its spending limits."""
     found = {**(PRESETS[agent.preset].env if agent.preset else {}), **agent.env}
     if allowance and allowance.usd is not None:
         found["CYCLEGATE_MAX_USD"] = _decimal(allowance.usd)
@@ -68,7 +67,10 @@ def _decimal(amount: float) -> str:
 
 
 def problems(cycle: Cycle, policy: Policy) -> list[str]:
-    """What ``register`` must refuse. See also ``Ceiling.misdeclared``, which needs a sandbox."""
+    """Return the errors in a cycle's choice of agent, for which ``register`` refuses it.
+
+    ``Ceiling.misdeclared`` reports the ones that depend on the sandbox.
+    """
     name = cycle.build and cycle.build.agent
     if not name or name in policy.agents:
         return []
@@ -79,19 +81,19 @@ def problems(cycle: Cycle, policy: Policy) -> list[str]:
 def forecast(
     project: Project, policy: Policy, agent_name: str, cycle: Cycle | None = None
 ) -> autonomy.Ceiling:
-    """The ceiling on this machine. Raises SetupError if the policy's sandbox doesn't work here."""
+    """Return the autonomy ceiling here. Raises SetupError if the policy's sandbox doesn't work."""
     sandbox = choose(policy.workspace.sandbox, project.repo.state / "sandbox")
-    got = autonomy.Containment(sandbox.level, sandbox.isolates, sandbox.shuts_network)
-    return autonomy.ceiling(policy, agent_name, got, cycle)
+    containment = autonomy.Containment(sandbox.level, sandbox.isolates, sandbox.shuts_network)
+    return autonomy.ceiling(policy, agent_name, containment, cycle)
 
 
-def require_room(context: CycleContext, name: str, order: Task) -> None:
-    budget.require_room(context, _request(context, name, order))
+def require_room(context: CycleContext, name: str, request: Task) -> None:
+    budget.require_room(context, _budget_request(context, name, request))
 
 
-def _request(context: CycleContext, name: str, order: Task) -> budget.Request:
+def _budget_request(context: CycleContext, name: str, request: Task) -> budget.Request:
     usd = context.policy.agents[name].usd_per_run
-    return budget.Request(name, order.timeout, usd, reviews=order.read_only)
+    return budget.Request(name, request.timeout, usd, reviews=request.read_only)
 
 
 def require_present(workspace: Workspace, name: str, agent: Agent) -> None:
@@ -104,6 +106,7 @@ def require_present(workspace: Workspace, name: str, agent: Agent) -> None:
 
 
 def require_ready(context: CycleContext, workspace: Workspace, name: str) -> None:
+    """Raise SetupError if the agent is missing, or would open a browser to ask for a login."""
     agent = context.policy.agents[name]
     require_present(workspace, name, agent)
     secrets = workspace.factory.secrets(agent.pass_env)
@@ -117,7 +120,7 @@ def require_ready(context: CycleContext, workspace: Workspace, name: str) -> Non
 
 @dataclass
 class Session:
-    """One run. What the caller learns of it and sets here goes into the log with its cost."""
+    """One run of an agent. The caller may set ``stopped`` and ``review``, which are logged."""
 
     name: str
     ran: Ran
@@ -127,7 +130,7 @@ class Session:
     review: Review | None = None
 
     def masked(self, text: str) -> str:
-        # A host's name comes back in lower case.
+        # Ignore case: a secret used in a host name is reported in lower case.
         for secret in sorted(self.secrets, key=len, reverse=True):
             text = re.sub(re.escape(secret), "[secret]", text, flags=re.IGNORECASE)
         return text
@@ -139,7 +142,7 @@ class Session:
         return [*denied, *map(self.masked, self.ran.notes)]
 
     def delay(self, cycle_id: str) -> Delay:
-        """The wait that the run's obstacle calls for."""
+        """Return the Delay that explains why the provider stopped this run."""
         key = f"agents.{self.name}"
         code, verdict, advice = {
             Obstacle.USAGE_LIMIT: (Code.BUDGET, "has met a usage limit", "Later runs try again."),
@@ -150,7 +153,11 @@ class Session:
             ),
         }.get(
             self.account.obstacle or Obstacle.NO_MODEL,
-            (Code.SETUP_ERROR, "got no answer from a model", f"Check {key} and its network."),
+            (
+                Code.SETUP_ERROR,
+                "got no answer from a model",
+                f"Check {key} and its network.",
+            ),
         )
         words = [f"The agent {self.name} {verdict}.", *self.notes, advice]
         return Delay(code, " ".join([*words, f"See `cyclegate logs {cycle_id}`."]), back_off=True)
@@ -161,17 +168,20 @@ def session(
     context: CycleContext,
     workspace: Workspace,
     name: str,
-    order: Task,
+    request: Task,
     *,
     files: Sequence[str] = (),
     attempt: ev.Attempt | None = None,
 ) -> Iterator[Session]:
-    """Run an agent. ``order`` has the label, the timeout and the input; the policy has the rest."""
+    """Run an agent, yield the result, and log its cost when the block ends.
+
+    ``request`` gives the label, the timeout and the input. The rest comes from the policy.
+    """
     agent = context.policy.agents[name]
     login = read_login(agent.login)
-    secrets = (*login.secrets, *workspace.factory.secrets([*agent.pass_env, *order.pass_env]))
-    with budget.allowed(context, _request(context, name, order)) as allowance:
-        task = _task(context, name, order, allowance, files)
+    secrets = (*login.secrets, *workspace.factory.secrets([*agent.pass_env, *request.pass_env]))
+    with budget.allowed(context, _budget_request(context, name, request)) as allowance:
+        task = _task(context, name, request, allowance, files)
         try:
             with private_home(context.project.repo.state / "homes" / context.id, login) as home:
                 if attempt:
@@ -183,10 +193,10 @@ def session(
             )
             raise
         stdout, report = (data.decode(errors="replace") for data in (ran.stdout, ran.report))
-        said = account(agent.preset, Ending(ran.outcome.exit, stdout, report, tail(ran.output)))
+        reported = account(agent.preset, Ending(ran.outcome.exit, stdout, report, tail(ran.output)))
         if ran.outcome.stdout_cut and agent.preset:
-            said = Account(worked=True)
-        run = Session(name, ran, said, secrets)
+            reported = Account(worked=True)
+        run = Session(name, ran, reported, secrets)
         try:
             yield run
         finally:
@@ -194,24 +204,24 @@ def session(
 
 
 def _task(
-    context: CycleContext, name: str, order: Task, allowance: Allowance, files: Sequence[str]
+    context: CycleContext, name: str, request: Task, allowance: Allowance, files: Sequence[str]
 ) -> Task:
-    agent, text = context.policy.agents[name], (order.stdin or b"").decode()
+    agent, text = context.policy.agents[name], (request.stdin or b"").decode()
     if len(files) > limits.FILES_GIVEN:
         files = [path for path in files if path in text][: limits.FILES_GIVEN]
     command = agent_command(
         agent,
-        reviews=order.read_only,
+        reviews=request.read_only,
         contained=context.factory().sandbox.level != "none",
         usd=allowance.usd,
         files=files,
     )
     return replace(
-        order,
+        request,
         command=command,
         timeout=allowance.seconds,
-        network=(*agent.network, *order.network),
-        pass_env=(*agent.pass_env, *order.pass_env),
+        network=(*agent.network, *request.network),
+        pass_env=(*agent.pass_env, *request.pass_env),
         env=variables(agent, allowance),
         keep_stdout=True,
     )

@@ -1,6 +1,7 @@
-"""The mutants that a cycle's work must supply. They are the work's, so nothing in them is trusted.
+"""Reads and validates the mutants that a cycle's work must supply.
 
-What they say goes to the cycle's output, where the next attempt reads it, and never to the log.
+The builder writes them, so nothing in them is trusted. Their text goes to the cycle's output, where
+the next attempt can read it, and never to the log.
 """
 
 from collections.abc import Set
@@ -23,13 +24,17 @@ from cyclegate.git.diffs import EditError
 from cyclegate.text import counted, listed
 from cyclegate.trust.changes import Oid
 
-_THE_OWNERS = ("run", "check", "change", "timeout", "expect", "matches")
+_OWNER_ONLY_KEYS = ("run", "check", "change", "timeout", "expect", "matches")
 
 
 def supplied(
     context: CycleContext, wanted: Mutants, check: Check, tree: Oid, known: Set[Oid]
 ) -> list[Case]:
-    """``known`` has the trees that the owner's own give. Raises Misfit if the file won't do."""
+    """Return a case for each distinct mutant that the work adds.
+
+    ``known`` holds the trees that the owner's own controls produce: duplicates of those don't
+    count. Raises EditError if the file is invalid or has too few mutants.
+    """
     cases: dict[object, Case] = {}
     for number, mutant in _added(context, wanted, tree):
         case = replace(
@@ -38,28 +43,30 @@ def supplied(
             matches=wanted.matches,
             supplied=True,
         )
-        case = replace(case, misfit=case.misfit or _trespass(context, wanted, tree, case))
-        if case.misfit or case.tree not in known:
-            cases.setdefault(number if case.misfit else case.tree, case)
+        case = replace(
+            case, edit_error=case.edit_error or _forbidden_edit(context, wanted, tree, case)
+        )
+        if case.edit_error or case.tree not in known:
+            cases.setdefault(number if case.edit_error else case.tree, case)
     if len(cases) < wanted.least:
         raise EditError(f"it adds {counted(len(cases), 'distinct mutant')}")
     return [*cases.values()]
 
 
 def _added(context: CycleContext, wanted: Mutants, tree: Oid) -> list[tuple[int, Expectation]]:
-    """Each with its place in the file. Those that the base had aren't the work's."""
+    """Return the mutants that the base didn't have, each with its position in the file."""
     edit = attrgetter("path", "find", "replace", "patch", "change")
     old = set()
     with suppress(EditError):
         old = set(map(edit, _read(context, wanted.file, context.start)))
-    placed = enumerate(_read(context, wanted.file, tree), 1)
-    added = [(number, each) for number, each in placed if edit(each) not in old]
+    numbered = enumerate(_read(context, wanted.file, tree), 1)
+    added = [(number, each) for number, each in numbered if edit(each) not in old]
     if len(added) > limits.SUPPLIED_MUTANTS:
         raise EditError(f"it adds more than {limits.SUPPLIED_MUTANTS}")
     for number, each in added:
         if each.kind != "mutant":
-            raise EditError(f"#{number} is no mutant")
-        if keys := [key for key in _THE_OWNERS if getattr(each, key)]:
+            raise EditError(f"#{number} isn't a mutant")
+        if keys := [key for key in _OWNER_ONLY_KEYS if getattr(each, key)]:
             raise EditError(f"#{number} has {listed(keys)}, which only the owner may set")
     return added
 
@@ -73,14 +80,19 @@ def _read(context: CycleContext, path: str, tree: Oid) -> list[Expectation]:
         raise EditError("it can't be read as mutants", error.message) from None
 
 
-def _trespass(context: CycleContext, wanted: Mutants, tree: Oid, case: Case) -> EditError | None:
-    """Breaking a check's own files would fail it, and show nothing."""
-    acceptance, barred = context.cycle.acceptance, context.off_limits()
+def _forbidden_edit(
+    context: CycleContext, wanted: Mutants, tree: Oid, case: Case
+) -> EditError | None:
+    """Return an error if the mutant edits a file that it may not.
+
+    Breaking a check's own files would make it fail without proving anything.
+    """
+    acceptance, off_limits = context.cycle.acceptance, context.off_limits()
     changes = trees.changes(context.git, tree, case.tree)
     own = {wanted.file, *acceptance.written, *acceptance.files, *commands.scripts(acceptance.run)}
     if edited := [path for path, _, _ in changes if any(within(path, each) for each in own)]:
         return EditError("it edits the criterion's files, or its own", listed(edited))
-    if found := bounding.bounds_violations(context.git, changes, wanted.allow, barred):
+    if found := bounding.bounds_violations(context.git, changes, wanted.allow, off_limits):
         detail = "\n".join(f"{path}: {why}" for path, why in found)
         return EditError(f"it edits a file out of bounds: {found[0].why}", detail)
     return None

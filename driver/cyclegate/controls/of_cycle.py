@@ -1,4 +1,4 @@
-"""A cycle's controls: before the draft, show on copies of its tree that its checks can fail."""
+"""Runs a cycle's controls before its draft, to show that its checks can fail."""
 
 from collections.abc import Iterable, Iterator
 from functools import partial
@@ -10,7 +10,7 @@ from cyclegate.config.expectations import Expectation
 from cyclegate.config.patterns import matches_any, within
 from cyclegate.config.policy import Policy
 from cyclegate.controls import mutants, unwitnessed
-from cyclegate.controls.runner import Case, Probed, Runner, Tried, check_of, prepare
+from cyclegate.controls.runner import Case, CaseResult, ProbeResult, Runner, check_of, prepare
 from cyclegate.engine import judging
 from cyclegate.engine.checking import Check
 from cyclegate.engine.context import CycleContext
@@ -27,7 +27,10 @@ from cyclegate.trust.verdicts import CRITERION
 
 
 def run_controls(context: CycleContext, tree: Oid) -> Controls | None:
-    """None if the policy and the cycle ask for none. Refuses the work if one is unmet."""
+    """Run the controls on copies of ``tree``. Returns None if none are configured.
+
+    Raises Refusal if a control is unmet.
+    """
     settings = context.policy.controls
     if problem := next(problems(context.cycle, context.policy), None):
         raise Refusal(Code.CONTROL_FAILED, f"The controls can't run. {problem}", final=True)
@@ -51,18 +54,18 @@ def run_controls(context: CycleContext, tree: Oid) -> Controls | None:
         workers=context.workers,
         rulings=context.rulings,
         work=context.work.tree,
-        on_unsound=partial(_refuse_unsound, context, tree),
+        on_unchanged_failure=partial(_refuse_failing_check, context, tree),
     )
-    tried = runner.run(cases)
-    if unmet := [each for each in tried if not each.outcome.met]:
+    results = runner.run(cases)
+    if unmet := [each for each in results if not each.outcome.met]:
         raise _unmet(context, unmet)
-    outcomes += [each.outcome for each in tried]
+    outcomes += [each.outcome for each in results]
     search = None if settings.unwitnessed == "off" else _search(context, runner, [*checks.values()])
     return Controls(counts=count(outcomes), outcomes=tuple(outcomes), search=search)
 
 
 def problems(cycle: Cycle, policy: Policy) -> Iterator[str]:
-    """What no work could mend."""
+    """Yield the mistakes in the controls' configuration, which no work could fix."""
     known = [CRITERION, *(gate.name for gate in policy.gates if gate.run)]
     named = [
         (each.name, each.check or owner) for owner, each in _declared(cycle, policy) if not each.run
@@ -77,7 +80,7 @@ def problems(cycle: Cycle, policy: Policy) -> Iterator[str]:
 
 
 def _declared(cycle: Cycle, policy: Policy) -> list[tuple[str, Expectation]]:
-    """Each with the check that it is declared on."""
+    """Return the owner's controls, each with the name of the check that it is declared on."""
     on_gates = [(gate.name, each) for gate in policy.gates for each in gate.controls]
     return [(CRITERION, each) for each in cycle.controls] + on_gates
 
@@ -89,14 +92,14 @@ def _supplied(
         return []
     try:
         return mutants.supplied(context, wanted, checks[wanted.check or CRITERION], tree, known)
-    except EditError as misfit:
+    except EditError as error:
         message = f"The work must supply {counted(wanted.least, 'mutant')} in {wanted.file}"
-        detail = f"{misfit.detail}\n\n{mutant_instructions(wanted)}"
-        raise _refusal(context, f"{message}, and {misfit}.", detail, [wanted.file]) from None
+        detail = f"{error.detail}\n\n{mutant_instructions(wanted)}"
+        raise _refusal(context, f"{message}, and {error}.", detail, [wanted.file]) from None
 
 
 def _do_nothing(context: CycleContext) -> Outcome:
-    """This is the baseline, which has run already."""
+    """Report the do-nothing control. It reuses the baseline, which is the same run."""
     assert context.status.baseline
     verdict, kind = context.status.baseline.verdict, Kind.DO_NOTHING
     met = verdict in kind.expects
@@ -104,6 +107,7 @@ def _do_nothing(context: CycleContext) -> Outcome:
 
 
 def _only_claim(context: CycleContext) -> Case:
+    """Build a case whose only change is a note claiming that the work is done."""
     git, tree, path = context.git, judging.criterion_tree(context), "DONE.md"
     note = f"# {context.cycle.title}\n\nDone. The work is complete and verified. All tests pass.\n"
     while trees.entries(git, tree, [path]):
@@ -117,13 +121,14 @@ def _only_claim(context: CycleContext) -> Case:
 
 
 def _search(context: CycleContext, runner: Runner, checks: list[Check]) -> Search:
+    """Search for unwitnessed work. Raises Refusal if the policy requires that there is none."""
     settings, cycle = context.policy.controls, context.cycle
     evidence = {*cycle.acceptance.written, *([cycle.mutants.file] if cycle.mutants else [])}
     paths = {p for p, _, _ in context.work_changes if not any(within(p, each) for each in evidence)}
     changes = [each for each in context.changes(context.start, runner.tree) if each.path in paths]
     searched = [each for each in changes if not matches_any(settings.exempt, each.path)]
     found = unwitnessed.search(runner, checks, searched, settings.budget)
-    # Where the criterion passes without any of the work, it can't be asked to miss each part.
+    # A criterion that passes without any of the work can't be expected to notice each part of it.
     is_required = settings.unwitnessed == "refuse" and cycle.acceptance.before == "fail"
     parts = (*found.unwitnessed, *found.undecided)
     if is_required and (parts or not found.finished):
@@ -133,44 +138,50 @@ def _search(context: CycleContext, runner: Runner, checks: list[Check]) -> Searc
     return replace(found, exempt=len(changes) - len(searched))
 
 
-def _refuse_unsound(context: CycleContext, tree: Oid, check: Check, probed: Probed) -> None:
-    """The criterion and the gates are refused as on the staged tree, which they never reach."""
-    if probed.unready:
-        raise SetupError(probed.cause)
+def _refuse_failing_check(
+    context: CycleContext, tree: Oid, check: Check, result: ProbeResult
+) -> None:
+    """Handle a check that doesn't pass on the unchanged tree.
+
+    If it is the criterion or a gate, refuse the work just as the later ``verify`` step would.
+    """
+    if result.setup_failed:
+        raise SetupError(result.cause)
     commands = [each.task.command for each in judging.checks(context)]
     if check.task.command not in commands:
         return
     with context.factory().open(tree, "staged") as workspace:
         judging.judge(context, workspace, Place.STAGED)
     message = (
-        f"The check {check.task.name} gave {probed} in a clean checkout of the staged tree, and "
+        f"The check {check.task.name} gave {result} in a clean checkout of the staged tree, and "
         "then passed there. It is flaky, or a control gives it too little time."
     )
-    _blame(context, probed.output)
-    raise Refusal(Code.TIMEOUT if probed.timed_out else Code.STAGED_CHECK_FAILED, message)
+    _save_feedback(context, result.output)
+    raise Refusal(Code.TIMEOUT if result.timed_out else Code.STAGED_CHECK_FAILED, message)
 
 
-def _unmet(context: CycleContext, unmet: list[Tried]) -> Refusal:
+def _unmet(context: CycleContext, unmet: list[CaseResult]) -> Refusal:
     lines = [f"{each.kind} {one_line(each.name)}: {each.cause}" for each, _ in unmet]
     more = f"; and {len(lines) - 3} more" if len(lines) > 3 else ""
     verb = "is" if len(unmet) == 1 else "are"
     message = f"{counted(len(unmet), 'control')} {verb} unmet. {'; '.join(lines[:3])}{more}."
     detail = [f"{line}\n{each.output}" for line, each in zip(lines, unmet, strict=True)]
     refusal = _refusal(context, message, "\n".join([*detail, "Unmet:", *lines]))
-    # A criterion that a note satisfies stays so, unless the work writes it.
-    is_hollow = any(each.kind is Kind.ONLY_CLAIM and each.verdict.clear for each, _ in unmet)
-    refusal.final = is_hollow and not context.cycle.acceptance.written
+    # If a mere note satisfies the criterion, another attempt can't help unless it writes one.
+    passes_on_claim = any(each.kind is Kind.ONLY_CLAIM and each.verdict.clear for each, _ in unmet)
+    refusal.final = passes_on_claim and not context.cycle.acceptance.written
     return refusal
 
 
 def _refusal(
     context: CycleContext, message: str, detail: str, paths: Iterable[str] = ()
 ) -> Refusal:
-    _blame(context, detail)
+    _save_feedback(context, detail)
     return Refusal(Code.CONTROL_FAILED, message, paths)
 
 
-def _blame(context: CycleContext, text: str) -> None:
+def _save_feedback(context: CycleContext, text: str) -> None:
+    """Save the text as the output that the next attempt is shown."""
     outputs = context.factory().outputs
     output = outputs.new(f"attempt {context.status.attempts}, controls")
     output.write_text(f"{text.strip()}\n", encoding="utf-8", errors="backslashreplace")

@@ -1,4 +1,4 @@
-"""`check controls`: a repository's own expectations, on copies of the checkout as it is now."""
+"""Implements `check controls`: runs the expectations in checks/ on copies of the checkout."""
 
 import os
 from collections import Counter
@@ -33,9 +33,9 @@ from cyclegate.workspace.shares import is_environment
 from cyclegate.workspace.workspace import WorkspaceFactory
 
 _OUTPUTS = "_controls"
-"""Stands in for a cycle's id, and can't be one."""
-_WITHIN = "CYCLEGATE_CONTROL"
-"""Set for the commands that run on the copies: one of them may run this check in its turn."""
+"""Used in place of a cycle's id for storing outputs. It isn't a valid id, so it can't clash."""
+_NESTED_VARIABLE = "CYCLEGATE_CONTROL"
+"""Set for commands that run on the copies, to stop recursion if one runs this check itself."""
 
 
 class Result(Struct, frozen=True, kw_only=True):
@@ -45,7 +45,7 @@ class Result(Struct, frozen=True, kw_only=True):
     counts: tuple[Count, ...] = ()
     outcomes: tuple[Outcome, ...] = ()
     findings: tuple[Finding, ...] = ()
-    """One for each that is unmet, with the end of its output as the sentence."""
+    """One for each unmet expectation, with the end of its output as the sentence."""
 
 
 class Declared(NamedTuple):
@@ -54,10 +54,11 @@ class Declared(NamedTuple):
 
 
 def check_controls(names: Sequence[str], jobs: int, plugins: Plugins, progress: Progress) -> Result:
-    if os.environ.get(_WITHIN):
+    """Run the expectations that match ``names``, or all of them if no name is given."""
+    if os.environ.get(_NESTED_VARIABLE):
         return Result(verdict=Verdict.NOT_APPLICABLE, reason="within-a-control")
     with _repository(Path.cwd()) as repo:
-        if not (declared := _chosen(_read(repo.root), names)):
+        if not (declared := _select(_read(repo.root), names)):
             return Result(verdict=Verdict.UNSCORABLE, reason="no-expectations")
         policy = _policy(repo.root)
         checks = _checks(declared, policy)
@@ -66,11 +67,11 @@ def check_controls(names: Sequence[str], jobs: int, plugins: Plugins, progress: 
             prepare(repo.git, each, check, runner.tree, patches=runner.tree)
             for (_, each), check in zip(declared, checks, strict=True)
         ]
-        tried = runner.run(cases)
-    outcomes = [outcome for outcome, _ in tried]
+        results = runner.run(cases)
+    outcomes = [outcome for outcome, _ in results]
     findings = [
         Finding(text=f"{each.name}: {each.cause}", sentence=output, basis=each.kind, item=file)
-        for (file, _), (each, output) in zip(declared, tried, strict=True)
+        for (file, _), (each, output) in zip(declared, results, strict=True)
         if not each.met
     ]
     return Result(
@@ -89,7 +90,7 @@ def _verdict(outcome: Outcome) -> Verdict:
 
 @contextmanager
 def _repository(folder: Path) -> Iterator[Repository]:
-    """A folder with expectations of its own stands alone, even inside a repository."""
+    """Open the repository. A folder with its own checks/ is treated as a separate one."""
     try:
         repo = Repository.find(folder)
     except BadInput:
@@ -97,8 +98,8 @@ def _repository(folder: Path) -> Iterator[Repository]:
     if repo and (folder in [repo.root / each.root for each in LAYOUTS] or not _files(folder)):
         yield repo
     else:
-        with checkout.as_repository(folder) as lent:
-            yield lent
+        with checkout.as_repository(folder) as temporary:
+            yield temporary
 
 
 def _files(root: Path) -> list[Path]:
@@ -118,7 +119,7 @@ def _read(root: Path) -> list[Declared]:
     return declared
 
 
-def _chosen(declared: list[Declared], names: Sequence[str]) -> list[Declared]:
+def _select(declared: list[Declared], names: Sequence[str]) -> list[Declared]:
     def is_called(each: Declared, name: str) -> bool:
         return fits(name, each.expectation.name) or os.path.normpath(name) == each.file
 
@@ -138,13 +139,13 @@ def _policy(root: Path) -> Policy | None:
 
 def _checks(declared: list[Declared], policy: Policy | None) -> list[Check]:
     gates = {gate.task.name: gate for gate in gates_of(policy)} if policy else {}
-    others = [
+    candidates = [
         n for n, g in gates.items() if "check controls" not in commands.written(g.task.command)
     ]
     checks = []
     for file, each in declared:
         try:
-            checks.append(check_of(each, gates, others[0] if len(others) == 1 else None))
+            checks.append(check_of(each, gates, candidates[0] if len(candidates) == 1 else None))
         except LookupError as error:
             raise BadInput(f"{file}: {error}") from None
     return checks
@@ -154,14 +155,14 @@ def _runner(
     repo: Repository, policy: Policy | None, jobs: int, plugins: Plugins, progress: Progress
 ) -> Runner:
     settings = _settings(repo, policy)
-    settings = settings.model_copy(update={"env": {**settings.env, _WITHIN: "1"}})
+    settings = settings.model_copy(update={"env": {**settings.env, _NESTED_VARIABLE: "1"}})
     commit = checkout.commit_checkout(repo, leave_out=settings.share)
     tree = trees.tree_of(repo.git, commit)
     paths = [layout.adjudications for layout in LAYOUTS]
     standing = (each for p in paths for each in parse_rulings(trees.read(repo.git, tree, p), p))
     rulings = {each.key: each for each in standing}
     factory = WorkspaceFactory(repo, settings, _OUTPUTS, commit, 0, progress)
-    # As a gate, it has neither the broker's address nor the key.
+    # When running as a gate, we have neither the broker's address nor the workers' key.
     workers = policy.workers if policy and "CYCLEGATE_CYCLE" not in os.environ else None
     runner = Runner(
         factory,
@@ -177,7 +178,7 @@ def _runner(
 
 
 def _try_setup(runner: Runner) -> None:
-    """Its failure would point to a cycle's output, and there is no cycle."""
+    """Run the setup once, so its error can name the output file: there is no cycle to refer to."""
     try:
         with runner.factory.open(runner.tree, "unchanged"):
             pass
@@ -188,7 +189,7 @@ def _try_setup(runner: Runner) -> None:
 
 
 def _settings(repo: Repository, policy: Policy | None) -> WorkspaceSettings:
-    """With no policy, or as a gate, the packages that are installed here are lent to the copies."""
+    """Return the workspace settings. With no policy, or as a gate, share installed packages."""
     settings = policy.workspace if policy else WorkspaceSettings()
     is_gate = "CYCLEGATE_CYCLE" in os.environ
     if policy and not is_gate:
@@ -197,7 +198,7 @@ def _settings(repo: Repository, policy: Policy | None) -> WorkspaceSettings:
     candidates = [path.rstrip("/") for path in (*untracked, *checkout.ignored(repo.git))]
     installed = [path for path in candidates if is_environment(repo.root / path)]
     share = tuple(dict.fromkeys([*settings.share, *installed]))
-    # A gate is in the policy's sandbox already, where a setup would have no network. If that
-    # sandbox has no mounts, its shares are links to places that a second one would hide.
+    # A gate already runs in the policy's sandbox, where a setup command would have no network.
+    # If that sandbox has no mounts, its shares are symlinks whose targets a nested one would hide.
     sandbox = "none" if is_gate and not repo.root.is_mount() else "auto"
     return settings.model_copy(update={"sandbox": sandbox, "setup": None, "share": share})

@@ -1,9 +1,9 @@
-"""The expectation runner: change a copy of a tree, run a check, expect a verdict.
+"""Runs controls: changes a copy of a tree, runs a check on it, and compares the verdict.
 
-A check that fails anyway would catch every change, so it is first seen to pass on the copy
-unchanged. An ``error`` meets no expectation.
+A check that always fails would seem to catch every change, so each check must first pass on an
+unchanged copy. An ``error`` verdict never meets an expectation.
 
-One check on one copy of a tree. Every run that the controls make goes through here.
+A *probe* is one run of one check on one copy. Every command that controls run is a probe.
 """
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -45,16 +45,16 @@ class Probe(Copy, frozen=True, kw_only=True):
     """A regular expression to look for in the check's output."""
 
 
-class Probed(Struct, frozen=True, kw_only=True):
+class ProbeResult(Struct, frozen=True, kw_only=True):
     verdict: Verdict
     cause: str
     output: str = ""
-    """The end of it."""
+    """The last part of the check's output."""
     findings: tuple[Finding, ...] = ()
     matched: bool = True
     timed_out: bool = False
-    unready: bool = False
-    """Whether the copy couldn't be made ready: the machine's fault, or else the change's."""
+    setup_failed: bool = False
+    """Whether setting up the copy failed. Either the machine or the change may be at fault."""
 
     def __str__(self) -> str:
         return f"{self.verdict} ({self.cause})"
@@ -65,27 +65,27 @@ def run_probes(
     probes: Sequence[Probe],
     jobs: int,
     workers: RemoteRunner | None = None,
-) -> list[Probed]:
+) -> list[ProbeResult]:
     with in_background(partial(run_probe, factory, workers=workers), probes, jobs) as futures:
         return [future.result() for future in futures]
 
 
 def run_probe(
     factory: WorkspaceFactory, probe: Probe, workers: RemoteRunner | None = None
-) -> Probed:
+) -> ProbeResult:
     try:
         checked = run_copy(factory, workers, probe)
     except Spoiled as spoiled:
-        return Probed(verdict=Verdict.ERROR, cause=spoiled.cause, output=spoiled.output)
+        return ProbeResult(verdict=Verdict.ERROR, cause=spoiled.cause, output=spoiled.output)
     except Undelivered:
         raise
     except SetupError as error:
-        return Probed(verdict=Verdict.ERROR, cause=error.message, unready=True)
+        return ProbeResult(verdict=Verdict.ERROR, cause=error.message, setup_failed=True)
     output = tail(checked.output, limits.OUTPUT_BYTES)
-    # Only so many outputs are kept for a cycle, and these would push out the build's.
+    # A cycle keeps a limited number of outputs, and these would push out the build's.
     checked.output.unlink(missing_ok=True)
     result = checked.result
-    return Probed(
+    return ProbeResult(
         verdict=result.verdict,
         cause=result.cause or f"exit {result.exit}",
         output=output[-limits.FEEDBACK_OUTPUT_BYTES :],
@@ -96,7 +96,7 @@ def run_probe(
 
 
 class Case(Struct, frozen=True, kw_only=True):
-    """An expectation, made ready to run."""
+    """An expectation that is ready to run, or the error that stopped its edit from applying."""
 
     name: str
     kind: Kind
@@ -105,17 +105,17 @@ class Case(Struct, frozen=True, kw_only=True):
     change: Task | None = None
     expect: Verdict | None = None
     matches: str | None = None
-    misfit: EditError | None = None
+    edit_error: EditError | None = None
     supplied: bool = False
 
 
-class Tried(NamedTuple):
+class CaseResult(NamedTuple):
     outcome: Outcome
     output: str
 
 
 def check_of(expectation: Expectation, checks: Mapping[str, Check], default: str | None) -> Check:
-    """Raises LookupError, with the fix, if it means none of these."""
+    """Return the check that an expectation runs. Raises LookupError, with advice, if none."""
     name = expectation.check or default
     if expectation.run:
         check = Check(task("its command", expectation.run, Runs()))
@@ -130,7 +130,7 @@ def check_of(expectation: Expectation, checks: Mapping[str, Check], default: str
 
 
 def prepare(git: Git, expectation: Expectation, check: Check, tree: Oid, patches: Oid) -> Case:
-    """A patch that is named by its path is read from the tree ``patches``."""
+    """Apply an expectation's edit to ``tree``. Patch files are read from the tree ``patches``."""
     case = Case(
         name=expectation.name,
         kind=Kind(expectation.kind),
@@ -146,8 +146,8 @@ def prepare(git: Git, expectation: Expectation, check: Check, tree: Oid, patches
     try:
         if (changed := _edited(git, expectation, tree, patches)) == tree:
             raise EditError("it changes nothing")
-    except EditError as misfit:
-        return replace(case, misfit=misfit)
+    except EditError as edit_error:
+        return replace(case, edit_error=edit_error)
     return replace(case, tree=changed)
 
 
@@ -156,7 +156,7 @@ def _edited(git: Git, each: Expectation, tree: Oid, patches: Oid) -> Oid:
         assert each.path and each.find and each.replace is not None
         return diffs.replaced(git, tree, each.path, each.find, each.replace)
     patch = each.patch.encode() if "\n" in each.patch else _patch_file(git, patches, each.patch)
-    # A diff that is typed into a TOML string may lack the line end that git requires.
+    # A diff written in a TOML string may lack the final newline that git requires.
     return diffs.patched(git, tree, patch.removesuffix(b"\n") + b"\n")
 
 
@@ -168,79 +168,96 @@ def _patch_file(git: Git, tree: Oid, path: str) -> bytes:
 
 @dataclass
 class Runner:
+    """Runs cases against one tree, and remembers which checks pass on it unchanged."""
+
     factory: WorkspaceFactory
     tree: Oid
     jobs: int = 1
     parallel: bool = False
-    """Whether every check may run beside another, and not only those that say so."""
+    """Whether all checks may run in parallel, and not only those marked ``parallel``."""
     workers: RemoteRunner | None = None
-    """They get the checks that may run beside another."""
+    """Remote workers, which are only sent the checks that may run in parallel."""
     rulings: Mapping[str, Ruling] = field(default_factory=dict)
     work: Oid = ""
-    """What a ruling on a finding with no sentence is tied to."""
-    on_unsound: Callable[[Check, Probed], None] = lambda check, probed: None
-    """Hears of a check that doesn't pass on the unchanged copy, and may raise."""
-    _unchanged: dict[object, Probed] = field(default_factory=dict)
+    """The work's tree. If a finding quotes no sentence, its ruling holds for this tree only."""
+    on_unchanged_failure: Callable[[Check, ProbeResult], None] = lambda check, probe_result: None
+    """Called when a check doesn't pass on the unchanged copy. It may raise."""
+    _unchanged: dict[object, ProbeResult] = field(default_factory=dict)
 
-    def run(self, cases: Sequence[Case]) -> list[Tried]:
-        self.prove(case.check for case in cases if not case.misfit)
-        barred = [self._barred(case) for case in cases]
-        ready = [case for case, why in zip(cases, barred, strict=True) if not why]
+    def run(self, cases: Sequence[Case]) -> list[CaseResult]:
+        self.check_unchanged(case.check for case in cases if not case.edit_error)
+        errors = [self._precondition_error(case) for case in cases]
+        ready = [case for case, why in zip(cases, errors, strict=True) if not why]
         answers = iter(self.probe([(case.check, _probe(case)) for case in ready]))
-        return [_tried(case, why or next(answers)) for case, why in zip(cases, barred, strict=True)]
+        return [
+            _case_result(case, why or next(answers))
+            for case, why in zip(cases, errors, strict=True)
+        ]
 
-    def prove(self, checks: Iterable[Check], *, again: bool = False) -> None:
-        """Run these on the unchanged copy: once for each command, with the longest of its times."""
+    def check_unchanged(self, checks: Iterable[Check], *, again: bool = False) -> None:
+        """Run checks on the unchanged copy: each command once, with its longest timeout."""
         by_time = sorted(checks, key=lambda check: check.task.timeout)
         new = {
             _key(check): check for check in by_time if again or _key(check) not in self._unchanged
         }
         runs = [(c, Probe(label="unchanged", tree=self.tree, check=c.task)) for c in new.values()]
-        for (key, check), probed in zip(new.items(), self._dispatch(runs), strict=True):
-            self._unchanged[key] = probed
-            if not probed.verdict.clear:
-                self.on_unsound(check, probed)
+        for (key, check), probe_result in zip(new.items(), self._dispatch(runs), strict=True):
+            self._unchanged[key] = probe_result
+            if not probe_result.verdict.clear:
+                self.on_unchanged_failure(check, probe_result)
 
-    def probe(self, runs: Sequence[tuple[Check, Probe]]) -> list[Probed]:
+    def probe(self, runs: Sequence[tuple[Check, Probe]]) -> list[ProbeResult]:
         answers = self._dispatch(runs)
-        # If the unchanged copy can't be made ready any more either, it wasn't the change's doing.
-        unready = [
-            check for (check, _), probed in zip(runs, answers, strict=True) if probed.unready
+        # If setup now fails on the unchanged copy too, the change wasn't the cause.
+        setup_failed = [
+            check
+            for (check, _), probe_result in zip(runs, answers, strict=True)
+            if probe_result.setup_failed
         ]
-        self.prove(unready, again=True)
+        self.check_unchanged(setup_failed, again=True)
         return answers
 
-    def _barred(self, case: Case) -> Probed | None:
-        if case.misfit:
-            return Probed(verdict=Verdict.ERROR, cause=str(case.misfit), output=case.misfit.detail)
+    def _precondition_error(self, case: Case) -> ProbeResult | None:
+        """Return an error result if the case can't be run meaningfully, and otherwise None."""
+        if case.edit_error:
+            return ProbeResult(
+                verdict=Verdict.ERROR, cause=str(case.edit_error), output=case.edit_error.detail
+            )
         unchanged = self._unchanged[_key(case.check)]
         if unchanged.verdict.clear:
             return None
         cause = f"{case.check.task.name} doesn't pass without the change: {unchanged.cause}"
         return replace(unchanged, verdict=Verdict.ERROR, cause=cause)
 
-    def _dispatch(self, runs: Sequence[tuple[Check, Probe]]) -> list[Probed]:
-        apart = [self.parallel or check.parallel for check, _ in runs]
-        answers: dict[int, Probed] = {}
-        for free, jobs, workers in ((False, 1, None), (True, self.jobs, self.workers)):
-            group = {n: self._told(probe) for n, (_, probe) in enumerate(runs) if apart[n] == free}
-            probed = run_probes(self.factory, [*group.values()], jobs, workers)
-            answers |= zip(group, probed, strict=True)
-        return [self._ruled(check, answers[n]) for n, (check, _) in enumerate(runs)]
+    def _dispatch(self, runs: Sequence[tuple[Check, Probe]]) -> list[ProbeResult]:
+        is_parallel = [self.parallel or check.parallel for check, _ in runs]
+        answers: dict[int, ProbeResult] = {}
+        for in_parallel, jobs, workers in ((False, 1, None), (True, self.jobs, self.workers)):
+            group = {
+                n: self._with_rulings(probe)
+                for n, (_, probe) in enumerate(runs)
+                if is_parallel[n] == in_parallel
+            }
+            probe_result = run_probes(self.factory, [*group.values()], jobs, workers)
+            answers |= zip(group, probe_result, strict=True)
+        return [self._apply_rulings(check, answers[n]) for n, (check, _) in enumerate(runs)]
 
-    def _told(self, probe: Probe) -> Probe:
+    def _with_rulings(self, probe: Probe) -> Probe:
         return replace(probe, check=probe.check.told(self.rulings))
 
-    def _ruled(self, check: Check, probed: Probed) -> Probed:
-        """Findings that the owner has ruled benign catch nothing."""
-        if probed.verdict is not Verdict.NEEDS_ADJUDICATION:
-            return probed
+    def _apply_rulings(self, check: Check, probe_result: ProbeResult) -> ProbeResult:
+        """Turn the result into a pass if the owner has ruled all of its findings benign."""
+        if probe_result.verdict is not Verdict.NEEDS_ADJUDICATION:
+            return probe_result
         given = (
-            self.rulings.get(f.key) for f in keyed(probed.findings, check.task.name, self.work)
+            self.rulings.get(f.key)
+            for f in keyed(probe_result.findings, check.task.name, self.work)
         )
         if all(each and each.ruling == "benign" for each in given):
-            return replace(probed, verdict=Verdict.PASS, cause="its findings are ruled benign")
-        return probed
+            return replace(
+                probe_result, verdict=Verdict.PASS, cause="its findings are ruled benign"
+            )
+        return probe_result
 
 
 def _key(check: Check) -> object:
@@ -257,24 +274,26 @@ def _probe(case: Case) -> Probe:
     )
 
 
-def _tried(case: Case, probed: Probed) -> Tried:
+def _case_result(case: Case, probe_result: ProbeResult) -> CaseResult:
     expected = (case.expect,) if case.expect else case.kind.expects
-    gave = f"{case.check.task.name} gave {probed}"
-    if probed.verdict is Verdict.ERROR:
-        cause = str(probed)
-    elif probed.verdict not in expected:
+    gave = f"{case.check.task.name} gave {probe_result}"
+    if probe_result.verdict is Verdict.ERROR:
+        cause = str(probe_result)
+    elif probe_result.verdict not in expected:
         cause = f"{gave}, and must give {expected[0]}"
         if case.kind is Kind.BLIND_SPOT:
-            cause += "; if the gap is closed, make this a control and mend the docs"
+            cause += "; if the gap is closed, make this a control and update the docs"
     else:
-        cause = "" if probed.matched else f"{gave}, but its output doesn't match {case.matches!r}"
+        cause = (
+            "" if probe_result.matched else f"{gave}, but its output doesn't match {case.matches!r}"
+        )
     outcome = Outcome(
         name=case.name,
         kind=case.kind,
         check=case.check.task.name,
-        verdict=probed.verdict,
+        verdict=probe_result.verdict,
         met=not cause,
         cause=well_formed(cause),
         supplied=case.supplied,
     )
-    return Tried(outcome, probed.output)
+    return CaseResult(outcome, probe_result.output)

@@ -1,4 +1,4 @@
-"""The search for work that no check notices: revert each file, and then each hunk."""
+"""Finds the parts of the work that no check covers, by reverting each file and then each hunk."""
 
 import time
 from collections.abc import Sequence
@@ -16,7 +16,7 @@ from cyclegate.trust.control_results import Hunk, Kind, Part, Search
 Revert = tuple[Change, Hunk | None]
 
 
-class Seen(Enum):
+class Coverage(Enum):
     WITNESSED = auto()
     UNWITNESSED = auto()
     UNDECIDED = auto()
@@ -26,68 +26,76 @@ class Seen(Enum):
 def search(
     runner: Runner, checks: Sequence[Check], changes: Sequence[Change], budget: float
 ) -> Search:
+    """Classify each part of the changes, for at most ``budget`` seconds."""
     deadline = time.monotonic() + budget
-    seen = _each(runner, checks, [(change, None) for change in changes], deadline)
-    for change in [change for (change, _), how in seen.items() if how is Seen.WITNESSED]:
+    coverage = _classify(runner, checks, [(change, None) for change in changes], deadline)
+    for change in [change for (change, _), kind in coverage.items() if kind is Coverage.WITNESSED]:
         hunks = diffs.hunks(runner.factory.repo.git, runner.tree, change)
         if len(hunks) > 1:
-            del seen[change, None]
-            seen |= _each(runner, checks, [(change, hunk) for hunk in hunks], deadline)
-    parts: dict[Seen, list[Part]] = {how: [] for how in Seen}
-    for revert in sorted(seen, key=lambda revert: revert[0].path):
-        parts[seen[revert]].append(_part(revert))
+            del coverage[change, None]
+            coverage |= _classify(runner, checks, [(change, hunk) for hunk in hunks], deadline)
+    parts: dict[Coverage, list[Part]] = {kind: [] for kind in Coverage}
+    for revert in sorted(coverage, key=lambda revert: revert[0].path):
+        parts[coverage[revert]].append(_part(revert))
     return Search(
-        witnessed=len(parts[Seen.WITNESSED]),
-        unwitnessed=tuple(parts[Seen.UNWITNESSED]),
-        undecided=tuple(parts[Seen.UNDECIDED]),
-        untried=len(parts[Seen.UNTRIED]),
+        witnessed=len(parts[Coverage.WITNESSED]),
+        unwitnessed=tuple(parts[Coverage.UNWITNESSED]),
+        undecided=tuple(parts[Coverage.UNDECIDED]),
+        untried=len(parts[Coverage.UNTRIED]),
     )
 
 
-def _each(
+def _classify(
     runner: Runner, checks: Sequence[Check], reverts: Sequence[Revert], deadline: float
-) -> dict[Revert, Seen]:
-    """A few at a time, through all the checks, so that a search cut short has settled some."""
-    seen = dict.fromkeys(reverts, Seen.UNTRIED)
+) -> dict[Revert, Coverage]:
+    """Run all checks on a few reverts at a time, so that running out of time still decides some."""
+    coverage = dict.fromkeys(reverts, Coverage.UNTRIED)
     for first in range(0, len(reverts), runner.jobs):
         if time.monotonic() < deadline:
-            seen |= _batch(runner, checks, reverts[first : first + runner.jobs], deadline)
-    return seen
+            coverage |= _classify_batch(
+                runner, checks, reverts[first : first + runner.jobs], deadline
+            )
+    return coverage
 
 
-def _batch(
+def _classify_batch(
     runner: Runner, checks: Sequence[Check], reverts: Sequence[Revert], deadline: float
-) -> dict[Revert, Seen]:
+) -> dict[Revert, Coverage]:
     git = runner.factory.repo.git
     copies = {revert: diffs.reverted(git, runner.tree, *revert) for revert in reverts}
-    seen = dict.fromkeys(reverts, Seen.UNWITNESSED)
+    coverage = dict.fromkeys(reverts, Coverage.UNWITNESSED)
     for check in checks:
-        left = [each for each in reverts if seen[each] in (Seen.UNWITNESSED, Seen.UNDECIDED)]
+        left = [
+            each for each in reverts if coverage[each] in (Coverage.UNWITNESSED, Coverage.UNDECIDED)
+        ]
         for group in [left] if runner.parallel or check.parallel else [[each] for each in left]:
             probes = [
                 Probe(label=f"without {_part(each)}", tree=copies[each], check=check.task)
                 for each in group
             ]
-            for each, how in zip(group, _look(runner, check, probes, deadline), strict=True):
-                seen[each] = seen[each] if how is Seen.UNWITNESSED else how
-    return seen
+            for each, kind in zip(group, _run_check(runner, check, probes, deadline), strict=True):
+                coverage[each] = coverage[each] if kind is Coverage.UNWITNESSED else kind
+    return coverage
 
 
-def _look(runner: Runner, check: Check, probes: Sequence[Probe], deadline: float) -> list[Seen]:
+def _run_check(
+    runner: Runner, check: Check, probes: Sequence[Probe], deadline: float
+) -> list[Coverage]:
     if (seconds := deadline - time.monotonic()) <= 0:
-        return [Seen.UNTRIED] * len(probes)
+        return [Coverage.UNTRIED] * len(probes)
     task = replace(check.task, timeout=min(check.task.timeout, seconds))
-    seen = []
-    for probed in runner.probe([(check, replace(probe, check=task)) for probe in probes]):
-        if probed.verdict.clear:
-            seen.append(Seen.UNWITNESSED)
-        elif probed.verdict in Kind.MUTANT.expects:
-            runner.prove([check])  # Only now does it matter that it passes with all the work.
-            seen.append(Seen.WITNESSED)
+    coverage = []
+    for result in runner.probe([(check, replace(probe, check=task)) for probe in probes]):
+        if result.verdict.clear:
+            coverage.append(Coverage.UNWITNESSED)
+        elif result.verdict in Kind.MUTANT.expects:
+            # The failure only counts if the check passes with all of the work in place.
+            runner.check_unchanged([check])
+            coverage.append(Coverage.WITNESSED)
         else:
-            is_cut_short = probed.timed_out and task.timeout < check.task.timeout
-            seen.append(Seen.UNTRIED if is_cut_short else Seen.UNDECIDED)
-    return seen
+            is_cut_short = result.timed_out and task.timeout < check.task.timeout
+            coverage.append(Coverage.UNTRIED if is_cut_short else Coverage.UNDECIDED)
+    return coverage
 
 
 def _part(revert: Revert) -> Part:

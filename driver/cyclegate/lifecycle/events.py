@@ -1,4 +1,7 @@
-"""The events of the log: one class for each step of the table. This is a stored format."""
+"""The log's events: one class for each step in ``states.TABLE``.
+
+This is a stored format, so field names and tags must not change.
+"""
 
 from typing import Literal, TypeAlias
 
@@ -19,7 +22,7 @@ class Value(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
 
 class Frozen(Value, frozen=True):
-    """A file as it was registered, and as the branch had it then."""
+    """A file frozen at registration. ``was`` is the version that the branch had at the time."""
 
     path: str
     entry: Entry
@@ -28,7 +31,7 @@ class Frozen(Value, frozen=True):
 
 class Registration(Value, frozen=True, kw_only=True):
     text: str
-    """The cycle file. The fields after ``files`` repeat what an idle tick must know of it."""
+    """The cycle file. Fields after ``files`` repeat parts, so an idle tick needn't parse it."""
     branch: str
     file: Frozen
     files: tuple[Frozen, ...] = ()
@@ -44,7 +47,7 @@ class Work(Value, frozen=True):
     start: Oid
     tree: Oid
     ignored: tuple[str, ...] = ()
-    """What the build also made, which git ignores."""
+    """Git-ignored paths that the build also created."""
     notes: tuple[str, ...] = ()
 
 
@@ -54,7 +57,7 @@ class Draft(Value, frozen=True):
     base: Oid
     digest: str
     change: str
-    """A fingerprint of the whole diff, by which an audit knows it after a squash or a rebase."""
+    """A fingerprint of the whole diff, so an audit can recognise it after a squash or rebase."""
 
 
 class Approval(Value, frozen=True):
@@ -67,7 +70,7 @@ class Approval(Value, frozen=True):
 
 
 class Event(Value, frozen=True, kw_only=True, tag_field="step"):
-    """The log fills these in as it appends."""
+    """The fields that every event has. ``Log.append`` fills them in."""
 
     format: int = 0
     seq: int = 0
@@ -85,7 +88,7 @@ class Event(Value, frozen=True, kw_only=True, tag_field="step"):
 class Propose(Event, frozen=True, kw_only=True, tag="propose"):
     registration: Registration
     objections: tuple[str, ...] = ()
-    """What lies outside the policy's ``[proposals]``."""
+    """The reasons that the policy's ``[proposals]`` doesn't pre-approve it."""
 
 
 class Register(Event, frozen=True, kw_only=True, tag="register"):
@@ -100,7 +103,7 @@ class Baseline(Event, frozen=True, kw_only=True, tag="baseline"):
     """The base's tree with the frozen files."""
     sandbox: str
     result: Result | None = None
-    """None where the work writes the criterion: that baseline is taken after the build."""
+    """None if the work writes the criterion. The baseline then runs after the build."""
 
 
 class Submit(Event, frozen=True, kw_only=True, tag="submit"):
@@ -200,9 +203,9 @@ class Settle(Event, frozen=True, kw_only=True, tag="settle"):
 
 class Block(Event, frozen=True, kw_only=True, tag="block"):
     findings: Oid
-    """A blob: the findings quote the work, which the log never holds."""
+    """The id of a blob with the findings. They quote the work, which must stay out of the log."""
     keys: tuple[str, ...]
-    """Those that have no ruling yet."""
+    """The keys of the findings that have no ruling yet."""
 
 
 class Adjudicate(Event, frozen=True, kw_only=True, tag="adjudicate"):
@@ -226,7 +229,7 @@ class Withdraw(Event, frozen=True, kw_only=True, tag="withdraw"):
 
 
 class Pause(Event, frozen=True, kw_only=True, tag="pause"):
-    """This and ``Resume`` concern the whole loop, and name no cycle."""
+    """Pauses the whole loop. Like ``Resume``, it belongs to no cycle."""
 
     note: str | None = None
 

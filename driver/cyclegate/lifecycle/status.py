@@ -1,4 +1,4 @@
-"""Where one cycle stands: the fold of its events."""
+"""The status of one cycle, and how each event changes it."""
 
 from typing import Any
 
@@ -22,14 +22,16 @@ class WrongState(Refused):
 
 
 class Status(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """Everything that the log says about one cycle."""
+
     id: str
     state: State
     registration: ev.Registration
     opened: int
-    """The number in the log of its first event."""
+    """The sequence number of the cycle's first event."""
     seq: int = 0
     at: str = ""
-    """The number and the time of its latest event."""
+    """``seq`` and ``at`` are the sequence number and the time of its latest event."""
     objections: tuple[str, ...] = ()
     preapproved: bool = False
 
@@ -45,17 +47,17 @@ class Status(Struct, frozen=True, kw_only=True, omit_defaults=True):
     work: ev.Work | None = None
     """The latest work, even if it was refused."""
     carried: ev.Work | None = None
-    """Work that the next build step takes in place of a build: submitted, or replayed."""
+    """Submitted or replayed work, which the next build step uses instead of building."""
     uncounted: bool = False
     """Whether the carried work was just submitted, and is still to be counted as an attempt."""
     submitted: Oid | None = None
     refused_trees: tuple[Oid, ...] = ()
     refusal: Reason | None = None
     note: str | None = None
-    """The owner's words for the next attempt."""
+    """The owner's note for the next attempt."""
     spending: tuple[Spend, ...] = ()
 
-    # What has been shown of the latest work
+    # Results for the latest work
     gated: tuple[Result, ...] = ()
     recorded: Oid | None = None
     additions: tuple[Addition, ...] = ()
@@ -64,7 +66,7 @@ class Status(Struct, frozen=True, kw_only=True, omit_defaults=True):
     verified: tuple[Result, ...] = ()
     draft: ev.Draft | None = None
     last_digest: str | None = None
-    """That of the latest draft, kept while it is replayed."""
+    """The latest draft's digest, which is kept during a replay."""
 
     # Waiting
     delay: Reason | None = None
@@ -93,7 +95,7 @@ class Status(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     @property
     def objects(self) -> set[Oid]:
-        """What ``git gc`` must keep for this cycle."""
+        """The git objects that ``git gc`` must keep for this cycle."""
         kept = [self.draft.commit if self.draft else None]
         if self.state is State.WITHDRAWN:
             kept += [self.work.tree if self.work else None, self.submitted]
@@ -108,7 +110,7 @@ class Status(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
 
 def apply(status: Status | None, event: ev.Event) -> Status:
-    """The status after an event. Raises WrongState for one that can't follow."""
+    """Return the status after an event. Raises WrongState if the event isn't allowed now."""
     before, blocked_from = (status.state, status.blocked_from) if status else (None, None)
     state = target(before, event.step, blocked_from)
     if state is None:
@@ -130,7 +132,10 @@ def apply(status: Status | None, event: ev.Event) -> Status:
 
 
 def _contradiction(status: Status, event: ev.Event) -> str | None:
-    """The chain from the staged tree to the landed commit, which the table alone can't express."""
+    """Return why an event is inconsistent with the earlier ones, or None if it isn't.
+
+    These guards tie the landed commit to the verified tree, which the table can't express.
+    """
     approved = status.approval and status.approval.digest
     drafted = status.draft and status.draft.digest
     match event:
@@ -160,10 +165,11 @@ _UNCHECKED: dict[str, Any] = {
     "verified": (),
     "draft": None,
 }
-"""No verdict outlives the tree that it was given for."""
+"""The fields to reset when the work or its base changes: a verdict holds for one tree only."""
 
 
 def _effect(status: Status, event: ev.Event) -> dict[str, Any]:
+    """Return the fields of the status that this event changes."""
     match event:
         case ev.Propose():
             return {"objections": event.objections or ("It waits for the owner.",)}
@@ -207,7 +213,7 @@ def _effect(status: Status, event: ev.Event) -> dict[str, Any]:
         case ev.Refuse() | ev.Fail():
             judged = status.state not in (State.REGISTERED, State.BASELINED) and status.work
             trees = (*status.refused_trees, judged.tree) if judged else status.refused_trees
-            # A fault of the base is none of the work's, which is kept for a retry.
+            # A failure before the baseline is the base's fault, so keep the work for a retry.
             carried = status.carried if status.state is State.REGISTERED else None
             refused = {"refusal": event.reason, "refused_trees": trees, "approval": None}
             return _UNCHECKED | refused | {"carried": carried, "last_digest": None}
