@@ -215,7 +215,7 @@ def test_a_search_that_runs_out_of_time_says_so(world, setting):
     world.policy(f'[controls]\nunwitnessed = "{setting}"\nbudget = 1', gate=gate)
     build = f"{FIX}; echo 1 > src/0.py"
     if setting == "refuse":
-        assert "is unfinished" in world.refusal(build=build)["message"]
+        assert "ran out of time" in world.refusal(build=build)["message"]
     else:
         search = record(world, world.draft(build=build))["search"]
         assert (search["untried"], search["unwitnessed"], search["undecided"]) == (2, [], [])

@@ -134,7 +134,7 @@ def test_a_worker_that_lacks_something_gives_no_verdict(world, farm, monkeypatch
             run_probe(factory(world, **settings), probe, workers)
     with pytest.raises(Undelivered, match="can't be fetched"):
         run_probe(factory(world), probe, remote(url=str(tmp_path / "absent")))
-    assert run_probe(factory(world), copy(world, "no-such-program", Probe), workers).unready
+    assert run_probe(factory(world), copy(world, "no-such-program", Probe), workers).setup_failed
     monkeypatch.setattr(jobs, "__version__", "0.0.1")
     with pytest.raises(Undelivered, match="Install the same"):
         run_probe(factory(world), probe, workers)
