@@ -2,6 +2,7 @@ import json
 from concurrent.futures import ThreadPoolExecutor
 
 from cyclegate import diagnostics
+from cyclegate.engine.project import Project
 
 
 def log(folder, cycle="fix"):
@@ -40,3 +41,18 @@ def test_a_log_that_cannot_be_written_raises_nothing(tmp_path):
     (tmp_path / "file").write_text("kept")
     log(tmp_path / "file")
     assert (tmp_path / "file").read_text() == "kept"
+
+
+# Append to tests/test_diagnostics.py; it needs `from cyclegate.engine.project import Project`.
+
+
+def test_a_run_logs_each_step_without_secrets_and_an_idle_tick_logs_nothing(world):
+    world.register("fix", build="echo hunter2; touch src/a", accept="test -e src/a")
+    world("run", code=0)
+    path = Project.find(world.root).repo.state / "steps.jsonl"
+    logged = lines(path)
+    assert {line["cycle"] for line in logged} == {"fix"}
+    assert ("build", "ok") in [(line["step"], line["outcome"]) for line in logged]
+    assert "hunter2" not in path.read_text()
+    world("run", code=0)
+    assert lines(path) == logged

@@ -1,9 +1,9 @@
 """Decoding users' files, and formatting text safely for terminals, messages and TOML."""
 
+import math
 import re
 import warnings
 from collections.abc import Sequence
-from contextlib import suppress
 
 from cyclegate.errors import BadInput
 
@@ -29,27 +29,20 @@ def decode(data: bytes, name: str) -> str:
     Raises BadInput if the data isn't text. Issues a UnicodeWarning that names the encoding if it
     isn't UTF-8, because damaged UTF-8 is read as Windows-1252.
     """
-    text, encoding = _text_and_encoding(data, name)
-    if "\0" in text:
-        raise BadInput(f"{name} isn't text: it holds a NUL byte. Save it as UTF-8 text.")
-    if encoding != "UTF-8":
-        message = f"{name} isn't UTF-8, and was read as {encoding}."
+    from charset_normalizer import from_bytes  # An idle tick decodes nothing.
+
+    matches = from_bytes(
+        data, cp_isolation=list(_ENCODINGS), threshold=math.inf, preemptive_behaviour=False
+    )
+    # The matches come best first, but short UTF-8 such as "€4.20" can rank below a misreading.
+    # UTF-16 without a byte-order mark is valid UTF-8 too, in which every other byte is a NUL.
+    match = min(matches, key=lambda m: m.encoding != "utf_8" or b"\0" in data[:2], default=None)
+    if match is None or "\0" in str(match):
+        raise BadInput(f"{name} isn't text, or holds a NUL byte. Save it as UTF-8 text.")
+    if match.encoding != "utf_8":
+        message = f"{name} isn't UTF-8, and was read as {_ENCODINGS[match.encoding]}."
         warnings.warn(message, UnicodeWarning, stacklevel=1)
-    return text
-
-
-def _text_and_encoding(data: bytes, name: str) -> tuple[str, str]:
-    # Valid UTF-8 is never left to a guess: the library takes "€4.20" for Windows-1252. Data that
-    # is full of NULs may be valid UTF-8 too, but is more likely UTF-16.
-    if data.count(0) * 4 <= len(data):
-        with suppress(UnicodeDecodeError):
-            return data.decode("utf-8-sig"), "UTF-8"
-    from charset_normalizer import from_bytes
-
-    match = from_bytes(data, cp_isolation=list(_ENCODINGS), threshold=1.0).best()
-    if match is None:
-        raise BadInput(f"{name} can't be read: its encoding isn't recognised. Save it as UTF-8.")
-    return str(match), _ENCODINGS[match.encoding]
+    return str(match)
 
 
 def unix_lines(text: str) -> str:

@@ -2,14 +2,10 @@
 
 import sys
 from collections.abc import Sequence
-from typing import Annotated
 
 import msgspec
-import typer
 
 from cyclegate.text import escape_controls
-
-Json = Annotated[bool, typer.Option("--json", help="Print one JSON document and nothing else.")]
 
 
 def as_document(value: object) -> bytes:

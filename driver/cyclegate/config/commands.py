@@ -12,6 +12,9 @@ from typing import TypeAlias
 
 Command: TypeAlias = str | tuple[str, ...]
 
+CRITERION = "criterion"
+"""The criterion's name among the gates."""
+
 _METACHARACTER = re.compile(r"""[|&;<>()$`\\"'*?\[\]{}#~!\n]""")
 _ASSIGNMENT = re.compile(r"\w+=")
 _SEPARATORS = "();|&\n"

@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, Field, PlainValidator, model_validator
 
 from cyclegate.config import commands
+from cyclegate.config.commands import CRITERION
 from cyclegate.config.expectations import Controls, Expectation
 from cyclegate.config.fields import (
     Amount,
@@ -30,7 +31,6 @@ from cyclegate.config.fields import (
 )
 from cyclegate.config.presets import PRESETS
 from cyclegate.config.ssh_keys import parse_key
-from cyclegate.trust.verdicts import CRITERION
 
 _URL = re.compile(r"(?:https?|ssh|git|file)://.+|\w[\w.@-]*:(?!:|//).+|/.*")
 _URL_WITH_CREDENTIALS = re.compile(r"https?://[^/]*@|\w+://[^/]*:[^/]*@")

@@ -5,6 +5,7 @@ from functools import partial
 
 from msgspec.structs import replace
 
+from cyclegate.config.commands import CRITERION
 from cyclegate.config.cycle import Cycle
 from cyclegate.config.expectations import Expectation
 from cyclegate.config.patterns import matches_any, within
@@ -23,7 +24,6 @@ from cyclegate.text import counted, listed, one_line
 from cyclegate.trust.changes import FILE, Entry, Oid
 from cyclegate.trust.control_results import Controls, Kind, Outcome, Search, count
 from cyclegate.trust.reasons import Code, Refusal
-from cyclegate.trust.verdicts import CRITERION
 
 
 def run_controls(context: CycleContext, tree: Oid) -> Controls | None:

@@ -6,6 +6,7 @@ from contextlib import closing
 from msgspec.structs import replace
 
 from cyclegate.config import commands, limits
+from cyclegate.config.commands import CRITERION
 from cyclegate.engine.checking import Check, Checked, Copy, gates_of, is_found, run_check, run_copy
 from cyclegate.engine.context import CycleContext
 from cyclegate.engine.dispatch import Place, run_checks, workers_for
@@ -18,7 +19,6 @@ from cyclegate.trust.reasons import Code, Refusal
 from cyclegate.trust.reports import REPORT, lost_tests, require_junit
 from cyclegate.trust.rulings import apply_rulings, ruled_result
 from cyclegate.trust.verdicts import (
-    CRITERION,
     Finding,
     Result,
     Verdict,

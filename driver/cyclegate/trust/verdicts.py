@@ -7,6 +7,8 @@ from enum import StrEnum
 
 from msgspec import Struct
 
+from cyclegate.config.commands import CRITERION
+
 
 class Verdict(StrEnum):
     """From best to worst."""
@@ -51,10 +53,6 @@ class Finding(Struct, frozen=True, kw_only=True):
         """Identifies the finding in rulings. A new sentence, source or rule needs a new ruling."""
         parts = [self.rule, self.source, self.sentence, self.text, self.place]
         return hashlib.sha256(json.dumps(parts).encode()).hexdigest()
-
-
-CRITERION = "criterion"
-"""The criterion's name among the gates."""
 
 
 class Result(Struct, frozen=True, kw_only=True, omit_defaults=True):

@@ -8,9 +8,9 @@ import typer
 from cyclegate.checks.claims.bundle import check_bundle
 from cyclegate.checks.claims.evidence import check_claims
 from cyclegate.checks.claims.published import check_published
+from cyclegate.cli.arguments import Json
 from cyclegate.cli.bundle import Folder, gaps_and_costs
 from cyclegate.cli.check.reporting import conclude, summary
-from cyclegate.cli.output import Json
 from cyclegate.text import counted
 
 ClaimsFile = Annotated[

@@ -6,9 +6,8 @@ from typing import Annotated
 import typer
 
 from cyclegate.cli import live
-from cyclegate.cli.arguments import Jobs
+from cyclegate.cli.arguments import Jobs, Json
 from cyclegate.cli.check.reporting import conclude
-from cyclegate.cli.output import Json
 from cyclegate.controls.of_repository import Result, check_controls
 from cyclegate.plugins import PLUGINS
 from cyclegate.text import one_line

@@ -12,9 +12,9 @@ from cyclegate.checks.grounding.languages import LANGUAGES, language_code
 from cyclegate.checks.grounding.names import check_names
 from cyclegate.checks.grounding.numbers import check_numbers
 from cyclegate.checks.grounding.text_format import Band, Format, check_format
+from cyclegate.cli.arguments import Json
 from cyclegate.cli.check.reporting import conclude
 from cyclegate.cli.group import SETTINGS
-from cyclegate.cli.output import Json
 from cyclegate.text import counted, one_line
 
 _LINES_SHOWN = 20

@@ -12,8 +12,8 @@ from rich.cells import cell_len, set_cell_size
 from cyclegate.checks.tables import label
 from cyclegate.checks.trials.gain import Arm, Comparison, Gain, check_gain, current_attempt
 from cyclegate.checks.trials.scores import Axis, Scorecard, Standing, check_scores
+from cyclegate.cli.arguments import Json
 from cyclegate.cli.check.reporting import conclude, finding_lines, format_number
-from cyclegate.cli.output import Json
 from cyclegate.text import counted, listed, one_line
 from cyclegate.trust.verdicts import Verdict
 
