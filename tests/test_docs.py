@@ -103,7 +103,7 @@ def test_every_link_leads_somewhere():
 
 def test_the_map_of_the_code_has_every_package_and_nothing_that_is_gone():
     page, package = (ROOT / "docs/code-map.md").read_text(), ROOT / "driver/cyclegate"
-    folders = {path.parent.name for path in package.glob("*/*/__init__.py")}
+    folders = {path.parent.name for path in package.glob("*/**/__init__.py")}
     assert [name for name in folders if f"`{name}/`" not in page] == []
     files = {path.name for top in (package, ROOT / "tests") for path in top.rglob("*.py")}
     assert set(re.findall(r"(\w+\.py)`", page)) <= files
