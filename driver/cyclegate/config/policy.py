@@ -6,7 +6,16 @@ Each class is one TOML table, and ``Policy`` is the whole file. docs/policy.md d
 import re
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, Field, PlainValidator, model_validator
+from pydantic import (
+    AfterValidator,
+    ByteSize,
+    Field,
+    PlainValidator,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
+from pydantic.json_schema import SkipJsonSchema
 
 from cyclegate.config import commands
 from cyclegate.config.commands import CRITERION
@@ -70,6 +79,26 @@ class Setup(Runs):
     timeout: Duration = 1800
 
 
+class Fixer(Runs):
+    name: Line | None = None
+    run: Command
+
+
+class Service(Table):
+    name: Line
+    run: Command
+    ready: Command | None = None
+    env: Environment = Field(default_factory=dict)
+    timeout: Duration = 60
+    """How long it may take to become ready."""
+
+
+def _validate_memory(size: ByteSize) -> ByteSize:
+    if size < 1_000_000:
+        raise ValueError('it is less than a megabyte. Give a size with its unit, such as "4GB"')
+    return size
+
+
 class WorkspaceSettings(Table):
     sandbox: Annotated[
         str | tuple[str, ...],
@@ -80,6 +109,10 @@ class WorkspaceSettings(Table):
     setup: Setup | None = None
     env: Environment = Field(default_factory=dict)
     pass_env: Many[Variable] = ()
+    max_memory: Annotated[ByteSize, AfterValidator(_validate_memory)] | None = None
+    max_processes: Count | None = None
+    services: SkipJsonSchema[Many[Service]] = ()
+    """A copy of the policy's, so that whatever opens a workspace has them, a worker included."""
 
 
 class Limits(Table):
@@ -199,9 +232,13 @@ class Policy(Table):
     format: Literal[1] = 1
     owner: Line | None = None
     protect: Many[Pattern] = ()
+    grantable: Many[Pattern] = ()
+    """Protected paths that the owner may grant to one cycle, by their exact paths in ``allow``."""
     fixed: Many[Path] = ()
     gates: Annotated[Many[Gate], Field(min_length=1)]
-    workspace: WorkspaceSettings = WorkspaceSettings.model_construct()
+    fixers: Many[Fixer] = ()
+    services: Many[Service] = ()
+    workspace: WorkspaceSettings = Field(WorkspaceSettings.model_construct(), validate_default=True)
     limits: Limits = Limits.model_construct()
     records: Records = Records.model_construct()
     controls: Controls = Controls.model_construct()
@@ -211,6 +248,13 @@ class Policy(Table):
     approvals: Approvals = Approvals.model_construct()
     notify: Notify = Notify.model_construct()
     workers: Workers | None = None
+
+    @field_validator("workspace")
+    @classmethod
+    def _copy_services(cls, settings: WorkspaceSettings, info: ValidationInfo) -> WorkspaceSettings:
+        if settings.services:
+            raise ValueError("services belong to the whole file. Write them as [[services]]")
+        return settings.model_copy(update={"services": info.data.get("services", ())})
 
     @model_validator(mode="after")
     def _check_unique_gate_names(self) -> Self:

@@ -49,6 +49,8 @@ class Work(Value, frozen=True):
     ignored: tuple[str, ...] = ()
     """Git-ignored paths that the build also created."""
     notes: tuple[str, ...] = ()
+    fixed: tuple[str, ...] | None = None
+    """The paths that the policy's fixers changed, once they have run."""
 
 
 class Draft(Value, frozen=True):
@@ -121,7 +123,8 @@ class Build(Event, frozen=True, kw_only=True, tag="build"):
 
 
 class Bound(Event, frozen=True, kw_only=True, tag="bound"):
-    pass
+    work: Work | None = None
+    """Replaces the build's work, if the policy's fixers ran on it."""
 
 
 class Gate(Event, frozen=True, kw_only=True, tag="gate"):

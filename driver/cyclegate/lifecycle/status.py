@@ -187,6 +187,8 @@ def _effect(status: Status, event: ev.Event) -> dict[str, Any]:
             return {"attempts": event.number, "override": event.override, "uncounted": False}
         case ev.Build():
             return {"work": event.work, "carried": None}
+        case ev.Bound():
+            return {"work": event.work or status.work}
         case ev.Gate(results=results, sandbox=sandbox, baseline=baseline):
             return {"gated": results, "sandbox": sandbox, "baseline": baseline or status.baseline}
         case ev.Record():
