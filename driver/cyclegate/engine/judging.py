@@ -5,18 +5,18 @@ from contextlib import closing
 
 from msgspec.structs import replace
 
-from cyclegate.config import commands, limits
+from cyclegate.config import limits
 from cyclegate.config.commands import CRITERION
-from cyclegate.engine.checking import Check, Checked, Copy, gates_of, is_found, run_check, run_copy
+from cyclegate.engine.checking import Check, Checked, gates_of, is_found, run_check
 from cyclegate.engine.context import CycleContext
-from cyclegate.engine.dispatch import Place, run_checks, workers_for
+from cyclegate.engine.dispatch import Place, run_checks
 from cyclegate.engine.findings import NeedsRuling
+from cyclegate.engine.test_lists import compare_tests
 from cyclegate.errors import SetupError
 from cyclegate.git import trees
 from cyclegate.text import listed
 from cyclegate.trust.changes import Oid
 from cyclegate.trust.reasons import Code, Refusal
-from cyclegate.trust.reports import REPORT, lost_tests, require_junit
 from cyclegate.trust.rulings import apply_rulings, ruled_result
 from cyclegate.trust.verdicts import (
     Finding,
@@ -27,7 +27,7 @@ from cyclegate.trust.verdicts import (
     overall,
 )
 from cyclegate.workspace.outputs import tail
-from cyclegate.workspace.workspace import Task, Workspace, task
+from cyclegate.workspace.workspace import Workspace, task
 
 
 def criterion(context: CycleContext) -> Check:
@@ -99,7 +99,8 @@ def run_commands(context: CycleContext, workspace: Workspace, place: Place) -> t
     rulings = context.rulings
     with closing(run_checks(context, workspace, place, checks(context))) as runs:
         for check, checked in runs:
-            result = _compare_tests(context, check, checked)
+            before = criterion_tree(context) if check.task.name == CRITERION else context.base
+            result = compare_tests(context, check, checked, before)
             result, findings = apply_rulings(result, checked.findings, rulings, context.work.tree)
             if not may_continue(result):
                 raise _refusal(context, workspace, place, result, checked)
@@ -110,48 +111,6 @@ def run_commands(context: CycleContext, workspace: Workspace, place: Place) -> t
     if overall(results) is not Verdict.PASS:
         raise Refusal(_gate_code(place), "No gate was applicable, so nothing checked the work.")
     return tuple(results)
-
-
-def _compare_tests(context: CycleContext, check: Check, checked: Checked) -> Result:
-    """Fail a passing check if tests that ran without the work have vanished or are skipped."""
-    result = require_junit(checked.result, checked.report) if check.junit else checked.result
-    if not may_continue(result):
-        return result
-    tests = checked.report.tests if checked.report else None
-    tree = criterion_tree(context) if result.name == CRITERION else context.base
-    if tests is None and not _may_write_junit(context, check.task, checked, tree):
-        return result
-    report = _run_without_work(context, check, tree).report
-    if report is None or report.tests is None:
-        return result
-    lost = lost_tests(report.tests, tests, context.cycle.acceptance.drops)
-    return replace(result, verdict=Verdict.FAIL, cause=lost) if lost else result
-
-
-def _may_write_junit(context: CycleContext, task: Task, checked: Checked, tree: Oid) -> bool:
-    """Whether a check that wrote no JUnit report with the work might write one without it."""
-    if (tree, task.name) in context.base_runs:
-        return True
-    if task.name == CRITERION and context.status.baseline:
-        return context.status.baseline.tests is not None
-    if checked.report:
-        return False
-    texts = [commands.written(task.command), *context.policy.workspace.env.values()]
-    scripts = (trees.read(context.git, context.start, p) for p in commands.scripts(task.command))
-    return any(REPORT in text for text in texts) or any(
-        script and REPORT.encode() in script for script in scripts
-    )
-
-
-def _run_without_work(context: CycleContext, check: Check, tree: Oid) -> Checked:
-    task = check.task
-    if (tree, task.name) not in context.base_runs:
-        copy = Copy(label="base", tree=trees.tree_of(context.git, tree), check=task)
-        checked = run_copy(context.factory(0), workers_for(context, check), copy)
-        if checked.result.timed_out:
-            raise SetupError(f"{task.name} {checked.result.cause} on the base. Give it more time.")
-        context.base_runs[tree, task.name] = checked
-    return context.base_runs[tree, task.name]
 
 
 def _run_reviewers(context: CycleContext, place: Place) -> Iterator[Result]:
