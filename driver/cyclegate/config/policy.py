@@ -38,6 +38,7 @@ from cyclegate.config.fields import (
     Variable,
     exactly_one,
 )
+from cyclegate.config.patterns import clean_path, matches_any
 from cyclegate.config.presets import PRESETS
 from cyclegate.config.ssh_keys import parse_key
 
@@ -57,6 +58,11 @@ def _validate_sandbox(value: Any) -> str | tuple[str, ...]:
     )
 
 
+Head = Literal["base", "work"]
+"""What git shows a check. With ``base``, as in a commit hook, HEAD is the base and the work is
+staged. With ``work``, as in CI, HEAD is a commit of the work."""
+
+
 class Gate(Runs):
     name: Line
     run: Command | None = None
@@ -64,6 +70,8 @@ class Gate(Runs):
     prompt: Text = ""
     junit: Flag = False
     parallel: Flag = False
+    head: Head | None = None
+    """Overrides ``workspace.head`` for this gate."""
     controls: Many[Expectation] = ()
 
     @model_validator(mode="after")
@@ -74,9 +82,39 @@ class Gate(Runs):
         return self
 
 
-class Setup(Runs):
+def _clean_output(text: str) -> str:
+    home = "~/" if text.startswith("~/") else ""
+    path = clean_path(text.removeprefix(home))
+    if not path.rpartition("/")[2].strip("*") or (home and "*" in path):
+        raise ValueError(f"{text!r} must name a folder, as '**/node_modules' and '~/.m2' do")
+    return home + path
+
+
+Output = Annotated[str, AfterValidator(_clean_output)]
+"""A pattern of untracked paths in the workspace, or ``~/`` and a folder in the command's home."""
+
+
+class Preparation(Runs):
     run: Command
     timeout: Duration = 1800
+
+
+class Setup(Preparation):
+    inputs: Many[Pattern] = ()
+    """The only files that the command sees. It runs once for each content of them."""
+    outputs: Many[Output] = ()
+    """What is kept from that run. Every workspace gets a private, writable view of it."""
+
+    @model_validator(mode="after")
+    def _check_inputs_with_outputs(self) -> Self:
+        if bool(self.inputs) != bool(self.outputs):
+            raise ValueError("inputs and outputs go together. Give both, or neither")
+        return self
+
+
+class Cache(Preparation):
+    outputs: Annotated[Many[Output], Field(min_length=1)]
+    """The build caches that the command fills. Every workspace gets a private view of them."""
 
 
 class Fixer(Runs):
@@ -107,12 +145,34 @@ class WorkspaceSettings(Table):
     share: Many[Path] = ()
     read: Many[Text] = ()
     setup: Setup | None = None
+    """Installs dependencies. Without ``inputs``, it runs in every workspace."""
+    cache: Cache | None = None
+    """Fills build caches. It runs once for each base, and never sees the work."""
+    compile: Preparation | None = None
+    """Builds the project's own code, such as a C extension, for each tree that is checked."""
+    head: Head = "base"
     env: Environment = Field(default_factory=dict)
     pass_env: Many[Variable] = ()
     max_memory: Annotated[ByteSize, AfterValidator(_validate_memory)] | None = None
     max_processes: Count | None = None
     services: SkipJsonSchema[Many[Service]] = ()
     """A copy of the policy's, so that whatever opens a workspace has them, a worker included."""
+
+    @property
+    def preparations(self) -> list[Preparation]:
+        """The commands that prepare a workspace, in the order in which they run."""
+        return [each for each in (self.setup, self.cache, self.compile) if each]
+
+    @property
+    def outputs(self) -> list[str]:
+        return [path for each in (self.setup, self.cache) if each for path in each.outputs]
+
+    @model_validator(mode="after")
+    def _check_outputs_are_not_shared(self) -> Self:
+        for path in self.share:
+            if matches_any(self.outputs, path):
+                raise ValueError(f"{path!r} is both shared and an output. Take it out of share")
+        return self
 
 
 class Limits(Table):
