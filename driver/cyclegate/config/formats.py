@@ -7,6 +7,9 @@ from msgspec import Struct
 from cyclegate.errors import BadInput
 
 FORMAT: Final = 1
+"""The version of JSON output, and of every file but the log."""
+LOG_FORMAT: Final = 2
+"""The version of the log's events. Each event has its own, so one log may hold several."""
 
 
 class Versioned(Struct):
@@ -15,11 +18,11 @@ class Versioned(Struct):
     format: int
 
 
-def require_known(version: object, name: str) -> None:
+def require_known(version: object, name: str, newest: int = FORMAT) -> None:
     """Raise BadInput if the file called ``name`` has a newer format than this release reads."""
-    if isinstance(version, int) and version > FORMAT:
+    if isinstance(version, int) and version > newest:
         raise BadInput(
-            f"{name} has format {version}, and this cyclegate reads up to format {FORMAT}. "
+            f"{name} has format {version}, and this cyclegate reads up to format {newest}. "
             "Upgrade cyclegate.",
             code="newer-format",
         )

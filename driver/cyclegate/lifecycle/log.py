@@ -16,7 +16,7 @@ import msgspec
 from msgspec.structs import replace
 
 from cyclegate import __version__
-from cyclegate.config.formats import FORMAT, require_known
+from cyclegate.config.formats import LOG_FORMAT, require_known
 from cyclegate.errors import Refused
 from cyclegate.files import write_whole
 from cyclegate.git import refs, trees
@@ -80,9 +80,9 @@ def _parse(record: bytes, parent: Oid | None, seq: int) -> Logged:
         event: ev.Event = _DECODER.decode(line)
     except (msgspec.MsgspecError, ValueError) as error:
         with suppress(msgspec.MsgspecError, ValueError):
-            require_known(msgspec.json.decode(line, type=dict).get("format"), "The log")
+            require_known(msgspec.json.decode(line, type=dict).get("format"), "The log", LOG_FORMAT)
         raise Damaged(commit, f"it holds no event ({error})") from None
-    require_known(event.format, "The log")
+    require_known(event.format, "The log", LOG_FORMAT)
     if event.seq != seq:
         raise Damaged(commit, f"event {event.seq} is in place {seq}: one was dropped or moved")
     if event.parent != parent or parents != ([parent] if parent else []):
@@ -182,7 +182,7 @@ class Log:
     def _with_metadata(self, event: ev.Event, ledger: Ledger, cycle_id: str) -> ev.Event:
         return replace(
             event,
-            format=FORMAT,
+            format=LOG_FORMAT,
             seq=ledger.seq + 1,
             parent=ledger.tip,
             at=now(),
