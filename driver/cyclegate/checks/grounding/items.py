@@ -5,16 +5,20 @@ the spans that it flags into findings.
 """
 
 from bisect import bisect_right
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
+from cyclegate.checks.arms import POOL, Disclosure, require_arms
 from cyclegate.checks.grounding.languages import language_code
 from cyclegate.checks.grounding.passage import Passage, digest
 from cyclegate.checks.grounding.sentences import split_sentences
+from cyclegate.checks.tables import label
 from cyclegate.config import limits
 from cyclegate.config.formats import FORMAT
 from cyclegate.errors import BadInput
@@ -33,6 +37,8 @@ class Item(Struct, frozen=True, kw_only=True):
     output: str
     sources: tuple[str, ...] = ()
     lang: str | None = None
+    arm: str = ""
+    """What wrote it, where several writers are compared."""
 
 
 class Flag(NamedTuple):
@@ -60,6 +66,7 @@ class Scan(NamedTuple):
 
 class ItemResult(Struct, frozen=True, kw_only=True):
     id: str | int
+    arm: str | None = None
     verdict: Verdict
     reason: str | None = None
     read: int = 0
@@ -81,6 +88,7 @@ class Result(Struct, frozen=True, kw_only=True):
     verdict: Verdict
     rule: str
     totals: Totals
+    arms: dict[str, Totals] = {}
     items: tuple[ItemResult, ...]
     findings: tuple[Finding, ...]
 
@@ -90,22 +98,31 @@ def check_items(items: Iterable[Item], rule: str, read: Callable[[Item, Passage]
     results = []
     room = limits.LISTED_FINDINGS
     for item in items:
-        results.append(_check_item(item, rule, read, room))
+        results.append(replace(_check_item(item, rule, read, room), arm=item.arm or None))
         room -= len(results[-1].findings)
-    unscorable = sum(result.verdict is Verdict.UNSCORABLE for result in results)
+    by_arm = defaultdict(list)
+    for result in results:
+        if result.arm:
+            by_arm[result.arm].append(result)
     return Result(
         verdict=worst(*(result.verdict for result in results)) if results else Verdict.UNSCORABLE,
         rule=rule,
-        totals=Totals(
-            items=len(results),
-            checked=len(results) - unscorable,
-            unscorable=unscorable,
-            affected=sum(result.occurrences > 0 for result in results),
-            read=sum(result.read for result in results),
-            occurrences=sum(result.occurrences for result in results),
-        ),
+        totals=_totals(results),
+        arms={arm: _totals(by_arm[arm]) for arm in sorted(by_arm)},
         items=tuple(results),
         findings=tuple(finding for result in results for finding in result.findings),
+    )
+
+
+def _totals(results: Sequence[ItemResult]) -> Totals:
+    unscorable = sum(result.verdict is Verdict.UNSCORABLE for result in results)
+    return Totals(
+        items=len(results),
+        checked=len(results) - unscorable,
+        unscorable=unscorable,
+        affected=sum(result.occurrences > 0 for result in results),
+        read=sum(result.read for result in results),
+        occurrences=sum(result.occurrences for result in results),
     )
 
 
@@ -199,12 +216,13 @@ class _Row(msgspec.Struct):
     id: str | int
     output: msgspec.Raw
     source: msgspec.Raw = msgspec.Raw(b"null")
+    arm: msgspec.Raw = msgspec.Raw(b"null")
     lang: str | None = None
 
 
 def _parse_rows(text: str, name: str, *, lang: str | None, sourced: bool) -> Iterator[Item]:
     """Parse JSON Lines. ``lang`` is the default language; ``sourced`` makes ``source`` required."""
-    seen: dict[str, int] = {}
+    seen: dict[tuple[str, str], int] = {}
     for number, line in enumerate(unix_lines(text).split("\n"), 1):
         if not line.strip():
             continue
@@ -212,19 +230,20 @@ def _parse_rows(text: str, name: str, *, lang: str | None, sourced: bool) -> Ite
         try:
             row = msgspec.json.decode(line, type=_Row)
             output, source = _field_text(row.output), _field_text(row.source)
+            arm = label(_field_text(row.arm) or "")
         except (ValueError, RecursionError) as error:
             raise _bad_row(where, str(error), sourced) from None
         if output is None or (sourced and source is None):
             raise _bad_row(
                 where, f"it has no `{'output' if output is None else 'source'}`", sourced
             )
-        if (first := seen.setdefault(str(row.id), number)) != number:
+        if (first := seen.setdefault((arm, str(row.id)), number)) != number:
             raise BadInput(
                 f"{where} repeats the id '{one_line(str(row.id))}' of line {first}. "
                 "Give each row a unique id."
             )
         code = language_code(row.lang, where) if row.lang and sourced else lang
-        yield Item(id=row.id, output=output, sources=(source or "",), lang=code)
+        yield Item(id=row.id, output=output, sources=(source or "",), lang=code, arm=arm)
 
 
 def _field_text(value: msgspec.Raw) -> str | None:
@@ -272,4 +291,15 @@ def read_items(
             lang=lang,
         )
         for path in dict.fromkeys(outputs)
+    ]
+
+
+def disclosed(items: Sequence[Item], disclosure: Disclosure) -> list[Item]:
+    """Drop the excluded arms' items, and rename the pooled arms', whose ids may name them too."""
+    require_arms(disclosure.named, dict.fromkeys(item.arm for item in items), "The input")
+    hidden = {*disclosure.named}
+    pooled = [item for item in items if item.arm in disclosure.pooled]
+    pooled.sort(key=lambda item: digest([item.output]))  # The file's order would show the arms.
+    return [item for item in items if item.arm not in hidden] + [
+        replace(item, arm=POOL, id=number) for number, item in enumerate(pooled, 1)
     ]

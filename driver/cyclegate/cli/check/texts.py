@@ -7,12 +7,14 @@ from typing import Annotated, Any, NoReturn
 import typer
 from typer.core import TyperCommand
 
-from cyclegate.checks.grounding.items import ItemResult, Result, read_items
+from cyclegate.checks.arms import Disclosure
+from cyclegate.checks.grounding.items import ItemResult, Result, disclosed, read_items
 from cyclegate.checks.grounding.languages import LANGUAGES, language_code
 from cyclegate.checks.grounding.names import check_names
 from cyclegate.checks.grounding.numbers import check_numbers
 from cyclegate.checks.grounding.text_format import Band, Format, check_format
 from cyclegate.cli.arguments import Json
+from cyclegate.cli.check.options import Excluded, Pooled
 from cyclegate.cli.check.reporting import conclude
 from cyclegate.cli.group import SETTINGS
 from cyclegate.text import counted, one_line
@@ -43,10 +45,13 @@ def names_command(
     outputs: Outputs = None,
     sources: Sources = None,
     rows: Rows = None,
+    exclude: Excluded = None,
+    aggregate_only: Pooled = None,
     as_json: Json = False,
 ) -> None:
     """Find names in generated text that aren't in its source."""
-    result = check_names(read_items(outputs, rows, sources or []))
+    items = read_items(outputs, rows, sources or [])
+    result = check_names(disclosed(items, Disclosure.of(exclude, aggregate_only)))
     _report(result, "name", as_json, _source_hint(sources, outputs))
 
 
@@ -61,11 +66,14 @@ def numbers_command(
             help=f"The outputs' language: {', '.join(LANGUAGES)}. Detected by default.",
         ),
     ] = None,
+    exclude: Excluded = None,
+    aggregate_only: Pooled = None,
     as_json: Json = False,
 ) -> None:
     """Find numbers in generated text or JSON that its source doesn't support."""
     code = None if lang is None else language_code(lang, "--lang")
-    result = check_numbers(read_items(outputs, rows, sources or [], code))
+    items = read_items(outputs, rows, sources or [], code)
+    result = check_numbers(disclosed(items, Disclosure.of(exclude, aggregate_only)))
     _report(result, "number", as_json, _source_hint(sources, outputs))
 
 
@@ -86,6 +94,8 @@ def format_command(
         list[str] | None,
         typer.Option(metavar="TEXT", help="A placeholder that must be there, intact. Repeatable."),
     ] = None,
+    exclude: Excluded = None,
+    aggregate_only: Pooled = None,
     as_json: Json = False,
 ) -> None:
     """Check generated text for banned words, its length, and its placeholders."""
@@ -95,7 +105,8 @@ def format_command(
         headline=None if headline_words is None else Band.parse(headline_words, "--headline-words"),
         placeholders=tuple(placeholder or ()),
     )
-    _report(check_format(read_items(outputs, rows, None), rules), "rule", as_json)
+    items = disclosed(read_items(outputs, rows, None), Disclosure.of(exclude, aggregate_only))
+    _report(check_format(items, rules), "rule", as_json)
 
 
 class _SourceListCommand(TyperCommand):
@@ -132,6 +143,11 @@ def _report(result: Result, noun: str, as_json: bool, hint: str = "") -> NoRetur
         lines[0] += f" {totals.unscorable} unscorable."
     if not totals.items:
         lines = [f"{result.verdict}: there are no rows, so nothing was checked."]
+    lines += (
+        f"  {one_line(arm)}: {counted(own.occurrences, 'finding')} in {own.affected} of "
+        f"{counted(own.checked, 'output')}"
+        for arm, own in result.arms.items()
+    )
     details = [line for item in result.items for line in _details(item)]
     lines += details[:_LINES_SHOWN]
     if len(details) > _LINES_SHOWN:
@@ -149,7 +165,7 @@ def _source_hint(sources: Sequence[Path] | None, outputs: Sequence[Path] | None)
 
 
 def _details(item: ItemResult) -> list[str]:
-    name = one_line(str(item.id))
+    name = one_line(f"{item.arm}, {item.id}" if item.arm else str(item.id))
     lines = [f"  {name}: {item.verdict}: {item.reason}"] if item.reason else []
     for finding in item.findings:
         place = finding.place or 0
