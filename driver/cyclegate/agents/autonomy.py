@@ -149,6 +149,8 @@ def _open_networks(policy: Policy, agent: str, cycle: Cycle | None) -> Iterator[
         if not _reaches_only_its_model(policy.agents[name]):
             yield f"agents.{name}.network"
     yield from (f"the network of the gate {gate.name}" for gate in policy.gates if gate.network)
+    if any(fixer.network for fixer in policy.fixers):
+        yield "fixers.network"
     if cycle and cycle.acceptance.network:
         yield "acceptance.network"
     if cycle and any(record.network for record in cycle.records):

@@ -6,7 +6,7 @@ Delay or SetupError if something else is in the way. ``driver`` logs the outcome
 
 from dataclasses import replace
 
-from cyclegate.engine import bounding, building, judging, records, waiting
+from cyclegate.engine import bounding, building, fixers, judging, records, waiting
 from cyclegate.engine.checking import gates_of
 from cyclegate.engine.context import Carryover, CycleContext
 from cyclegate.engine.dispatch import Place, workers_for
@@ -31,6 +31,8 @@ def baseline(context: CycleContext) -> ev.Event:
         for gate in gates_of(context.policy):  # Find a missing program before a build is paid for.
             if not workers_for(context, gate):
                 workspace.require_program(gate.task)
+        for fixer in fixers.tasks(context.policy):
+            workspace.require_program(fixer)
         is_written_later = context.cycle.acceptance.written
         result = None if is_written_later else judging.take_baseline(context, workspace)
     return ev.Baseline(base=context.base, start=start, sandbox=factory.sandbox.level, result=result)
@@ -44,7 +46,8 @@ def build(context: CycleContext, carryover: Carryover) -> ev.Event:
 
 
 def bound(context: CycleContext) -> ev.Event:
-    """Check that the work changes something, and only what the cycle allows."""
+    """Run the fixers. Check that the work changes something, and only what the cycle allows."""
+    built, context = context.work, fixers.apply(context)
     status, work = context.status, context.work
     if status.refusal and work.tree in status.refused_trees:
         last = status.refusal
@@ -58,7 +61,7 @@ def bound(context: CycleContext) -> ev.Event:
         raise Refusal(Code.NO_CHANGE, message)
     if found := bounding.work_violations(context):
         raise out_of_bounds("The work is", found)
-    return ev.Bound()
+    return ev.Bound(work=None if work == built else work)
 
 
 def gate(context: CycleContext, carryover: Carryover) -> ev.Event:
@@ -68,7 +71,9 @@ def gate(context: CycleContext, carryover: Carryover) -> ev.Event:
     factory, work = context.factory(), context.work
     before = judging.take_written_baseline(context)
     built = carryover.workspace
-    if built and not shares.outdated(context.git, factory.settings, work.start, work.tree):
+    if built and not (
+        work.fixed or shares.outdated(context.git, factory.settings, work.start, work.tree)
+    ):
         results = judging.judge(context, built, Place.BUILD)
     else:
         if built:
