@@ -16,7 +16,7 @@ from cyclegate.engine.dispatch import Place
 from cyclegate.engine.findings import NeedsRuling
 from cyclegate.engine.project import Project
 from cyclegate.lifecycle import events as ev
-from cyclegate.lifecycle.states import State, sources
+from cyclegate.lifecycle.states import State
 from cyclegate.lifecycle.status import Status, WrongState, apply
 from cyclegate.plugins import PLUGINS
 from cyclegate.trust.reasons import Delay, Reason, Refusal, loggable
@@ -65,7 +65,7 @@ def _require_open_to_work(status: Status) -> None:
     """A dry run may start only the commands that ``submit`` would have led to."""
     if status.registration.builder != "submit":
         raise WrongState(f"{status.id} has a build of its own, and takes no work from a checkout.")
-    if status.state not in sources("submit"):
+    if not status.takes_work:
         raise WrongState(
             f"{status.id} is {status.state}, and a dry run needs it to be waiting for work. "
             f"See `cyclegate status {status.id}`."

@@ -81,9 +81,13 @@ NOTIFY_SENDER_SECONDS = 300
 
 # Retries and retention
 REPLAYS = 5
+RERUNS = 10
 OUTPUTS_KEPT = 60
 OUTPUT_DAYS = 30
 WORKSPACES_KEPT = 8
 BATCH_PROCESSES_KEPT = 12
 BATCH_PROCESS_SECONDS = 5
 LOW_DISK_BYTES = 1 * MB
+AMPLE_DISK_BYTES = 1024 * MB
+AMPLE_DISK_SHARE = 0.1
+"""A build is blamed for filling a disk only if this many bytes, or this share of it, were free."""

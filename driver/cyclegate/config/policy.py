@@ -38,6 +38,7 @@ from cyclegate.config.fields import (
     Variable,
     exactly_one,
 )
+from cyclegate.config.limits import RERUNS
 from cyclegate.config.patterns import clean_path, matches_any
 from cyclegate.config.presets import PRESETS
 from cyclegate.config.ssh_keys import parse_key
@@ -69,6 +70,8 @@ class Gate(Runs):
     agent: Line | None = None
     prompt: Text = ""
     junit: Flag = False
+    known_failures: Literal["wait", "tolerate"] = "wait"
+    reruns: Annotated[int, Field(strict=True, ge=0, le=RERUNS)] = 0
     parallel: Flag = False
     head: Head | None = None
     """Overrides ``workspace.head`` for this gate."""
@@ -79,6 +82,8 @@ class Gate(Runs):
         exactly_one(self, "run", "agent")
         if self.agent and self.controls:
             raise ValueError("controls need a gate that runs a command. Remove them")
+        if self.agent and (self.reruns or self.known_failures != "wait"):
+            raise ValueError("reruns and known_failures need a gate that runs a command")
         return self
 
 

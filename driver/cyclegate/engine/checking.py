@@ -28,6 +28,9 @@ class Check(Struct, frozen=True):
     task: Task
     junit: bool = False
     parallel: bool = False
+    reruns: int = 0
+    tolerant: bool = False
+    """Whether the policy says to tolerate tests that also fail on the base."""
 
 
 class Checked(Struct, frozen=True):
@@ -45,7 +48,13 @@ class Checked(Struct, frozen=True):
 def gates_of(policy: Policy) -> list[Check]:
     """Return the gates that are commands, leaving out reviewing agents."""
     return [
-        Check(task(gate.name, gate.run, gate), gate.junit, gate.parallel)
+        Check(
+            task(gate.name, gate.run, gate),
+            junit=gate.junit,
+            parallel=gate.parallel,
+            reruns=gate.reruns,
+            tolerant=gate.known_failures == "tolerate",
+        )
         for gate in policy.gates
         if gate.run
     ]

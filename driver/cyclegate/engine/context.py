@@ -49,7 +49,7 @@ class Journal:
         if is_spending and after.state is not self.status.state:
             return
         self.status = after
-        if not is_spending:
+        if not isinstance(event, ev.Spent | ev.Keep):
             self.attempt_is_open = isinstance(event, ev.Attempt)
         self._progress.logged(after, event)
 

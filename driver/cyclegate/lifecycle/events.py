@@ -118,6 +118,11 @@ class Attempt(Event, frozen=True, kw_only=True, tag="attempt"):
     """The owner's reason for going above the autonomy ceiling."""
 
 
+class Keep(Event, frozen=True, kw_only=True, tag="keep"):
+    work: Work
+    """What a build had done when it was cut short. The next attempt is shown it."""
+
+
 class Build(Event, frozen=True, kw_only=True, tag="build"):
     work: Work
 
@@ -194,6 +199,8 @@ class Wait(Event, frozen=True, kw_only=True, tag="wait"):
     waiting_for: tuple[str, ...] = ()
     refund: bool = False
     """Whether the attempt that was just counted is given back."""
+    held: Reason | None = None
+    """The refusal that was withheld, because the work may not be at fault."""
 
 
 class Spent(Event, frozen=True, kw_only=True, tag="spend"):
@@ -246,6 +253,6 @@ AnyEvent: TypeAlias = (
     Propose | Register | Baseline | Submit | Attempt | Build | Bound | Gate | Record | Stage
     | Verify | Drafted | Approve | Reaffirm | Intend | Land | Return | Replay | Refuse | Fail
     | Wait | Spent | Settle | Block | Adjudicate | Unblock | Reject | Retry | Withdraw
-    | Pause | Resume
+    | Keep | Pause | Resume
 )
 # fmt: on

@@ -6,7 +6,7 @@ path in three main ways:
 
 - The work is at fault: it returns to ``baselined`` for another attempt, or becomes ``failed``.
 - The base moved: it returns to ``registered``, and the same work is checked again from the start.
-- It has to wait (for a missing program, a budget or another cycle): its state doesn't change.
+- It has to wait (for a program, a budget, a failing base or another cycle): its state stays.
 
 A state names what has been established so far, and each event carries everything that the next
 step needs. A driver that was killed simply repeats the interrupted step: there is no recovery mode.
@@ -45,6 +45,8 @@ S = State
 WORKING = _span(S.REGISTERED, S.VERIFIED)
 PINNED = _span(S.BASELINED, S.APPROVED)
 """The states in which a cycle is tied to one base commit of the target branch."""
+CHECKING = _span(S.BOUNDED, S.STAGED)
+"""The states in which checks run, and so in which work can be held when one of them fails."""
 FINISHED = (S.LANDED, S.UNCHANGED, S.WITHDRAWN)
 OPEN = tuple(state for state in State if state not in FINISHED)
 
@@ -86,6 +88,9 @@ TABLE = (
     Row((None,), "propose", S.PROPOSED, "the policy doesn't pre-approve the proposal"),
     Row((S.REGISTERED, S.BASELINED), "submit", Elsewhere.STAYS, "work is submitted"),
     Row((S.BASELINED,), "attempt", Elsewhere.STAYS, "count an attempt, before its build"),
+    Row((S.BASELINED,), "keep", Elsewhere.STAYS, "keep the work of a build that was cut short"),
+    Row(CHECKING, "submit", S.BASELINED, "new work takes the place of held work"),
+    Row(CHECKING, "retry", S.REGISTERED, "the owner gives up held work, to build again"),
     Row(PINNED, "replay", S.REGISTERED, "the base moved; keep the work"),
     Row(WORKING[1:], "refuse", S.BASELINED, "the work is at fault, and attempts remain"),
     Row(WORKING, "fail", S.FAILED, "no attempt remains, or another can't help"),
@@ -114,5 +119,6 @@ def target(state: State | None, step: str, blocked_from: State | None = None) ->
 
 
 def sources(step: str) -> tuple[State, ...]:
-    """Return the states from which a step is allowed."""
-    return tuple(state for state, known in _TARGETS if known == step and state)
+    """Return the states from which a step is allowed, leaving out the rows for held work."""
+    rows = (row for row in TABLE if row.step == step and row.sources != CHECKING)
+    return tuple(state for row in rows for state in row.sources if state)

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from cyclegate.errors import Refused
 from cyclegate.lifecycle import events as ev
 from cyclegate.lifecycle.spending import Spend
-from cyclegate.lifecycle.states import FINISHED, State, sources, target
+from cyclegate.lifecycle.states import CHECKING, FINISHED, State, sources, target
 from cyclegate.trust.changes import Oid
 from cyclegate.trust.control_results import Controls
 from cyclegate.trust.digests import Addition
@@ -51,6 +51,12 @@ class Status(Struct, frozen=True, kw_only=True, omit_defaults=True):
     uncounted: bool = False
     """Whether the carried work was just submitted, and is still to be counted as an attempt."""
     submitted: Oid | None = None
+    was_verified: bool = False
+    """Whether the latest work has passed every check, on this base or an earlier one."""
+    was_cut_short: bool = False
+    """Whether the latest work comes from a build that didn't finish."""
+    earlier_trees: tuple[Oid, ...] = ()
+    """The work that later attempts replaced, which is kept until the cycle ends."""
     refused_trees: tuple[Oid, ...] = ()
     refusal: Reason | None = None
     note: str | None = None
@@ -70,6 +76,10 @@ class Status(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     # Waiting
     delay: Reason | None = None
+    held: Reason | None = None
+    """The refusal that this wait withholds, because the work may not be at fault."""
+    builds_on: bool = False
+    """Whether the owner has overruled such a wait, so that failures go back to the builder."""
     waiting_for: tuple[str, ...] = ()
     blocked_from: State | None = None
     findings: tuple[Oid, ...] = ()
@@ -94,8 +104,18 @@ class Status(Struct, frozen=True, kw_only=True, omit_defaults=True):
         return (self.approval and self.approval.branch) or self.branch
 
     @property
+    def takes_work(self) -> bool:
+        """Whether the cycle is at a point where work may be submitted."""
+        return self.state in (State.REGISTERED, State.BASELINED) or self.held is not None
+
+    @property
     def objects(self) -> set[Oid]:
         """The git objects that ``git gc`` must keep for this cycle."""
+        return self.needed_objects.union(() if self.state in FINISHED else self.earlier_trees)
+
+    @property
+    def needed_objects(self) -> set[Oid]:
+        """The git objects without which the cycle can't go on."""
         kept = [self.draft.commit if self.draft else None]
         if self.state is State.WITHDRAWN:
             kept += [self.work.tree if self.work else None, self.submitted]
@@ -127,7 +147,7 @@ def apply(status: Status | None, event: ev.Event) -> Status:
     if contradiction := _contradiction(status, event):
         raise WrongState(f"{status.id} can't take the step {event.step}: {contradiction}.")
     fields = {"state": state, "seq": event.seq, "at": event.at}
-    moved_on = {} if isinstance(event, ev.Spent) else {"delay": None, "waiting_for": ()}
+    moved_on = {} if isinstance(event, ev.Spent) else _NOT_WAITING
     return replace(status, **(fields | moved_on | _effect(status, event)))
 
 
@@ -151,11 +171,14 @@ def _contradiction(status: Status, event: ev.Event) -> str | None:
             return "the owner hasn't approved this digest"
         case ev.Land() if event.commit != status.intended:
             return "the commit isn't the intended one"
+        case ev.Retry() | ev.Submit() if status.state in CHECKING and not status.held:
+            return "its work is being checked"
         case ev.Retry() if status.objections:
             return "it was only proposed, and never registered. Propose it under a new id"
     return None
 
 
+_NOT_WAITING: dict[str, Any] = {"delay": None, "held": None, "waiting_for": ()}
 _UNCHECKED: dict[str, Any] = {
     "gated": (),
     "recorded": None,
@@ -182,11 +205,15 @@ def _effect(status: Status, event: ev.Event) -> dict[str, Any]:
         case ev.Baseline(base=base, start=start, result=result, sandbox=sandbox):
             return {"base": base, "start": start, "baseline": result, "sandbox": sandbox}
         case ev.Submit(work=work):
-            return {"carried": work, "submitted": work.tree, "uncounted": True, "approval": None}
+            submitted = {"carried": work, "submitted": work.tree, "uncounted": True}
+            return _UNCHECKED | _superseded(status) | submitted | {"approval": None}
         case ev.Attempt():
-            return {"attempts": event.number, "override": event.override, "uncounted": False}
+            counted = {"attempts": event.number, "override": event.override, "uncounted": False}
+            return _superseded(status) | counted
+        case ev.Keep():
+            return {"work": event.work, "was_cut_short": True}
         case ev.Build():
-            return {"work": event.work, "carried": None}
+            return {"work": event.work, "carried": None, "was_cut_short": False}
         case ev.Bound():
             return {"work": event.work or status.work}
         case ev.Gate(results=results, sandbox=sandbox, baseline=baseline):
@@ -196,7 +223,8 @@ def _effect(status: Status, event: ev.Event) -> dict[str, Any]:
         case ev.Stage():
             return {"staged": event.tree, "controls": event.controls}
         case ev.Verify():
-            return {"verified": event.results, "sandbox": event.sandbox}
+            passed = {"was_verified": True, "builds_on": False}
+            return passed | {"verified": event.results, "sandbox": event.sandbox}
         case ev.Drafted(draft=draft):
             holds = status.approval and status.approval.digest == draft.digest
             drafted = {"draft": draft, "last_digest": draft.digest, "refusal": None}
@@ -219,8 +247,9 @@ def _effect(status: Status, event: ev.Event) -> dict[str, Any]:
             carried = status.carried if status.state is State.REGISTERED else None
             refused = {"refusal": event.reason, "refused_trees": trees, "approval": None}
             return _UNCHECKED | refused | {"carried": carried, "last_digest": None}
-        case ev.Wait(reason=reason, waiting_for=ids, refund=refund):
-            return {"delay": reason, "waiting_for": ids, "attempts": status.attempts - refund}
+        case ev.Wait(reason=reason, waiting_for=ids, refund=refund, held=held):
+            waits = {"delay": reason, "held": held, "waiting_for": ids}
+            return waits | {"attempts": status.attempts - refund}
         case ev.Spent():
             return {"spending": (*status.spending, event.spend)}
         case ev.Block(findings=blob, keys=keys):
@@ -236,8 +265,17 @@ def _effect(status: Status, event: ev.Event) -> dict[str, Any]:
             return {"note": event.note, "approval": None}
         case ev.Retry():
             afresh = {"attempts": 0, "refused_trees": (), "uncounted": bool(status.carried)}
+            if status.held:
+                afresh |= {"refusal": status.held, "builds_on": True}
+                afresh |= {"approval": None, "last_digest": None}
             return _UNCHECKED | afresh | {"note": _joined(status.note, event.note)}
     return {}
+
+
+def _superseded(status: Status) -> dict[str, Any]:
+    """Return the fields that change when new work is about to replace the latest."""
+    trees = (*status.earlier_trees, status.work.tree if status.work else None, status.submitted)
+    return {"earlier_trees": tuple(dict.fromkeys(filter(None, trees))), "was_verified": False}
 
 
 def _joined(*notes: str | None) -> str | None:

@@ -21,6 +21,7 @@ class Code(StrEnum):
     CONFLICT = "conflict"
     CONTROL_FAILED = "control-failed"
     # With these codes the cycle waits, and no attempt is used.
+    BASE_FAILING = "base-failing"
     SETUP_ERROR = "setup-error"
     BUDGET = "budget"
     CEILING = "ceiling"
@@ -62,3 +63,15 @@ class Delay(Exception):
         super().__init__(message)
         self.reason = reason(code, message)
         self.back_off = back_off
+
+
+class Held(Delay):
+    """Raised when the work didn't pass, but the evidence isn't against the work itself.
+
+    The cycle waits with its work. ``refusal`` is what the builder is told if the owner overrules
+    the wait with ``retry``.
+    """
+
+    def __init__(self, code: Code, message: str, refusal: Reason) -> None:
+        super().__init__(code, message, back_off=True)
+        self.refusal = refusal

@@ -68,6 +68,10 @@ class Result(Struct, frozen=True, kw_only=True, omit_defaults=True):
     cause: str = ""
     """Why the verdict is what it is, where the exit code doesn't say."""
     notes: tuple[str, ...] = ()
+    known_failures: tuple[str, ...] = ()
+    """The tests that failed, and were tolerated because they also fail on the base."""
+    flaky: tuple[str, ...] = ()
+    """What failed and then passed in a rerun: tests, or the gate itself if it names none."""
 
     def __str__(self) -> str:
         return f"{self.verdict} ({self.cause or f'exit {self.exit}'})"
