@@ -70,6 +70,8 @@ URL_TIMEOUT_SECONDS = 30
 SANDBOX_START_SECONDS = 60
 SEARCH_SECONDS = 10
 KILL_GRACE_SECONDS = 2
+METER_SECONDS = 0.1
+"""How often a command is measured against ``max_memory`` and ``max_processes``."""
 LOCK_WAIT_SECONDS = 60
 STALE_LOCK_SECONDS = 2
 BACKOFF_FIRST_SECONDS = 60

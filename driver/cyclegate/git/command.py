@@ -21,6 +21,7 @@ from cyclegate.trust.changes import decode_path, encode_path
 # a repository, as it does inside a hook.
 _INHERITED = frozenset(
     {"GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "GIT_CONFIG_NOSYSTEM", "GIT_EXEC_PATH"}
+    | {"GIT_CONFIG_COUNT", "GIT_CONFIG_KEY_", "GIT_CONFIG_VALUE_"}
     | {"GIT_CEILING_DIRECTORIES", "GIT_PAGER", "GIT_SSH_COMMAND", "GIT_SSL_CAINFO"}
     | {f"GIT_{role}_{part}" for role in ("AUTHOR", "COMMITTER") for part in ("NAME", "EMAIL")}
 )
@@ -219,7 +220,7 @@ def _subcommand(args: tuple[str, ...]) -> str:
 
 def _forget_inherited_repository() -> None:
     for name in list(os.environ):
-        if name.startswith("GIT_") and name not in _INHERITED:
+        if name.startswith("GIT_") and name.rstrip("0123456789") not in _INHERITED:
             os.environ.pop(name, None)
 
 

@@ -7,19 +7,20 @@ import signal
 import socket
 import stat
 import sys
+import tempfile
 from contextlib import ExitStack, suppress
 from functools import cached_property, partial
 from pathlib import Path
 
-from msgspec.structs import replace
+import msgspec
 
 from cyclegate.errors import SetupError
 from cyclegate.files import remove
-from cyclegate.sandbox import environment, toolchains
+from cyclegate.sandbox import environment, machine, service_starter, toolchains
 from cyclegate.sandbox.job import Job, Outcome
 from cyclegate.sandbox.level import Sandbox
 from cyclegate.sandbox.mounts import Access, Layout, Mount
-from cyclegate.sandbox.process import READY, Launch, NotStarted, supervise
+from cyclegate.sandbox.process import READY, Launch, NotStarted, ServiceFailed, supervise
 from cyclegate.state_files import StateFile, boot_id, keep, recall
 
 _DRIVER_DIR = "/run/cyclegate"
@@ -61,6 +62,7 @@ class Bubblewrap(Sandbox):
     )
     shuts_network = True
     isolates = True
+    _has_own_loopback = True
 
     def __init__(self, state: Path, program: str) -> None:
         super().__init__(state)
@@ -108,8 +110,10 @@ class Bubblewrap(Sandbox):
             python = setup.add_driver(layout)
             env = setup.add_user(job)
             script = _SCRIPT.format(stdin=f"{_DRIVER_DIR}/stdin" if job.stdin else os.devnull)
+            if job.services:
+                script = f"{_starting_services(job, python)}&&{script}"
             if not job.network:
-                return supervise(setup.launch(self._program, job, env, script), job)
+                return _supervise(setup.launch(self._program, job, env, script), job)
 
             from cyclegate.sandbox.proxy import Proxy, variables
 
@@ -124,9 +128,27 @@ class Bubblewrap(Sandbox):
                 for fd in others:
                     proxy.forward(socket.socket(fileno=fd))
 
-            launch = setup.launch(self._program, job, env | variables(port), f"{listen}&&{script}")
-            outcome = supervise(launch._replace(on_ready=serve), job)
-            return replace(outcome, refused_hosts=proxy.refused)
+            env |= variables(port, env)
+            launch = setup.launch(self._program, job, env, f"{listen}&&{script}")
+            return proxy.annotate(_supervise(launch._replace(on_ready=serve), job), job)
+
+
+def _starting_services(job: Job, python: str) -> str:
+    program = f"{_DRIVER_DIR}/lib/cyclegate/sandbox/service_starter.py"
+    services = msgspec.json.encode(job.services).decode()
+    return shlex.join([python, "-I", "-S", program, f"{_DRIVER_DIR}/services", services])
+
+
+def _supervise(launch: Launch, job: Job) -> Outcome:
+    """Run the job, and tell a service that didn't start from a sandbox that didn't."""
+    try:
+        return supervise(launch, job)
+    except NotStarted as error:
+        said, found, problem = error.cause.rpartition(service_starter.FAILED)
+        if not found:
+            raise
+        printed = f" It printed: {said.strip().rstrip('.')}." if said else ""
+        raise ServiceFailed(f"The service {problem}.{printed}") from None
 
 
 class _Options:
@@ -146,19 +168,21 @@ class _Options:
         return str(fd)
 
     def _data(self, content: bytes) -> str:
-        fd = os.memfd_create("cyclegate")
-        number = self._pass(fd)
-        os.pwrite(fd, content, 0)
-        return number
+        with tempfile.TemporaryFile() as file:  # Conda's Python has no os.memfd_create.
+            file.write(content)
+            file.seek(0)
+            return self._pass(os.dup(file.fileno()))
 
     def add_files(self, job: Job, layout: Layout, overlay_shares: bool) -> None:
         """Mount the layout, and the job's standard input and home."""
         if "/" in layout.mounts:
             self._add("--ro-bind", "/", "/", "--tmpfs", "/run", "--tmpfs", "/tmp")
-        self._add("--proc", "/proc", "--dev", "/dev", "--dir", "/tmp", "--dir", "/var/tmp")
+        self._add("--proc", "/proc", "--dev", "/dev")
+        for path in ("/tmp", "/var/tmp"):
+            self._add("--perms", "1777", "--dir", path)
         # If the driver is root, the command would own root's files in /proc.
         self._add("--remount-ro", "/proc")
-        for path in ("/sys/devices/system/cpu", "/sys/fs/cgroup/cpu.max"):
+        for path in machine.HARDWARE:
             self._add("--ro-bind-try", path, path)
         for at, mount in layout.mounts.items():
             if mount.use is Access.WORKSPACE and (overlay := job.view.overlay):
@@ -175,6 +199,8 @@ class _Options:
             self._add("--dir", _HOME)
             for name, target in layout.home_links.items():
                 self._add("--symlink", target, f"{_HOME}/{name}")
+            for name, content in machine.home_files(layout.home_links).items():
+                self._add("--perms", "0644", "--file", self._data(content), f"{_HOME}/{name}")
         self._add("--chdir", layout.owner)
 
     def add_driver(self, layout: Layout) -> str:
@@ -195,14 +221,11 @@ class _Options:
         uid, gid = os.geteuid() or _UNPRIVILEGED_ID, os.getegid() or _UNPRIVILEGED_ID
         home = os.path.abspath(job.home) if job.home else _HOME
         self._add("--uid", str(uid), "--gid", str(gid))
-        accounts = {
-            "/etc/passwd": f"root:x:0:0::/root:/bin/sh\ncyclegate:x:{uid}:{gid}::{home}:/bin/sh\n",
-            "/etc/group": f"root:x:0:\ncyclegate:x:{gid}:\n",
-        }
-        for path, content in accounts.items():
+        for path, content in machine.system_files(uid, gid, home).items():
             if toolchains.kind(path) == stat.S_IFREG:
-                self._add("--ro-bind-data", self._data(os.fsencode(content)), path)
-        return environment.scrubbed(job.env, home=home, tmp="/tmp", own=_DRIVER_DIR)
+                self._add("--ro-bind-data", self._data(content), path)
+        env = {"USER": machine.USER, "LOGNAME": machine.USER, **job.env}
+        return environment.scrubbed(env, home=home, tmp="/tmp", own=_DRIVER_DIR)
 
     def launch(self, program: str, job: Job, env: dict[str, str], script: str) -> Launch:
         # Passed in a file of options, the variables don't affect bwrap or show in a process list.

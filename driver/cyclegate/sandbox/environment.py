@@ -11,6 +11,7 @@ from functools import cache
 import msgspec
 
 import cyclegate
+from cyclegate.sandbox import machine
 
 BROKER = "CYCLEGATE_BROKER"
 WORKER_KEY = "CYCLEGATE_WORKER_KEY"
@@ -20,7 +21,10 @@ WITHHELD = (BROKER, WORKER_KEY)
 _SECRET_NAME = re.compile(r"KEY|TOKEN|SECRET|PASS|CREDENTIAL|AUTH|PRIVATE", re.IGNORECASE)
 _PLAIN_VALUE = re.compile(r"[A-Za-z]{1,15}|[\d.]{1,15}|[a-z]+://[^@?]*")
 
-_KEPT = ("PATH", "LANG", "LANGUAGE", "TZ", "TERM")
+_KEPT = (
+    *("PATH", "LANG", "LANGUAGE", "TZ", "TERM", "USER", "LOGNAME"),
+    *("PYENV_VERSION", "RBENV_VERSION", "NODENV_VERSION", "RUSTUP_TOOLCHAIN"),
+)
 _DEFAULT_PATH = "/usr/local/bin:/usr/bin:/bin"
 
 
@@ -44,7 +48,8 @@ def search_path(env: Mapping[str, str]) -> list[str]:
 def scrubbed(env: Mapping[str, str], *, home: str, tmp: str, own: str) -> dict[str, str]:
     """A minimal environment plus ``env``. ``own`` is the folder whose ``bin`` has the launcher."""
     kept = {k: v for k, v in os.environ.items() if k in _KEPT or k.startswith("LC_")}
-    private = {"HOME": home, "TMPDIR": tmp, "PYTHONDONTWRITEBYTECODE": "1"}
+    private = {"HOME": home, "TMPDIR": tmp, "SHELL": "/bin/sh", "PYTHONDONTWRITEBYTECODE": "1"}
+    kept |= machine.locations(env)
     return kept | private | dict(env) | {"PATH": ":".join([f"{own}/bin", *search_path(env)])}
 
 

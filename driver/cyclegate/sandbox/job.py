@@ -29,6 +29,16 @@ class View(Struct, frozen=True, kw_only=True):
     """The owner's git directory and the driver's state: hidden even inside a visible folder."""
 
 
+class Service(Struct, frozen=True):
+    """A server that runs beside a command, in the same sandbox."""
+
+    name: str
+    run: tuple[str, ...]
+    ready: tuple[str, ...]
+    """Is run until it exits 0. If it is empty, the command doesn't wait."""
+    timeout: float
+
+
 class Job(Struct, frozen=True, kw_only=True):
     """One command, with everything that it may read, write and reach."""
 
@@ -54,6 +64,9 @@ class Job(Struct, frozen=True, kw_only=True):
     """A prepared folder to use as its home, in place of an empty one."""
     read_only: bool = False
     """Whether writes to the workspace are denied, where the sandbox can deny them."""
+    services: tuple[Service, ...] = ()
+    max_memory: int | None = None
+    max_processes: int | None = None
 
 
 class Outcome(Struct, frozen=True, kw_only=True):
@@ -67,3 +80,7 @@ class Outcome(Struct, frozen=True, kw_only=True):
     """How much was left out of the middle of ``output``."""
     stdout_cut: bool = False
     refused_hosts: tuple[str, ...] = ()
+    network_notes: tuple[str, ...] = ()
+    """Why it couldn't reach hosts that it was allowed to."""
+    excess: str = ""
+    """If it was killed for exceeding a cap, says which."""

@@ -10,6 +10,7 @@ from landlockpy import AccessFS, AccessNet, Ruleset, Scope
 from msgspec.structs import replace
 
 from cyclegate.sandbox.job import Job
+from cyclegate.sandbox.machine import HARDWARE
 from cyclegate.sandbox.mounts import Access, Layout
 from cyclegate.sandbox.process import NotStarted
 from cyclegate.sandbox.toolchains import entries, within
@@ -27,7 +28,7 @@ _ON_FILES = (
     | AccessFS.TRUNCATE
     | AccessFS.IOCTL_DEV
 )
-_KERNEL = ("/proc", "/sys/devices/system/cpu", "/sys/fs/cgroup")
+_KERNEL = ("/proc", "/sys/fs/cgroup", *HARDWARE)
 _DEVICES = ("/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/shm")
 
 

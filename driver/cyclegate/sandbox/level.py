@@ -3,12 +3,13 @@
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from cyclegate.config import limits
 from cyclegate.errors import SetupError
-from cyclegate.sandbox import environment, process, toolchains
+from cyclegate.sandbox import environment, machine, process, toolchains
 from cyclegate.sandbox.job import Job, Outcome, Overlay, View
 from cyclegate.sandbox.mounts import Layout
 from cyclegate.text import one_line
@@ -26,6 +27,7 @@ class Sandbox(ABC):
     isolates: bool
     """Whether it is kept from the contents of the owner's files and the driver's state."""
     _confines_reads = True
+    _has_own_loopback = False
 
     def __init__(self, state: Path) -> None:
         self._state = state
@@ -39,6 +41,12 @@ class Sandbox(ABC):
         """Run a command to its end. Raises ``SetupError`` for a failure that isn't its own."""
         process.require_wanted()
         _validate(job)
+        if job.services and not self._has_own_loopback:
+            raise SetupError(
+                f"The policy's services can't be started: the sandbox `{self.level}` gives them no "
+                "private loopback, so tests could find your own servers instead. Use bubblewrap; "
+                "`cyclegate doctor` says what it needs."
+            )
         try:
             writable = (job.exchange, job.home) if job.home else (job.exchange,)
             layout = Layout(job.view, job.env, job.read, writable)
@@ -112,12 +120,15 @@ class Sandbox(ABC):
 
 
 def link_home(home: str, layout: Layout) -> None:
-    """Link the exposed parts of the real home folder into a job's home."""
+    """Link the exposed parts of the real home folder into a job's home, and give git a user."""
     for name, target in layout.home_links.items():
         path = f"{home}/{name}"
         if not toolchains.blocking_parent(name, home) and not os.path.lexists(path):
             os.makedirs(os.path.dirname(path), exist_ok=True)
             os.symlink(target, path)
+    for name, content in machine.home_files(layout.home_links).items():
+        with suppress(FileExistsError), open(f"{home}/{name}", "xb") as file:
+            file.write(content)
 
 
 def _validate(job: Job) -> None:

@@ -112,6 +112,7 @@ class Layout:
             tools.paths.add(real)
             tools.links |= links
         tools.add_search_path(environment.search_path(env))
+        tools.add_public_data(env)
         tools.add_version_files(self.owner)
         tools.add_program(environment.interpreter())
         for source in self.shares.values():

@@ -50,6 +50,10 @@ class NotStarted(SetupError):
         self.cause = cause
 
 
+class ServiceFailed(SetupError):
+    """A service didn't become ready, so the command wasn't run."""
+
+
 class Launch(NamedTuple):
     """How one level starts a job, and stops it."""
 
@@ -92,7 +96,8 @@ def supervise(launch: Launch, job: Job) -> Outcome:
             if pipe:
                 pipes.register(pipe, selectors.EVENT_READ, take)
 
-        _pump(process, pipes, limits.SANDBOX_START_SECONDS, until=lambda: capture.ready)
+        start = limits.SANDBOX_START_SECONDS + sum(each.timeout for each in job.services)
+        _pump(process, pipes, start, until=lambda: capture.ready)
         if not capture.ready:
             raise NotStarted(
                 capture.startup_error() or "it never ran the command, and gave no reason"
@@ -101,20 +106,35 @@ def supervise(launch: Launch, job: Job) -> Outcome:
         with suppress(ConnectionError):
             ours.sendall(b"\n")
 
-        timed_out = not _pump(process, pipes, job.timeout)
-        if timed_out:
-            launch.send(process.pid, signal.SIGTERM)
-            if not _pump(process, pipes, limits.KILL_GRACE_SECONDS):
-                launch.send(process.pid, signal.SIGKILL)
-                _pump(process, pipes, limits.KILL_GRACE_SECONDS)
+        timed_out, excess = _wait(launch, process, pipes, job)
         capture.finish()
     return Outcome(
-        exit=_exit_code(process.returncode, timed_out),
+        exit=128 + signal.SIGKILL if excess else _exit_code(process.returncode, timed_out),
         seconds=time.monotonic() - began,
         timed_out=timed_out,
+        excess=excess,
         cut_bytes=capture.output.cut_bytes,
         stdout_cut=bool(capture.copy and capture.copy.overflow),
     )
+
+
+def _wait(
+    launch: Launch, process: subprocess.Popen[bytes], pipes: selectors.BaseSelector, job: Job
+) -> tuple[bool, str]:
+    """Let the command end, or stop it. Return whether it timed out, and any cap it exceeded."""
+    meter = None
+    if job.max_memory or job.max_processes:
+        from cyclegate.sandbox.caps import Meter
+
+        meter = Meter(process.pid, job)
+    timed_out = not _pump(process, pipes, job.timeout, lambda: bool(meter and meter.is_over()))
+    excess = meter.excess if meter else ""
+    if timed_out:
+        launch.send(process.pid, signal.SIGTERM)
+    if excess or (timed_out and not _pump(process, pipes, limits.KILL_GRACE_SECONDS)):
+        launch.send(process.pid, signal.SIGKILL)
+        _pump(process, pipes, limits.KILL_GRACE_SECONDS)
+    return timed_out, excess
 
 
 def _pump(

@@ -4,18 +4,22 @@ It runs on threads of the driver. It reads the head of each connection's first r
 then on only copies bytes, so it never looks inside TLS.
 """
 
+import re
 import socket
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from http import HTTPStatus
 from ipaddress import IPv4Address, IPv6Address, ip_address
-from typing import NamedTuple, Self
+from typing import NamedTuple, NoReturn, Self
 from urllib.parse import urlsplit
 
 import h11
+from msgspec.structs import replace
 
 from cyclegate.config import limits
+from cyclegate.sandbox.job import Job, Outcome
+from cyclegate.sandbox.upstream import Upstream
 from cyclegate.text import one_line
 
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
@@ -28,6 +32,14 @@ _NOT_FORWARDED = (
     b"host",
     b"proxy-connection",
     b"proxy-authorization",
+)
+# The sandbox has no DNS, so these errors of Node.js and Java mean that the proxy wasn't used.
+_OWN_LOOK_UP = re.compile(rb"getaddrinfo (EAI_AGAIN|ENOTFOUND)|UnknownHostException")
+_SET_A_PROXY = " If your network needs a proxy, set HTTPS_PROXY where cyclegate runs."
+_IGNORED = (
+    "A program seems to have ignored HTTPS_PROXY, which is the only way out of the sandbox. "
+    "Node.js's fetch follows it from version 22.21 or 24, through NODE_USE_ENV_PROXY; give any "
+    "other program its own proxy setting."
 )
 
 
@@ -46,6 +58,10 @@ class Host(NamedTuple):
         with suppress(UnicodeError):
             name = name.encode("idna").decode()
         return cls(name, int(port) if port else None)
+
+    @property
+    def address(self) -> tuple[str, int]:
+        return self.name, self.port or 0
 
     def __str__(self) -> str:
         """The host as a policy would list it."""
@@ -91,11 +107,18 @@ def is_remote(text: str) -> bool:
     )
 
 
-def variables(port: int) -> dict[str, str]:
+def variables(port: int, env: Mapping[str, str]) -> dict[str, str]:
     """The variables that point a job at the proxy. Loopback bypasses it, for the job's servers."""
     url = f"http://127.0.0.1:{port}"
     names = {"http_proxy": url, "https_proxy": url, "no_proxy": "localhost,127.0.0.1,::1"}
-    return names | {name.upper(): value for name, value in names.items()}
+    java = [f"-D{s}.proxyHost=127.0.0.1 -D{s}.proxyPort={port}" for s in ("http", "https")]
+    return {
+        **names,
+        **{name.upper(): value for name, value in names.items()},
+        # Node.js's fetch and Java ignore the usual variables.
+        "NODE_USE_ENV_PROXY": "1",
+        "JAVA_TOOL_OPTIONS": " ".join([env.get("JAVA_TOOL_OPTIONS", ""), *java]).strip(),
+    }
 
 
 class _Refusal(Exception):
@@ -108,6 +131,7 @@ class Proxy:
     def __init__(self, listed: Iterable[str]) -> None:
         self.hosts = Hosts(listed)
         self._refused: set[str] = set()
+        self._last_failure = ""
         self._open: set[socket.socket] = set()
         self._closed = False
         self._lock = threading.Lock()
@@ -122,10 +146,15 @@ class Proxy:
             for each in self._open:
                 _shut_down(each)
 
-    @property
-    def refused(self) -> tuple[str, ...]:
+    def annotate(self, outcome: Outcome, job: Job) -> Outcome:
+        """Add the hosts that were refused and, if the job failed, why others weren't reached."""
+        notes = []
+        if outcome.exit:
+            is_ignored = _OWN_LOOK_UP.search(job.output.read_bytes())
+            notes = [note for note in (self._last_failure, is_ignored and _IGNORED) if note]
         with self._lock:
-            return tuple(sorted(self._refused))
+            refused = tuple(sorted(self._refused))
+        return replace(outcome, refused_hosts=refused, network_notes=tuple(notes))
 
     def serve(self, listener: socket.socket) -> None:
         """Answer proxy requests on this socket until the proxy is closed."""
@@ -168,19 +197,32 @@ class Proxy:
                 _spawn(handle, client)
 
     def _answer(self, client: socket.socket) -> None:
+        host = upstream = None
         try:
             request, early = _read_request(client)
             host, head = _route(request)
-            server = self._connect(host)
+            is_local = host.name in _LOOPBACK
+            upstream = None if is_local else Upstream.for_host(*host.address, is_tunnel=not head)
+            length = _body_length(request) if upstream and head else None
+            server = (
+                self._connect_through(upstream, host, head) if upstream else self._connect(host)
+            )
         except (ValueError, h11.RemoteProtocolError):
             return _reply(client, HTTPStatus.BAD_REQUEST, "This isn't a request for a proxy.")
         except _Refusal:
             why = f"{host} isn't listed under `network` in the policy."
             return _reply(client, HTTPStatus.FORBIDDEN, why)
         except OSError as error:
-            return _reply(client, HTTPStatus.BAD_GATEWAY, f"No connection: {error}.")
+            if host:
+                advice = "" if upstream or host.name in _LOOPBACK else _SET_A_PROXY
+                self._last_failure = f"No connection to {_shown(host)}: {error}.{advice}"
+            return _reply(client, HTTPStatus.BAD_GATEWAY, self._last_failure)
 
         def relay(server: socket.socket) -> None:
+            if length is not None:
+                _send_body(client, server, early, length)
+                _copy(server, client)
+                return
             if not head:
                 client.sendall(b"HTTP/1.1 200 Connection established\r\n\r\n")
             server.sendall(head + early)
@@ -199,14 +241,31 @@ class Proxy:
         if named or self.hosts.matches(host):
             addresses = [address for address in _look_up(host) if named or is_remote(address)]
         if not addresses:
-            with self._lock:
-                if len(self._refused) < limits.REFUSED_HOSTS:
-                    self._refused.add(one_line(str(host))[:_NAME_LENGTH])
-            raise _Refusal
+            self._refuse(host)
         for address in addresses[:-1]:
             with suppress(OSError):
                 return _dial(address, host)
         return _dial(addresses[-1], host)
+
+    def _connect_through(self, upstream: Upstream, host: Host, head: bytes) -> socket.socket:
+        """Do as ``_connect`` does through the network's own proxy, which resolves the name."""
+        if not self.hosts.lists(host):
+            if not self.hosts.matches(host) or host.name.endswith(".localhost"):
+                self._refuse(host)
+            with suppress(socket.gaierror):  # Only the proxy may be able to resolve it.
+                if not all(map(is_remote, _look_up(host))):
+                    self._refuse(host)
+        return upstream.send(*host.address, head) if head else upstream.tunnel(*host.address)
+
+    def _refuse(self, host: Host) -> NoReturn:
+        with self._lock:
+            if len(self._refused) < limits.REFUSED_HOSTS:
+                self._refused.add(_shown(host))
+        raise _Refusal
+
+
+def _shown(host: Host) -> str:
+    return one_line(str(host))[:_NAME_LENGTH]
 
 
 def _look_up(host: Host) -> list[str]:
@@ -252,6 +311,21 @@ def _route(request: h11.Request) -> tuple[Host, bytes]:
         b"Connection: close",
     ]
     return host, b"\r\n".join([*lines, b"", b""])
+
+
+def _body_length(request: h11.Request) -> int:
+    """The length of a request's body, so that no second request follows it to another proxy."""
+    headers = dict(request.headers)
+    # A proxy may answer TRACE with the request's headers, which by then include its password.
+    if b"transfer-encoding" in headers or request.method.upper() == b"TRACE":
+        raise ValueError("the request can't be passed on safely")
+    return int(headers.get(b"content-length", 0))
+
+
+def _send_body(client: socket.socket, server: socket.socket, chunk: bytes, length: int) -> None:
+    while length > 0 and (chunk := chunk or client.recv(limits.PROXY_HEAD_BYTES)):
+        server.sendall(chunk[:length])
+        length, chunk = length - len(chunk), b""
 
 
 def _reply(client: socket.socket, status: HTTPStatus, text: str) -> None:

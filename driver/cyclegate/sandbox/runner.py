@@ -17,17 +17,15 @@ from cyclegate.errors import SetupError
 from cyclegate.sandbox import environment, process
 from cyclegate.sandbox.level import Sandbox
 from cyclegate.sandbox.process import NotStarted, unwanted
+from cyclegate.sandbox.toolchains import read_start
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 Setting = str | tuple[str, ...]
 
-_REMEDIES = {
-    "bubblewrap": "Install the package bubblewrap and allow it user namespaces (Ubuntu's AppArmor "
-    "and Docker's default profile block them)",
-    "landlock": "Use Linux 6.2 or later with Landlock turned on",
-}
+_APPARMOR_SWITCH = "/proc/sys/kernel/apparmor_restrict_unprivileged_userns"
+_APPARMOR_SYMPTOMS = ("uid map: Permission denied", "RTM_NEWADDR")
 _chosen: dict[tuple[Setting, Path], Sandbox] = {}
 _choosing = threading.RLock()
 
@@ -119,11 +117,30 @@ def _named(setting: Setting, state: Path) -> Sandbox:
         return _working(setting, state)
     except process.NotStarted as error:
         name = setting if isinstance(setting, str) else " ".join(setting)
-        remedy = _REMEDIES.get(name, "Check that it is installed and runs a command")
         raise SetupError(
             f"The sandbox `{name}` doesn't work here: {error.cause}. "
-            f"{remedy}, or change `sandbox` in the policy."
+            f"{_remedy(name, error.cause)}, or change `sandbox` in the policy."
         ) from None
+
+
+def _remedy(level: str, cause: str) -> str:
+    if level == "landlock":
+        return "Use Linux 6.2 or later with Landlock turned on"
+    if level != "bubblewrap":
+        return "Check that it is installed and runs a command"
+    if not (program := shutil.which("bwrap")) or "Unknown option" in cause:
+        return "Install the package bubblewrap, version 0.6 or later"
+    if any(each in cause for each in _APPARMOR_SYMPTOMS) or read_start(_APPARMOR_SWITCH, 1) == "1":
+        path = Path(program).resolve()
+        return (
+            "AppArmor denies it user namespaces, as it does by default from Ubuntu 24.04. Save the "
+            f"profile `abi <abi/4.0>, profile bwrap {path} flags=(unconfined) {{ userns, }}` as "
+            "/etc/apparmor.d/bwrap and run `sudo apparmor_parser -r /etc/apparmor.d/bwrap`"
+        )
+    return (
+        "Allow it user namespaces, which Docker's default profile, an AppArmor policy or the "
+        "sysctl user.max_user_namespaces can deny"
+    )
 
 
 def _working(setting: Setting, state: Path) -> Sandbox:

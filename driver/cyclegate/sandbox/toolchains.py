@@ -10,13 +10,16 @@ than ``Path``. The helpers for such paths are at the end.
 import os
 import re
 import stat
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from functools import cache, lru_cache
+
+from cyclegate.sandbox import machine
 
 _MAX_LINKS = 40
 
 SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/etc", "/nix/store")
+_SYSTEM_LINKS = ("/usr/bin", "/etc/alternatives")
 
 # What marks a virtual environment, Conda, Node.js, Go, Java and Rust.
 _INSTALLATION_MARKS = (
@@ -43,6 +46,10 @@ _STORES = (
     ("go", "go/pkg/mod", "GOPATH", "/pkg/mod"),
     ("uv", ".local/share/uv/python", "UV_PYTHON_INSTALL_DIR", ""),
     ("uv", ".local/share/uv/python", "XDG_DATA_HOME", "/uv/python"),
+    ("java", ".m2/repository", "", ""),
+    ("java", ".m2/wrapper", "", ""),
+    ("java", ".gradle/wrapper", "GRADLE_USER_HOME", "/wrapper"),
+    ("java", ".gradle/caches/modules-2", "GRADLE_USER_HOME", "/caches/modules-2"),
     ("volta", ".volta/tools", "VOLTA_HOME", "/tools"),
 )
 _INTERPRETER = re.compile(r"""#! ?(?:/bin/sh\n'''exec' ["']?(/[^"'\n]+?)["']? "\$0"|(/\S+))""")
@@ -69,6 +76,16 @@ class Toolchains:
         for place, store in _stores(folders, self._home).items():
             if real := self._expose(store):
                 self.stores[place] = real
+
+    def add_public_data(self, env: Mapping[str, str]) -> None:
+        """Add fonts and the like, and what variables such as ``JAVA_HOME`` point to."""
+        for path in (
+            *map(os.path.expanduser, machine.PUBLIC_DATA),
+            *machine.locations(env).values(),
+        ):
+            self._expose(path)
+        for program in _linked_from_the_system():
+            self.add_program(program)
 
     def add_version_files(self, checkout: str) -> None:
         """Add files such as ``.python-version``, which shims seek in every parent folder."""
@@ -183,6 +200,16 @@ def _programs_behind(folder: str, _changed_at: int) -> frozenset[str]:
         if interpreter := interpreter_of(entry.path):
             found.add(interpreter)
     return frozenset(found)
+
+
+@cache
+def _linked_from_the_system() -> list[str]:
+    """The programs that the system's folders link to elsewhere, such as a JDK in ``/opt``."""
+    links = (each for at in _SYSTEM_LINKS for each in entries(at) if each.is_symlink())
+    system = tuple(f"{folder}/" for folder in SYSTEM)
+    targets = {link_at(each.path) or "" for each in links}
+    outside = (to for to in targets if to.startswith("/") and not to.startswith(system))
+    return [to for to in outside if os.path.isfile(to) and os.access(to, os.X_OK)]
 
 
 @lru_cache(maxsize=256)

@@ -82,7 +82,7 @@ class Unmounted(Sandbox):
                 port = listener.getsockname()[1]
                 proxy.serve(listener)
                 ports = [port, *proxy.hosts.loopback_ports]
-                call = replace(call, env=call.env | variables(port), ports=ports)
+                call = replace(call, env=call.env | variables(port, call.env), ports=ports)
             call = self._confine(call, job, layout, stack)
 
             instructions = stack.enter_context(tempfile.TemporaryFile(dir=scratch))
@@ -93,7 +93,7 @@ class Unmounted(Sandbox):
             argv = [environment.interpreter(), "-I", "-S", _REAPER, str(instructions.fileno())]
             fds = [fd for fd in (instructions.fileno(), call.ruleset) if fd is not None]
             outcome = self._final_outcome(supervise(Launch(argv, fds, _send_signal), job), call)
-            return replace(outcome, refused_hosts=proxy.refused if proxy else ())
+            return proxy.annotate(outcome, job) if proxy else outcome
 
 
 def readable(call: Call, layout: Layout) -> list[str]:

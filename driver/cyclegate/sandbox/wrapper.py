@@ -61,12 +61,12 @@ class Wrapper(Unmounted):
     def _command(self, call: Call, job: Job, layout: Layout) -> list[str]:
         return self._argv
 
-    def _variables(self, call: Call) -> dict[str, str]:
+    def _variables(self, call: Call, job: Job) -> dict[str, str]:
         return call.env
 
     def _confine(self, call: Call, job: Job, layout: Layout, stack: ExitStack) -> Call:
         """Wrap the call. The wrapper runs unconfined, so it gets none of the job's variables."""
-        variables = self._variables(call).items()
+        variables = self._variables(call, job).items()
         exports = [f"{k}={v}" for k, v in variables if k.isascii() and k.isidentifier()]
         script = _SCRIPT.format(
             writable=shlex.join(call.writable),
@@ -90,7 +90,7 @@ class Wrapper(Unmounted):
         )
 
     def _final_outcome(self, outcome: Outcome, call: Call) -> Outcome:
-        if outcome.timed_out:
+        if outcome.timed_out or outcome.excess:
             return outcome
         written = read_start(f"{call.tmp}/{_EXIT_FILE}", 3).strip()
         if not (written.isascii() and written.isdigit()):
@@ -111,9 +111,12 @@ class SandboxRuntime(Wrapper):
     shuts_network = sys.platform == "linux"
     _uses_proxy = True
 
-    def _variables(self, call: Call) -> dict[str, str]:
+    def _variables(self, call: Call, job: Job) -> dict[str, str]:
         """Leave out the proxy variables, which ``srt`` points at a port inside its sandbox."""
-        return {k: v for k, v in call.env.items() if k.lower() not in ("http_proxy", "https_proxy")}
+        proxies = ("http_proxy", "https_proxy")
+        kept = {k: v for k, v in call.env.items() if k.lower() not in proxies}
+        kept.pop(java := "JAVA_TOOL_OPTIONS", None)
+        return kept | ({java: job.env[java]} if java in job.env else {})
 
     def _command(self, call: Call, job: Job, layout: Layout) -> list[str]:
         own_files = Toolchains(excluded=())
