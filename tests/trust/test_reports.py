@@ -5,7 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cyclegate.trust.reports import Mark, Report, combine, lost_tests, parse_report
+from cyclegate.trust.junit import Mark
+from cyclegate.trust.reports import Report, combine, parse_report
 from cyclegate.trust.verdicts import Finding, Verdict, verdict_of_exit, worst
 
 JUNIT = """<?xml version="1.0" encoding="utf-8"?><testsuites><testsuite>
@@ -19,7 +20,7 @@ def test_junit_gives_each_tests_mark(encoding):
     text = JUNIT.format('<testcase classname="t" name="fails"><failure/></testcase>')
     report = parse_report(text.encode(encoding))
     assert report.verdict is Verdict.FAIL
-    assert report.tests == {
+    assert {case.label: case.mark for case in report.tests} == {
         "t.passes": Mark.PASSED,
         "t.skips": Mark.SKIPPED,
         "t.fails": Mark.FAILED,
@@ -80,20 +81,3 @@ def test_findings_wait_only_where_the_exit_code_is_theirs():
     assert combine(Verdict.FAIL, 1, report, chained=True) is Verdict.FAIL
     assert combine(Verdict.FAIL, 2, report, chained=False) is Verdict.FAIL
     assert combine(Verdict.PASS, 0, Report(report.verdict), chained=False) is Verdict.FAIL
-
-
-@pytest.mark.parametrize(
-    ("before", "after", "drops", "lost"),
-    [
-        ({"a": Mark.FAILED}, {"a": Mark.PASSED}, [], False),
-        ({"a": Mark.FAILED}, {"b": Mark.PASSED}, [], True),
-        ({"a": Mark.PASSED}, {"a": Mark.SKIPPED}, [], True),
-        ({"t.a": Mark.PASSED}, {}, ["t.*"], False),
-        ({"a": Mark.SKIPPED}, {}, [], False),
-        ({"t": Mark.UNLOADED}, {"t.a": Mark.PASSED}, [], False),
-        ({"t": Mark.UNLOADED}, {"u.a": Mark.PASSED}, [], True),
-        ({}, None, [], True),
-    ],
-)
-def test_a_test_that_ran_may_not_vanish(before, after, drops, lost):
-    assert bool(lost_tests(before, after, drops)) is lost

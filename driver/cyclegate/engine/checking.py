@@ -10,12 +10,16 @@ from collections.abc import Callable
 from pathlib import Path
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from cyclegate.config import commands, limits
 from cyclegate.config.policy import Policy
 from cyclegate.errors import SetupError
+from cyclegate.sandbox.job import View
 from cyclegate.text import listed, well_formed
 from cyclegate.trust.changes import Oid
+from cyclegate.trust.early_stops import why_incomplete
+from cyclegate.trust.junit import Listing
 from cyclegate.trust.reasons import loggable
 from cyclegate.trust.reports import Report, combine, explain, parse_report
 from cyclegate.trust.verdicts import Finding, Result, Verdict, verdict_of_exit, worst
@@ -44,6 +48,17 @@ class Checked(Struct, frozen=True):
     def findings(self) -> tuple[Finding, ...]:
         return self.report.findings if self.report else ()
 
+    @property
+    def listing(self) -> Listing | None:
+        return self.report.listing if self.report else None
+
+    @property
+    def incomplete(self) -> str:
+        """Why the run may not have listed every test, or "" if its JUnit report is complete."""
+        if self.result.verdict is Verdict.ERROR:
+            return self.result.cause or f"exit {self.result.exit}"
+        return self.listing.gap if self.listing else "it wrote no JUnit report"
+
 
 def gates_of(policy: Policy) -> list[Check]:
     """Return the gates that are commands, leaving out reviewing agents."""
@@ -64,7 +79,7 @@ def run_check(workspace: Workspace, task: Task) -> Checked:
     ran = workspace.run(task)
     if ran.outcome.exit in (126, 127):
         workspace.require_program(task)
-    verdict, cause, report = _verdict(ran)
+    verdict, cause, report = _verdict(ran, workspace.working_copy.view)
     modified = loggable(workspace.working_copy.modified())
     if modified and verdict is not Verdict.ERROR:
         verdict, cause = worst(verdict, Verdict.FAIL), f"it changed {listed(modified)}"
@@ -81,20 +96,24 @@ def run_check(workspace: Workspace, task: Task) -> Checked:
     return Checked(result, ran.output, report, modified)
 
 
-def _verdict(ran: Ran) -> tuple[Verdict, str, Report | None]:
+def _verdict(ran: Ran, view: View) -> tuple[Verdict, str, Report | None]:
     by_exit = verdict_of_exit(ran.outcome.exit)
     if ran.outcome.timed_out or by_exit is Verdict.ERROR:
         return Verdict.ERROR, ran.ending, None
-    if not ran.report.strip():
+    if not any(data.strip() for data in ran.reports):
         return by_exit, "", None
-    if len(ran.report) > limits.REPORT_BYTES:
+    if sum(map(len, ran.reports)) > limits.REPORT_BYTES:
         return Verdict.ERROR, f"its report is over {limits.REPORT_BYTES:,} bytes", None
     try:
-        report = parse_report(ran.report)
+        report = parse_report(*ran.reports, roots=(str(view.files), str(view.owner)))
     except ValueError as error:
         with ran.output.open("a", errors="backslashreplace") as output:
             output.write(f"\ncyclegate: the report can't be read: {error}\n")
         return Verdict.ERROR, "its report is neither JUnit XML nor a verdict in JSON", None
+    if listing := report.listing:
+        command = " ".join([commands.written(ran.task.command), *ran.task.env.values()])
+        gap = why_incomplete(listing, ran.outcome.exit, command, tail(ran.output))
+        report = replace(report, listing=replace(listing, gap=well_formed(gap)))
     chained = commands.is_chain(ran.task.command)
     verdict = combine(by_exit, ran.outcome.exit, report, chained)
     return verdict, explain(verdict, by_exit, report), report

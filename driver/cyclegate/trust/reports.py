@@ -1,7 +1,6 @@
 """What a check may write to ``$CYCLEGATE_REPORT``: JUnit XML, or a verdict with findings."""
 
-from collections.abc import Mapping, Sequence
-from enum import IntEnum
+from collections.abc import Sequence
 from typing import Any
 from xml.parsers import expat
 
@@ -10,35 +9,35 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from cyclegate.config import limits
-from cyclegate.config.patterns import fits
 from cyclegate.errors import BadInput
-from cyclegate.text import decode, listed
+from cyclegate.text import decode
+from cyclegate.trust.junit import SUITES, Case, Listing, Mark, parse_xml, read_listing
 from cyclegate.trust.verdicts import Finding, Result, Verdict, may_continue, worst
 
 REPORT = "CYCLEGATE_REPORT"
 
 
-class Mark(IntEnum):
-    """How a test ended. Of two tests with one name, the later mark here stands."""
-
-    PASSED = 0
-    SKIPPED = 1
-    FAILED = 2
-    UNLOADED = 3
-    """Not a test, but a module whose tests couldn't be collected."""
-
-
 class Report(Struct, frozen=True):
     verdict: Verdict
     findings: tuple[Finding, ...] = ()
-    tests: Mapping[str, Mark] | None = None
+    listing: Listing | None = None
+
+    @property
+    def tests(self) -> tuple[Case, ...] | None:
+        """The tests, or None if this isn't a JUnit report."""
+        return self.listing.cases if self.listing else None
 
 
-def parse_report(data: bytes) -> Report:
-    """Raises ValueError for anything that isn't a report."""
+def parse_report(*files: bytes, roots: Sequence[str] = ()) -> Report:
+    """Read a report, which may be several JUnit files. Raises ValueError for anything else.
+
+    ``roots`` are the paths at which the check may have seen its workspace.
+    """
     try:
-        text = decode(data, "the report").strip()
-        return _junit(text) if text.startswith("<") else _json(text)
+        texts = [decode(data, "the report").strip() for data in files]
+        if len(texts) == 1 and not texts[0].startswith("<"):
+            return _json(texts[0])
+        return _junit(texts, roots)
     except (BadInput, expat.ExpatError, msgspec.MsgspecError, RecursionError) as error:
         raise ValueError(str(error)) from None
 
@@ -64,42 +63,16 @@ def _finding(given: str | dict[str, Any]) -> Finding:
     return msgspec.convert(fields, Finding)
 
 
-def _junit(text: str) -> Report:
-    tests: dict[str, Mark] = {}
-    open_tags: list[tuple[str, str]] = []
-    broken = False
-
-    def start(tag: str, attributes: dict[str, str]) -> None:
-        nonlocal broken
-        if len(open_tags) >= limits.NESTING:
-            raise ValueError("it is nested too deeply")
-        if not open_tags and tag not in ("testsuites", "testsuite"):
-            raise ValueError(f"<{tag}> isn't the root of a JUnit report")
-        parent, name = open_tags[-1] if open_tags else ("", "")
-        broken |= tag in ("failure", "error")
-        if tag == "testcase":
-            name = ".".join(filter(None, map(attributes.get, ("classname", "name"))))
-            tests.setdefault(name, Mark.PASSED)
-        elif parent == "testcase" and (mark := _mark(tag, attributes)):
-            tests[name] = max(tests[name], mark)
-        open_tags.append((tag, name))
-
-    def refuse_doctype(*_: object) -> None:
-        raise ValueError("it has a DOCTYPE, which could expand without end")
-
-    parser = expat.ParserCreate()
-    parser.StartElementHandler = start
-    parser.EndElementHandler = lambda _: open_tags.pop()
-    parser.StartDoctypeDeclHandler = refuse_doctype
-    parser.Parse(text, True)
-    passed = Verdict.PASS if Mark.PASSED in tests.values() else Verdict.UNSCORABLE
-    return Report(Verdict.FAIL if broken else passed, tests=tests)
-
-
-def _mark(tag: str, attributes: Mapping[str, str]) -> Mark | None:
-    if tag == "error" and attributes.get("message") == "collection failure":
-        return Mark.UNLOADED
-    return {"failure": Mark.FAILED, "error": Mark.FAILED, "skipped": Mark.SKIPPED}.get(tag)
+def _junit(texts: Sequence[str], roots: Sequence[str]) -> Report:
+    # A folder of reports may hold other XML too, such as failsafe-summary.xml.
+    documents = [document for document in map(parse_xml, texts) if document.tag in SUITES]
+    if not documents:
+        raise ValueError("its root is neither <testsuites> nor <testsuite>")
+    listing = read_listing(documents, roots)
+    passed = (
+        Verdict.PASS if any(c.mark is Mark.PASSED for c in listing.cases) else Verdict.UNSCORABLE
+    )
+    return Report(Verdict.FAIL if listing.failed else passed, listing=listing)
 
 
 def combine(by_exit: Verdict, code: int, report: Report, chained: bool) -> Verdict:
@@ -114,31 +87,6 @@ def combine(by_exit: Verdict, code: int, report: Report, chained: bool) -> Verdi
         if code == 1 and not chained:
             return report.verdict
     return worst(by_exit, report.verdict)
-
-
-def lost_tests(
-    before: Mapping[str, Mark], after: Mapping[str, Mark] | None, drops: Sequence[str]
-) -> str | None:
-    """Why this run can't pass: tests that ran before the work and don't pass now."""
-    if after is None:
-        return "it wrote no JUnit report, though it did before the work"
-    lost = [
-        name
-        for name, mark in before.items()
-        if mark is not Mark.SKIPPED
-        and not _passes(name, mark, after)
-        and not any(fits(pattern, name) for pattern in drops)
-    ]
-    if not lost:
-        return None
-    return f"these tests vanished or were skipped, and acceptance.drops lacks them: {listed(lost)}"
-
-
-def _passes(name: str, before: Mark, after: Mapping[str, Mark]) -> bool:
-    if before is not Mark.UNLOADED:
-        return after.get(name) is Mark.PASSED
-    inside = {mark for test, mark in after.items() if test.startswith(f"{name}.")}
-    return inside == {Mark.PASSED}
 
 
 def explain(verdict: Verdict, by_exit: Verdict, report: Report) -> str:

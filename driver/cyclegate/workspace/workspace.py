@@ -80,8 +80,12 @@ class Ran(Struct, frozen=True):
     outcome: Outcome
     output: Path
     stdout: bytes = b""
-    report: bytes = b""
-    """What it left in ``$CYCLEGATE_REPORT``, up to one byte past the limit."""
+    reports: tuple[bytes, ...] = ()
+    """The file that it left at ``$CYCLEGATE_REPORT``, or the XML files in a folder there."""
+
+    @property
+    def report(self) -> bytes:
+        return b"".join(self.reports)
 
     @property
     def failed(self) -> bool:
@@ -208,7 +212,7 @@ class Workspace:
             )
             outcome = factory.sandbox.run(job)
             stdout = job.stdout.read_bytes() if job.stdout else b""
-            ran = Ran(task, outcome, output, stdout, _read_report(exchange / REPORT, hidden))
+            ran = Ran(task, outcome, output, stdout, _read_reports(exchange / REPORT, hidden))
             if ran.failed and shutil.disk_usage(scratch).free < limits.LOW_DISK_BYTES:
                 raise SetupError(
                     f"The disk of {factory.repo.state} is full. Free some space there."
@@ -254,6 +258,21 @@ def _scratch(repo: Repository) -> Iterator[Path]:
         yield folder
     finally:
         remove(folder)
+
+
+def _read_reports(path: Path, secrets: Sequence[str]) -> tuple[bytes, ...]:
+    """Read a report, or a folder of them, and stop once they are over the limit."""
+    if path.is_symlink() or not path.is_dir():
+        return (_read_report(path, secrets),)
+    reports: list[bytes] = []
+    size = 0
+    for folder, _, names in os.walk(path, onerror=lambda _: reports.append(b"(not readable)")):
+        for name in sorted(name for name in names if name.endswith(".xml")):
+            # An empty file is a report that was cut, which is not the same as no report.
+            reports.append(_read_report(Path(folder, name), secrets) or b"(empty)")
+            if (size := size + len(reports[-1])) > limits.REPORT_BYTES:
+                return tuple(reports)
+    return tuple(reports)
 
 
 def _read_report(path: Path, secrets: Sequence[str]) -> bytes:

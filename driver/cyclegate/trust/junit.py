@@ -1,0 +1,219 @@
+"""Reading JUnit XML as test runners really write it.
+
+The format has no standard, so this module is where each runner's habits are known. The rest of the
+package sees only a list of ``Case``.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from enum import IntEnum
+from xml.etree.ElementTree import Element, TreeBuilder
+from xml.parsers import expat
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from cyclegate.config import limits
+
+SUITES = ("testsuites", "testsuite")
+_FAILURES = ("failure", "error")
+_RERUNS = ("flakyFailure", "flakyError", "rerunFailure", "rerunError")
+_SKIPPED_STATUSES = {"disabled", "notrun", "skipped", "suppressed", "ignored", "pending"}
+_FAILED_STATUSES = {"fail", "failed", "failure", "error"}
+_SCRIPT = re.compile(r"\S+\.[cm]?[jt]sx?")
+
+
+class Mark(IntEnum):
+    """How a test ended, from best to worst."""
+
+    PASSED = 0
+    SKIPPED = 1
+    FAILED = 2
+    UNLOADED = 3
+    """Not a test, but a module whose tests couldn't be collected."""
+
+
+class Case(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """One occurrence of a test. Paths inside the workspace are relative, except in ``label``."""
+
+    label: str
+    """``classname.name`` as the report has it, for messages and ``acceptance.drops``."""
+    suite: str = ""
+    classname: str = ""
+    name: str = ""
+    file: str = ""
+    """The test's file, if the report tells. For a module that didn't load, the module."""
+    mark: Mark = Mark.PASSED
+    flaky: bool = False
+    """Whether it passed only when the runner repeated it."""
+
+    @property
+    def identity(self) -> tuple[str, str, str]:
+        return self.suite, self.classname, self.name
+
+    @property
+    def failed(self) -> bool:
+        return self.mark >= Mark.FAILED
+
+
+class Listing(Struct, frozen=True):
+    """What one run's JUnit files say."""
+
+    cases: tuple[Case, ...] = ()
+    failed: bool = False
+    """Whether a test failed, or a suite did outside any test."""
+    gap: str = ""
+    """Why tests may be missing from it. Empty if the list is complete."""
+    todos: dict[str, int] = {}
+    """How many cases in each suite look as if they passed, and are only jest's ``test.todo``."""
+
+
+def is_script(name: str) -> bool:
+    """Return whether a name is that of a JavaScript or TypeScript file."""
+    return bool(_SCRIPT.fullmatch(name))
+
+
+def parse_xml(text: str) -> Element:
+    """Parse elements and attributes, without their text. Raises ValueError or ExpatError."""
+    builder, depth = TreeBuilder(), 0
+
+    def start(tag: str, attributes: dict[str, str]) -> None:
+        nonlocal depth
+        if (depth := depth + 1) > limits.NESTING:
+            raise ValueError("it is nested too deeply")
+        builder.start(tag, attributes)
+
+    def end(tag: str) -> None:
+        nonlocal depth
+        depth -= 1
+        builder.end(tag)
+
+    def refuse_doctype(*_: object) -> None:
+        raise ValueError("it has a DOCTYPE, which could expand without end")
+
+    parser = expat.ParserCreate()
+    parser.StartElementHandler, parser.EndElementHandler = start, end
+    parser.StartDoctypeDeclHandler = refuse_doctype
+    parser.Parse(text, True)
+    return builder.close()
+
+
+def read_listing(documents: Sequence[Element], roots: Sequence[str] = ()) -> Listing:
+    """Read the reports of one run, whose workspace may have been at any of ``roots``."""
+    paths = "|".join(map(re.escape, sorted(roots, key=len, reverse=True)))
+    root = re.compile(rf"(?:{paths})(?:/|\b)" if roots else "$^")
+    cases: list[Case] = []
+    todos: Counter[str] = Counter()
+    failed, gap = False, ""
+    for document in documents:
+        runner = _runner(document)
+        for path, suite in _suites(document, ()):
+            own = [_case(each, path, runner, root) for each in suite.findall("testcase")]
+            cases += _merge_reruns(own, runner)
+            failed |= any(child.tag in _FAILURES for child in suite)
+            gap = gap or _gap(suite, runner)
+            if runner == "jest" and (tests := [case for case in own if case.mark < Mark.UNLOADED]):
+                todos[tests[0].suite] += len(tests) - _number(suite, "tests", len(tests))
+    return Listing(tuple(cases), failed or any(case.failed for case in cases), gap, dict(+todos))
+
+
+def _runner(document: Element) -> str:
+    """Name the runner, for those that sign their reports: "pytest", "jest" or "vitest"."""
+    names = (each.get("name", "") for each in (document, *document[:1]))
+    found = (re.fullmatch(r"(pytest)|(pytest|jest|vitest) tests", name) for name in names)
+    return next((match[1] or match[2] for match in found if match), "")
+
+
+def _suites(element: Element, above: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], Element]]:
+    """Yield each element that may hold tests, with the names of the suites that lead to it."""
+    path = (*above, element.get("name", "")) if element.tag == "testsuite" else above
+    yield path, element
+    for child in element:
+        if child.tag != "testcase":
+            yield from _suites(child, path)
+
+
+def _case(element: Element, path: tuple[str, ...], runner: str, root: re.Pattern[str]) -> Case:
+    label = ".".join(filter(None, map(element.get, ("classname", "name"))))
+    texts = (" > ".join(path), *(element.get(key, "") for key in ("classname", "name", "file")))
+    suite, classname, name, file = (root.sub("", text) for text in texts)
+    file = file or next(filter(is_script, (suite, classname)), "")
+    case = Case(
+        label=label,
+        # jest-junit names a suite after its first test's `describe`, which a new test can change.
+        suite=file if runner == "jest" else suite,
+        classname=classname,
+        name=name,
+        file=file,
+        mark=_mark(element),
+        flaky=any(child.tag in _RERUNS[:2] for child in element),
+    )
+    module = _unloaded_module(case, element) if case.failed else ""
+    return replace(case, mark=Mark.UNLOADED, file=module) if module else case
+
+
+def _mark(element: Element) -> Mark:
+    statuses = {element.get(key, "").lower() for key in ("status", "result")}
+    skipped = element.find("skipped")
+    if skipped is not None and skipped.get("type") == "todo":
+        return Mark.SKIPPED  # Node runs such a test, and ignores its failure.
+    if skipped is not None and skipped.get("message") == "Unable to find executable":
+        return Mark.FAILED  # CTest, for a test that wasn't built.
+    if statuses & _FAILED_STATUSES or any(child.tag in _FAILURES for child in element):
+        return Mark.FAILED
+    return Mark.SKIPPED if skipped is not None or statuses & _SKIPPED_STATUSES else Mark.PASSED
+
+
+def _unloaded_module(case: Case, element: Element) -> str:
+    """Return the module that a failed case stands in for, or "" if the case is a real test."""
+    if element.find("error[@message='collection failure']") is not None:  # pytest
+        return case.label
+    if is_script(case.name) and "status" not in element.attrib:  # vitest, jest and Node
+        return case.name
+    if case.name == "TestMain":  # gotestsum
+        return case.suite
+    if case.name in ("", "initializationError"):  # Surefire and Gradle
+        return case.classname
+    return ""
+
+
+def _merge_reruns(cases: list[Case], runner: str) -> list[Case]:
+    """Merge the entries of one suite that are the same test. Others count as often as they occur.
+
+    pytest's ids are unique, and it lists a test again if its teardown fails. gotestsum and Gradle
+    list each try of a test that they rerun, in a suite that is named after its package or class.
+    """
+    merged: list[Case] = []
+    latest: dict[tuple[str, str, str], int] = {}
+    for case in cases:
+        index = latest.get(case.identity)
+        may_be_rerun = case.suite == case.classname != case.file and case.name[:1].isalpha()
+        if index is not None and (runner == "pytest" or case.mark is Mark.UNLOADED):
+            merged[index] = max(merged[index], case, key=lambda each: each.mark)
+        elif index is not None and may_be_rerun and merged[index].failed:
+            if case.mark is Mark.PASSED:
+                merged[index] = replace(case, flaky=True)
+        else:
+            latest[case.identity] = len(merged)
+            merged.append(case)
+    return merged
+
+
+def _gap(suite: Element, runner: str) -> str:
+    if suite.tag not in SUITES or runner == "pytest":  # pytest counts subtests that it never lists.
+        return ""
+    listed = sum(each.tag in ("testcase", *_RERUNS) for each in suite.iter())
+    if runner == "vitest" and suite.tag == "testsuite" and not listed:
+        return f"{suite.get('name')} didn't run"
+    # Node counts a nested suite as a test, and Mocha doesn't list the tests that it skips.
+    nested = len(suite.findall("testsuite")) if suite.tag == "testsuite" else 0
+    counted = _number(suite, "tests")
+    if counted - _number(suite, "skipped") > listed + nested:
+        return f"its report counts {counted:,} tests and lists {listed:,}"
+    return ""
+
+
+def _number(element: Element, attribute: str, default: int = 0) -> int:
+    text = element.get(attribute, "")
+    return int(text) if text.isdecimal() else default

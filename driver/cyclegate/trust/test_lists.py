@@ -1,0 +1,189 @@
+"""Comparing the tests that ran without the work with those that ran with it.
+
+Every test that ran before must run again, as often as it did. Two things make that more than a
+subtraction. Some ids differ from run to run, which a second run without the work reveals. And a
+module that didn't load before has no list, so it is judged by the tests that it has now. Everything
+here takes time in proportion to the number of tests.
+"""
+
+import itertools
+import posixpath
+import re
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
+from typing import NamedTuple
+
+from cyclegate.config.patterns import fits
+from cyclegate.trust.junit import Case, Listing, Mark, is_script
+
+_TEST = re.compile(
+    r"(?i:(^|[/._-])(tests?|specs?|testdata|conftest|snapshots?|e2e)([/._-]|$))"
+    r"|[a-z](Tests?|Spec)\.\w+$|(^|/)(pytest\.ini|tox\.ini|(jest|vitest)\.config\.\w+)$"
+)
+
+
+class Files(NamedTuple):
+    """The work's files. They matter only for modules that didn't load without the work."""
+
+    present: Collection[str] = ()
+    changed: Collection[str] = ()
+
+
+class Comparison(NamedTuple):
+    lost: list[str]
+    """The tests that vanished or are skipped, and that the cycle doesn't drop."""
+    accepted_skips: list[str]
+    """The skipped tests in modules that didn't load before, and that the work didn't change."""
+    unlisted: list[str]
+    """The modules that didn't load before, and that the work changed."""
+    may_be_renamed: bool
+    """Whether a second run without the work could show that the lost ids are just unstable."""
+
+
+def compare(
+    before: Listing,
+    after: Listing,
+    drops: Sequence[str] = (),
+    files: Files | None = None,
+    again: Listing | None = None,
+) -> Comparison:
+    """Compare two complete lists. ``again`` is from a second run without the work.
+
+    A test that fails now has still run: the check's verdict deals with that.
+    """
+
+    def undropped(labels: Iterable[str]) -> list[str]:
+        return [label for label in labels if not any(fits(drop, label) for drop in drops)]
+
+    missing = _unmatched(_ran(before), _ran(after))
+    new = _unmatched(after.cases, before.cases)
+    tests = [case for case in missing if case.mark is not Mark.UNLOADED]
+    if again:
+        tests = _not_just_renamed(tests, new, before, again)
+    modules = _Modules(new, files or Files())
+    unloaded = [case for case in missing if case.mark is Mark.UNLOADED]
+    broken = [case.label for case in unloaded if not modules.is_sound(case.file)]
+    lost = undropped(case.label for case in tests)
+    return Comparison(
+        lost=lost + undropped([*broken, *_made_todo(before, after, new)]),
+        accepted_skips=modules.accepted_skips([case.file for case in unloaded]),
+        unlisted=[case.file for case in unloaded if case.file in modules.changed],
+        may_be_renamed=bool(lost and new),
+    )
+
+
+def new_failures(before: Iterable[Case], after: Iterable[Case]) -> list[Case]:
+    """Return the failures in ``after`` beyond those that the same tests had in ``before``."""
+    return _unmatched([c for c in after if c.failed], [c for c in before if c.failed])
+
+
+def is_test(path: str) -> bool:
+    """Return whether a path looks like a test, its data or a test runner's settings."""
+    return bool(_TEST.search(path))
+
+
+def files_of(case: Case, paths: Iterable[str]) -> list[str]:
+    """Return the paths that may hold a test. There are none if its report doesn't tell."""
+    containers = _containers(case)
+    return [path for path in paths if containers & _module_names([path])]
+
+
+def _key(case: Case) -> Hashable:
+    return case.identity, case.mark is Mark.UNLOADED
+
+
+def _ran(listing: Listing) -> list[Case]:
+    return [case for case in listing.cases if case.mark is not Mark.SKIPPED]
+
+
+def _unmatched(
+    cases: Iterable[Case], others: Iterable[Case], key: Callable[[Case], Hashable] = _key
+) -> list[Case]:
+    """Return the cases that are left when each of the others has cancelled one with its key."""
+    available, left = Counter(map(key, others)), []
+    for case in cases:
+        available[found := key(case)] -= 1
+        if available[found] < 0:
+            left.append(case)
+    return left
+
+
+def _not_just_renamed(
+    missing: list[Case], new: list[Case], before: Listing, again: Listing
+) -> list[Case]:
+    """Match each missing test whose id is unstable with a new one whose id has the same shape."""
+    first, second = _unmatched(before.cases, again.cases), _unmatched(again.cases, before.cases)
+    common = {w for case in first for w in _words(case)} & {w for c in second for w in _words(c)}
+    # Numbers and the short groups of a UUID can recur by chance.
+    fixed = {word for word in common if not re.fullmatch(r"\d\w*|[\da-fA-F]{4}", word)}
+
+    def shape(case: Case) -> Hashable:
+        runs = itertools.groupby(_words(case), fixed.__contains__)
+        texts = ((is_fixed, " ".join(words)) for is_fixed, words in runs)
+        return tuple(text if is_fixed else bool(re.search(r"\d", text)) for is_fixed, text in texts)
+
+    stable = _unmatched(missing, first)
+    candidates = [case for case in new if case.mark is not Mark.SKIPPED]
+    return stable + _unmatched(_unmatched(missing, stable), candidates, shape)
+
+
+def _words(case: Case) -> list[str]:
+    """Split an id into words, leaving out the parameters in brackets after a test's name."""
+    name = re.sub(r"(?<=\w)\[.*", "", case.name, flags=re.DOTALL)
+    return re.findall(r"\w+", f"{case.suite} {case.classname} {name}")
+
+
+def _made_todo(before: Listing, after: Listing, new: list[Case]) -> list[str]:
+    """Name the suites that have more new ``test.todo`` entries than new tests."""
+    added = Counter(case.suite for case in new)
+    grown = Counter(after.todos) - Counter(before.todos) - added
+    return [f"{suite} test.todo".strip() for suite in grown]
+
+
+class _Modules:
+    """The tests that are new with the work, by the module that holds them."""
+
+    def __init__(self, new: list[Case], files: Files) -> None:
+        self.present, self.changed = _module_names(files.present), _module_names(files.changed)
+        self._cases: dict[str, list[Case]] = defaultdict(list)
+        for case in new:
+            for container in _containers(case) | ({""} if not case.file else set()):
+                self._cases[container].append(case)
+        self._marks = {name: {case.mark for case in cases} for name, cases in self._cases.items()}
+
+    def is_sound(self, module: str) -> bool:
+        """Whether a test in the module passes, and any skip in it was written before the work."""
+        marks = self._marks.get(self._container(module), set())
+        is_unchanged = module in self.present and module not in self.changed
+        return Mark.PASSED in marks and (Mark.SKIPPED not in marks or is_unchanged)
+
+    def accepted_skips(self, modules: list[str]) -> list[str]:
+        containers = dict.fromkeys(self._container(each) for each in modules if self.is_sound(each))
+        cases = (case for container in containers for case in self._cases[container])
+        return [case.label for case in cases if case.mark is Mark.SKIPPED]
+
+    def _container(self, module: str) -> str:
+        """Return the name under which the module's tests are reported now."""
+        if module in self._marks or module not in self.present:
+            return module
+        if is_script(module):
+            return ""  # Node 20 doesn't say which file a test is in, so take all that have none.
+        return max(self._marks.keys() & _module_names([module]), key=len, default=module)
+
+
+def _containers(case: Case) -> set[str]:
+    """Return the names by which a report may refer to the module that holds a test."""
+    parts = re.split(r"[.$]", case.classname)
+    dotted = itertools.accumulate(parts, "{}.{}".format)
+    script = case.name if is_script(case.name) else ""
+    return {case.file, case.suite, case.classname, script, *dotted} - {""}
+
+
+def _module_names(paths: Iterable[str]) -> set[str]:
+    """Return the names that a report may give these files, from whichever folder the runner ran."""
+    names = set()
+    for path in paths:
+        parts = path.split("/")
+        for tail in ("/".join(parts[start:]) for start in range(len(parts))):
+            names |= {tail, posixpath.splitext(tail)[0].replace("/", ".")}
+    return names
