@@ -1,19 +1,46 @@
 """Finds the parts of the work that no check covers, by reverting each file and then each hunk."""
 
+import posixpath
 import time
+from collections import defaultdict
 from collections.abc import Sequence
 from enum import Enum, auto
 
 from msgspec.structs import replace
 
+from cyclegate.config.patterns import fits
 from cyclegate.controls.runner import Probe, Runner
 from cyclegate.engine.checking import Check
 from cyclegate.git import diffs
+from cyclegate.git.command import Git
 from cyclegate.text import well_formed
-from cyclegate.trust.changes import Change
+from cyclegate.trust.changes import Change, Oid
 from cyclegate.trust.control_results import Hunk, Kind, Part, Search
 
-Revert = tuple[Change, Hunk | None]
+Revert = tuple[tuple[Change, ...], Hunk | None]
+"""Whole files that are reverted together, or one hunk of one file."""
+
+# Each ecosystem's manifests, and the lock files that have to agree with them.
+_LOCKED = {
+    ("package.json", "pnpm-workspace.yaml"): (
+        *("package-lock.json", "npm-shrinkwrap.json", "pnpm-lock.yaml", "yarn.lock", "bun.lock*"),
+    ),
+    ("pyproject.toml", "Pipfile", "requirements*.in"): (
+        *(
+            "uv.lock",
+            "poetry.lock",
+            "pdm.lock",
+            "pylock*.toml",
+            "Pipfile.lock",
+            "requirements*.txt",
+        ),
+    ),
+    ("Cargo.toml",): ("Cargo.lock",),
+    ("go.mod",): ("go.sum",),
+    ("Gemfile", "*.gemspec"): ("Gemfile.lock",),
+    ("composer.json",): ("composer.lock",),
+    ("build.gradle*", "libs.versions.toml"): ("gradle.lockfile",),
+}
 
 
 class Coverage(Enum):
@@ -28,21 +55,43 @@ def search(
 ) -> Search:
     """Classify each part of the changes, for at most ``budget`` seconds."""
     deadline = time.monotonic() + budget
-    coverage = _classify(runner, checks, [(change, None) for change in changes], deadline)
-    for change in [change for (change, _), kind in coverage.items() if kind is Coverage.WITNESSED]:
-        hunks = diffs.hunks(runner.factory.repo.git, runner.tree, change)
+    coverage = _classify(runner, checks, [(unit, None) for unit in units(changes)], deadline)
+    for unit in [unit for (unit, _), kind in coverage.items() if kind is Coverage.WITNESSED]:
+        hunks = diffs.hunks(runner.factory.repo.git, runner.tree, *unit) if len(unit) == 1 else ()
         if len(hunks) > 1:
-            del coverage[change, None]
-            coverage |= _classify(runner, checks, [(change, hunk) for hunk in hunks], deadline)
+            del coverage[unit, None]
+            coverage |= _classify(runner, checks, [(unit, hunk) for hunk in hunks], deadline)
     parts: dict[Coverage, list[Part]] = {kind: [] for kind in Coverage}
-    for revert in sorted(coverage, key=lambda revert: revert[0].path):
-        parts[coverage[revert]].append(_part(revert))
+    for revert in sorted(coverage, key=lambda revert: revert[0][0].path):
+        parts[coverage[revert]] += _parts(revert)
     return Search(
         witnessed=len(parts[Coverage.WITNESSED]),
         unwitnessed=tuple(parts[Coverage.UNWITNESSED]),
         undecided=tuple(parts[Coverage.UNDECIDED]),
         untried=len(parts[Coverage.UNTRIED]),
     )
+
+
+def units(changes: Sequence[Change]) -> list[tuple[Change, ...]]:
+    """Group a lock file with the manifests in and below its folder. Other files stand alone.
+
+    Reverting only one of them would fail every check, and so make a needless change look needed.
+    """
+    groups: dict[object, list[Change]] = defaultdict(list)
+    keys: dict[str, object] = {}
+    for manifests, locks in _LOCKED.items():
+        folders = {posixpath.dirname(f"/{each.path}") for each in _named(changes, locks)}
+        for change in _named(changes, (*manifests, *locks)):
+            above = [at for at in folders if f"/{change.path}".startswith(f"{at.rstrip('/')}/")]
+            if above:
+                keys[change.path] = (locks, max(above, key=len))
+    for change in changes:
+        groups[keys.get(change.path, change.path)].append(change)
+    return [tuple(group) for group in groups.values()]
+
+
+def _named(changes: Sequence[Change], patterns: Sequence[str]) -> list[Change]:
+    return [c for c in changes if any(fits(each, posixpath.basename(c.path)) for each in patterns)]
 
 
 def _classify(
@@ -62,7 +111,7 @@ def _classify_batch(
     runner: Runner, checks: Sequence[Check], reverts: Sequence[Revert], deadline: float
 ) -> dict[Revert, Coverage]:
     git = runner.factory.repo.git
-    copies = {revert: diffs.reverted(git, runner.tree, *revert) for revert in reverts}
+    copies = {revert: _without(git, runner.tree, revert) for revert in reverts}
     coverage = dict.fromkeys(reverts, Coverage.UNWITNESSED)
     for check in checks:
         left = [
@@ -70,7 +119,7 @@ def _classify_batch(
         ]
         for group in [left] if runner.parallel or check.parallel else [[each] for each in left]:
             probes = [
-                Probe(label=f"without {_part(each)}", tree=copies[each], check=check.task)
+                Probe(label=f"without {_parts(each)[0]}", tree=copies[each], check=check.task)
                 for each in group
             ]
             for each, kind in zip(group, _run_check(runner, check, probes, deadline), strict=True):
@@ -98,6 +147,13 @@ def _run_check(
     return coverage
 
 
-def _part(revert: Revert) -> Part:
-    change, hunk = revert
-    return Part(well_formed(change.path), hunk)
+def _without(git: Git, tree: Oid, revert: Revert) -> Oid:
+    unit, hunk = revert
+    for change in unit:
+        tree = diffs.reverted(git, tree, change, hunk)
+    return tree
+
+
+def _parts(revert: Revert) -> list[Part]:
+    unit, hunk = revert
+    return [Part(well_formed(change.path), hunk) for change in unit]
