@@ -72,3 +72,19 @@ def test_several_cycles_in_one_squash(past, names):
     past.git("branch", "-D", "pr")
     found = [code for code in codes(stranger(past), "main~..main") if code != "out-of-range"]
     assert found == ["same-change"] * len(names)
+
+
+def test_the_same_edit_in_another_function_is_unproven(world):
+    def source(f, g):
+        return {"src/b.py": f"def f():\n    return {f}\ndef g():\n    return {g}\n"}
+
+    start = world.commit(source(False, False))
+    world.commit({"docs/x.md": "a base that is never pushed\n"})
+    world.draft(build="sed -i 2s/False/True/ src/b.py", accept="grep -q True src/b.py")
+    landed = world.approve()["landed"]["commit"]
+    world.git("reset", "-q", "--hard", start)
+    world.git("cherry-pick", landed)
+    assert codes(clone(world), f"{start}..main") == ["same-change"]
+    world.write(source(False, True))
+    world.git("commit", "-qa", "--amend", "--no-edit")
+    assert codes(clone(world), f"{start}..main") == ["no-cycle", "unproven"]

@@ -36,7 +36,7 @@ _GUESSES = 64
 
 def has_digest(project: Project, git: Git, matched: MatchedCommit) -> bool | None:
     """Whether the change is the one that the approval names. None if this clone can't tell."""
-    commit, landing, old, new = matched
+    commit, landing, old, new, _ = matched
     old_tree, new_tree = history.look_up(git, [f"{old}^{{tree}}", new])
     if old_tree is None or new_tree is None:
         return None

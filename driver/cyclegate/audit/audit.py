@@ -157,12 +157,25 @@ class _Audit:
         start = f"{commit.oid[:12]} contains {landing.cycle}"
         if any(self.repo.is_ancestor(each.commit.oid, commit.oid) for each in earlier):
             return Note.REAPPLIED, f"{start}, which was approved once but applied twice."
+        if not self._is_proven(match):
+            return Note.UNPROVEN, (
+                f"{commit.oid[:12]} changes the same lines as {landing.cycle}, but nothing proves "
+                f"that they are in the same place. See `git show {commit.oid[:12]}`."
+            )
         if not match.is_original:
             tree = "the same" if commit.tree == landing.draft.tree else "another"
             return Note.SAME_CHANGE, f"{start}, squashed or rebased: same change, {tree} tree."
         if landing.cycle not in landing.log.ledger.finished:
             return Note.INTERRUPTED, f"{start}. The next `cyclegate run` will log its landing."
         return None
+
+    def _is_proven(self, match: MatchedCommit) -> bool:
+        """Without the approved files to compare, the digest may still prove a copy's context."""
+        if match.in_place or match.new == match.landing.draft.tree:
+            return match.in_place or match.commit.tree == match.new
+        return matching.has_one_place(self.git, match) and bool(
+            approvals.has_digest(self.project, self.git, match)
+        )
 
     def _require(self, span: commits.Range, faulted: set[Oid]) -> None:
         """Apply ``--require``. Faults outside the range become notes, which fail nothing."""

@@ -46,7 +46,7 @@ def original(commit: Commit, landing: Landing) -> MatchedCommit:
         cause = "its tree isn't the one that was verified"
     elif commit.parents != (landing.draft.base,):
         cause = "its parent isn't the base that it was verified on"
-    elif commit.message != trailers.with_trailers(landing.body, landing.cycle, anchor):
+    elif not trailers.is_message(commit.message, landing.body, Citation(landing.cycle, anchor)):
         cause = "its message isn't the one that was registered"
     else:
         _cited_landing(commit, Citation(landing.cycle, anchor), [landing.log])
@@ -63,10 +63,8 @@ def copies(git: Git, commit: Commit, logs: Sequence[VerifiedLog]) -> list[Matche
     cited = citations(commit.message)
     if not cited or is_plain_merge(git, commit):  # A merge may quote what it brings in.
         return []
-    landings: list[Landing] = []
-    for citation in reversed(cited):
-        if not any(citation in citations(landing.body) for landing in landings):
-            landings.append(_cited_landing(commit, citation, logs))
+    cited = trailers.unquoted(cited, lambda each: _cited_landing(commit, each, logs).body)
+    landings = [_cited_landing(commit, citation, logs) for citation in reversed(cited)]
     if found := match_changes(git, commit, landings):
         return found
     names, short = [landing.cycle for landing in landings], commit.oid[:12]
@@ -200,5 +198,8 @@ def _is_reworded(match: MatchedCommit) -> bool:
     commit, landing = match.commit, match.landing
     cited = citations(commit.message)
     if (commit.tree, commit.parents) == (landing.draft.tree, (landing.draft.base,)):
-        return not cited or commit.message != trailers.with_trailers(landing.body, *cited[-1])
-    return not all(line.strip() in commit.message for line in landing.body.splitlines())
+        return not cited or not trailers.is_message(commit.message, landing.body, cited[-1])
+    return not any(
+        all(line.strip() in commit.message for line in text.splitlines())
+        for text in (landing.body, trailers.escaped(landing.body))
+    )

@@ -115,6 +115,8 @@ class MatchedCommit(NamedTuple):
     old: Oid
     new: Oid
     """The change, as two trees."""
+    in_place: bool = True
+    """Whether a comparison with the approved files proved that each edit is in the same place."""
 
     @property
     def is_original(self) -> bool:

@@ -1,7 +1,9 @@
 """Tells a squash or a rebase of approved changes from an altered commit.
 
 A clone rarely has the commits that were squashed, so the main test runs backwards: the copy's
-change, applied to the base that the log names, must give the tree that the log names.
+change, applied to the base that the log names, must give the tree that the log names. That finds
+the copy. ``trust.same_change`` then decides whether it is proven, because a merge can put an edit
+among other lines than those that the owner saw.
 """
 
 from collections.abc import Sequence
@@ -14,7 +16,8 @@ from cyclegate.git import diffs, history, trees
 from cyclegate.git.command import Git
 from cyclegate.git.history import Commit
 from cyclegate.text import well_formed
-from cyclegate.trust.changes import Oid
+from cyclegate.trust import same_change
+from cyclegate.trust.changes import SUBMODULE, Change, Oid
 
 Stack = list[Landing]
 """A series of landings, each based on the one before."""
@@ -65,17 +68,57 @@ def _match_backwards(
 
 def _match_stack(git: Git, commit: Commit, old: Oid, new: Oid, stack: Stack) -> list[MatchedCommit]:
     top, change = stack[-1], diffs.fingerprint(git, old, new, context=0)
-    [base] = history.look_up(git, [f"{stack[0].draft.base}^{{tree}}"])
+    base = _base_tree(git, stack[0])
     tree, conflicts = trees.merge(git, old, new, onto=base) if base else ("", [])
     if base is None or conflicts:
         # Fall back on comparing lines: someone may have had to order two changelog entries.
+        is_proven = base is not None and _is_in_place(git, stack, base, old, new)
         same_lines = len(stack) == 1 and change == top.draft.change
-        return [MatchedCommit(commit, top, old, new)] if same_lines else []
+        return [MatchedCommit(commit, top, old, new, is_proven)] if same_lines else []
     # Comparing trees alone would miss a copy that also undoes a change made after the base.
     if tree != top.draft.tree or change != diffs.fingerprint(git, base, tree, context=0):
         return []
     _rebuild_between(git, base, stack)
-    return _as_verified(commit, base, stack)
+    return _as_verified(commit, base, stack, _is_in_place(git, stack, base, old, new))
+
+
+def _base_tree(git: Git, landing: Landing) -> Oid | None:
+    """Find the tree that a landing was verified on. Its commit may have been rebased away."""
+    base = landing.draft.base
+    landed = (each.draft.tree for each in landing.log.landings.values() if each.commit == base)
+    return history.look_up(git, [f"{base}^{{tree}}"])[0] or next(
+        filter(None, history.look_up(git, list(landed))), None
+    )
+
+
+def _is_in_place(git: Git, stack: Stack, base: Oid, old: Oid, new: Oid) -> bool:
+    """Whether the change from ``old`` to ``new`` is proven to be the stack's, file by file."""
+    if history.look_up(git, [stack[-1].draft.tree]) == [None]:
+        return False
+    approved, copied = trees.changes(git, base, stack[-1].draft.tree), trees.changes(git, old, new)
+    if [each.path for each in approved] != [each.path for each in copied]:
+        return False
+    records = {each.path for landing in stack for each in landing.status.additions}
+    differing = (pair for pair in zip(approved, copied, strict=True) if pair[0] != pair[1])
+    edits = ((ours.path, _edit(git, ours), _edit(git, theirs)) for ours, theirs in differing)
+    return all(
+        same_change.is_same(*pair) or (path in records and same_change.is_same_append(*pair))
+        for path, *pair in edits
+    )
+
+
+def has_one_place(git: Git, match: MatchedCommit) -> bool:
+    """Whether the context that a digest covers is enough to place each of a copy's edits."""
+    changes = trees.changes(git, match.old, match.new)
+    return all(same_change.has_one_place(_edit(git, change)) for change in changes)
+
+
+def _edit(git: Git, change: Change) -> same_change.Edit:
+    old, new = (
+        trees.read_blobs(git, [entry.oid])[0] if entry and entry.mode != SUBMODULE else b""
+        for entry in (change.old, change.new)
+    )
+    return same_change.Edit(old, new)
 
 
 def _rebuild_between(git: Git, tree: Oid, stack: Stack) -> None:
@@ -101,10 +144,13 @@ def _match_forwards(
         tree, conflicts = trees.merge(git, old, new, onto=tree)
         if conflicts or tree == before:
             return []
-        found += _as_verified(commit, old, stack)
+        found += _as_verified(commit, old, stack, _is_in_place(git, stack, old, before, tree))
     return found if tree == commit.tree else []
 
 
-def _as_verified(commit: Commit, base: Oid, stack: Stack) -> list[MatchedCommit]:
+def _as_verified(commit: Commit, base: Oid, stack: Stack, in_place: bool) -> list[MatchedCommit]:
     bases = [base, *(landing.draft.tree for landing in stack)]
-    return [MatchedCommit(commit, each, bases[n], each.draft.tree) for n, each in enumerate(stack)]
+    return [
+        MatchedCommit(commit, each, bases[n], each.draft.tree, in_place)
+        for n, each in enumerate(stack)
+    ]

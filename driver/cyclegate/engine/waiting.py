@@ -9,13 +9,13 @@ from contextlib import suppress
 from pathlib import Path
 
 from cyclegate.config import limits
-from cyclegate.engine.project import Project
-from cyclegate.git import trees
+from cyclegate.engine.project import Project, cycle_of
+from cyclegate.git import history, trees
 from cyclegate.lifecycle.states import State
 from cyclegate.lifecycle.status import Status
 from cyclegate.state_files import StateFile, keep, recall
+from cyclegate.trust import trailers
 from cyclegate.trust.changes import Oid, folders_above
-from cyclegate.trust.trailers import CYCLE_TRAILER
 
 _PAST_THE_GATE = (
     *(State.GATED, State.RECORDED, State.STAGED, State.VERIFIED),
@@ -78,8 +78,29 @@ def _has_landed(project: Project, cycle_id: str, branch: str) -> bool:
     if other.lands_on == branch:
         return True
     # It went to another branch, and may have been merged, squashed or rebased since.
-    trailer = f"--grep=^ *{CYCLE_TRAILER}: {cycle_id.replace('.', '[.]')}$"
-    return bool(project.git.attempt("rev-list", "-1", trailer, f"refs/heads/{branch}", "--").stdout)
+    tip = project.repo.tip(branch)
+    mentions = history.commits(project.git, "-F", f"--grep={cycle_id}", tip) if tip else ()
+    return any(_contains(project, commit, other) for commit in mentions)
+
+
+def _contains(project: Project, commit: history.Commit, landed: Status) -> bool:
+    """Whether a commit is a cycle's own, or a copy that cites it and changes its files."""
+    if commit.oid == landed.landed:
+        return True
+    cited = trailers.citations(commit.message)
+    if not commit.parents or not any(each.cycle == landed.id and each.anchor for each in cited):
+        return False
+    assert landed.draft
+    sides = (landed.draft.base, landed.draft.tree)
+    is_known = None not in history.look_up(project.git, sides)
+    if is_known and not _paths(project, *sides) <= _paths(project, commit.parents[0], commit.oid):
+        return False
+
+    def body_of(citation: trailers.Citation) -> str:
+        status = project.log.ledger.get(citation.cycle)
+        return trailers.body((cycle := cycle_of(status)).title, cycle.goal) if status else ""
+
+    return any(each.cycle == landed.id for each in trailers.unquoted(cited, body_of))
 
 
 def _may_hold(other: Status, status: Status) -> bool:

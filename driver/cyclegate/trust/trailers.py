@@ -1,28 +1,25 @@
 """Writes and parses the commit message trailers that link a draft to its cycle and to the log."""
 
+import itertools
 import re
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
+from cyclegate.text import escape_controls, unix_lines
 from cyclegate.trust.changes import Oid
 
 CYCLE_TRAILER = "Cyclegate-Cycle"
 LOG_TRAILER = "Cyclegate-Log"
-_TRAILER_LINE = re.compile(rf"(?im)^([ \t>*-]*)({CYCLE_TRAILER}|{LOG_TRAILER})[ \t]*:(.*)$")
-_OID = re.compile(r"[0-9a-f]{40,64}")
 
-
-def body(title: str, goal: str) -> str:
-    """Build a draft's message, without its trailers.
-
-    A line of the user's text that looks like one of our trailers, or like the ``---`` that ends a
-    message in a patch, is indented so that git doesn't interpret it.
-    """
-    text = f"{title}\n\n{goal.strip()}".strip()
-    return re.sub(r"(?im)^(?=cyclegate-\w+\s*:|---(\s|$))", " ", text) + "\n"
-
-
-def with_trailers(text: str, cycle_id: str, log_commit: Oid) -> str:
-    return f"{text}\n{CYCLE_TRAILER}: {cycle_id}\n{LOG_TRAILER}: {log_commit}\n"
+_CUT = f"{'-' * 24} >8 {'-' * 24}"
+_LIKE_SYNTAX = re.compile(r"(?im)^(?=cyclegate-\w+\s*:|---(\s|$))")
+_TRAILER = re.compile(r"([A-Za-z0-9-]+)[ \t]*:(.*)", re.DOTALL)
+_WRITTEN_BY_GIT = ("Signed-off-by: ", "(cherry picked from commit ")
+_SPACE = " \t\r\n"
+_MOVED_PAIR = re.compile(
+    rf"(?im)^[ \t>*-]*{CYCLE_TRAILER}[ \t]*:(.*)\n"
+    rf"[ \t>*-]*{LOG_TRAILER}[ \t]*:[ \t]*([0-9a-f]{{40,64}})[ \t\r]*$"
+)
 
 
 class Citation(NamedTuple):
@@ -35,17 +32,87 @@ class Citation(NamedTuple):
     anchor: Oid
 
 
-def citations(message: str) -> list[Citation]:
-    """Find the citations anywhere in a message, as a squash merge may move or indent trailers."""
-    found: list[tuple[Citation, str]] = []
-    for indent, key, text in _TRAILER_LINE.findall(message):
-        value = text.strip()
-        if key.lower() == CYCLE_TRAILER.lower():
-            found.append((Citation(value, ""), indent))
-        elif found and not found[-1][0].anchor:
-            found[-1] = (Citation(found[-1][0].cycle, value), found[-1][1])
+def body(title: str, goal: str) -> str:
+    """Build a draft's message as its digest covers it. This is a stored format.
+
+    A line of the user's text that looks like one of our trailers, or like the ``---`` that ends a
+    message in a patch, is indented so that git doesn't interpret it.
+    """
+    return _LIKE_SYNTAX.sub(" ", f"{title}\n\n{goal.strip()}".strip()) + "\n"
+
+
+def escaped(text: str) -> str:
+    """Return a body as it is committed, in which nothing can hide or imitate a trailer.
+
+    Git ignores everything after a scissors line, and a terminal obeys control characters.
+    """
+    text = re.sub(r"[^\w\n]", lambda match: _visible(match[0]), unix_lines(text))
+    return re.sub(rf"(?m)^(?=\S+ {_CUT})", " ", _LIKE_SYNTAX.sub(" ", text))
+
+
+def _visible(character: str) -> str:
+    is_direction_mark = character in "\u061c\u200e\u200f"  # Right-to-left text needs these.
+    return character if is_direction_mark else escape_controls(character)
+
+
+def with_trailers(text: str, cycle_id: str, log_commit: Oid) -> str:
+    return escaped(text) + _block(Citation(cycle_id, log_commit))
+
+
+def is_message(message: str, text: str, citation: Citation) -> bool:
+    """Return whether a message is this body with these trailers. Format 1 didn't escape it."""
+    return message in (with_trailers(text, *citation), text + _block(citation))
+
+
+def _block(citation: Citation) -> str:
+    return f"\n{CYCLE_TRAILER}: {citation.cycle}\n{LOG_TRAILER}: {citation.anchor}\n"
+
+
+def parse(message: str) -> list[tuple[str, str]]:
+    """Return a commit's trailers, as ``git interpret-trailers --parse --no-divider`` does."""
+    text = f"\n{message}".partition(f"\n# {_CUT}\n")[0][1:]
+    lines = [line for line in text.split("\n") if not line.startswith("#")]
+    runs = itertools.groupby(["title", *lines], lambda line: bool(line.strip(_SPACE)))
+    _, *paragraphs = (list(run) for has_text, run in runs if has_text)
+    if not paragraphs:
+        return []
+    items: list[str] = []
+    for line in paragraphs[-1]:
+        if line[0] in _SPACE and items and _TRAILER.match(items[-1]):
+            items[-1] = f"{items[-1]} {line.lstrip(_SPACE)}"
         else:
-            found.append((Citation("", value), indent))
-    # An indented trailer that names no commit is just text that mentions trailers.
-    real = (each for each, indent in found if not indent or _OID.fullmatch(each.anchor))
-    return list(dict.fromkeys(real))
+            items.append(line)
+    # Other lines are allowed only beside one that git itself writes, and up to three in four.
+    count = sum(bool(_TRAILER.match(item)) or item.startswith(_WRITTEN_BY_GIT) for item in items)
+    share = 4 if any(item.startswith(_WRITTEN_BY_GIT) for item in items) else 1
+    found = filter(None, map(_TRAILER.match, items)) if count * share >= len(items) else ()
+    return [(match[1], match[2].strip(_SPACE)) for match in found]
+
+
+def citations(message: str) -> list[Citation]:
+    """Return the citations in a message's trailers, after any that a squash has moved.
+
+    A squash indents its commits' messages, or adds text below them, so that git no longer sees
+    their trailers. Outside the trailers, only a complete pair of lines counts.
+    """
+    found: list[Citation] = []
+    for key, value in parse(message):
+        if key.lower() == CYCLE_TRAILER.lower():
+            found.append(Citation(value, ""))
+        elif key.lower() == LOG_TRAILER.lower():
+            cycle = found.pop().cycle if found and not found[-1].anchor else ""
+            found.append(Citation(cycle, value))
+    moved = [Citation(cycle.strip(), anchor) for cycle, anchor in _MOVED_PAIR.findall(message)]
+    return list(dict.fromkeys(reversed([*moved, *found])))[::-1]
+
+
+def unquoted(cited: Iterable[Citation], body_of: Callable[[Citation], str]) -> list[Citation]:
+    """Drop the citations that are only text in the title or goal of a cycle cited after them."""
+    kept: list[Citation] = []
+    quoted: set[Citation] = set()
+    for citation in reversed(list(cited)):
+        if citation not in quoted:
+            kept.insert(0, citation)
+            text = body_of(citation)
+            quoted.update(citations(text), citations(escaped(text)))
+    return kept
