@@ -76,3 +76,14 @@ def test_what_cannot_be_work_is_refused_and_logs_nothing(world):
     world.git("init", "-q", "src/nested")
     assert "src/nested" in world("submit", "fix", code=1).err
     assert len(world.events()) == 2
+
+
+def test_a_patch_is_taken_whole_or_refused(world):
+    world.register(build=None)
+    rename = b"diff --git a/src/a.py b/src/b.py\nrename from src/a.py\nrename to src/b.py\n"
+    new = b"diff --git a/src/c b/src/c\nnew file mode 100644\n--- /dev/null\n+++ b/src/c\n"
+    world("submit", "fix", "--patch", "-", stdin=new + b"@@ -0,0 +1 @@\n+1\n+2\n", code=2)
+    marked = b"\xef\xbb\xbf" + rename + new + b"@@ -0,0 +1 @@\n+1\n"
+    world("submit", "fix", "--patch", "-", stdin=marked)
+    tree = world.events()[-1]["work"]["tree"]
+    assert world.git("ls-tree", "--name-only", f"{tree}:src").split() == ["b.py", "c"]

@@ -1,3 +1,4 @@
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -8,6 +9,7 @@ from cyclegate.git.patches import (
     fair_share,
     in_reading_order,
     parse_hunks,
+    skipped_line,
 )
 from cyclegate.trust import control_results
 
@@ -59,3 +61,27 @@ def test_the_share_keeps_the_limit_and_cuts_nothing_that_fits(sizes, limit):
     assert sum(min(size, share) for size in sizes) <= limit
     if any(size > share for size in sizes):
         assert sum(min(size, share + 1) for size in sizes) > limit
+
+
+EDIT = "--- a/x\n+++ b/x\n@@ -1,2 +1,2 @@\n\n-- a\n+b\n\\ No newline at end of file\n"
+MODE = "diff --git a/y b/y\nold mode 100644\nnew mode 100755\n"
+MAIL = f"From 1 Mon\nSubject: x\n\n- a list\n---\n x | 2 +-\n\n{MODE}{EDIT}-- \n2.39.5\n\n"
+
+
+@pytest.mark.parametrize(
+    ("patch", "line"),
+    [
+        (EDIT + EDIT + MODE, None),
+        (MAIL + MAIL, None),
+        (f"{EDIT}+more\n", 8),
+        (f"{EDIT}\n-more\n{MODE}", 9),
+        (f"{EDIT}-- \n", 8),
+        (f"{EDIT}\ufeff{MODE}", 8),
+        (f"  {MODE}{EDIT}", 1),
+        (f"Here it is: {MODE}{EDIT}", 2),
+        (f"{EDIT}Binary files a/z and b/z differ\n", 8),
+        (f"Only in b: z\n{EDIT}", 1),
+    ],
+)
+def test_a_line_that_git_would_skip_is_found(patch, line):
+    assert skipped_line(patch) == line

@@ -1,5 +1,6 @@
 """Takes in the work for a cycle that has no ``[build]``. The checkout is read, never changed."""
 
+import codecs
 from collections.abc import Callable
 from pathlib import Path
 
@@ -10,11 +11,12 @@ from cyclegate.errors import BadInput, Refused
 from cyclegate.files import read_bytes
 from cyclegate.git import checkout, trees
 from cyclegate.git.diffs import EditError, patched
+from cyclegate.git.patches import skipped_line
 from cyclegate.lifecycle import events as ev
 from cyclegate.lifecycle.log import person
 from cyclegate.lifecycle.status import Status, WrongState, apply
 from cyclegate.text import listed
-from cyclegate.trust.changes import SUBMODULE, Entry, Oid
+from cyclegate.trust.changes import SUBMODULE, Entry, Oid, decode_path
 from cyclegate.trust.reasons import Code
 
 Edits = dict[str, Entry | None]
@@ -137,8 +139,14 @@ def _from_commit(project: Project, tip: Oid, revision: str) -> tuple[Oid, Edits]
 
 
 def _from_patch(project: Project, tip: Oid, patch: Path) -> Edits:
+    data = read_bytes(patch, limits.FILE_BYTES).removeprefix(codecs.BOM_UTF8)
+    if line := skipped_line(decode_path(data)):
+        raise BadInput(
+            f"{patch} can't be applied whole: git would skip line {line}, which no header or "
+            "hunk accounts for. Create it again with `git diff --binary`."
+        )
     try:
-        tree = patched(project.git, tip, read_bytes(patch, limits.FILE_BYTES))
+        tree = patched(project.git, tip, data)
     except EditError as error:
         raise BadInput(
             f"{patch} doesn't apply to the target branch: {error.detail.strip()}\n"

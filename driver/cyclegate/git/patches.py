@@ -15,6 +15,13 @@ LONG_LINES = 2_000
 """A file with more changed lines than this is shown last, so that it doesn't bury the others."""
 
 _HUNK_HEADER = re.compile(r"@@ -(\d+)(?:,\d+)? \+(\d+)")
+_HUNK_COUNTS = re.compile(r"@@ -\d+(?:,(\d{1,9}))? \+\d+(?:,(\d{1,9}))? @@")
+_GIT_HEADER = re.compile(r"(old|new|deleted|rename|copy|(dis)?similarity|index) ")
+_GIT_ONLY = re.compile(
+    r"(old|new|new file|deleted file) mode \d{6}|(rename|copy) (from|to) \S+\s*$"
+    r"|Binary files .* differ|Only in .*: "
+)
+_MISPLACED = re.compile(r"(\W|\x1b\[[\d;]*m)+diff --git a/|\ufeff")
 _KINDS = {FILE: "file", PROGRAM: "executable", SYMLINK: "symlink", SUBMODULE: "submodule"}
 
 
@@ -128,3 +135,35 @@ def in_reading_order(files: Iterable[FileDiff]) -> tuple[FileDiff, ...]:
     return tuple(
         sorted(files, key=lambda file: (roles.index(file.role), file.is_long, file.binary))
     )
+
+
+def skipped_line(patch: str) -> int | None:
+    """Return the number of the first line of a change that ``git apply`` would silently skip.
+
+    Git takes whatever it doesn't recognise for commentary, such as the lines after a hunk whose
+    count is too low, or a header that doesn't start its line.
+    """
+    lines = patch.split("\n")
+    old = new = 0
+    after_hunk = in_git_header = False
+    for number, (line, following) in enumerate(itertools.pairwise([*lines, ""]), 1):
+        if old > 0 or new > 0:
+            old, new = old - (line[:1] not in ("+", "\\")), new - (line[:1] not in ("-", "\\"))
+        elif counts := _HUNK_COUNTS.match(line):
+            old, new = map(int, counts.groups("1"))
+            after_hunk, in_git_header = True, False
+        elif line.startswith(("diff ", "From ", "commit ", "Index: ")):
+            after_hunk, in_git_header = False, line.startswith("diff --git ")
+        elif (line.startswith("--- ") and following.startswith("+++ ")) or (
+            line.rstrip("\r") == "-- " and following[:1] not in "+-@ "
+        ):
+            after_hunk = False
+        elif (
+            (after_hunk and line.startswith(("+", "-", " ", "\t")))
+            or (not in_git_header and _GIT_ONLY.match(line))
+            or _MISPLACED.match(line)
+        ):
+            return number
+        elif not _GIT_HEADER.match(line):
+            in_git_header = False
+    return None
