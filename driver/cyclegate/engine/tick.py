@@ -132,7 +132,8 @@ def _due_instance(ledger: Ledger, status: Status) -> str | None:
     every = status.registration.every
     if not (every and is_template(status) and status.state is State.REGISTERED) or ledger.paused:
         return None
-    return due_instance(status.id, every, ledger.latest_instance.get(status.id), time.time())
+    due = due_instance(status.id, every, ledger.latest_instance.get(status.id), time.time())
+    return None if due and ledger.get(due) else due  # A wrong clock may have used this id.
 
 
 def _start_instance(project: Project, template_id: str) -> None:

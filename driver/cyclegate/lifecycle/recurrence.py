@@ -24,7 +24,8 @@ def template_of(cycle_id: str) -> str:
 def due_instance(template: str, every: float, latest: str | None, now: float) -> str | None:
     """Return the id of the instance to register now, or None if none is due."""
     period = math.ceil(every)
-    if latest is None:
+    # An instance far in the future came from a wrong clock, and mustn't stop the cycle until then.
+    if latest is None or _time_of(latest) > now + period + _DAY:
         return _instance_id(template, period, now - now % min(period, _DAY))
     last = _time_of(latest)
     periods = (now - last) // period
