@@ -1,8 +1,10 @@
 import pytest
 
 from cyclegate.git.patches import FileDiff, Hunk, Role
-from cyclegate.review.concerns import in_files, judged_by
+from cyclegate.review.concerns import in_files
 from cyclegate.trust.changes import FILE, PROGRAM, SUBMODULE, SYMLINK
+
+UNPORTABLE = ("src/aux.py", "COM1/a", "a./b", "a ", "a:b", "a?", "a\\b", "caf\\xe9")
 
 
 def file(path="src/a.py", line="+x", **fields):
@@ -27,6 +29,9 @@ def file(path="src/a.py", line="+x", **fields):
         (file(new_mode=PROGRAM), ["modes"]),
         (file(new_mode=SYMLINK), ["symlinks"]),
         (file(old_mode=SUBMODULE, new_mode=SUBMODULE), ["submodules"]),
+        *((file(name, old_mode=None), ["names"]) for name in UNPORTABLE),
+        (file("src/auxiliary.py", old_mode=None), []),
+        (file("src/aux.py", new_mode=None), []),
         (file(binary=True), ["binaries"]),
         (file(line=" version https://git-lfs.github.com/spec/v1"), ["lfs"]),
         (file(line="+a\u202eb"), ["hidden"]),
@@ -36,9 +41,3 @@ def file(path="src/a.py", line="+x", **fields):
 )
 def test_what_deserves_a_second_look(changed, kinds):
     assert [concern.kind for concern in in_files([changed])] == kinds
-
-
-def test_a_criterion_is_judged_by_its_scripts_and_tests_and_not_by_what_it_examines():
-    found = judged_by("sh bin/accept.sh && pytest ./tests/test_a.py::one && grep -q x src/a.py")
-    assert {"bin/accept.sh", "tests/test_a.py"} <= found
-    assert "src/a.py" not in found

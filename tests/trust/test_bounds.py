@@ -4,7 +4,14 @@ from cyclegate.config.layout import Layout
 from cyclegate.trust.bounds import OffLimits, violations
 from cyclegate.trust.changes import FILE, SUBMODULE, SYMLINK, Change, Entry
 
-LIMITS = OffLimits(Layout(""), ["**/conftest.py"], {"tests/frozen.py"}, {"tests/gate.sh"})
+LIMITS = OffLimits(
+    Layout(""),
+    ["**/conftest.py"],
+    {"tests/frozen.py"},
+    {"tests/gate.sh": "a gate"},
+    {"tests/maybe.py": "a gate"},
+    gate_files=["data/*.csv"],
+)
 
 
 def refused(path, allow, mode=FILE, link=None, limits=LIMITS):
@@ -18,6 +25,7 @@ def refused(path, allow, mode=FILE, link=None, limits=LIMITS):
         *("gates/policy.toml", "Gates/x", "cycles/x.toml", "cycles", "artifacts"),
         *("artifacts/x/record.json", "knowledge/adjudications.json", "knowledge"),
         *(".cyclegate/gates/policy.toml", "a/conftest.py", "tests/frozen.py", "tests/gate.sh"),
+        "data/expected.csv",
     ],
 )
 def test_no_allow_opens_what_is_off_limits(path):
@@ -39,6 +47,7 @@ def test_a_repository_keeps_its_own_gates_folder_when_the_drivers_is_elsewhere()
     ("path", "mode", "link"),
     [
         ("src/.gitignore", FILE, None),
+        ("tests/maybe.py", FILE, None),
         (".gitattributes", FILE, None),
         (".gitmodules", FILE, None),
         ("src/lib", SUBMODULE, None),

@@ -181,7 +181,7 @@ def _problems(
     project: Project, cycle_id: str, cycle: Cycle, tip: Oid, frozen: Sequence[str]
 ) -> Iterator[str]:
     rules = project.rules(tip)
-    protected = off_limits(project, rules, tip, set(frozen))
+    protected = off_limits(project, rules, tip, set(frozen), cycle)
     if problem := forbidden_program(cycle, rules.policy):
         yield problem
     yield from sessions.problems(cycle, rules.policy)

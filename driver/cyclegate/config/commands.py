@@ -52,12 +52,18 @@ def plain_call(command: Command) -> tuple[str, ...] | None:
 
 
 def calls(command: Command) -> list[list[str]]:
-    """Split a command into simple commands, dropping leading variable assignments.
-
-    For a shell string this is a best effort, not a full parse.
-    """
+    """Split a command into simple commands, dropping leading variable assignments."""
     if not isinstance(command, str):
         return [list(command)]
+    found = (itertools.dropwhile(_ASSIGNMENT.match, words) for words in simple_commands(command))
+    return list(filter(None, map(list, found)))
+
+
+def simple_commands(command: str) -> list[list[str]]:
+    """Split shell text into the words of each simple command.
+
+    This is a best effort, not a full parse.
+    """
     text = re.sub(r"\d?[<>]&[\d-]", "", command.replace("\\\n", ""))
     lexer = shlex.shlex(text, posix=True, punctuation_chars=_SEPARATORS)
     lexer.whitespace, lexer.whitespace_split, lexer.commenters = " \t", True, ""
@@ -66,10 +72,7 @@ def calls(command: Command) -> list[list[str]]:
     except ValueError:
         tokens = re.findall(rf"[{_SEPARATORS}]|[^\s{_SEPARATORS}]+", text)
     groups = itertools.groupby(tokens, lambda token: bool(token) and not token.strip(_SEPARATORS))
-    found = (
-        list(itertools.dropwhile(_ASSIGNMENT.match, words)) for gap, words in groups if not gap
-    )
-    return [words for words in found if words]
+    return [list(words) for gap, words in groups if not gap]
 
 
 def is_chain(command: Command) -> bool:

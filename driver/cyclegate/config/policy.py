@@ -69,6 +69,8 @@ class Gate(Runs):
     run: Command | None = None
     agent: Line | None = None
     prompt: Text = ""
+    files: Many[Pattern] = ()
+    """Files that the gate depends on, beyond those that its command shows. They are off limits."""
     junit: Flag = False
     known_failures: Literal["wait", "tolerate"] = "wait"
     reruns: Annotated[int, Field(strict=True, ge=0, le=RERUNS)] = 0
@@ -313,6 +315,18 @@ class Policy(Table):
     approvals: Approvals = Approvals.model_construct()
     notify: Notify = Notify.model_construct()
     workers: Workers | None = None
+
+    def all_commands(self) -> list[tuple[str, commands.Command]]:
+        """List every command that runs on the work, each with a name for what runs it."""
+        setup = self.workspace.setup
+        found = [
+            *((f"the gate {gate.name}", gate.run) for gate in self.gates),
+            ("the set-up", setup.run if setup else None),
+            *((f"the fixer {each.name or n}", each.run) for n, each in enumerate(self.fixers, 1)),
+            *((f"the service {s.name}", run) for s in self.services for run in (s.run, s.ready)),
+            *((f"the gate {g.name}", self.agents[g.agent].run) for g in self.gates if g.agent),
+        ]
+        return [(user, command) for user, command in found if command]
 
     @field_validator("workspace")
     @classmethod

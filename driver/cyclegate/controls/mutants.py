@@ -10,12 +10,12 @@ from operator import attrgetter
 
 from msgspec.structs import replace
 
-from cyclegate.config import commands, limits
+from cyclegate.config import limits
 from cyclegate.config.expectations import Expectation, Expectations, Mutants
 from cyclegate.config.parsing import parse, text_of
 from cyclegate.config.patterns import within
 from cyclegate.controls.runner import Case, prepare
-from cyclegate.engine import bounding
+from cyclegate.engine import bounding, protection
 from cyclegate.engine.checking import Check
 from cyclegate.engine.context import CycleContext
 from cyclegate.errors import BadInput
@@ -89,7 +89,8 @@ def _forbidden_edit(
     """
     acceptance, off_limits = context.cycle.acceptance, context.off_limits()
     changes = trees.changes(context.git, tree, case.tree)
-    own = {wanted.file, *acceptance.written, *acceptance.files, *commands.scripts(acceptance.run)}
+    runs = protection.follow(context.git, tree, context.policy, acceptance.run).run
+    own = {wanted.file, *acceptance.written, *acceptance.files, *runs}
     if edited := [path for path, _, _ in changes if any(within(path, each) for each in own)]:
         return EditError("it edits the criterion's files, or its own", listed(edited))
     if found := bounding.bounds_violations(context.git, changes, wanted.allow, off_limits):

@@ -1,13 +1,15 @@
 """Reads from git what the rules in ``trust.bounds`` need, and applies them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from cyclegate.config import limits
 from cyclegate.engine.context import CycleContext
 from cyclegate.git import trees
 from cyclegate.git.command import Git
+from cyclegate.text import listed
 from cyclegate.trust.bounds import OffLimits, Violation, moved_children, violations
 from cyclegate.trust.changes import SUBMODULE, SYMLINK, Change, Oid, decode_path
+from cyclegate.trust.task_files import changed_scripts
 
 
 def work_violations(context: CycleContext) -> list[Violation]:
@@ -30,7 +32,21 @@ def bounds_violations(
         return too_large
     links = {path: new.oid for path, _, new in changes if new and new.mode == SYMLINK}
     targets = map(decode_path, trees.read_blobs(git, list(links.values())))
-    return violations(changes, allow, off_limits, dict(zip(links, targets, strict=True)))
+    found = violations(changes, allow, off_limits, dict(zip(links, targets, strict=True)))
+    return found + list(_task_violations(git, changes, off_limits))
+
+
+def _task_violations(
+    git: Git, changes: Sequence[Change], off_limits: OffLimits
+) -> Iterator[Violation]:
+    for path, *entries in changes:
+        if path in off_limits.tasks:
+            old, new = (
+                trees.read_blobs(git, [each.oid])[0] if each and each.mode != SUBMODULE else b""
+                for each in entries
+            )
+            if names := changed_scripts(old, new, off_limits.tasks[path]):
+                yield Violation(path, f"a check runs its script {listed(names)}")
 
 
 def fixed_folder_violations(git: Git, fixed: Sequence[str], old: Oid, new: Oid) -> list[Violation]:

@@ -11,10 +11,10 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple, Protocol
 
-from cyclegate.config import commands
 from cyclegate.config.cycle import Cycle
 from cyclegate.config.layout import Layout
 from cyclegate.config.policy import Gate, Policy, Workers
+from cyclegate.engine import protection
 from cyclegate.engine.checking import Checked, Copy, RemoteRunner
 from cyclegate.engine.project import Project, Rules, cycle_of
 from cyclegate.git import trees
@@ -23,7 +23,7 @@ from cyclegate.lifecycle import events as ev
 from cyclegate.lifecycle.progress import Progress
 from cyclegate.lifecycle.status import Status
 from cyclegate.trust.bounds import OffLimits
-from cyclegate.trust.changes import FOLDER, Change, Oid
+from cyclegate.trust.changes import Change, Oid
 from cyclegate.trust.control_results import Controls
 from cyclegate.trust.rulings import Ruling, parse_rulings
 from cyclegate.trust.verdicts import Finding, Result
@@ -165,15 +165,17 @@ class CycleContext:
 
     def off_limits(self) -> OffLimits:
         frozen = {file.path for file in self.status.registration.files}
-        return off_limits(self.project, self.project.rules(self.base), self.base, frozen)
+        return off_limits(
+            self.project, self.project.rules(self.base), self.base, frozen, self.cycle
+        )
 
 
-def off_limits(project: Project, rules: Rules, base: Oid, frozen: set[str]) -> OffLimits:
+def off_limits(
+    project: Project, rules: Rules, base: Oid, frozen: set[str], cycle: Cycle | None = None
+) -> OffLimits:
     """Collect the paths that no work on this base may touch."""
-    named = {path for gate in rules.policy.gates if gate.run for path in commands.scripts(gate.run)}
-    tracked = trees.entries(project.git, base, named) if named else {}
-    scripts = {path for path, entry in tracked.items() if entry.mode != FOLDER}
-    return OffLimits(rules.layout, rules.policy.protect, frozen, scripts)
+    declared = OffLimits(rules.layout, rules.policy.protect, frozen)
+    return protection.with_scripts(declared, project.git, base, rules.policy, cycle)
 
 
 class Builder(Protocol):

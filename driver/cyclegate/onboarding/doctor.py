@@ -27,10 +27,10 @@ from cyclegate.lifecycle.status import Status
 from cyclegate.onboarding import diagnoses
 from cyclegate.onboarding.diagnoses import Diagnosis, ok, problem, warning
 from cyclegate.onboarding.init import unset_gate
+from cyclegate.onboarding.protected import protected
 from cyclegate.onboarding.recipes import is_idle
-from cyclegate.review.concerns import is_test
 from cyclegate.text import counted, listed
-from cyclegate.trust.changes import FILE, PROGRAM, Entry, Oid
+from cyclegate.trust.changes import FILE, PROGRAM, Entry, Oid, is_test
 from cyclegate.trust.verdicts import Result, Verdict
 from cyclegate.workspace.outputs import tail
 from cyclegate.workspace.shares import is_manifest
@@ -79,6 +79,7 @@ def examine(folder: Path, progress: Progress) -> Iterator[Diagnosis]:
 def _under_the_policy(project: Project, tip: Oid, progress: Progress) -> Iterator[Diagnosis]:
     yield from diagnoses.shares(project, tip)
     yield from diagnoses.ceilings(project, tip)
+    yield from protected(project, tip)
     yield from _continue_on_error("workspace", lambda: _try_gates(project, tip, progress))
 
 
@@ -245,12 +246,12 @@ def _on_broken_source(
 
 
 def _broken(project: Project, tip: Oid) -> tuple[Oid, list[str]]:
-    protected = off_limits(project, project.rules(tip), tip, set())
+    closed = off_limits(project, project.rules(tip), tip, set())
     files = diagnoses.files(project, tip)
     paths = to_break(
         path
         for path, entry in files.items()
-        if entry.mode in (FILE, PROGRAM) and not protected.why(path) and not is_manifest(path)
+        if entry.mode in (FILE, PROGRAM) and not closed.why(path) and not is_manifest(path)
     )
     blob = trees.write_blob(project.git, BROKEN)
     edits = {path: Entry(files[path].mode, blob) for path in paths}

@@ -1,21 +1,24 @@
 """Finds changes that can pass every check and still surprise the owner, to flag in the review."""
 
 import posixpath
-import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from msgspec import Struct
 
-from cyclegate.config import commands
 from cyclegate.config.patterns import matches_any
 from cyclegate.git.patches import FileDiff, Role
 from cyclegate.text import escape_controls
-from cyclegate.trust.changes import FILE, GIT_FILES, LFS_POINTER, PROGRAM, SUBMODULE, SYMLINK
-
-_TEST = re.compile(
-    r"(?i:(^|[/._-])(tests?|specs?|testdata|conftest|snapshots?|e2e)([/._-]|$))"
-    r"|[a-z](Tests?|Spec)\.\w+$|(^|/)(pytest\.ini|tox\.ini|(jest|vitest)\.config\.\w+)$"
+from cyclegate.trust.changes import (
+    FILE,
+    GIT_FILES,
+    LFS_POINTER,
+    PROGRAM,
+    SUBMODULE,
+    SYMLINK,
+    is_test,
 )
+from cyclegate.trust.portability import is_portable
+
 _CI = (
     *(".github/workflows", ".github/actions", ".gitea/workflows", ".forgejo/workflows", ".ci"),
     *(".circleci", ".buildkite", ".woodpecker", ".woodpecker.y*ml", ".gitlab-ci.yml", ".gitlab/ci"),
@@ -36,16 +39,6 @@ def concern(kind: str, message: str, paths: Iterable[str]) -> list[Concern]:
     """Return a list of one concern, or an empty list if there are no paths."""
     found = tuple(paths)
     return [Concern(kind, message, found)] if found else []
-
-
-def is_test(path: str) -> bool:
-    return bool(_TEST.search(path))
-
-
-def judged_by(criterion: commands.Command) -> set[str]:
-    """Return the scripts that a criterion runs and the test files that it names."""
-    words = (word.partition("::")[0] for call in commands.calls(criterion) for word in call)
-    return commands.scripts(criterion) | set(filter(is_test, map(posixpath.normpath, words)))
 
 
 def _changes_a_test(file: FileDiff) -> bool:
@@ -77,6 +70,10 @@ def _hides_characters(file: FileDiff) -> bool:
     )
 
 
+def _adds_an_unportable_name(file: FileDiff) -> bool:
+    return not file.old_mode and not is_portable(file.path)
+
+
 _RULES: Sequence[tuple[str, str, Callable[[FileDiff], bool]]] = (
     ("tests", "Existing tests are changed or deleted", _changes_a_test),
     ("new-tests", "The work adds tests of its own", _adds_a_test),
@@ -88,6 +85,7 @@ _RULES: Sequence[tuple[str, str, Callable[[FileDiff], bool]]] = (
     ("binaries", "Binary content changes", lambda file: file.binary),
     ("lfs", "The content is in Git LFS, and the diff shows only its pointer", _is_in_lfs),
     ("hidden", "Control or invisible characters are added, shown as escapes", _hides_characters),
+    ("names", "Windows or macOS can't check out these names", _adds_an_unportable_name),
 )
 
 

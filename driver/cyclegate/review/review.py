@@ -4,6 +4,7 @@ A review is built from a single status, whose trees never change. So the diff th
 matches its digest, whatever the driver does in the meantime.
 """
 
+import posixpath
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -15,6 +16,7 @@ from cyclegate.config import commands
 from cyclegate.config.cycle import Cycle
 from cyclegate.config.fields import Runs
 from cyclegate.config.layout import LAYOUTS
+from cyclegate.engine import protection
 from cyclegate.engine.project import Project, cycle_of
 from cyclegate.git import history, trees
 from cyclegate.git.patches import FileDiff, Hunk, Role, in_reading_order
@@ -27,7 +29,8 @@ from cyclegate.review.comparison import compare
 from cyclegate.review.concerns import Concern, concern
 from cyclegate.review.decisions import Occurrence, occurrences
 from cyclegate.text import well_formed
-from cyclegate.trust.changes import FILE, PROGRAM, Oid
+from cyclegate.trust.changes import FILE, PROGRAM, Oid, folders_above, is_test
+from cyclegate.trust.portability import twins
 from cyclegate.trust.verdicts import Result
 from cyclegate.workspace.outputs import Outputs, label_of, tail
 from cyclegate.workspace.shares import is_manifest, same_packages
@@ -222,9 +225,14 @@ def _second_look(
     files = [file for file in diff if file.role is not Role.DRIVER and file.changes]
     work = {file.path for file in files if file.role is Role.WORK}
     written = cycle.acceptance.written
-    own = work & concerns.judged_by(cycle.acceptance.run) - set(written)
+    own, named = _judges(project, cycle, sides[1], tip) if work and tip else (set(), set())
     yield from concern("written", "The work wrote its own criterion", written if work else ())
-    yield from concern("criterion", "The work changed what its criterion runs", sorted(own))
+    yield from concern(
+        "criterion", "The work changed what its criterion runs", sorted(work & own - set(written))
+    )
+    yield from concern(
+        "named", "A gate, the set-up or a record names these files", sorted(work & named)
+    )
     frozen = [file.path for file in files if file.role is Role.FROZEN]
     protected = _off_limits(project, frozen, tip) if frozen and tip else ()
     yield from concern("off-limits", "Frozen files change protected paths", protected)
@@ -234,6 +242,31 @@ def _second_look(
     yield from concern("dependencies", "Dependencies change", changed)
     yield from concern("settings", "Project settings change", same)
     yield from concerns.in_files(files)
+    added = [file.path for file in files if not file.old_mode]
+    message = "Names differ only in case or accents, so Windows and macOS would mix them up"
+    yield from concern("twins", message, _with_twins(project, added, sides[1]))
+
+
+def _judges(project: Project, cycle: Cycle, tree: Oid, tip: Oid) -> tuple[set[str], set[str]]:
+    """Return the criterion's scripts and tests, and the files that any other command names."""
+    git, policy = project.git, project.rules(tip).policy
+    own: set[str] = set()
+    named: set[str] = set()
+    for side in (tip, tree):  # The work may have added a file, or deleted one.
+        found = protection.follow(git, side, policy, cycle.acceptance.run)
+        own.update(found.run, found.suspected, found.tasks, filter(is_test, found.named))
+        named.update(*(each.named for _, each in protection.reaches(git, side, policy, cycle)))
+    return own, named
+
+
+def _with_twins(project: Project, paths: Sequence[str], tree: Oid) -> list[str]:
+    folders = {folder for path in paths for folder in folders_above(path)}
+    clashing = {
+        posixpath.join(folder, name)
+        for folder, names in trees.listings(project.git, tree, folders).items()
+        for name in twins(names)
+    }
+    return [path for path in paths if clashing.intersection([path, *folders_above(path)])]
 
 
 def _off_limits(project: Project, paths: Sequence[str], tip: Oid) -> list[str]:

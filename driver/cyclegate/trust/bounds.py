@@ -23,8 +23,13 @@ class OffLimits(NamedTuple):
     layout: Layout
     protect: Sequence[str] = ()
     frozen: Set[str] = frozenset()
-    scripts: Set[str] = frozenset()
-    """The tracked files that gates run."""
+    scripts: Mapping[str, str] = {}
+    """The files that the policy's commands and the records run, each with what runs it."""
+    suspected: Mapping[str, str] = {}
+    """The files that they may run. Only an exact path in ``allow`` opens one."""
+    tasks: Mapping[str, Set[str]] = {}
+    """The scripts that they run from each ``package.json``. The rest of that file may change."""
+    gate_files: Sequence[str] = ()
 
     def why(self, path: str) -> str | None:
         """Return the reason that a path is off limits, or None if it isn't."""
@@ -33,7 +38,9 @@ class OffLimits(NamedTuple):
         if path in self.frozen:
             return "frozen at registration"
         if path in self.scripts:
-            return "run by a gate"
+            return f"run by {self.scripts[path]}"
+        if matches_any(map(str.lower, self.gate_files), path.lower()):
+            return "listed in a gate's files"
         # Ignore case, because the owner's file system may be case-insensitive.
         if matches_any(map(str.lower, self.protect), path.lower()):
             return "protected by the policy"
@@ -73,7 +80,7 @@ def violations(
         if (
             not why
             and composed(change.path) not in allow
-            and (what := _needs_exact_path(change, links))
+            and (what := _needs_exact_path(change, off_limits, links))
         ):
             why = f"{what} needs its exact path in allow"
         if why:
@@ -81,10 +88,14 @@ def violations(
     return found
 
 
-def _needs_exact_path(change: Change, links: Mapping[str, str]) -> str | None:
+def _needs_exact_path(
+    change: Change, off_limits: OffLimits, links: Mapping[str, str]
+) -> str | None:
     """Describe a change that is too risky for a wildcard to allow. Return None for any other."""
     if posixpath.basename(change.path).lower() in GIT_FILES:
         return "a file that changes what git sees"
+    if change.path in off_limits.suspected:
+        return f"a file that {off_limits.suspected[change.path]} may run"
     is_submodule = [bool(entry and entry.mode == SUBMODULE) for entry in (change.old, change.new)]
     if is_submodule == [False, True]:
         return "a new submodule"

@@ -3,6 +3,7 @@
 A path is a ``str`` relative to the repository root. Bytes that aren't UTF-8 are surrogate escapes.
 """
 
+import re
 from typing import NamedTuple, TypeAlias
 
 Oid: TypeAlias = str
@@ -16,6 +17,11 @@ FOLDER = "040000"
 GIT_FILES = (".gitignore", ".gitattributes", ".gitmodules", ".lfsconfig")
 """Files that change which other files git tracks, or how it reads them."""
 LFS_POINTER = "version https://git-lfs.github.com/spec/"
+
+_TEST = re.compile(
+    r"(?i:(^|[/._-])(tests?|specs?|testdata|conftest|snapshots?|e2e)([/._-]|$))"
+    r"|[a-z](Tests?|Spec)\.\w+$|(^|/)(pytest\.ini|tox\.ini|(jest|vitest)\.config\.\w+)$"
+)
 
 
 class Entry(NamedTuple):
@@ -34,6 +40,11 @@ class Change(NamedTuple):
 def folders_above(path: str) -> list[str]:
     """Return a path's parent folders: ``a/b/c`` gives ``a`` and ``a/b``."""
     return [path[:index] for index, character in enumerate(path) if character == "/"]
+
+
+def is_test(path: str) -> bool:
+    """Return whether a path looks like a test, or a test runner's data or settings."""
+    return bool(_TEST.search(path))
 
 
 def encode_path(path: str) -> bytes:

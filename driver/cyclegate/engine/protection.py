@@ -1,0 +1,52 @@
+"""Follows the commands that will judge the work through a tree, to put what they run off limits."""
+
+import functools
+from collections import defaultdict
+
+from cyclegate.config.commands import Command
+from cyclegate.config.cycle import Cycle
+from cyclegate.config.policy import Policy
+from cyclegate.git import trees
+from cyclegate.git.command import Git
+from cyclegate.trust.bounds import OffLimits
+from cyclegate.trust.changes import Oid, is_test
+from cyclegate.trust.scripts import Reach, Tree, reach
+
+
+def with_scripts(
+    off_limits: OffLimits, git: Git, base: Oid, policy: Policy, cycle: Cycle | None
+) -> OffLimits:
+    """Add what the policy's commands, and a cycle's records and criterion, run on this base."""
+    scripts: dict[str, str] = {}
+    suspected: dict[str, str] = {}
+    tasks: dict[str, set[str]] = defaultdict(set)
+    for user, found in reaches(git, base, policy, cycle):
+        scripts = dict.fromkeys(found.run, user) | scripts
+        suspected = dict.fromkeys(found.suspected, user) | suspected
+        for path, names in found.tasks.items():
+            tasks[path] |= names
+    if cycle:
+        # A criterion often runs the very program that the work is to fix, so only tests count.
+        found = follow(git, base, policy, cycle.acceptance.run)
+        tests = filter(is_test, (found.run | found.suspected) & found.named)
+        suspected = dict.fromkeys(tests, "the criterion") | suspected
+    files = [pattern for gate in policy.gates for pattern in gate.files]
+    return off_limits._replace(scripts=scripts, suspected=suspected, tasks=tasks, gate_files=files)
+
+
+def reaches(
+    git: Git, base: Oid, policy: Policy, cycle: Cycle | None = None
+) -> list[tuple[str, Reach]]:
+    """Follow each command of the policy and of a cycle's records, and name what runs it."""
+    records = [(f"the record {r.path}", r.run) for r in (cycle.records if cycle else ()) if r.run]
+    commands = [*policy.all_commands(), *records]
+    return [(user, follow(git, base, policy, command)) for user, command in commands]
+
+
+def follow(git: Git, base: Oid, policy: Policy, command: Command) -> Reach:
+    """Return the files of a commit or a tree that a command reaches."""
+    tree = Tree(
+        functools.cache(lambda folder: trees.listings(git, base, [folder])[folder]),
+        functools.cache(lambda path: trees.read(git, base, path) or b""),
+    )
+    return reach(command, tree, policy.workspace.env)

@@ -1,0 +1,430 @@
+"""Works out which of a repository's files a command runs, without running it.
+
+There is no list of wrappers. Every word of a command is examined, wherever it stands, and a file
+that it names counts as mere input only if something shows that: it follows a program known to read
+its arguments, or the script that is being run, or it is no script at all. So a file is one of:
+
+- *run*: it is the program, or an interpreter's script. No work may change it.
+- *suspected*: an unknown program is given it, or a script or a task runs it in turn. It could be
+  part of the check or the program under test, so work may change it only by its exact path.
+- *named*: anything else. The review points it out.
+
+Where the shell could take either of two ways, such as after a ``cd``, both are followed.
+"""
+
+import fnmatch
+import itertools
+import posixpath
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from typing import NamedTuple
+
+from cyclegate.config import commands, limits
+from cyclegate.trust.changes import FOLDER, PROGRAM, SUBMODULE, SYMLINK, Entry, decode_path, is_test
+from cyclegate.trust.task_files import package_scripts, parse_makefile
+
+_SHELL = re.compile(r"(ba|da|a|z|k|mk|fi)?sh")
+_INTERPRETER = re.compile(
+    r"(python|pypy|ruby|perl|php|lua|tclsh)[0-9.]*|node(js)?|deno|bun|tsx|ts-node|Rscript|pwsh"
+    r"|java|go|[gm]?awk|julia|elixir"
+)
+_READER = re.compile(
+    r"py\.?test|unittest|jest|vitest|mocha|rspec|bats|phpunit|(--)?test|ruff|mypy|pyright|flake8"
+    r"|pylint|black|isort|py_compile|compileall|doctest|eslint|prettier|biome|tsc|rubocop|gofmt"
+    r"|shellcheck|shfmt|codespell|cyclegate|[ef]?grep|rg|cat|cmp|diff|head|tail|wc|sort|sed|jq|ls"
+    r"|cp|mv|rm|touch|mkdir|chmod|tee|echo|printf|which|type|\[\[?"
+)
+_MAKEFILES = {
+    **dict.fromkeys(("make", "gmake"), ("GNUmakefile", "makefile", "Makefile")),
+    "just": ("justfile", "Justfile", ".justfile"),
+}
+_TASK_FILES = {
+    "tox": "tox.ini",
+    "nox": "noxfile.py",
+    "rake": "Rakefile",
+    "invoke": "tasks.py",
+    "task": "Taskfile.y*ml",
+    "pre-commit": ".pre-commit-config.yaml",
+}
+_PACKAGE_RUNNER = re.compile(r"p?npm|yarn|bun|npm-run-all|run-[sp]|--run")
+_KEYWORD = re.compile(r"[!{]|if|then|else|elif|do|while|until|export|local|readonly|declare")
+_SCRIPT = re.compile(r"\.(\w*sh|py|[cm]?[jt]s|rb|pl|php|lua|tcl|r|jl|exs|ps1|awk|mk|cmake)$", re.I)
+_SOURCE = re.compile(r"(^|/)(src|lib|app|pkg|cmd)/")
+_VARIABLE = re.compile(r"\$(\w+|[@*])|\$\{(\w+|[@*])(?::?[-=]([^{}]*)|[^{}]*)\}")
+_SUBSTITUTION = re.compile(r"[$<]\(([^()]*)\)|`([^`]*)`")
+_UNKNOWN = "\N{HORIZONTAL ELLIPSIS}"
+"""Stands for text that only running the command would give."""
+
+
+class Tree(NamedTuple):
+    """The files that a command starts with."""
+
+    children: Callable[[str], Mapping[str, Entry]]
+    read: Callable[[str], bytes]
+
+
+@dataclass
+class Reach:
+    """The files that a command reaches."""
+
+    run: set[str] = field(default_factory=set)
+    suspected: set[str] = field(default_factory=set)
+    named: set[str] = field(default_factory=set)
+    """Every tracked file that it mentions, including those above."""
+    tasks: dict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
+    """The scripts that it runs from each ``package.json``."""
+    doubts: set[str] = field(default_factory=set)
+    """What it may run that isn't protected, in words for the owner."""
+
+
+class _Next(Enum):
+    """What a file is taken for, if the next word of a command names one."""
+
+    SCRIPT = auto()
+    UNKNOWN = auto()
+    ARGUMENT = auto()
+    INPUT = auto()
+
+
+def reach(command: commands.Command, tree: Tree, env: Mapping[str, str]) -> Reach:
+    """Follow a command that starts at the root of ``tree``, with these variables set."""
+    walk = _Walk(tree)
+    for name, value in env.items():
+        walk.assign(name, value)
+    if isinstance(command, str):
+        walk.shell(command, direct=True)
+    else:
+        walk.call(command, direct=True)
+    return walk.found
+
+
+class _Walk:
+    """One reading of a command. ``direct`` is false inside the files that the command leads to."""
+
+    def __init__(self, tree: Tree) -> None:
+        self.found = Reach()
+        self._tree = tree
+        self._folders = ["."]
+        self._values: dict[str, list[str]] = defaultdict(list, MAKE=["make"])
+        self._seen: set[object] = set()
+        self._depth = 0
+        self._runs_unseen_text = False
+
+    # Shell text
+
+    def shell(self, text: str, *, direct: bool) -> None:
+        key = (text, direct, len(self._folders), *self._values["1"])
+        if key in self._seen:
+            return
+        if self._depth > limits.NESTING:
+            self.found.doubts.add("commands that are nested too deeply")
+            return
+        self._seen.add(key)
+        self._depth += 1
+        outer, self._runs_unseen_text = self._runs_unseen_text, False
+        rest, inner = text, []
+        while match := _SUBSTITUTION.search(rest):
+            inner.append(match[1] or match[2] or "")
+            rest = rest.replace(match[0], _UNKNOWN)
+        for part in (rest, *inner):
+            for words in commands.simple_commands(part):
+                self._statement(words, direct=direct)
+        if self._runs_unseen_text:  # As in `cat x.sh | sh`, where any file may be the script.
+            self.found.doubts.add("a script that is chosen as it runs")
+            self._suspect_mentioned(text)
+        self._runs_unseen_text = outer
+        self._depth -= 1
+
+    def _statement(self, words: Sequence[str], *, direct: bool) -> None:
+        words = list(itertools.dropwhile(_KEYWORD.fullmatch, _without_redirections(words)))
+        if words[:1] == ["for"] and words[2:3] == ["in"]:
+            for value in words[3:]:
+                self.assign(words[1], value)
+            return
+        used = (match[1] or match[2] for match in _VARIABLE.finditer(" ".join(words)))
+        for choice in range(max((len(self._values[name]) for name in used), default=1) or 1):
+            expanded: list[str] = []
+            for before, word in itertools.pairwise(["", *words]):
+                value = self._expand(word, choice)
+                if " " in word and "=" not in word.split(" ")[0]:
+                    expanded.append(word)  # A nested command may set its own variables.
+                elif "$" not in word or "=" in word or (before.endswith("c") and before[0] == "-"):
+                    expanded.append(word if " " in word else value)
+                else:
+                    expanded += value.split()
+            self.call(expanded, direct=direct)
+
+    def assign(self, name: str, value: str) -> None:
+        values = self._values[name]
+        if (value := self._expand(value, -1)) not in values and len(values) < limits.NESTING:
+            values.append(value)
+
+    def _expand(self, word: str, choice: int) -> str:
+        def value(match: re.Match[str]) -> str:
+            values = self._values[match[1] or match[2]] + ([match[3]] if match[3] else [])
+            return values[choice % len(values)] if values else _UNKNOWN
+
+        return _VARIABLE.sub(value, word)[: limits.PATTERN_LENGTH]
+
+    # One program and its arguments
+
+    def call(self, words: Sequence[str], *, direct: bool) -> None:
+        while words and (match := re.fullmatch(r"(\w+)=(.*)", words[0], re.DOTALL)):
+            self.assign(match[1], match[2])
+            words = words[1:]
+        if not words:
+            return
+        program, *arguments = words
+        for word in words:
+            self.found.named.update(self._files(word.partition("::")[0].rpartition("=")[2]))
+        if program in ("cd", "pushd"):
+            self._enter("".join(arguments[-1:]))
+        elif program == "eval":
+            self.call(["sh", "-c", self._expand(" ".join(arguments), -1)], direct=direct)
+        elif program in (".", "source"):
+            self.call(["sh", *arguments], direct=direct)
+        else:
+            self._scan(words, direct=direct)
+
+    def _scan(self, words: Sequence[str], *, direct: bool) -> None:
+        expect, interpreter = _Next.UNKNOWN, ""
+        for index, (before, word) in enumerate(itertools.pairwise(["", *words])):
+            name, rest = posixpath.basename(word), words[index + 1 :]
+            if match := re.fullmatch(r"(-*)([\w-]+)=(.*)", word, re.DOTALL):
+                if match[1]:
+                    before, word = f"--{match[2]}", match[3]
+                elif not (expect is _Next.SCRIPT and before.startswith("-")):
+                    self.assign(match[2], match[3])
+                    continue
+            if re.fullmatch(r"-C|--(\w*dir\w*|prefix|cwd|project|workspace)", before):
+                self._enter(word)
+            if index == 0 and self._program(word, rest, direct=direct):
+                expect = _Next.ARGUMENT
+            elif expect is _Next.SCRIPT and before == "-m":
+                self._module(word, direct=direct)
+                expect = _Next.ARGUMENT if self._files(_module_path(word)) else _Next.UNKNOWN
+            elif expect is _Next.SCRIPT and not _is_option(word) and word not in ("run", "test"):
+                expect = self._script(interpreter, before, word, rest, direct=direct)
+                continue
+            elif index and expect in (_Next.UNKNOWN, _Next.ARGUMENT) and not _is_option(word):
+                expect = self._argument(expect, before, word, rest, direct=direct)
+            self._tasks(name, rest, direct=direct)
+            if _SHELL.fullmatch(name) or _INTERPRETER.fullmatch(name):
+                expect, interpreter = _Next.SCRIPT, name
+            elif _READER.fullmatch(name) and before != "--with" and not self._files(word):
+                if index == 0:
+                    return
+                expect = _Next.INPUT
+        self._runs_unseen_text |= expect is _Next.SCRIPT and not re.match(r"--?[vV]", words[-1])
+
+    def _program(self, word: str, rest: Sequence[str], *, direct: bool) -> bool:
+        """Take the first word of a call. Return whether it is one of the repository's files."""
+        if word.endswith(_UNKNOWN):
+            self.found.doubts.add("a program that is chosen as it runs")
+        places = [word] if "/" in word else self._on_path(word)
+        return sum(self._run(place, rest, direct=direct) for place in places) > 0
+
+    def _on_path(self, name: str) -> list[str]:
+        folders = {folder for value in self._values["PATH"] for folder in value.split(":")}
+        return [f"{folder}/{name}" for folder in sorted(folders - {_UNKNOWN, ""})]
+
+    def _script(
+        self, interpreter: str, before: str, word: str, rest: Sequence[str], *, direct: bool
+    ) -> _Next:
+        """Take the word at which an interpreter expects its script."""
+        is_shell = bool(_SHELL.fullmatch(interpreter))
+        self._runs_unseen_text |= word in (_UNKNOWN, "{}")
+        if is_shell and re.fullmatch(r"-[a-z]*c", before):
+            self._pass(rest[:1], rest[1:])
+            self.shell(word, direct=direct)
+            return _Next.ARGUMENT
+        if not is_shell and re.fullmatch(r"-[a-z]*[ceE]|-p|--eval", before):
+            self._suspect_mentioned(word)
+            if not self._files(word):
+                return _Next.ARGUMENT
+        if _is_option(before) and "." not in posixpath.basename(word) and not self._files(word):
+            return _Next.SCRIPT  # It is the option's value.
+        if not self._run(word, rest, direct=direct, is_shell=is_shell):
+            for ending in (".js", "/index.js", "/__main__.py", "/main.go"):
+                self._suspect(self._files(word + ending))
+        # After `node --require x.js`, the script itself is still to come.
+        return _Next.UNKNOWN if before.startswith(("--", "-r")) else _Next.ARGUMENT
+
+    def _argument(
+        self, expect: _Next, before: str, word: str, rest: Sequence[str], *, direct: bool
+    ) -> _Next:
+        """Take an argument of a program that may be a wrapper."""
+        files = {} if "*" in word else self._files(word)
+        is_unknown = expect is _Next.UNKNOWN
+        if " " in word and not files:
+            self.shell(word, direct=direct and is_unknown)
+        for place in self._on_path(word) if is_unknown and "/" not in word else ():
+            if self._files(place):
+                self._run(place, rest, direct=direct)
+        if PROGRAM in files.values() or (files and before in ("run", "exec")):
+            self._run(word, rest, direct=direct and is_unknown)
+        elif files and is_unknown and (_SCRIPT.search(word) or self._has_shebang(files)):
+            self._run(word, rest, direct=False)
+        else:
+            return expect
+        return expect if _is_option(before) else _Next.ARGUMENT
+
+    def _module(self, name: str, *, direct: bool) -> None:
+        for ending in (".py", "/__main__.py"):
+            self._run(name.replace(".", "/") + ending, (), direct=direct)
+
+    def _suspect_mentioned(self, text: str) -> None:
+        for word in re.findall(r"[\w./*-]+", text):
+            files = self._files(word)
+            if _SCRIPT.search(word) or self._has_shebang(files):
+                self._suspect(files)
+
+    # Files that hold more commands
+
+    def _run(self, word: str, rest: Sequence[str], *, direct: bool, is_shell: bool = False) -> bool:
+        """Note that a file is run, and follow it if it is a shell script. Return if it exists."""
+        files = self._protect(word, direct=direct)
+        for path in (path for path, mode in files.items() if mode not in (SYMLINK, SUBMODULE)):
+            text = decode_path(self._tree.read(path))
+            if is_shell or path.endswith(".sh") or re.match(r"#!.*\b(ba|da|z|k)?sh\b", text):
+                folders, positional = list(self._folders), self._pass([path], rest)
+                self._folders.append(posixpath.dirname(path) or ".")
+                self.shell(re.sub(r"(?m)(^|\s)#.*", "", text), direct=False)
+                self._folders = folders
+                self._values.update(positional)
+        return bool(files)
+
+    def _pass(self, script: Sequence[str], arguments: Sequence[str]) -> dict[str, list[str]]:
+        """Set the positional parameters, and return what they were."""
+        new = {str(n): [word] for n, word in enumerate([*script, *arguments])}
+        new |= {name: [" ".join(arguments)] for name in "@*"}
+        old = {name: self._values[name] for name in new}
+        self._values.update(new)
+        return old
+
+    def _tasks(self, name: str, arguments: Sequence[str], *, direct: bool) -> None:
+        """If ``name`` is a task runner, follow the tasks that its arguments name."""
+        if name in _TASK_FILES:
+            self._suspect(self._files(_TASK_FILES[name]))
+            self.found.doubts.add(f"whatever {name} runs")
+        if name not in _MAKEFILES and not _PACKAGE_RUNNER.fullmatch(name):
+            return
+        words = [
+            part for word in arguments for part in re.split(r"(?<=^-[Cf])(?=.)|(?<=\w)=", word)
+        ]
+        for before, word in itertools.pairwise(words):
+            if re.fullmatch(r"-[Cw]|--(dir\w*|prefix|cwd|workspace)", before):
+                self._enter(word)
+        if name in _MAKEFILES:
+            pairs = itertools.pairwise(words)
+            given = [word for flag, word in pairs if re.fullmatch(r"-f|--\w*file", flag)]
+            self._make(given or _MAKEFILES[name], words, direct=direct)
+        else:
+            self._package(["test" if word == "t" else word for word in words])
+
+    def _make(self, names: Iterable[str], arguments: Sequence[str], *, direct: bool) -> None:
+        texts: dict[str, str] = {}
+        names = list(names)
+        for name in names:
+            for path in self._protect(self._expand(name, -1), direct=direct).keys() - texts.keys():
+                texts[path] = decode_path(self._tree.read(path))
+                names += parse_makefile(texts[path]).includes
+        for text in ["\n".join(texts.values()), *texts.values()]:
+            makefile = parse_makefile(text)
+            for variable, value in makefile.variables:
+                self.assign(variable, value)
+            for line in makefile.commands(arguments):
+                self.shell(line, direct=False)
+
+    def _package(self, words: Sequence[str]) -> None:
+        for path in self._files("package.json"):
+            scripts = package_scripts(self._tree.read(path))
+            wanted = {name for word in words for name in fnmatch.filter(scripts, word)}
+            if {"ci", "install", "i"}.intersection(words) or not words:
+                wanted |= {"install", "prepare"}
+            for name in sorted(hook + name for name in wanted for hook in ("pre", "", "post")):
+                self.found.tasks[path].add(name)
+                self.found.named.add(path)
+                self.shell(scripts.get(name, ""), direct=False)
+
+    # Paths
+
+    def _protect(self, word: str, *, direct: bool) -> dict[str, str]:
+        files = self._files(word)
+        self.found.named.update(files)
+        if direct:
+            self.found.run.update(files)
+        else:
+            self._suspect(files)
+        if not files:  # Adding it would put the work's own file in charge, as `pytest.py` would.
+            absent = (path for path in self._places(word) if _UNKNOWN not in path)
+            self.found.suspected.update(path for path in absent if not _is_source(path))
+        return files
+
+    def _suspect(self, files: Iterable[str]) -> None:
+        for path in files:
+            self.found.named.add(path)
+            if _is_source(path):
+                self.found.doubts.add(f"{path}, which is taken for the program under test")
+            else:
+                self.found.suspected.add(path)
+
+    def _has_shebang(self, files: Iterable[str]) -> bool:
+        return any(self._tree.read(path).startswith(b"#!") for path in files)
+
+    def _enter(self, word: str) -> None:
+        """Add a working folder. The earlier ones stay, because a ``cd`` may fail or be undone."""
+        new = [path for path in self._places(word) if path not in self._folders]
+        self._folders = [*self._folders, *new][: limits.NESTING]
+
+    def _places(self, word: str) -> list[str]:
+        """Return the paths that a word may stand for, from any of the working folders."""
+        word = re.sub(rf"^.*{_UNKNOWN}(/|$)", "", word)
+        paths = (posixpath.normpath(posixpath.join(folder, word)) for folder in self._folders)
+        return [path for path in dict.fromkeys(paths) if not f"{path}/".startswith(("/", "../"))]
+
+    def _files(self, word: str) -> dict[str, str]:
+        """Return the mode of each tracked file that a word names, and of each link on the way."""
+        found: dict[str, str] = {}
+        queue = [("", path.replace(_UNKNOWN, "*"), 0) for path in self._places(word)]
+        for folder, rest, links in queue:
+            pattern, _, below = rest.partition("/")
+            children = self._tree.children(folder)
+            is_glob = pattern not in children and re.search(r"[*?[]", pattern)
+            for name in fnmatch.filter(children, pattern) if is_glob else {pattern} & {*children}:
+                path, mode = posixpath.join(folder, name), children[name].mode
+                if mode == FOLDER:
+                    queue += [(path, below, links)] if below else []
+                elif mode == SYMLINK and links < limits.NESTING:
+                    target = posixpath.join(folder, decode_path(self._tree.read(path)), below)
+                    queue.append(("", posixpath.normpath(target), links + 1))
+                    found[path] = mode
+                elif mode == SUBMODULE or not below:
+                    found[path] = mode
+        return found
+
+
+def _is_option(word: str) -> bool:
+    return word.startswith(("-", "+"))
+
+
+def _is_source(path: str) -> bool:
+    return bool(_SOURCE.search(path)) and not is_test(path)
+
+
+def _module_path(name: str) -> str:
+    return name.replace(".", "/") + ".py"
+
+
+def _without_redirections(words: Sequence[str]) -> list[str]:
+    """Drop the files that a command writes to. A file that it reads becomes an argument."""
+    kept = (
+        word
+        for before, word in itertools.pairwise(["", *words])
+        if not re.fullmatch(r"\d?>+", before) and not re.match(r"\d?>", word)
+    )
+    split = ([word] if " " in word else word.partition(">")[0].split("<") for word in kept)
+    return [part for parts in split for part in parts if part]

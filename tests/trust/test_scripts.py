@@ -1,0 +1,136 @@
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from cyclegate.trust.changes import FILE, FOLDER, PROGRAM, SYMLINK, Entry
+from cyclegate.trust.scripts import Tree, reach
+from cyclegate.trust.task_files import changed_scripts
+
+GATE = "tests/gate.py"
+SCRIPTS = {"test": "npm run inner", "inner": f"python3 {GATE}", "other": "node tools/other.js"}
+FILES = {
+    GATE: "",
+    "tests/test_x.py": "",
+    "tests/run": '#!/bin/sh\n# It\'s short.\n. "$(dirname "$0")/lib.sh"\npython3 src/a.py\n',
+    "tests/lib.sh": f"python3 {GATE}",
+    "tests/link": "gate.py",
+    "tools/wrap.sh": 'exec "$@"',
+    "tools/other.js": "",
+    "src/a.py": "",
+    "mine/b.py": "",
+    "README.md": "",
+    "package.json": json.dumps({"scripts": SCRIPTS}),
+    "Makefile": "include rules.mk\nPY ?= python3\ncheck: unit\nother:\n\tnode tools/other.js\n",
+    "rules.mk": f"unit: {GATE}\n\t@$(PY) $<\n",
+}
+MODES = {"tests/run": PROGRAM, "tests/link": SYMLINK}
+
+
+def children(folder):
+    prefix = f"{folder}/" if folder else ""
+    below = (path.removeprefix(prefix).partition("/") for path in FILES if path.startswith(prefix))
+    return {n: Entry(FOLDER if rest else MODES.get(prefix + n, FILE), "") for n, _, rest in below}
+
+
+def follow(command, **env):
+    return reach(command, Tree(children, lambda path: FILES[path].encode()), env)
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        f"/usr/bin/env python3 {GATE} src/a.py",
+        f"uv run --with pytest python {GATE}",
+        f"uv run {GATE}",
+        f"timeout -s KILL 60 python3 -W error {GATE} src/a.py",
+        ("never-heard-of-it", "--level", "3", "python3.12", "-u", GATE, "src/a.py"),
+        f"""bash -o pipefail -ec "sh -c 'python3 ./{GATE}'" """,
+        f"flock lock -c 'python3 {GATE}'",
+        f"env -S 'python3 {GATE}'",
+        "sh -c 'D=tests; python3 $D/gate.py'",
+        f"""sh -c 'python3 "$1"' sh {GATE}""",
+        'export D=tests P="python3 -u"; $P "${D}/gate.py"',
+        f'C="true && python3 {GATE}"; eval "$C"',
+        f'python3 "${{SCRIPT:-{GATE}}}"',
+        "python3 $FROM_THE_POLICY",
+        f'python3 "$(git rev-parse --show-toplevel)/{GATE}"',
+        f'test -z "$(python3 {GATE})"',
+        f'for f in tools/other.js {GATE}; do python3 "$f"; done',
+        "for f in tests/g*.py; do python3 $f; done",
+        "(cd src && true) && cd tests && python3 gate.py>out 2>&1",
+        "mkdir b; cd b; python3 ../tests/gate.py",
+        "env -C tests python3 gate.py",
+        "python3 -m tests.gate src/a.py",
+        f"python3 - <{GATE}",
+        f"if ! python3 {GATE}; then exit 1; fi",
+        f"sh tools/wrap.sh python3 {GATE}",
+        "python3 tests/link",
+    ],
+)
+def test_a_script_is_found_however_it_is_run(command):
+    found = follow(command, FROM_THE_POLICY=GATE)
+    assert GATE in found.run
+    assert "src/a.py" not in found.run | found.suspected
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        *("npm test", "yarn run inner", "make", "make -j2 check", "timeout 5 tests/run"),
+        *("PATH=tests:$PATH run", f"$PYTHON {GATE}", f"unknown {GATE}", f"cat {GATE} | python3"),
+        f"python3 -m coverage run --branch {GATE}",
+        f'python3 -c "$(cat {GATE})"',
+        f"""python3 -c "exec(open('{GATE}').read())" """,
+    ],
+)
+def test_what_may_be_run_is_suspected(command):
+    found = follow(command)
+    assert GATE in found.suspected
+    assert not {"src/a.py", "tools/other.js"} & (found.run | found.suspected)
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        *("pytest tests/test_x.py::one", "uv run --frozen pytest tests/test_x.py"),
+        *("python3 -m pytest -q tests/test_x.py", "node --test tools/other.js"),
+        *("ruff check mine/b.py", "grep -q python3 mine/b.py", "shellcheck tests/run"),
+        *("unknown README.md", "unknown src/a.py", "unknown mine/*.py", "true > mine/b.py"),
+    ],
+)
+def test_input_is_not_protected(command):
+    found = follow(command)
+    assert not (found.run | found.suspected) & FILES.keys()
+    assert found.named or ">" in command
+
+
+def test_a_file_that_would_take_a_programs_place_is_suspected():
+    assert "pytest.py" in follow("python3 -m pytest").suspected
+    found = follow("make")
+    assert (found.run, "GNUmakefile" in found.suspected) == ({"Makefile", "rules.mk"}, True)
+
+
+@pytest.mark.parametrize("command", ["$TOOL", "tox", "curl x | sh", "tests/run"])
+def test_what_cannot_be_told_is_a_doubt(command):
+    assert follow(command).doubts
+    assert not follow(f"python3 {GATE} && pytest && make && npm test").doubts
+
+
+@pytest.mark.parametrize(
+    ("edit", "changed"),
+    [({"inner": "true"}, ["inner"]), ({"pretest": "x"}, ["pretest"]), ({"other": "x"}, [])],
+)
+def test_only_the_package_scripts_that_run_are_pinned(edit, changed):
+    new = json.dumps({"version": "2", "scripts": SCRIPTS | edit}).encode()
+    names = follow("npm test").tasks["package.json"]
+    assert changed_scripts(FILES["package.json"].encode(), new, names) == changed
+
+
+PIECES = [*"'\"\\;&|()\n<>$`=*[", " ", " ", "sh", " -c ", "cd ", "..", "/", "eval ", "make", "$a"]
+
+
+@given(st.lists(st.sampled_from([*PIECES, "a=", "tests/run", "for a in "])).map("".join))
+def test_any_string_can_be_followed(text):
+    assert follow(text).run <= FILES.keys()
