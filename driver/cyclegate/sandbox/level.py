@@ -51,11 +51,7 @@ class Sandbox(ABC):
             writable = (job.exchange, job.home) if job.home else (job.exchange,)
             layout = Layout(job.view, job.env, job.read, writable)
             if problem := _blocked_share(layout):
-                with process.create(job.output) as output:
-                    output.write(f"cyclegate: {problem}\n".encode())
-                if job.stdout:
-                    process.create(job.stdout).close()
-                return Outcome(exit=CANNOT_START, seconds=0)
+                return not_run(job, problem)
             if job.home:
                 link_home(str(job.home), layout)
             return self._run(job, layout)
@@ -117,6 +113,15 @@ class Sandbox(ABC):
                 f"The state folder can't be used: {error.strerror} ({one_line(str(self._state))}). "
                 "Free some space there, or set CYCLEGATE_HOME to another folder."
             ) from None
+
+
+def not_run(job: Job, problem: str) -> Outcome:
+    """End a job that the work has kept from starting, with the problem as its output."""
+    with process.create(job.output) as output:
+        output.write(f"cyclegate: {problem}\n".encode())
+    if job.stdout:
+        process.create(job.stdout).close()
+    return Outcome(exit=CANNOT_START, seconds=0)
 
 
 def link_home(home: str, layout: Layout) -> None:
