@@ -33,6 +33,8 @@ def cycle(agent="bot", network=()):
         ({}, NONE, 5, "[workspace] sandbox"),
         ({"autonomy": {"private_data": False}}, NONE, 6, "[workspace] sandbox"),
         ({"gates": [GATE | {"network": ["a.example"]}]}, BUBBLEWRAP, 5, "the gate tests"),
+        ({"fixers": [{"run": "fmt", "network": ["a.example"]}]}, BUBBLEWRAP, 5, "fixers.network"),
+        ({"services": [{"name": "db", "run": "db"}], "limits": CAPS}, BUBBLEWRAP, 9, None),
         ({"agent": {"run": "bot", "network": ["*"]}}, BUBBLEWRAP, 5, "agents.bot.network"),
         (
             {"agent": {"run": "bot", "network": ["*"]}, "autonomy": {"untrusted_content": False}},

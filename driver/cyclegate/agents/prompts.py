@@ -34,6 +34,7 @@ def build_task(context: CycleContext) -> str:
         bullets(written, *acceptance.written),
         mutant_instructions(cycle.mutants) if cycle.mutants else "",
         bullets("Leave these as they are, and the scripts that the checks run:", *barred),
+        bullets("As an exception, you may change these:", *context.off_limits().granted),
         bullets("Add nothing to these folders, and remove nothing, at their top:", *policy.fixed),
         bullets("Leave these to be written afterwards:", *(each.path for each in cycle.records)),
         f"The criterion is this command. It {without} without the change, and must pass with it:\n"

@@ -27,7 +27,7 @@ from cyclegate.lifecycle.recurrence import period_of
 from cyclegate.lifecycle.states import State
 from cyclegate.lifecycle.status import Status, WrongState
 from cyclegate.text import listed, one_line
-from cyclegate.trust.bounds import OffLimits, Violation, out_of_bounds, violations
+from cyclegate.trust.bounds import OffLimits, Violation, grants, out_of_bounds, violations
 from cyclegate.trust.changes import SYMLINK, Change
 from cyclegate.trust.reasons import loggable
 
@@ -195,6 +195,8 @@ def _path_objections(
     for key, patterns in (written | read).items():
         if outside := [pattern for pattern in patterns if not covered(pattern, approved)]:
             yield f"{key}: {listed(outside)} isn't pre-approved."
+    if granted := grants(cycle.allow, policy.protect, policy.grantable):
+        yield f"allow: it asks to be granted the protected {listed(granted)}."
     # A file such as .gitignore needs its exact path, which a proposal can't grant itself.
     for key, patterns in written.items():
         exact = [each for each in patterns if "*" not in each and covered(each, approved)]

@@ -22,7 +22,7 @@ from cyclegate.git.command import Git
 from cyclegate.lifecycle import events as ev
 from cyclegate.lifecycle.progress import Progress
 from cyclegate.lifecycle.status import Status
-from cyclegate.trust.bounds import OffLimits
+from cyclegate.trust.bounds import OffLimits, grants
 from cyclegate.trust.changes import Change, Oid
 from cyclegate.trust.control_results import Controls
 from cyclegate.trust.rulings import Ruling, parse_rulings
@@ -165,9 +165,11 @@ class CycleContext:
 
     def off_limits(self) -> OffLimits:
         frozen = {file.path for file in self.status.registration.files}
-        return off_limits(
-            self.project, self.project.rules(self.base), self.base, frozen, self.cycle
-        )
+        rules, policy = self.project.rules(self.base), self.policy
+        closed = off_limits(self.project, rules, self.base, frozen, self.cycle)
+        if self.status.preapproved:  # The owner hasn't read this cycle.
+            return closed
+        return closed._replace(granted=grants(self.cycle.allow, policy.protect, policy.grantable))
 
 
 def off_limits(

@@ -29,6 +29,7 @@ from cyclegate.review.comparison import compare
 from cyclegate.review.concerns import Concern, concern
 from cyclegate.review.decisions import Occurrence, occurrences
 from cyclegate.text import well_formed
+from cyclegate.trust.bounds import grants
 from cyclegate.trust.changes import FILE, PROGRAM, Oid, folders_above, is_test
 from cyclegate.trust.portability import twins
 from cyclegate.trust.verdicts import Result
@@ -236,6 +237,9 @@ def _second_look(
     frozen = [file.path for file in files if file.role is Role.FROZEN]
     protected = _off_limits(project, frozen, tip) if frozen and tip else ()
     yield from concern("off-limits", "Frozen files change protected paths", protected)
+    policy = project.rules(tip).policy if tip and work else None
+    granted = grants(cycle.allow, policy.protect, policy.grantable) if policy else ()
+    yield from concern("granted", "This cycle was granted protected paths", granted)
     manifests = [file for file in files if is_manifest(file.path)]
     same = [file.path for file in manifests if _keeps_packages(project, file, sides)]
     changed = (file.path for file in manifests if file.path not in same)

@@ -30,6 +30,8 @@ class OffLimits(NamedTuple):
     tasks: Mapping[str, Set[str]] = {}
     """The scripts that they run from each ``package.json``. The rest of that file may change."""
     gate_files: Sequence[str] = ()
+    granted: Sequence[str] = ()
+    """The exceptions to ``protect`` that the owner made for one cycle."""
 
     def why(self, path: str) -> str | None:
         """Return the reason that a path is off limits, or None if it isn't."""
@@ -41,10 +43,18 @@ class OffLimits(NamedTuple):
             return f"run by {self.scripts[path]}"
         if matches_any(map(str.lower, self.gate_files), path.lower()):
             return "listed in a gate's files"
+        if composed(path) in self.granted:
+            return None
         # Ignore case, because the owner's file system may be case-insensitive.
         if matches_any(map(str.lower, self.protect), path.lower()):
             return "protected by the policy"
         return None
+
+
+def grants(allow: Sequence[str], protect: Sequence[str], grantable: Sequence[str]) -> list[str]:
+    """Return the protected paths that a cycle names exactly, and that the policy lets it have."""
+    exact = [path for path in allow if "*" not in path and matches_any(grantable, path)]
+    return [path for path in exact if matches_any(map(str.lower, protect), path.lower())]
 
 
 def is_the_drivers(layout: Layout, path: str) -> bool:
