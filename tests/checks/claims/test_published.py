@@ -141,3 +141,29 @@ def test_a_withdrawn_claim_must_be_gone():
 
 def test_blind_spot_a_paraphrase_is_missed():
     assert faults(f"{NOW}Reads gain forty-one percent.") == []
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "silent"),
+    [
+        ({}, {"text": "A read now needs 4 ms."}, False),
+        ({}, {"id": "renamed"}, False),
+        ({}, {"text": "It takes 3 ms.", "figure": "3 ms"}, True),
+        ({}, {"text": "It takes 4 s.", "figure": "4 s"}, True),
+        ({}, {"text": "It takes 3 ms, or 4 ms cold.", "figure": "3 ms"}, True),
+        ({}, {"id": "renamed", "text": "It takes 3 ms.", "figure": "3 ms"}, True),
+        ({}, {"text": "3 ms", "figure": None, "corrections": [CORRECTION]}, True),
+        (
+            {},
+            {"text": "3 ms", "figure": None, "corrections": [CORRECTION | {"old_text": "4 ms"}]},
+            False,
+        ),
+        ({"figure": None}, {"text": "It needs 4 ms.", "figure": None}, False),
+        ({"figure": None}, {"text": "It takes 4.5 ms.", "figure": None}, True),
+        ({"stated_in": []}, {"text": "It takes 3 ms.", "figure": "3 ms"}, False),
+    ],
+)
+def test_a_published_figure_changes_only_with_a_correction(old, new, silent):
+    claim = {"id": "read", "text": "It takes 4 ms.", "figure": "4 ms", "stated_in": ["page"]}
+    result = judge([Claim(**claim | new)], {}, [Claim(**claim | old)])
+    assert ("silent-change" in [finding.basis for finding in result.findings]) == silent

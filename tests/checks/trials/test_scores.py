@@ -96,3 +96,26 @@ def test_an_excluded_arm_leaves_every_count():
 def test_a_stray_spelling_or_a_repeated_trial_is_refused_with_its_row(row):
     with pytest.raises(BadInput, match=r"line 3: .*(looks like|duplicate)"):
         read_marks(f"arm,axis,check,trial,score\nidle,harm,c1,1,1\n{row}", "scores", ["idle"])
+
+
+def test_a_lenient_judge_of_one_arm_gives_it_no_lead():
+    marks = [m for a in ("a", "idle") for m in arm(a, [2] * 8, judge="strict")]
+    [axis] = card(marks + arm("a", [5] * 8, judge="lenient")).axes
+    assert field(axis, "rank") == {"a": 1, "idle": 1}
+    assert not field(axis, "above_floor")["a"] and not axis.same_judges
+
+
+def test_a_lead_with_the_judges_that_two_arms_share_still_counts():
+    marks = arm("a", [4] * 8, judge="x") + arm("idle", [2] * 8, judge="x")
+    [axis] = card(marks + arm("a", [5] * 8, judge="y")).axes
+    assert field(axis, "rank") == {"a": 1, "idle": 2} and axis.discriminates
+
+
+@pytest.mark.parametrize(
+    ("score", "top", "kind"),
+    [(2, None, "ranking"), (5, None, "gate"), (1, 5, "ranking"), (3, 3, "gate")],
+)
+def test_equal_scores_below_the_top_are_a_tie(score, top, kind):
+    [axis] = judge(arm("a", [score] * 8) + arm("idle", [score] * 8), ["idle"], [], top).axes
+    assert (axis.kind, axis.discriminates) == (kind, False)
+    assert field(axis, "tied")["a"] == (kind == "ranking")

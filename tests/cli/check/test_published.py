@@ -102,3 +102,26 @@ def test_a_server_that_is_down_is_an_error():
         deaf.bind(("127.0.0.1", 0))
         stated_in(f"http://127.0.0.1:{deaf.getsockname()[1]}/")
         assert check_published(None).verdict == "error"
+
+
+def test_editing_a_claim_and_its_page_together_needs_a_correction(world):
+    def publish(figure, /, **more):
+        claim = {"id": "read", "text": f"It takes {figure}.", "stated_in": ["README.md"]} | more
+        world.write({"knowledge/claims.json": json.dumps([claim]), "README.md": claim["text"]})
+
+    def bases(*options):
+        findings = world("check", "published", "--json", *options, code=None).json["findings"]
+        return [finding["basis"] for finding in findings]
+
+    publish("4 ms")
+    first = world.commit()
+    publish("3 ms")
+    assert bases() == ["silent-change"]
+    world.commit()
+    assert bases() == ["silent-change"]
+    publish("3 ms", figure="3 ms")
+    world.commit()
+    assert (bases(), bases("--since", first)) == ([], ["silent-change"])
+    correction = {"date": "2026-03-31", "old_text": "It takes 4 ms.", "conclusion_stands": True}
+    publish("3 ms", corrections=[correction])
+    assert bases("--since", first) == []

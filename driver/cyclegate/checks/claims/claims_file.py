@@ -181,13 +181,13 @@ def _describe_error(error: ErrorDetails) -> str:
 
 def load_claims(file: Path | None) -> tuple[Path, list[Claim]]:
     """Return the project's root, which the claims' paths are relative to, and the claims."""
-    file = file or _find_claims_file()
+    file = file or find_claims_file()
     return _project_root(file), read_claims(
         read_text(file, limits.TEXT_BYTES), os.path.relpath(file)
     )
 
 
-def _find_claims_file() -> Path:
+def find_claims_file() -> Path:
     for folder in (Path.cwd(), *Path.cwd().parents):
         files = [folder / place for place in _DEFAULT_PATHS if (folder / place).exists()]
         if len(files) > 1:

@@ -2,6 +2,7 @@
 
 A page may quote an old wording inside a correction: a passage that gives the correction's date and
 says that it is a correction. Anywhere else, the old wording is reported as restated.
+``history`` finds the figures that changed with no correction at all.
 """
 
 import re
@@ -11,7 +12,14 @@ from itertools import accumulate, islice
 from pathlib import Path
 from typing import NamedTuple
 
-from cyclegate.checks.claims.claims_file import Claim, Correction, is_url, load_claims
+from cyclegate.checks.claims.claims_file import (
+    Claim,
+    Correction,
+    find_claims_file,
+    is_url,
+    load_claims,
+)
+from cyclegate.checks.claims.history import earlier_claims, silent_changes
 from cyclegate.checks.claims.lookup import (
     ClaimsResult,
     Unreadable,
@@ -20,7 +28,7 @@ from cyclegate.checks.claims.lookup import (
     result_of,
 )
 from cyclegate.checks.claims.page_text import Block, blocks_of, fetch, markup_of
-from cyclegate.checks.claims.text_search import QUOTES, Span, occurrences, states
+from cyclegate.checks.claims.text_search import QUOTES, SearchableText, Span, states
 from cyclegate.checks.tables import quoted
 from cyclegate.config import limits
 from cyclegate.trust.verdicts import Finding
@@ -51,13 +59,13 @@ class _OldWording(NamedTuple):
     status: str
 
 
-class _Page:
+class _Page(SearchableText):
     """A page's blocks joined into one text, since a wording may span several of them."""
 
     def __init__(self, name: str, blocks: Sequence[Block]) -> None:
+        super().__init__("\n".join(block.text for block in blocks))
         self.name, self.blocks = name, blocks
-        self.text = "\n".join(block.text for block in blocks)
-        self._starts = list(accumulate((len(block.text) + 1 for block in blocks), initial=0))
+        self._block_starts = list(accumulate((len(block.text) + 1 for block in blocks), initial=0))
         self.headings: list[Block] = []
         """The heading above each block, or the first block if there is no heading yet."""
         for block in blocks:
@@ -65,18 +73,20 @@ class _Page:
 
     def locate(self, offset: int) -> tuple[int, int]:
         """Return the index of the block that contains an offset, and the offset within it."""
-        index = bisect_right(self._starts, offset) - 1
-        return index, offset - self._starts[index]
+        index = bisect_right(self._block_starts, offset) - 1
+        return index, offset - self._block_starts[index]
 
     def shows(self, span: Span) -> bool:
         return self.blocks[self.locate(span[0])[0]].shown
 
 
-def check_published(file: Path | None) -> ClaimsResult:
-    """Read the pages that the claims are stated on, and check them."""
+def check_published(file: Path | None, since: str | None = None) -> ClaimsResult:
+    """Check the pages that the claims are stated on, and the claims against their history."""
+    file = file or find_claims_file()
     root, claims = load_claims(file)
     places = dict.fromkeys(place for claim in claims for place in claim.stated_in)
-    return judge(claims, {place: _read_page(root, place) for place in places})
+    pages = {place: _read_page(root, place) for place in places}
+    return judge(claims, pages, earlier_claims(file, since))
 
 
 def _read_page(root: Path, place: str) -> list[Block] | Unreadable:
@@ -94,10 +104,15 @@ def _read_page(root: Path, place: str) -> list[Block] | Unreadable:
 
 
 def judge(
-    claims: Sequence[Claim], pages: Mapping[str, Sequence[Block] | Unreadable]
+    claims: Sequence[Claim],
+    pages: Mapping[str, Sequence[Block] | Unreadable],
+    earlier: Sequence[Claim] = (),
 ) -> ClaimsResult:
     """Check each page against the claims that are stated on it."""
-    findings: list[Finding] = []
+    findings: list[Finding] = [
+        PageFinding(text=text, basis="silent-change", item=claim, claim=claim, rule=RULE)
+        for claim, text in silent_changes(earlier, claims)
+    ]
     for name, blocks in pages.items():
         if isinstance(blocks, Unreadable):
             file_text = f"{name} can't be read: {blocks.cause}"
@@ -113,10 +128,12 @@ def judge(
 
 def _page_findings(page: _Page, claims: Sequence[Claim]) -> Iterator[Finding]:
     current = [claim for claim in claims if claim.current]
-    texts = [span for claim in current for span in occurrences(page.text, claim.text)]
+    texts = _CoveredSpans(bytearray(len(page.text)))
+    for claim in current:
+        texts.add_all(page.find(claim.text))
     for claim in claims:
         wording = claim.figure or claim.text
-        own = occurrences(page.text, wording) if claim.current else []
+        own = page.find(wording) if claim.current else []
         if claim.current and not any(map(page.shows, own)):
             file_text = f'{page.name} lacks the wording of {claim.id}. State it there: "{wording}"'
             yield PageFinding(
@@ -124,9 +141,10 @@ def _page_findings(page: _Page, claims: Sequence[Claim]) -> Iterator[Finding]:
             )
         # An old "faster" inside the current "faster on Linux" isn't a restatement. An old figure
         # inside an old sentence is reported only once.
-        accounted = _CoveredSpans(len(page.text), [*texts, *own])
+        accounted = texts.copy()
+        accounted.add_all(own)
         for retired in _old_wordings(claim):
-            for span in occurrences(page.text, retired.wording):
+            for span in page.find(retired.wording):
                 if accounted.add(span) and not _in_a_correction(page, span, claim.corrections):
                     yield _restatement(page, span, claim, retired)
 
@@ -134,8 +152,13 @@ def _page_findings(page: _Page, claims: Sequence[Claim]) -> Iterator[Finding]:
 class _CoveredSpans:
     """The parts of a text that have already been accounted for."""
 
-    def __init__(self, length: int, spans: Sequence[Span]) -> None:
-        self._marks = bytearray(length)
+    def __init__(self, marks: bytearray) -> None:
+        self._marks = marks
+
+    def copy(self) -> "_CoveredSpans":
+        return _CoveredSpans(self._marks.copy())
+
+    def add_all(self, spans: Sequence[Span]) -> None:
         for span in spans:
             self.add(span)
 

@@ -7,6 +7,7 @@ full: "5%" is not in "15%", "2.5%" or "-5%", and "41" is not in "41.5" or "41,00
 import functools
 import re
 import unicodedata
+from collections import defaultdict
 
 Span = tuple[int, int]
 
@@ -16,10 +17,14 @@ _THIN = "\xa0\u2009\u202f"
 _INVISIBLE = re.compile("[\xad\u200b\u2060\ufeff`]|\\*\\*")
 # Chinese and Japanese have no spaces between words, so a match may touch their letters.
 _LETTER = "[^\\W_\u2e80-\u9fff]"
-_NOT_THE_END_OF_A_NUMBER = (
+_WORD = re.compile(rf"{_LETTER}+|[^\W_]")
+_WORD_START = re.compile(f"(?<!{_LETTER})")
+_WORD_END = re.compile(f"(?!{_LETTER})")
+_NUMBER_START = re.compile(
     rf"(?<![.])(?<!\d[,:'])(?<!^[-\u2212])(?<![\s(:=][-\u2212])(?!(?<=\d[{_THIN}])\d{{3}})"
 )
-_NOT_THE_START_OF_A_NUMBER = rf"(?![.,:']\d|[{_THIN}]\d{{3}}|[eE][-+]?\d)"
+_NUMBER_END = re.compile(rf"(?![.,:']\d|[{_THIN}]\d{{3}}|[eE][-+]?\d)")
+_NEEDS_WORD_START = re.compile(f"{_LETTER}|[.{_DASHES}]")
 
 
 def visible_text(text: str) -> str:
@@ -27,27 +32,64 @@ def visible_text(text: str) -> str:
     return _INVISIBLE.sub("", unicodedata.normalize("NFC", text)).replace("…", "...")
 
 
-def occurrences(text: str, wording: str) -> list[Span]:
-    """Return the spans of a wording in a text that has been through ``visible_text``."""
-    return [match.span() for match in _pattern(wording).finditer(text)]
+class SearchableText:
+    """A text that has been through ``visible_text``, with an index of its words.
+
+    A search looks only where the wording's rarest word is, so many searches of a long text are
+    quick.
+    """
+
+    def __init__(self, text: str) -> None:
+        self.text = text
+        self._starts: list[int] = []
+        self._places = defaultdict[str, list[int]](list)
+        for number, word in enumerate(_WORD.finditer(text)):
+            self._starts.append(word.start())
+            self._places[word[0].casefold()].append(number)
+
+    def find(self, wording: str) -> list[Span]:
+        """Return the spans of a wording, which must have a letter or a digit."""
+        wording = re.sub(r"\s+(?=%)", "", visible_text(wording)).strip().rstrip(".")
+        words = [self._places.get(word.casefold(), []) for word in _WORD.findall(wording)]
+        offset, rarest = min(enumerate(words), key=lambda each: len(each[1]))
+        spans: list[Span] = []
+        for first in (place - offset for place in rarest if place >= offset):
+            span = self._match(wording, first)
+            if span and (not spans or span[0] >= spans[-1][1]):
+                spans.append(span)
+        return spans
+
+    def _match(self, wording: str, first: int) -> Span | None:
+        """Return the wording's span, if its first word is the text's word with this number."""
+        last = self._starts[first]
+        earliest = last if wording[0].isalnum() else self._starts[first - 1] + 1 if first else 0
+        for start in range(earliest, last + 1):
+            match = _pattern(wording).match(self.text, start)
+            if match and match.end() > last and _is_whole(match, wording):
+                return match.span()
+        return None
 
 
 def states(text: str, wording: str) -> bool:
     """Return whether the text contains the wording."""
-    return bool(occurrences(visible_text(text), wording))
+    return bool(SearchableText(visible_text(text)).find(wording))
+
+
+def _is_whole(match: re.Match[str], wording: str) -> bool:
+    """Return whether a match neither starts nor ends inside a longer word or number."""
+    edges = (
+        (_NEEDS_WORD_START.match(wording), _WORD_START, match.start()),
+        (wording[0].isdigit(), _NUMBER_START, match.start()),
+        (not _WORD_END.match(wording[-1]), _WORD_END, match.end()),
+        (wording[-1].isdigit(), _NUMBER_END, match.end()),
+    )
+    return all(edge.match(match.string, place) for applies, edge, place in edges if applies)
 
 
 @functools.cache
 def _pattern(wording: str) -> re.Pattern[str]:
-    wording = re.sub(r"\s+(?=%)", "", visible_text(wording)).strip().rstrip(".")
-    body = "".join(map(_piece_pattern, re.findall(rf"\s+|[{_DASHES}]+|.", wording)))
-    before = f"(?<!{_LETTER})" if re.match(f"{_LETTER}|[.{_DASHES}]", wording) else ""
-    after = f"(?!{_LETTER})" if re.match(_LETTER, wording[-1]) else ""
-    if wording[0].isdigit():
-        before += _NOT_THE_END_OF_A_NUMBER
-    if wording[-1].isdigit():
-        after += _NOT_THE_START_OF_A_NUMBER
-    return re.compile(before + body + after, re.IGNORECASE)
+    pieces = re.findall(rf"\s+|[{_DASHES}]+|.", wording)
+    return re.compile("".join(map(_piece_pattern, pieces)), re.IGNORECASE)
 
 
 def _piece_pattern(piece: str) -> str:

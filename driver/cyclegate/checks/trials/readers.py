@@ -7,9 +7,8 @@ from collections.abc import Collection, Sequence
 
 from msgspec import Struct
 
+from cyclegate.checks.arms import require_arms
 from cyclegate.checks.tables import Table, flags, numbers, quoted, read_table
-from cyclegate.errors import BadInput
-from cyclegate.text import listed
 
 
 class Trial(Struct, frozen=True, gc=False):
@@ -24,7 +23,7 @@ class Trial(Struct, frozen=True, gc=False):
     cost: float | None = None
 
 
-class Mark(Struct, frozen=True, gc=False):
+class Mark(Struct, frozen=True, gc=False, omit_defaults=True):
     """One score given to one arm on one check."""
 
     arm: str
@@ -43,7 +42,7 @@ def read_trials(text: str, name: str, compared: Sequence[str], candidates: int) 
     table = read_table(text, name, ("arm", "task", "score"), optional)
     arms, tasks = table.labels("arm"), table.labels("task")
     table.refuse_lookalikes("arm", "split")
-    _require_arms(table, compared)
+    require_arms(compared, dict.fromkeys(arms), name)
     _refuse_unknown_arms(table, compared, candidates)
     table.refuse_repeats("arm", "task", "split", "trial")
     errored = flags(table, "error")
@@ -61,20 +60,11 @@ def read_marks(text: str, name: str, named_arms: Collection[str]) -> list[Mark]:
     table = read_table(text, name, ("arm", "axis", "check", "score"), optional)
     arms, axes, checks = table.labels("arm"), table.labels("axis"), table.labels("check")
     table.refuse_lookalikes("arm", "axis", "judge", "grader")
-    _require_arms(table, named_arms)
+    require_arms(named_arms, dict.fromkeys(arms), name)
     table.refuse_repeats("arm", "axis", "check", "judge", "grader", "trial")
     scores, costs = numbers(table, "score"), numbers(table, "cost")
     judges, graders = table.columns["judge"], table.columns["grader"]
     return list(map(Mark, arms, axes, checks, scores, judges, graders, costs))
-
-
-def _require_arms(table: Table, named: Collection[str]) -> None:
-    arms = dict.fromkeys(table.columns["arm"])
-    for arm in named:
-        if arm not in arms:
-            raise BadInput(
-                f"{table.name} has no arm {quoted(arm)}. Name one of: {listed(list(arms), 10)}."
-            )
 
 
 def _refuse_unknown_arms(table: Table, compared: Sequence[str], candidates: int) -> None:

@@ -7,29 +7,32 @@ several times counts once, with their mean. Graders are never merged: each has i
 import functools
 import math
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import combinations
 from pathlib import Path
 from statistics import fmean, median
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from cyclegate.checks.tables import label, quoted
+from cyclegate.checks.arms import Disclosure
+from cyclegate.checks.tables import quoted
 from cyclegate.checks.trials.readers import Mark, read_marks
 from cyclegate.checks.trials.significance import sign_flip
 from cyclegate.config import limits
 from cyclegate.config.formats import FORMAT
+from cyclegate.errors import BadInput
 from cyclegate.files import read_text
 from cyclegate.trust.verdicts import Finding, Verdict
 
 ORDER_LEVEL = 0.025
 """Either arm could be the better one, so each direction is tested at half of 0.05."""
 
-CheckScores = Mapping[str, float]
-"""An arm's score on each check that applies to it."""
-JudgeScores = Mapping[tuple[str, str], Sequence[float]]
-"""The score from each judge, by arm and check."""
+USUAL_TOPS = (1.0, 5.0, 10.0, 100.0)
+
+JudgeScores = Mapping[str, Mapping[str, float]]
+"""One arm's score from each judge, by check and then by judge."""
 
 
 class Standing(Struct, frozen=True, kw_only=True):
@@ -66,6 +69,10 @@ class Axis(Struct, frozen=True, kw_only=True):
     floor_arm: str | None
     arms: list[Standing]
     agreement: Agreement | None
+    discriminates: bool
+    """False if every arm has the same score."""
+    same_judges: bool
+    """False if some judge scored a check for one arm and not for another."""
 
 
 class Scorecard(Struct, frozen=True, kw_only=True):
@@ -83,18 +90,27 @@ class Scorecard(Struct, frozen=True, kw_only=True):
     findings: list[Finding]
 
 
-def check_scores(path: Path, controls: Sequence[str], excluded: Sequence[str]) -> Scorecard:
+def check_scores(
+    path: Path, controls: Sequence[str], disclosure: Disclosure, top: float | None = None
+) -> Scorecard:
     """Read a file of scores, and build its scorecard."""
-    controls, excluded = [*map(label, controls)], [*map(label, excluded)]
-    marks = read_marks(read_text(path, limits.TABLE_BYTES), str(path), [*controls, *excluded])
-    return judge(marks, controls, excluded)
+    text = read_text(path, limits.TABLE_BYTES)
+    marks = read_marks(text, str(path), [*controls, *disclosure.named])
+    if disclosure.pooled:
+        marks = [replace(mark, arm=disclosure.shown(mark.arm)) for mark in marks]
+    return judge(marks, controls, disclosure.excluded, top)
 
 
-def judge(marks: Sequence[Mark], controls: Collection[str], excluded: Collection[str]) -> Scorecard:
+def judge(
+    marks: Sequence[Mark],
+    controls: Collection[str],
+    excluded: Collection[str],
+    top: float | None = None,
+) -> Scorecard:
     """Build the scorecard. It is unscorable unless every axis has a control's score."""
     marks = [mark for mark in marks if mark.arm not in excluded]
     floors = sorted(set(controls) - set(excluded))
-    top = max([1.0, *(mark.score for mark in marks if mark.score is not None)])
+    top = _top_of_scale(marks, top)
     sheets = defaultdict(list)
     for mark in marks:
         sheets[mark.axis, mark.grader].append(mark)
@@ -114,6 +130,16 @@ def judge(marks: Sequence[Mark], controls: Collection[str], excluded: Collection
         costs=_costs(marks),
         findings=findings,
     )
+
+
+def _top_of_scale(marks: Sequence[Mark], declared: float | None) -> float:
+    """Return the best possible score. Unless it is declared, assume the smallest usual scale."""
+    highest = max((mark.score for mark in marks if mark.score is not None), default=-math.inf)
+    if declared is None:
+        return next((top for top in USUAL_TOPS if top >= highest), highest)
+    if not highest <= declared < math.inf:
+        raise BadInput(f"--top {declared:g} can't be the best score: one is {highest:g}. Fix it.")
+    return declared
 
 
 def _findings(axes: Sequence[Axis], controls: Sequence[str]) -> Iterator[Finding]:
@@ -141,25 +167,25 @@ def _costs(marks: Sequence[Mark]) -> dict[str, float]:
     return {arm: math.fsum(costs[arm]) for arm in sorted(costs)}
 
 
-def _judge_scores(marks: Sequence[Mark]) -> JudgeScores:
+def _judge_scores(marks: Sequence[Mark]) -> dict[str, JudgeScores]:
     repeats = defaultdict(list)
     for mark in marks:
         if mark.score is not None:
             repeats[mark.arm, mark.check, mark.judge].append(mark.score)
-    panels = defaultdict(list)
-    for (arm, check, _), scores in repeats.items():
-        panels[arm, check].append(fmean(scores))
-    return panels
+    arms = defaultdict[str, dict[str, dict[str, float]]](lambda: defaultdict(dict))
+    for (arm, check, judge), scores in repeats.items():
+        arms[arm][check][judge] = fmean(scores)
+    return dict(arms)
 
 
 def _score_axis(marks: Sequence[Mark], controls: Collection[str], top: float) -> Axis:
-    panels = _judge_scores(marks)
-    checks, items = defaultdict(set), defaultdict[str, dict[str, float]](dict)
+    items, checks = _judge_scores(marks), defaultdict(set)
     for mark in marks:
         checks[mark.arm].add(mark.check)
-    for (arm, check), panel in panels.items():
-        items[arm][check] = median(panel)
-    scores = {arm: fmean(marked.values()) for arm, marked in items.items()}
+    scores = {
+        arm: fmean(median(panel.values()) for panel in panels.values())
+        for arm, panels in items.items()
+    }
     order = sorted(scores, key=lambda arm: (-scores[arm], arm))
     floors = [arm for arm in order if arm in controls]
     floor = scores[floors[0]] if floors else None
@@ -177,8 +203,8 @@ def _score_axis(marks: Sequence[Mark], controls: Collection[str], top: float) ->
             and all(ahead(arm, control) for control in floors),
             rank=ranks.get(arm),
             tied=list(ranks.values()).count(ranks.get(arm, 0)) > 1,
-            checks=len(items[arm]),
-            not_applicable=len(checks[arm]) - len(items[arm]),
+            checks=len(items.get(arm, ())),
+            not_applicable=len(checks[arm]) - len(items.get(arm, ())),
         )
         for arm in [*order, *sorted(checks.keys() - scores.keys())]
     ]
@@ -189,13 +215,32 @@ def _score_axis(marks: Sequence[Mark], controls: Collection[str], top: float) ->
         floor=floor,
         floor_arm=floors[0] if floors else None,
         arms=standings,
-        agreement=_agreement(panels),
+        agreement=_agreement(items.values()),
+        discriminates=any(not math.isclose(score, scores[order[0]]) for score in scores.values()),
+        same_judges=_has_same_judges(items.values()),
     )
 
 
-def _is_ahead(one: CheckScores, other: CheckScores) -> bool:
-    """Return whether one arm is significantly ahead of another on the checks that they share."""
-    pairs = [(other[check], score) for check, score in one.items() if check in other]
+def _has_same_judges(arms: Iterable[JudgeScores]) -> bool:
+    """Return whether each check had the same judges in every arm that was scored on it."""
+    first: dict[str, Collection[str]] = {}
+    return all(
+        first.setdefault(check, panel.keys()) == panel.keys()
+        for panels in arms
+        for check, panel in panels.items()
+    )
+
+
+def _is_ahead(one: JudgeScores, other: JudgeScores) -> bool:
+    """Return whether one arm is significantly ahead of another.
+
+    Only a judge who scored both arms on a check counts there, so a lenient judge favours neither.
+    """
+    pairs = [
+        (median(other[check][judge] for judge in both), median(panel[judge] for judge in both))
+        for check, panel in one.items()
+        if (both := panel.keys() & other.get(check, ()))
+    ]
     return sign_flip(pairs, ORDER_LEVEL).reaches(ORDER_LEVEL)
 
 
@@ -209,8 +254,8 @@ def _ranks(order: Sequence[str], ahead: Callable[[str, str], bool]) -> dict[str,
     return ranks
 
 
-def _agreement(panels: JudgeScores) -> Agreement | None:
-    shared = [panel for panel in panels.values() if len(panel) > 1]
+def _agreement(arms: Iterable[JudgeScores]) -> Agreement | None:
+    shared = [panel.values() for panels in arms for panel in panels.values() if len(panel) > 1]
     gaps = [abs(one - other) for panel in shared for one, other in combinations(panel, 2)]
     if not gaps:
         return None

@@ -27,9 +27,19 @@ def claims_command(file: ClaimsFile = None, as_json: Json = False) -> None:
     conclude(result, summary(result.verdict, result.findings, checked), as_json)
 
 
-def published_command(file: ClaimsFile = None, as_json: Json = False) -> None:
+def published_command(
+    file: ClaimsFile = None,
+    since: Annotated[
+        str | None,
+        typer.Option(
+            metavar="REV",
+            help="Look for uncorrected changes back to this commit. Default: the file's last one.",
+        ),
+    ] = None,
+    as_json: Json = False,
+) -> None:
     """Check that pages state each claim's current wording, and no wording that was corrected."""
-    result = check_published(file)
+    result = check_published(file, since)
     claims, pages = result.counts["claims"], result.counts["pages"]
     checked = f"{counted(claims, 'claim')} on {counted(pages, 'page')}"
     conclude(result, summary(result.verdict, result.findings, checked), as_json)

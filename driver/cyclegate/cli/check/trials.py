@@ -9,10 +9,12 @@ from typing import Annotated, NamedTuple
 import typer
 from rich.cells import cell_len, set_cell_size
 
+from cyclegate.checks.arms import Disclosure
 from cyclegate.checks.tables import label
 from cyclegate.checks.trials.gain import Arm, Comparison, Gain, check_gain, current_attempt
 from cyclegate.checks.trials.scores import Axis, Scorecard, Standing, check_scores
 from cyclegate.cli.arguments import Json
+from cyclegate.cli.check.options import Excluded, Pooled
 from cyclegate.cli.check.reporting import conclude, finding_lines, format_number
 from cyclegate.text import counted, listed, one_line
 from cyclegate.trust.verdicts import Verdict
@@ -121,14 +123,18 @@ def scores_command(
         list[str] | None,
         typer.Option(metavar="ARM", help="An arm that sets the floor. Give at least one."),
     ] = None,
-    exclude: Annotated[
-        list[str] | None, typer.Option(metavar="ARM", help="An arm to leave out of every count.")
+    exclude: Excluded = None,
+    aggregate_only: Pooled = None,
+    top: Annotated[
+        float | None,
+        typer.Option(metavar="N", help="The best possible score. Default: 1, 5, 10 or 100."),
     ] = None,
     markdown: Annotated[bool, typer.Option("--markdown", help="Print Markdown tables.")] = False,
     as_json: Json = False,
 ) -> None:
     """Show each arm's score beside what a control scored, axis by axis."""
-    card = check_scores(scores, control or [], exclude or [])
+    controls = [*map(label, control or [])]
+    card = check_scores(scores, controls, Disclosure.of(exclude, aggregate_only, controls), top)
     verdict, findings = _verdict_line(card), list(finding_lines(card.findings))
     if markdown:
         parts = [
@@ -191,6 +197,10 @@ def _cells(standing: Standing | None) -> list[str]:
 def _notes(axis: Axis, top: float) -> Iterator[str]:
     if axis.kind == "gate":
         yield f"A gate, not a ranking: every arm is at the top ({format_number(top)})."
+    elif axis.kind == "ranking" and not axis.discriminates:
+        yield "Not discriminating: every arm has the same score."
+    if not axis.same_judges:
+        yield "The arms had different judges, so they are ranked only by judges that they share."
     if agreement := axis.agreement:
         yield (
             f"Judges' agreement on {counted(agreement.items, 'item')}: {agreement.same:.0%} of "
