@@ -20,7 +20,7 @@ from cyclegate.trust.changes import Oid
 from cyclegate.trust.early_stops import PYTEST_KEEPS_GOING, without_early_stop
 from cyclegate.trust.junit import Case, Listing, Mark
 from cyclegate.trust.reports import REPORT, require_junit
-from cyclegate.trust.test_lists import Files, compare, is_test
+from cyclegate.trust.test_lists import Comparison, Files, compare, is_test
 from cyclegate.trust.verdicts import Result, Verdict, may_continue
 from cyclegate.workspace.outputs import tail
 from cyclegate.workspace.workspace import Task
@@ -65,18 +65,16 @@ def run_without_work(context: CycleContext, check: Check, tree: Oid, label: str 
 def _compare(
     context: CycleContext, check: Check, result: Result, after: Listing, tree: Oid
 ) -> Result:
-    drops = context.cycle.acceptance.drops
-    if "*" in drops:
+    if "*" in context.cycle.acceptance.drops:
         return result
-    before, files = _list_tests(context, check, tree, "base"), Files()
-    if unloaded := {case.file for case in before.cases if case.mark is Mark.UNLOADED}:
-        after = _without_early_exits(context, after, unloaded)
-        files = Files(_paths(context, context.work.tree), [c.path for c in context.work_changes])
-    found = compare(before, after, drops, files)
-    if found.may_be_renamed:
-        found = compare(
-            before, after, drops, files, _list_tests(context, check, tree, "base again")
-        )
+    found = _compare_with(context, check, after, tree)
+    if found.unlisted and not found.lost:
+        # The work changed a module that didn't load without it. The old text may load with it.
+        edited = [change.path for change in context.work_changes if is_test(change.path)]
+        old = trees.edit(context.git, context.work.tree, trees.entries(context.git, tree, edited))
+        if old != context.work.tree:
+            second = _compare_with(context, check, after, old)
+            found = found._replace(lost=second.lost, unlisted=second.unlisted)
     if found.lost:
         cause = "these tests vanished or were skipped, and acceptance.drops lacks them"
         return replace(result, verdict=Verdict.FAIL, cause=f"{cause}: {listed(found.lost)}")
@@ -87,6 +85,18 @@ def _compare(
     }
     notes = (f"{remark}: {listed(names)}." for remark, names in remarks.items() if names)
     return replace(result, notes=(*result.notes, *notes))
+
+
+def _compare_with(context: CycleContext, check: Check, after: Listing, tree: Oid) -> Comparison:
+    before, files = _list_tests(context, check, tree, "base"), Files()
+    if unloaded := {case.file for case in before.cases if case.mark is Mark.UNLOADED}:
+        after = _without_early_exits(context, after, unloaded)
+        files = Files(_paths(context, context.work.tree), [c.path for c in context.work_changes])
+    drops = context.cycle.acceptance.drops
+    found = compare(before, after, drops, files)
+    if not found.may_be_renamed:
+        return found
+    return compare(before, after, drops, files, _list_tests(context, check, tree, "base again"))
 
 
 def _list_tests(context: CycleContext, check: Check, tree: Oid, label: str) -> Listing:
@@ -131,9 +141,7 @@ def _list_without_broken_files(
         rest = trees.edit(context.git, tree, dict.fromkeys(broken))
         run = run_without_work(context, check, rest, f"{label}, without broken tests")
         if run.listing and not run.incomplete:
-            modules = (
-                Case(label=path, name=path, file=path, mark=Mark.UNLOADED) for path in broken
-            )
+            modules = (Case(label=p, name=p, file=p, mark=Mark.UNLOADED) for p in broken)
             return replace(run.listing, cases=(*run.listing.cases, *modules))
     raise _no_list_error(context, check, failed)
 

@@ -145,6 +145,7 @@ class _Modules:
 
     def __init__(self, new: list[Case], files: Files) -> None:
         self.present, self.changed = _module_names(files.present), _module_names(files.changed)
+        self._paths = set(files.present)
         self._cases: dict[str, list[Case]] = defaultdict(list)
         for case in new:
             for container in _containers(case) | ({""} if not case.file else set()):
@@ -168,7 +169,8 @@ class _Modules:
             return module
         if is_script(module):
             return ""  # Node 20 doesn't say which file a test is in, so take all that have none.
-        return max(self._marks.keys() & _module_names([module]), key=len, default=module)
+        names = _module_names([module] if module in self._paths else [])
+        return max(self._marks.keys() & names, key=len, default=module)
 
 
 def _containers(case: Case) -> set[str]:
