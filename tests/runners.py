@@ -1,4 +1,4 @@
-"""Small projects for real test runners, with the gate command that `init` writes for each.
+"""Small projects for real test runners, each with a gate that writes JUnit XML.
 
 Every project has two old tests, `first` and `second`. Its new test needs code that the work adds.
 """
@@ -22,12 +22,10 @@ class Runner(NamedTuple):
     new_test: dict
     work: dict
 
-    def deleted(self):
-        lines = self.files[self.old].splitlines(keepends=True)
-        return {self.old: "".join(line for line in lines if "second" not in line)}
-
-    def skipped(self):
-        return {self.old: self.files[self.old].replace(*self.skip)}
+    def harmed(self):
+        """The old tests, with `first` deleted and `second` skipped."""
+        lines = self.files[self.old].replace(*self.skip).splitlines(keepends=True)
+        return {self.old: "".join(line for line in lines if "first" not in line)}
 
     def modules(self):
         """The node_modules folder that has the runner, if it is an npm package."""

@@ -74,17 +74,14 @@ def test_a_deleted_test_and_a_skipped_one_are_lost(tmp_path, name):
         return report.listing
 
     before = run("before", runner.files)
-    for label, files in {"deleted": runner.deleted(), "skipped": runner.skipped()}.items():
-        after = run(label, files)
-        (lost,) = compare(before, after).lost
-        assert "second" in lost
-        assert compare(before, after, drops=[lost]).lost == []
+    deleted, skipped = sorted(compare(before, run("after", runner.harmed())).lost)
+    assert "first" in deleted and "second" in skipped
 
 
-@pytest.mark.parametrize("harm", [PYTHON.skipped(), PYTHON.deleted()], ids=["skip", "delete"])
-def test_a_base_that_stops_at_collection_hides_no_old_test(world, harm):
+def test_a_base_that_stops_at_collection_hides_no_old_test(world):
     start(world, PYTHON, PYTHON.new_test, PYTEST)
-    assert outcome(world, PYTHON.work | harm) == "gate-failed"
+    assert outcome(world, PYTHON.work | PYTHON.harmed()) == "gate-failed"
+    assert "test_first, tests.test_old.test_second" in world.status()["reason"]["message"]
 
 
 def test_a_module_that_did_not_load_hides_none_of_its_own_tests(world):
@@ -96,7 +93,8 @@ def test_a_module_that_did_not_load_hides_none_of_its_own_tests(world):
 def test_a_base_that_stops_at_its_first_failure_hides_no_later_test(world):
     failing = {"tests/test_a.py": "from src import a\ndef test_a(): assert a.VALUE == 2\n"}
     start(world, PYTHON, failing, f"{PYTEST} -x")
-    assert outcome(world, PYTHON.deleted()) == "gate-failed"
+    assert outcome(world, PYTHON.harmed()) == "gate-failed"
+    assert "tests.test_old.test_first" in world.status()["reason"]["message"]
 
 
 def test_a_skip_in_a_frozen_test_is_accepted_and_shown(world):

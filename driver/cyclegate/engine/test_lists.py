@@ -16,11 +16,11 @@ from cyclegate.engine.dispatch import workers_for
 from cyclegate.errors import SetupError
 from cyclegate.git import trees
 from cyclegate.text import listed
-from cyclegate.trust.changes import Oid
+from cyclegate.trust.changes import Oid, is_test
 from cyclegate.trust.early_stops import PYTEST_KEEPS_GOING, without_early_stop
 from cyclegate.trust.junit import Case, Listing, Mark
 from cyclegate.trust.reports import REPORT, require_junit
-from cyclegate.trust.test_lists import Comparison, Files, compare, is_test
+from cyclegate.trust.test_lists import Comparison, Files, compare
 from cyclegate.trust.verdicts import Result, Verdict, may_continue
 from cyclegate.workspace.outputs import tail
 from cyclegate.workspace.workspace import Task
@@ -121,7 +121,8 @@ def _list_tests(context: CycleContext, check: Check, tree: Oid, label: str) -> L
 def _keeping_going(context: CycleContext, check: Check) -> Check:
     """Return the check without the options that stop a runner at a failure."""
     task, name = check.task, "PYTEST_ADDOPTS"
-    env = {name: f"{context.policy.workspace.env.get(name, '')} {PYTEST_KEEPS_GOING}"}
+    options = without_early_stop(f" {context.policy.workspace.env.get(name, '')}")
+    env = {name: f"{options} {PYTEST_KEEPS_GOING}"}
     command = without_early_stop(commands.written(task.command))
     return replace(check, task=replace(task, command=command, env={**task.env, **env}))
 

@@ -16,11 +16,6 @@ from typing import NamedTuple
 from cyclegate.config.patterns import fits
 from cyclegate.trust.junit import Case, Listing, Mark, is_script
 
-_TEST = re.compile(
-    r"(?i:(^|[/._-])(tests?|specs?|testdata|conftest|snapshots?|e2e)([/._-]|$))"
-    r"|[a-z](Tests?|Spec)\.\w+$|(^|/)(pytest\.ini|tox\.ini|(jest|vitest)\.config\.\w+)$"
-)
-
 
 class Files(NamedTuple):
     """The work's files. They matter only for modules that didn't load without the work."""
@@ -75,11 +70,6 @@ def compare(
 def new_failures(before: Iterable[Case], after: Iterable[Case]) -> list[Case]:
     """Return the failures in ``after`` beyond those that the same tests had in ``before``."""
     return _unmatched([c for c in after if c.failed], [c for c in before if c.failed])
-
-
-def is_test(path: str) -> bool:
-    """Return whether a path looks like a test, its data or a test runner's settings."""
-    return bool(_TEST.search(path))
 
 
 def files_of(case: Case, paths: Iterable[str]) -> list[str]:
