@@ -15,19 +15,25 @@ from msgspec import Struct
 
 EXIT_USAGE_LIMIT = 75
 EXIT_LOGIN = 77
+_EXIT_GEMINI_LOGIN = 41
 
 
 _USAGE_LIMIT = re.compile(
     r"(usage|rate)[ _-]?limit([ _]?error|ed\b|[ _](was |is |has been )?(reached|exceeded))"
     r"|hit your [\w -]{0,20}limit|too many requests|(status|error|http|code)\W{1,3}429\b"
     r"|quota[ _]exceeded|exceeded your (current )?quota|insufficient_quota|resource_exhausted"
-    r"|credit balance is too low",
+    r"|credit balance is too low|out of credits|hit your spend cap",
     re.IGNORECASE,
 )
 _LOGIN = re.compile(
     r"authentication[ _]?(error|failed)|(invalid|incorrect)[ _](x-)?api[ _-]key|not logged in"
     r"|(status|error|http|code)\W{1,3}401\b|401 unauthorized|please run /login"
-    r"|token (has expired|could not be refreshed)",
+    r"|token (has expired|could not be refreshed)|api[ _]key[ _](not valid|invalid|expired)",
+    re.IGNORECASE,
+)
+_OUTAGE = re.compile(
+    r"(status|error|http|code)\W{1,3}5\d\d\b|overloaded|server[ _]?error|service[ _]?unavailable"
+    r"|bad[ _]?gateway|high demand|at capacity|stream disconnected|connection[ _]?error",
     re.IGNORECASE,
 )
 
@@ -81,7 +87,9 @@ def account(preset: str | None, ending: Ending) -> Account:
 def _obstacle_in(error: str) -> Obstacle | None:
     if _USAGE_LIMIT.search(error):
         return Obstacle.USAGE_LIMIT
-    return Obstacle.LOGIN if _LOGIN.search(error) else None
+    if _LOGIN.search(error):
+        return Obstacle.LOGIN
+    return Obstacle.NO_MODEL if _OUTAGE.search(error) else None
 
 
 def _obstacle(error: str | None, ending: Ending, worked: bool) -> Obstacle | None:
@@ -102,8 +110,7 @@ def _generic(ending: Ending) -> Account:
     by_exit_code = {EXIT_USAGE_LIMIT: Obstacle.USAGE_LIMIT, EXIT_LOGIN: Obstacle.LOGIN}.get(
         ending.exit
     )
-    last_lines = "\n".join(ending.tail.strip().splitlines()[-3:])
-    guess = _obstacle_in(last_lines) if ending.exit and not by_exit_code else None
+    guess = _guess(ending) if ending.exit and not by_exit_code else None
     return Account(
         usd=usd,
         tokens=tokens,
@@ -113,6 +120,16 @@ def _generic(ending: Ending) -> Account:
         denied=tuple(map(str, _list(report.get("denied")))),
         answer=ending.report if {"findings", "verdict"} & report.keys() else ending.stdout,
     )
+
+
+def _guess(ending: Ending) -> Obstacle | None:
+    """Look for an obstacle in how an unknown program ended."""
+    if ending.exit == _EXIT_GEMINI_LOGIN:
+        return Obstacle.LOGIN
+    # Gemini CLI ends with an error in JSON, spread over many lines.
+    document = _object("{" + f"\n{ending.tail}".rpartition("\n{")[2])
+    last_lines = "\n".join(ending.tail.strip().splitlines()[-3:])
+    return _obstacle_in(f"{document.get('error', '')}\n{last_lines}")
 
 
 def _claude(ending: Ending) -> Account:

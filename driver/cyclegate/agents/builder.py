@@ -8,7 +8,7 @@ from cyclegate.agents import prompts, sessions
 from cyclegate.config import limits
 from cyclegate.config.patterns import matches_any
 from cyclegate.config.presets import PRESETS
-from cyclegate.engine import feedback, judging
+from cyclegate.engine import building, feedback, judging
 from cyclegate.engine.checking import run_check
 from cyclegate.engine.context import CycleContext
 from cyclegate.git import trees
@@ -60,6 +60,7 @@ def run_agent(
         notes += run.notes
         if run.ran.outcome.timed_out:
             outputs.blame(run.ran.output)
+            building.keep_unfinished(context, lambda: take(run.secrets))
             is_capped = run.ran.task.timeout < build.timeout
             cause = ", the rest of limits.time_per_cycle" if is_capped else ""
             raise Refusal(Code.TIMEOUT, f"The agent {run.name} {run.ran.ending}{cause}.")
@@ -72,6 +73,7 @@ def run_agent(
         run.stopped = _stopped(run, has_changed)
         is_refundable = run.stopped is Stopped.AT_ONCE or (run.stopped and _has_refunds(context))
     if is_refundable and not (has_changed and _is_done(context, workspace)):
+        building.keep_unfinished(context, lambda: work)
         raise run.delay(context.id)
     outputs.blame(run.ran.output if run.ran.failed and not has_changed else None)
     if run.ran.failed:

@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from cyclegate.audit.logs import MatchedCommit
 from cyclegate.config.formats import FORMAT
-from cyclegate.engine import judging
+from cyclegate.engine import blaming, judging
 from cyclegate.engine.checking import Check, Checked, run_check
 from cyclegate.engine.context import CycleContext
 from cyclegate.engine.project import Project
@@ -61,5 +61,6 @@ def rerun(project: Project, matched: MatchedCommit, progress: Progress) -> Rerun
 
 
 def _result(context: CycleContext, check: Check, checked: Checked) -> Result:
+    checked = blaming.tolerate(context, check, checked)
     result = require_junit(checked.result, checked.report) if check.junit else checked.result
     return apply_rulings(result, checked.findings, context.rulings, context.work.tree)[0]

@@ -12,7 +12,7 @@ from cyclegate.config.patterns import matches_any, within
 from cyclegate.config.policy import Policy
 from cyclegate.controls import mutants, unwitnessed
 from cyclegate.controls.runner import Case, CaseResult, ProbeResult, Runner, check_of, prepare
-from cyclegate.engine import judging
+from cyclegate.engine import blaming, judging
 from cyclegate.engine.checking import Check
 from cyclegate.engine.context import CycleContext
 from cyclegate.engine.dispatch import Place
@@ -157,7 +157,9 @@ def _refuse_failing_check(
         "then passed there. It is flaky, or a control gives it too little time."
     )
     _save_feedback(context, result.output)
-    raise Refusal(Code.TIMEOUT if result.timed_out else Code.STAGED_CHECK_FAILED, message)
+    refusal = Refusal(Code.TIMEOUT if result.timed_out else Code.STAGED_CHECK_FAILED, message)
+    may_be_flaky = context.status.was_verified or (check.reruns and not result.timed_out)
+    raise blaming.unsteady(context, refusal) if may_be_flaky else refusal
 
 
 def _unmet(context: CycleContext, unmet: list[CaseResult]) -> Refusal:

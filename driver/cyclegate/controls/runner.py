@@ -17,6 +17,7 @@ from msgspec.structs import replace
 from cyclegate.config import limits
 from cyclegate.config.expectations import Expectation
 from cyclegate.config.fields import Runs
+from cyclegate.engine.blaming import is_tolerant, run_of
 from cyclegate.engine.checking import (
     Check,
     Copy,
@@ -32,6 +33,7 @@ from cyclegate.git.command import Git
 from cyclegate.git.diffs import EditError
 from cyclegate.sandbox.runner import in_background
 from cyclegate.text import listed, well_formed
+from cyclegate.trust.blame import Run, may_tolerate
 from cyclegate.trust.changes import Oid
 from cyclegate.trust.control_results import Kind, Outcome
 from cyclegate.trust.rulings import Ruling, keyed
@@ -55,6 +57,8 @@ class ProbeResult(Struct, frozen=True, kw_only=True):
     timed_out: bool = False
     setup_failed: bool = False
     """Whether setting up the copy failed. Either the machine or the change may be at fault."""
+    run: Run | None = None
+    """Which tests failed, if the check failed."""
 
     def __str__(self) -> str:
         return f"{self.verdict} ({self.cause})"
@@ -92,6 +96,7 @@ def run_probe(
         findings=checked.findings,
         matched=not probe.matches or is_found(probe.matches, output),
         timed_out=result.timed_out,
+        run=run_of(checked) if result.verdict is Verdict.FAIL else None,
     )
 
 
@@ -202,8 +207,8 @@ class Runner:
         }
         runs = [(c, Probe(label="unchanged", tree=self.tree, check=c.task)) for c in new.values()]
         for (key, check), probe_result in zip(new.items(), self._dispatch(runs), strict=True):
-            self._unchanged[key] = probe_result
-            if not probe_result.verdict.clear:
+            self._unchanged[key] = self._without_known_failures(check, probe_result, probe_result)
+            if not self._unchanged[key].verdict.clear:
                 self.on_unchanged_failure(check, probe_result)
 
     def probe(self, runs: Sequence[tuple[Check, Probe]]) -> list[ProbeResult]:
@@ -215,7 +220,22 @@ class Runner:
             if probe_result.setup_failed
         ]
         self.check_unchanged(setup_failed, again=True)
-        return answers
+        return [self._by_new_failures(c, a) for (c, _), a in zip(runs, answers, strict=True)]
+
+    def _by_new_failures(self, check: Check, answer: ProbeResult) -> ProbeResult:
+        """A test that fails on the unchanged copy too hasn't noticed the change."""
+        if not (check.tolerant and answer.run):
+            return answer
+        self.check_unchanged([check])
+        return self._without_known_failures(check, answer, self._unchanged[_key(check)])
+
+    def _without_known_failures(
+        self, check: Check, answer: ProbeResult, unchanged: ProbeResult
+    ) -> ProbeResult:
+        is_known = answer.run and unchanged.run and may_tolerate(answer.run, unchanged.run)
+        if is_known and is_tolerant(self.factory.repo.git, self.tree, check):
+            return replace(answer, verdict=Verdict.PASS, cause="only known failures")
+        return answer
 
     def _precondition_error(self, case: Case) -> ProbeResult | None:
         """Return an error result if the case can't be run meaningfully, and otherwise None."""

@@ -1,8 +1,8 @@
 """Getting the work: from a build, from ``submit``, or from an earlier base."""
 
 import functools
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 
 from msgspec.structs import replace
 
@@ -12,6 +12,7 @@ from cyclegate.config.policy import Policy
 from cyclegate.engine import capacity
 from cyclegate.engine.context import Carryover, CycleContext
 from cyclegate.engine.feedback import feedback
+from cyclegate.engine.full_disk import watching_the_disk
 from cyclegate.git import checkout, trees
 from cyclegate.lifecycle import events as ev
 from cyclegate.text import listed
@@ -77,11 +78,11 @@ def build(context: CycleContext, carryover: Carryover) -> ev.Work:
     # Files that the set-up made aren't part of the work, even if git doesn't ignore them.
     prepared = _snapshot(workspace) if factory.settings.setup else Snapshot(context.start, ())
     take = functools.partial(_take_work, context, workspace, prepared)
-    with _watching_the_checkout(context, workspace) as notes:
+    with _watching_the_checkout(context, workspace) as notes, watching_the_disk(workspace):
         if attempt:
             work = plugins.builder().run_agent(context, workspace, attempt, notes, take)
         else:
-            work = take(_run_script(context, workspace, notes))
+            work = _run_script(context, workspace, notes, take)
     carryover.workspace = workspace
     return replace(work, notes=loggable(notes))
 
@@ -112,8 +113,13 @@ def script(cycle: Cycle) -> Task | None:
     return task("build", cycle.build.run, cycle.build) if cycle.build and cycle.build.run else None
 
 
-def _run_script(context: CycleContext, workspace: Workspace, notes: list[str]) -> Sequence[str]:
-    """Run the build script, and return the secrets that it was given."""
+def _run_script(
+    context: CycleContext,
+    workspace: Workspace,
+    notes: list[str],
+    take: Callable[[Sequence[str]], ev.Work],
+) -> ev.Work:
+    """Run the build script, and return its work."""
     build = script(context.cycle)
     assert build
     workspace.require_program(build)
@@ -122,10 +128,20 @@ def _run_script(context: CycleContext, workspace: Workspace, notes: list[str]) -
     ran = workspace.run(replace(build, inputs={"CYCLEGATE_FEEDBACK": told}))
     notes += ran.notes
     workspace.factory.outputs.blame(ran.output if ran.failed else None)
+    secrets = workspace.factory.secrets(build.pass_env)
     if ran.failed:
+        keep_unfinished(context, lambda: take(secrets))
         code = Code.TIMEOUT if ran.outcome.timed_out else Code.BUILD_FAILED
         raise Refusal(code, f"The build failed ({ran.ending}).")
-    return workspace.factory.secrets(build.pass_env)
+    return take(secrets)
+
+
+def keep_unfinished(context: CycleContext, take: Callable[[], ev.Work]) -> None:
+    """Log what a build had done when it was cut short, unless no commit could hold it."""
+    with suppress(Refusal):
+        work = take()
+        if work.tree != work.start:
+            context.journal.append(ev.Keep(work=work))
 
 
 def _snapshot(workspace: Workspace, secrets: Sequence[str] = ()) -> Snapshot:

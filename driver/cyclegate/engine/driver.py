@@ -10,16 +10,17 @@ from dataclasses import replace
 
 from cyclegate import diagnostics
 from cyclegate.config import limits
-from cyclegate.engine import findings, landing, steps, waiting
+from cyclegate.engine import blaming, findings, landing, steps, waiting
 from cyclegate.engine.context import Carryover, CycleContext, Plugins
 from cyclegate.engine.project import Project
 from cyclegate.errors import SetupError
+from cyclegate.git import history
 from cyclegate.lifecycle import events as ev
 from cyclegate.lifecycle.log import Superseded
 from cyclegate.lifecycle.next_action import Action, next_action
 from cyclegate.lifecycle.progress import Progress
 from cyclegate.lifecycle.status import Status
-from cyclegate.trust.reasons import Code, Delay, Refusal, reason
+from cyclegate.trust.reasons import Code, Delay, Held, Refusal, reason
 from cyclegate.workspace import outputs
 
 Step = Callable[[CycleContext, Carryover], ev.Event]
@@ -75,7 +76,7 @@ def _take_steps(context: CycleContext, carryover: Carryover) -> None:
     event: ev.Event | None = None
     while action := _next_action(context, event):
         started = time.monotonic()
-        event = _take_step(action, context, carryover)
+        event = _take_step(action, context, carryover, is_first=event is None)
         _log_for_operator(context, action, event, time.monotonic() - started)
         if isinstance(event, ev.Replay) and (replays := replays + 1) > limits.REPLAYS:
             return  # The branch moves faster than the checks run. The next run carries on.
@@ -100,10 +101,17 @@ def _next_action(context: CycleContext, last: ev.Event | None) -> Action | None:
     return next_action(status, tip, stopped=stopped)
 
 
-def _take_step(action: Action, context: CycleContext, carryover: Carryover) -> ev.Event:
+def _take_step(
+    action: Action, context: CycleContext, carryover: Carryover, *, is_first: bool
+) -> ev.Event:
     """Run one step, and return the event for its success or its failure."""
     journal = context.journal
     try:
+        if is_first and action is not Action.UNBLOCK:
+            _require_objects(context)
+        if action in (Action.RECORD, Action.STAGE):
+            with blaming.sparing_verified_work(context):
+                return STEPS[action](context, carryover)
         return STEPS[action](context, carryover)
     except Refusal as refusal:
         is_last = refusal.final or journal.status.attempts >= context.max_attempts
@@ -112,15 +120,28 @@ def _take_step(action: Action, context: CycleContext, carryover: Carryover) -> e
         keys = tuple(dict.fromkeys(finding.key for finding in needed.findings))
         return ev.Block(findings=findings.store(context.git, needed.findings), keys=keys)
     except Delay as delay:
-        if delay.back_off:
+        held = delay.refusal if isinstance(delay, Held) else None
+        # A commit that arrived during the checks may be the fix, so it mustn't be waited out.
+        is_stale = held and context.project.repo.tip(context.status.branch) != context.base
+        if delay.back_off and not is_stale:
             waiting.lengthen_backoff(context.project, journal.status)
-        return ev.Wait(reason=delay.reason, refund=journal.attempt_is_open)
+        return ev.Wait(reason=delay.reason, refund=journal.attempt_is_open, held=held)
     except (SetupError, OSError) as error:
         waiting.lengthen_backoff(context.project, journal.status)
         # An OSError's file name would differ from run to run, and each wait would be logged again.
         text = str(error) if isinstance(error, SetupError) else f"{error.strerror or error}."
         refund = journal.attempt_is_open and not journal.status.carried
         return ev.Wait(reason=reason(Code.SETUP_ERROR, text), refund=refund)
+
+
+def _require_objects(context: CycleContext) -> None:
+    """A clone has the log without the work, and git would read a missing tree as an empty one."""
+    if None in history.look_up(context.git, sorted(context.status.needed_objects)):
+        refs = f"refs/cyclegate/{context.id}/*"
+        raise SetupError(
+            "This repository has the cycle's log, but not its files. Fetch them from the "
+            f"repository where it ran: `git fetch origin '{refs}:{refs}'`."
+        )
 
 
 def _repeats_the_wait(status: Status, event: ev.Event) -> bool:

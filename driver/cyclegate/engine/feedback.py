@@ -22,7 +22,8 @@ def feedback(context: CycleContext) -> str:
         parts.append(f"The owner's note:\n{status.note}")
     diff, is_cut = work_diff(context, limits.FEEDBACK_DIFF_BYTES) if status.work else ("", False)
     if diff:
-        parts.append(f"The last change, which has been undone:\n{diff}" + "\n[cut]" * is_cut)
+        which = "was cut short, and has" if status.was_cut_short else "has"
+        parts.append(f"The last change, which {which} been undone:\n{diff}" + "\n[cut]" * is_cut)
     return paragraphs(*parts)
 
 

@@ -2,21 +2,23 @@
 
 from collections.abc import Iterator
 from contextlib import closing
+from functools import partial
 
 from msgspec.structs import replace
 
 from cyclegate.config import limits
 from cyclegate.config.commands import CRITERION
-from cyclegate.engine.checking import Check, Checked, gates_of, is_found, run_check
+from cyclegate.engine import blaming
+from cyclegate.engine.checking import Check, Checked, Copy, gates_of, is_found, run_check, run_copy
 from cyclegate.engine.context import CycleContext
-from cyclegate.engine.dispatch import Place, run_checks
+from cyclegate.engine.dispatch import Place, run_checks, workers_for
 from cyclegate.engine.findings import NeedsRuling
 from cyclegate.engine.test_lists import compare_tests
 from cyclegate.errors import SetupError
 from cyclegate.git import trees
 from cyclegate.text import listed
 from cyclegate.trust.changes import Oid
-from cyclegate.trust.reasons import Code, Refusal
+from cyclegate.trust.reasons import Code, Delay, Refusal
 from cyclegate.trust.rulings import apply_rulings, ruled_result
 from cyclegate.trust.verdicts import (
     Finding,
@@ -59,6 +61,14 @@ def take_baseline(context: CycleContext, workspace: Workspace) -> Result:
     else:
         return result
     workspace.factory.outputs.blame(checked.output)
+    status = context.status
+    was_met_before = status.was_verified if acceptance.written else status.baseline
+    if was_met_before and status.work and result.verdict is not Verdict.PASS:
+        message = (
+            f"The criterion {problem}. It was as expected on an earlier base, so the work is kept, and it "
+            f"goes on when {status.branch} is fixed."
+        )
+        raise Delay(Code.BASE_FAILING, message, back_off=True)
     code = Code.TIMEOUT if result.timed_out else Code.BASELINE_MISMATCH
     raise Refusal(code, f"The criterion {problem}.", final=not acceptance.written)
 
@@ -86,8 +96,9 @@ def criterion_tree(context: CycleContext) -> Oid:
 def judge(context: CycleContext, workspace: Workspace, place: Place) -> tuple[Result, ...]:
     """Run every check, and return the results if all pass.
 
-    Reviewing agents come last, because they cost most and can only object. Raises Refusal at the
-    first check that fails, and NeedsRuling for findings that the owner must rule on.
+    Reviewing agents come last, because they cost most and can only object. At the first check
+    that fails, raises Refusal if the work is at fault and Held if it may not be. Raises NeedsRuling
+    for findings that the owner must rule on.
     """
     return (*run_commands(context, workspace, place), *_run_reviewers(context, place))
 
@@ -97,20 +108,32 @@ def run_commands(context: CycleContext, workspace: Workspace, place: Place) -> t
     results: list[Result] = []
     unruled: list[Finding] = []
     rulings = context.rulings
+    refusal = partial(_refusal, context, workspace, place)
     with closing(run_checks(context, workspace, place, checks(context))) as runs:
-        for check, checked in runs:
+        for check, first in runs:
+            again = partial(_run_again, context, workspace, place, check)
+            checked = blaming.settle(context, check, first, again, refusal)
             before = criterion_tree(context) if check.task.name == CRITERION else context.base
             result = compare_tests(context, check, checked, before)
             result, findings = apply_rulings(result, checked.findings, rulings, context.work.tree)
             if not may_continue(result):
-                raise _refusal(context, workspace, place, result, checked)
-            results.append(result)
+                raise refusal(result, checked)
+            results.append(blaming.with_earlier_flakes(context, result))
             unruled += findings
     if unruled:
         raise NeedsRuling(unruled)
     if overall(results) is not Verdict.PASS:
         raise Refusal(_gate_code(place), "No gate was applicable, so nothing checked the work.")
     return tuple(results)
+
+
+def _run_again(context: CycleContext, workspace: Workspace, place: Place, check: Check) -> Checked:
+    """Repeat a check. A parallel one gets a new copy, which may be on a worker."""
+    if not check.parallel:
+        return run_check(workspace, check.task)
+    tree = context.work.tree if place is Place.BUILD else workspace.tree
+    copy = Copy(label=workspace.phase, tree=tree, check=check.task)
+    return run_copy(workspace.factory, workers_for(context, check), copy)
 
 
 def _run_reviewers(context: CycleContext, place: Place) -> Iterator[Result]:

@@ -153,7 +153,8 @@ def _outcome(result: Result) -> str:
 
 
 def _tone(result: Result) -> Tone:
-    return "good" if result.verdict is Verdict.PASS else "warn"
+    is_excused = result.flaky or result.known_failures
+    return "good" if result.verdict is Verdict.PASS and not is_excused else "warn"
 
 
 def _build_facts(status: Status) -> Iterator[Fact]:

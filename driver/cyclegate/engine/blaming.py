@@ -1,0 +1,210 @@
+"""What happens when a check fails: runs whatever the rules in ``trust.blame`` need as evidence."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import PurePosixPath
+
+from msgspec.structs import replace
+
+from cyclegate.config.commands import CRITERION
+from cyclegate.engine.checking import Check, Checked, gates_of, run_check
+from cyclegate.engine.context import CycleContext
+from cyclegate.engine.test_lists import run_without_work
+from cyclegate.git import trees
+from cyclegate.git.command import Git
+from cyclegate.text import counted, listed
+from cyclegate.trust import blame
+from cyclegate.trust.blame import Fault, Run
+from cyclegate.trust.changes import Oid
+from cyclegate.trust.junit import Listing, Mark
+from cyclegate.trust.reasons import Code, Held, Refusal, loggable
+from cyclegate.trust.reports import require_junit
+from cyclegate.trust.single_runner import is_single_runner
+from cyclegate.trust.verdicts import Result, Verdict
+
+
+def run_of(checked: Checked, *, junit: bool = False) -> Run:
+    """Reduce a finished check to the facts that decide blame."""
+    report = checked.report
+    result = require_junit(checked.result, report) if junit else checked.result
+    if report is None:
+        return Run(result)
+    if report.listing is None:
+        findings = frozenset(f"{each.item} {each.text}".strip() for each in report.findings)
+        return Run(result, findings, gives_verdict=True)
+    marks = _marks_by_id(report.listing)
+    failed = frozenset(name for name, mark in marks.items() if mark >= Mark.FAILED)
+    passed = frozenset(name for name, mark in marks.items() if mark is Mark.PASSED)
+    has_gaps = checked.incomplete or checked.modified or Mark.UNLOADED in marks.values()
+    return Run(result, failed, passed, is_complete=not has_gaps)
+
+
+def _marks_by_id(listing: Listing) -> dict[str, Mark]:
+    """Give each test an id of its own, with its file if the report tells."""
+    labels = Counter(case.label for case in listing.cases)
+    seen: Counter[str] = Counter()
+    marks = {}
+    for case in listing.cases:
+        name = case.label if labels[case.label] == 1 else f"{case.suite} {case.label}".strip()
+        if case.file and PurePosixPath(case.file).stem not in name:
+            name = f"{case.file} {name}"
+        seen[name] += 1
+        marks[name if seen[name] == 1 else f"{name} #{seen[name]}"] = case.mark
+    return marks
+
+
+def is_tolerant(git: Git, tree: Oid, check: Check) -> bool:
+    """Whether the policy tolerates this check's known failures, and its command allows that."""
+    return check.tolerant and is_single_runner(check.task.command, partial(trees.read, git, tree))
+
+
+def tolerate(context: CycleContext, check: Check, checked: Checked) -> Checked:
+    """Turn a failure into a pass if the policy tolerates every test that failed."""
+    run, report = run_of(checked), checked.report
+    if not (report and report.listing and run.failed):
+        return checked
+    if not is_tolerant(context.git, context.work.tree, check):
+        return checked
+    if not blame.may_tolerate(run, _on_base(context, check)):
+        return checked
+    known = sorted(run.failed)
+    cause = f"{counted(len(known), 'known failure')} tolerated: {listed(known)}"
+    result = replace(run.result, verdict=Verdict.PASS, cause=cause, known_failures=loggable(known))
+    # The comparison of test lists must still notice any other test that vanished or was skipped.
+    cases = (replace(c, mark=Mark.PASSED) if c.failed else c for c in report.listing.cases)
+    listing = replace(report.listing, cases=tuple(cases), failed=False)
+    return replace(checked, result=result, report=replace(report, listing=listing))
+
+
+def settle(
+    context: CycleContext,
+    check: Check,
+    first: Checked,
+    run_again: Callable[[], Checked],
+    refusal: Callable[[Result, Checked], Refusal],
+) -> Checked:
+    """Return a run of the check that didn't fail, or whose failure the policy excuses.
+
+    Otherwise, raise the ``refusal`` if the work is at fault, and Held if it may not be.
+    """
+    runs: list[Run] = []
+
+    def note(checked: Checked) -> Checked:
+        runs.append(run_of(excused := tolerate(context, check, checked), junit=check.junit))
+        return excused
+
+    checked = note(first)
+    while not runs[-1].passes and len(runs) <= check.reruns and _may_rerun(context, check, runs):
+        checked = note(run_again())
+    if runs[-1].passes:
+        return _as_flaky(checked, runs) if len(runs) > 1 else checked
+    refused = refusal(runs[-1].result, checked)
+    if context.status.builds_on:
+        raise refused
+    base, was_verified = _base_for(context, check), context.status.was_verified
+    while (fault := blame.fault_of(runs, base, was_verified=was_verified)) is Fault.UNCONFIRMED:
+        note(run_again())
+    if fault is Fault.WORK:
+        raise refused
+    if fault is Fault.UNSTEADY:
+        raise unsteady(context, refused)
+    assert base
+    raise _base_failing(context, check, fault, base, refused)
+
+
+def _may_rerun(context: CycleContext, check: Check, runs: list[Run]) -> bool:
+    base = _on_base(context, check) if runs[-1].failed else None
+    changes = context.changes(context.base, context.work.tree)
+    return blame.may_rerun(runs[-1], base, changes, tolerant=check.tolerant)
+
+
+def _as_flaky(checked: Checked, runs: list[Run]) -> Checked:
+    result = checked.result
+    failed = {name for run in runs for name in run.failed}.difference(result.known_failures)
+    names = sorted(failed) or [result.name]
+    cause = f"flaky: {listed(names)} failed, and passed on run {len(runs)}"
+    causes = "; ".join(filter(None, [cause, result.cause]))
+    return replace(checked, result=replace(result, cause=causes, flaky=loggable(names)))
+
+
+def with_earlier_flakes(context: CycleContext, result: Result) -> Result:
+    """Add a gate's flaky run in the workspace to its result on the staged tree, for the review."""
+    for earlier in context.status.gated:
+        if earlier.name == result.name and earlier.flaky and not result.flaky:
+            note = f"In the workspace, it was {earlier.cause}."
+            return replace(result, flaky=earlier.flaky, notes=(*result.notes, note))
+    return result
+
+
+def _base_for(context: CycleContext, check: Check) -> Run | None:
+    """Return the run that shows whether the base could have caused this check's failure.
+
+    The criterion is meant to fail on the base, so there only a failing gate shows anything. That
+    isn't asked for new work, whose very purpose may be to fix the gate.
+    """
+    if check.task.name != CRITERION:
+        return _on_base(context, check)
+    gates = gates_of(context.policy) if context.status.was_verified else []
+    return next((run for gate in gates if not (run := _on_base(context, gate)).passes), None)
+
+
+def _on_base(context: CycleContext, check: Check) -> Run:
+    """Run a gate on the base, or return how it ended there before."""
+    key = context.base, f"{check.task.name} in order"
+    checked = context.base_runs.get(key) or run_without_work(context, check, context.base)
+    gates = gates_of(context.policy)
+    earlier = gates[: [gate.task.name for gate in gates].index(check.task.name)]
+    may_need_them = earlier and not check.parallel and not run_of(checked).passes
+    if may_need_them and key not in context.base_runs:
+        # On the work it ran after the earlier gates, and it may need the files that they leave.
+        with context.factory(0).open(trees.tree_of(context.git, context.base), "base") as workspace:
+            for gate in (*(gate for gate in earlier if not gate.parallel), check):
+                checked = run_check(workspace, gate.task)
+        context.base_runs[key] = checked
+    return run_of(checked, junit=check.junit)
+
+
+def _base_failing(
+    context: CycleContext, check: Check, fault: Fault, base: Run, refused: Refusal
+) -> Held:
+    name, branch = base.result.name, context.status.branch
+    if fault is Fault.BASE:
+        why = f"The gate {name} also fails on {branch}, in {listed(sorted(base.failed))}."
+        if check.tolerant and not is_tolerant(context.git, context.work.tree, check):
+            why += " Known failures aren't tolerated, because its command isn't a single runner."
+    else:
+        known = "Its reports can't be compared" if base.failed else "Only its exit code is known"
+        why = (
+            f"Without the work, on {branch}, the gate {name} gave {base.result}. "
+            f"{known}, so the work may or may not be at fault too."
+        )
+    return hold(context, Code.BASE_FAILING, f"{why} It goes on when {branch} is fixed.", refused)
+
+
+@contextmanager
+def sparing_verified_work(context: CycleContext) -> Iterator[None]:
+    """Hold verified work, in place of refusing it, if a record or a control fails on a new base.
+
+    The base has the files that a record adds to and the code that a control edits.
+    """
+    try:
+        yield
+    except Refusal as refused:
+        status, codes = context.status, (Code.BUILD_FAILED, Code.CONTROL_FAILED, Code.TIMEOUT)
+        if not status.was_verified or refused.reason.code not in codes:
+            raise
+        why = f"The same work passed before, so it goes on when {status.branch} is fixed."
+        raise hold(context, Code.BASE_FAILING, why, refused) from None
+
+
+def unsteady(context: CycleContext, refused: Refusal) -> Held:
+    why = "The check is flaky or couldn't finish, which is no evidence against the work."
+    return hold(context, Code.SETUP_ERROR, f"{why} A later run checks it again.", refused)
+
+
+def hold(context: CycleContext, code: Code, why: str, refused: Refusal) -> Held:
+    """Return the wait that takes the place of a refusal."""
+    advice = f"The work is kept. To build again instead, run `cyclegate retry {context.id}`."
+    return Held(code, f"{refused.reason.message} {why} {advice}", refused.reason)

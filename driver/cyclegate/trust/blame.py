@@ -1,0 +1,142 @@
+"""Whose fault a failed check is, and when the policy may excuse it.
+
+A failure belongs to the work, the base or the machine, and only the work's failures go back to the
+builder. Every rule here therefore asks for evidence: without it the work is neither blamed nor
+excused, and the cycle waits.
+"""
+
+import posixpath
+import re
+import signal
+from collections.abc import Sequence
+from enum import Enum, auto
+from typing import NamedTuple
+
+from cyclegate.config import limits
+from cyclegate.config.commands import CRITERION
+from cyclegate.trust.changes import Change
+from cyclegate.trust.test_lists import is_test
+from cyclegate.trust.verdicts import Result, Verdict, may_continue
+
+_SENT_FROM_OUTSIDE = (signal.SIGHUP, signal.SIGINT, signal.SIGKILL, signal.SIGTERM)
+
+
+class Run(NamedTuple):
+    """What one run of a check showed."""
+
+    result: Result
+    failed: frozenset[str] = frozenset()
+    """The tests that failed, or the findings of a check that gives its own verdict."""
+    passed: frozenset[str] = frozenset()
+    is_complete: bool = False
+    """Whether a JUnit report lists every test, and the run left the tracked files alone."""
+    gives_verdict: bool = False
+
+    @property
+    def passes(self) -> bool:
+        return may_continue(self.result)
+
+    @property
+    def was_killed(self) -> bool:
+        code = self.result.exit
+        is_signal = -code in _SENT_FROM_OUTSIDE or code - 128 in _SENT_FROM_OUTSIDE
+        return is_signal and not self.result.timed_out
+
+
+class Fault(Enum):
+    WORK = auto()
+    BASE = auto()
+    """Every test that fails with the work also fails without it."""
+    # The rest are the ways of not knowing.
+    BOTH_FAIL = auto()
+    """The check fails on the base too, and the reports don't show whether for the same cause."""
+    UNSTEADY = auto()
+    """The same work gave different results, or the check couldn't finish."""
+    UNCONFIRMED = auto()
+    """One failure isn't enough. Run the check on the work again, and ask again."""
+
+
+def fault_of(runs: Sequence[Run], base: Run | None, *, was_verified: bool) -> Fault:
+    """Decide whose fault it is that the first of the ``runs`` on the work failed.
+
+    ``base`` is the run without the work, or None if there is none that should pass. Work that
+    ``was_verified`` has passed this check before, so it takes more to blame it.
+    """
+    first = runs[0]
+    if base and not base.passes and not _adds_failures(first, base, was_verified):
+        return Fault.BASE if has_only_known_failures(first, base) else Fault.BOTH_FAIL
+    if was_verified and any(run.result.verdict is Verdict.ERROR for run in runs):
+        return Fault.UNSTEADY
+    if not (was_verified or first.was_killed):
+        return Fault.WORK
+    if len(runs) == 1:
+        return Fault.UNCONFIRMED
+    last = runs[-1]
+    fails_elsewhere = first.failed and last.failed and first.failed.isdisjoint(last.failed)
+    return Fault.UNSTEADY if last.passes or fails_elsewhere else Fault.WORK
+
+
+def _adds_failures(work: Run, base: Run, was_verified: bool) -> bool:
+    """Whether something fails with the work that a failing base doesn't explain."""
+    if work.failed & base.passed:
+        return True
+    if was_verified:  # Its own tests passed before, so what broke the base may break them too.
+        return False
+    base_has_no_tests = base.result.tests == 0
+    return bool(work.failed - base.failed) and (
+        base.is_complete or base_has_no_tests or work.gives_verdict
+    )
+
+
+def has_only_known_failures(work: Run, base: Run) -> bool:
+    """Whether a run failed only in tests that also fail in ``base``."""
+    return (
+        work.is_complete
+        and base.is_complete
+        and work.result.verdict is base.result.verdict is Verdict.FAIL
+        and work.result.exit == base.result.exit
+        and bool(work.failed)
+        and work.failed <= base.failed
+    )
+
+
+def may_tolerate(work: Run, base: Run) -> bool:
+    """Whether known failures may be overlooked. If no test passes, nothing was checked."""
+    return has_only_known_failures(work, base) and bool(work.passed)
+
+
+def may_rerun(run: Run, base: Run | None, changes: Sequence[Change], *, tolerant: bool) -> bool:
+    """Whether a later pass may excuse this failure.
+
+    ``changes`` lead from the base to the work. ``base`` is needed only if the run names its tests.
+    """
+    if run.result.name == CRITERION or run.gives_verdict:
+        return False
+    if not run.failed or base is None:
+        return not any(is_test(change.path) for change in changes)
+    suspects = run.failed - base.failed if tolerant else run.failed
+    if not suspects <= base.passed:
+        return False
+    # A report doesn't say which file a test is in, but most runners put the file's name in the id.
+    # A changed test file that no id names could hold any of the tests.
+    if _words(suspects).intersection(_stem(change.path) for change in changes):
+        return False
+    named = _words(run.failed | run.passed)
+    return all(_stem(path) in named for path, old, _ in changes if old and is_test(path))
+
+
+def _stem(path: str) -> str:
+    return posixpath.basename(path).lstrip(".").partition(".")[0]
+
+
+def _words(test_ids: frozenset[str]) -> set[str]:
+    return {word for test_id in test_ids for word in re.findall(r"[\w-]+", test_id)}
+
+
+def filled_the_disk(size: int, free_before: int, freed: int) -> bool:
+    """Whether a build is to blame for a full disk, given the bytes that removing its files freed.
+
+    It must have had ample room, and have used most of that room itself.
+    """
+    ample = min(limits.AMPLE_DISK_BYTES, size * limits.AMPLE_DISK_SHARE)
+    return free_before >= ample and freed > free_before / 2
