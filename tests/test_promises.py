@@ -39,7 +39,7 @@ def test_a_record_that_breaks_a_gate_is_refused(world):
 def test_a_draft_is_checked_again_on_a_base_that_moved(world):
     world.draft()
     tip = world.commit({"src/b.py": "BROKEN\n"})
-    assert world.approve(code=1)["error"]["code"] == "gate-failed"
+    assert world.approve(code=1)["error"]["code"] == "base-failing"
     assert world.head == tip
 
 
@@ -105,7 +105,7 @@ def test_edits_in_the_checkout_after_registration_count_for_nothing(world):
 
 def test_the_policy_is_the_one_at_the_branchs_tip(world):
     world.register(attempts=1)
-    world.policy(gate="exit 1")
+    world.policy(gate=f"! {FIXED}")
     world.write({"gates/policy.toml": world.git("show", "HEAD^:gates/policy.toml")})
     assert world.run(code=1)["reason"]["code"] == "gate-failed"
 
@@ -116,7 +116,7 @@ def test_a_criterion_that_passes_without_the_work_proves_nothing(world):
 
 
 def test_a_check_that_rewrites_the_work_has_failed(world):
-    world.policy(gate="echo '# tidied' >> src/a.py")
+    world.policy(gate="sed -i s/2/two/ src/a.py")
     reason = world.refusal()
     assert (reason["code"], reason["paths"]) == ("gate-failed", ["src/a.py"])
 
@@ -134,13 +134,13 @@ def test_a_criterion_that_cannot_run_is_no_failing_baseline(world, criterion):
 
 @pytest.mark.quick
 def test_a_gate_that_times_out_is_no_pass_though_it_exits_0(world):
-    world.policy("timeout = 0.5", gate="trap 'exit 0' TERM; sleep 30 & wait")
+    world.policy("timeout = 0.5", gate=f"{FIXED} || exit 0; trap 'exit 0' TERM; sleep 30 & wait")
     assert world.refusal()["code"] == "timeout"
 
 
 @pytest.mark.parametrize("report", ['{"verdict": "not-applicable"}', "<testsuite/>", "nonsense"])
 def test_a_gate_that_checked_nothing_is_no_pass(world, report):
-    world.policy(gate=f"echo '{report}' > $CYCLEGATE_REPORT")
+    world.policy(gate=f"{FIXED} || exit 0; echo '{report}' > $CYCLEGATE_REPORT")
     assert world.refusal()["code"] == "gate-failed"
 
 

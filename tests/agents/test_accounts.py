@@ -24,6 +24,11 @@ def failed(message):
     return {"type": "turn.failed", "error": {"message": message}}
 
 
+def outage(status, text):
+    return result(text, is_error=True, api_error_status=status, total_cost_usd=0.01)
+
+
+BAD_KEY = {"error": {"message": "API key not valid. Please pass a valid API key.", "code": 400}}
 USAGE = "Tokens: 2.5k sent, 1k cache hit, 40 received. Cost: $0.01 message, $0.03 session."
 COMPLETED = {"type": "turn.completed", "usage": {"input_tokens": 5, "output_tokens": 2}}
 
@@ -50,6 +55,15 @@ COMPLETED = {"type": "turn.completed", "usage": {"input_tokens": 5, "output_toke
         (None, [LIMIT], 0, None),
         (None, ["FAILED test_rate_limit.py - line 429"], 1, None),
         (None, [], 77, "LOGIN"),
+        ("claude", [{"type": "assistant"}, outage(529, "Overloaded")], 1, "NO_MODEL"),
+        ("claude", [{"type": "assistant"}, outage(500, "Oops")], 1, "NO_MODEL"),
+        ("codex", [item("reasoning"), failed("unexpected status 500")], 1, "NO_MODEL"),
+        ("codex", [item("reasoning"), failed("We're experiencing high demand")], 1, "NO_MODEL"),
+        ("codex", [failed("Your workspace is out of credits.")], 1, "USAGE_LIMIT"),
+        ("codex", [item("reasoning"), failed("You hit your spend cap.")], 1, "USAGE_LIMIT"),
+        ("aider", [USAGE, "litellm.InternalServerError: later"], 0, "NO_MODEL"),
+        (None, ["Error when talking to the API", json.dumps(BAD_KEY, indent=2)], 144, "LOGIN"),
+        (None, [], 41, "LOGIN"),
     ],
 )
 def test_only_the_programs_own_error_is_an_obstacle(preset, lines, exit, obstacle):

@@ -65,8 +65,8 @@ def take_baseline(context: CycleContext, workspace: Workspace) -> Result:
     was_met_before = status.was_verified if acceptance.written else status.baseline
     if was_met_before and status.work and result.verdict is not Verdict.PASS:
         message = (
-            f"The criterion {problem}. It was as expected on an earlier base, so the work is kept, and it "
-            f"goes on when {status.branch} is fixed."
+            f"The criterion {problem}. It was as expected on an earlier base, so the work is "
+            f"kept, and it goes on when {status.branch} is fixed."
         )
         raise Delay(Code.BASE_FAILING, message, back_off=True)
     code = Code.TIMEOUT if result.timed_out else Code.BASELINE_MISMATCH

@@ -20,6 +20,7 @@ _DEPTH = 5
 _PREPARATIONS = ("cd", "export", "set")
 _SHELLS = {"sh", "bash", "dash", "ksh", "zsh"}
 _PACKAGE_MANAGERS = {"npm", "pnpm", "yarn", "bun"}
+_OTHER_PACKAGE = re.compile(r"-[CFrw]$|--(prefix|cwd|dir|filter|recursive|workspace)|workspace")
 _TASK_RUNNERS = {"make", "gmake", "just", "task", "tox", "nox", "rake", "hatch", "poe", "invoke"}
 _TASK_RUNNERS |= {"turbo", "nx", "lerna", "run-s", "npm-run-all", "composer", "eval", "xargs"}
 
@@ -59,7 +60,7 @@ def _inner_commands(words: list[str], read: Read) -> Iterator[str]:
             yield word
         elif (script := read(word)) and (has_shell or re.match(rb"#!.*sh\b", script)):
             yield re.sub(r"(?m)^\s*#.*", "", script.decode(errors="replace"))
-    if _names(words) & _PACKAGE_MANAGERS:
+    if _names(words) & _PACKAGE_MANAGERS and not any(map(_OTHER_PACKAGE.match, words)):
         with suppress(msgspec.MsgspecError):
             scripts = msgspec.json.decode(read("package.json") or b"", type=_Package).scripts
             for name in scripts.keys() & set(words):

@@ -1,0 +1,142 @@
+import pytest
+
+from cyclegate.trust.blame import Fault, Run, fault_of, filled_the_disk, may_rerun, may_tolerate
+from cyclegate.trust.changes import FILE, Change, Entry
+from cyclegate.trust.single_runner import is_single_runner
+from cyclegate.trust.verdicts import Result, verdict_of_exit
+
+
+def run(exit, *, name="tests", timed_out=False, tests=None):
+    verdict = verdict_of_exit(exit)
+    return Run(
+        Result(name=name, verdict=verdict, exit=exit, seconds=1, timed_out=timed_out, tests=tests)
+    )
+
+
+def junit(failed="", passed="ok", *, exit=None, complete=True):
+    failed, passed = frozenset(failed.split()), frozenset(passed.split())
+    code = int(bool(failed)) if exit is None else exit
+    ran = run(code, tests=len(failed | passed))
+    return ran._replace(failed=failed, passed=passed, is_complete=complete)
+
+
+def findings(*texts):
+    return run(1)._replace(failed=frozenset(texts), gives_verdict=True)
+
+
+PASS, FAIL, KILLED, CRASHED, SLOW = run(0), run(1), run(137), run(139), run(-9, timed_out=True)
+
+
+@pytest.mark.parametrize(
+    ("runs", "base", "new", "verified"),
+    [
+        ([FAIL], PASS, "WORK", "UNCONFIRMED"),
+        ([FAIL], None, "WORK", "UNCONFIRMED"),
+        ([FAIL, FAIL], PASS, "WORK", "WORK"),
+        ([FAIL, PASS], PASS, "WORK", "UNSTEADY"),
+        ([junit("a"), junit("b")], PASS, "WORK", "UNSTEADY"),
+        ([KILLED], PASS, "UNCONFIRMED", "UNSTEADY"),
+        ([KILLED, PASS], PASS, "UNSTEADY", "UNSTEADY"),
+        ([KILLED, KILLED], PASS, "WORK", "UNSTEADY"),
+        ([FAIL, KILLED], PASS, "WORK", "UNSTEADY"),
+        ([CRASHED], PASS, "WORK", "UNSTEADY"),
+        ([SLOW], PASS, "WORK", "UNSTEADY"),
+        ([FAIL], FAIL, "BOTH_FAIL", "BOTH_FAIL"),
+        ([FAIL], KILLED, "BOTH_FAIL", "BOTH_FAIL"),
+        ([FAIL], junit("a"), "BOTH_FAIL", "BOTH_FAIL"),
+        ([junit("a")], FAIL, "BOTH_FAIL", "BOTH_FAIL"),
+        ([junit("a")], junit("a b"), "BASE", "BASE"),
+        ([junit("a")], junit("a", complete=False), "BOTH_FAIL", "BOTH_FAIL"),
+        ([junit("a", complete=False)], junit("a"), "BOTH_FAIL", "BOTH_FAIL"),
+        ([junit(exit=1)], junit("a"), "BOTH_FAIL", "BOTH_FAIL"),
+        ([junit("a b")], junit("a", "b"), "WORK", "UNCONFIRMED"),
+        ([junit("a b")], junit("a", "b", complete=False), "WORK", "UNCONFIRMED"),
+        ([junit("a new")], junit("a"), "WORK", "BOTH_FAIL"),
+        ([junit("a new")], junit("a", complete=False), "BOTH_FAIL", "BOTH_FAIL"),
+        ([junit("new")], junit("", "", exit=5, complete=False), "WORK", "BOTH_FAIL"),
+        ([findings("x", "y")], findings("x"), "WORK", "BOTH_FAIL"),
+        ([findings("x")], findings("x"), "BOTH_FAIL", "BOTH_FAIL"),
+    ],
+)
+def test_the_fault_for_new_and_for_verified_work(runs, base, new, verified):
+    found = [fault_of(runs, base, was_verified=flag) for flag in (False, True)]
+    assert found == [Fault[new], Fault[verified]]
+
+
+@pytest.mark.parametrize(
+    ("work", "base", "tolerated"),
+    [
+        (junit("a"), junit("a b"), True),
+        (junit("a b"), junit("a"), False),
+        (junit("a", exit=2), junit("a"), False),
+        (junit("a", exit=137), junit("a", exit=137), False),
+        (junit("a", complete=False), junit("a"), False),
+        (junit("a"), junit("a", complete=False), False),
+        (junit("a", ""), junit("a", ""), False),
+        (junit(exit=1), junit(exit=1), False),
+        (FAIL, FAIL, False),
+    ],
+)
+def test_only_known_failures_in_complete_reports_are_tolerated(work, base, tolerated):
+    assert may_tolerate(work, base) is tolerated
+
+
+FLAKE = junit("t.test_a.x", "t.test_b.y")
+GREEN, RED = junit("", "t.test_a.x t.test_b.y"), junit("t.test_a.x", "t.test_b.y")
+
+
+@pytest.mark.parametrize(
+    ("failed", "base", "path", "excused"),
+    [
+        (FAIL, None, "src/a.py", True),
+        (FAIL, None, "+tests/test_new.py", False),
+        (run(1, name="criterion"), None, "src/a.py", False),
+        (findings(), None, "src/a.py", False),
+        (FLAKE, GREEN, "src/a.py", True),
+        (FLAKE, GREEN, "t/test_b.py", True),
+        (FLAKE, GREEN, "+t/test_c.py", True),
+        (FLAKE, GREEN, "t/test_a.py", False),
+        (FLAKE, GREEN, "t/conftest.py", False),
+        (FLAKE, junit("", "t.test_b.y"), "src/a.py", False),
+        (FLAKE, RED, "src/a.py", False),
+        (FLAKE, KILLED, "src/a.py", False),
+    ],
+)
+def test_what_a_rerun_may_excuse(failed, base, path, excused):
+    """A path with a + is added, and any other is changed."""
+    old = None if path.startswith("+") else Entry(FILE, "old")
+    changes = [Change(path.lstrip("+"), old, Entry(FILE, "new"))]
+    assert may_rerun(failed, base, changes, tolerant=False) is excused
+
+
+def test_a_tolerated_failure_does_not_stop_a_rerun():
+    assert may_rerun(junit("old flaky"), junit("old", "flaky"), [], tolerant=True)
+
+
+FILES = {
+    "one.sh": b"#!/bin/sh\n# Run the tests; that's all\nset -e\nexec pytest\n",
+    "two": b"#!/usr/bin/env bash\npytest\nmypy\n",
+    "loop.sh": b"sh loop.sh\n",
+    "run.py": b"import a\nimport b\n",
+    "package.json": b'{"scripts": {"test": "jest", "all": "jest && tsc", "e": "x", "poste": "y"}}',
+    "web/package.json": b'{"scripts": {"test": "jest && tsc"}}',
+}
+SINGLE = ['pytest --junitxml="$R"', ("pytest", "-q"), "cd a && X=1 pytest", "sh one.sh", "./one.sh"]
+SINGLE += ["python run.py", "npm test -- --ci", "sh -c 'pytest -q'", "npx vitest run"]
+SEVERAL = ["pytest && mypy", "pytest; mypy", "pytest | tee x", "env sh -c 'pytest && mypy'"]
+SEVERAL += ["./two", "bash two", "sh missing.sh", "sh loop.sh", "make test", "uv run tox"]
+SEVERAL += ["npm run all", "npm run e", "npm run unknown", "cd web && npm test"]
+SEVERAL += ["npm --prefix web test", "pnpm -r test"]
+
+
+@pytest.mark.parametrize("command", SINGLE + SEVERAL, ids=str)
+def test_a_chain_is_found_wherever_it_is_written(command):
+    assert is_single_runner(command, FILES.get) is (command in SINGLE)
+
+
+@pytest.mark.parametrize(
+    ("size", "free_before", "freed", "blamed"),
+    [(100, 50, 49, True), (100, 5, 5, False), (100, 50, 10, False), (2**40, 2**31, 2**31, True)],
+)
+def test_a_build_filled_the_disk_only_if_it_had_room_and_used_it(size, free_before, freed, blamed):
+    assert filled_the_disk(size, free_before, freed) is blamed
