@@ -14,8 +14,7 @@ from typing import NamedTuple
 
 from cyclegate.config import limits
 from cyclegate.config.commands import CRITERION
-from cyclegate.trust.changes import Change
-from cyclegate.trust.test_lists import is_test
+from cyclegate.trust.changes import Change, is_test
 from cyclegate.trust.verdicts import Result, Verdict, may_continue
 
 _SENT_FROM_OUTSIDE = (signal.SIGHUP, signal.SIGINT, signal.SIGKILL, signal.SIGTERM)
