@@ -10,7 +10,8 @@ from pathlib import Path
 from cyclegate.git.repository import Repository
 from cyclegate.sandbox.job import Job
 from cyclegate.sandbox.runner import choose
-from cyclegate.workspace.pool import open_workspace
+from cyclegate.workspace.gitdirs import History
+from cyclegate.workspace.pool import Provisions, open_workspace
 from tests.programs import lacking, need
 
 START = """
@@ -46,7 +47,8 @@ class Owner:
     def open(self, revision="HEAD", base="HEAD", share=()):
         repo = Repository.find(self.root)
         tree = repo.resolve(f"{revision}^{{tree}}")
-        return open_workspace(repo, tree, repo.resolve(base), share=share, overlays=self.overlays)
+        kind = "overlaid" if self.overlays else "reused"
+        return open_workspace(repo, tree, History(repo.resolve(base)), Provisions(share), kind=kind)
 
     def changes(self, snapshot):
         """What a snapshot changes, as {path: A, D, M or T}."""

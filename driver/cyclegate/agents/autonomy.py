@@ -151,6 +151,8 @@ def _open_networks(policy: Policy, agent: str, cycle: Cycle | None) -> Iterator[
     yield from (f"the network of the gate {gate.name}" for gate in policy.gates if gate.network)
     if any(fixer.network for fixer in policy.fixers):
         yield "fixers.network"
+    if policy.workspace.compile and policy.workspace.compile.network:
+        yield "workspace.compile.network"
     if cycle and cycle.acceptance.network:
         yield "acceptance.network"
     if cycle and any(record.network for record in cycle.records):

@@ -172,7 +172,7 @@ def _runner(
         workers=plugins.remote_runner(workers),
         rulings=rulings,
     )
-    if settings.setup:
+    if settings.preparations:
         _try_setup(runner)
     return runner
 
@@ -201,4 +201,5 @@ def _settings(repo: Repository, policy: Policy | None) -> WorkspaceSettings:
     # A gate already runs in the policy's sandbox, where a setup command would have no network.
     # If that sandbox has no mounts, its shares are symlinks whose targets a nested one would hide.
     sandbox = "none" if is_gate and not repo.root.is_mount() else "auto"
-    return settings.model_copy(update={"sandbox": sandbox, "setup": None, "share": share})
+    unprepared = {"setup": None, "cache": None}
+    return settings.model_copy(update={"sandbox": sandbox, "share": share, **unprepared})

@@ -23,6 +23,7 @@ from cyclegate.trust.junit import Listing
 from cyclegate.trust.reasons import loggable
 from cyclegate.trust.reports import Report, combine, explain, parse_report
 from cyclegate.trust.verdicts import Finding, Result, Verdict, verdict_of_exit, worst
+from cyclegate.workspace import shares
 from cyclegate.workspace.outputs import tail
 from cyclegate.workspace.snapshot import InvalidSnapshot
 from cyclegate.workspace.workspace import Ran, Task, Workspace, WorkspaceFactory, task
@@ -76,7 +77,7 @@ def gates_of(policy: Policy) -> list[Check]:
 
 
 def run_check(workspace: Workspace, task: Task) -> Checked:
-    ran = workspace.run(task)
+    ran = workspace.check(task)
     if ran.outcome.exit in (126, 127):
         workspace.require_program(task)
     verdict, cause, report = _verdict(ran, workspace.working_copy.view)
@@ -150,12 +151,16 @@ def check_copy(factory: WorkspaceFactory, copy: Copy) -> Checked:
     with factory.open(copy.tree, copy.label) as workspace:
         if copy.change:
             _change(workspace, copy.change)
-        return run_check(workspace, copy.check)
+        changed = workspace.working_copy.work
+        if not shares.outdated(factory.repo.git, factory.settings, copy.tree, changed):
+            return run_check(workspace, copy.check)
+    return check_copy(factory, replace(copy, tree=changed, change=None))
 
 
 def _change(workspace: Workspace, change: Task) -> None:
     try:
         before = workspace.working_copy.snapshot().tree  # The policy's setup may have added files.
+        workspace.working_copy.disown()
         ran = workspace.run(change)
         output = tail(ran.output)
         ran.output.unlink(missing_ok=True)

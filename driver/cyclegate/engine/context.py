@@ -155,7 +155,14 @@ class CycleContext:
         number = self.status.attempts if attempt is None else attempt
         repo, settings = self.project.repo, self.policy.workspace
         return WorkspaceFactory(
-            repo, settings, self.id, self.base, number, self.progress, output_name=self.output_name
+            repo,
+            settings,
+            self.id,
+            self.base,
+            number,
+            self.progress,
+            output_name=self.output_name,
+            branch=self.status.branch,
         )
 
     def changes(self, old: Oid, new: Oid) -> list[Change]:

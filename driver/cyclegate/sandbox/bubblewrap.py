@@ -187,7 +187,9 @@ class _Options:
         for at, mount in layout.mounts.items():
             if mount.use is Access.WORKSPACE and (overlay := job.view.overlay):
                 work = os.path.realpath(overlay.work)
-                self._add("--overlay-src", layout.files, "--overlay", layout.layers[0], work, at)
+                for lower in reversed(layout.layers[1:]):
+                    self._add("--overlay-src", lower)
+                self._add("--overlay", layout.layers[0], work, at)
                 self._stack.callback(_unlock, f"{work}/work")
             elif at != "/":
                 self._add(*_mount_options(at, mount, overlay_shares))

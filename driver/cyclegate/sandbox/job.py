@@ -11,6 +11,8 @@ class Overlay(Struct, frozen=True):
 
     upper: Path
     work: Path
+    beneath: tuple[Path, ...] = ()
+    """More folders whose files show in the workspace, under its own."""
 
 
 class View(Struct, frozen=True, kw_only=True):
@@ -23,6 +25,10 @@ class View(Struct, frozen=True, kw_only=True):
     overlay: Overlay | None = None
     share: tuple[str, ...] = ()
     """Paths of the owner's checkout, shared read-only at the same place in the workspace."""
+    copies: Mapping[str, Path] = {}
+    """Private copies of shared folders, which commands get instead and may write to."""
+    home: Mapping[str, Path] = {}
+    """Links to make in the command's home folder, by their path there."""
     read: tuple[Path, ...] = ()
     """Host paths that the workspace needs, read-only: the objects behind its ``.git``."""
     hidden: tuple[Path, ...] = ()

@@ -57,9 +57,15 @@ class Layout:
         self.files = os.path.realpath(view.files)
         self.hidden = [os.path.realpath(path) for path in view.hidden]
         self.shares = self._shares(view.share)
+        self.copies = {
+            source: os.path.realpath(view.copies[name])
+            for name, source in self.shares.items()
+            if name in view.copies
+        }
         self.layers = [self.files]
         if view.overlay:
             self.layers.insert(0, os.path.realpath(view.overlay.upper))
+            self.layers += map(os.path.realpath, view.overlay.beneath)
         tools = self._toolchains(env)
         self.toolchains = sorted(tools.paths)
 
@@ -73,7 +79,8 @@ class Layout:
         wanted = {at: mount for at, mount in wanted.items() if not within(at, self.owner)}
         wanted[self.owner] = Mount(Access.WORKSPACE, self.files)
         for name, source in self.shares.items():
-            wanted[f"{self.owner}/{name}"] = Mount(Access.SHARE, source)
+            use = Access.WRITE if source in self.copies else Access.SHARE
+            wanted[f"{self.owner}/{name}"] = Mount(use, self.copies.get(source, source))
             wanted |= {
                 f"{self.owner}/{name}{path[len(source) :]}": Mount(Access.HIDE, path)
                 for path in self.hidden
@@ -84,8 +91,12 @@ class Layout:
             if self._is_needed(at, wanted[at]):
                 self.mounts[at] = wanted[at]
 
-        self.home_links = self._home_links({*tools.paths, *map(os.path.abspath, read)})
-        self.home_links |= tools.stores
+        exposed = self._home_links({*tools.paths, *map(os.path.abspath, read)}) | tools.stores
+        self.home_links = {
+            name: target
+            for name, target in exposed.items()
+            if not any(within(name, own) or within(own, name) for own in view.home)
+        } | {name: str(target) for name, target in view.home.items()}
 
     def _shares(self, names: tuple[str, ...]) -> dict[str, str]:
         shares: dict[str, str] = {}

@@ -21,7 +21,8 @@ from cyclegate.sandbox.mounts import Layout
 from cyclegate.sandbox.toolchains import entries, interpreter_of, read_start, within, within_any
 from cyclegate.text import one_line
 
-_CACHES = (".cache", ".vite", ".vite-temp", ".vitest", ".tmp", "__pycache__")
+CACHES = (".cache", ".vite", ".vite-temp", ".vitest", ".tmp", "__pycache__")
+"""What running the tests writes among installed packages."""
 _SITES = ("lib/python*/*-packages", "lib/pypy*/*-packages", "python*/*-packages")
 _POINTER = re.compile(r".*\.(pth|egg-link)|_.*(editable|loader).*\.py")
 # A path that is a whole line, a whole string, or a shell word.
@@ -67,7 +68,7 @@ class Repointer:
         if not path.startswith("/"):
             return None
         real = os.path.realpath(path)
-        if within_any(real, [self._own, self._layout.files]):
+        if within_any(real, [self._own, self._layout.files, *self._layout.copies.values()]):
             return None
         for old, new in [*self._moved.items(), (self._layout.owner, self._layout.files)]:
             if within(real, old):
@@ -124,7 +125,7 @@ class Repointer:
         os.mkdir(copy)
         for entry in entries(source):
             path = f"{copy}/{entry.name}"
-            if entry.name in _CACHES:
+            if entry.name in CACHES:
                 continue
             if entry.is_symlink() and opened:
                 target = os.path.join(source, os.readlink(entry.path))
@@ -135,7 +136,14 @@ class Repointer:
                 Path(path).write_bytes(os.fsencode(text))
                 shutil.copymode(entry.path, path)
             else:
-                os.symlink(entry.path, path)
+                os.symlink(self._writable(entry.path), path)
+
+    def _writable(self, path: str) -> str:
+        """The same file in the private copy of its share, if there is one."""
+        for source, copy in self._layout.copies.items():
+            if within(path, source):
+                return copy + path[len(source) :]
+        return path
 
     def _rewritten(self, entry: os.DirEntry[str]) -> str | None:
         is_program = entry.path.endswith(f"/bin/{entry.name}")

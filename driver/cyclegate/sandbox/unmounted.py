@@ -101,6 +101,7 @@ def readable(call: Call, layout: Layout) -> list[str]:
     exposed = [p.source for p in layout.mounts.values() if p.use not in (Access.HIDE, Access.LINK)]
     python = os.path.dirname(os.path.dirname(environment.interpreter()))
     driver = [python] if toolchains.within_any(python, [layout.owner, *layout.hidden]) else []
+    exposed += layout.copies
     return [*exposed, call.own, *driver, *environment.driver_parts().values()]
 
 
@@ -119,7 +120,7 @@ def _prepare(job: Job, layout: Layout, scratch: str, tmp: str) -> Call:
 
     env = environment.scrubbed(job.env, home=home, tmp=tmp, own=own)
     argv, env = Repointer(layout, own).repoint(job.argv, env)
-    writable = [home, tmp, os.path.realpath(job.exchange)]
+    writable = [home, tmp, os.path.realpath(job.exchange), *layout.copies.values()]
     return Call(
         argv=argv,
         env=env,

@@ -52,7 +52,12 @@ def remove(project: Project, *, systemd: bool) -> bool:
 def passed_variables(project: Project) -> list[str]:
     """List the variables that the policy and open cycles need, which a scheduler won't set."""
     policy = project.rules(registration.target(project, None)[1]).policy
-    tables = [policy.workspace, policy.workspace.setup, *policy.gates, *policy.agents.values()]
+    tables = [
+        policy.workspace,
+        *policy.workspace.preparations,
+        *policy.gates,
+        *policy.agents.values(),
+    ]
     names = {name for table in tables for name in getattr(table, "pass_env", ())}
     for status in project.log.read().unfinished():
         if not status.objections:

@@ -18,6 +18,7 @@ from cyclegate.workers import jobs, protocol
 from cyclegate.workers.authentication import read_credentials
 from cyclegate.workers.broker import Broker, Lost, Unreachable
 from cyclegate.workers.channel import Channel, NoWorker, submit
+from cyclegate.workspace.gitdirs import History
 from cyclegate.workspace.workspace import WorkspaceFactory
 
 _connect = functools.cache(Broker)
@@ -70,7 +71,7 @@ def _await_broker(broker: Broker, patience: float, name: str) -> None:
 
 def _follow(factory: WorkspaceFactory, job: protocol.Job, channel: Channel) -> Checked:
     """Send the worker what it lacks, and record its output until it reports an outcome."""
-    commands = (factory.settings.setup, job.copy.change, job.copy.check)
+    commands = (*factory.settings.preparations, job.copy.change, job.copy.check)
     deadline = (
         time.monotonic() + limits.FETCH_SECONDS + sum(each.timeout for each in commands if each)
     )
@@ -106,7 +107,8 @@ def _follow(factory: WorkspaceFactory, job: protocol.Job, channel: Channel) -> C
 def _send_pack(
     factory: WorkspaceFactory, job: protocol.Job, channel: Channel, theirs: tuple[str, ...]
 ) -> None:
-    pack = jobs.pack(factory.repo.git, job.base, job.copy.tree, theirs, limits.PACK_BYTES)
+    history = History(job.base, job.refs)
+    pack = jobs.pack(factory.repo.git, history, job.copy.tree, theirs, limits.PACK_BYTES)
     if pack is None:
         raise Undelivered(
             f"{job.copy.check.name} can't run on a worker: what {job.url} lacks is over "

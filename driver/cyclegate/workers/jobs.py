@@ -15,10 +15,11 @@ from cyclegate.engine.checking import Copy, Undelivered
 from cyclegate.git import checkout, trees
 from cyclegate.git.command import Git
 from cyclegate.git.repository import Repository
-from cyclegate.text import listed
+from cyclegate.text import listed, well_formed
 from cyclegate.trust.changes import SUBMODULE, Oid
 from cyclegate.workers.protocol import Job
-from cyclegate.workspace.shares import is_environment
+from cyclegate.workspace.gitdirs import History, tags
+from cyclegate.workspace.shares import installs_in_place, is_environment
 from cyclegate.workspace.workspace import WorkspaceFactory
 
 _FILTER = re.compile(rb"^[ \t]*[^#\s].*\sfilter=(\S+)", re.MULTILINE)
@@ -34,9 +35,9 @@ def write_job(factory: WorkspaceFactory, workers: Workers, copy: Copy) -> Job:
             f"{copy.check.name} can't run on a worker, which would lack {' and '.join(missing)}. "
             "Take `parallel` or [workers] out of the policy, so that it runs here."
         )
-    names = [
-        name for each in (settings.setup, copy.change, copy.check) if each for name in each.pass_env
-    ]
+    commands = (*settings.preparations, copy.change, copy.check)
+    names = [name for each in commands if each for name in each.pass_env]
+    merged = tags(repo.git, merged=factory.base)
     return Job(
         version=__version__,
         nonce="",
@@ -45,6 +46,11 @@ def write_job(factory: WorkspaceFactory, workers: Workers, copy: Copy) -> Job:
         object_format=repo.object_format,
         conversions={key: repo.config[key] for key in _CONVERSIONS if key in repo.config},
         base=factory.base,
+        refs={
+            well_formed(name): oid
+            for name, oid in factory.history.refs.items()
+            if name in merged or oid == factory.base
+        },
         copy=copy,
         cycle_id=factory.cycle_id,
         attempt=factory.attempt,
@@ -54,16 +60,19 @@ def write_job(factory: WorkspaceFactory, workers: Workers, copy: Copy) -> Job:
     )
 
 
-def pack(git: Git, base: Oid, tree: Oid, theirs: Sequence[Oid], max_bytes: int) -> bytes | None:
-    """Pack the base and the tree, leaving out what the worker's commits (``theirs``) contain.
+def pack(
+    git: Git, history: History, tree: Oid, theirs: Sequence[Oid], max_bytes: int
+) -> bytes | None:
+    """Pack the base, its tags and the tree, without what the worker's commits (``theirs``) have.
 
     Return None if the pack would exceed ``max_bytes``.
     """
+    base = history.base
     found = git.line("cat-file", "--batch-check=%(objectname) %(objecttype)", stdin=_lines(theirs))
     shared = [line.split()[0] for line in found.splitlines() if line.endswith(" commit")]
     # Git leaves out a commit's files only where it sends a child of that commit.
     known = [*shared, *[f"{base}^{{tree}}"] * (base in shared)]
-    wanted = _lines([base, tree, *(f"^{each}" for each in known)])
+    wanted = _lines([base, tree, *history.refs.values(), *(f"^{each}" for each in known)])
     if int(git.line("rev-list", "--objects", "--disk-usage", "--stdin", stdin=wanted)) > max_bytes:
         return None
     return git.run("pack-objects", "--quiet", "--revs", "--thin", "--stdout", stdin=wanted)
@@ -80,7 +89,8 @@ def _unsendable(factory: WorkspaceFactory, tree: Oid) -> list[str]:
     shares = [
         path
         for path in settings.share
-        if (root / path).exists() and not (settings.setup and is_environment(root / path))
+        if (root / path).exists()
+        and not (installs_in_place(settings) and is_environment(root / path))
     ]
     submodules, filters = _outside_tree(factory.repo, tree)
     found = {

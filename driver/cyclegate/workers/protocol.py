@@ -39,6 +39,8 @@ class Job(Heading, frozen=True, kw_only=True):
     conversions: Mapping[str, str]
     """Git's settings for line endings."""
     base: Oid
+    refs: Mapping[str, Oid]
+    """The names of the branch, and the tags in its history."""
     copy: Copy
     cycle_id: str
     attempt: int

@@ -13,6 +13,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import NoReturn, Self
 
@@ -40,6 +41,7 @@ from cyclegate.workers.authentication import read_credentials
 from cyclegate.workers.broker import Broker, Lost, Unreachable
 from cyclegate.workers.channel import Channel, claim
 from cyclegate.workers.jobs import is_present
+from cyclegate.workspace.gitdirs import History
 from cyclegate.workspace.workspace import WorkspaceFactory
 
 _MAX_COMMITS_LISTED = 500
@@ -138,6 +140,7 @@ class Worker:
                 job.attempt,
                 relay,
                 hidden=self._secrets,
+                refs=job.refs,
             )
             _require_inputs(job, cache.repo.root)
             where = f"It ran on the worker {self.name}, with the sandbox {factory.sandbox.level}."
@@ -164,6 +167,11 @@ class Worker:
 @dataclass(frozen=True)
 class _WorkerFactory(WorkspaceFactory):
     hidden: Sequence[str] = field(default=(), repr=False)
+    refs: Mapping[str, Oid] = field(default_factory=dict)
+
+    @cached_property
+    def history(self) -> History:
+        return History(self.base, self.refs)
 
     def secrets(self, names: Sequence[str] = ()) -> tuple[str, ...]:
         """Add the worker's credentials, which a command could find if there is no sandbox."""

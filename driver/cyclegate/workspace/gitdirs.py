@@ -10,10 +10,14 @@ import shlex
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from cyclegate.git.command import Git
 from cyclegate.git.repository import Repository
 from cyclegate.trust.changes import Oid, encode_path
+
+HOME = ".git/home"
+"""Where a workspace keeps the outputs that belong in a command's home. No tool searches there."""
 
 _CONVERSIONS = ("core.autocrlf", "core.eol", "core.checkroundtripencoding")
 _FILTER_COMMANDS = ("clean", "smudge", "process")
@@ -39,6 +43,20 @@ _THROWAWAY = {
     "gc.auto": "0",
     "maintenance.auto": "false",
 }
+
+
+class History(NamedTuple):
+    """The commits that a workspace's git knows by name."""
+
+    base: Oid
+    refs: Mapping[str, Oid] = {}
+
+
+def tags(git: Git, merged: Oid | None = None) -> dict[str, Oid]:
+    """Every tag by its full name, or only those in the history of one commit."""
+    only = [f"--merged={merged}"] if merged else []
+    lines = git.line("for-each-ref", "--format=%(refname) %(objectname)", *only, "refs/tags")
+    return dict(line.split(" ") for line in lines.split("\n") if line)
 
 
 class GitDirs:
@@ -70,9 +88,12 @@ class GitDirs:
             GIT_OBJECT_DIRECTORY=self.repo.common / "objects",
             GIT_CONFIG_GLOBAL=os.devnull,
             GIT_CONFIG_NOSYSTEM="1",
+            GIT_CONFIG_COUNT="0",
         )
 
-    def throwaway(self, folder: Path, head: Oid, links: Path) -> list[Path]:
+    def throwaway(
+        self, folder: Path, head: Oid, refs: Mapping[str, Oid], links: Path
+    ) -> list[Path]:
         """Write a git directory for commands, without an index. Return the host paths it needs.
 
         It reaches the owner's objects through links, because a sandbox mounts the workspace over
@@ -81,6 +102,8 @@ class GitDirs:
         lfs = {key: text for key, text in self._filters().items() if key.startswith("filter.lfs.")}
         self._write(folder, head, lfs | _THROWAWAY | {"core.attributesfile": ".git/info/user"})
         _write_file(folder / "info/user", self._attributes)
+        packed = "".join(f"{oid} {name}\n" for name, oid in refs.items())
+        _write_file(folder / "packed-refs", encode_path(packed))
         stores = _object_stores(self.repo.common / "objects")
         links_made = [
             _link(links / f"{number}/objects", store) for number, store in enumerate(stores)
@@ -165,7 +188,8 @@ def _quoted(text: str) -> str:
 
 def _link(link: Path, target: Path) -> Path:
     link.parent.mkdir(parents=True, exist_ok=True)
-    link.symlink_to(target)
+    if not link.is_symlink():
+        link.symlink_to(target)
     return link
 
 

@@ -5,23 +5,29 @@ restored when the slot is next used. A slot has a record only while it is idle, 
 killed it starts afresh, in a new folder that an orphaned command can't know.
 """
 
+import os
 import pickle
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from cyclegate.config import limits
 from cyclegate.errors import SetupError
 from cyclegate.files import remove, write_whole
+from cyclegate.git import trees
 from cyclegate.git.repository import Repository, state_home
 from cyclegate.locks import first_free
 from cyclegate.sandbox.job import Overlay, View
+from cyclegate.sandbox.toolchains import blocking_parent
 from cyclegate.state_files import boot_id
-from cyclegate.trust.changes import Oid
-from cyclegate.workspace import disk
+from cyclegate.text import listed
+from cyclegate.trust.changes import FOLDER, Oid, folders_above
+from cyclegate.workspace import copies, disk
 from cyclegate.workspace.disk import Reader, host_path, join
+from cyclegate.workspace.gitdirs import HOME, History
+from cyclegate.workspace.store import Stored
 from cyclegate.workspace.tree_writer import Checkout, CheckoutState
 from cyclegate.workspace.working_copy import WorkingCopy
 
@@ -37,31 +43,72 @@ class _Record(NamedTuple):
     inventory: disk.Inventory
 
 
+class Provisions(NamedTuple):
+    """What a workspace has beside its tree."""
+
+    share: tuple[str, ...] = ()
+    stored: tuple[Stored, ...] = ()
+    home: tuple[str, ...] = ()
+    """The folders of a command's home that last as long as the workspace."""
+    newer: tuple[str, ...] = ()
+    """The tracked files that a build tool must find newer than the stored outputs."""
+    mounted: bool = False
+    """Whether commands see the workspace at the owner's path."""
+
+
+Kind = Literal["overlaid", "reused", "fill"]
+"""A ``fill`` workspace makes outputs for the store. It has no overlay, and is never reused."""
+
+
 @contextmanager
 def open_workspace(
-    repo: Repository, tree: Oid, base: Oid, *, share: tuple[str, ...], overlays: bool
+    repo: Repository, tree: Oid, history: History, provided: Provisions, *, kind: Kind
 ) -> Iterator[WorkingCopy]:
-    """A checkout of exactly ``tree``, with a throw-away ``.git`` whose HEAD is ``base``."""
+    """A checkout of exactly ``tree``, with a throw-away ``.git`` whose HEAD is the base."""
+    overlays = kind == "overlaid"
+    outputs = [path for stored in provided.stored for path in stored.paths]
+    _require_untracked(repo, tree, outputs)
     with ExitStack() as stack:
         try:
-            slot, kept = stack.enter_context(_free_slot(repo, "overlaid" if overlays else "reused"))
+            slot, kept = stack.enter_context(_free_slot(repo, kind))
             checkout, record = _check_out(repo, tree, _take_record(slot), overlays)
             stack.callback(_release, slot, record if kept else None)
-            view = _view(checkout, base, share, overlays)
+            view = _view(checkout, history, provided, overlays)
+            if not overlays:
+                _copy_outputs(checkout.files, provided, stack)
+            if not overlays and (view.copies or outputs):
+                disk.await_clock_tick(record.home / "clock")
+            for path in provided.newer:
+                os.utime(host_path(checkout.files, path))
+            for name in provided.home:
+                top = view.overlay.upper if view.overlay else view.files
+                (top / HOME / name).mkdir(parents=True, exist_ok=True)
         except OSError as error:
             raise SetupError(
                 f"A workspace can't be made in {repo.state}: {error.strerror}. "
                 "Free some space there, or set CYCLEGATE_HOME to another folder."
             ) from None
-        yield WorkingCopy(checkout, view, record.inventory)
+        yield WorkingCopy(checkout, view, record.inventory, history, outputs)
+
+
+def _require_untracked(repo: Repository, tree: Oid, outputs: list[str]) -> None:
+    """An output would hide a tracked path at its own place, or be written through a link above."""
+    above = {folder for path in outputs for folder in folders_above(path)}
+    found = trees.entries(repo.git, tree, {*outputs, *above}) if outputs else {}
+    if tracked := sorted(p for p, entry in found.items() if p in outputs or entry.mode != FOLDER):
+        raise SetupError(
+            f"A workspace can't be made: git tracks {listed(tracked)}, where the policy's "
+            "`outputs` belong. Stop tracking it, or correct `outputs`."
+        )
 
 
 @contextmanager
-def _free_slot(repo: Repository, kind: str) -> Iterator[tuple[Path, bool]]:
+def _free_slot(repo: Repository, kind: Kind) -> Iterator[tuple[Path, bool]]:
     """A slot, and whether it is one of those that keep their checkout."""
     # The lock isn't in the state folder, as deleting that would admit a second holder.
     with first_free(repo.locks, f"workspace-{kind}") as number:
-        yield repo.state / "workspaces" / f"{kind}-{number}", number < limits.WORKSPACES_KEPT
+        is_kept = kind != "fill" and number < limits.WORKSPACES_KEPT
+        yield repo.state / "workspaces" / f"{kind}-{number}", is_kept
 
 
 def _take_record(slot: Path) -> _Record:
@@ -124,18 +171,46 @@ def _remove_changes(root: Path, inventory: disk.Inventory) -> list[str] | None:
     return list(found.touched)
 
 
-def _view(checkout: Checkout, base: Oid, share: tuple[str, ...], overlays: bool) -> View:
+def _view(checkout: Checkout, history: History, provided: Provisions, overlays: bool) -> View:
     checkout.scratch.mkdir()
-    overlay = Overlay(checkout.scratch / "upper", checkout.scratch / "work") if overlays else None
-    if overlay:
+    root, hidden = checkout.repo.root, (checkout.repo.common, state_home())
+    overlay, copied = None, {}
+    if overlays:
+        beneath = tuple(stored.files for stored in provided.stored)
+        overlay = Overlay(checkout.scratch / "upper", checkout.scratch / "work", beneath)
         overlay.upper.mkdir()
         overlay.work.mkdir()
-    needed = checkout.add_throwaway_git(base, checkout.scratch / "links", protected=overlays)
+    else:
+        copied = copies.of_shares(root, provided.share, checkout.files.with_name("shares"), hidden)
+    home = (root if provided.mounted else checkout.files) / HOME
     return View(
         files=checkout.files,
-        owner=checkout.repo.root,
+        owner=root,
         overlay=overlay,
-        share=share,
-        read=tuple(needed),
-        hidden=(checkout.repo.common, state_home()),
+        share=provided.share,
+        copies=copied,
+        home={name: home / name for name in provided.home},
+        read=tuple(checkout.add_throwaway_git(history, protected=overlays)),
+        hidden=hidden,
     )
+
+
+def _copy_outputs(files: Path, provided: Provisions, stack: ExitStack) -> None:
+    """Put a copy of each output in the workspace, and take it back for the slot's next user."""
+    for stored in provided.stored:
+        move = copies.Move(os.fsencode(stored.origin), bytes(files.resolve()))
+        for path in stored.paths:
+            source = Path(os.fsdecode(host_path(stored.files, path)))
+            copy = copies.refresh(
+                source, files.with_name("outputs"), path, None if provided.mounted else move
+            )
+            os.makedirs(host_path(files, disk.parent(path)), exist_ok=True)
+            remove(host_path(files, path))
+            os.rename(copy, host_path(files, path))
+            stack.callback(_take_back, files, path, copy)
+
+
+def _take_back(files: Path, path: str, copy: Path) -> None:
+    with suppress(OSError):  # Then it is copied again.
+        if not blocking_parent(path, str(files)):
+            os.rename(host_path(files, path), copy)

@@ -1,49 +1,81 @@
 """Decides which of the owner's untracked files, such as ``.venv``, a workspace shares.
 
 Installed packages aren't shared with a tree whose manifests ask for different ones, so new
-dependencies are never tested against old packages.
+dependencies are never tested against old packages. The work may have changed a manifest, or the
+branch may have changed it since the owner last installed.
 """
 
 import json
+import os
 import posixpath
 import re
 import tomllib
 from pathlib import Path
 from typing import Any
 
-from cyclegate.config.patterns import fits
+from cyclegate.config.patterns import fits, matches_any
 from cyclegate.config.policy import WorkspaceSettings
 from cyclegate.errors import SetupError
 from cyclegate.git import checkout, trees
 from cyclegate.git.command import Git
 from cyclegate.git.repository import Repository
+from cyclegate.sandbox.repoint import CACHES
 from cyclegate.text import listed
-from cyclegate.trust.changes import Oid
+from cyclegate.trust.changes import FILE, Oid
+from cyclegate.workspace.disk import join, parent
 
-_MANIFESTS = (
+_PYTHON = (
     *("pyproject.toml", "setup.py", "setup.cfg", "requirements*.txt", "*-requirements.txt"),
     *("requirements*.in", "constraints*.txt", "Pipfile", "environment.yml", "pylock*.toml"),
-    *("package.json", "package-lock.json", "npm-shrinkwrap.json", "pnpm-lock.yaml", "bun.lockb"),
-    *("Cargo.toml", "go.mod", "go.sum", "Gemfile", "composer.json", "*.lock"),
+    *("uv.lock", "poetry.lock", "pdm.lock", "Pipfile.lock"),
 )
+_NODE = (
+    *("package.json", "package-lock.json", "npm-shrinkwrap.json", "pnpm-lock.yaml", "bun.lockb"),
+    *("bun.lock", "yarn.lock"),
+)
+_VENDORED = (
+    *("Cargo.toml", "Cargo.lock", "go.mod", "go.sum", "Gemfile", "Gemfile.lock"),
+    *("composer.json", "composer.lock"),
+)
+_MANIFESTS = (*_PYTHON, *_NODE, *_VENDORED, "*.lock")
+_INSTALLED_FROM = {"node_modules": _NODE, ".yarn": _NODE, "vendor": _VENDORED, ".bundle": _VENDORED}
 _PACKAGE_KEYS = ("depend", "require", "overrides", "resolutions", "workspaces", "sources", "uv")
 
 
 def usable(repo: Repository, settings: WorkspaceSettings, base: Oid, tree: Oid) -> tuple[str, ...]:
     """The policy's shares, without installed packages that are out of date for this tree."""
-    installed = [path for path in settings.share if is_environment(repo.root / path)]
-    if not installed or not (manifests := _new_dependencies(repo.git, base, tree)):
-        return settings.share
-    if settings.setup is None:
-        raise SetupError(
-            f"The shared {listed(installed)} is out of date: the cycle changes "
-            f"{listed(manifests)}. Give the policy a [workspace] setup that installs them."
-        )
-    return tuple(path for path in settings.share if path not in installed)
+    stale = {}
+    for path in settings.share:
+        if not is_environment(repo.root / path):
+            continue
+        if manifests := _new_dependencies(repo.git, base, tree):
+            stale[path] = (
+                f"the cycle changes {listed(manifests)}. "
+                "Give the policy a [workspace] setup that installs them."
+            )
+        elif manifests := _changed_since_install(repo, base, path):
+            stale[path] = (
+                f"it wasn't installed from the branch's {listed(manifests)}. Check the branch out "
+                f"and install again. If nothing needs installing, run `touch {path}/.installed`."
+            )
+    if stale and not installs_in_place(settings):
+        path = min(stale)
+        raise SetupError(f"The shared {path} is out of date: {stale[path]}")
+    return tuple(path for path in settings.share if path not in stale)
+
+
+def installs_in_place(settings: WorkspaceSettings) -> bool:
+    """Whether ``setup`` runs in every workspace, and so can install what isn't shared."""
+    return settings.setup is not None and not settings.setup.inputs
 
 
 def outdated(git: Git, settings: WorkspaceSettings, old: Oid, new: Oid) -> bool:
-    """Whether a workspace that was prepared for one tree has the wrong packages for another."""
+    """Whether a workspace that was prepared for one tree is wrong for checking another."""
+    if settings.compile:
+        return old != new
+    inputs = settings.setup.inputs if settings.setup else ()
+    if inputs and any(matches_any(inputs, each.path) for each in trees.changes(git, old, new)):
+        return True
     return bool((settings.share or settings.setup) and _new_dependencies(git, old, new))
 
 
@@ -99,6 +131,61 @@ def _new_dependencies(git: Git, old: Oid, new: Oid) -> list[str]:
         for path in paths
         if not same_packages(path, *(trees.read(git, tree, path) or b"" for tree in (old, new)))
     ]
+
+
+def _changed_since_install(repo: Repository, base: Oid, environment: str) -> list[str]:
+    """The manifests beside an environment that ask for other packages than it was installed from.
+
+    A manifest that is older than the installation is the one that was used. For a newer one, the
+    reflog tells which commit was checked out at the time.
+    """
+    git, folder = repo.git, parent(environment)
+    kinds = _INSTALLED_FROM.get(posixpath.basename(environment), _PYTHON)
+    folders = [folder, *([join(folder, "requirements")] if kinds is _PYTHON else [])]
+    manifests = [
+        join(each, name)
+        for each, children in trees.listings(git, base, folders).items()
+        for name, entry in children.items()
+        if each in folders and entry.mode == FILE and is_manifest(join(each, name))
+        if each != folder or any(fits(kind, name) for kind in kinds)
+    ]
+    installed = _installed_at(repo.root / environment) if manifests else 0
+    changed = []
+    for path in manifests:
+        file, wanted = repo.root / path, trees.read(git, base, path) or b""
+        if file.is_file() and file.stat().st_mtime <= installed:
+            used = [file.read_bytes()]
+        else:
+            found = (trees.read(git, commit, path) for commit in _checked_out_at(git, installed))
+            used = [text for text in found if text is not None]
+        if any(
+            text.splitlines() != wanted.splitlines() and not same_packages(path, text, wanted)
+            for text in used
+        ):
+            changed.append(path)
+    return changed
+
+
+def _installed_at(environment: Path) -> float:
+    parts = [*environment.iterdir(), *environment.glob("lib/*/site-packages")]
+    times = (os.lstat(part).st_mtime for part in parts if part.name not in CACHES)
+    return max(times, default=environment.stat().st_mtime)
+
+
+def _checked_out_at(git: Git, moment: float) -> list[Oid]:
+    """The commits that HEAD may have been at. The reflog has only whole seconds."""
+    log = git.attempt(
+        "log", "--walk-reflogs", "--no-show-signature", "--date=unix", "--format=%H %gd"
+    )
+    found = []
+    for commit, second in re.findall(
+        r"(?m)^(\w+) .*\{(\d+)\}$", log.stdout.decode(errors="replace")
+    ):
+        if int(second) <= moment:
+            found.append(commit)
+        if int(second) < int(moment):
+            break
+    return found
 
 
 def _mentions(text: str, path: str) -> bool:

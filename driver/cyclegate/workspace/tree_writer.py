@@ -28,7 +28,7 @@ from cyclegate.trust.changes import (
     folders_above,
 )
 from cyclegate.workspace.disk import host_path, join
-from cyclegate.workspace.gitdirs import GitDirs
+from cyclegate.workspace.gitdirs import GitDirs, History, tags
 
 _SIGNATURE = b"DIRC\0\0\0\2"
 _HEADER = 12
@@ -89,15 +89,28 @@ class Checkout:
         self.placed = CheckoutState(tree, fingerprint, pins, filled)
         return self.placed
 
-    def add_throwaway_git(self, head: Oid, links: Path, *, protected: bool) -> list[Path]:
+    def add_throwaway_git(self, history: History, *, protected: bool) -> list[Path]:
         """Give commands a ``.git`` here and in each submodule. Return the host paths it needs."""
         # Under an overlay no command has written to the last one, so it is only brought up to date.
         remove(self.files / (".git/index" if protected else ".git"))
-        needed = self._dirs.throwaway(self.files / ".git", head, links / self._key)
+        needed = self.write_throwaway_git(self.files / ".git", history)
         (os.link if protected else shutil.copyfile)(self._index.path, self.files / ".git/index")
         for module in self.modules.values():
-            needed += module.add_throwaway_git(module.placed.tree, links, protected=protected)
+            pinned = History(module.placed.tree, tags(module.repo.git))
+            needed += module.add_throwaway_git(pinned, protected=protected)
         return needed
+
+    def write_throwaway_git(self, folder: Path, history: History) -> list[Path]:
+        """Write all of a ``.git`` but its index. Return the host paths that it needs."""
+        return self._dirs.throwaway(folder, *history, self.scratch / "links" / self._key)
+
+    def write_index(self, path: Path, staged: Oid) -> None:
+        """Write a new index that holds a tree."""
+        shutil.copyfile(self._index.path, path)
+        if changes := trees.changes(self.git, self.placed.tree, staged):
+            absent = Entry("0", "0" * len(staged))
+            edits = {path: new or absent for path, _, new in changes}
+            Index(path, self.repo.object_format).update(self.git, edits)
 
     def _write_all(self, tree: Oid) -> dict[str, Oid]:
         remove(self.files)
@@ -224,6 +237,10 @@ class Index:
     def start(self, git: Git, entries: Mapping[str, Entry]) -> None:
         """Replace the index with one that has only these entries."""
         self.path.unlink(missing_ok=True)
+        self.update(git, entries)
+
+    def update(self, git: Git, entries: Mapping[str, Entry]) -> None:
+        """Set these entries. One with the mode 0 is removed."""
         if entries:
             lines = (f"{mode} {oid}\t{path}" for path, (mode, oid) in entries.items())
             self.git(git).run("update-index", "-z", "--index-info", stdin=nul_terminated(lines))

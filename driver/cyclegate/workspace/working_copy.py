@@ -9,12 +9,15 @@ from pathlib import Path
 from typing import NamedTuple
 
 from cyclegate.config import limits
+from cyclegate.config.policy import Head
 from cyclegate.errors import SetupError
+from cyclegate.files import remove
 from cyclegate.git import trees
 from cyclegate.sandbox.job import View
 from cyclegate.trust.changes import Entry, Oid, folders_above
 from cyclegate.workspace import disk, snapshot
 from cyclegate.workspace.disk import Candidates, Inventory, Reader, host_path, join
+from cyclegate.workspace.gitdirs import HOME, History
 from cyclegate.workspace.snapshot import Comparison, InvalidSnapshot
 from cyclegate.workspace.tree_writer import Checkout
 
@@ -26,18 +29,70 @@ class Snapshot(NamedTuple):
 
 
 class WorkingCopy:
-    def __init__(self, checkout: Checkout, view: View, inventory: Inventory) -> None:
+    """``outputs`` are the paths that were provided from the store. They are never work."""
+
+    def __init__(
+        self,
+        checkout: Checkout,
+        view: View,
+        inventory: Inventory,
+        history: History,
+        outputs: Collection[str],
+    ) -> None:
         self.view = view
+        self._history = history
         self._checkout = checkout
         self._inventory = inventory
         self._tree = checkout.placed.tree
+        self._shown: tuple[Head, Oid] = "base", self._tree
         # A file that a snapshot added leaves no trace if it is later removed, so remember it.
         self._snapshotted: dict[str, Entry | None] = {}
+        self._work_edits: dict[str, Entry | None] = {}
         with_submodules = list(checkout.with_submodules())
         self._modules = {
             join(each.path, path) for each in with_submodules for path in each.placed.pins
         }
-        self._skip = {*view.share, *(join(each.path, ".git") for each in with_submodules)}
+        git_folders = (join(each.path, ".git") for each in with_submodules)
+        self._skip = {*view.share, *outputs, *git_folders}
+
+    @property
+    def work(self) -> Oid:
+        """The tree of the last snapshot, without the files that ``disown`` left out."""
+        if self._work_edits == self._snapshotted:
+            return self._tree
+        return trees.edit(self._checkout.repo.git, self._checkout.placed.tree, self._work_edits)
+
+    def disown(self) -> None:
+        """Leave all that was snapshotted so far out of ``work``, since a preparation made it."""
+        self._work_edits.clear()
+
+    def show(self, head: Head, *, afresh: bool) -> None:
+        """Make git show the work as staged on the base, or as a commit on it.
+
+        With ``afresh``, all that the work's builder did to ``.git`` is undone too, such as moving
+        a branch. Otherwise only HEAD and the index are replaced.
+        """
+        git, base, work = self._checkout.repo.git, self._history.base, self.work
+        if (head, work) == self._shown:
+            return
+        top = self.view.overlay.upper if self.view.overlay else self.view.files
+        folder, is_new_work = top / ".git", work != self._shown[1]
+        with Reader(top, [HOME]) as files:
+            if not files.enter(".git"):
+                remove(folder)
+                folder.mkdir()
+            folder.chmod(0o755)
+            if afresh and is_new_work:
+                for path, _ in files.children(".git"):
+                    remove(files.host_path(path))
+                self._checkout.write_throwaway_git(folder, self._history)
+        is_commit = head == "work" and work != trees.tree_of(git, base)
+        commit = trees.commit(git, work, [base], "The work\n") if is_commit else base
+        for name in ("HEAD", "index", "index.lock"):
+            remove(folder / name)
+        (folder / "HEAD").write_text(f"{commit}\n")
+        self._checkout.write_index(folder / "index", work)
+        self._shown = head, work
 
     def modified(self) -> list[str]:
         """The tracked paths that differ from the last snapshot, or else from the checkout."""
@@ -65,6 +120,7 @@ class WorkingCopy:
         if edits:
             self._tree = trees.edit(self._checkout.repo.git, self._tree, edits)
             self._snapshotted |= edits
+            self._work_edits |= edits
         return Snapshot(self._tree, tuple(snapshot.masked(path, secrets) for path in ignored))
 
     def _split_new(

@@ -9,8 +9,9 @@ import shutil
 import stat
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 from msgspec import Struct
@@ -22,6 +23,7 @@ from cyclegate.config.durations import spoken
 from cyclegate.config.fields import Runs
 from cyclegate.errors import SetupError
 from cyclegate.files import remove
+from cyclegate.git import trees
 from cyclegate.git.repository import Repository
 from cyclegate.lifecycle.progress import Progress
 from cyclegate.sandbox.environment import WITHHELD, is_secret, search_path
@@ -33,8 +35,10 @@ from cyclegate.trust.changes import Oid
 from cyclegate.trust.reports import REPORT
 from cyclegate.trust.rulings import BENIGN, Ruling
 from cyclegate.workspace import shares
+from cyclegate.workspace.environments import Environments
+from cyclegate.workspace.gitdirs import History, tags
 from cyclegate.workspace.outputs import Outputs
-from cyclegate.workspace.pool import open_workspace
+from cyclegate.workspace.pool import Kind, open_workspace
 from cyclegate.workspace.working_copy import WorkingCopy
 
 
@@ -52,6 +56,8 @@ class Task(Struct, frozen=True, kw_only=True):
     stdin: bytes | None = None
     keep_stdout: bool = False
     read_only: bool = False
+    head: policy.Head | None = None
+    """For a check, overrides the policy's ``workspace.head``."""
 
     def told(self, rulings: Mapping[str, Ruling]) -> "Task":
         """Pass the command the findings that were ruled benign.
@@ -70,6 +76,7 @@ def task(name: str, command: Command, runs: Runs) -> Task:
         timeout=runs.timeout,
         network=runs.network,
         pass_env=runs.pass_env,
+        head=runs.head if isinstance(runs, policy.Gate) else None,
     )
 
 
@@ -82,6 +89,8 @@ class Ran(Struct, frozen=True):
     stdout: bytes = b""
     reports: tuple[bytes, ...] = ()
     """The file that it left at ``$CYCLEGATE_REPORT``, or the XML files in a folder there."""
+    is_stand_in: bool = False
+    """Whether this is a failed ``compile``, given as the result of a check that couldn't run."""
 
     @property
     def report(self) -> bytes:
@@ -101,6 +110,7 @@ class Ran(Struct, frozen=True):
     def notes(self) -> tuple[str, ...]:
         hosts, cut = self.outcome.refused_hosts, self.outcome.cut_bytes
         return (
+            *(["The policy's compile failed, so this didn't run."] if self.is_stand_in else []),
             *([f"The sandbox refused connections to {listed(hosts)}."] if hosts else []),
             *([f"{cut:,} bytes were cut from the middle of the output."] if cut else []),
         )
@@ -118,6 +128,15 @@ class WorkspaceFactory:
     progress: Progress = field(default_factory=Progress)
     output_name: str | None = None
     """Names the folder of outputs, in place of the cycle's id."""
+    branch: str | None = None
+    """The branch that the base is on, if it isn't the one that is checked out."""
+
+    @cached_property
+    def history(self) -> History:
+        """The base, under the branch's names, and the owner's tags."""
+        branch = self.branch or self.repo.current_branch()
+        names = [f"refs/heads/{branch}", f"refs/remotes/origin/{branch}"] if branch else []
+        return History(self.base, dict.fromkeys(names, self.base) | tags(self.repo.git))
 
     @property
     def sandbox(self) -> Sandbox:
@@ -129,14 +148,39 @@ class WorkspaceFactory:
 
     @contextmanager
     def open(self, tree: Oid, phase: str) -> Iterator["Workspace"]:
-        """A clean checkout of a tree, after the policy's ``setup``."""
-        share = shares.usable(self.repo, self.settings, self.base, tree)
-        overlays = self.sandbox.overlays
-        with open_workspace(self.repo, tree, self.base, share=share, overlays=overlays) as copy:
+        """A clean checkout of a tree, after the policy's ``setup``, ``cache`` and ``compile``."""
+
+        def prepare(copy: WorkingCopy, tree: Oid, name: str, table: policy.Preparation) -> None:
             workspace = Workspace(self, copy, tree, phase)
-            if setup := self.settings.setup:
-                _set_up(workspace, task("setup", setup.run, setup))
-            yield workspace
+            _require_prepared(workspace, workspace.run(task(name, table.run, table)))
+
+        with ExitStack() as stack:
+            secrets, passed = self.secrets(), self._passed_to_preparations
+            plain = {name: value for name, value in passed.items() if value not in secrets}
+            provided = Environments(
+                self.repo, self.settings, self.sandbox, self.history, plain, prepare, stack
+            ).provisions(tree)
+            kind: Kind = "overlaid" if self.sandbox.overlays else "reused"
+            copy = stack.enter_context(
+                open_workspace(self.repo, tree, self.history, provided, kind=kind)
+            )
+            if (setup := self.settings.setup) and not setup.inputs:
+                prepare(copy, tree, "setup", setup)
+            yield self._compiled(Workspace(self, copy, tree, phase))
+
+    def _compiled(self, workspace: "Workspace") -> "Workspace":
+        """Run ``compile``. A failure is the tree's own only if the base does compile."""
+        if not (table := self.settings.compile):
+            return workspace
+        ran = workspace.run(task("compile", table.run, table))
+        base = trees.tree_of(self.repo.git, self.base)
+        if workspace.tree == base:
+            _require_prepared(workspace, ran)
+        elif ran.failed:
+            with self.open(base, "base"):
+                failure = replace(ran, reports=(), is_stand_in=True)
+            return Workspace(self, workspace.working_copy, workspace.tree, workspace.phase, failure)
+        return workspace
 
     def unshared(self, text: str) -> str:
         """Suggest sharing an ignored path, if the text mentions one."""
@@ -147,10 +191,13 @@ class WorkspaceFactory:
         wanted = (name for name in (*self.settings.pass_env, *names) if name not in WITHHELD)
         return {name: os.environ[name] for name in wanted if name in os.environ}
 
+    @property
+    def _passed_to_preparations(self) -> dict[str, str]:
+        return self.passed([name for each in self.settings.preparations for name in each.pass_env])
+
     def secrets(self, names: Sequence[str] = ()) -> tuple[str, ...]:
         """The secrets among these variables, and those that every workspace is given."""
-        setup = self.settings.setup
-        passed = self.passed([*names, *(setup.pass_env if setup else ())])
+        passed = self.passed(names) | self._passed_to_preparations
         return tuple(
             value
             for name, value in passed.items()
@@ -167,6 +214,17 @@ class Workspace:
     tree: Oid
     """What was checked out."""
     phase: str
+    failed_compile: Ran | None = None
+
+    def check(self, task: Task) -> Ran:
+        """Run a criterion or a gate, with the view of git that the policy gives it."""
+        if self.failed_compile:
+            return self.failed_compile
+        settings = self.factory.settings
+        # What a setup did to this .git, such as adding a tag, must last.
+        afresh = not shares.installs_in_place(settings)
+        self.working_copy.show(task.head or settings.head, afresh=afresh)
+        return self.run(task)
 
     def require_program(self, task: Task) -> None:
         """Raise ``SetupError`` if the sandbox wouldn't find the task's program."""
@@ -239,13 +297,12 @@ class Workspace:
         return tuple(Path(os.path.normpath(path)) for path in paths)
 
 
-def _set_up(workspace: "Workspace", setup: Task) -> None:
-    ran = workspace.run(setup)
+def _require_prepared(workspace: Workspace, ran: Ran) -> None:
     changed = [] if ran.failed else workspace.working_copy.modified()
     if ran.failed or changed:
         cause = ran.ending if ran.failed else f"it changed the tracked {listed(changed)}"
         raise SetupError(
-            " ".join([f"The policy's setup failed ({cause}).", *ran.notes])
+            " ".join([f"The policy's {ran.task.name} failed ({cause}).", *ran.notes])
             + f" See `cyclegate logs {workspace.factory.cycle_id}`."
         )
 

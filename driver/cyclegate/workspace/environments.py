@@ -1,0 +1,168 @@
+"""Runs ``setup`` once for each content of its inputs, and ``cache`` once for each base.
+
+Each runs in a workspace of its own, and its outputs are then moved to the ``store``. No other
+command ever runs there, so the work can't affect what later workspaces are given, except through
+the inputs of ``setup``, which are part of the key.
+"""
+
+import hashlib
+import os
+import re
+import shutil
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+
+from cyclegate.config import commands, limits
+from cyclegate.config.patterns import matches, matches_any
+from cyclegate.config.policy import Cache, Preparation, Setup, WorkspaceSettings
+from cyclegate.git import trees
+from cyclegate.git.command import Git
+from cyclegate.git.repository import Repository
+from cyclegate.sandbox.environment import search_path
+from cyclegate.sandbox.level import Sandbox
+from cyclegate.trust.changes import FILE, PROGRAM, Entry, Oid
+from cyclegate.workspace import shares
+from cyclegate.workspace.disk import Reader, host_path, is_folder, parent
+from cyclegate.workspace.gitdirs import HOME, History
+from cyclegate.workspace.pool import Provisions, open_workspace
+from cyclegate.workspace.store import Store, Stored
+from cyclegate.workspace.working_copy import WorkingCopy
+
+
+@dataclass(frozen=True)
+class Environments:
+    """Provides what the policy promises to a workspace, and holds it until ``stack`` is closed."""
+
+    repo: Repository
+    settings: WorkspaceSettings
+    sandbox: Sandbox
+    history: History
+    variables: Mapping[str, str]
+    """The passed variables that aren't secrets. They may change what a command installs."""
+    prepare: Callable[[WorkingCopy, Oid, str, Preparation], None]
+    """Runs a named preparation in a checkout of a tree, and raises SetupError if it fails."""
+    stack: ExitStack
+
+    def provisions(self, tree: Oid) -> Provisions:
+        """The shares and stored outputs for a workspace of this tree."""
+        provided = self._dependencies(tree)
+        if not (cache := self.settings.cache):
+            return provided
+        changes = trees.changes(self.repo.git, self.history.base, tree)
+        # Build tools compare modification times, which don't show a new link or submodule.
+        if any(each.new and each.new.mode not in (FILE, PROGRAM) for each in changes):
+            return provided
+        newer = tuple(each.path for each in changes if each.new)
+        return provided._replace(stored=(*provided.stored, self._cached(cache)), newer=newer)
+
+    def _dependencies(self, tree: Oid) -> Provisions:
+        setup = self.settings.setup
+        return Provisions(
+            share=shares.usable(self.repo, self.settings, self.history.base, tree),
+            stored=(self._installed(setup, tree),) if setup and setup.inputs else (),
+            home=_in_home(self.settings.outputs),
+            mounted=self.sandbox.level == "bubblewrap",
+        )
+
+    def _installed(self, setup: Setup, tree: Oid) -> Stored:
+        git = self.repo.git
+        inputs = _only(git, tree, setup.inputs)
+
+        def workspace() -> AbstractContextManager[WorkingCopy]:
+            history = History(trees.commit(git, inputs, [], "The inputs of setup"))
+            mounted = self.sandbox.level == "bubblewrap"
+            provided = Provisions(home=_in_home(setup.outputs), mounted=mounted)
+            return open_workspace(self.repo, inputs, history, provided, kind="fill")
+
+        return self._stored("setup", setup, inputs, workspace)
+
+    def _cached(self, cache: Cache) -> Stored:
+        tree = trees.tree_of(self.repo.git, self.history.base)
+
+        def workspace() -> AbstractContextManager[WorkingCopy]:
+            provided, store = self._dependencies(tree), Store(self.repo)
+            # Every file of a new checkout is newer than the last cache, so none passes for built.
+            for key in store.keys(self._family("cache", cache))[:1]:
+                last = store.hold(key, self.stack)
+                if last and last.size < limits.CACHE_SEED_BYTES:
+                    provided = provided._replace(stored=(*provided.stored, last))
+            return open_workspace(self.repo, tree, self.history, provided, kind="fill")
+
+        return self._stored("cache", cache, tree, workspace)
+
+    def _stored(
+        self,
+        name: str,
+        table: Setup | Cache,
+        tree: Oid,
+        workspace: Callable[[], AbstractContextManager[WorkingCopy]],
+    ) -> Stored:
+        """Return the outputs of a command on a tree. It is run only if the store lacks them."""
+        store, key = Store(self.repo), f"{self._family(name, table)}-{tree}"
+        if found := store.hold(key, self.stack):
+            return found
+        with store.filling(key):
+            if found := store.hold(key, self.stack):
+                return found
+            with workspace() as copy:
+                if name == "cache" and (setup := self.settings.setup) and not setup.inputs:
+                    self.prepare(copy, tree, "setup", setup)
+                self.prepare(copy, tree, name, table)
+                files = copy.view.files
+                made = files.with_name("made")
+                paths = _move_outputs(files, table.outputs, made / "files")
+                return store.add(key, made, paths, files, self.stack)
+
+    def _family(self, name: str, table: Setup | Cache) -> str:
+        """A name for everything, apart from the tree, that a command's outputs depend on."""
+        path = os.pathsep.join(folder for folder in search_path({}) if folder.startswith("/"))
+        found = (shutil.which(words[0], path=path) for words in commands.calls(table.run))
+        programs = [
+            (os.path.realpath(each), os.stat(each).st_mtime_ns)
+            for each in found
+            if each and os.path.isabs(each)
+        ]
+        settings = (table.run, table.outputs, self.settings.env, sorted(self.variables.items()))
+        facts = ascii((settings, programs, self.sandbox.level, str(self.repo.root)))
+        return f"{name}-{hashlib.sha256(facts.encode()).hexdigest()[:16]}"
+
+
+def _in_home(outputs: Sequence[str]) -> tuple[str, ...]:
+    return tuple(path.removeprefix("~/") for path in outputs if path.startswith("~/"))
+
+
+def _only(git: Git, tree: Oid, patterns: Sequence[str]) -> Oid:
+    """The part of a tree that matches the patterns. Git searches faster than we could."""
+    empty = trees.empty_tree(git)
+    globs = (":(glob)" + re.sub(r"[?\[\\]", r"\\\g<0>", pattern) for pattern in patterns)
+    fields = git.without_index().fields(
+        *("--no-literal-pathspecs", "diff-tree", "-r", "-z", "--no-renames", "--no-abbrev"),
+        *("--ignore-submodules=none", empty, tree, "--", *globs),
+    )
+    found = {
+        path: Entry(*line.split()[1:4:2])
+        for line, path in zip(fields[::2], fields[1::2], strict=True)
+        if matches_any(patterns, path)
+    }
+    return trees.edit(git, empty, found)
+
+
+def _move_outputs(files: Path, outputs: Sequence[str], to: Path) -> list[str]:
+    """Move the outermost paths that match into another folder, and return them."""
+    patterns = [re.sub(r"^~/", f"{HOME}/", each) for each in outputs]
+    folders, paths = [""], []
+    with Reader(files) as reader:
+        for folder in folders:
+            for path, found in reader.children(folder):
+                is_home = path.startswith(".git/")
+                if any(matches(p, path) for p in patterns if p.startswith(".git/") == is_home):
+                    paths.append(path)
+                elif is_folder(found):
+                    folders.append(path)
+    to.mkdir(parents=True)
+    for path in paths:
+        os.makedirs(host_path(to, parent(path)), exist_ok=True)
+        os.rename(host_path(files, path), host_path(to, path))
+    return paths
