@@ -55,3 +55,10 @@ def test_doctor_lists_what_is_protected_and_warns_where_it_cannot_tell(world):
     assert doubt.level == "warning"
     [listing] = diagnose('files = ["tools/**"]')
     assert "tools/**" in listing.message
+
+
+def test_a_thousand_nested_folders_are_refused_by_a_limit(world):
+    deep = "src" + "/d" * 1000
+    reason = world.refusal(build=f"{FIX}; mkdir -p {deep}; touch {deep}/f")
+    assert (reason["code"], reason["paths"]) == ("out-of-bounds", ["src"])
+    assert "256" in reason["message"]

@@ -30,6 +30,7 @@ def test_all_four_kinds_of_record(world):
         {"path": "docs/x.md", "upsert": {"id": "not a list"}},
         {"path": "list.json", "upsert": "src/never-written.json"},
         {"path": "out", "run": "echo half; exit 1"},
+        {"path": "out", "run": "yes", "timeout": "20s"},
     ],
 )
 def test_a_record_that_cannot_be_applied_is_refused(world, record):

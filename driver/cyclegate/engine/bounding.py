@@ -65,6 +65,8 @@ def _size_violations(git: Git, changes: Sequence[Change]) -> list[Violation]:
     if len(changes) > limits.CHANGE_FILES:
         why = f"the change has more than {limits.CHANGE_FILES:,} files"
         return [Violation(change.path, why) for change in changes[limits.CHANGE_FILES :]]
+    if deep := [path for path, _, new in changes if new and path.count("/") > limits.FOLDER_DEPTH]:
+        return [Violation(path, f"nested more than {limits.FOLDER_DEPTH} deep") for path in deep]
     blobs = {path: new.oid for path, _, new in changes if new and new.mode != SUBMODULE}
     sizes = dict(zip(blobs, trees.blob_sizes(git, list(blobs.values())), strict=True))
     if sum(sizes.values()) > limits.CHANGE_BYTES:

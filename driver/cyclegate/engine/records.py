@@ -83,17 +83,21 @@ def _written_by_work(context: CycleContext, path: str) -> str:
 def _stdout(context: CycleContext, record: Record, tree: Oid) -> bytes:
     assert record.run
     factory = context.factory()
-    command = replace(task(f"record {record.path}", record.run, record), keep_stdout=True)
+    command = replace(
+        task(f"record {record.path}", record.run, record),
+        keep_stdout=True,
+        max_output=limits.RECORD_BYTES,
+    )
     with factory.open(tree, "records") as workspace:
         workspace.require_program(command)
         ran = workspace.run(command)
+    if ran.outcome.excess:
+        raise ValueError(f"its command was stopped, because {ran.outcome.excess}")
     if ran.failed:
         factory.outputs.blame(ran.output)
         code = Code.TIMEOUT if ran.outcome.timed_out else Code.BUILD_FAILED
         message = f"The command of the record {record.path} failed ({ran.ending})."
         raise Refusal(code, " ".join([message, *ran.notes]), [record.path])
-    if ran.outcome.stdout_cut:
-        raise ValueError(f"its command printed more than {limits.RECORD_BYTES:,} bytes")
     if any(secret.encode() in ran.stdout for secret in factory.secrets(record.pass_env)):
         raise ValueError("its command printed the value of a secret")
     return ran.stdout

@@ -73,6 +73,8 @@ class Job(Struct, frozen=True, kw_only=True):
     services: tuple[Service, ...] = ()
     max_memory: int | None = None
     max_processes: int | None = None
+    max_output: int | None = None
+    """The command is stopped once it has printed more bytes than this."""
 
 
 class Outcome(Struct, frozen=True, kw_only=True):

@@ -106,7 +106,7 @@ def supervise(launch: Launch, job: Job) -> Outcome:
         with suppress(ConnectionError):
             ours.sendall(b"\n")
 
-        timed_out, excess = _wait(launch, process, pipes, job)
+        timed_out, excess = _wait(launch, process, pipes, job, capture)
         capture.finish()
     return Outcome(
         exit=128 + signal.SIGKILL if excess else _exit_code(process.returncode, timed_out),
@@ -119,7 +119,11 @@ def supervise(launch: Launch, job: Job) -> Outcome:
 
 
 def _wait(
-    launch: Launch, process: subprocess.Popen[bytes], pipes: selectors.BaseSelector, job: Job
+    launch: Launch,
+    process: subprocess.Popen[bytes],
+    pipes: selectors.BaseSelector,
+    job: Job,
+    capture: "_Capture",
 ) -> tuple[bool, str]:
     """Let the command end, or stop it. Return whether it timed out, and any cap it exceeded."""
     meter = None
@@ -127,11 +131,20 @@ def _wait(
         from cyclegate.sandbox.caps import Meter
 
         meter = Meter(process.pid, job)
-    timed_out = not _pump(process, pipes, job.timeout, lambda: bool(meter and meter.is_over()))
-    excess = meter.excess if meter else ""
+
+    def find_excess() -> str:
+        if job.max_output and capture.printed > job.max_output:
+            return f"it printed more than {job.max_output:,} bytes"
+        return meter.excess if meter and meter.is_over() else ""
+
+    timed_out = not _pump(process, pipes, job.timeout, lambda: bool(find_excess()))
+    excess = (meter.excess if meter else "") or find_excess()
     if timed_out:
         launch.send(process.pid, signal.SIGTERM)
-    if excess or (timed_out and not _pump(process, pipes, limits.KILL_GRACE_SECONDS)):
+    is_running = process.poll() is None
+    if (excess and is_running) or (
+        timed_out and not _pump(process, pipes, limits.KILL_GRACE_SECONDS)
+    ):
         launch.send(process.pid, signal.SIGKILL)
         _pump(process, pipes, limits.KILL_GRACE_SECONDS)
     return timed_out, excess
@@ -191,6 +204,7 @@ class _Capture:
 
     def __init__(self, job: Job, stack: ExitStack) -> None:
         self.ready = False
+        self.printed = 0
         self._preamble = b""
         self._secrets = job.secrets
         self._stdout, self._stderr = Masker(job.secrets), Masker(job.secrets)
@@ -205,6 +219,7 @@ class _Capture:
             self._preamble, found, chunk = (self._preamble + chunk).partition(_READY_LINE)
             self._preamble = self._preamble[-_CHUNK_BYTES:]
             self.ready = bool(found)
+        self.printed += len(chunk)
         if self.copy:
             self.copy.write(chunk)
         self.output.write(self._stdout.feed(chunk))
@@ -212,6 +227,7 @@ class _Capture:
     def stderr(self, chunk: bytes) -> None:
         if not self.ready:
             self._early_errors = (self._early_errors + chunk)[-_CHUNK_BYTES:]
+        self.printed += len(chunk)
         self.output.write(self._stderr.feed(chunk))
 
     def finish(self) -> None:

@@ -204,6 +204,8 @@ def check_names(new: Mapping[str, os.stat_result]) -> None:
         if _GIT.search(path) or (stat.S_ISLNK(found.st_mode) and _GITMODULES.search(path))
     ]
     refuse_names(reserved)
+    deep = {path.partition("/")[0] for path in new if path.count("/") > limits.FOLDER_DEPTH}
+    refuse(deep, f"folders are nested more than {limits.FOLDER_DEPTH} deep", "Flatten them.")
 
 
 def refuse_names(paths: Collection[str]) -> None:

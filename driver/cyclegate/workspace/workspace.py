@@ -55,6 +55,7 @@ class Task(Struct, frozen=True, kw_only=True):
     """Each is written to a file, whose path goes in the variable of that name."""
     stdin: bytes | None = None
     keep_stdout: bool = False
+    max_output: int | None = None
     read_only: bool = False
     head: policy.Head | None = None
     """For a check, overrides the policy's ``workspace.head``."""
@@ -263,6 +264,7 @@ class Workspace:
                 secrets=hidden,
                 stdin=None if task.stdin is None else scratch / "stdin",
                 stdout=scratch / "stdout" if task.keep_stdout else None,
+                max_output=task.max_output,
                 network=task.network,
                 read=self._read,
                 home=home,
