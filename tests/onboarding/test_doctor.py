@@ -3,7 +3,9 @@ import shutil
 
 import pytest
 
-from tests.programs import cyclegate
+from cyclegate.onboarding.differences import narrow
+from cyclegate.onboarding.git_usage import head_for
+from tests.programs import cyclegate, need
 from tests.world import toml
 
 IMPORT = "cd src && python3 -c 'import a'"
@@ -103,3 +105,56 @@ def test_it_stops_at_what_the_rest_depends_on(world, tmp_path):
     assert topics(doctor(world, 3, env={"PATH": f"{tmp_path}:{os.environ['PATH']}"})) == ["git"]
     world.commit({"gates/policy.toml": "gatez = 1"})
     assert topics(doctor(world, 2)) == ["policy"]
+
+
+def test_a_policy_with_blind_spots_is_not_called_ready(world):
+    world.commit({"src/fast.c": "", "lefthook.yml": ""})
+    world.write({".git/hooks/commit-msg": "", ".git/hooks/pre-push": "git lfs pre-push"})
+    for hook in ("commit-msg", "pre-push"):
+        (world.root / ".git/hooks" / hook).chmod(0o755)
+    world.policy(gate("scan", "! git diff main...HEAD | grep -q secret"), gate=IMPORT)
+    text = " ".join(world("doctor").out.split())
+    assert "Ready" not in text and text.endswith("under diff, hooks, unnoticed.")
+    assert "broken: src/fast.c. " in text and text.count("No gate runs") == 2
+
+
+def test_what_makes_the_sandbox_skip_a_test_is_found(world):
+    need("bwrap")
+    script = """
+        test -e build/data && test -n "$SHOP_MODE" || skip='<skipped/>'
+        cases="<testcase name='a'/><testcase name='b'>$skip</testcase>"
+        echo "<testsuite>$cases</testsuite>" > $CYCLEGATE_REPORT; ! grep -rq BROKEN src
+    """
+    world.commit({"tests/gate.sh": script})
+    assert topics(doctor(world), "warning") == ["skipped"]
+    world.write({"build/data": ""})
+    [found] = [x for x in doctor(world, 1, env={"SHOP_MODE": "1"}) if x["level"] == "problem"]
+    assert found["topic"] == "skipped"
+    assert "build to [workspace] share, and SHOP_MODE to [workspace] pass_env" in found["message"]
+
+
+def test_suspects_are_narrowed_to_the_cause():
+    assert narrow(range(9), lambda given: 6 in given) == range(6, 7)
+    assert narrow(range(9), lambda given: {0, 1} <= set(given)) == range(2)
+    assert not narrow(range(9), lambda given: False)
+
+
+@pytest.mark.parametrize(
+    ("text", "head"),
+    [
+        ("git diff main...HEAD | grep TODO", "work"),
+        ('git diff --name-only "$BASE"..HEAD', "work"),
+        ("git diff HEAD~1", "work"),
+        ("pre-commit run --from-ref main --to-ref HEAD", "work"),
+        ("git diff --cached --check", "base"),
+        ("git diff HEAD", "base"),
+        ("npx lint-staged", "base"),
+        ("pre-commit run", "base"),
+        ("pre-commit run --all-files", None),
+        ("git diff main", None),
+        ("make generate && git diff --exit-code ../docs", None),
+        ("# git diff main...HEAD\ngo test ./...", None),
+    ],
+)
+def test_the_head_that_a_command_needs(text, head):
+    assert head_for(text) == head

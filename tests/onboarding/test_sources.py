@@ -1,4 +1,4 @@
-from cyclegate.onboarding.doctor import to_break
+from cyclegate.onboarding.proof import grouped, to_break
 
 
 def test_code_is_broken_and_its_tests_and_settings_are_not():
@@ -12,3 +12,11 @@ def test_code_is_broken_and_its_tests_and_settings_are_not():
 
 def test_a_repository_without_code_has_its_other_files_broken():
     assert to_break(["docs/a.md", ".gitignore", "tests/a.sh"]) == ["docs/a.md"]
+
+
+def test_shipped_code_is_divided_as_finely_as_a_few_runs_allow():
+    assert grouped(["a.py", "b.py", "docs/conf.py", "bench.py", "a.md"]) == [["a.py"], ["b.py"]]
+    core, extra = ([f"src/{folder}/{n}.py" for n in range(4)] for folder in ("core", "extra"))
+    assert grouped([*core, *extra, "src/core/fast.c"]) == [core, extra, ["src/core/fast.c"]]
+    scattered = [f"package{n}/a.go" for n in range(9)]
+    assert grouped([*scattered, "a.sh"]) == [scattered, ["a.sh"]]

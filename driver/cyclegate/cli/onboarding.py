@@ -19,7 +19,7 @@ from cyclegate.engine.project import Project
 from cyclegate.errors import gravest
 from cyclegate.lifecycle.progress import Progress
 from cyclegate.lifecycle.status import Status
-from cyclegate.onboarding import init
+from cyclegate.onboarding import blind_spots, init
 from cyclegate.onboarding.demo import Demo
 from cyclegate.onboarding.diagnoses import Diagnosis
 from cyclegate.onboarding.doctor import examine
@@ -133,6 +133,11 @@ def _doctor_summary(found: list[Diagnosis]) -> str:
     if problems := levels.count("problem"):
         return (
             f"Not ready: {counted(problems, 'problem')}. Fix what is listed, then run this again."
+        )
+    if gaps := [x.topic for x in found if x.level == "warning" and x.topic in blind_spots.TOPICS]:
+        return (
+            "Cycles can run, but some bad work would pass. Before you rely on the gates, read the "
+            f"warnings under {listed(list(dict.fromkeys(gaps)))}."
         )
     warnings = levels.count("warning")
     ready = f"Ready, with {counted(warnings, 'warning')}." if warnings else "Ready."

@@ -6,8 +6,7 @@ the tip, where they must pass, and with the source deliberately broken, where th
 
 import os
 import posixpath
-import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -17,40 +16,30 @@ from cyclegate.config.cycle import Acceptance, Build, Record
 from cyclegate.config.layout import Layout
 from cyclegate.config.patterns import matches_any
 from cyclegate.config.policy import Policy
-from cyclegate.engine.checking import Check, gates_of, run_check
-from cyclegate.engine.context import off_limits
+from cyclegate.engine.checking import Check, Checked, gates_of, run_check
 from cyclegate.engine.project import Project, cycle_of
 from cyclegate.errors import CyclegateError, Refused, SetupError
 from cyclegate.git import trees
 from cyclegate.lifecycle.progress import Progress
 from cyclegate.lifecycle.status import Status
-from cyclegate.onboarding import diagnoses
+from cyclegate.onboarding import blind_spots, diagnoses, differences
 from cyclegate.onboarding.diagnoses import Diagnosis, ok, problem, warning
-from cyclegate.onboarding.init import unset_gate
+from cyclegate.onboarding.facts import is_idle
+from cyclegate.onboarding.proof import Passing, prove
 from cyclegate.onboarding.protected import protected
-from cyclegate.onboarding.recipes import is_idle
-from cyclegate.text import counted, listed
-from cyclegate.trust.changes import FILE, PROGRAM, Entry, Oid, is_test
-from cyclegate.trust.verdicts import Result, Verdict
+from cyclegate.onboarding.survey import Survey
+from cyclegate.onboarding.templates import unset_gate
+from cyclegate.text import listed
+from cyclegate.trust.changes import Oid
+from cyclegate.trust.verdicts import Verdict
 from cyclegate.workspace.outputs import tail
-from cyclegate.workspace.shares import is_manifest
 from cyclegate.workspace.workspace import Workspace, WorkspaceFactory, task
 
-BROKEN = b"BROKEN by cyclegate doctor )]} <<< this parses in no language\nexit 1\n"
 SHOWN_LINES = 15
 
 
 _NAME = "_doctor"
 """Used in place of a cycle's id. No real cycle can have this one."""
-
-_CODE = re.compile(
-    r"\.(py|pyx|[cm]?[jt]sx?|vue|svelte|rs|go|c|h|cc|cpp|cxx|hpp|m|java|kt|scala|clj|cs|fs|swift"
-    r"|rb|php|pl|pm|lua|sh|bash|zig|nim|hs|ml|exs?|erl|dart|jl|r|f90|sql|tf)$",
-    re.IGNORECASE,
-)
-_SETTINGS = re.compile(
-    r"(^|/)(\.|(setup|noxfile)\.py$|build\.rs$|[^/]*\.(config|conf)\.\w+$)|(^|/)(GNU)?[Mm]akefile$"
-)
 
 
 def examine(folder: Path, progress: Progress) -> Iterator[Diagnosis]:
@@ -80,6 +69,9 @@ def _under_the_policy(project: Project, tip: Oid, progress: Progress) -> Iterato
     yield from diagnoses.shares(project, tip)
     yield from diagnoses.ceilings(project, tip)
     yield from protected(project, tip)
+    survey, policy = Survey(project.repo), project.rules(tip).policy
+    yield from _continue_on_error("diff", lambda: blind_spots.empty_diffs(survey, policy))
+    yield from _continue_on_error("hooks", lambda: blind_spots.hooks(survey, policy))
     yield from _continue_on_error("workspace", lambda: _try_gates(project, tip, progress))
 
 
@@ -99,7 +91,7 @@ def _try_gates(project: Project, tip: Oid, progress: Progress) -> Iterator[Diagn
     passing = []
     with ExitStack() as stack:
         stack.callback(progress.stopped, _NAME)
-        workspace = _open(stack, factory, trees.tree_of(project.git, tip), "tip")
+        workspace = _open(stack, factory, trees.tree_of(project.git, tip))
         if isinstance(workspace, Diagnosis):
             yield workspace
             return
@@ -107,21 +99,28 @@ def _try_gates(project: Project, tip: Oid, progress: Progress) -> Iterator[Diagn
         yield ok("workspace", f"A workspace can be created{prepared}.")
         yield from _check_programs(project, tip, workspace)
         for gate in gates:
-            yield (diagnosis := _on_the_tip(workspace, gate, layout))
+            try:
+                checked = _run_gate(workspace, gate, layout)
+            except CyclegateError as error:
+                yield problem("gate", error)
+                continue
+            yield (diagnosis := _diagnose_gate(factory, gate, checked))
             if diagnosis.level != "problem":
-                passing.append(gate)
-            elif workspace.working_copy.modified():
+                passing.append(Passing(gate, checked))
+                yield from blind_spots.skipped(factory, gate, checked)
+            elif checked.modified:
                 break  # This gate changed the workspace, and the next would be blamed for it.
     if passing:
-        yield from _on_broken_source(project, factory, passing, every=passing == gates)
+        try:
+            yield from prove(project, factory, passing, every=len(passing) == len(gates))
+        finally:
+            progress.stopped(_NAME)
 
 
-def _open(
-    stack: ExitStack, factory: WorkspaceFactory, tree: Oid, phase: str
-) -> Workspace | Diagnosis:
+def _open(stack: ExitStack, factory: WorkspaceFactory, tree: Oid) -> Workspace | Diagnosis:
     before = factory.outputs.files()
     try:
-        return stack.enter_context(factory.open(tree, phase))
+        return stack.enter_context(factory.open(tree, "tip"))
     except SetupError as error:
         if not (ran := [path for path in factory.outputs.files() if path not in before]):
             raise
@@ -183,24 +182,25 @@ def _cycle(status: Status, workspace: Workspace) -> Diagnosis:
     return ok("cycle", f"Every program that {status.id} runs is available.")
 
 
-def _on_the_tip(workspace: Workspace, gate: Check, layout: Layout) -> Diagnosis:
+def _run_gate(workspace: Workspace, gate: Check, layout: Layout) -> Checked:
     name, command = gate.task.name, gate.task.command
     if command == unset_gate(layout):
-        message = (
+        raise Refused(
             f"{name} has no command yet. Put your test command in its `run`, in {layout.policy}."
         )
-        return problem("gate", Refused(message))
     if is_idle(command):
-        message = f"{name} runs `{commands.written(command)}`, which checks nothing."
-        return problem("gate", Refused(f"{message} Give it your test command."))
-    try:
-        workspace.require_program(gate.task)
-        checked = run_check(workspace, gate.task)
-    except SetupError as error:
-        return problem("gate", error)
-    result, output = checked.result, tail(checked.output)
+        raise Refused(
+            f"{name} runs `{commands.written(command)}`, which checks nothing. "
+            "Give it your test command."
+        )
+    workspace.require_program(gate.task)
+    return run_check(workspace, gate.task)
+
+
+def _diagnose_gate(factory: WorkspaceFactory, gate: Check, checked: Checked) -> Diagnosis:
+    name, result, output = gate.task.name, checked.result, tail(checked.output)
     if result.verdict is Verdict.PASS:
-        if gate.junit and not (checked.report and checked.report.tests is not None):
+        if gate.junit and not checked.listing:
             message = f"{name} has `junit = true`, but wrote no JUnit report."
             return problem("gate", Refused(f"{message} Have it write one to $CYCLEGATE_REPORT."))
         return ok("gate", f"{name} passes on the latest commit, in {result.seconds:.1f} s.")
@@ -208,74 +208,12 @@ def _on_the_tip(workspace: Workspace, gate: Check, layout: Layout) -> Diagnosis:
     if result.verdict in (Verdict.NOT_APPLICABLE, Verdict.NEEDS_ADJUDICATION):
         return warning("gate", f"{message} Check that this is what you expect.")
     fault = SetupError if result.verdict is Verdict.ERROR else Refused
-    advice = workspace.factory.unshared(output) or (
-        " Give it a longer `timeout`."
+    advice = (
+        "Give it a longer `timeout`."
         if result.timed_out
-        else " If it passes in your checkout, commit what it needs, or give it that with `share`, "
-        "`read`, `env` or `network`."
+        else differences.explain(factory, gate, checked)
+        or factory.unshared(output).strip()
+        or "If it passes in your checkout, it may need your home folder, the network or a server "
+        "that you run. Give it those with `read`, `network` or [[services]]."
     )
-    return problem("gate", fault(message + advice), _last_lines(output))
-
-
-def _on_broken_source(
-    project: Project, factory: WorkspaceFactory, gates: Sequence[Check], *, every: bool
-) -> Iterator[Diagnosis]:
-    tree, paths = _broken(project, factory.base)
-    if not paths:
-        yield warning("proof", "There is no source code yet, so the gates can't be shown to fail.")
-        return
-    results: list[Result] = []
-    while waiting := gates[len(results) :]:
-        with ExitStack() as stack:
-            stack.callback(factory.progress.stopped, _NAME)
-            workspace = _open(stack, factory, tree, "broken")
-            if isinstance(workspace, Diagnosis):
-                message = "`setup` fails on broken source, so the gates couldn't be shown to fail."
-                yield warning("proof", f"{message} Give them `controls` of their own.")
-                return
-            for gate in waiting:
-                checked = run_check(workspace, gate.task)
-                results.append(checked.result)
-                if checked.modified:
-                    break  # Start a new workspace, or the next gate would fail whatever it reads.
-    broken = f"{counted(len(paths), 'file')} deliberately broken ({listed(paths, 3)})"
-    # A gate may rightly ignore the source, such as one for the docs, if another gate covers it.
-    is_covered = not every or not all(result.verdict.clear for result in results)
-    for gate, result in zip(gates, results, strict=True):
-        yield _diagnose_broken_run(result, broken, may_miss=is_covered and not gate.junit)
-
-
-def _broken(project: Project, tip: Oid) -> tuple[Oid, list[str]]:
-    closed = off_limits(project, project.rules(tip), tip, set())
-    files = diagnoses.files(project, tip)
-    paths = to_break(
-        path
-        for path, entry in files.items()
-        if entry.mode in (FILE, PROGRAM) and not closed.why(path) and not is_manifest(path)
-    )
-    blob = trees.write_blob(project.git, BROKEN)
-    edits = {path: Entry(files[path].mode, blob) for path in paths}
-    return trees.edit(project.git, tip, edits), paths
-
-
-def to_break(paths: Iterable[str]) -> list[str]:
-    """Choose the files to break: the source code or, if there is none, the other files.
-
-    Tests and the test runner's settings are left intact. A gate that wrongly reads the owner's copy
-    of the source would still fail on those, and so would look sound.
-    """
-    candidates = [path for path in paths if not (is_test(path) or _SETTINGS.search(path))]
-    return [path for path in candidates if _CODE.search(path)] or candidates
-
-
-def _diagnose_broken_run(result: Result, broken: str, *, may_miss: bool) -> Diagnosis:
-    if result.verdict in (Verdict.FAIL, Verdict.UNSCORABLE):
-        return ok("proof", f"{result.name} fails, as it should, with {broken}.")
-    if not result.verdict.clear:
-        message = f"{result.name} gives {result} with {broken}, which is inconclusive."
-        return warning("proof", f"{message} Give it `controls` of its own.")
-    message = (
-        f"{result.name} still passes with {broken}. If it should test them, check that it doesn't "
-        "hide an exit code, or read an installed copy or your checkout in place of the workspace."
-    )
-    return warning("proof", message) if may_miss else problem("proof", Refused(message))
+    return problem("gate", fault(f"{message} {advice}"), _last_lines(output))

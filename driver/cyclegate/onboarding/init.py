@@ -6,6 +6,8 @@ import stat
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from cyclegate.config import limits
 from cyclegate.config.layout import LAYOUTS, Layout
 from cyclegate.config.patterns import within
@@ -15,7 +17,10 @@ from cyclegate.files import read_bytes, write_whole
 from cyclegate.git import checkout, trees
 from cyclegate.git.repository import Repository
 from cyclegate.onboarding import templates
-from cyclegate.onboarding.recipes import Gate, Survey, is_idle, recognise
+from cyclegate.onboarding.facts import is_idle
+from cyclegate.onboarding.git_usage import head_for
+from cyclegate.onboarding.recipes import Gate, distinct, recognise
+from cyclegate.onboarding.survey import Survey
 from cyclegate.text import decode
 from cyclegate.trust.changes import folders_above
 
@@ -53,11 +58,6 @@ def existing_layout(repo: Repository) -> Layout | None:
     return None
 
 
-def unset_gate(layout: Layout) -> tuple[str]:
-    """Return a placeholder command. It isn't a program, so cycles stop early and quote it."""
-    return (f"The test command in {layout.policy}",)
-
-
 def write_policy(repo: Repository, layout: Layout, gate: str | None = None) -> Written:
     """Detect the project's tests, or use the command ``gate``, and write a policy for them."""
     _require_room(repo, layout)
@@ -67,19 +67,20 @@ def write_policy(repo: Repository, layout: Layout, gate: str | None = None) -> W
         )
     survey = Survey(repo)
     recipes = recognise(survey)
-    gates = (Gate("tests", gate),) if gate else tuple(recipe.gate for recipe in recipes)
+    found = [Gate("tests", gate)] if gate else distinct(recipe.gates for recipe in recipes)
+    gates = tuple(replace(each, head=head_for(survey.expanded(each.run))) for each in found)
     owner = repo.config.get("user.email", "").strip()
-    text = templates.policy(recipes, gates or [Gate("tests", unset_gate(layout))], owner)
+    text = templates.policy(recipes, gates, owner, layout)
     parse_policy(text.encode(), layout.policy)
     write_whole(repo.root / layout.policy, text.encode())
-    notes = [note for recipe in recipes for note in recipe.notes]
+    notes = [recipe.note for recipe in recipes if recipe.note]
     notes += [
         f"{folder}/ already has files of yours, which cycles now can't change. To avoid that, "
         "delete the policy and run `cyclegate init --dir .cyclegate`."
         for folder in (layout.gates, layout.cycles)
         if not layout.root and any(within(path, folder) for path in survey.tracked)
     ]
-    return Written(tuple(recipe.name for recipe in recipes), gates, tuple(notes))
+    return Written(tuple(recipe.name for recipe in recipes if recipe.name), gates, tuple(notes))
 
 
 def _require_room(repo: Repository, layout: Layout) -> None:

@@ -1,368 +1,187 @@
-"""Detects how a project runs its tests, and gives ``init`` the policy settings to match.
+"""Works out a project's policy settings from the recipes in ``ecosystems.toml``.
 
-Each ecosystem has one function, which returns a recipe if the checkout has tests of that kind. A
-recipe's ``setup`` runs in every workspace, so it first checks whether the packages shared from the
-owner's checkout are enough.
+Nothing here knows any ecosystem. To support another, add a recipe to that file, whose header
+explains clues and values.
 """
 
-import json
 import re
 import shlex
 import shutil
-import subprocess
-import tomllib
-from collections.abc import Iterable, Mapping
-from pathlib import Path
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Sequence
+from importlib.resources import files
+from typing import TypeVar
 
+import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
-from cyclegate.config import commands, limits
-from cyclegate.config.commands import Command
-from cyclegate.config.patterns import matches_any
-from cyclegate.errors import BadInput
-from cyclegate.files import read_text
-from cyclegate.git import checkout
-from cyclegate.git.repository import Repository
+from cyclegate.config.policy import Head
+from cyclegate.onboarding.facts import FACTS
+from cyclegate.onboarding.survey import Survey
 
-_PROBE_SECONDS = 30
-_PROJECT_FILES = ("pyproject.toml", "setup.py", "setup.cfg", "requirements*.txt", "tox.ini")
-_PYTEST_CONFIGURATION = (
-    *("**/conftest.py", "**/pytest.ini", "**/.pytest.ini", "**/pytest.toml", "**/.pytest.toml"),
-    "**/tox.ini",
-    # An installed package's metadata can load a plug-in.
-    *("**/*.dist-info/**", "**/*.egg-info/**"),
-)
-_PYTHON_MANIFESTS = ("**/pyproject.toml", "**/setup.cfg", "setup.py")
-_IMPORTED_FIRST = ("pytest", "_pytest", "pluggy", "iniconfig", "py", "sitecustomize")
-_REQUIREMENTS = (
-    *("requirements.txt", "requirements*dev*.txt", "requirements*test*.txt"),
-    *("dev-requirements.txt", "test-requirements.txt"),
-    *("requirements/dev*.txt", "requirements/test*.txt"),
-)
-_OTHER_LOCKS = ("poetry.lock", "pdm.lock", "Pipfile.lock", "environment.yml")
-_INDEX_SETTINGS = (
-    *("PIP_INDEX_URL", "PIP_EXTRA_INDEX_URL", "PIP_FIND_LINKS", "PIP_NO_INDEX", "PIP_CERT"),
-    *("UV_DEFAULT_INDEX", "UV_INDEX", "UV_INDEX_URL", "UV_FIND_LINKS", "SSL_CERT_FILE"),
-)
+Words = tuple[str, ...]
+T = TypeVar("T")
+
+_VALUE = re.compile(r"\{\{(\w+)\}\}")
+_WORD_WITH_VALUE = re.compile(r"( *)(\S*?)\{\{(\w+)\}\}(\S*)")
 
 
-_NODE_CONFIGURATION = (
-    *("**/.npmrc", "**/jest.config.*", "**/jest.setup.*", "**/vitest.config.*"),
-    *("**/vitest.setup.*", "**/vitest.workspace.*", "**/vite.config.*", "**/.mocharc.*"),
-    *("**/ava.config.*", "**/babel.config.*", "**/.babelrc*", "**/node_modules/**"),
-)
-_NODE_INSTALLERS = {
-    "package-lock.json": "npm ci",
-    "npm-shrinkwrap.json": "npm ci",
-    "pnpm-lock.yaml": "pnpm install --frozen-lockfile",
-    "yarn.lock": "yarn install --frozen-lockfile",
-}
-_MAKEFILES = ("GNUmakefile", "makefile", "Makefile")
-_OTHER_RUNNERS = re.compile(
-    r"\b(pytest|tox|nox|jest|vitest|(npm|pnpm|yarn|cargo|go)\)? (run )?test)\b", re.IGNORECASE
-)
-
-
-class Gate(Struct, frozen=True):
+class Gate(Struct, frozen=True, forbid_unknown_fields=True):
     name: str
-    run: Command
+    run: str
     timeout: str = "10m"
     junit: bool = False
+    head: Head | None = None
 
 
-class Recipe(Struct, frozen=True, kw_only=True):
-    """The policy settings for one ecosystem."""
+class Step(Struct, frozen=True, forbid_unknown_fields=True):
+    """A recipe's part of ``setup``, ``cache`` or ``compile`` in the policy."""
 
-    name: str
-    gate: Gate
-    criterion: tuple[str, ...]
-    """The first words of a typical criterion."""
-    runner: tuple[str, ...] = ()
+    run: str = ""
+    inputs: Words = ()
+    outputs: Words = ()
+    network: Words = ()
+    pass_env: Words = ()
+    """Each is written only if it is set when ``init`` runs."""
+
+
+class Recipe(Struct, frozen=True, forbid_unknown_fields=True):
+    """When an entry of ``ecosystems.toml`` applies, and the settings that it adds."""
+
+    name: str = ""
+    """What ``init`` says that it recognised."""
+    role: str = ""
+    """Of the recipes that have the same role, only the first that applies is used."""
+    needs: Words = ()
+    """All of these clues must hold."""
+    when: Words = ()
+    """One of these must hold, if there are any."""
+    unless: Words = ()
+    """None of these may hold."""
+    values: dict[str, str | Words] = {}
+    gates: tuple[Gate, ...] = ()
+    fixers: Words = ()
+    criterion: str = ""
+    """How a typical criterion starts."""
+    protect: Words = ()
     """The files that decide which tests run, and how."""
-    manifests: tuple[str, ...] = ()
-    """Files that configure the test runner and also list dependencies."""
-    share: tuple[str, ...] = ()
-    setup: str = ""
-    setup_env: tuple[str, ...] = ()
-    """The variables that point the installer at another package index."""
-    env: Mapping[str, str] = {}
-    notes: tuple[str, ...] = ()
+    manifests: Words = ()
+    """The files that list dependencies. They are protected, and a cycle can be granted them."""
+    share: Words = ()
+    setup: Step = Step()
+    cache: Step = Step()
+    compile: Step = Step()
+    env: dict[str, str] = {}
+    note: str = ""
 
 
-class Survey:
-    """The files in the checkout, committed or not, since a new project may have no commit yet."""
-
-    def __init__(self, repo: Repository) -> None:
-        self.root = repo.root
-        listing = ("ls-files", "-z", "--cached", "--others", "--exclude-standard")
-        self.files = frozenset(repo.git.fields(*listing))
-        self.tracked = frozenset(repo.git.fields("ls-files", "-z"))
-        self.ignored = checkout.ignored(repo.git)
-
-    def has(self, *patterns: str) -> bool:
-        return any(matches_any(patterns, path) for path in self.files)
-
-    def among(self, paths: Iterable[str]) -> tuple[str, ...]:
-        return tuple(path for path in paths if path in self.files)
-
-    def scripts(self, command: str) -> tuple[str, ...]:
-        """List the project's files that a command runs. The driver protects only a gate's own."""
-        return self.among(sorted(commands.scripts(command)))
-
-    def text(self, path: str) -> str:
-        file = self.root / path
-        return read_text(file, limits.TEXT_BYTES) if path in self.files and file.is_file() else ""
-
-    def table(self, path: str, *keys: str) -> Mapping[str, Any]:
-        """The table under these keys in a TOML or JSON file, or an empty one."""
-        text = self.text(path)
-        try:
-            found = json.loads(text or "{}") if path.endswith(".json") else tomllib.loads(text)
-        except (ValueError, RecursionError) as error:
-            raise BadInput(f"{path} can't be read: {error}. Fix it, and run this again.") from None
-        for key in keys:
-            found = found.get(key) if isinstance(found, dict) else None
-        return found if isinstance(found, dict) else {}
+class _Catalogue(Struct):
+    recipes: list[Recipe]
 
 
-class _Environment(NamedTuple):
-    folder: str
-    """A virtual environment in the checkout, or empty for what PATH has."""
-    pytest: tuple[str, ...] = ("python3", "-m", "pytest")
-    install: str = ""
-    notes: tuple[str, ...] = ()
+def catalogue() -> list[Recipe]:
+    data = files(__package__).joinpath("ecosystems.toml").read_bytes()
+    return msgspec.toml.decode(data, type=_Catalogue).recipes
 
 
 def recognise(survey: Survey) -> list[Recipe]:
-    """Return a recipe for each kind of test in the checkout."""
-    found = [recipe for detect in (_python, _npm, _cargo, _go) if (recipe := detect(survey))]
-    make = _make(survey, others=bool(found))
-    return [make, *found] if make else found
+    """Return the recipes that apply to a checkout, with their values filled in."""
+    values = _Values(survey)
+    found: list[Recipe] = []
+    for recipe in catalogue():
+        is_taken = recipe.role and any(each.role == recipe.role for each in found)
+        if not is_taken and values.satisfy(recipe):
+            values.define(recipe)
+            found.append(values.filled(recipe))
+    return found
 
 
-def is_idle(command: Command) -> bool:
-    """Whether a command obviously checks nothing, so that no work could change its result."""
-    idle = ("true", "false", ":", "echo", "printf", "exit")
-    return all(words[0].rpartition("/")[2] in idle for words in commands.calls(command))
+def distinct(groups: Iterable[Iterable[T]]) -> tuple[T, ...]:
+    """Join several recipes' lists, keeping the first of each item."""
+    return tuple(dict.fromkeys(item for group in groups for item in group))
 
 
-def _python(survey: Survey) -> Recipe | None:
-    if not _is_tested_by_pytest(survey):
-        return None
-    is_uv = "uv.lock" in survey.files
-    folder, pytest, install, notes = _uv(survey) if is_uv else _environment(survey)
-    roots = ["src"] if survey.has("src/**/*.py") and "src/__init__.py" not in survey.files else []
-    shadows = [
-        f"{root}{module}{ending}"
-        for root in ("", *(f"{root}/" for root in roots))
-        for module in _IMPORTED_FIRST
-        for ending in (".*", "/__*" if module == "py" else "")
-    ]
-    # Nothing reinstalls what PATH has, so new pins would be tested on old packages.
-    pins = () if folder else survey.among(_OTHER_LOCKS) + _requirements(survey)
-    # pytest expands the variable itself.
-    env = {"PYTEST_ADDOPTS": "--junitxml=$CYCLEGATE_REPORT"}
-    if search := roots + (["."] if pytest == ("pytest",) else []):
-        env["PYTHONPATH"] = ":".join(search)
-    if folder:
-        env["PATH"] = f"{folder}/bin:$PATH"
-    if is_uv:
-        env["UV_NO_SYNC"] = "1"
-    python = shlex.quote(f"{folder}/bin/python")
-    call = f"{python} -m pytest" if folder else " ".join(pytest)
-    versions = [path for path in survey.ignored if path.endswith("/_version.py")]
-    return Recipe(
-        name="uv" if is_uv else "pytest",
-        gate=Gate("pytest", f'{call} -q --junitxml="$CYCLEGATE_REPORT"', junit=True),
-        criterion=pytest,
-        runner=(*_PYTEST_CONFIGURATION, *shadows, *(["uv.toml"] if is_uv else [])),
-        manifests=(*_PYTHON_MANIFESTS, *pins),
-        share=(*filter(None, [folder]), *versions),
-        setup=install and f"test -x {python} || {{ {install}; }}",
-        setup_env=_INDEX_SETTINGS,
-        env=env,
-        notes=notes,
+def merged(steps: Sequence[Step]) -> Step:
+    """Join several recipes' parts of a step into one, which stops at the first failure."""
+    return Step(
+        run=" &&\n".join(step.run for step in steps if step.run),
+        inputs=distinct(step.inputs for step in steps),
+        outputs=distinct(step.outputs for step in steps),
+        network=distinct(step.network for step in steps),
+        pass_env=distinct(step.pass_env for step in steps),
     )
 
 
-def _is_tested_by_pytest(survey: Survey) -> bool:
-    folders = ("**/",) if survey.has(*_PROJECT_FILES) else ("", "tests/**/", "test/**/")
-    names = ("test_*.py", "*_test.py", "conftest.py", "pytest.ini")
-    tests = [folder + name for folder in folders for name in names]
-    return survey.has(*tests) or "pytest" in survey.text("pyproject.toml")
+class _Values:
+    """The values known so far. Those that come from the project are quoted in commands."""
 
+    def __init__(self, survey: Survey) -> None:
+        self._survey = survey
+        self._found: dict[str, Sequence[str]] = {}
+        self._defined: dict[str, Sequence[str]] = {}
 
-def _uv(survey: Survey) -> _Environment:
-    install = ["uv sync --locked"]
-    if survey.table("pyproject.toml", "tool", "uv", "workspace"):
-        install.append("--all-packages")
-    install += [f"--extra {shlex.quote(name)}" for name in _extras(survey)]
-    install += [f"--group {shlex.quote(name)}" for name in _groups(survey)]
-    if 'name = "pytest"' not in survey.text("uv.lock"):
-        install.append("&& uv pip install pytest")
-    command = " ".join(install)
-    return _Environment(".venv", install=command, notes=_lacks_pytest(survey, ".venv", command))
+    def __getitem__(self, name: str) -> Sequence[str]:
+        if name in FACTS and name not in self._found:
+            self._found[name] = FACTS[name](self._survey)
+        return self._defined.get(name) or self._found.get(name, ())
 
+    def define(self, recipe: Recipe) -> None:
+        for name, value in recipe.values.items():
+            self._defined[name] = [self._command(value)] if isinstance(value, str) else value
+        self._defined["gates"] = [*self["gates"], *(gate.name for gate in recipe.gates)]
 
-def _environment(survey: Survey) -> _Environment:
-    """Find pytest in a virtual environment or on PATH, or else plan a new environment."""
-    found = sorted(
-        (marker.parent.name for marker in survey.root.glob("*/pyvenv.cfg")),
-        key=lambda name: (name != ".venv", name),
-    )
-    for folder in found:
-        if _imports_pytest(survey, survey.root / folder / "bin/python"):
-            return _Environment(folder, install=_pip(survey, folder))
-    note = (
-        "The gate uses the pytest on your PATH, so whatever runs `cyclegate run` needs that PATH."
-    )
-    if _imports_pytest(survey, "python3"):
-        return _Environment("", notes=(note,))
-    if shutil.which("pytest"):
-        return _Environment("", ("pytest",), notes=(note,))
-    folder = next(iter(found), ".venv")
-    fix = f"{shlex.quote(folder)}/bin/python -m pip install pytest"
-    notes = _lacks_pytest(survey, folder, fix)
-    if not found:
-        notes = (
-            f"pytest wasn't found. Create {folder}, and install your project and pytest in it.",
+    def satisfy(self, recipe: Recipe) -> bool:
+        return (
+            all(map(self._holds, recipe.needs))
+            and not any(map(self._holds, recipe.unless))
+            and (not recipe.when or any(map(self._holds, recipe.when)))
         )
-    return _Environment(folder, install=_pip(survey, folder), notes=notes)
 
-
-def _lacks_pytest(survey: Survey, folder: str, fix: str) -> tuple[str, ...]:
-    path = survey.root / folder
-    if not path.exists() or _imports_pytest(survey, path / "bin/python"):
-        return ()
-    return (f"{folder} has no pytest, and the gate needs it. Run `{fix}`.",)
-
-
-def _imports_pytest(survey: Survey, python: Path | str) -> bool:
-    # Run in the checkout so that pyenv picks the right version, but import nothing from it.
-    program = "import sys; sys.path[:] = filter(None, sys.path); import pytest"
-    try:
-        probe = subprocess.run(
-            [python, "-B", "-c", program],
-            cwd=survey.root,
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            timeout=_PROBE_SECONDS,
-        )
-    except (OSError, subprocess.TimeoutExpired):
+    def _holds(self, clue: str) -> bool:
+        subject, _, pattern = clue.partition(": ")
+        if subject.startswith("$ "):
+            return bool(shutil.which(self._command(subject[2:])))
+        if value := _VALUE.fullmatch(subject):
+            texts: Iterable[str] = self[value[1]]
+        else:
+            paths = self._survey.matching(subject)
+            texts = map(self._survey.text, paths) if pattern else paths
+        for text in texts:
+            if match := re.search(pattern, text, re.MULTILINE):
+                self._found |= {name: [word] for name, word in match.groupdict().items()}
+                return True
         return False
-    return probe.returncode == 0
 
-
-def _pip(survey: Survey, folder: str) -> str:
-    """Return the install command, or "" if versions are pinned in a file that pip can't read."""
-    if survey.among(_OTHER_LOCKS):
-        return ""
-    wanted = ["pytest", *(word for path in _requirements(survey) for word in ("-r", path))]
-    if "setup.py" in survey.files or survey.table("pyproject.toml", "project"):
-        extras = ",".join(_extras(survey))
-        wanted += ["-e", f".[{extras}]" if extras else "."]
-    groups = [word for name in _groups(survey) for word in ("--group", name)]
-    pip = [f"{folder}/bin/python", "-m", "pip", "install", "-q"]
-    steps = [
-        ["python3", "-m", "venv", folder],
-        *([[*pip, "pip>=25.1"]] if groups else []),
-        [*pip, *wanted, *groups],
-    ]
-    return " && ".join(map(shlex.join, steps))
-
-
-def _requirements(survey: Survey) -> tuple[str, ...]:
-    return tuple(sorted(path for path in survey.files if matches_any(_REQUIREMENTS, path)))
-
-
-def _extras(survey: Survey) -> list[str]:
-    return _with_pytest(survey.table("pyproject.toml", "project", "optional-dependencies"))
-
-
-def _groups(survey: Survey) -> list[str]:
-    return _with_pytest(survey.table("pyproject.toml", "dependency-groups"))
-
-
-def _with_pytest(lists: Mapping[str, Any]) -> list[str]:
-    return [name for name, wanted in lists.items() if re.search(r"""['"]pytest""", str(wanted))]
-
-
-def _npm(survey: Survey) -> Recipe | None:
-    scripts = survey.table("package.json", "scripts")
-    if is_idle(str(scripts.get("test", ""))):
-        return None
-    manifest = survey.table("package.json")
-    has_packages = any(map(manifest.get, ("dependencies", "devDependencies", "workspaces")))
-    locks = survey.among(_NODE_INSTALLERS)
-    install = _NODE_INSTALLERS[locks[0]] if locks else "npm install --no-package-lock"
-    nested = [path for path in survey.ignored if path.endswith("/node_modules")]
-    run = "\n".join(str(text) for name, text in scripts.items() if "test" in name)
-    return Recipe(
-        name="npm",
-        gate=Gate("npm", "npm test"),
-        criterion=("npm", "test"),
-        runner=(*_NODE_CONFIGURATION, *survey.scripts(run)),
-        manifests=("**/package.json",),
-        share=("node_modules", *nested) if has_packages else (),
-        setup=f"test -d node_modules || {install}" if has_packages else "",
-        setup_env=("NPM_CONFIG_REGISTRY", "npm_config_registry", "NODE_EXTRA_CA_CERTS"),
-        env={"CI": "true"},
-    )
-
-
-def _cargo(survey: Survey) -> Recipe | None:
-    if "Cargo.toml" not in survey.files:
-        return None
-    is_locked = "Cargo.lock" in survey.tracked
-    locked = " --locked" if is_locked else ""
-    # A command's home is thrown away, so what is downloaded has to be kept in the workspace.
-    # A tracked config.toml must not change, so write .cargo/config, which cargo reads instead.
-    settings = "mkdir -p .cargo && cargo vendor{} target/vendor > .cargo/config.toml"
-    if ".cargo/config.toml" in survey.files:
-        settings = "(cat .cargo/config.toml; echo; cargo vendor{} target/vendor) > .cargo/config"
-    cached = f"cargo tree --workspace --offline{locked} > /dev/null"
-    has_packages = not is_locked or "\nsource = " in survey.text("Cargo.lock")
-    return Recipe(
-        name="cargo",
-        gate=Gate("cargo", f"cargo test --workspace --offline{locked}", "30m"),
-        criterion=("cargo", "test"),
-        runner=("**/.cargo/**", "**/build.rs", "rust-toolchain*"),
-        manifests=("**/Cargo.toml",),
-        setup=f"{cached} || {{ {settings.format(locked)}; }}" if has_packages else "",
-        setup_env=("CARGO_HTTP_CAINFO", "SSL_CERT_FILE"),
-    )
-
-
-def _go(survey: Survey) -> Recipe | None:
-    if "go.mod" not in survey.files:
-        return None
-    has_packages = "go.sum" in survey.files and "vendor/modules.txt" not in survey.files
-    return Recipe(
-        name="go",
-        gate=Gate("go", "go test ./...", "30m"),
-        criterion=("go", "test"),
-        runner=("go.work",),
-        manifests=("**/go.mod",),
-        setup="GOPROXY=off go mod download || go mod vendor" if has_packages else "",
-        setup_env=("GOPROXY", "GOPRIVATE", "GONOSUMDB", "GOSUMDB", "SSL_CERT_FILE"),
-    )
-
-
-def _make(survey: Survey, *, others: bool) -> Recipe | None:
-    """Return a recipe for a test target, unless it only calls a runner that already has a gate."""
-    text = survey.text(next(iter(survey.among(_MAKEFILES)), "")).replace("\r\n", "\n")
-    for target in ("test", "tests", "check"):
-        rule = rf"^(?:[\w.-]+ +)*{target}(?: +[\w.-]+)* *::?(?![:=])(.*)((?:\n\t.*)*)"
-        if not (found := re.search(rule, text, re.MULTILINE)):
-            continue
-        needs, lines = found[1].strip(), re.sub(r"\n\t[@+-]*", "\n", found[2])
-        if (others and _OTHER_RUNNERS.search(lines)) or (not needs and is_idle(lines)):
-            return None
-        return Recipe(
-            name="make",
-            gate=Gate("make", f"make {target}", "30m"),
-            criterion=("make", target),
-            runner=("**/Makefile", "**/GNUmakefile", "**/*.mk", *survey.scripts(lines)),
+    def filled(self, recipe: Recipe) -> Recipe:
+        gates = (
+            replace(gate, name=self._command(gate.name), run=self._command(gate.run))
+            for gate in recipe.gates
         )
-    return None
+        steps = {"setup": recipe.setup, "cache": recipe.cache, "compile": recipe.compile}
+        return replace(
+            recipe,
+            name=self._command(recipe.name),
+            gates=tuple(gates),
+            fixers=tuple(map(self._command, recipe.fixers)),
+            criterion=self._command(recipe.criterion),
+            protect=self._paths(*recipe.protect),
+            manifests=self._paths(*recipe.manifests),
+            share=self._paths(*recipe.share),
+            env={name: ":".join(self._paths(value)) for name, value in recipe.env.items()},
+            **{name: replace(step, run=self._command(step.run)) for name, step in steps.items()},
+        )
+
+    def _command(self, text: str) -> str:
+        def repeat(word: re.Match[str]) -> str:
+            space, before, name, after = word.groups()
+            items = self._defined.get(name) or list(map(shlex.quote, self[name]))
+            return space + " ".join(before + item + after for item in items) if items else ""
+
+        return _WORD_WITH_VALUE.sub(repeat, text).strip()
+
+    def _paths(self, *patterns: str) -> Words:
+        found: list[str] = []
+        for pattern in patterns:
+            value = _VALUE.search(pattern)
+            found += [pattern.replace(value[0], x) for x in self[value[1]]] if value else [pattern]
+        return tuple(found)

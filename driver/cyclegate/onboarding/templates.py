@@ -7,32 +7,57 @@ from importlib.resources import files
 from string import Template
 
 from cyclegate.config.layout import Layout
-from cyclegate.onboarding.recipes import Gate, Recipe
+from cyclegate.onboarding.recipes import Gate, Recipe, Step, distinct, merged
 from cyclegate.text import as_toml
 
 _WIDTH = 100
 _ENV_COMMENTS = {
-    "PATH": "Lets commands find the virtual environment without activating it.",
+    "PATH": "Lets commands find the project's own tools.",
     "PYTHONPATH": "Makes the tests import the work, not an installed copy.",
-    "PYTEST_ADDOPTS": "Makes criteria that run pytest write a JUnit report too. Remove this if "
-    "one of them runs pytest and expects it to fail.",
+    "PYTEST_ADDOPTS": "Makes every pytest run report all of its tests, a criterion's too. Remove "
+    "this if a check runs pytest and expects it to fail.",
     "UV_NO_SYNC": "Stops `uv run` from updating the environment, as it has no network.",
     "CI": "Stops test runners from watching files, prompting or updating snapshots.",
 }
+_STEP_COMMENTS = {
+    "setup": "Installs dependencies. It sees only `inputs`, and runs again when they change. You "
+    "can narrow `network` to the hosts of your package index.",
+    "cache": "Fills build caches from the target branch. The work can't write to them.",
+    "compile": "Builds the project's own code in each workspace.",
+}
+_NO_GATE = """\
+[[gates]]
+name = "tests"
+# EDIT THIS: no cycle runs until this is your test command, e.g. "make test"
+run = {}"""
+_NO_SETUP = """\
+## Installs what the gates need, once for each content of `inputs`.
+# [workspace.setup]
+# run = "make install"
+# inputs = ["Makefile"]
+# outputs = ["vendor"]
+# network = ["*"]"""
 
 
 def agents_section(layout: Layout) -> str:
     return _template("agents.md.in").substitute(root=layout.root)
 
 
-def policy(recipes: Sequence[Recipe], gates: Sequence[Gate], owner: str | None) -> str:
-    criteria = [recipe.criterion for recipe in recipes] or [("make", "test")]
+def unset_gate(layout: Layout) -> tuple[str]:
+    """Return a placeholder command. It isn't a program, so cycles stop early and quote it."""
+    return (f"The test command in {layout.policy}",)
+
+
+def policy(recipes: Sequence[Recipe], gates: Sequence[Gate], owner: str, layout: Layout) -> str:
+    tables = ["\n".join(_gate(gate)) for gate in gates]
+    tables = tables or [_NO_GATE.format(as_toml(unset_gate(layout)))]
+    criteria = [recipe.criterion.split() for recipe in recipes if recipe.criterion]
     return _template("policy.toml.in").substitute(
         owner=f"owner = {as_toml(owner)}" if owner else '# owner = "you@example.com"',
         protect="\n".join(_protect(recipes)),
-        gates="\n\n".join("\n".join(_gate(gate)) for gate in gates),
+        gates="\n\n".join([*tables, *_fixers(recipes)]),
         workspace="\n".join(_workspace(recipes)),
-        acceptance=f"[{', '.join(map(as_toml, criteria))}]",
+        acceptance=f"[{', '.join(map(as_toml, criteria or [['make', 'test']]))}]",
     )
 
 
@@ -41,20 +66,18 @@ def _template(name: str) -> Template:
 
 
 def _protect(recipes: Sequence[Recipe]) -> Iterator[str]:
+    manifests = distinct(recipe.manifests for recipe in recipes)
     yield "protect = ["
-    for recipe in recipes:
-        yield f"    # {recipe.name}"
-        yield from _items(recipe.runner)
-    if shared := [path for recipe in recipes for path in recipe.share]:
-        yield "    # Shared or installed, and never part of the work"
+    yield from _items(x for x in distinct(each.protect for each in recipes) if x not in manifests)
+    if shared := distinct(recipe.share for recipe in recipes):
+        yield "    # Shared from your checkout, and never part of the work"
         yield from _items(shared)
-    if manifests := [path for recipe in recipes for path in recipe.manifests]:
-        yield from _comment(
-            "These list dependencies, and can also switch tests off. To let cycles bump "
-            "dependencies, remove the file here, have `setup` below install them, and read its "
-            "diff in each review.",
-            indent="    ",
-        )
+    if manifests:
+        yield "    # These list dependencies, and can also switch tests off."
+        yield from _items(manifests)
+        yield from ("]", "")
+        yield "# A cycle that you register may change one of these, if `allow` has its exact path."
+        yield "grantable = ["
         yield from _items(manifests)
     yield "]"
 
@@ -62,40 +85,54 @@ def _protect(recipes: Sequence[Recipe]) -> Iterator[str]:
 def _gate(gate: Gate) -> Iterator[str]:
     yield "[[gates]]"
     yield f"name = {as_toml(gate.name)}"
-    if not isinstance(gate.run, str):
-        yield '# EDIT THIS: no cycle runs until this is your test command, e.g. "make test"'
-    yield f"run = {as_toml(gate.run)}"
+    yield f"run = {_command(gate.run)}"
     yield f"timeout = {as_toml(gate.timeout)}"
     if gate.junit:
         yield "# Exit 0 isn't enough: no test that passed before may vanish or turn skipped."
         yield "junit = true"
+    if gate.head == "work":
+        yield "# This gate compares commits, so it sees the work as a commit, as it would in CI."
+        yield 'head = "work"'
+
+
+def _fixers(recipes: Sequence[Recipe]) -> Iterator[str]:
+    for run in distinct(recipe.fixers for recipe in recipes):
+        yield f"# Formats the work before it is checked.\n[[fixers]]\nrun = {_command(run)}"
 
 
 def _workspace(recipes: Sequence[Recipe]) -> Iterator[str]:
     yield "# Ignored paths shared from your checkout. Commands can't change your copy."
-    yield f"share = {as_toml([path for recipe in recipes for path in recipe.share])}"
-    installing = [recipe for recipe in recipes if recipe.setup]
-    yield ""
-    if installing:
-        yield from _comment(
-            "Runs first in each workspace. It downloads only if your checkout has no packages to "
-            "share, or the work changed the dependencies. You can narrow `network` to the hosts "
-            "of your package index."
-        )
-        steps = [recipe.setup for recipe in installing]
-        run = steps[0] if len(steps) == 1 else " && ".join(f"({step})" for step in steps)
-        yield from ("[workspace.setup]", f"run = {as_toml(run)}", 'network = ["*"]')
-        names = {name for recipe in installing for name in recipe.setup_env if name in os.environ}
-        if names:
-            yield f"pass_env = {as_toml(sorted(names))}"
-    else:
-        yield "## Runs first in each workspace, to install what the gates need."
-        yield from ("# [workspace.setup]", '# run = "make install"', '# network = ["*"]')
-    if env := {name: value for recipe in recipes for name, value in recipe.env.items()}:
+    yield f"share = {as_toml(distinct(recipe.share for recipe in recipes))}"
+    for name, comment in _STEP_COMMENTS.items():
+        step = merged([getattr(recipe, name) for recipe in recipes])
+        if step.run:
+            yield from ("", *_comment(comment), f"[workspace.{name}]", *_step(step))
+        elif name == "setup":
+            yield from ("", _NO_SETUP)
+    if names := distinct(recipe.env for recipe in recipes):
         yield from ("", "[workspace.env]")
-        for name, value in env.items():
-            yield from _comment(_ENV_COMMENTS[name])
-            yield f"{name} = {as_toml(value)}"
+    for name in names:
+        parts = [recipe.env[name] for recipe in recipes if name in recipe.env]
+        yield from _comment(_ENV_COMMENTS[name])
+        yield f"{name} = {as_toml(':'.join(parts + ['$PATH'] * (name == 'PATH')))}"
+
+
+def _step(step: Step) -> Iterator[str]:
+    yield f"run = {_command(step.run)}"
+    if step.inputs:
+        yield from ("inputs = [", *_items(step.inputs), "]")
+    lists = {
+        "outputs": step.outputs,
+        "network": ("*",) if step.inputs else step.network,
+        "pass_env": [name for name in step.pass_env if name in os.environ],
+    }
+    yield from (f"{key} = {as_toml(items)}" for key, items in lists.items() if items)
+
+
+def _command(command: str) -> str:
+    """Write a command as TOML, keeping its line breaks if a literal string can hold it."""
+    is_literal = command.replace("\n", "").isprintable() and "'''" not in command
+    return f"'''\n{command}'''" if is_literal and "\n" in command else as_toml(command)
 
 
 def _comment(text: str, indent: str = "") -> list[str]:
@@ -106,7 +143,7 @@ def _comment(text: str, indent: str = "") -> list[str]:
 def _items(paths: Iterable[str]) -> list[str]:
     """Format paths as the items of a TOML array, wrapped to the line width."""
     lines: list[str] = []
-    for item in (f" {as_toml(path)}," for path in dict.fromkeys(paths)):
+    for item in (f" {as_toml(path)}," for path in paths):
         if not lines or len(lines[-1] + item) > _WIDTH:
             lines.append("   ")
         lines[-1] += item
