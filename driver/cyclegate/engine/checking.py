@@ -15,7 +15,6 @@ from msgspec.structs import replace
 from cyclegate.config import commands, limits
 from cyclegate.config.policy import Policy
 from cyclegate.errors import SetupError
-from cyclegate.sandbox.job import View
 from cyclegate.text import listed, well_formed
 from cyclegate.trust.changes import Oid
 from cyclegate.trust.early_stops import why_incomplete
@@ -80,7 +79,7 @@ def run_check(workspace: Workspace, task: Task) -> Checked:
     ran = workspace.check(task)
     if ran.outcome.exit in (126, 127):
         workspace.require_program(task)
-    verdict, cause, report = _verdict(ran, workspace.working_copy.view)
+    verdict, cause, report = _verdict(ran, workspace)
     modified = loggable(workspace.working_copy.modified())
     if modified and verdict is not Verdict.ERROR:
         verdict, cause = worst(verdict, Verdict.FAIL), f"it changed {listed(modified)}"
@@ -97,7 +96,7 @@ def run_check(workspace: Workspace, task: Task) -> Checked:
     return Checked(result, ran.output, report, modified)
 
 
-def _verdict(ran: Ran, view: View) -> tuple[Verdict, str, Report | None]:
+def _verdict(ran: Ran, workspace: Workspace) -> tuple[Verdict, str, Report | None]:
     by_exit = verdict_of_exit(ran.outcome.exit)
     if ran.outcome.timed_out or by_exit is Verdict.ERROR:
         return Verdict.ERROR, ran.ending, None
@@ -105,6 +104,7 @@ def _verdict(ran: Ran, view: View) -> tuple[Verdict, str, Report | None]:
         return by_exit, "", None
     if sum(map(len, ran.reports)) > limits.REPORT_BYTES:
         return Verdict.ERROR, f"its report is over {limits.REPORT_BYTES:,} bytes", None
+    view = workspace.working_copy.view
     try:
         report = parse_report(*ran.reports, roots=(str(view.files), str(view.owner)))
     except ValueError as error:
@@ -112,7 +112,8 @@ def _verdict(ran: Ran, view: View) -> tuple[Verdict, str, Report | None]:
             output.write(f"\ncyclegate: the report can't be read: {error}\n")
         return Verdict.ERROR, "its report is neither JUnit XML nor a verdict in JSON", None
     if listing := report.listing:
-        command = " ".join([commands.written(ran.task.command), *ran.task.env.values()])
+        options = {**workspace.factory.settings.env, **ran.task.env}.get("PYTEST_ADDOPTS", "")
+        command = f"{commands.written(ran.task.command)}; {options}"
         gap = why_incomplete(listing, ran.outcome.exit, command, tail(ran.output))
         report = replace(report, listing=replace(listing, gap=well_formed(gap)))
     chained = commands.is_chain(ran.task.command)
