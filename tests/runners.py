@@ -1,6 +1,6 @@
 """Small projects for real test runners, each with a gate that writes JUnit XML.
 
-Every project has two old tests, `first` and `second`. Its new test needs code that the work adds.
+Every project has the old tests `first`, `second` and `other`, and a new test that needs the work.
 """
 
 from pathlib import Path
@@ -9,6 +9,7 @@ from typing import NamedTuple
 from tests.programs import need
 
 REPORT = '"$CYCLEGATE_REPORT"'
+OLD = ("first", "second", "other")
 
 
 class Runner(NamedTuple):
@@ -39,7 +40,7 @@ def javascript(program, gate, head=""):
         gate,
         {
             "package.json": "{}\n",
-            "test/old.test.js": head + "test('first', () => {});\ntest('second', () => {});\n",
+            "test/old.test.js": head + "".join(f"test('{name}', () => {{}});\n" for name in OLD),
         },
         "test/old.test.js",
         ("test('second'", "test.skip('second'"),
@@ -63,7 +64,7 @@ RUNNERS = {
     "pytest": Runner(
         "pytest",
         f"python -m pytest -q --continue-on-collection-errors --maxfail=0 --junitxml={REPORT}",
-        {"tests/test_old.py": "import pytest\ndef test_first(): pass\ndef test_second(): pass\n"},
+        {"tests/test_old.py": "import pytest\n" + "".join(f"def test_{n}(): pass\n" for n in OLD)},
         "tests/test_old.py",
         ("second(): pass", "second(): pytest.skip()"),
         {"tests/test_new.py": "import src.new\ndef test_new(): pass\n"},
@@ -90,7 +91,7 @@ RUNNERS = {
         {
             "CMakeLists.txt": "cmake_minimum_required(VERSION 3.21)\nproject(p C)\n"
             "enable_testing()\ninclude(tests/new.cmake OPTIONAL)\n"
-            "add_test(first true)\nadd_test(second true)\n"
+            "add_test(first true)\nadd_test(second true)\nadd_test(other true)\n"
         },
         "CMakeLists.txt",
         ("(second true)", "(second true)\nset_tests_properties(second PROPERTIES DISABLED 1)"),
