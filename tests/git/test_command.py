@@ -1,6 +1,7 @@
 """A git that is kept between requests must answer as a new one would."""
 
 import json
+import os
 import subprocess
 
 import pytest
@@ -90,3 +91,13 @@ def test_many_requests_with_long_answers_keep_their_order(world, repo):
     assert list(found) == paths
     blobs = trees.read_blobs(repo.git, [found[path].oid for path in paths] * 3)
     assert blobs == [str(number).encode() * 50_000 for number in range(60)] * 3
+
+
+def test_safe_directory_can_be_given_through_the_environment(world):
+    foreign = {"GIT_CONFIG_COUNT": "1", "GIT_CONFIG_KEY_0": "safe.directory"}
+    if os.geteuid():
+        pytest.skip("only root can give a repository away")
+    for path in (world.root, world.root / ".git"):
+        os.chown(path, 12345, 12345)
+    assert world("status", code=None).code != 0
+    world("status", env=foreign | {"GIT_CONFIG_VALUE_0": "*"})

@@ -66,6 +66,14 @@ def test_public_locations_are_passed_and_a_private_key_is_not(world, monkeypatch
     assert world.says(command) == "certificatejdkfont"
 
 
+@under("bubblewrap", "landlock")
+def test_downloads_are_lent_only_to_a_job_that_cannot_fetch_its_own(world):
+    write(Path.home() / ".m2/repository/a.jar", "jar")
+    assert world.says("cat ~/.m2/repository/a.jar") == "jar"
+    world.says("mkdir -p ~/.m2/repository/new", network=("example.invalid",))
+    assert os.listdir(Path.home() / ".m2/repository") == ["a.jar"]
+
+
 @under("bubblewrap")
 def test_a_program_that_the_system_links_to_is_found(world, monkeypatch):
     program = script(world.root / "vendor/bin/tool", 'cat "${0%/*}/../lib/data"')

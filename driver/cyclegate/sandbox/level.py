@@ -49,7 +49,7 @@ class Sandbox(ABC):
             )
         try:
             writable = (job.exchange, job.home) if job.home else (job.exchange,)
-            layout = Layout(job.view, job.env, job.read, writable)
+            layout = Layout(job.view, job.env, (*job.read, *_downloads(job)), writable)
             if problem := _blocked_share(layout):
                 return not_run(job, problem)
             if job.home:
@@ -134,6 +134,12 @@ def link_home(home: str, layout: Layout) -> None:
     for name, content in machine.home_files(layout.home_links).items():
         with suppress(FileExistsError), open(f"{home}/{name}", "xb") as file:
             file.write(content)
+
+
+def _downloads(job: Job) -> list[Path]:
+    closed = [os.path.realpath(path) for path in (job.view.owner, *job.view.hidden)]
+    found = [] if job.network else machine.downloads()
+    return [path for path in found if not toolchains.within_any(os.path.realpath(path), closed)]
 
 
 def _validate(job: Job) -> None:

@@ -14,10 +14,9 @@ USER = "cyclegate"
 PUBLIC_DATA = (
     *("/var/cache/fontconfig", "~/.fonts", "~/.local/share/fonts", "/var/lib/texmf"),
     *("/var/lib/ca-certificates", "/var/lib/aspell", "/var/lib/gems", "/var/lib/ghc"),
-    "~/.cache/ms-playwright",
     "/etc/resolv.conf",  # Often a link into /run, and some libraries can't load without it.
 )
-"""Parts of system packages that lie outside the system's folders; fonts; browsers for tests."""
+"""Parts of system packages that lie outside the system's folders, and the user's fonts."""
 
 HARDWARE = (
     *("/sys/devices/system/cpu", "/sys/devices/system/node", "/sys/kernel/mm/transparent_hugepage"),
@@ -25,6 +24,7 @@ HARDWARE = (
 )
 """Where runtimes learn how many threads to start, and how large a heap."""
 
+_DOWNLOADS = ("~/.m2/repository", "~/.m2/wrapper", "~/.cache/ms-playwright", "~/.cache/puppeteer")
 _CERTIFICATES = (
     *("SSL_CERT_FILE", "SSL_CERT_DIR", "NIX_SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS", "PIP_CERT"),
     *("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO", "CARGO_HTTP_CAINFO"),
@@ -32,6 +32,14 @@ _CERTIFICATES = (
 )
 _INSTALLATIONS = ("JAVA_HOME", "GOROOT", "DOTNET_ROOT", "TZDIR", "LOCPATH", "LOCALE_ARCHIVE")
 _PEOPLE = range(1000, 65534)
+
+
+def downloads() -> list[Path]:
+    """What the owner's tools have downloaded, for a job that has no network.
+
+    A job with a network doesn't get these, since it would need to write there.
+    """
+    return [Path(path) for path in map(os.path.expanduser, _DOWNLOADS) if os.path.isdir(path)]
 
 
 def locations(env: Mapping[str, str]) -> dict[str, str]:
@@ -49,8 +57,8 @@ def locations(env: Mapping[str, str]) -> dict[str, str]:
 @cache
 def _has_no_key(path: str, _changed_at: int) -> bool:
     """Whether a file of certificates, or a flat folder of them, is free of private keys."""
-    if os.path.realpath(path).startswith(("/etc/", "/usr/")):
-        return True  # Commands can already read these, so the variable exposes nothing more.
+    if os.path.realpath(path) == "/etc/ssl/certs":
+        return True  # Commands can read it anyway, and it has hundreds of files.
     try:
         files = Path(path).iterdir() if os.path.isdir(path) else [Path(path)]
         return all(file.is_file() and b"PRIVATE KEY" not in file.read_bytes() for file in files)

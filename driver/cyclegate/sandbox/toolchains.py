@@ -46,10 +46,6 @@ _STORES = (
     ("go", "go/pkg/mod", "GOPATH", "/pkg/mod"),
     ("uv", ".local/share/uv/python", "UV_PYTHON_INSTALL_DIR", ""),
     ("uv", ".local/share/uv/python", "XDG_DATA_HOME", "/uv/python"),
-    ("java", ".m2/repository", "", ""),
-    ("java", ".m2/wrapper", "", ""),
-    ("java", ".gradle/wrapper", "GRADLE_USER_HOME", "/wrapper"),
-    ("java", ".gradle/caches/modules-2", "GRADLE_USER_HOME", "/caches/modules-2"),
     ("volta", ".volta/tools", "VOLTA_HOME", "/tools"),
 )
 _INTERPRETER = re.compile(r"""#! ?(?:/bin/sh\n'''exec' ["']?(/[^"'\n]+?)["']? "\$0"|(/\S+))""")
