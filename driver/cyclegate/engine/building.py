@@ -76,7 +76,9 @@ def build(context: CycleContext, carryover: Carryover) -> ev.Work:
         if gate.agent:  # Find a missing reviewer before a build is paid for.
             plugins.reviewer().require_ready(context, workspace, gate.agent)
     # Files that the set-up made aren't part of the work, even if git doesn't ignore them.
-    prepared = _snapshot(workspace) if factory.settings.setup else Snapshot(context.start, ())
+    is_prepared = bool(factory.settings.preparations)
+    prepared = _snapshot(workspace) if is_prepared else Snapshot(context.start, ())
+    workspace.working_copy.disown()
     take = functools.partial(_take_work, context, workspace, prepared)
     with _watching_the_checkout(context, workspace) as notes, watching_the_disk(workspace):
         if attempt:
@@ -91,12 +93,8 @@ def _take_work(
     context: CycleContext, workspace: Workspace, prepared: Snapshot, secrets: Sequence[str]
 ) -> ev.Work:
     left = _snapshot(workspace, secrets)
-    tree = left.tree
-    if prepared.tree != context.start:
-        edits = {change.path: change.new for change in context.changes(prepared.tree, left.tree)}
-        tree = trees.edit(context.git, context.start, edits)
     ignored = loggable(path for path in left.ignored if path not in prepared.ignored)
-    return ev.Work(context.start, tree, ignored)
+    return ev.Work(context.start, workspace.working_copy.work, ignored)
 
 
 def _require_attempt(context: CycleContext) -> None:

@@ -119,8 +119,8 @@ class WorkingCopy:
             raise InvalidSnapshot(snapshot.masked(error.message, secrets), paths) from None
         if edits:
             self._tree = trees.edit(self._checkout.repo.git, self._tree, edits)
+            self._work_edits.update(edits.items() - self._snapshotted.items())
             self._snapshotted |= edits
-            self._work_edits |= edits
         return Snapshot(self._tree, tuple(snapshot.masked(path, secrets) for path in ignored))
 
     def _split_new(
