@@ -194,7 +194,9 @@ def test_the_project_is_compiled_for_each_tree_and_a_failure_is_the_works(world)
     assert "compiled" not in world.changed(status["draft"]["commit"])
 
 
-def test_a_base_that_does_not_compile_is_no_fault_of_the_work(plain):
+def test_a_tree_that_does_not_compile_fails_its_checks_unless_the_base_fails_too(plain):
+    with plain.open({"src/a.py": "work"}, compile={"run": "grep VALUE src/a.py"}) as workspace:
+        assert workspace.check(Task(name="check", command="true", timeout=60)).failed
     with pytest.raises(SetupError, match="compile failed"):
         plain.says("true", {"src/a.py": "work"}, compile={"run": "false"})
 

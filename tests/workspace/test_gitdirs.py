@@ -1,5 +1,7 @@
 """What git shows a check: the work, the branch and the tags."""
 
+import os
+
 import pytest
 
 from tests.world import FIX, toml
@@ -37,3 +39,13 @@ def test_the_branch_is_the_cycles_and_not_the_one_checked_out(world):
     world.register()
     world.git("checkout", "-qb", "other")
     assert world.run()["state"] == "drafted"
+
+
+def test_a_repository_is_trusted_through_git_config_count(world):
+    if os.geteuid():
+        pytest.skip("only root can give a repository to another user")
+    world.register()
+    os.chown(world.root, 12345, 12345)
+    assert "dubious ownership" in world("status", code=3).err
+    trusted = {"COUNT": "1", "KEY_0": "safe.directory", "VALUE_0": str(world.root)}
+    assert world.run(env={f"GIT_CONFIG_{k}": v for k, v in trusted.items()})["state"] == "drafted"
