@@ -66,6 +66,14 @@ def test_every_kind_of_ending_is_as_it_is_locally(world, farm):
     assert verdicts == ["pass", "fail", "fail", "error", "needs-adjudication", "pass"]
 
 
+def test_a_worker_shows_the_work_the_branch_and_the_drivers_tags(world, farm):
+    workers = remote(url=publish(world))
+    world.git("tag", "-am", "Not pushed", "v1")
+    look = "git describe --abbrev=0; git diff --name-only origin/main...HEAD"
+    changed = replace(copy(world, look, head="work"), change=task("touch src/new"))
+    assert run_copy(factory(world), workers, changed).output.read_text() == "v1\nsrc/new\n"
+
+
 def test_mutants_end_as_they_do_locally(world, farm):
     probe = copy(world, "cat src/a.py; sh tests/gate.sh", Probe)
     changes = ["echo BROKEN > src/a.py", "echo fine > src/a.py", "true", "echo no; false"]
