@@ -81,6 +81,12 @@ def one_line(text: str) -> str:
     return escape_controls(text).replace("\n", "\\n").replace("\t", "\\t")
 
 
+def fenced(text: str) -> str:
+    """Put text in a Markdown code fence that it can't close."""
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    return f"{fence}\n{text}\n{fence}"
+
+
 def listed(names: Sequence[str], most: int = 5) -> str:
     """Format names for a message, as in ``a, b and 3 more``."""
     shown = ", ".join(one_line(name) for name in names[:most])

@@ -11,15 +11,14 @@ holder dies. One more lock makes reading both and reserving an allowance a singl
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from datetime import UTC, datetime
-from itertools import takewhile
+from itertools import chain, takewhile
 from typing import Literal, NamedTuple
 
+from cyclegate.agents.payers import Payer, panel_spending
 from cyclegate.config.durations import spoken
 from cyclegate.config.policy import Limits
 from cyclegate.engine.capacity import activity_lock, busy_cycles, deciding
-from cyclegate.engine.context import CycleContext
 from cyclegate.engine.project import Project
-from cyclegate.lifecycle import events as ev
 from cyclegate.lifecycle.spending import Allowance, Run, Spend, Stopped, dollars, runs
 from cyclegate.locks import Busy, locked
 from cyclegate.sandbox import process
@@ -34,11 +33,11 @@ _FORMATTERS: dict[Measure, Callable[[float], str]] = {
 
 
 class Day(NamedTuple):
-    """The agent runs of one UTC day, across all cycles."""
+    """The agent runs of one UTC day, across all cycles and panels."""
 
     date: str
     usd: float
-    """The known cost of every cycle's runs."""
+    """The known cost of all of them."""
     runs: Sequence[Run]
 
 
@@ -146,30 +145,30 @@ def _shortfall(cap: _Cap, agent: str) -> str:
     return text
 
 
-def require_room(context: CycleContext, request: Request) -> None:
+def require_room(payer: Payer, request: Request) -> None:
     """Raise Delay if the run couldn't start, so that no workspace is prepared in vain."""
-    with _reserve(context, request):
+    with _reserve(payer, request):
         pass
 
 
 @contextmanager
-def allowed(context: CycleContext, request: Request) -> Iterator[Allowance]:
+def allowed(payer: Payer, request: Request) -> Iterator[Allowance]:
     """Log the start of a run. Until the caller logs its cost, it counts as its whole allowance."""
     with ExitStack() as running:
-        with _reserve(context, request) as allowance:
-            running.enter_context(locked(activity_lock(context.project, "spending", context.id)))
-            context.journal.append(ev.Spent(spend=Spend(agent=request.agent, allowance=allowance)))
+        with _reserve(payer, request) as allowance:
+            running.enter_context(locked(activity_lock(payer.project, "spending", payer.id)))
+            payer.log(Spend(agent=request.agent, allowance=allowance))
         yield allowance
 
 
 @contextmanager
-def _reserve(context: CycleContext, request: Request) -> Iterator[Allowance]:
+def _reserve(payer: Payer, request: Request) -> Iterator[Allowance]:
     """Yield the run's allowance, holding the lock on the daily budget if there is one.
 
     If running agents have reserved money that this run needs, wait until their costs are known.
     """
-    project, limits = context.project, context.policy.limits
-    earlier = runs(context.journal.status.spending)
+    project, limits = payer.project, payer.policy.limits
+    earlier = runs(payer.spending())
     while not process.cancelled.is_set():
         date = datetime.now(UTC).strftime("%Y-%m-%d")
         alone = allowance(limits, request, earlier, Day(date, 0, ()))
@@ -196,10 +195,15 @@ def _day(project: Project, date: str, running: set[str]) -> Day:
     ledger = project.log.read()
     latest_first = map(ledger.__getitem__, reversed(list(ledger.finished)))
     ended = takewhile(lambda status: status.at >= date, latest_first)
-    found = [
-        run
-        for status in sorted([*ended, *ledger.unfinished()], key=lambda status: status.seq)
-        for run in runs(status.spending)
-        if run.allowance and (run.allowance.day == date or (run.is_open and status.id in running))
-    ]
-    return Day(date, ledger.usd_by_day.get(date, 0), found)
+    cycles = sorted([*ended, *ledger.unfinished()], key=lambda status: status.seq)
+    panels = panel_spending(project)
+    found = {
+        payer: [
+            run
+            for run in runs(spending)
+            if run.allowance and (run.allowance.day == date or (run.is_open and payer in running))
+        ]
+        for payer, spending in (panels | {status.id: status.spending for status in cycles}).items()
+    }
+    by_panels = sum(run.cost.usd or 0 for panel in panels for run in found[panel])
+    return Day(date, ledger.usd_by_day.get(date, 0) + by_panels, [*chain(*found.values())])

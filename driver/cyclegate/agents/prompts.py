@@ -1,11 +1,10 @@
 """The prompts for an agent: its task as a builder, and as a reviewer."""
 
-import re
-
 from cyclegate.config import commands
 from cyclegate.config.policy import Gate
 from cyclegate.engine.context import CycleContext
 from cyclegate.engine.feedback import bullets, feedback, mutant_instructions, paragraphs
+from cyclegate.text import fenced
 
 _HOW_IT_ENDS = """\
 Edit the files in the current folder, and leave them uncommitted. Nobody can answer a question.
@@ -38,8 +37,8 @@ def build_task(context: CycleContext) -> str:
         bullets("Add nothing to these folders, and remove nothing, at their top:", *policy.fixed),
         bullets("Leave these to be written afterwards:", *(each.path for each in cycle.records)),
         f"The criterion is this command. It {without} without the change, and must pass with it:\n"
-        + _fenced(commands.written(acceptance.run)),
-        "These must pass too:\n" + _fenced("\n".join(gates)),
+        + fenced(commands.written(acceptance.run)),
+        "These must pass too:\n" + fenced("\n".join(gates)),
         _HOW_IT_ENDS,
         f"This is attempt {context.status.attempts + 1} of {context.max_attempts}.",
         feedback(context).removesuffix("\n"),
@@ -52,12 +51,6 @@ def review_task(context: CycleContext, gate: Gate, diff: str) -> str:
         gate.prompt.strip() or "Report defects, and anything that its goal doesn't call for.",
         f"The change: {context.cycle.title}",
         context.cycle.goal.strip(),
-        _fenced(diff),
+        fenced(diff),
         _HOW_TO_ANSWER,
     )
-
-
-def _fenced(text: str) -> str:
-    """Put text in a Markdown code fence that it can't close."""
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
-    return f"{fence}\n{text}\n{fence}"

@@ -1,15 +1,17 @@
-"""Runs an agent as a builder or a reviewer: its command line, login, budget and logged cost."""
+"""Runs an agent as a builder, reviewer or judge: its command line, login, budget and cost."""
 
 import re
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
+from functools import partial
 
 from msgspec.structs import replace
 
 from cyclegate.agents import autonomy, budget
 from cyclegate.agents.accounts import Account, Ending, Obstacle, account
 from cyclegate.agents.logins import private_home, read_login
+from cyclegate.agents.payers import Payer
 from cyclegate.config import limits
 from cyclegate.config.commands import Command
 from cyclegate.config.cycle import Cycle
@@ -88,11 +90,11 @@ def forecast(
 
 
 def require_room(context: CycleContext, name: str, request: Task) -> None:
-    budget.require_room(context, _budget_request(context, name, request))
+    budget.require_room(Payer.cycle(context), _budget_request(context.policy, name, request))
 
 
-def _budget_request(context: CycleContext, name: str, request: Task) -> budget.Request:
-    usd = context.policy.agents[name].usd_per_run
+def _budget_request(policy: Policy, name: str, request: Task) -> budget.Request:
+    usd = policy.agents[name].usd_per_run
     return budget.Request(name, request.timeout, usd, reviews=request.read_only)
 
 
@@ -163,7 +165,6 @@ class Session:
         return Delay(code, " ".join([*words, f"See `cyclegate logs {cycle_id}`."]), back_off=True)
 
 
-@contextmanager
 def session(
     context: CycleContext,
     workspace: Workspace,
@@ -172,25 +173,37 @@ def session(
     *,
     files: Sequence[str] = (),
     attempt: ev.Attempt | None = None,
+) -> AbstractContextManager[Session]:
+    """Run an agent for a cycle. ``attempt`` is logged once nothing can stop it from starting."""
+    on_start = partial(context.journal.append, attempt) if attempt else None
+    return paid_run(Payer.cycle(context), workspace, name, request, files, on_start)
+
+
+@contextmanager
+def paid_run(
+    payer: Payer,
+    workspace: Workspace,
+    name: str,
+    request: Task,
+    files: Sequence[str] = (),
+    on_start: Callable[[], None] | None = None,
 ) -> Iterator[Session]:
     """Run an agent, yield the result, and log its cost when the block ends.
 
     ``request`` gives the label, the timeout and the input. The rest comes from the policy.
     """
-    agent = context.policy.agents[name]
+    agent = payer.policy.agents[name]
     login = read_login(agent.login)
     secrets = (*login.secrets, *workspace.factory.secrets([*agent.pass_env, *request.pass_env]))
-    with budget.allowed(context, _budget_request(context, name, request)) as allowance:
-        task = _task(context, name, request, allowance, files)
+    with budget.allowed(payer, _budget_request(payer.policy, name, request)) as allowance:
+        task = _task(workspace, agent, request, allowance, files)
         try:
-            with private_home(context.project.repo.state / "homes" / context.id, login) as home:
-                if attempt:
-                    context.journal.append(attempt)
+            with private_home(payer.project.repo.state / "homes" / payer.id, login) as home:
+                if on_start:
+                    on_start()
                 ran = workspace.run(task, home=home, secrets=login.secrets)
         except (SetupError, Superseded):
-            context.journal.append(
-                ev.Spent(spend=Spend(agent=name, seconds=0, stopped=Stopped.AT_ONCE))
-            )
+            payer.log(Spend(agent=name, seconds=0, stopped=Stopped.AT_ONCE))
             raise
         stdout, report = (data.decode(errors="replace") for data in (ran.stdout, ran.report))
         reported = account(agent.preset, Ending(ran.outcome.exit, stdout, report, tail(ran.output)))
@@ -200,19 +213,19 @@ def session(
         try:
             yield run
         finally:
-            context.journal.append(ev.Spent(spend=_spend(run)))
+            payer.log(_spend(run))
 
 
 def _task(
-    context: CycleContext, name: str, request: Task, allowance: Allowance, files: Sequence[str]
+    workspace: Workspace, agent: Agent, request: Task, allowance: Allowance, files: Sequence[str]
 ) -> Task:
-    agent, text = context.policy.agents[name], (request.stdin or b"").decode()
+    text = (request.stdin or b"").decode()
     if len(files) > limits.FILES_GIVEN:
         files = [path for path in files if path in text][: limits.FILES_GIVEN]
     command = agent_command(
         agent,
         reviews=request.read_only,
-        contained=context.factory().sandbox.level != "none",
+        contained=workspace.factory.sandbox.level != "none",
         usd=allowance.usd,
         files=files,
     )

@@ -21,6 +21,7 @@ COMMANDS = {
         "status": "loop:status_command",
         "logs": "loop:logs_command",
         "check": "check:app",
+        "panel": "panel:panel_command",
         "bundle": "bundle:bundle_command",
         "schema": "onboarding:schema_command",
     },

@@ -214,6 +214,7 @@ class Agent(Table):
     preset: Annotated[Line, AfterValidator(_validate_preset)] | None = None
     run: Command | None = None
     model: Line | None = None
+    family: Line | None = None
     args: Many[Text] = ()
     env: Environment = Field(default_factory=dict)
     network: Many[Host] = ()

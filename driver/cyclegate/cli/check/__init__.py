@@ -16,6 +16,8 @@ CHECKS = {
         "names": "texts:names_app",
         "numbers": "texts:numbers_app",
         "format": "texts:format_command",
+        "key": "key:key_command",
+        "panel": "panel:panel_command",
     },
     "Claims and evidence": {
         "claims": "claims:claims_command",

@@ -9,7 +9,7 @@ import typer
 from msgspec import Struct
 from msgspec.structs import replace
 
-from cyclegate.cli.output import as_document, show
+from cyclegate.cli.output import aligned, as_document, show
 from cyclegate.text import counted, one_line
 from cyclegate.trust.reports import REPORT, parse_report
 from cyclegate.trust.rulings import BENIGN
@@ -58,6 +58,11 @@ def finding_lines(findings: Sequence[Finding]) -> Iterator[str]:
             yield f"    {one_line(finding.sentence)}"
     if len(findings) > _FINDINGS_SHOWN:
         yield f"… and {len(findings) - _FINDINGS_SHOWN} more, which --json lists."
+
+
+def table_lines(rows: Sequence[Sequence[str]]) -> list[str]:
+    """Return an indented table, with a blank line above it."""
+    return ["", *(f"  {line}" for line in aligned([[*map(one_line, row)] for row in rows]))]
 
 
 def summary(verdict: Verdict, findings: Sequence[Finding], checked: str) -> str:
