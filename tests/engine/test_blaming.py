@@ -25,7 +25,7 @@ for line in open("tests/suite.txt"):
     cases += f'<testcase classname="suite" name="{name}">{failure}</testcase>'
     failed = failed or bool(failure)
 open(os.environ["CYCLEGATE_REPORT"], "w").write(f"<testsuite>{cases}</testsuite>")
-exit(failed)
+raise SystemExit(failed)
 """
 RUN_SUITE = f"{sys.executable} -SI tests/run.py"
 SOUND = "sound ! grep -rq BROKEN src\n"

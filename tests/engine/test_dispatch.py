@@ -4,7 +4,7 @@ from pathlib import Path
 
 from tests.farm import eventually
 from tests.programs import CYCLEGATE
-from tests.world import FIX, toml
+from tests.world import FIX, FIXED, toml
 
 
 def gates(world, top="", **commands):
@@ -44,7 +44,7 @@ def test_parallel_gates_run_at_once_each_in_a_checkout_of_the_work(world, tmp_pa
 
 
 def test_the_first_gate_in_order_is_blamed_and_the_rest_are_ended(world):
-    gates(world, A="sleep 0.5; exit 4", B="exit 5", C="sleep 3600")
+    gates(world, A=f"sleep 0.5; ! {FIXED} || exit 4", B="exit 5", C="sleep 3600")
     world.register(attempts=1)
     reason = run(world, code=1)["reason"]
     assert reason["code"] == "gate-failed"

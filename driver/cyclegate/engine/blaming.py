@@ -144,9 +144,12 @@ def _base_for(context: CycleContext, check: Check) -> Run | None:
     The criterion is meant to fail on the base, so there only a failing gate shows anything. That
     isn't asked for new work, whose very purpose may be to fix the gate.
     """
+    status = context.status
+    if status.gated and context.work.ignored and not status.was_verified:
+        return None  # It has just passed on this base, beside files that no commit holds.
     if check.task.name != CRITERION:
         return _on_base(context, check)
-    gates = gates_of(context.policy) if context.status.was_verified else []
+    gates = gates_of(context.policy) if status.was_verified else []
     return next((run for gate in gates if not (run := _on_base(context, gate)).passes), None)
 
 

@@ -103,6 +103,7 @@ def review(project: Project, cycle_id: str) -> Review:
     sides = _sides(project, status)
     diff = _diff(project, status, *sides) if sides else None
     is_refused = status.refusal and status.state in (State.BASELINED, State.FAILED)
+    has_output = is_refused or status.held
     return Review(
         status=status,
         goal=cycle.goal.strip(),
@@ -118,7 +119,7 @@ def review(project: Project, cycle_id: str) -> Review:
         ),
         gates=results[1:],
         behind=status.state is State.DRAFTED and tip != status.base,
-        failing_output=Outputs(project.repo, status.id).blamed().rstrip() if is_refused else "",
+        failing_output=Outputs(project.repo, status.id).blamed().rstrip() if has_output else "",
         findings=tuple(occurrences(project, status)),
         second_look=tuple(_second_look(project, cycle, diff, sides, tip)) if diff and sides else (),
         diff=diff,
