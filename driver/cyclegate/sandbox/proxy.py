@@ -283,12 +283,16 @@ def _dial(address: str, host: Host) -> socket.socket:
 
 def _read_request(client: socket.socket) -> tuple[h11.Request, bytes]:
     """Read a request's head. Return it, and any bytes that arrived after it."""
-    parser = h11.Connection(h11.SERVER, max_incomplete_event_size=limits.PROXY_HEAD_BYTES)
-    while (event := parser.next_event()) is h11.NEED_DATA:
-        parser.receive_data(client.recv(limits.PROXY_HEAD_BYTES))
-    if not isinstance(event, h11.Request):
-        raise ValueError("the client sent no request")
-    return event, parser.trailing_data[0]
+    received = b""
+    while chunk := client.recv(limits.PROXY_HEAD_BYTES):
+        received += chunk
+        # h11 insists on a Host header, which simple clients omit. Its value is never used here.
+        has_host = b"\nhost:" in received.lower().partition(b"\r\n\r\n")[0]
+        parser = h11.Connection(h11.SERVER, max_incomplete_event_size=limits.PROXY_HEAD_BYTES)
+        parser.receive_data(received if has_host else received.replace(b"\n", b"\nHost: -\r\n", 1))
+        if isinstance(event := parser.next_event(), h11.Request):
+            return event, parser.trailing_data[0]
+    raise ValueError("the client sent no request")
 
 
 def _route(request: h11.Request) -> tuple[Host, bytes]:
