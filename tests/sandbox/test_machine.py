@@ -22,7 +22,7 @@ for name in ("localhost", socket.gethostname()):
 with multiprocessing.get_context("fork").Pool(1) as pool:
     assert pool.map(abs, [-1]) == [1]
 assert os.ttyname(pty.openpty()[1]).startswith("/dev/pts/")
-for folder in ("/tmp", "/var/tmp"):
+for folder in ("/tmp", "/var/tmp", "/var/run/lock"):
     assert os.stat(folder).st_mode & 0o7777 == 0o1777
 zoneinfo.ZoneInfo("Europe/Paris")
 print(os.cpu_count())

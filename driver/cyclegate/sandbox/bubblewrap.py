@@ -178,8 +178,10 @@ class _Options:
         if "/" in layout.mounts:
             self._add("--ro-bind", "/", "/", "--tmpfs", "/run", "--tmpfs", "/tmp")
         self._add("--proc", "/proc", "--dev", "/dev")
-        for path in ("/tmp", "/var/tmp"):
+        for path in ("/tmp", "/var/tmp", "/run/lock"):
             self._add("--perms", "1777", "--dir", path)
+        if layout.mounts.keys().isdisjoint(("/", "/var", "/var/run")):
+            self._add("--symlink", "../run", "/var/run")
         # If the driver is root, the command would own root's files in /proc.
         self._add("--remount-ro", "/proc")
         for path in machine.HARDWARE:

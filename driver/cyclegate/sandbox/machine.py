@@ -14,6 +14,7 @@ USER = "cyclegate"
 PUBLIC_DATA = (
     *("/var/cache/fontconfig", "~/.fonts", "~/.local/share/fonts", "/var/lib/texmf"),
     *("/var/lib/ca-certificates", "/var/lib/aspell", "/var/lib/gems", "/var/lib/ghc"),
+    "/var/lib/dpkg/status",
     "/etc/resolv.conf",  # Often a link into /run, and some libraries can't load without it.
 )
 """Parts of system packages that lie outside the system's folders, and the user's fonts."""

@@ -11,7 +11,7 @@ import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 from msgspec import Struct
@@ -34,12 +34,14 @@ from cyclegate.text import listed
 from cyclegate.trust.changes import Oid
 from cyclegate.trust.reports import REPORT
 from cyclegate.trust.rulings import BENIGN, Ruling
-from cyclegate.workspace import shares
+from cyclegate.workspace import services, shares
 from cyclegate.workspace.environments import Environments
 from cyclegate.workspace.gitdirs import History, tags
 from cyclegate.workspace.outputs import Outputs
 from cyclegate.workspace.pool import Kind, open_workspace
 from cyclegate.workspace.working_copy import WorkingCopy
+
+_SERVICES_TRIAL = "on the base"
 
 
 class Task(Struct, frozen=True, kw_only=True):
@@ -59,6 +61,8 @@ class Task(Struct, frozen=True, kw_only=True):
     read_only: bool = False
     head: policy.Head | None = None
     """For a check, overrides the policy's ``workspace.head``."""
+    is_preparation: bool = False
+    """Whether it prepares the workspace, which the policy's services may need before they start."""
 
     def told(self, rulings: Mapping[str, Ruling]) -> "Task":
         """Pass the command the findings that were ruled benign.
@@ -78,6 +82,7 @@ def task(name: str, command: Command, runs: Runs) -> Task:
         network=runs.network,
         pass_env=runs.pass_env,
         head=runs.head if isinstance(runs, policy.Gate) else None,
+        is_preparation=isinstance(runs, policy.Preparation),
     )
 
 
@@ -105,6 +110,8 @@ class Ran(Struct, frozen=True):
     def ending(self) -> str:
         if self.outcome.timed_out:
             return f"timed out after {spoken(self.task.timeout)}"
+        if self.outcome.excess:
+            return f"killed because {self.outcome.excess}"
         return f"exit {self.outcome.exit}"
 
     @property
@@ -113,6 +120,7 @@ class Ran(Struct, frozen=True):
         return (
             *(["The policy's compile failed, so this didn't run."] if self.is_stand_in else []),
             *([f"The sandbox refused connections to {listed(hosts)}."] if hosts else []),
+            *self.outcome.network_notes,
             *([f"{cut:,} bytes were cut from the middle of the output."] if cut else []),
         )
 
@@ -269,8 +277,13 @@ class Workspace:
                 read=self._read,
                 home=home,
                 read_only=task.read_only,
+                services=services.of(self._services(task)),
+                max_memory=factory.settings.max_memory,
+                max_processes=factory.settings.max_processes,
             )
-            outcome = factory.sandbox.run(job)
+            is_trial = self.phase == _SERVICES_TRIAL
+            on_base = None if is_trial else partial(self._try_services_on_base, task)
+            outcome = services.run(factory.sandbox, job, on_base)
             stdout = job.stdout.read_bytes() if job.stdout else b""
             ran = Ran(task, outcome, output, stdout, _read_reports(exchange / REPORT, hidden))
             if ran.failed and shutil.disk_usage(scratch).free < limits.LOW_DISK_BYTES:
@@ -279,11 +292,22 @@ class Workspace:
                 )
             return ran
 
+    def _services(self, task: Task) -> Sequence[policy.Service]:
+        return () if task.is_preparation or task.read_only else self.factory.settings.services
+
+    def _try_services_on_base(self, task: Task) -> None:
+        base = trees.tree_of(self.factory.repo.git, self.factory.base)
+        with self.factory.open(base, _SERVICES_TRIAL) as workspace:
+            workspace.run(replace(task, name="services", command=":"))
+
     def _env(self, task: Task) -> dict[str, str]:
         factory = self.factory
         own = {"CYCLEGATE_CYCLE": factory.cycle_id, "CYCLEGATE_ATTEMPT": str(factory.attempt)}
-        env = {**factory.settings.env, **task.env, **factory.passed(task.pass_env), **own}
-        if path := factory.settings.env.get("PATH"):
+        given = dict(factory.settings.env)
+        for service in self._services(task):
+            given |= service.env
+        env = {**given, **task.env, **factory.passed(task.pass_env), **own}
+        if path := given.get("PATH"):
             # `$PATH` is the driver's, and a relative folder still counts after a `cd`.
             driver_path = ":".join(search_path({}))
             folders = (
