@@ -139,10 +139,13 @@ class Repointer:
                 os.symlink(self._writable(entry.path), path)
 
     def _writable(self, path: str) -> str:
-        """The same file in the private copy of its share, if there is one."""
+        """The same file in the private copy of its share, if there is one.
+
+        A relative link that leaves the checkout leads nowhere from the copy.
+        """
         for source, copy in self._layout.copies.items():
-            if within(path, source):
-                return copy + path[len(source) :]
+            if within(path, source) and os.path.exists(copied := copy + path[len(source) :]):
+                return copied
         return path
 
     def _rewritten(self, entry: os.DirEntry[str]) -> str | None:

@@ -57,13 +57,17 @@ class Environments:
         newer = tuple(each.path for each in changes if each.new)
         return provided._replace(stored=(*provided.stored, self._cached(cache)), newer=newer)
 
+    @property
+    def _is_mounted(self) -> bool:
+        return self.sandbox.level == "bubblewrap"
+
     def _dependencies(self, tree: Oid) -> Provisions:
         setup = self.settings.setup
         return Provisions(
             share=shares.usable(self.repo, self.settings, self.history.base, tree),
             stored=(self._installed(setup, tree),) if setup and setup.inputs else (),
             home=_in_home(self.settings.outputs),
-            mounted=self.sandbox.level == "bubblewrap",
+            mounted=self._is_mounted,
         )
 
     def _installed(self, setup: Setup, tree: Oid) -> Stored:
@@ -72,8 +76,7 @@ class Environments:
 
         def workspace() -> AbstractContextManager[WorkingCopy]:
             history = History(trees.commit(git, inputs, [], "The inputs of setup"))
-            mounted = self.sandbox.level == "bubblewrap"
-            provided = Provisions(home=_in_home(setup.outputs), mounted=mounted)
+            provided = Provisions(home=_in_home(setup.outputs), mounted=self._is_mounted)
             return open_workspace(self.repo, inputs, history, provided, kind="fill")
 
         return self._stored("setup", setup, inputs, workspace)
