@@ -1,5 +1,6 @@
 """A panel's record: a JSON Lines file with a row for every answer, which is only appended to."""
 
+import hashlib
 import os
 from collections.abc import Sequence
 from datetime import UTC, datetime
@@ -7,7 +8,7 @@ from datetime import UTC, datetime
 import msgspec
 from msgspec import Struct
 
-from cyclegate.checks.panel.questions import LABELS, TIE, Panel, Question, digest
+from cyclegate.checks.panel.questions import LABELS, TIE, Panel, Question
 from cyclegate.checks.tables import quoted
 from cyclegate.config import limits
 from cyclegate.config.formats import FORMAT, Versioned, require_known
@@ -98,7 +99,7 @@ class Record:
             error=None if choice else UNREADABLE,
             family=judge.family,
             identity=judge.identity,
-            rubric_sha256=digest(question.rubric),
+            rubric_sha256=hashlib.sha256(question.rubric.encode()).hexdigest(),
             question=question.id,
             questions=len(self.panel.questions),
             raters=self.panel.settings.raters,
