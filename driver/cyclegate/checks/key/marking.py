@@ -153,6 +153,8 @@ def _measure_of(entry: keys.Entry) -> str:
 def _problem(entry: keys.Entry, output: Output, source: str) -> str | None:
     """Return why an entry doesn't hold, or None if it does."""
     match entry:
+        case keys.Forbidden() | keys.Attributed() if output.is_empty:
+            return "the output is empty"
         case keys.Fact() if not output.states(entry.any):
             return "it isn't stated"
         case keys.DataSet() if not output.charts(entry.values):

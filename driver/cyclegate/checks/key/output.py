@@ -90,6 +90,11 @@ class Output:
             return [Prose(self.text, self._lang)]
         return [Prose(text, self._lang) for text in _statements(self._json)]
 
+    @property
+    def is_empty(self) -> bool:
+        """Whether it says nothing, as with blank text or JSON that has only empty values."""
+        return not any(char.isalnum() for passage in self.passages for char in passage.text)
+
     def states(self, phrasings: Sequence[str | float]) -> bool:
         return any(passage.find(phrasings) for passage in self.passages)
 
@@ -163,11 +168,17 @@ def _statements(value: object) -> Iterator[str]:
             yield from _statements(child)
             continue
         for text in map(_as_text, _scalars(child)):
-            if isinstance(value, dict) and len(text.split()) <= _LABEL_WORDS:
+            if isinstance(value, dict) and _short([text]):
                 short.append(" ".join(text.split()))
             else:
                 yield text
+    if isinstance(value, dict):  # The key of a number may be its source, as in {"Acme": 40}.
+        short += (key for key, child in value.items() if isinstance(child, int | float))
     yield f"| {' | '.join(short)} |"
+
+
+def _short(scalars: Iterable[object]) -> list[object]:
+    return [each for each in scalars if len(_as_text(each).split()) <= _LABEL_WORDS]
 
 
 def _series(value: object, key: str = "") -> Iterator[list[object]]:
@@ -175,9 +186,9 @@ def _series(value: object, key: str = "") -> Iterator[list[object]]:
     if key == "charts":
         yield from map(_scalars, _children(value))
     elif key == "chart" or _is_flat(value):
-        yield _scalars(value) if _children(value) else []
+        yield _short(_scalars(value)) if _children(value) else []
     elif isinstance(value, list) and all(map(_is_flat, value)):
-        yield _scalars(value)
+        yield _short(_scalars(value))
     else:
         keys = value if isinstance(value, dict) else [""] * len([*_children(value)])
         for name, child in zip(keys, _children(value), strict=True):
