@@ -30,7 +30,12 @@ def earlier_claims(file: Path, since: str | None) -> list[Claim]:
     from cyclegate.git import trees  # Only a repository pays to load git.
     from cyclegate.git.repository import Repository
 
-    repo = Repository.find(folder)
+    try:
+        repo = Repository.find(folder)
+    except BadInput:  # Git doesn't take that .git for a repository.
+        if since is None:
+            return []
+        raise
     path = file.resolve().relative_to(repo.root.resolve()).as_posix()
     head, start = repo.head(), since and repo.resolve(f"{since}^{{commit}}")
     if since is not None and not start:

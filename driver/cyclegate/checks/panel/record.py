@@ -68,7 +68,9 @@ class Record:
             if line.strip():
                 self._keep(answer := _parse(line, f"{panel.record}, line {number},"))
                 if answer.question not in known:
-                    raise self._outdated(f"the rubric or an output for {quoted(answer.item)}")
+                    raise self._outdated(
+                        f"the rubric or an output for {quoted(answer.item)}", "delete those rows"
+                    )
 
     def get(self, question: Question, judge: Judge, run: int = 1) -> Answer | None:
         return self._latest.get((question.id, judge.name, run))
@@ -78,7 +80,7 @@ class Record:
         for answer in self.answers:
             is_same = (answer.family, answer.identity) == (judge.family, judge.identity)
             if answer.judge == judge.name and answer.error != FAILED and not is_same:
-                raise self._outdated(f"the judge {quoted(judge.name)}")
+                raise self._outdated(f"the judge {quoted(judge.name)}", "give the judge a new name")
 
     def answer(
         self, question: Question, judge: Judge, choice: str | None, comment: str, run: int = 1
@@ -122,10 +124,10 @@ class Record:
         self.answers.append(answer)
         self._latest[answer.question, answer.judge, answer.run] = answer
 
-    def _outdated(self, what: str) -> BadInput:
+    def _outdated(self, what: str, fix: str) -> BadInput:
         return BadInput(
             f"{self.panel.record} can't be continued: {what} has changed since it was written. "
-            f"Undo that, or set `record` in {self.panel.name} to a new file."
+            f"Undo that, {fix}, or set `record` in {self.panel.name} to a new file."
         )
 
 
