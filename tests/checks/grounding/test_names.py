@@ -59,6 +59,11 @@ def test_an_invented_name_is_found_with_its_basis(output, text, basis):
         ('We like the show "Cargo" a lot.', ["Cargo"]),
         ("We met Émile Żak (from Ørsted).", ["Émile Żak", "Ørsted"]),
         ("We met Victor, then Victor again.", ["Victor", "Victor"]),
+        ("We call it **Cargo Weekly**, or _Cargo Daily_.", ["Cargo Weekly", "Cargo Daily"]),
+        ("Victor called. We like Victor.", ["Victor", "Victor"]),
+        ("Sweden is next.", ["Sweden"]),
+        ("Best,\nDana Reyes\nZorp Logistics", ["Zorp Logistics"]),
+        ("Best,\nDana Reyes\nHead of Growth, Zorp", ["Zorp"]),
         ("Ask Victor Paz.", ["Victor Paz"]),
         ("It costs 2 * 3 for Victor and 4 * 5 for us.", ["Victor"]),
         ("It ran in April, on a Friday.", ["April", "Friday"]),
@@ -104,7 +109,10 @@ def test_names_are_read_here(output, names):
         "| the guest | Victor Paz |",
         "guest | town\n--- | ---\nour Victor | Oslo",
         "Quarterly Review of the Cargo Market",
-        "We call it **Cargo Weekly**, or _Cargo Daily_.",
+        "**Cargo Weekly** - listeners like it.",
+        "Great news. Great shows are rare.",
+        "She lives in Harbourline, CA. Listeners like it.",
+        "Best,\nDana Reyes\nVP of Sales at Harbourline",
         "- **FreightCast:** Listeners like it",
         "1. FreightCast: Listeners like it\n2. Next comes more",
         "**Summary:** Listeners like it.",
@@ -149,6 +157,30 @@ def test_any_form_of_date_gives_its_month_and_weekday(date):
     assert flagged("It is a Tuesday in March, not June.", f"the show is on {date}") == ["June"]
 
 
+@pytest.mark.parametrize(
+    ("gives", "lacks", "name"),
+    [
+        ("Austin, TX", "a TX cable", "Texas"),
+        ('{"state": "OR"}', "this OR that", "Oregon"),
+        ("the U.S. market", "tell us", "United States"),
+        ("Peruvian food", "Bolivian food", "Peru"),
+        ("French food", "Dutch food", "France"),
+        ("made in belgium", "made in spain", "Belgian"),
+        ("Sen. Ito", "Rep. Ito", "Senator Ito"),
+        ("on Oct. the first", "on Nov. the first", "October"),
+        ("free wifi", "free wine", "Wi-Fi"),
+        ("an e-commerce firm", "a commerce firm", "eCommerce"),
+        ("each Monday", "each Sunday", "Mondays"),
+        ("two Bakeries", "two Bakers", "Bakery"),
+        ("the ESA said", "the ES said", "European Space Agency"),
+        ('{"ValetParking": true}', '{"ValetParking": null}', "Valet Parking"),
+    ],
+)
+def test_another_form_of_a_supplied_name_is_supplied(gives, lacks, name):
+    assert flagged(f"We like {name} a lot.", gives) == []
+    assert flagged(f"We like {name} a lot.", lacks) == [name]
+
+
 def test_a_country_is_named_only_with_its_capital():
     assert flagged("It is Turkish and American.", "they sent us turkey") == ["Turkish", "American"]
     assert flagged("It is Turkish and American.", "they sell in Turkey and the US") == []
@@ -191,10 +223,9 @@ def test_a_blind_detector_is_refused(blind_to):
         pytest.param("We met victor paz.", id="lower case"),
         pytest.param("We work with ZORP.", id="an acronym"),
         pytest.param("# Meet Victor Paz", id="not running prose"),
-        pytest.param("We met **Victor Paz**.", id="bold or italics"),
         pytest.param("We met [Victor Paz](https://example.com).", id="brackets or a link"),
         pytest.param("- FreightCast: a show", id="a list item's label"),
-        pytest.param("Best,\nDana Reyes\nZorp Logistics", id="below the signature"),
+        pytest.param("Best,\nDana Reyes\nHead of Zorp", id="a job title in a signature"),
         pytest.param("We love Harbourline Freight.", id="source words beside a source name"),
         pytest.param("We met Hour.", id="one word of the source"),
         pytest.param("It was Dana who founded Finland.", id="a given name misused"),

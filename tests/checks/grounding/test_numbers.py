@@ -83,6 +83,13 @@ TRACES = [
     ("14:30", "14 et 30", "Il est à 14h30.", "14h30"),
     ("2024-03-05", "2024-03-06", "Es el cinco de marzo.", "cinco"),
     ("12", "2024-03-12", "In March 12 shops opened.", "12"),
+    ("9:0-17:0", "9:0-18:0", "It shuts at 5:00 PM.", "5:00 PM"),
+    ("17:00-21:00", "18:00-21:00", "It is open 5-9 pm.", "5"),
+    ("17:30", "16:30", "It shuts at 5:30.", "5:30"),
+    ("at noon", "at midnight", "It shuts at 12 pm.", "12 pm"),
+    ("1 in 10", "2 in 10", "One in ten agreed.", "One"),
+    ("3 of 5", "3 of 6", "In all, 3 out of 5 doctors agree.", "5"),
+    ("6", "5", "It is open six days a week.", "six"),
     ("17:00", "5", "It is at 5pm.", "5pm"),
     ("250", "4 and 10", "It took four minutes and 10 seconds.", "four minutes and 10 seconds"),
     ("4:10", "4.1", "It took 4 minutes, ten seconds.", "4 minutes, ten seconds"),
@@ -131,6 +138,20 @@ def test_these_are_not_numbers(output):
     assert (result.verdict, result.totals.read) == ("pass", 0), result.findings
 
 
+@pytest.mark.parametrize(
+    "output",
+    [
+        "One guest liked it, while one guest left. They named each one.",
+        "It is open seven days a week, 24/7.",
+        "Step 2: see passages 1 and 3.",
+        "Here is a summary in 80 words:",
+        "It has 4.5 out of 5.",
+    ],
+)
+def test_these_numbers_state_no_fact(output):
+    assert checked("stars: 4.5", output).verdict == "pass", flagged("stars: 4.5", output)
+
+
 def test_a_list_marker_in_the_source_gives_nothing():
     assert flagged("1. apples\n2. pears", "We have 2 shops.") == ["2"]
 
@@ -162,6 +183,7 @@ def test_any_grouping_traces_to_its_value_and_no_other(whole, cents, marks):
     [
         pytest.param("5 shops and 9 vans", "We have 9 shops.", id="a given number misused"),
         pytest.param("5 km", "It is 5 miles.", id="units"),
+        pytest.param("2 died", "One person died.", id="one, opening a clause"),
         pytest.param("Q2", "It is our Q3 plan.", id="digits inside a word"),
         pytest.param("covid19", "It has 19 beds.", id="a word that looks like a numbered field"),
         pytest.param("2", "We came third, and sales doubled.", id="ordinal and vague words"),

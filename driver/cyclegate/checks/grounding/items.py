@@ -62,6 +62,8 @@ class Scan(NamedTuple):
     """The digest of the sources, which is part of each finding's key."""
     doubt: str = ""
     """If set, why an output with no flags is unscorable rather than a pass."""
+    unowned: int | None = None
+    """How many numbers had no owner that could be checked, if owners were checked."""
 
 
 class ItemResult(Struct, frozen=True, kw_only=True):
@@ -70,6 +72,7 @@ class ItemResult(Struct, frozen=True, kw_only=True):
     verdict: Verdict
     reason: str | None = None
     read: int = 0
+    unowned: int | None = None
     occurrences: int = 0
     findings: tuple[Finding, ...] = ()
 
@@ -80,6 +83,7 @@ class Totals(Struct, frozen=True, kw_only=True):
     unscorable: int
     affected: int
     read: int
+    unowned: int | None = None
     occurrences: int
 
 
@@ -116,12 +120,14 @@ def check_items(items: Iterable[Item], rule: str, read: Callable[[Item, Passage]
 
 def _totals(results: Sequence[ItemResult]) -> Totals:
     unscorable = sum(result.verdict is Verdict.UNSCORABLE for result in results)
+    unowned = [result.unowned for result in results if result.unowned is not None]
     return Totals(
         items=len(results),
         checked=len(results) - unscorable,
         unscorable=unscorable,
         affected=sum(result.occurrences > 0 for result in results),
         read=sum(result.read for result in results),
+        unowned=sum(unowned) if unowned else None,
         occurrences=sum(result.occurrences for result in results),
     )
 
@@ -156,6 +162,7 @@ def _check_item(
         verdict=verdict,
         reason=reason,
         read=reading.read,
+        unowned=reading.unowned,
         occurrences=len(reading.flags),
         findings=tuple(
             _finding(flag, passage, spans, str(item.id), rule, reading.source) for flag in flags

@@ -4,12 +4,15 @@ import re
 from collections.abc import Iterator
 from enum import Enum, auto
 from functools import lru_cache
+from itertools import groupby
 from typing import NamedTuple
 
+from cyclegate.checks.grounding.aliases import ALSO_COMMON_WORDS, country_words
 from cyclegate.checks.grounding.passage import BLANK, LINK, blanked, folded
 from cyclegate.checks.grounding.sentences import (
     FIELD,
     FUNCTION_WORDS,
+    GREETING,
     HONORIFICS,
     Role,
     Sentence,
@@ -42,13 +45,24 @@ _RESTARTS_SENTENCE = re.compile(
     r"[,:]\s+[\"']$|:[*_]{2}\s+$|[*_]{2}:\s+$|[\u2600-\u27bf\U0001f300-\U0001faff]"
 )
 _CLAUSE = re.compile(r"[\w']+ [a-z]")
-_MAY_RESTART_SENTENCE = re.compile(r"[:;\"'(\u2013\u2014\n-]")
+_NOT_A_CLAUSE = re.compile(r"[\w']+ (?:and|or|of|from)\b")
+_AFTER_LABEL = re.compile(r":| [-\u2013\u2014] |$")
+_NAME_GOES_ON = re.compile(r"[-\s]{1,4}[^\W\da-z]")
+_MAY_RESTART_SENTENCE = re.compile(r"[.:;\"'(\u2013\u2014\n-]")
 _ADDRESSEES = word_set(
     "team all everyone everybody folks friend friends colleague colleagues customer customers "
     "client member members reader readers subscriber valued hiring manager again"
 )
 
-_HONORIFICS = frozenset(map(folded, HONORIFICS))
+_JOB_TITLE = re.compile(
+    r"(?i)(?:^|(?<=[,|@]))(?:(?! at )[^,|@])*?\b(?:head|chief|officer|president|director|manager"
+    r"|lead|founder|ceo|cto|vp|partner|executive|engineer|specialist|representative|consultant"
+    r"|analyst|associate|assistant|coordinator|editor|sales|support|phone|tel|mobile|e?-?mail)\b"
+    r"(?:(?! at )[^,|@])*"
+)
+_LONGEST_SIGNATURE_LINE = 200
+
+_NOT_NAMES = frozenset(map(folded, HONORIFICS)) | {"celsius", "fahrenheit"}
 _ALSO_NAMES = word_set("an da di do he le per so van")
 
 
@@ -67,6 +81,8 @@ class Word(NamedTuple):
     end: int
     key: str
     acronym: bool
+    doubtful: bool
+    """Its capital may have another reason: it is emphasised, or below a signature."""
 
 
 Name = tuple[Word, ...]
@@ -93,52 +109,90 @@ def find_names(text: str) -> Iterator[Name]:
     """Yield each name in the text, as a run of adjacent words."""
     text = _TAG.sub(lambda tag: ("\n" if tag["block"] else " ") * len(tag[0]), text)
     visible = blanked(text, (match.span() for match in _PLACEHOLDER_OR_LINK.finditer(text)))
-    for sentence in split_sentences(text):
+    named: set[str] = set()
+    openers: list[Word] = []
+    for sentence, line in _lines(text, visible):
         run: list[Word] = []
-        for word in _name_words(visible, sentence):
+        for word, opens in _name_words(line, sentence):
             if run and not _joined(visible, run[-1], word):
                 yield from _trimmed(run)
                 run = []
-            run.append(word)
+            if opens:
+                openers.append(word)
+            else:
+                named.add(word.key)
+                run.append(word)
         yield from _trimmed(run)
+    # A word that opens a sentence alone is a name if it is a country, or a name elsewhere.
+    for word in openers:
+        is_country = (word.key,) in country_words() and word.key not in ALSO_COMMON_WORDS
+        is_name = is_country or (word.key in named and word.key not in FUNCTION_WORDS)
+        if is_name and not _NAME_GOES_ON.match(visible, word.end):
+            yield (word,)
 
 
-def _name_words(text: str, sentence: Sentence) -> Iterator[Word]:
-    """Yield a sentence's words that are part of a name, and acronyms that may come between them."""
-    line = text[sentence.body : sentence.end]
-    prose = line
-    if sentence.role is Role.PROSE and ("*" in line or "_" in line):
-        prose = blanked(line, (match.span() for match in _EMPHASIS.finditer(line)))
-    field = FIELD.match(line)
-    opener = field.end() if field and _CLAUSE.match(line, field.end()) else None
+def _lines(text: str, visible: str) -> Iterator[tuple[Sentence, str]]:
+    """Yield each sentence with its body. Below a signature, all but a job title is a name."""
+    signed = None
+    for sentence in split_sentences(text):
+        line = visible[sentence.body : sentence.end]
+        below = signed is not None and text.count("\n", signed, sentence.start) == 1
+        if below and sentence.role is Role.DISPLAY and len(line) < _LONGEST_SIGNATURE_LINE:
+            sentence = sentence._replace(role=Role.SIGNATURE)
+            line = blanked(line, (match.span() for match in _JOB_TITLE.finditer(line)))
+        is_signature = sentence.role is Role.ADDRESS and not GREETING.match(text, sentence.start)
+        goes_on = (is_signature and not line.endswith(",")) or sentence.role is Role.SIGNATURE
+        signed = sentence.end if goes_on else None
+        yield sentence, line
+
+
+def _name_words(line: str, sentence: Sentence) -> Iterator[tuple[Word, bool]]:
+    """Yield the words that may be part of a name, each with whether it only opens a sentence."""
+    emphases = list(_EMPHASIS.finditer(line)) if sentence.role is Role.PROSE else []
+    plain = blanked(line, (match.span() for match in emphases))
+    prose = blanked(line, (match.span() for match in emphases if _is_label(match)))
     previous = None
     for match in WORD.finditer(line):
         word, start = match[1], match.start()
-        if word and not word.islower():
-            form = word_shape(word)
-            if form is Shape.CAPITALISED:
-                gap = line[previous or 0 : start]
-                first = start == opener or (previous is None and BLANK not in gap)
-                wanted = prose[start] != BLANK and _is_name(
-                    word_key(word), sentence.role, first, gap
-                )
-            else:
-                wanted = form is not Shape.PLAIN and word != "I"
-            if wanted:
-                at = sentence.body + start
-                yield Word(at, at + len(word), word_key(word), form is Shape.ACRONYM)
-        previous = match.end()
+        form = word_shape(word) if word and word != "I" else Shape.PLAIN
+        key, at = word_key(word or ""), sentence.body + start
+        if form is Shape.CAPITALISED:
+            gap = line[previous.end() if previous else 0 : start]
+            if prose[start] != BLANK and _may_be_name(key, sentence.role, gap):
+                opens = sentence.role is Role.PROSE and _opens_sentence(match, previous, gap)
+                doubtful = plain[start] == BLANK or sentence.role is Role.SIGNATURE
+                yield Word(at, at + len(word), key, False, doubtful), opens
+        elif form is not Shape.PLAIN:
+            yield Word(at, at + len(word), key, form is Shape.ACRONYM, False), False
+        previous = match
 
 
-def _is_name(word: str, role: Role, first: bool, gap: str) -> bool:
-    """Return whether a capitalised word is a name, and not just the start of a sentence."""
-    if role is Role.DISPLAY or word in _HONORIFICS:
+def _is_label(emphasis: re.Match[str]) -> bool:
+    """Return whether emphasised text is a label or a heading, and not part of a sentence."""
+    after = emphasis.string[emphasis.end() : emphasis.end() + 3]
+    return emphasis[0].rstrip("*_").endswith(":") or bool(_AFTER_LABEL.match(after))
+
+
+def _may_be_name(word: str, role: Role, gap: str) -> bool:
+    """Return whether a capitalised word could be a name here. ``gap`` is what precedes it."""
+    if role is Role.DISPLAY or word in _NOT_NAMES:
         return False
-    if role is Role.ADDRESS:
+    if role is not Role.PROSE:
         return word not in FUNCTION_WORDS - _ALSO_NAMES and word not in _ADDRESSEES
-    if first or _RESTARTS_SENTENCE.search(gap[-8:]):
-        return False
     return not (word in FUNCTION_WORDS and (word == "the" or _MAY_RESTART_SENTENCE.search(gap)))
+
+
+def _opens_sentence(word: re.Match[str], previous: re.Match[str] | None, gap: str) -> bool:
+    """Return whether a word opens its sentence, or one that starts inside it."""
+    if previous is None:
+        return BLANK not in gap or bool(_RESTARTS_SENTENCE.search(gap[-8:]))
+    if gap == ": ":
+        field = FIELD.fullmatch(word.string, 0, word.start())
+        is_list = not field and _NOT_A_CLAUSE.match(word.string, word.start())
+        return not is_list and bool(_CLAUSE.match(word.string, word.start()))
+    # The full stop of "Fresno, CA." is taken for that of "ca." when sentences are split.
+    after_code = gap == ". " and previous[0] in ("CA", "MT", "MS")
+    return after_code or bool(_RESTARTS_SENTENCE.search(gap[-8:]))
 
 
 def _joined(text: str, left: Word, right: Word) -> bool:
@@ -148,6 +202,16 @@ def _joined(text: str, left: Word, right: Word) -> bool:
 
 
 def _trimmed(run: list[Word]) -> Iterator[Name]:
-    """Yield the run without its leading and trailing acronyms, if anything is left."""
-    if kept := [index for index, word in enumerate(run) if not word.acronym]:
-        yield tuple(run[kept[0] : kept[-1] + 1])
+    """Yield the run without its leading and trailing acronyms, if anything is left.
+
+    Doubtful words are dropped beside certain ones, so that a finding on those keeps its text, and
+    with it any ruling that was stored.
+    """
+    parts = [run]
+    if not all(word.doubtful or word.acronym for word in run):
+        parts = [
+            list(part) for doubtful, part in groupby(run, lambda w: w.doubtful) if not doubtful
+        ]
+    for part in parts:
+        if kept := [index for index, word in enumerate(part) if not word.acronym]:
+            yield tuple(part[kept[0] : kept[-1] + 1])

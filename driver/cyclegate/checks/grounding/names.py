@@ -7,14 +7,16 @@ couldn't have failed on this input, so the output is unscorable.
 import datetime
 import heapq
 import re
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cache, cached_property, lru_cache
+from functools import cached_property, lru_cache
 from itertools import count, permutations
 
-from babel import Locale
-from countryinfo import all_countries
-
+from cyclegate.checks.grounding.aliases import (
+    ALSO_COMMON_WORDS,
+    country_words,
+    spellings,
+    states_by_code,
+)
 from cyclegate.checks.grounding.dates import Date, find_dates, month_names, weekday_names
 from cyclegate.checks.grounding.items import Flag, Item, Result, Scan, check_items
 from cyclegate.checks.grounding.languages import likely_languages
@@ -26,7 +28,7 @@ from cyclegate.checks.grounding.name_finder import (
     word_key,
     word_shape,
 )
-from cyclegate.checks.grounding.passage import Passage, digest, folded
+from cyclegate.checks.grounding.passage import Passage, digest
 from cyclegate.checks.grounding.sentences import FUNCTION_WORDS, HONORIFICS, SUBJECT
 
 RULE = "names/1"
@@ -38,44 +40,40 @@ _PAUSE = re.compile(r"[,;()\[\]{}\"]")
 _HEADING = re.compile(r"^#{1,6} [^:\n]*$", re.MULTILINE)
 _NEVER_NAMES = FUNCTION_WORDS | HONORIFICS
 _KEY_PART = re.compile(r"[A-Z]?[a-z]+")
-
-# Adjectives that neither countryinfo nor a regular ending provides.
-_EXTRA_ADJECTIVES = {
-    "England": "English",
-    "Britain": "British",
-    "Holland": "Dutch",
-    "Türkiye": "Turkish",
-    "Argentina": "Argentine,Argentinian",
-    "Kazakhstan": "Kazakh",
-    "Kyrgyzstan": "Kyrgyz",
-    "Tajikistan": "Tajik",
-    "Uzbekistan": "Uzbek",
-    "Philippines": "Philippine",
-    "Iceland": "Icelandic",
-    "Luxembourg": "Luxembourgish",
-    "Suriname": "Surinamese",
-    "Maldives": "Maldivian",
-    "Ecuador": "Ecuadorian",
-    "Nepal": "Nepali",
-}
-
-_COUNTRY_CODES = ("US", "USA", "UK", "UAE")
+_HYPHENATED = re.compile(r"\b([^\W\d_]++)-([^\W\d_]++)")
+_NULL_FIELD = re.compile(r"""(["'])[\w -]{1,60}\1(?=\s*:\s*(?:null|None)\b)""")
+_SHORTEST_ACRONYM = 3
+"""Two initials match by chance too often: "VP" doesn't supply "Victor Paz"."""
 
 
 class SourceWords:
     """The words that the sources supply, their order, and which of them are names."""
 
     def __init__(self, sources: Sequence[str], lang: str | None = None) -> None:
-        texts = [Passage(source, keys=True).text for source in sources]
-        self.digest = digest(texts)
+        self.digest = digest(Passage(source, keys=True).text for source in sources)
         self.names: set[str] = set()
         self._capitalised: set[str] = set()
+        self._acronyms: set[str] = set()
         self._order: list[str] = []
-        for text in texts:
+        self.words: set[str] = set()
+        for source in sources:
+            # A field whose value is null says that nothing is known, so its key supplies nothing.
+            text = Passage(_NULL_FIELD.sub('""', source), keys=True).text
             self._read(text)
-            self.names.update(_calendar_words(text, lang or "en"))
-        self.names.update(self._country_adjectives())
-        self.words = {*self._order, *self.names} - {""}
+            self.names.update(_calendar_words(text, lang or "en"), states_by_code(text))
+            self.words.update(word_key(a + b) for a, b in _HYPHENATED.findall(text))
+        self.words.update(filter(None, self._order))
+        self.names.update(self._country_words())
+        self.words.update(self.names)
+
+    def spelling(self, word: str) -> str | None:
+        """Return the word as the sources write it, perhaps as a plural or an abbreviation."""
+        return word if word in self.words else min(spellings(word) & self.words, default=None)
+
+    def abbreviates(self, words: Sequence[str]) -> bool:
+        """Return whether the sources write these words as one, or as their initials."""
+        initials = "".join(word[0] for word in words)
+        return "".join(words) in self.words or initials in self._acronyms
 
     def has_phrase(self, words: Sequence[str]) -> bool:
         """Return whether the words appear together. Indexing only triples keeps memory linear."""
@@ -109,21 +107,21 @@ class SourceWords:
                 continue
             form = word_shape(word)
             self._capitalised.add(word_key(word))
-            if form is Shape.CAMEL and word[0].islower():
-                self._order += [
-                    *map(word_key, _KEY_PART.findall(word)),
-                    "",
-                ]  # A key such as homeTeam.
+            if form is Shape.CAMEL:  # A key such as homeTeam supplies its parts.
+                self._order += [*map(word_key, _KEY_PART.findall(word)), ""]
+            if word.isupper() and len(word) >= _SHORTEST_ACRONYM:
+                self._acronyms.add(word_key(word))
             # A capital at the start of a clause isn't evidence of a name if lower case follows.
             doubtful = titled or (opening and index == 0 and "".join(words[1:2]).islower())
             is_name = form is Shape.CAMEL or (form is Shape.CAPITALISED and not doubtful)
             if is_name and word_key(word) not in _NEVER_NAMES:
                 self.names.add(word_key(word))
 
-    def _country_adjectives(self) -> Iterator[str]:
-        """Yield the adjectives of countries named with a capital, so not for "turkey" or "us"."""
-        for country, words in _adjectives_by_country().items():
-            if country[0] in self._capitalised and (len(country) == 1 or self.has_phrase(country)):
+    def _country_words(self) -> Iterator[str]:
+        """Yield the names and adjectives of the countries that the sources mention."""
+        known = self.words - (ALSO_COMMON_WORDS - self._capitalised)
+        for country, words in country_words().items():
+            if country[0] in known and (len(country) == 1 or self.has_phrase(country)):
                 yield from words
 
 
@@ -146,12 +144,16 @@ def _why_invented(name: Name, facts: SourceWords) -> str | None:
     It is "word" if one of its words is unknown, and "phrase" if they are all ordinary words of the
     sources that never appear together.
     """
-    words = [word.key for word in name if not word.acronym]
-    if not facts.words.issuperset(words):
+    written = [word.key for word in name if not word.acronym]
+    if facts.abbreviates(written):
+        return None
+    words = list(map(facts.spelling, written))
+    if None in words:
         return "word"
     if len(words) == 1 or not facts.names.isdisjoint(words):
         return None
-    return None if facts.has_phrase([word.key for word in name]) else "phrase"
+    phrase = [facts.spelling(word.key) or word.key for word in name]
+    return None if facts.has_phrase(phrase) else "phrase"
 
 
 def check_names(items: Iterable[Item], detector: Detector = detect) -> Result:
@@ -194,7 +196,8 @@ def _name_from_source_words(facts: SourceWords) -> str | None:
         if word.isalpha() and word.title()[1:].islower()
     )
     longest = heapq.nlargest(20, plain, key=lambda word: (len(word), word))
-    apart = (pair for pair in permutations(longest, 2) if not facts.has_phrase(pair))
+    pairs = permutations(longest, 2)
+    apart = (pair for pair in pairs if not (facts.has_phrase(pair) or facts.abbreviates(pair)))
     return " ".join(next(apart, ())).title() or None
 
 
@@ -219,9 +222,7 @@ def _calendar_words(text: str, lang: str) -> Iterator[str]:
     months = {date.month for date in dates}
     weekdays = set(map(_weekday, dates))
     yield from (word_key(name) for name, month in month_names(lang).items() if month in months)
-    for name, day in weekday_names(lang).items():
-        if day in weekdays:
-            yield from (name, f"{name}s")
+    yield from (name for name, day in weekday_names(lang).items() if day in weekdays)
 
 
 def _weekday(date: Date) -> int | None:
@@ -229,32 +230,3 @@ def _weekday(date: Date) -> int | None:
         return datetime.date(*date).weekday()
     except ValueError:
         return None
-
-
-@cache
-def _adjectives_by_country() -> dict[tuple[str, ...], set[str]]:
-    """Map each name of a country to the words of its adjectives.
-
-    The names come from CLDR, and the irregular adjectives from countryinfo.
-    """
-    table: dict[tuple[str, ...], set[str]] = defaultdict(set)
-    territories = Locale("en").territories
-    for country in all_countries():
-        facts = country.info()
-        code = facts.get("ISO", {}).get("alpha2", "")
-        names = [country.name().removeprefix("The "), territories.get(code, "")]
-        # Codes such as IT and CAN are other things more often than they are countries.
-        names += [
-            n for n in facts.get("altSpellings", ()) if not n.isupper() or n in _COUNTRY_CODES
-        ]
-        for name in filter(None, names):
-            table[_phrase(name)].update(_phrase(country.demonym() or ""))
-            if name.endswith("a") and name in names[:2]:
-                table[_phrase(name)].add(_phrase(name)[-1] + "n")
-    for name, forms in _EXTRA_ADJECTIVES.items():
-        table[_phrase(name)].update(_phrase(forms))
-    return {name: words - {"and"} for name, words in table.items() if name}
-
-
-def _phrase(text: str) -> tuple[str, ...]:
-    return tuple(re.findall(r"[^\W_]+", folded(text)))

@@ -20,6 +20,7 @@ _CLOCK = re.compile(
     r"(?::([0-5]\d))?(\.\d{1,6})?(?!:?\d)"
     r"|(1[0-2]|0?[1-9])(?= ?[apAP]\.?[mM]\b))(?: ?([apAP])(?:[mM]\b|\.[mM]\.))?"
 )
+_UNTIL_TIME = re.compile(r"(?: ?[-\u2013] ?| (?:to|and|until) )[\d:]{1,5} ?[apAP]\.?[mM]\b")
 _SUFFIX = re.compile(r"(?P<space>[ -]?)(?P<word>[^\W\d_]{1,12}+)")
 _ORDINALS = ("st", "nd", "rd", "th", "er", "re", "e", "eme", "de", "ste", "o", "a")
 _LETTER_SCALES = {"k": "1E3", "K": "1E3", "M": "1E6", "m": "1E6", "B": "1E9", "T": "1E12"}
@@ -99,7 +100,8 @@ def find_mentions(passage: Passage, lang: str) -> list[Mention]:
     marks = VOCABULARIES[lang].decimal_mark + decimal_mark_used(text)
     amounts = find_amounts(text, lang, lambda at: marks if passage.path(at) is None else ".")
     plain = (_classify(text, amount, lang) for amount in _with_ranges(text, amounts))
-    mentions = [*dates, *clocks, *_with_durations(text, filter(None, plain))]
+    hours = (_as_hour(passage.text, mention) for mention in plain if mention)
+    mentions = [*dates, *clocks, *_with_durations(text, hours)]
     return sorted(mentions, key=lambda mention: mention.start)
 
 
@@ -116,6 +118,13 @@ def _read_clock(match: re.Match[str]) -> Mention:
         )
     short = first * 60 + second + fraction
     return Mention(*match.span(), Kind.CLOCK, (short,), (short, Decimal(long)), 1, (long,))
+
+
+def _as_hour(text: str, mention: Mention) -> Mention:
+    """Let the 5 of "5 to 9 p.m." also be a time of day."""
+    if _UNTIL_TIME.match(text, mention.end) and mention.values[0] in range(1, 13):
+        return mention._replace(times=(int(mention.values[0]) % 12 * 3600,))
+    return mention
 
 
 def _with_ranges(text: str, amounts: Iterable[Amount]) -> Iterator[Amount]:

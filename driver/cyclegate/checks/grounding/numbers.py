@@ -14,10 +14,13 @@ from enum import Enum
 from functools import lru_cache
 
 from cyclegate.checks.grounding.dates import Date
+from cyclegate.checks.grounding.idioms import states_a_fact
 from cyclegate.checks.grounding.items import Flag, Item, Result, Scan, check_items
 from cyclegate.checks.grounding.languages import LANGUAGES, VOCABULARIES, likely_languages, value_of
 from cyclegate.checks.grounding.number_finder import Kind, Mention, find_mentions
+from cyclegate.checks.grounding.owners import Fit, SourceOwners
 from cyclegate.checks.grounding.passage import Passage, digest, folded
+from cyclegate.checks.grounding.statements import read_statements
 
 RULE = "numbers/1"
 _BASES = {Kind.DATE: "date", Kind.CLOCK: "clock", Kind.DURATION: "duration"}
@@ -37,6 +40,9 @@ _DECREASE = re.compile(
 )
 _CLAUSE_END = re.compile(r"[.;!?]\s|\n\n|\d")
 _DECREASE_DISTANCE = 40
+_UNPADDED_TIME = re.compile(r"(?<![\d:.])([01]?\d|2[0-4]):(\d)(?![\d:])")
+_NAMED_TIME = re.compile(r"(?i)\b(?:(midnight)|noon|midday)\b")
+_HALF_DAY = 12 * 3600
 
 
 class Hedge(Enum):
@@ -105,6 +111,7 @@ class SourceNumbers:
         self._dates: set[Date] = set()
         for passage in passages:
             decreases = _Decreases(passage.text)
+            self._times.update(_loose_times(passage.text))
             for code in _source_languages(passage.text, lang):
                 for mention in find_mentions(passage, code):
                     self._add(mention, decreases)
@@ -142,7 +149,7 @@ class SourceNumbers:
             any(map(self._has_number, mention.values))
             or not self._seconds.isdisjoint(mention.seconds)
             or not self._numbers.isdisjoint(mention.seconds)
-            or not self._times.isdisjoint(mention.times)
+            or not self._times.isdisjoint(_times_of_day(mention))
         )
 
     def rounds_to(self, mention: Mention, hedge: Hedge | None, decrease: bool) -> bool:
@@ -181,28 +188,67 @@ class SourceNumbers:
         return self._numbers.issuperset(Decimal(part) for part in (date.year, date.day) if part)
 
 
-def check_numbers(items: Iterable[Item]) -> Result:
-    """Check that each number in each output is stated by its sources, or is a rounding of one."""
-    facts_of = lru_cache(maxsize=8)(SourceNumbers)
+def check_numbers(items: Iterable[Item], *, owners: bool = False) -> Result:
+    """Check that each number in each output is stated by its sources, or is a rounding of one.
+
+    With ``owners``, the sources must also give it to the same owner, and in the same unit.
+    """
+    numbers_of = lru_cache(maxsize=8)(SourceNumbers)
+    owners_of = lru_cache(maxsize=8)(SourceOwners)
 
     def read(item: Item, passage: Passage) -> Scan:
         lang = item.lang or _language_of(passage.text)
-        facts = facts_of(item.sources, lang)
-        mentions = read_numbers(passage, lang)
-        unstated = [mention for mention in mentions if not facts.states(mention)]
-        decreases = _Decreases(passage.text if unstated else "")
-        flags = []
-        for mention in unstated:
-            span = mention.start, mention.end
-            if facts.counts(mention, passage.text[mention.end : mention.end + 40]):
-                continue
-            if not facts.rounds_to(mention, _hedge_of(passage.text, *span), decreases.near(*span)):
-                flags.append(Flag(*span, _BASES.get(mention.kind, "value")))
-        doubt = "the source is empty" if facts.empty else ""
-        return Scan(flags, len(mentions), facts.digest, doubt)
+        facts = numbers_of(item.sources, lang)
+        mentions = [m for m in read_numbers(passage, lang) if states_a_fact(passage.text, m)]
+        flags = list(_untraced(passage.text, mentions, facts))
+        scan = Scan(flags, len(mentions), facts.digest, "the source is empty" * facts.empty)
+        if not owners:
+            return scan
+        return _with_owners(scan, passage.text, mentions, owners_of(item.sources, lang))
 
     with decimal.localcontext(_EXACT):
         return check_items(items, RULE, read)
+
+
+def _untraced(text: str, mentions: Iterable[Mention], facts: SourceNumbers) -> Iterator[Flag]:
+    """Flag the numbers that the sources neither state, count nor round to."""
+    unstated = [mention for mention in mentions if not facts.states(mention)]
+    decreases = _Decreases(text if unstated else "")
+    for mention in unstated:
+        span = mention.start, mention.end
+        if facts.counts(mention, text[mention.end : mention.end + 40]):
+            continue
+        if not facts.rounds_to(mention, _hedge_of(text, *span), decreases.near(*span)):
+            yield Flag(*span, _BASES.get(mention.kind, "value"))
+
+
+def _with_owners(scan: Scan, text: str, mentions: Sequence[Mention], facts: SourceOwners) -> Scan:
+    """Add the numbers with the wrong owner or unit. A clean output must first catch a probe."""
+    flagged = {flag.start for flag in scan.flags}
+    fits = [(m, fit) for m, fit in _fits(text, mentions, facts) if m.start not in flagged]
+    flags = [*scan.flags, *(Flag(m.start, m.end, fit.value) for m, fit in fits if fit.is_wrong)]
+    unowned = len(mentions) - len(flagged) - sum(fit is not Fit.UNKNOWN for _, fit in fits)
+    doubt = scan.doubt
+    if mentions and unowned == len(mentions):
+        doubt = "none of its numbers has an owner that the source names"
+    elif not (flags or doubt or any(_catches(probe, facts) for probe in facts.probes())):
+        doubt = "no number of the source can be given to another owner or unit, as a probe"
+    return scan._replace(flags=flags, doubt=doubt, unowned=unowned)
+
+
+def _fits(
+    text: str, mentions: Sequence[Mention], facts: SourceOwners
+) -> Iterator[tuple[Mention, Fit]]:
+    reader = facts.reader_of(text)
+    for said in read_statements(text, mentions, facts.labels):
+        hedge = _hedge_of(text, said.mention.start, said.mention.end)
+        ranges = [_rounding_range(abs(value), hedge) for value in said.mention.values]
+        yield said.mention, facts.fit(said, ranges, reader)
+
+
+def _catches(probe: str, facts: SourceOwners) -> bool:
+    passage = Passage(probe)
+    return any(fit.is_wrong for _, fit in _fits(passage.text, read_numbers(passage, "en"), facts))
 
 
 def read_numbers(passage: Passage, lang: str) -> list[Mention]:
@@ -222,6 +268,20 @@ def _language_of(text: str) -> str:
         likely_languages(text),
         key=lambda lang: sum(value_of(word, lang) is not None for word in words),
     )
+
+
+def _loose_times(source: str) -> Iterator[int]:
+    """Yield the times of day that only a source is read for: "9:0" from a program, and "noon"."""
+    for hour, minute in _UNPADDED_TIME.findall(source):
+        yield int(hour) % 24 * 3600 + int(minute) * 60
+    yield from (0 if midnight else _HALF_DAY for midnight in _NAMED_TIME.findall(source))
+
+
+def _times_of_day(mention: Mention) -> set[int]:
+    """Return the times that a mention may mean. Without "a.m.", 5:30 may be in the afternoon."""
+    shifts = (0, _HALF_DAY) if mention.values else (0,)
+    times = {time + shift for time in mention.times for shift in shifts if time < _HALF_DAY}
+    return times | {*mention.times} | ({0} if 2 * _HALF_DAY in mention.times else set())
 
 
 def _field_counts(source: str) -> Iterator[tuple[Decimal, str]]:

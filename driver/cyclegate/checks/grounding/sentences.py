@@ -1,6 +1,7 @@
 """Split a text into sentences, and tell prose apart from headings, greetings and signatures.
 
 The distinction matters because a capital letter suggests a name in prose, but not in a heading.
+A finding's sentence is part of its key, so moving the end of a sentence voids stored rulings.
 """
 
 import re
@@ -18,6 +19,8 @@ class Role(Enum):
     """A subject line, a heading, a table row or a line in title case."""
     ADDRESS = auto()
     """A greeting or a signature, where even the first word is a name."""
+    SIGNATURE = auto()
+    """A line below the name in a signature. Only ``name_finder`` tells it from ``DISPLAY``."""
 
 
 class Sentence(NamedTuple):
@@ -68,7 +71,7 @@ _LABEL = re.compile(
     r"(?:(\*\*|__)[^*_]{1,80}(?:[:.]\1|\1(?::| [-\u2013\u2014]))"
     r"|(?P<plain>[^:.!?,]{1,60}?)(?::| [-\u2013\u2014]))(?:\s+|$)"
 )
-_GREETING = re.compile(
+GREETING = re.compile(
     r"[*_]{0,2}(?:hi|hello|hey|dear|greetings|good (?:morning|afternoon|evening|day)|hallo|hoi"
     r"|liebe[r]?|sehr geehrte[r]?|bonjour|cher|chère|hola|estimad[oa]|ciao|gentile|olá|beste)\b",
     re.IGNORECASE,
@@ -165,14 +168,14 @@ def _continues(line: str, above: str) -> bool:
     if _is_display(line) or _MARKER.match(line) or _SIGN_OFF.match(line) or FIELD.match(line):
         return False
     if _ENDED.search(above[-6:]):
-        return not (_in_title_case(line) or _GREETING.match(line) or _DASHED.match(line))
+        return not (_in_title_case(line) or GREETING.match(line) or _DASHED.match(line))
     return not (above.endswith(",") and _in_title_case(line) and not line.endswith("."))
 
 
 def _role(line: _Line, above: str, below: str) -> tuple[Role, int, int]:
     """Return a line's role, the offset of its sentence, and the offset of that sentence's body."""
     text = line.text
-    if greeting := _GREETING.match(text):
+    if greeting := GREETING.match(text):
         return Role.ADDRESS, 0, greeting.end()
     if sign_off := _SIGN_OFF.match(text):
         if "," in sign_off[0] and _in_title_case(text[sign_off.end() :]):
@@ -196,7 +199,7 @@ def _is_address(line: str, above: str) -> bool:
         return False
     if line.endswith(","):
         return not above or bool(SUBJECT.match(above))
-    if above.endswith(",") and not _GREETING.match(above) and not _MARKER.match(line):
+    if above.endswith(",") and not GREETING.match(above) and not _MARKER.match(line):
         return True
     return bool(_DASHED.match(line)) and not line.startswith("- ")
 

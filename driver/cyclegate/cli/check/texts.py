@@ -66,6 +66,12 @@ def numbers_command(
             help=f"The outputs' language: {', '.join(LANGUAGES)}. Detected by default.",
         ),
     ] = None,
+    owners: Annotated[
+        bool,
+        typer.Option(
+            "--owners", help="Also find numbers that the source gives to another owner or unit."
+        ),
+    ] = False,
     exclude: Excluded = None,
     aggregate_only: Pooled = None,
     as_json: Json = False,
@@ -73,7 +79,7 @@ def numbers_command(
     """Find numbers in generated text or JSON that its source doesn't support."""
     code = None if lang is None else language_code(lang, "--lang")
     items = read_items(outputs, rows, sources or [], code)
-    result = check_numbers(disclosed(items, Disclosure.of(exclude, aggregate_only)))
+    result = check_numbers(disclosed(items, Disclosure.of(exclude, aggregate_only)), owners=owners)
     _report(result, "number", as_json, _source_hint(sources, outputs))
 
 
@@ -141,6 +147,8 @@ def _report(result: Result, noun: str, as_json: bool, hint: str = "") -> NoRetur
     ]
     if totals.unscorable:
         lines[0] += f" {totals.unscorable} unscorable."
+    if totals.unowned:
+        lines[0] += f" The owner of {counted(totals.unowned, noun)} couldn't be checked."
     if not totals.items:
         lines = [f"{result.verdict}: there are no rows, so nothing was checked."]
     lines += (

@@ -1,0 +1,112 @@
+"""Read the records in a source: JSON objects, and the rows of Markdown and CSV tables."""
+
+import csv
+import json
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+from cyclegate.checks.grounding.passage import Passage
+
+_LONGEST_CELL = 6
+"""A value with more words than this is prose."""
+_DEEPEST = 50
+_BLOCK = re.compile(r"(?:^(?!#).*[|,;\t].*\n?){2,}", re.MULTILINE)
+_RULE = re.compile(r"[-:| ]+")
+_STARTS_JSON = re.compile(r"[\[{]")
+
+
+class Cell(NamedTuple):
+    """A short value in a record."""
+
+    names: tuple[str, ...]
+    """The values that tell its record from the others, such as a player's name."""
+    key: str
+    text: str
+
+
+def read_records(source: str) -> tuple[list[Cell], str]:
+    """Split a source into the cells of its records, and its prose."""
+    passage = Passage(source)
+    if passage.is_json:
+        data, prose = list(_json_values(source)), ""
+    else:
+        tables = {block: _table(block) for block in _BLOCK.findall(passage.text)}
+        data = [row for rows in tables.values() for row in rows]
+        prose = _BLOCK.sub(lambda block: "\n" if tables[block[0]] else block[0], passage.text)
+    cells = list(_cells(data, (), ()))
+    long = [Passage(cell.text).text for cell in cells if not _is_short(cell.text)]
+    return [cell for cell in cells if _is_short(cell.text)], "\n\n".join([prose, *long])
+
+
+def _json_values(text: str) -> Iterator[Any]:
+    """Yield each JSON value in the text, with its numbers as they were written."""
+    decoder, at = json.JSONDecoder(parse_int=str, parse_float=str), 0
+    while start := _STARTS_JSON.search(text, at):
+        try:
+            value, at = decoder.raw_decode(text, start.start())
+        except RecursionError:
+            return
+        yield value
+
+
+def _table(block: str) -> list[dict[str, str]]:
+    """Return the rows of a table by column, or nothing if the lines aren't a table."""
+    lines = [line.strip("| ") for line in block.splitlines() if not _RULE.fullmatch(line)]
+    for delimiter in "|\t;,":
+        try:
+            rows = [
+                [cell.strip("* ") for cell in r] for r in csv.reader(lines, delimiter=delimiter)
+            ]
+        except csv.Error:
+            continue
+        is_prose = delimiter in ";," and f"{delimiter} " in "".join(lines[:1])
+        if not is_prose and len({*map(len, rows)}) == 1 and len(rows[0]) > 1:
+            return [dict(zip(rows[0], row, strict=True)) for row in rows[1:]]
+    return []
+
+
+def _cells(value: Any, names: tuple[str, ...], path: tuple[str, ...]) -> Iterator[Cell]:
+    """Yield the values below this one. A record with no name belongs to the record around it."""
+    if isinstance(value, str):
+        yield Cell(names, " ".join(path), value)
+    elif len(path) > _DEEPEST:
+        return
+    elif isinstance(value, list):
+        for item, own in zip(value, _distinct_names(value), strict=True):
+            yield from _cells(item, own or names, () if own else (*path, ""))
+    elif isinstance(value, dict):
+        # In {"Ann": 3, "Bo": 4} and {"Ann": {"goals": 3}}, the keys are the names.
+        by_name = not names and all(key.istitle() for key in value)
+        for key, item in value.items():
+            if by_name:
+                yield from _cells(item, (key,), path)
+            else:
+                own = _distinct_names([item])[0]
+                yield from _cells(item, own or names, (*path, key))
+
+
+def _distinct_names(records: Sequence[Any]) -> list[tuple[str, ...]]:
+    """Return for each record the words that it alone has in their field, such as its name."""
+    fields = [
+        [pair for pair in record.items() if _is_label(pair[1])] if isinstance(record, dict) else []
+        for record in records
+    ]
+    counts = Counter(pair for pairs in fields for pair in pairs)
+    # A record may be one of several rows for the same owner, and then nothing in it is distinct.
+    return [
+        tuple(pair[1] for pair in [p for p in pairs if counts[p] == 1] or pairs) for pairs in fields
+    ]
+
+
+def _is_label(value: object) -> bool:
+    return (
+        isinstance(value, str)
+        and _is_short(value)
+        and bool(re.search(r"^[^\W\d]|\d\w*[a-z]{3}", value))
+    )
+
+
+def _is_short(text: str) -> bool:
+    return len(text.split()) <= _LONGEST_CELL
