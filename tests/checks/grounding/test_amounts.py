@@ -1,6 +1,9 @@
+import random
 from decimal import Decimal
 
 import pytest
+from babel.numbers import format_compact_decimal, format_decimal
+from num2words import num2words
 
 from cyclegate.checks.grounding.numbers import read_numbers
 from cyclegate.checks.grounding.passage import Passage
@@ -19,6 +22,8 @@ from cyclegate.checks.grounding.passage import Passage
         ("en", "two million and three million", "2e6 3e6"),
         ("en", "between five hundred and two thousand", "500 2000"),
         ("en", "6 million and 4 shops", "6e6 4"),
+        ("en", "six thousand, eight of them new", "6000 8"),
+        ("en", "two million, three million", "2e6 3e6"),
         ("en", "four five six", "4 5 6"),
         ("en", "six point zero four", "6.04"),
         ("en", "one point five million", "1.5e6"),
@@ -48,5 +53,41 @@ from cyclegate.checks.grounding.passage import Passage
     ],
 )
 def test_reading(lang, text, values):
-    read = [mention.values[0] for mention in read_numbers(Passage(text), lang)]
-    assert read == [Decimal(value) for value in values.split()]
+    assert read(text, lang) == [Decimal(value) for value in values.split()]
+
+
+def read(text, lang):
+    return [mention.values[0] for mention in read_numbers(Passage(text), lang)]
+
+
+def written_numbers(draw, locale):
+    """Yield one random number in each way of writing it, with its value."""
+
+    def spelled(number):
+        return num2words(number, lang=locale)
+
+    def scaled(number):
+        return format_compact_decimal(number, format_type="long", locale=locale, fraction_digits=1)
+
+    whole = draw.randrange(2, 10 ** draw.randint(1, 12))
+    whole = round(whole, -draw.randrange(len(str(whole))))
+    yield spelled(whole), whole
+    yield spelled(whole).upper(), whole
+    yield spelled(-whole), -whole
+    fraction = Decimal(draw.randrange(1, 4000)) / 4
+    yield spelled(float(fraction)), fraction
+    yield format_decimal(whole + fraction, locale=locale), whole + fraction
+    rounded = Decimal(draw.randrange(11, 1000)) / 10 * 10 ** draw.choice([3, 6, 9])
+    yield scaled(rounded), rounded
+    millions, thousands = draw.randrange(2, 1000) * 10**6, draw.randrange(2, 1000) * 1000
+    for first, second in ((scaled, scaled), (scaled, spelled), (spelled, scaled)):
+        yield f"{first(millions)} {second(thousands)}", millions + thousands
+    rest = draw.randrange(100, 1000)
+    yield f"{scaled(thousands)} {spelled(rest)}", thousands + rest
+
+
+@pytest.mark.parametrize("locale", ["en", "de", "fr", "es", "it", "pt", "pt_BR", "nl"])
+def test_generated_numbers_are_read_back(locale):
+    draw = random.Random(locale)
+    cases = [case for _ in range(200) for case in written_numbers(draw, locale)]
+    assert [(text, value) for text, value in cases if read(text, locale[:2]) != [value]] == []

@@ -108,16 +108,26 @@ def test_bad_usage(line):
     assert check(f"{line} --json", 2).json["error"]["code"] == "bad-input"
 
 
+def test_owners_adds_findings_and_counts_the_numbers_without_one():
+    Path("a.md").write_text("name,goals\nAnn,3\nBo,4\n")
+    Path("bad.md").write_text("Ann had 4 goals. There were 3 in all.")
+    check("numbers --source a.md bad.md", 0)
+    result = check("numbers --owners --source a.md bad.md --json", 1).json
+    assert [(each["text"], each["basis"]) for each in result["findings"]] == [("4", "owner")]
+    assert result["totals"]["unowned"] == 1
+
+
 def test_the_measuring_script_scores_the_checks_beside_a_control():
-    row = {"domain": "wikidata", "source": "Zoë runs a freight show"}
+    row = {"source": "Zoë runs a talk show each Monday"}
     write_rows(
         row | {"id": "a", "output": "We met Zoë and René.", "spans": [{"start": 15, "end": 19}]},
-        row | {"id": "b", "output": "We met Zoë.", "spans": []},
+        row | {"id": "b", "output": "We met Zoë on Mondays.", "spans": []},
+        {"id": "held out", "source": "Bo runs a art show", "output": "We met Ann.", "spans": []},
         {"lang": "de", "text": "zwölf", "values": [12]},
         {"lang": "de", "text": "zwölf", "values": [13]},
     )
     script = Path(__file__).parents[3] / "scripts" / "measure-grounding"
     out = subprocess.check_output([sys.executable, script, "rows.jsonl"], text=True)
     counts = [[word for word in line.split() if "/" in word] for line in out.splitlines()]
-    assert counts[1:3] == [["(1/1)", "(0/1)", "(1/1)"], ["(1/3)", "(1/1)", "(1/1)"]]
+    assert counts[2:4] == [["(1/1)", "(0/1)", "(1/1)"], ["(1/2)", "(1/1)", "(1/1)"]]
     assert counts[-1] == ["(1/2)"]

@@ -120,11 +120,18 @@ def _runs(text: str, lang: str, marks_at: Callable[[int], str]) -> Iterator[list
         else:
             continue
         for token in tokens:
-            if run and not _GAP.fullmatch(text, run[-1].end, token.start):
+            if run and not _is_adjacent(text, run[-1], token, lang):
                 yield run
                 run = []
             run.append(token)
     yield run
+
+
+def _is_adjacent(text: str, left: _Token, right: _Token, lang: str) -> bool:
+    """Return whether two tokens may be in one amount. A comma may follow "thousand" and above."""
+    if text[left.end : right.start] == ", ":
+        return bool(right.word) and VOCABULARIES[lang].scales.get(left.key, 0) >= 1000
+    return bool(_GAP.fullmatch(text, left.end, right.start))
 
 
 class _RunParser:
@@ -225,20 +232,26 @@ class _RunParser:
         return value, scale, at, parts
 
     def _remainder(self, at: int, joins: bool) -> tuple[Decimal, int] | None:
-        """Read the group after a scale word. Digits are accepted only as in "3 hundred and 21"."""
+        """Read the group after a scale word. It may instead be another number, which gives None."""
         joined = joins and self._key(at) == self.words.plus
         if at + joined >= len(self.tokens):
             return None
         token = self.tokens[at + joined]
         scale_follows = self._key(at + joined + 1) in self.words.scales
         if token.values:
-            small = self.words.scales.get(self._key(at - 1)) == 100
-            return (token.values[0], at + 2) if joined and small else None
+            # "2 million 300 thousand", "3 hundred and 21" and "2 mil 300", but not "2 million 4".
+            scale = self.words.scales.get(self._key(at - 1), 0)
+            is_rest = scale in (100, 1000) if joined else scale == 1000 and token.values[0] >= 100
+            return (token.values[0], at + joined + 1) if scale_follows or is_rest else None
         if token.word in self.words.articles and not scale_follows and self.lang == "en":
             return None
         if not joined and self.words.scales.get(token.key) in (100, 1000):
             return Decimal(1), at
-        return self._group(at + joined, None)
+        group = self._group(at + joined, None)
+        if group and self.text.startswith(",", self.tokens[at - 1].end):
+            # "Six thousand, eight hundred" is one number, but not "six thousand, eight of them".
+            return group if group[0] >= 100 or self._key(group[1]) in self.words.scales else None
+        return group
 
     def _group(self, at: int, digits: Decimal | None) -> tuple[Decimal, int] | None:
         group = (digits, at + 1) if digits is not None else self._spelled(at)

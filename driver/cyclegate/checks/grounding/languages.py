@@ -99,7 +99,7 @@ VOCABULARIES = {
         "und", word_set("komma"), word_set("minus"), word_set("halbe halben"),
         word_set("ein eine einen einem einer"),
         _units("stunde stunden std", "minute minuten", "sekunde sekunden sek"),
-        (("fue?nf", "fünf"), ("zwoe?lf", "zwölf")),
+        (("fue?nf", "fünf"), ("zwoe?lf", "zwölf"), ("einstausend", "eintausend")),
     ),
     "fr": Vocabulary(
         ",",
@@ -129,7 +129,10 @@ VOCABULARIES = {
         ),
         "e", word_set("virgola"), word_set("meno"), word_set("mezzo mezza"), word_set("un uno una"),
         _units("ora ore", "minuto minuti", "secondo secondi"),
-        (("ant'", "anta"), ("vent'", "venti"), ("trent'", "trenta"), ("cent'", "cento")),
+        (
+            ("ant'", "anta"), ("vent'", "venti"), ("trent'", "trenta"), ("cent'", "cento"),
+            ("centottant", "centoottant"), ("dicotto", "diciotto"),
+        ),
     ),
     "pt": Vocabulary(
         ",",

@@ -68,7 +68,7 @@ class SourceOwners:
         facts: list[Fact] = []
         for source in sources:
             cells, prose = read_records(source)
-            facts += [*self._read_cells(cells), *self._read_prose(prose, lang)]
+            facts += [*self._read_cells(cells), *self._read_prose(Passage(prose), lang)]
         self._facts = sorted(dict.fromkeys(facts), key=lambda fact: fact.value)
         self._fields: dict[Owner, set[Phrase]] = defaultdict(set)
         for fact in self._facts:
@@ -90,17 +90,18 @@ class SourceOwners:
             for value, measure in _cell_values(text):
                 yield Fact(value, owners[names], (*field, measure), measure or named)
 
-    def _read_prose(self, prose: str, lang: str) -> Iterator[Fact]:
+    def _read_prose(self, passage: Passage, lang: str) -> Iterator[Fact]:
+        prose = passage.text
         for sentence in split_sentences(prose):
             names = {frozenset(n.words): prose[n.start : n.end] for n in names_in(prose, sentence)}
             self._spelled.update(names)
             self._together.append(set(names))
-        for said in read_statements(prose, find_mentions(Passage(prose), lang)):
+        for said in read_statements(prose, find_mentions(passage, lang)):
             for value in said.mention.values:
                 for name in said.owners or [()]:
                     yield Fact(abs(value), frozenset(name), (said.noun,), said.measure)
 
-    def reader_of(self, text: str) -> set[Owner] | None:
+    def reader_of(self, text: str) -> set[Owner]:
         """Return who "you" is: whoever is greeted, and those named beside them in the sources."""
         greeted = {
             owner
@@ -110,31 +111,31 @@ class SourceOwners:
             for owner in self._called(name.words)
         }
         beside = {owner for names in self._together if names & greeted for owner in names}
-        return (greeted | beside | {frozenset(READER)}) - {frozenset(SOMEONE)} if greeted else None
+        return (greeted | beside | {frozenset(READER)}) - {frozenset(SOMEONE)} if greeted else set()
 
     def _called(self, name: Phrase) -> set[Owner]:
         """Return the owners that a name may mean. Its first word may only open the sentence."""
         for words in filter(None, (frozenset(name), frozenset(name[1:]))):
-            sharing = {owner for word in words for owner in self._by_word.get(word, ())}
-            if found := {owner for owner in sharing if words <= owner or owner <= words}:
-                return found
+            sharing = [self._by_word.get(word, set()) for word in words]
+            fuller = {owner for owner in min(sharing, key=len) if words <= owner}
+            shorter = {frozenset([word]) for word in words} & self._spelled.keys()
+            if fuller or shorter:
+                return fuller | shorter
         return set()
 
-    def fit(self, said: Statement, ranges: Iterable[Range], reader: set[Owner] | None) -> Fit:
+    def fit(self, said: Statement, ranges: Iterable[Range], reader: set[Owner]) -> Fit:
         """Judge a statement whose number may be a rounding of any value in the ranges."""
         holders = [fact for low, high in ranges for fact in self._facts_within(low, high)]
         if not holders:
             return Fit.UNKNOWN
         if said.measure and all(fact.measure not in ("", said.measure) for fact in holders):
             return Fit.UNIT
-        called = [reader if name == READER else self._called(name) for name in said.owners]
-        owners = {owner for each in called for owner in each or ()}
-        fit = self._fit_to(owners, said.noun, holders)
         if said.owners == (READER,) and {fact.owner for fact in holders} == {frozenset(SOMEONE)}:
             return Fit.OWNER
-        if fit is not Fit.RIGHT and (not owners or not called[0] or SOMEONE in said.owners):
-            return Fit.UNKNOWN
-        return fit
+        called = [reader if name == READER else self._called(name) for name in said.owners]
+        fit = self._fit_to(set().union(*called), said.noun, holders)
+        knows_subject = called and called[0] and SOMEONE not in said.owners
+        return fit if knows_subject or fit is Fit.RIGHT else Fit.UNKNOWN
 
     def _fit_to(self, owners: set[Owner], noun: str, holders: Sequence[Fact]) -> Fit:
         own = [fact for fact in holders if fact.owner in owners]

@@ -11,8 +11,8 @@ from cyclegate.checks.grounding.passage import Passage
 
 _LONGEST_CELL = 6
 """A value with more words than this is prose."""
-_DEEPEST = 50
-_BLOCK = re.compile(r"(?:^(?!#).*[|,;\t].*\n?){2,}", re.MULTILINE)
+_BLOCK = re.compile(r"(?:^(?!#)(?=[^|,;\t\n]*+[|,;\t]).++\n?){2,}+", re.MULTILINE)
+_WORDY = re.compile(r"^[^\W\d]|\d[a-z]{3}")
 _RULE = re.compile(r"[-:| ]+")
 _STARTS_JSON = re.compile(r"[\[{]")
 
@@ -30,12 +30,15 @@ def read_records(source: str) -> tuple[list[Cell], str]:
     """Split a source into the cells of its records, and its prose."""
     passage = Passage(source)
     if passage.is_json:
-        data, prose = list(_json_values(source)), ""
+        data, prose = _json_values(source), ""
     else:
         tables = {block: _table(block) for block in _BLOCK.findall(passage.text)}
-        data = [row for rows in tables.values() for row in rows]
+        data = (row for rows in tables.values() for row in rows)
         prose = _BLOCK.sub(lambda block: "\n" if tables[block[0]] else block[0], passage.text)
-    cells = list(_cells(data, (), ()))
+    try:
+        cells = list(_cells(list(data), (), ()))
+    except RecursionError:
+        cells = []
     long = [Passage(cell.text).text for cell in cells if not _is_short(cell.text)]
     return [cell for cell in cells if _is_short(cell.text)], "\n\n".join([prose, *long])
 
@@ -44,10 +47,7 @@ def _json_values(text: str) -> Iterator[Any]:
     """Yield each JSON value in the text, with its numbers as they were written."""
     decoder, at = json.JSONDecoder(parse_int=str, parse_float=str), 0
     while start := _STARTS_JSON.search(text, at):
-        try:
-            value, at = decoder.raw_decode(text, start.start())
-        except RecursionError:
-            return
+        value, at = decoder.raw_decode(text, start.start())
         yield value
 
 
@@ -71,11 +71,9 @@ def _cells(value: Any, names: tuple[str, ...], path: tuple[str, ...]) -> Iterato
     """Yield the values below this one. A record with no name belongs to the record around it."""
     if isinstance(value, str):
         yield Cell(names, " ".join(path), value)
-    elif len(path) > _DEEPEST:
-        return
     elif isinstance(value, list):
         for item, own in zip(value, _distinct_names(value), strict=True):
-            yield from _cells(item, own or names, () if own else (*path, ""))
+            yield from _cells(item, own or names, () if own else path)
     elif isinstance(value, dict):
         # In {"Ann": 3, "Bo": 4} and {"Ann": {"goals": 3}}, the keys are the names.
         by_name = not names and all(key.istitle() for key in value)
@@ -101,12 +99,8 @@ def _distinct_names(records: Sequence[Any]) -> list[tuple[str, ...]]:
 
 
 def _is_label(value: object) -> bool:
-    return (
-        isinstance(value, str)
-        and _is_short(value)
-        and bool(re.search(r"^[^\W\d]|\d\w*[a-z]{3}", value))
-    )
+    return isinstance(value, str) and _is_short(value) and bool(_WORDY.search(value))
 
 
 def _is_short(text: str) -> bool:
-    return len(text.split()) <= _LONGEST_CELL
+    return len(text) < 200 and len(text.split()) <= _LONGEST_CELL
