@@ -104,7 +104,7 @@ VOCABULARIES = {
     "fr": Vocabulary(
         ",",
         _scales(
-            "douzaine douzaines", "cent cents", "mille", "million millions",
+            "douzaine douzaines", "cent cents", "mille millier milliers", "million millions",
             "milliard milliards md mds mrd", "billion billions",
         ),
         "et", word_set("virgule"), word_set("moins"), word_set("demi demie"), word_set("un une"),
