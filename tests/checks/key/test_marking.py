@@ -113,6 +113,12 @@ def test_controls_alone_are_not_a_pass():
     assert marked(key(FACT), ["idle"], idle={"x": "It went up."}).verdict == "unscorable"
 
 
+@pytest.mark.parametrize("phrasing", [True, "!", float("nan"), [1], 1e200])
+def test_a_phrasing_is_words_or_a_finite_number(phrasing):
+    with pytest.raises(ValueError, match="1 validation error"):
+        key({"facts": {"any": ["fine", phrasing]}})
+
+
 def test_the_manuals_key_is_valid():
     page = (Path(__file__).parents[3] / "docs/key.md").read_text()
     assert len(Key(**tomllib.loads(re.search(r"```toml\n(.*?)```", page, re.S)[1])).entries) == 5

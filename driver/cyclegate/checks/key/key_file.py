@@ -3,9 +3,10 @@
 from collections import Counter
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, StrictBool, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, model_validator
 
 from cyclegate.checks.grounding.languages import language_code
+from cyclegate.checks.tables import LARGEST
 from cyclegate.config.fields import Amount, Count, Flag, Line, Many, Table, Text
 
 
@@ -15,10 +16,25 @@ def _validate_phrase(text: str) -> str:
     return text
 
 
+def _validate_answer(value: object) -> bool | float | str:
+    if isinstance(value, bool | str):
+        return value
+    if isinstance(value, int | float) and abs(value) <= LARGEST:
+        return value
+    raise ValueError('it must be a number, or a string in "quotes"')
+
+
+def _validate_phrasing(value: object) -> float | str:
+    if isinstance(checked := _validate_answer(value), bool):
+        raise ValueError('put it in "quotes"')
+    return _validate_phrase(checked) if isinstance(checked, str) else float(checked)
+
+
+Answer = Annotated[bool | float | str, PlainValidator(_validate_answer)]
 Number = Annotated[float, Field(strict=True, allow_inf_nan=False)]
 Phrase = Annotated[Text, AfterValidator(_validate_phrase)]
 Phrasings = Annotated[
-    tuple[Phrase | Number, ...],
+    tuple[Annotated[float | str, PlainValidator(_validate_phrasing)], ...],
     BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value]),
     Field(min_length=1),
 ]
@@ -61,7 +77,7 @@ class LeaveAlone(Entry):
 class Answers(Table):
     name: Line
     field: Line | None = None
-    expected: Annotated[dict[str, StrictBool | Number | Text], Field(min_length=1)]
+    expected: Annotated[dict[str, Answer], Field(min_length=1)]
     tolerance: Amount = 0
     at_least: Count | None = None
 

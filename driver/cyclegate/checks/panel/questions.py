@@ -14,7 +14,7 @@ from typing import Annotated, Literal, NamedTuple
 
 import msgspec
 from msgspec.structs import replace
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
 from cyclegate.checks.grounding.items import Item, read_items
 from cyclegate.checks.tables import label, quoted
@@ -42,13 +42,19 @@ _ANSWER = re.compile(
 )
 
 
+def _validate_rubric(text: str) -> str:
+    if not text.strip():
+        raise ValueError("it is empty. Say what judges are to look for")
+    return text.strip()
+
+
 class PanelFile(Table):
     """The keys of a panel file. docs/panel.md describes them."""
 
     format: Literal[1] = 1
     outputs: Line
     record: Line | None = None
-    rubric: Annotated[Text, Field(pattern=r"\S")]
+    rubric: Annotated[Text, AfterValidator(_validate_rubric)]
     mode: Literal["pairs", "scores"] = "pairs"
     judges: Many[Line] = ()
     raters: Count = 1
@@ -126,7 +132,7 @@ def questions_of(settings: PanelFile, items: Sequence[Item]) -> list[Question]:
         by_id[label(str(item.id))].append(item)
     size = 2 if settings.mode == "pairs" else 1
     questions = [
-        _question(name, settings.rubric.strip(), shown)
+        _question(name, settings.rubric, shown)
         for name, outputs in by_id.items()
         for shown in permutations(outputs, size)
     ]

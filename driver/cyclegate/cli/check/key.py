@@ -59,4 +59,5 @@ def _lines(result: KeyResult) -> Iterator[str]:
         ]
         for each in result.measures
     )
-    yield from table_lines([["measure", "needs", *names, ""], *rows])
+    if arms:
+        yield from table_lines([["measure", "needs", *names, ""], *rows])
