@@ -1,5 +1,6 @@
 import os
 import shutil
+import textwrap
 
 import pytest
 
@@ -158,3 +159,24 @@ def test_suspects_are_narrowed_to_the_cause():
 )
 def test_the_head_that_a_command_needs(text, head):
     assert head_for(text) == head
+
+
+@pytest.mark.parametrize(("searched", "problems"), [("src", []), ("docs", ["proof"])])
+def test_a_tolerated_failure_is_a_warning_and_does_not_prove_the_gate(world, searched, problems):
+    script = f"""
+        import os, pathlib
+        is_broken = any("BROKEN" in x.read_text() for x in pathlib.Path("{searched}").iterdir())
+        cases = ["<failure/>", "<failure/>" * is_broken]
+        xml = "".join(f"<testcase name='{{n}}'>{{x}}</testcase>" for n, x in enumerate(cases))
+        pathlib.Path(os.environ["CYCLEGATE_REPORT"]).write_text(f"<testsuite>{{xml}}</testsuite>")
+        exit(1)
+    """
+    world.commit({"tests/gate.py": textwrap.dedent(script)})
+    world.policy('junit = true\nknown_failures = "tolerate"', gate="python3 tests/gate.py")
+    found = doctor(world, code=len(problems))
+    assert "failing" in topics(found, "warning") and topics(found) == problems
+
+
+def test_a_compile_step_that_fails_does_not_hide_a_gate_that_cannot(world):
+    world.policy('[workspace.compile]\nrun = "sh tests/gate.sh"', gate=f"{IMPORT} || true")
+    assert topics(doctor(world, code=1)) == ["proof"]

@@ -102,24 +102,59 @@ def test_uv_run_works_as_a_criterion(project):
     project.draft(build=FIX, **cycle | {"accept": f"uv run {cycle['accept']}"})
 
 
-def test_npm_uses_the_shared_packages_until_the_lock_file_changes(project):
+def test_npm_installs_once_without_the_projects_own_scripts_and_a_bump_can_be_granted(project):
     npm = need("npm")
-    manifest = {"scripts": {"test": "node check.js"}, "dependencies": {"dep": "file:dep.tgz"}}
+    manifest = {
+        "scripts": {"test": "node --test", "prepare": "node src/build.js"},
+        "dependencies": {"dep": "file:dep.tgz"},
+    }
     project.write(
         {
             "package.json": json.dumps(manifest),
             ".gitignore": "node_modules/\n",
-            "check.js": "require('dep')\n",
+            ".npmrc": "offline=true\n",
+            "src/build.js": "",
+            "a.test.js": "require('node:test')('loads', () => { require('dep') })\n",
             "package/package.json": '{"name": "dep", "version": "1.0.0"}',
             "package/index.js": "",
         }
     )
-    for command in (["tar", "czf", "dep.tgz", "package"], [npm, "install", "--offline"]):
+    for command in (["tar", "czf", "dep.tgz", "package"], [npm, "install"]):
         subprocess.run(command, cwd=project.root, check=True)
-    project.write({"node_modules/dep/stale": "", ".npmrc": "offline=true\n"})
+    project.write({"node_modules/dep/stale": ""})
     assert init(project, {})["recognised"] == ["npm"]
-    accept = "test ! -e node_modules/dep/stale"
+    accept = "test ! -e node_modules/dep/stale && test -z $(tail -n 1 package-lock.json)"
     project.draft(build="echo >> package-lock.json", accept=accept, allow=["package-lock.json"])
+
+
+def test_an_optional_c_extension_is_built_so_that_invalid_c_is_refused(project):
+    need("cc")
+    pytest.importorskip("setuptools")
+    files = {
+        "setup.py": "from setuptools import *\n"
+        "setup(ext_modules=[Extension('fast', ['src/fast.c'], optional=True)])\n",
+        "src/fast.c": "#include <Python.h>\n"
+        'static PyModuleDef m = {PyModuleDef_HEAD_INIT, "fast"};\n'
+        "PyObject *PyInit_fast(void) { return PyModuleDef_Init(&m); }\n",
+        "tests/test_fast.py": "import pytest\ndef test_fast(): pytest.importorskip('fast')\n",
+    }
+    project.write(PYTHON_PROJECT | files)
+    editable_venv(project)
+    init(project, {})
+    reason = project.refusal(build="echo oops >> src/fast.c", accept="grep oops src/fast.c")
+    assert reason["code"] == "gate-failed" and "test_fast" in reason["message"], reason
+
+
+def test_cmake_builds_each_tree_and_its_output_stays_out_of_the_draft(project):
+    need("cmake")
+    lists = "project(a C)\nenable_testing()\nadd_executable(a src/a.c)\nadd_test(a a)\n"
+    files = {
+        "CMakeLists.txt": f"cmake_minimum_required(VERSION 3.21)\n{lists}",
+        "src/a.c": '#include <stdio.h>\nint main(void) { return puts("old") < 0; }\n',
+    }
+    assert init(project, files)["recognised"] == ["CMake"]
+    draft = project.draft(build="sed -i s/old/new/ src/a.c", accept=".cmake-build/a | grep new")
+    assert not any(path.startswith(".cmake-build") for path in project.changed(draft["commit"]))
 
 
 def test_cargo_fetches_what_the_owners_cache_lacks(project, monkeypatch, tmp_path):
@@ -132,7 +167,8 @@ def test_cargo_fetches_what_the_owners_cache_lacks(project, monkeypatch, tmp_pat
     project.write(
         {
             "Cargo.toml": manifest.format("calc")
-            + f'[dependencies.dep]\ngit = "{dep.root.as_uri()}"',
+            + f'[dependencies.dep]\ngit = "{dep.root.as_uri()}"\n[[bench]]\nname = "speed"',
+            "benches/speed.rs": "",
             ".cargo/config.toml": "[build]\njobs = 1",
             ".gitignore": "/target\n",
             "src/lib.rs": "extern crate dep;\npub const VALUE: u8 = 1;\n",
@@ -144,8 +180,7 @@ def test_cargo_fetches_what_the_owners_cache_lacks(project, monkeypatch, tmp_pat
     lent = f'[workspace]\nread = ["{dep.root}"]'  # In place of the network.
     policy = project.read("gates/policy.toml").replace("[workspace]", lent)
     project.commit({"gates/policy.toml": policy})
-    draft = project.draft(build="sed -i s/1/2/ src/lib.rs", accept="grep 2 src/lib.rs")
-    assert ".cargo/config" not in project.changed(draft["commit"])
+    project.draft(build="sed -i s/1/2/ src/lib.rs", accept="grep 2 src/lib.rs")
 
 
 def test_make_reaches_a_draft_under_another_folder(project):

@@ -1,20 +1,21 @@
-"""The checks of ``doctor`` for what passing gates still miss: skipped tests, diffs and hooks."""
+"""The checks of ``doctor`` for what passing gates still miss: tests, diffs and hooks."""
 
 import os
 from collections.abc import Iterator
 
+from cyclegate.config import commands
 from cyclegate.config.policy import Policy
 from cyclegate.engine.checking import Check, Checked
 from cyclegate.errors import Refused
-from cyclegate.onboarding import differences
 from cyclegate.onboarding.diagnoses import Diagnosis, problem, warning
+from cyclegate.onboarding.differences import UNEXPLAINED, explain, marked
 from cyclegate.onboarding.git_usage import head_for
 from cyclegate.onboarding.survey import Survey, text_of
 from cyclegate.text import counted, listed
 from cyclegate.trust.junit import Mark
 from cyclegate.workspace.workspace import WorkspaceFactory
 
-TOPICS = ("skipped", "unnoticed", "diff", "hooks")
+TOPICS = ("failing", "skipped", "unnoticed", "diff", "hooks")
 """A warning on one of these means that bad work could pass, so the policy isn't called ready."""
 
 _HOOK_MANAGERS = {
@@ -27,14 +28,28 @@ _HOOK_MANAGERS = {
 
 def skipped(factory: WorkspaceFactory, gate: Check, checked: Checked) -> Iterator[Diagnosis]:
     """Report the tests that a passing gate skips: a problem, if only the sandbox skips them."""
-    if not (names := sorted(differences.marked(checked, Mark.SKIPPED))):
+    if not (names := sorted(marked(checked, Mark.SKIPPED))):
         return
     message = f"{gate.task.name} skips {counted(len(names), 'test')}: {listed(names, 3)}."
-    if cause := differences.explain(factory, gate, checked):
+    if cause := explain(factory, gate, checked):
         yield problem("skipped", Refused(f"{message} {cause}"))
     else:
         advice = "If they run in your checkout, install what they need in `setup` or `compile`."
         yield warning("skipped", f"{message} Work that breaks only those would pass. {advice}")
+
+
+def tolerated(gate: Check, checked: Checked) -> Diagnosis | None:
+    """Warn of the failing tests of a gate that tolerates them. None if it isn't fit to be used."""
+    failing = sorted(marked(checked, Mark.FAILED))
+    is_usable = gate.tolerant and not checked.incomplete and not checked.modified
+    has_run = marked(checked, Mark.PASSED) and not marked(checked, Mark.UNLOADED)
+    if not (failing and is_usable and has_run) or commands.is_chain(gate.task.command):
+        return None
+    return warning(
+        "failing",
+        f"{gate.task.name} tolerates {counted(len(failing), 'failing test')} on the latest commit: "
+        f"{listed(failing, 3)}. Work that breaks only those would pass. {UNEXPLAINED}",
+    )
 
 
 def empty_diffs(survey: Survey, policy: Policy) -> Iterator[Diagnosis]:

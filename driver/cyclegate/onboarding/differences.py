@@ -24,6 +24,11 @@ from cyclegate.trust.junit import Mark
 from cyclegate.workspace.outputs import tail
 from cyclegate.workspace.workspace import WorkspaceFactory
 
+UNEXPLAINED = (
+    "If the result differs in your checkout, the tests may need your home folder, the network or a "
+    "server that you run. Give them those with `read`, `network` or [[services]]."
+)
+
 _SHELL_VARIABLES = ("PWD", "OLDPWD", "SHLVL", "_")
 _CACHE = re.compile(r"(^|/)[^/]*cache[^/]*$|\.py[co]$")
 
@@ -41,6 +46,11 @@ def marked(checked: Checked, mark: Mark) -> set[str]:
     return {case.label for case in cases if case.mark is mark}
 
 
+def standing(checked: Checked) -> tuple[bool, int]:
+    """Rank a gate's run: first by whether it passed, and then by how many tests did."""
+    return checked.result.verdict.clear, len(marked(checked, Mark.PASSED))
+
+
 def explain(factory: WorkspaceFactory, gate: Check, checked: Checked) -> str:
     """Say what would make a gate pass, or run tests that it skips. Return "" if nothing does."""
     if not (factory.sandbox.isolates and factory.sandbox.shuts_network):
@@ -48,10 +58,7 @@ def explain(factory: WorkspaceFactory, gate: Check, checked: Checked) -> str:
 
     def helps(missing: Sequence[Missing]) -> bool:
         again = _run_with(factory, gate, missing)
-        if again is None or not again.result.verdict.clear:
-            return False
-        has_more = len(marked(again, Mark.PASSED)) > len(marked(checked, Mark.PASSED))
-        return has_more or not checked.result.verdict.clear
+        return again is not None and standing(again) > standing(checked)
 
     causes = narrow(_candidates(factory, tail(checked.output)), helps)
     keys = dict.fromkeys(each.key for each in causes)

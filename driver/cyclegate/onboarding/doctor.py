@@ -208,12 +208,10 @@ def _diagnose_gate(factory: WorkspaceFactory, gate: Check, checked: Checked) -> 
     if result.verdict in (Verdict.NOT_APPLICABLE, Verdict.NEEDS_ADJUDICATION):
         return warning("gate", f"{message} Check that this is what you expect.")
     fault = SetupError if result.verdict is Verdict.ERROR else Refused
-    advice = (
-        "Give it a longer `timeout`."
-        if result.timed_out
-        else differences.explain(factory, gate, checked)
-        or factory.unshared(output).strip()
-        or "If it passes in your checkout, it may need your home folder, the network or a server "
-        "that you run. Give it those with `read`, `network` or [[services]]."
-    )
+    if result.timed_out:
+        advice = "Give it a longer `timeout`."
+    elif not (advice := differences.explain(factory, gate, checked)):
+        if known := blind_spots.tolerated(gate, checked):
+            return known
+        advice = factory.unshared(output).strip() or differences.UNEXPLAINED
     return problem("gate", fault(f"{message} {advice}"), _last_lines(output))

@@ -7,6 +7,7 @@ time, to find those that no gate reads.
 import posixpath
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from cyclegate.engine.checking import Check, Checked, run_check
@@ -16,10 +17,9 @@ from cyclegate.errors import Refused, SetupError
 from cyclegate.git import trees
 from cyclegate.onboarding import diagnoses
 from cyclegate.onboarding.diagnoses import Diagnosis, ok, problem, warning
-from cyclegate.onboarding.differences import marked
+from cyclegate.onboarding.differences import standing
 from cyclegate.text import counted, listed
 from cyclegate.trust.changes import FILE, PROGRAM, Entry, is_test
-from cyclegate.trust.junit import Mark
 from cyclegate.trust.verdicts import Verdict
 from cyclegate.workspace.shares import is_manifest
 from cyclegate.workspace.workspace import WorkspaceFactory
@@ -55,7 +55,7 @@ def prove(
         yield warning("proof", "There is no source code yet, so the gates can't be shown to fail.")
         return
     try:
-        verdicts = list(_on_broken(factory, source, passing))
+        verdicts = list(_on_broken(factory, source, passing, past_compile=True))
         # A gate may rightly ignore the source, such as one for the docs, if another covers it.
         is_covered = not all(verdict.clear for verdict in verdicts)
         for each, verdict in zip(passing, verdicts, strict=True):
@@ -108,19 +108,31 @@ def grouped(paths: Iterable[str]) -> list[list[str]]:
 
 
 def _on_broken(
-    factory: WorkspaceFactory, broken: Mapping[str, Entry], gates: Sequence[Passing]
+    factory: WorkspaceFactory,
+    broken: Mapping[str, Entry],
+    gates: Sequence[Passing],
+    *,
+    past_compile: bool = False,
 ) -> Iterator[Verdict]:
-    """Yield each gate's verdict with these files broken. Losing a test counts as failing."""
+    """Yield each gate's verdict with these files broken, judged against its run on the tip.
+
+    A failure of ``compile`` fails every gate, and so would hide one that can't fail by itself. With
+    ``past_compile`` they are run anyway, unless a cache may have an older build that would pass.
+    """
     tree = trees.edit(factory.repo.git, factory.base, broken)
     waiting = list(gates)
     while waiting:
-        with factory.open(tree, "broken") as workspace:
+        with factory.open(tree, "broken") as opened:
+            is_forced = past_compile and not factory.settings.cache
+            workspace = replace(opened, failed_compile=None) if is_forced else opened
             while waiting:
                 gate, before = waiting.pop(0)
                 after = run_check(workspace, gate.task)
-                is_lost = len(marked(after, Mark.PASSED)) < len(marked(before, Mark.PASSED))
                 verdict = after.result.verdict
-                yield Verdict.FAIL if verdict.clear and is_lost else verdict
+                if verdict is before.result.verdict and before.listing:
+                    # Tests may have turned skipped, or more than the known failures may fail.
+                    verdict = Verdict.FAIL if standing(after) < standing(before) else Verdict.PASS
+                yield verdict
                 if after.modified:
                     break  # Start a new workspace, or the next gate would fail whatever it reads.
 
