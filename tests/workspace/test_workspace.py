@@ -22,7 +22,10 @@ def test_a_share_is_there_for_every_run_and_is_never_work(world):
 def test_an_ignored_file_that_isnt_shared_is_named(world):
     world.write(VENV)
     world.policy(gate="cat .env")
-    assert "has .env, which git ignores" in world.refusal()["message"]
+    world.register()
+    reason = world.run()["reason"]
+    assert reason["code"] == "base-failing"
+    assert "has .env, which git ignores" in reason["message"]
 
 
 @pytest.mark.parametrize("sandbox", ["auto", "none"])
