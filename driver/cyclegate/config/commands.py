@@ -8,12 +8,15 @@ import itertools
 import posixpath
 import re
 import shlex
+from collections.abc import Sequence
 from typing import TypeAlias
 
 Command: TypeAlias = str | tuple[str, ...]
 
 CRITERION = "criterion"
 """The criterion's name among the gates."""
+FILES = "{files}"
+"""In a criterion that an agent writes, this stands for the test files."""
 
 _METACHARACTER = re.compile(r"""[|&;<>()$`\\"'*?\[\]{}#~!\n]""")
 _ASSIGNMENT = re.compile(r"\w+=")
@@ -42,6 +45,25 @@ def argv(command: Command) -> tuple[str, ...]:
 def written(command: Command) -> str:
     """Return the command as a user would type it in a shell."""
     return command if isinstance(command, str) else shlex.join(command)
+
+
+def with_files(command: Command, paths: Sequence[str]) -> Command:
+    """Fill in ``{files}``, so that neither a shell nor an option parser can misread a name."""
+    names = [path if re.match(r"\w", path) else f"./{path}" for path in paths]
+    if isinstance(command, str):
+        return command.replace(FILES, shlex.join(names))
+    expanded = (names if w == FILES else [w.replace(FILES, shlex.join(names))] for w in command)
+    return tuple(itertools.chain(*expanded))
+
+
+def can_take_files(command: Command) -> bool:
+    """Return whether each ``{files}`` is a word of its own, outside any quotes."""
+    awkward = "a 'b' \"c\""
+    for text in [command] if isinstance(command, str) else command:
+        words = itertools.chain(*simple_commands(text.replace(FILES, shlex.quote(awkward))))
+        if list(words).count(awkward) != text.count(FILES):
+            return False
+    return True
 
 
 def plain_call(command: Command) -> tuple[str, ...] | None:

@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, PlainValidator, model_validator
 
+from cyclegate.config import commands
 from cyclegate.config.expectations import Expectation, Mutants
 from cyclegate.config.fields import (
     Command,
@@ -24,10 +25,18 @@ from cyclegate.config.patterns import clean_path
 from cyclegate.config.upserts import as_item
 
 
+def require_room_for_files(command: commands.Command) -> commands.Command:
+    if not commands.can_take_files(command):
+        raise ValueError("{files} must be a word of its own, with no quotes. Its names get quoted")
+    return command
+
+
 class Acceptance(Runs):
     run: Command
     files: Many[Path] = ()
     written: Many[Path] = ()
+    tests: Many[Pattern] = ()
+    """Where the cycle's agent may add the test that reproduces the goal, before it builds."""
     before: Literal["fail", "pass"] = "fail"
     before_matches: Regex | None = None
     junit: Flag = False
@@ -37,6 +46,14 @@ class Acceptance(Runs):
     def _check_no_file_in_both(self) -> Self:
         if both := sorted(set(self.files) & set(self.written)):
             raise ValueError(f"{both[0]!r} is in both files and written. Keep it in one")
+        return self
+
+    @model_validator(mode="after")
+    def _check_tests_stand_alone(self) -> Self:
+        if self.tests:
+            require_room_for_files(self.run)
+            if self.files or self.written or self.before_matches or self.before != "fail":
+                raise ValueError("tests can't go with files, written, before or before_matches")
         return self
 
 
@@ -94,4 +111,10 @@ class Cycle(Table):
     def _check_recurring_has_build(self) -> Self:
         if self.every is not None and self.build is None:
             raise ValueError("every: a recurring cycle needs a [build]. Add one")
+        return self
+
+    @model_validator(mode="after")
+    def _check_tests_have_an_agent(self) -> Self:
+        if self.acceptance.tests and (self.every or not (self.build and self.build.agent)):
+            raise ValueError("acceptance.tests: it needs build.agent, in a cycle with no `every`")
         return self

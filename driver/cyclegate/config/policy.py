@@ -19,6 +19,7 @@ from pydantic.json_schema import SkipJsonSchema
 
 from cyclegate.config import commands
 from cyclegate.config.commands import CRITERION
+from cyclegate.config.cycle import require_room_for_files
 from cyclegate.config.expectations import Controls, Expectation
 from cyclegate.config.fields import (
     Amount,
@@ -269,6 +270,14 @@ class Proposals(Table):
     agents: Many[Line] = ()
 
 
+# What every cycle from `add` gets. A report can change none of it.
+class Backlog(Table):
+    agent: Line
+    allow: Annotated[Many[Pattern], Field(min_length=1)]
+    tests: Annotated[Many[Pattern], Field(min_length=1)]
+    run: Annotated[Command, AfterValidator(require_room_for_files)]
+
+
 def _validate_repository_url(value: str) -> str:
     if _URL_WITH_CREDENTIALS.match(value):
         raise ValueError(
@@ -313,6 +322,7 @@ class Policy(Table):
     agents: dict[str, Agent] = Field(default_factory=dict)
     autonomy: Autonomy = Autonomy.model_construct()
     proposals: Proposals = Proposals.model_construct()
+    backlog: Backlog | None = None
     approvals: Approvals = Approvals.model_construct()
     notify: Notify = Notify.model_construct()
     workers: Workers | None = None
@@ -347,6 +357,7 @@ class Policy(Table):
     @model_validator(mode="after")
     def _check_agents(self) -> Self:
         named = [("gates", gate.agent) for gate in self.gates if gate.agent]
+        named += [("backlog.agent", self.backlog.agent)] if self.backlog else []
         for key, name in named + [("proposals.agents", name) for name in self.proposals.agents]:
             if name not in self.agents:
                 raise ValueError(f"{key}: there is no agent {name!r}. Add [agents.{name}]")

@@ -20,6 +20,7 @@ class Code(StrEnum):
     TIMEOUT = "timeout"
     CONFLICT = "conflict"
     CONTROL_FAILED = "control-failed"
+    DECLINED = "declined"
     # With these codes the cycle waits, and no attempt is used.
     BASE_FAILING = "base-failing"
     SETUP_ERROR = "setup-error"
