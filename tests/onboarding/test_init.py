@@ -127,6 +127,27 @@ def test_npm_installs_once_without_the_projects_own_scripts_and_a_bump_can_be_gr
     project.draft(build="echo >> package-lock.json", accept=accept, allow=["package-lock.json"])
 
 
+def test_a_pnpm_workspace_with_an_empty_root_tests_its_members_against_the_work(project):
+    pnpm = need("pnpm")
+    app = {"scripts": {"test": "node check.js"}, "dependencies": {"lib": "workspace:*"}}
+    project.write(
+        {
+            "package.json": "{}",
+            "pnpm-workspace.yaml": "packages: ['src/*']\n",
+            ".gitignore": "node_modules/\n",
+            ".npmrc": "offline=true\nupdate-notifier=false\n",
+            "src/lib/package.json": '{"name": "lib", "version": "1.0.0"}',
+            "src/lib/index.js": "",
+            "src/app/package.json": json.dumps(app),
+            "src/app/check.js": "require('lib')\n",
+        }
+    )
+    subprocess.run([pnpm, "install", "--lockfile-only"], cwd=project.root, check=True)
+    assert init(project, {})["recognised"] == ["pnpm"]
+    reason = project.refusal(build="echo oops > src/lib/index.js", accept="test -s src/lib/index.js")
+    assert reason["code"] == "gate-failed"
+
+
 def test_an_optional_c_extension_is_built_so_that_invalid_c_is_refused(project):
     need("cc")
     pytest.importorskip("setuptools")

@@ -148,7 +148,7 @@ class _Values:
             texts = map(self._survey.text, paths) if pattern else paths
         for text in texts:
             if match := re.search(pattern, text, re.MULTILINE):
-                self._found |= {name: [word] for name, word in match.groupdict().items()}
+                self._found |= {name: words.split() for name, words in match.groupdict().items()}
                 return True
         return False
 
