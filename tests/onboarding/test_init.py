@@ -144,7 +144,9 @@ def test_a_pnpm_workspace_with_an_empty_root_tests_its_members_against_the_work(
     )
     subprocess.run([pnpm, "install", "--lockfile-only"], cwd=project.root, check=True)
     assert init(project, {})["recognised"] == ["pnpm"]
-    reason = project.refusal(build="echo oops > src/lib/index.js", accept="test -s src/lib/index.js")
+    reason = project.refusal(
+        build="echo oops > src/lib/index.js", accept="test -s src/lib/index.js"
+    )
     assert reason["code"] == "gate-failed"
 
 

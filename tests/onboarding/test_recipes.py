@@ -55,6 +55,7 @@ def package(**keys):
     [
         (package(scripts={"test": 'echo "no test" && exit 1'}), []),
         ({"package.json": "[]"}, []),
+        ({"package.json": NPM.encode("utf-16")}, ["npm test"]),
         ({"package.json": NPM, "tools/test_release.py": ""}, ["npm test"]),
         ({"package.json": NPM, "yarn.lock": ""}, ["yarn test"]),
         (package(scripts={"test": "jest", "lint": "eslint ."}), ["npm test", "npm run lint"]),
@@ -134,9 +135,20 @@ def test_a_name_from_the_project_stays_one_word_of_a_command(policy):
     assert f"--group={name}" in commands.calls(policy(files).workspace.setup.run)[0]
 
 
-def test_a_manifest_that_cannot_be_read_is_named(policy):
-    with pytest.raises(BadInput, match=r"^package\.json can't be read"):
-        policy({"package.json": "{"})
+def test_settings_of_the_wrong_type_are_left_for_their_own_tool_to_refuse(policy):
+    text = """
+        project = { dependencies = ["six"], optional-dependencies = 1 }
+        build-system.requires = 1
+        tool.uv.workspace.members = 1
+        tool.tox.env_run_base = { deps = [[], 1], commands = "pytest" }
+    """
+    assert policy(PYTEST | {"pyproject.toml": text, "tox.ini": "[testenv"}).gates[0].junit
+
+
+@pytest.mark.parametrize("content", ["{", b"\0\0\0\1\xff"])
+def test_a_manifest_that_cannot_be_read_is_named(policy, content):
+    with pytest.raises(BadInput, match=r"package\.json"):
+        policy({"package.json": content})
 
 
 def test_pins_are_protected_where_nothing_would_install_them(policy):

@@ -8,6 +8,7 @@ import configparser
 import os
 import posixpath
 import re
+import shlex
 import shutil
 import subprocess
 from collections.abc import Callable, Mapping
@@ -149,7 +150,7 @@ def _for_tests(lists: Mapping[str, Any]) -> list[str]:
 @fact
 def python_projects(survey: Survey) -> list[str]:
     """The folders that can be installed: the root, and the members of a uv workspace."""
-    members = survey.table("pyproject.toml", "tool", "uv", "workspace").get("members", ())
+    members = _list(survey.table("pyproject.toml", "tool", "uv", "workspace"), "members")
     manifests = survey.matching("pyproject.toml", *(f"{each}/pyproject.toml" for each in members))
     folders = [
         posixpath.dirname(path) or "."
@@ -166,7 +167,7 @@ def build_packages(survey: Survey) -> list[str]:
     wanted: list[str] = []
     for folder in python_projects(survey):
         system = survey.table(posixpath.normpath(f"{folder}/pyproject.toml"), "build-system")
-        wanted += map(str, system.get("requires", ["setuptools", "wheel"]))
+        wanted += map(str, _list(system, "requires") or ["setuptools", "wheel"])
     return [*dict.fromkeys(wanted), *["editables"] * ("hatchling" in str(wanted))]
 
 
@@ -202,14 +203,16 @@ def _uses_ruff(survey: Survey) -> bool:
     return bool(has_settings) or "ruff" in "".join(automation(survey))
 
 
-def _tox(survey: Survey, key: str) -> list[list[str]]:
-    """Return a setting of tox's default environment, as the words of each of its lines."""
+def _tox(survey: Survey, key: str) -> list[str]:
+    """Return the lines of a setting of tox's default environment."""
     table = survey.table("pyproject.toml", "tool", "tox", "env_run_base")
-    if lines := (table or survey.table("tox.toml", "env_run_base")).get(key):
+    if items := _list(table or survey.table("tox.toml", "env_run_base"), key):
+        # A command is a list, in which a table stands for the arguments given to tox.
         return [
-            [word for word in line if isinstance(word, str)] if isinstance(line, list) else [line]
-            for line in lines
-            if isinstance(line, list | str)
+            shlex.join(x for x in item if isinstance(x, str))
+            if isinstance(item, list)
+            else str(item)
+            for item in items
         ]
     settings = configparser.ConfigParser(interpolation=None, strict=False)
     try:
@@ -218,13 +221,16 @@ def _tox(survey: Survey, key: str) -> list[list[str]]:
         return []
     text = re.sub(r"\{posargs:?([^{}]*)\}", r"\1", settings.get("testenv", key, fallback=""))
     # A line such as "py38: mock" is only for some environments.
-    lines = re.sub(r"(?m)^[\w,.!{}-]+: .*", "", text)
-    return commands.calls(lines) if key == "commands" else [[x] for x in lines.splitlines() if x]
+    return [line for line in text.splitlines() if line and not re.match(r"[\w,.!{}-]+: ", line)]
+
+
+def _list(table: Mapping[str, Any], key: str) -> list[Any]:
+    return table[key] if isinstance(table.get(key), list) else []
 
 
 def _tox_call(survey: Survey) -> list[str]:
     """Return tox's test command, starting at the runner's name."""
-    for words in _tox(survey, "commands"):
+    for words in commands.calls("\n".join(_tox(survey, "commands"))):
         for runner in ("pytest", "py.test", "unittest"):
             if runner in words and "install" not in words:
                 return [runner.replace(".", ""), *words[words.index(runner) + 1 :]]
@@ -250,7 +256,7 @@ def tox_arguments(survey: Survey) -> list[str]:
 
 @fact
 def tox_packages(survey: Survey) -> list[str]:
-    lines = (re.sub(r"\{(tox_?root|toxinidir)\}/|\s#.*", "", x) for [x] in _tox(survey, "deps"))
+    lines = (re.sub(r"\{(tox_?root|toxinidir)\}/|\s#.*", "", x) for x in _tox(survey, "deps"))
     return [re.sub(r"^(-[rc]) +", r"\1", line) for line in lines if "{" not in line]
 
 

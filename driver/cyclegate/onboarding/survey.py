@@ -11,10 +11,10 @@ from cyclegate.config import commands, limits
 from cyclegate.config.commands import Command
 from cyclegate.config.patterns import matches_any
 from cyclegate.errors import BadInput
-from cyclegate.files import read_bytes
+from cyclegate.files import read_text
 from cyclegate.git import checkout
 from cyclegate.git.repository import Repository
-from cyclegate.text import decode, unix_lines
+from cyclegate.text import unix_lines
 from cyclegate.trust.changes import FILE, FOLDER, Entry
 from cyclegate.trust.scripts import Tree, reach
 
@@ -44,7 +44,8 @@ class Survey:
 
     def table(self, path: str, *keys: str) -> Mapping[str, Any]:
         """Return the table under these keys in a TOML or JSON file, or an empty one."""
-        text = self.text(path)
+        file = self.root / path
+        text = read_text(file, limits.TEXT_BYTES) if path in self.files and file.is_file() else ""
         try:
             found = json.loads(text or "{}") if path.endswith(".json") else tomllib.loads(text)
         except (ValueError, RecursionError) as error:
@@ -84,7 +85,6 @@ class Survey:
 def text_of(file: Path) -> str:
     """Return a file's text, or nothing if it is missing, binary or too large to be a script."""
     try:
-        data = read_bytes(file, limits.TEXT_BYTES) if file.is_file() else b""
-        return unix_lines(decode(data, file.name))
+        return unix_lines(read_text(file, limits.TEXT_BYTES)) if file.is_file() else ""
     except BadInput:
         return ""
