@@ -74,6 +74,12 @@ def test_a_worker_shows_the_work_the_branch_and_the_drivers_tags(world, farm):
     assert run_copy(factory(world), workers, changed).output.read_text() == "v1\nsrc/new\n"
 
 
+def untimed(answer):
+    """A probe's result without its duration and the note that names the worker."""
+    run = answer.run and answer.run._replace(result=replace(answer.run.result, seconds=0, notes=()))
+    return replace(answer, run=run)
+
+
 def test_mutants_end_as_they_do_locally(world, farm):
     probe = copy(world, "cat src/a.py; sh tests/gate.sh", Probe)
     changes = ["echo BROKEN > src/a.py", "echo fine > src/a.py", "true", "echo no; false"]
@@ -81,7 +87,7 @@ def test_mutants_end_as_they_do_locally(world, farm):
     there = run_probes(factory(world), probes, 2, remote(url=publish(world)))
     assert [each.verdict for each in there] == ["fail", "pass", "error", "error"]
     assert factory(world).outputs.files() == []
-    assert there == run_probes(factory(world), probes, 2)
+    assert list(map(untimed, there)) == list(map(untimed, run_probes(factory(world), probes, 2)))
 
 
 def test_a_cycle_is_refused_then_drafted_and_no_secret_travels(world, farm, monkeypatch):
