@@ -164,7 +164,7 @@ def test_an_approval_waits_for_the_replay_that_cron_has_begun(world):
     world.policy(gate="test ! -f slow || sleep 1")
     digest = world.draft()["digest"]
     world.commit({"slow": ""})
-    with subprocess.Popen([CYCLEGATE, "run"], cwd=world.root, stdout=subprocess.DEVNULL):
+    with subprocess.Popen([CYCLEGATE, "run", "fix"], cwd=world.root, stdout=subprocess.DEVNULL):
         while "replay" not in world.steps():
             time.sleep(0.05)
         world("approve", "fix", "--digest", digest)

@@ -182,7 +182,7 @@ def read(repo: Repository, tip: Tip) -> VerifiedLog:
         match event:
             case ev.Drafted():
                 paths[event.cycle] = event.paths
-            case ev.Approve() | ev.Reaffirm():
+            case ev.Approve():  # It stands through any rebase or replay that leads to a landing.
                 approved[event.cycle] = event.seq
             case ev.Intend():
                 anchors[event.cycle] = range(approved[event.cycle], event.seq)

@@ -83,6 +83,8 @@ class CycleContext:
     """How many checks may run side by side."""
     attended: bool = False
     """Whether the owner is waiting for the result, and so can unlock a signing key."""
+    commit: Oid | None = None
+    """The commit to land, if the queue has already written it and verified other drafts on it."""
     output_name: str | None = None
     """Keeps the commands' output apart from the cycle's own, under this name."""
     base_runs: dict[tuple[Oid, str], Checked] = field(default_factory=dict)
@@ -149,6 +151,10 @@ class CycleContext:
     def workers(self) -> RemoteRunner | None:
         """Runs a check on a worker, if the policy has workers."""
         return self.plugins.remote_runner(self.policy.workers)
+
+    def tip(self) -> Oid:
+        """Read the target branch's tip as it is now."""
+        return self.project.tip(self.status.branch)
 
     def factory(self, attempt: int | None = None) -> WorkspaceFactory:
         """Makes workspaces for the current attempt. Attempt 0 is a run without the work."""

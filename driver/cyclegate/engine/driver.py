@@ -1,7 +1,7 @@
 """Takes one cycle as far as it can go.
 
 The loop is: ask ``next_action`` what the cycle needs, run that step, and log the event that comes
-of it. A step that can't succeed raises, and ``_take_step`` turns the exception into an event.
+of it. A step that can't succeed raises, and ``take_step`` turns the exception into an event.
 """
 
 import time
@@ -10,7 +10,7 @@ from dataclasses import replace
 
 from cyclegate import diagnostics
 from cyclegate.config import limits
-from cyclegate.engine import blaming, findings, landing, steps, waiting
+from cyclegate.engine import blaming, findings, landing, rebasing, steps, waiting
 from cyclegate.engine.context import Carryover, CycleContext, Plugins
 from cyclegate.engine.project import Project
 from cyclegate.errors import SetupError
@@ -19,7 +19,9 @@ from cyclegate.lifecycle import events as ev
 from cyclegate.lifecycle.log import Superseded
 from cyclegate.lifecycle.next_action import Action, next_action
 from cyclegate.lifecycle.progress import Progress
+from cyclegate.lifecycle.states import State
 from cyclegate.lifecycle.status import Status
+from cyclegate.trust.changes import Oid
 from cyclegate.trust.reasons import Code, Delay, Held, Refusal, reason
 from cyclegate.workspace import outputs
 
@@ -34,12 +36,17 @@ STEPS: dict[Action, Step] = {
     Action.STAGE: lambda context, _: steps.stage(context),
     Action.VERIFY: lambda context, _: steps.verify(context),
     Action.DRAFT: lambda context, _: steps.draft(context),
-    Action.LAND: lambda context, _: landing.land(context),
-    Action.REPLAY: lambda context, _: steps.replay(context),
+    Action.LAND: lambda context, _: landing.land(context) or _rebase(context),
+    Action.REBASE: lambda context, _: _rebase(context),
+    Action.REPLAY: lambda context, _: rebasing.replay(context),
     Action.REAFFIRM: lambda *_: ev.Reaffirm(),
     Action.UNBLOCK: lambda *_: ev.Unblock(),
     Action.END_WAIT: lambda *_: ev.Wait(),
 }
+
+
+def _rebase(context: CycleContext) -> ev.Event:
+    return rebasing.rebase(context, context.tip())
 
 
 def drive(
@@ -50,20 +57,24 @@ def drive(
     *,
     jobs: int = 1,
     attended: bool = False,
+    named: bool = False,
+    commit: Oid | None = None,
 ) -> Status:
     """Drive a cycle until it rests, and return its status. The caller holds the cycle's lock.
 
-    ``attended`` means that the owner is waiting for an approval to land. The driver can then sign
-    commits, and stops as soon as the approval no longer holds, so it never starts a build.
+    ``attended`` means that the owner is waiting for an approval to land, so the driver can sign
+    commits. ``named`` means that the cycle was asked for by its id, so a waiting draft is replayed
+    on a branch that has moved. ``commit`` is what the queue expects the cycle to land as.
     """
     outputs.sweep(project.repo)
     try:
         while True:
             context = CycleContext.of(project, project.log.read()[cycle_id], plugins, progress)
+            context = replace(context, jobs=jobs, attended=attended, commit=commit)
             carryover = Carryover()
             try:
                 with carryover.resources:
-                    _take_steps(replace(context, jobs=jobs, attended=attended), carryover)
+                    _take_steps(context, carryover, named=named)
                 return context.journal.status
             except Superseded:  # The owner decided something meanwhile. Start from that.
                 diagnostics.debug("superseded", cycle=cycle_id)
@@ -71,14 +82,13 @@ def drive(
         progress.stopped(cycle_id)
 
 
-def _take_steps(context: CycleContext, carryover: Carryover) -> None:
+def _take_steps(context: CycleContext, carryover: Carryover, *, named: bool) -> None:
     journal, replays = context.journal, 0
+    was_approved = context.status.approval is not None
     event: ev.Event | None = None
-    while action := _next_action(context, event):
-        started = time.monotonic()
-        event = _take_step(action, context, carryover, is_first=event is None)
-        _log_for_operator(context, action, event, time.monotonic() - started)
-        if isinstance(event, ev.Replay) and (replays := replays + 1) > limits.REPLAYS:
+    while action := _next_action(context, event, named=named):
+        event = take_step(action, context, carryover, is_first=event is None)
+        if isinstance(event, ev.Replay | ev.Rebase) and (replays := replays + 1) > limits.REPLAYS:
             return  # The branch moves faster than the checks run. The next run carries on.
         if not isinstance(event, ev.Build | ev.Bound):
             carryover.release()
@@ -87,24 +97,42 @@ def _take_steps(context: CycleContext, carryover: Carryover) -> None:
         if isinstance(event, ev.Wait | ev.Return):
             return
         if isinstance(event, ev.Build | ev.Drafted):
-            waiting.clear_backoff(context.project, context.id)
+            waiting.forget(context.project, context.id)
+        if was_approved and not journal.status.approval:
+            return  # It has left the queue. Building it again now would hold up the others.
         context = context.at(journal.status)
 
 
-def _next_action(context: CycleContext, last: ev.Event | None) -> Action | None:
+def _next_action(context: CycleContext, last: ev.Event | None, *, named: bool) -> Action | None:
     project, status = context.project, context.status
     # The branch is read before a build and at the draft. Between them the checks are left to
     # finish, or a busy branch would keep any cycle from reaching a draft.
     reads_branch = last is None or isinstance(last, ev.Refuse | ev.Drafted)
-    tip = project.repo.tip(status.branch) if reads_branch else status.base
+    tip = project.target(status.branch) if reads_branch else status.base
     stopped = status.approval is None if context.attended else bool(project.log.ledger.paused)
-    return next_action(status, tip, stopped=stopped)
+    action = next_action(status, tip, stopped=stopped)
+    if action is Action.REPLAY and status.state is State.DRAFTED and tip and not named:
+        return next_action(status, tip, merges=rebasing.still_applies(context, tip))
+    return action
 
 
-def _take_step(
+def take_step(
+    action: Action,
+    context: CycleContext,
+    carryover: Carryover | None = None,
+    *,
+    is_first: bool = False,
+) -> ev.Event:
+    """Run one step, and return the event for its success or its failure. The caller logs it."""
+    started = time.monotonic()
+    event = _outcome(action, context, carryover or Carryover(), is_first=is_first)
+    _log_for_operator(context, action, event, time.monotonic() - started)
+    return event
+
+
+def _outcome(
     action: Action, context: CycleContext, carryover: Carryover, *, is_first: bool
 ) -> ev.Event:
-    """Run one step, and return the event for its success or its failure."""
     journal = context.journal
     try:
         if is_first and action is not Action.UNBLOCK:
@@ -122,7 +150,7 @@ def _take_step(
     except Delay as delay:
         held = delay.refusal if isinstance(delay, Held) else None
         # A commit that arrived during the checks may be the fix, so it mustn't be waited out.
-        is_stale = held and context.project.repo.tip(context.status.branch) != context.base
+        is_stale = held and context.project.target(context.status.branch) != context.base
         if delay.back_off and not is_stale:
             waiting.lengthen_backoff(context.project, journal.status)
         return ev.Wait(reason=delay.reason, refund=journal.attempt_is_open, held=held)

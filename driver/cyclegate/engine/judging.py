@@ -75,8 +75,11 @@ def take_baseline(context: CycleContext, workspace: Workspace) -> Result:
 
 def take_written_baseline(context: CycleContext) -> Result | None:
     """Take the baseline of a criterion that the work writes. Returns None for any other."""
-    if not context.cycle.acceptance.written:
-        return None
+    return take_baseline_apart(context) if context.cycle.acceptance.written else None
+
+
+def take_baseline_apart(context: CycleContext) -> Result:
+    """Take the baseline once the work exists, in a checkout that has only its criterion."""
     with context.factory(0).open(criterion_tree(context), "baseline") as workspace:
         return take_baseline(context, workspace)
 

@@ -18,13 +18,16 @@ from cyclegate.trust.changes import Oid
 from cyclegate.trust.reasons import Code, reason
 
 
-def land(context: CycleContext) -> ev.Event:
-    """Move the branch to the approved draft, or finish a landing that was interrupted."""
+def land(context: CycleContext) -> ev.Event | None:
+    """Move the branch to the approved draft, or finish a landing that was interrupted.
+
+    Returns None if the target's tip isn't the base that the draft was verified on.
+    """
     project, status = context.project, context.status
     with project.landing():
         if not is_on_branch(project, status):
-            if status.lands_on == status.branch and project.tip(status.branch) != status.base:
-                return ev.Replay()
+            if context.tip() != status.base:
+                return None
             try:
                 signatures.require_signed(project, status)
             except signatures.Unsigned as lapse:
@@ -34,7 +37,7 @@ def land(context: CycleContext) -> ev.Event:
                 return ev.Wait(reason=reason(Code.SETUP_ERROR, message))
             try:
                 if not _move_branch(context):
-                    return ev.Replay()
+                    return None
             except Obstructed as obstacle:
                 why = reason(Code.CONFLICT, obstacle.message, obstacle.paths)
                 # An interrupted landing may have half written the checkout, so it must be finished.
@@ -94,20 +97,36 @@ def _move_branch(context: CycleContext) -> bool:
     return True
 
 
+def commit_in_advance(context: CycleContext) -> Oid | None:
+    """Write the commit that staged work would land as, unless signing it needs a person."""
+    assert context.status.staged
+    signatures.require_signed(context.project, context.status)
+    if repository.needs_a_person(context.project.repo):
+        return None
+    return _write_commit(context, context.status.staged)
+
+
 def _commit(context: CycleContext) -> Oid:
-    """Commit the verified tree in the approver's name, citing a log that has the approval."""
-    repo, status = context.project.repo, context.status
-    draft, approval, anchor = status.draft, status.approval, context.project.log.ledger.tip
-    assert draft and approval and anchor
-    if status.intended:
-        made_of = repo.git.line("rev-parse", f"{status.intended}^{{tree}}", f"{status.intended}^")
+    """Return the commit to land. One that is already written is used if it still fits."""
+    draft = context.status.draft
+    assert draft
+    for commit in filter(None, (context.commit, context.status.intended)):
+        made_of = context.git.line("rev-parse", f"{commit}^{{tree}}", f"{commit}^")
         if made_of.split() == [draft.tree, draft.base]:
-            return status.intended
+            return commit
+    return _write_commit(context, draft.tree)
+
+
+def _write_commit(context: CycleContext, tree: Oid) -> Oid:
+    """Commit a tree on the base in the approver's name, citing a log that has the approval."""
+    repo, status = context.project.repo, context.status
+    approval, anchor = status.approval, context.project.log.ledger.tip
+    assert approval and anchor
     body = trailers.body(context.cycle.title, context.cycle.goal)
     message = trailers.with_trailers(body, status.id, anchor)
     try:
         return repository.commit_as(
-            repo, approval.name, approval.email, draft.tree, draft.base, message
+            repo, approval.name, approval.email, tree, context.base, message
         )
     except SetupError as error:
         raise SetupError(f"The commit couldn't be written or signed: {error.message}") from None

@@ -38,9 +38,13 @@ class Project:
     def find(cls, folder: Path | None = None) -> "Project":
         return cls(Repository.find(folder or Path.cwd()))
 
+    def target(self, branch: str) -> Oid | None:
+        """Return the commit that work for this branch is based on. The engine reads no other."""
+        return self.repo.tip(branch)
+
     def tip(self, branch: str) -> Oid:
-        """Return a branch's latest commit. Raises SetupError if the branch doesn't exist."""
-        if tip := self.repo.tip(branch):
+        """Like ``target``, but raises SetupError if the branch doesn't exist."""
+        if tip := self.target(branch):
             return tip
         raise SetupError(f"The branch {branch} is gone. Bring it back, or withdraw its cycles.")
 

@@ -144,6 +144,7 @@ def cycle_record(context: CycleContext, recorded: Oid, controls: object) -> str:
         "cycle": status.id,
         "title": context.cycle.title,
         "base": context.base,
+        **({"results_from": status.gated_on} if status.gated_on else {}),
         "attempts": status.attempts,
         "sandbox": status.sandbox,
         "criterion": {"before": status.baseline, "after": status.gated[0]},

@@ -25,8 +25,8 @@ def baseline(context: CycleContext) -> ev.Event:
     """Pin the base at the branch's tip, and run the criterion without the work."""
     if unlanded := waiting.unlanded(context.project, context.status):
         return ev.Wait(waiting_for=unlanded)
-    context = replace(context, base=context.project.tip(context.status.branch))
-    start, factory = _with_frozen_files(context), context.factory(0)
+    context = replace(context, base=context.tip())
+    start, factory = with_frozen_files(context), context.factory(0)
     with factory.open(start, "baseline") as workspace:
         for gate in gates_of(context.policy):  # Find a missing program before a build is paid for.
             if not workers_for(context, gate):
@@ -117,10 +117,15 @@ def verify(context: CycleContext) -> ev.Event:
     assert tree
     if rulings and rulings not in context.status.additions:
         return ev.Replay()  # The owner ruled after the records were applied, and rulings land too.
-    factory = context.factory()
+    factory, place, before = context.factory(), Place.STAGED, None
+    if context.status.gated_on:  # The work was rebased, so nothing has run on this base yet.
+        try:
+            place, before = Place.CHECKOUT, judging.take_baseline_apart(context)
+        except Refusal:
+            return ev.Replay()  # A failure at the baseline step keeps the work for a retry.
     with factory.open(tree, "staged") as workspace:
-        results = judging.judge(context, workspace, Place.STAGED)
-    return ev.Verify(tree=tree, results=results, sandbox=factory.sandbox.level)
+        results = judging.judge(context, workspace, place)
+    return ev.Verify(tree=tree, results=results, sandbox=factory.sandbox.level, baseline=before)
 
 
 def draft(context: CycleContext) -> ev.Event:
@@ -137,14 +142,13 @@ def draft(context: CycleContext) -> ev.Event:
     )
 
 
-def replay(context: CycleContext) -> ev.Event:
-    """The branch has moved: go back to the baseline, and keep the work."""
-    project = context.project
-    project.rules(project.tip(context.status.branch))  # A broken policy must not cost the draft.
-    return ev.Replay()
+def is_approved(context: CycleContext) -> bool:
+    """Whether the work, as the context has it, is the change that the owner approved."""
+    approval = context.status.approval
+    return approval is not None and approval.digest == digest(context)
 
 
-def digest(context: CycleContext, body: str) -> str:
+def digest(context: CycleContext, body: str | None = None) -> str:
     """Compute the digest that an approval of this work, with this commit message, would name."""
     registration, work = context.status.registration, context.work
     return approval_digest(
@@ -152,13 +156,13 @@ def digest(context: CycleContext, body: str) -> str:
         branch=registration.branch,
         cycle_text=registration.text,
         frozen=[(file.path, file.entry) for file in (registration.file, *registration.files)],
-        message=body,
+        message=body or trailers.body(context.cycle.title, context.cycle.goal),
         additions=context.status.additions,
         change=diffs.fingerprint(context.git, work.start, work.tree, context=3),
     )
 
 
-def _with_frozen_files(context: CycleContext) -> Oid:
+def with_frozen_files(context: CycleContext) -> Oid:
     """Add the frozen files to the base's tree, unless that would overwrite a newer version."""
     registration = context.status.registration
     guarded = [*registration.files, *([registration.file] if context.policy.records.commit else [])]

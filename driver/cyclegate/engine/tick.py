@@ -17,10 +17,13 @@ from cyclegate.lifecycle.recurrence import due_instance, is_template, template_o
 from cyclegate.lifecycle.states import State
 from cyclegate.lifecycle.status import Status, WrongState
 from cyclegate.locks import Busy
+from cyclegate.trust.changes import Oid
 from cyclegate.trust.reasons import Code
 
 Drive = Callable[[str], Status]
 """Drives the cycle with this id. It is passed in, so that an idle tick never loads the driver."""
+Land = Callable[[Sequence[Status]], Status]
+"""Drives the first of these approved cycles. The others are behind it in the queue."""
 
 
 class Driven(NamedTuple):
@@ -40,7 +43,7 @@ class Driven(NamedTuple):
         return 3 if self.status.delay and self.status.delay.code is Code.SETUP_ERROR else 0
 
 
-def tick(project: Project, drive: Drive, named: set[str], jobs: int) -> list[Driven]:
+def tick(project: Project, drive: Drive, land: Land, named: set[str], jobs: int) -> list[Driven]:
     """Drive every cycle that has something to do, up to ``jobs`` at a time.
 
     If any cycles are ``named``, only they are driven, and their back-off is ignored. Naming a
@@ -49,40 +52,60 @@ def tick(project: Project, drive: Drive, named: set[str], jobs: int) -> list[Dri
     project.clear_locks()
     not_started = _start_due_instances(project, named)
     driven: dict[str, Driven] = {}
+    before: dict[str, Status] = {}
     seen: set[tuple[str, int]] = set()
     drive_one = functools.partial(_drive_locked, project, drive)
     while batch := _next_batch(project, named, driven, seen):
-        seen |= {(status.id, status.seq) for status in batch}
-        for each in filter(None, _drive_batch(drive_one, batch, jobs)):
-            first = driven.get(each.status.id, each)
-            driven[each.status.id] = each._replace(before=first.before)
-    return [*not_started, *driven.values()]
+        if batch[0].approval:
+            results = [_drive_locked(project, lambda _: land(batch), batch[0])]
+            # If another run has the first, those behind it keep their places until the next tick.
+            tried = batch[:1] if results[0] else batch
+        else:
+            results, tried = _drive_batch(drive_one, batch, jobs), batch
+        seen |= {(status.id, status.seq) for status in tried}
+        for each in filter(None, results):
+            driven[each.status.id] = each
+            before.setdefault(each.status.id, each.before)
+    return [*not_started, *(each._replace(before=before[name]) for name, each in driven.items())]
 
 
 def _next_batch(
     project: Project, named: set[str], driven: dict[str, Driven], seen: set[tuple[str, int]]
 ) -> list[Status]:
-    """Landings come first, one at a time; then drafts, which may hold others; then the rest."""
+    """The queue of one branch comes first; then drafts, which may hold others; then the rest."""
     ledger = project.log.read() if seen else project.log.ledger
     if ledger.paused:
         return []
-    tip = functools.cache(project.repo.tip)
+    tip = functools.cache(project.target)
     due = [
         status
         for status in ledger.unfinished()
         if (not named or status.id in named or template_of(status.id) in named)
         and (status.id, status.seq) not in seen
-        # A cycle is driven once in a tick, unless another's progress may have freed it.
-        and (status.id not in driven or status.waiting_for or _was_overtaken(status, driven))
-        and next_action(status, tip(status.branch), held=waiting.is_held(project, status))
-        and (named or not waiting.is_backing_off(project, status, tip(status.branch)))
+        and (status.id not in driven or _may_go_further(status, driven))
+        and _is_due(project, status, tip(status.branch), is_named=bool(named))
     ]
-    approved = sorted((status for status in due if status.approval), key=lambda each: each.seq)
-    return approved[:1] or [status for status in due if status.state is State.DRAFTED] or due
+    due_ids = {status.id for status in due}
+    if approved := [status for status in ledger.queue() if status.id in due_ids]:
+        return [status for status in approved if status.lands_on == approved[0].lands_on]
+    return [status for status in due if status.state is State.DRAFTED] or due
 
 
-def _was_overtaken(status: Status, driven: dict[str, Driven]) -> bool:
-    """Whether another cycle has landed in this tick since this one was drafted."""
+def _is_due(project: Project, status: Status, tip: Oid | None, *, is_named: bool) -> bool:
+    merges = not is_named and waiting.is_known_to_merge(project, status, tip)
+    if not next_action(status, tip, held=waiting.is_held(project, status), merges=merges):
+        return False
+    return is_named or not waiting.is_backing_off(project, status, tip)
+
+
+def _may_go_further(status: Status, driven: dict[str, Driven]) -> bool:
+    """Whether to drive a cycle again in one tick.
+
+    It may have been freed by another's progress, have dropped out of the queue, or be a draft that
+    another cycle has landed over.
+    """
+    if status.waiting_for or (driven[status.id].before.approval and not status.approval):
+        return True
     landings = (each.status for each in driven.values() if each.status.state is State.LANDED)
     return status.state is State.DRAFTED and any(each.seq > status.seq for each in landings)
 

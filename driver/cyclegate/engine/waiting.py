@@ -1,7 +1,7 @@
 """Why a cycle may have to wait: for other cycles, or for a back-off after a fault of the machine.
 
-An idle tick calls these, so the module stays light. The back-off is kept in the state folder and
-not in the log, because losing it only costs one early try.
+An idle tick calls these, so the module stays light. The back-off, and the tip that a waiting draft
+last merged with, are kept in the state folder and not in the log: losing one only costs a try.
 """
 
 import time
@@ -11,16 +11,11 @@ from pathlib import Path
 from cyclegate.config import limits
 from cyclegate.engine.project import Project, cycle_of
 from cyclegate.git import history, trees
-from cyclegate.lifecycle.states import State
+from cyclegate.lifecycle.states import PAST_THE_GATE, State
 from cyclegate.lifecycle.status import Status
 from cyclegate.state_files import StateFile, keep, recall
 from cyclegate.trust import trailers
 from cyclegate.trust.changes import Oid, folders_above
-
-_PAST_THE_GATE = (
-    *(State.GATED, State.RECORDED, State.STAGED, State.VERIFIED),
-    *(State.DRAFTED, State.APPROVED),
-)
 
 
 class _Backoff(StateFile, frozen=True):
@@ -38,21 +33,45 @@ def lengthen_backoff(project: Project, status: Status) -> None:
         2 * recall(_backoff_path(project, status.id), _Backoff).seconds
         or limits.BACKOFF_FIRST_SECONDS
     )
-    tip = project.repo.tip(status.branch)
+    tip = project.target(status.branch)
     backoff = _Backoff(time.time(), min(seconds, limits.BACKOFF_LONGEST_SECONDS), tip)
     with suppress(OSError):
         keep(_backoff_path(project, status.id), backoff)
 
 
-def clear_backoff(project: Project, cycle_id: str) -> None:
-    with suppress(OSError):
-        _backoff_path(project, cycle_id).unlink()
+def forget(project: Project, cycle_id: str) -> None:
+    """Drop what is remembered about a cycle's waiting, because it has moved on."""
+    for path in (_backoff_path(project, cycle_id), _merge_path(project, cycle_id)):
+        with suppress(OSError):
+            path.unlink()
 
 
 def is_backing_off(project: Project, status: Status, tip: Oid | None) -> bool:
     """Whether it is too early to try again. A new commit may fix the fault, so it ends the wait."""
     backoff = recall(_backoff_path(project, status.id), _Backoff) if status.delay else _Backoff()
     return backoff.tip == tip and 0 <= time.time() - backoff.since < backoff.seconds
+
+
+class _Merge(StateFile, frozen=True):
+    draft: Oid | None = None
+    tip: Oid | None = None
+
+
+def _merge_path(project: Project, cycle_id: str) -> Path:
+    return project.repo.state / "merges" / cycle_id
+
+
+def note_merge(project: Project, status: Status, tip: Oid) -> None:
+    """Remember that a draft keeps its digest on this tip, so that later ticks needn't merge it."""
+    assert status.draft
+    with suppress(OSError):
+        keep(_merge_path(project, status.id), _Merge(status.draft.commit, tip))
+
+
+def is_known_to_merge(project: Project, status: Status, tip: Oid | None) -> bool:
+    if not status.draft or status.approval or tip == status.base:
+        return False
+    return recall(_merge_path(project, status.id), _Merge) == _Merge(status.draft.commit, tip)
 
 
 def is_held(project: Project, status: Status) -> bool:
@@ -78,7 +97,7 @@ def _has_landed(project: Project, cycle_id: str, branch: str) -> bool:
     if other.lands_on == branch:
         return True
     # It went to another branch, and may have been merged, squashed or rebased since.
-    tip = project.repo.tip(branch)
+    tip = project.target(branch)
     mentions = history.commits(project.git, "-F", f"--grep={cycle_id}", tip) if tip else ()
     return any(_contains(project, commit, other) for commit in mentions)
 
@@ -106,7 +125,7 @@ def _contains(project: Project, commit: history.Commit, landed: Status) -> bool:
 def _may_hold(other: Status, status: Status) -> bool:
     """Whether ``other`` is ahead. Of two cycles at ``bounded``, the first to get there is."""
     is_gating = other.state is State.BOUNDED and not other.waiting_for and not other.delay
-    ahead = other.state in _PAST_THE_GATE or (is_gating and other.seq < status.seq)
+    ahead = other.state in PAST_THE_GATE or (is_gating and other.seq < status.seq)
     return ahead and other.id != status.id and other.branch == status.branch
 
 

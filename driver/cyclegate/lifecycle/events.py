@@ -154,6 +154,8 @@ class Verify(Event, frozen=True, kw_only=True, tag="verify"):
     tree: Oid
     results: tuple[Result, ...]
     sandbox: str
+    baseline: Result | None = None
+    """The criterion without the work, if the work was rebased since its last baseline."""
 
 
 class Drafted(Event, frozen=True, kw_only=True, tag="draft"):
@@ -184,6 +186,12 @@ class Return(Event, frozen=True, kw_only=True, tag="return"):
 
 class Replay(Event, frozen=True, kw_only=True, tag="replay"):
     pass
+
+
+class Rebase(Event, frozen=True, kw_only=True, tag="rebase"):
+    base: Oid
+    work: Work
+    """The approved work, merged onto ``base``."""
 
 
 class Refuse(Event, frozen=True, kw_only=True, tag="refuse"):
@@ -253,6 +261,6 @@ AnyEvent: TypeAlias = (
     Propose | Register | Baseline | Submit | Attempt | Build | Bound | Gate | Record | Stage
     | Verify | Drafted | Approve | Reaffirm | Intend | Land | Return | Replay | Refuse | Fail
     | Wait | Spent | Settle | Block | Adjudicate | Unblock | Reject | Retry | Withdraw
-    | Keep | Pause | Resume
+    | Keep | Rebase | Pause | Resume
 )
 # fmt: on

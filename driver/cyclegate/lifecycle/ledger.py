@@ -48,6 +48,11 @@ class Ledger(Struct):
         """Return the open cycles, oldest first. It is a copy, as another thread may add one."""
         return list(self.open.values())
 
+    def queue(self) -> list[Status]:
+        """Return the approved cycles, in the order in which they land."""
+        approved = (status for status in self.unfinished() if status.approval)
+        return sorted(approved, key=lambda status: (not status.is_landing, status.approved_seq))
+
     def everything(self) -> Iterator[Status]:
         yield from (self[cycle_id] for cycle_id in list(self.finished))
         yield from self.unfinished()

@@ -8,7 +8,7 @@ and on a few facts that are cheap to read, which keeps an idle tick quick.
 from enum import StrEnum, auto
 
 from cyclegate.lifecycle.recurrence import is_template
-from cyclegate.lifecycle.states import PINNED, State
+from cyclegate.lifecycle.states import PAST_THE_GATE, PINNED, State
 from cyclegate.lifecycle.status import Status
 from cyclegate.trust.changes import Oid
 
@@ -25,6 +25,7 @@ class Action(StrEnum):
     VERIFY = auto()
     DRAFT = auto()
     LAND = auto()
+    REBASE = auto()
     REPLAY = auto()
     REAFFIRM = auto()
     UNBLOCK = auto()
@@ -44,20 +45,26 @@ _FORWARD = {
 
 
 def next_action(
-    status: Status, tip: Oid | None, *, held: bool = False, stopped: bool = False
+    status: Status,
+    tip: Oid | None,
+    *,
+    held: bool = False,
+    stopped: bool = False,
+    merges: bool = False,
 ) -> Action | None:
     """Return the cycle's next action, or None if it is at rest.
 
     ``tip`` is the tip of the target branch. ``held`` says that the cycles in ``status.waiting_for``
     are still in its way. ``stopped`` says that no new work may start, as when the loop is paused;
-    a landing still finishes.
+    a landing still finishes. ``merges`` says that a waiting draft keeps its digest on ``tip``, and
+    so can go on waiting.
     """
     if status.state is State.APPROVED:
         return Action.LAND
     if stopped or held or is_template(status) or _awaits_submission(status):
         return None
-    if status.state in PINNED and tip != status.base:
-        return Action.REPLAY
+    if status.state in PINNED and tip != status.base and not merges:
+        return Action.REBASE if may_rebase(status) else Action.REPLAY
     if status.state is State.DRAFTED:
         if status.approval:
             return Action.REAFFIRM
@@ -65,6 +72,11 @@ def next_action(
     if status.state is State.BLOCKED:
         return None if status.unruled else Action.UNBLOCK
     return _FORWARD.get(status.state)
+
+
+def may_rebase(status: Status) -> bool:
+    """Whether the cycle can move to a new base without running its checks in a workspace again."""
+    return status.approval is not None and status.state in PAST_THE_GATE
 
 
 def _awaits_submission(status: Status) -> bool:

@@ -6,6 +6,7 @@ path in three main ways:
 
 - The work is at fault: it returns to ``baselined`` for another attempt, or becomes ``failed``.
 - The base moved: it returns to ``registered``, and the same work is checked again from the start.
+  Approved work only returns to ``gated``, so that its checks run once, on the tree that will land.
 - It has to wait (for a program, a budget, a failing base or another cycle): its state stays.
 
 A state names what has been established so far, and each event carries everything that the next
@@ -47,6 +48,7 @@ PINNED = _span(S.BASELINED, S.APPROVED)
 """The states in which a cycle is tied to one base commit of the target branch."""
 CHECKING = _span(S.BOUNDED, S.STAGED)
 """The states in which checks run, and so in which work can be held when one of them fails."""
+PAST_THE_GATE = _span(S.GATED, S.APPROVED)
 FINISHED = (S.LANDED, S.UNCHANGED, S.WITHDRAWN)
 OPEN = tuple(state for state in State if state not in FINISHED)
 
@@ -92,6 +94,7 @@ TABLE = (
     Row(CHECKING, "submit", S.BASELINED, "new work takes the place of held work"),
     Row(CHECKING, "retry", S.REGISTERED, "the owner gives up held work, to build again"),
     Row(PINNED, "replay", S.REGISTERED, "the base moved; keep the work"),
+    Row(PAST_THE_GATE, "rebase", S.GATED, "the base moved under approved work, which still merges"),
     Row(WORKING[1:], "refuse", S.BASELINED, "the work is at fault, and attempts remain"),
     Row(WORKING, "fail", S.FAILED, "no attempt remains, or another can't help"),
     Row((*WORKING, S.DRAFTED, S.APPROVED), "wait", Elsewhere.STAYS, "the cycle has to wait"),

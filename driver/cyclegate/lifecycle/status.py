@@ -65,6 +65,8 @@ class Status(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     # Results for the latest work
     gated: tuple[Result, ...] = ()
+    gated_on: Oid | None = None
+    """The base that ``gated`` and ``baseline`` are from, if the work has been rebased since."""
     recorded: Oid | None = None
     additions: tuple[Addition, ...] = ()
     staged: Oid | None = None
@@ -88,6 +90,8 @@ class Status(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     # Landing
     approval: ev.Approval | None = None
+    approved_seq: int = 0
+    """The sequence number of the approval, which gives the cycle its place in the queue."""
     intended: Oid | None = None
     landed: Oid | None = None
 
@@ -102,6 +106,11 @@ class Status(Struct, frozen=True, kw_only=True, omit_defaults=True):
     @property
     def lands_on(self) -> str:
         return (self.approval and self.approval.branch) or self.branch
+
+    @property
+    def is_landing(self) -> bool:
+        """Whether a landing may have begun to write, and so has to be finished before any other."""
+        return self.state is State.APPROVED and self.intended is not None
 
     @property
     def takes_work(self) -> bool:
@@ -169,6 +178,8 @@ def _contradiction(status: Status, event: ev.Event) -> str | None:
             return "the digest isn't the draft's"
         case ev.Reaffirm() if approved != drafted:
             return "the owner hasn't approved this digest"
+        case ev.Rebase() if not approved:
+            return "the owner hasn't approved it"
         case ev.Land() if event.commit != status.intended:
             return "the commit isn't the intended one"
         case ev.Retry() | ev.Submit() if status.state in CHECKING and not status.held:
@@ -181,6 +192,7 @@ def _contradiction(status: Status, event: ev.Event) -> str | None:
 _NOT_WAITING: dict[str, Any] = {"delay": None, "held": None, "waiting_for": ()}
 _UNCHECKED: dict[str, Any] = {
     "gated": (),
+    "gated_on": None,
     "recorded": None,
     "additions": (),
     "staged": None,
@@ -230,7 +242,7 @@ def _effect(status: Status, event: ev.Event) -> dict[str, Any]:
             drafted = {"draft": draft, "last_digest": draft.digest, "refusal": None}
             return drafted | {"approval": status.approval if holds else None}
         case ev.Approve():
-            return {"approval": event.approval, "refusal": None}
+            return {"approval": event.approval, "approved_seq": event.seq, "refusal": None}
         case ev.Intend():
             return {"intended": event.commit}
         case ev.Land():
@@ -240,6 +252,10 @@ def _effect(status: Status, event: ev.Event) -> dict[str, Any]:
         case ev.Replay():
             carried = status.carried if status.state is State.BASELINED else status.work
             return _UNCHECKED | {"carried": carried}
+        case ev.Rebase(base=base, work=work):
+            kept = {"gated": status.gated, "additions": status.additions}
+            merged = {"base": base, "start": work.start, "work": work}
+            return _UNCHECKED | kept | merged | {"gated_on": status.gated_on or status.base}
         case ev.Refuse() | ev.Fail():
             judged = status.state not in (State.REGISTERED, State.BASELINED) and status.work
             trees = (*status.refused_trees, judged.tree) if judged else status.refused_trees

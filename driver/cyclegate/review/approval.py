@@ -7,8 +7,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from cyclegate.config import limits
-from cyclegate.engine import landing, signatures
-from cyclegate.engine.driver import drive
+from cyclegate.engine import landing, queue, signatures
 from cyclegate.engine.project import Project
 from cyclegate.errors import BadInput, Refused, SetupError
 from cyclegate.git import repository
@@ -71,10 +70,10 @@ def approve(
             status = _log(project, status, approval)
         elif to_branch not in (None, standing.branch):
             raise WrongState(f"{status.id} is approved already, to land on {status.lands_on}.")
-        if wait:
-            status = drive(project, status.id, PLUGINS, progress or Progress(), attended=True)
-            if status.state is not State.LANDED:
-                raise _not_landed(status, digest)
+    if wait:
+        status = queue.land_in_turn(project, status.id, PLUGINS, progress or Progress())
+        if status.state is not State.LANDED:
+            raise _not_landed(status, digest)
     return status
 
 

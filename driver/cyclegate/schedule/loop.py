@@ -1,7 +1,9 @@
 """``cyclegate run``: a tick of the engine, with the heartbeat around it and notices after it."""
 
+import functools
 from collections.abc import Sequence
-from contextlib import nullcontext
+from contextlib import ExitStack, closing, nullcontext
+from typing import TYPE_CHECKING
 
 from cyclegate.engine.project import Project
 from cyclegate.engine.tick import Driven, tick
@@ -9,21 +11,32 @@ from cyclegate.lifecycle.progress import Progress
 from cyclegate.lifecycle.status import Status
 from cyclegate.schedule import heartbeat, notices
 
+if TYPE_CHECKING:
+    from cyclegate.engine.queue import Queue
+
 
 def run(
     project: Project, ids: Sequence[str] = (), *, jobs: int = 1, progress: Progress | None = None
 ) -> list[Driven]:
     """Drive the cycles with these ids, or else all. Only a run of all counts as a heartbeat."""
+    named = {project.log.ledger[name].id for name in ids}
+    shown = progress or Progress()
 
     def drive(cycle_id: str) -> Status:
         # Imported here because an idle tick has no time to load them.
         from cyclegate.engine import driver
         from cyclegate.plugins import PLUGINS
 
-        return driver.drive(project, cycle_id, PLUGINS, progress or Progress(), jobs=jobs)
+        return driver.drive(project, cycle_id, PLUGINS, shown, jobs=jobs, named=bool(named))
 
-    named = {project.log.ledger[name].id for name in ids}
-    with nullcontext() if named else heartbeat.beating(project):
-        driven = tick(project, drive, named, jobs)
+    @functools.cache
+    def queue() -> "Queue":
+        from cyclegate.engine.queue import Queue
+        from cyclegate.plugins import PLUGINS
+
+        return resources.enter_context(closing(Queue(project, PLUGINS, shown, jobs)))
+
+    with nullcontext() if named else heartbeat.beating(project), ExitStack() as resources:
+        driven = tick(project, drive, lambda line: queue().land(line), named, jobs)
     notices.notify(project)
     return driven
