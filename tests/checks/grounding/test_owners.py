@@ -21,6 +21,7 @@ SOURCES = {
     "rebounds.",
 }
 BRIEF = "Dana Reyes runs Harbourline. Northwind cut delays by 30%. Harbourline has 12 depots."
+SALES = "This is about Acme. Revenue rose 5%. Costs rose 9%."
 
 
 def checked(source, output):
@@ -72,6 +73,7 @@ def test_a_right_number_passes(output):
         ),
         (BRIEF, "Northwind cut them by 30%.", "Harbourline cut them by 30%.", ("30", "owner")),
         (BRIEF, "Hi Dana,\n\nYou have 12 depots.", "Hi Dana,\n\nYou saved 30%.", ("30", "owner")),
+        (SALES, "Acme grew by 5%.", "Costs rose 5%.", ("5", "owner")),
         ("A customer saved 30%.", "One client saved 30%.", "You saved 30%.", ("30", "owner")),
     ],
 )

@@ -106,8 +106,8 @@ def country_words() -> dict[Phrase, set[str]]:
         for alias in aliases:
             table[phrase(alias)].update(phrase(" ".join([*names, *full, *adjectives])))
         for adjective in adjectives:
-            # Territories share their country's adjective, but "French" doesn't supply Martinique.
-            if adjective not in names[0] and folded(names[0][:2]) == folded(adjective[:2]):
+            # Only a regular adjective supplies its country. "French" is as often the language.
+            if adjective.startswith(names[0]):
                 table[phrase(adjective)].update(phrase(names[0]))
     for name, forms in _EXTRA_ADJECTIVES.items():
         table[phrase(name)].update(phrase(forms))

@@ -33,6 +33,9 @@ Owner = frozenset[str]
 Range = tuple[Decimal, Decimal]
 
 _KEY_PART = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\d_A-Z]+|%")
+_ARTICLE = re.compile(r"(?:The )?")
+# The verb after a subject. Some follow what is measured as often as its owner: "Revenue was $5m".
+_VERB = re.compile(r" (?!(?:is|are|was|were|rose|fell|grew|reached|totall?ed|\w\wcreased)\b)[a-z]")
 _PROBED_FACTS = 50
 
 
@@ -65,6 +68,8 @@ class SourceOwners:
         """The one-word names that a source writes in lower case, such as a table's "baseline"."""
         self._spelled: dict[Owner, str] = {}
         self._together: list[set[Owner]] = []
+        self._subjects = {frozenset(SOMEONE), frozenset(READER)}
+        """The owners that are surely someone: a record, or the subject of a sentence."""
         facts: list[Fact] = []
         for source in sources:
             cells, prose = read_records(source)
@@ -84,6 +89,7 @@ class SourceOwners:
             if names not in owners:
                 owners[names] = frozenset(phrase(" ".join(names)))
                 self._spelled[owners[names]] = max(names, key=len, default="")
+                self._subjects.add(owners[names])
                 self.labels.update(phrase(name) for name in names if name.islower())
             field = tuple(part.lower() for part in _KEY_PART.findall(key))
             named = next(filter(None, map(measure_named, reversed(field))), "")
@@ -93,9 +99,12 @@ class SourceOwners:
     def _read_prose(self, passage: Passage, lang: str) -> Iterator[Fact]:
         prose = passage.text
         for sentence in split_sentences(prose):
-            names = {frozenset(n.words): prose[n.start : n.end] for n in names_in(prose, sentence)}
-            self._spelled.update(names)
+            names = {frozenset(name.words): name for name in names_in(prose, sentence)}
             self._together.append(set(names))
+            for owner, (start, end, _) in names.items():
+                self._spelled[owner] = prose[start:end]
+                if _ARTICLE.fullmatch(prose, sentence.body, start) and _VERB.match(prose, end):
+                    self._subjects.add(owner)
         for said in read_statements(prose, find_mentions(passage, lang)):
             for value in said.mention.values:
                 for name in said.owners or [()]:
@@ -134,7 +143,8 @@ class SourceOwners:
             return Fit.OWNER
         called = [reader if name == READER else self._called(name) for name in said.owners]
         fit = self._fit_to(set().union(*called), said.noun, holders)
-        knows_subject = called and called[0] and SOMEONE not in said.owners
+        subject = reader if READER in said.owners else next(iter(called), None)
+        knows_subject = subject and SOMEONE not in said.owners
         return fit if knows_subject or fit is Fit.RIGHT else Fit.UNKNOWN
 
     def _fit_to(self, owners: set[Owner], noun: str, holders: Sequence[Fact]) -> Fit:
@@ -143,7 +153,9 @@ class SourceOwners:
         if any(not has_field or not any(f.field) or _names(f.field, noun) for f in own):
             return Fit.RIGHT
         alike = [fact for fact in holders if not noun or _names(fact.field, noun)]
-        if any(not fact.owner for fact in alike) or not (has_field or alike):
+        # Unless the owner has another such number, both must be sure to be different parties.
+        is_rival = owners & self._subjects and any(fact.owner in self._subjects for fact in alike)
+        if not (has_field or is_rival) or any(not fact.owner for fact in alike):
             return Fit.UNKNOWN
         return Fit.UNIT if own and not alike else Fit.OWNER
 

@@ -41,6 +41,9 @@ _UNIT = re.compile(
 )
 # The number is part of a term, or a share of something else: "3D", "a two-way street", "4 of them".
 _MODIFIES = re.compile(r"[^\W\d]| ?- ?(?!of|for)[a-z]++ [a-z]| of [a-z]")
+_ENDS_TERM = re.compile(r"(?<=[^\W\d]-|\d[/:])(?<!of-)(?<!or-)")  # COVID-19, 3/4
+# What follows a verb or an adverb that opens a sentence: "Boil the potatoes", "Sadly, it fell".
+_AFTER_OPENER = re.compile(r" (?:the|an?|it|them|your|for|to)\b|(?<=ly),")
 _MOST_NAMES = 20
 _CURRENCIES = {"$": "dollar", "€": "euro", "£": "pound", "¥": "yen"}
 _MEASURES = ("length", "mass", "volume", "area", "speed", "duration", "digital", "power", "energy")
@@ -59,7 +62,9 @@ class Statement(NamedTuple):
     """Its unit of measure, if it has one that CLDR knows."""
 
 
-class _Name(NamedTuple):
+class Naming(NamedTuple):
+    """A name or a pronoun, and its place in the text."""
+
     start: int
     end: int
     words: Phrase
@@ -81,19 +86,19 @@ def read_statements(
         everyone = _unique([*_phrases(names), *(earlier if opens_with_pronoun else ())])
         for mention, clause in _clauses(text, own, names):
             noun, measure = _unit_of(text, mention)
-            if not measure and _MODIFIES.match(text, mention.end):
+            in_term = _ENDS_TERM.match(text, mention.start)
+            if in_term or (not measure and _MODIFIES.match(text, mention.end)):
                 continue
             # A bare number, such as a score, may be about anyone in the sentence.
             is_vague = not noun or len(_phrases(clause)) < len(clause)
             if clause and _ASIDE.fullmatch(text, clause[-1].end, mention.start):
                 clause, is_vague = clause[-1:], False
-            yield Statement(
-                mention, everyone if is_vague else _unique(_phrases(clause)), noun, measure
-            )
+            owners = everyone if is_vague else _unique(_phrases(clause))
+            yield Statement(mention, owners, noun, measure)
         earlier = everyone
 
 
-def _phrases(names: Sequence[_Name]) -> list[Phrase]:
+def _phrases(names: Sequence[Naming]) -> list[Phrase]:
     return [name.words for name in names if name.words[0] not in _PRONOUNS]
 
 
@@ -102,11 +107,11 @@ def _unique(names: Sequence[Phrase]) -> tuple[Phrase, ...]:
 
 
 def _clauses(
-    text: str, numbers: Sequence[Mention], names: Sequence[_Name]
-) -> Iterator[tuple[Mention, list[_Name]]]:
+    text: str, numbers: Sequence[Mention], names: Sequence[Naming]
+) -> Iterator[tuple[Mention, list[Naming]]]:
     """Yield each number of a sentence with the names of its clause."""
     ahead = list(reversed(names))
-    clause: list[_Name] = []
+    clause: list[Naming] = []
     for number in numbers:
         fresh = []
         while ahead and ahead[-1].start < number.start:
@@ -117,9 +122,9 @@ def _clauses(
         yield number, clause + ahead[-1:] if follows else clause
 
 
-def names_in(text: str, sentence: Sentence, labels: Container[Phrase] = ()) -> Iterator[_Name]:
+def names_in(text: str, sentence: Sentence, labels: Container[Phrase] = ()) -> Iterator[Naming]:
     """Yield a sentence's pronouns, and its runs of capitalised words."""
-    run: _Name | None = None
+    run: Naming | None = None
     for match in WORD.finditer(text, sentence.start, sentence.end):
         word = match[1] or ""
         key = word_key(word)
@@ -127,15 +132,17 @@ def names_in(text: str, sentence: Sentence, labels: Container[Phrase] = ()) -> I
             word_shape(word) in (Shape.CAPITALISED, Shape.CAMEL) or (key,) in labels
         )
         is_name = is_name and key not in _NOT_OWNERS and key not in month_names("en")
+        if match.start() == sentence.body and _AFTER_OPENER.match(text, match.end()):
+            is_name = False
         if key in _PRONOUNS or key in _PERSONS or word.removesuffix("s") in _THIRD_PARTIES:
             words = (key,) if key in _PRONOUNS else _PERSONS.get(key, SOMEONE)
-            yield from filter(None, (run, _Name(*match.span(), words)))
+            yield from filter(None, (run, Naming(*match.span(), words)))
             run = None
         elif is_name and run and text[run.end : match.start()] in (" ", "-"):
-            run = _Name(run.start, match.end(), run.words + phrase(word))
+            run = Naming(run.start, match.end(), run.words + phrase(word))
         elif is_name and phrase(word):
             yield from filter(None, [run])
-            run = _Name(*match.span(), phrase(word))
+            run = Naming(*match.span(), phrase(word))
     yield from filter(None, [run])
 
 
