@@ -147,7 +147,9 @@ def detail(event: ev.Event) -> str:
             return f"attempt {event.number}" + (f": {event.override}" if event.override else "")
         case ev.Submit() | ev.Build():
             return f"tree {event.work.tree[:12]}"
-        case ev.Gate(baseline=Result() as before):
+        case ev.Rebase():
+            return f"onto {event.base[:12]}"
+        case ev.Gate(baseline=Result() as before) | ev.Verify(baseline=Result() as before):
             return f"{_verdicts(event.results)}; without the work, {_verdicts([before])}"
         case ev.Gate() | ev.Verify():
             return f"{_verdicts(event.results)}; sandbox {event.sandbox}"

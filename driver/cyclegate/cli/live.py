@@ -54,6 +54,8 @@ class _Display(Progress):
                 mark, style, words = "x", "yellow", f"refused ({reason.code}). {reason.message}"
             case ev.Replay():
                 mark, style, words = "~", "yellow", "replaying the work"
+            case ev.Rebase():
+                mark, style, words = "~", "yellow", f"rebased onto {event.base[:12]}"
             case ev.Fail() | ev.Wait() | ev.Attempt() | ev.Spent() | ev.Intend() | ev.Return():
                 return
             case _:

@@ -39,16 +39,23 @@ def print_status(cycle_id: str | None, *, as_json: bool) -> None:
                 "loop": _loop_document(beat),
                 "notify_error": unsent,
                 "spending_today": today,
+                "queue": _queue(ledger),
                 "cycles": [document(status) for status in statuses],
             }
         )
         return
+    queue = _queue(ledger)
     footer = [
+        f"Queued to land, in this order: {listed(queue, len(queue))}." if queue else "",
         f"Agents today: {today}." if today.runs else "",
         f"A notification wasn't sent. {unsent}" if unsent else "",
         _loop_sentence(beat),
     ]
     say("\n".join([_overview(ledger), *filter(None, footer)]))
+
+
+def _queue(ledger: Ledger) -> list[str]:
+    return [status.id for status in ledger.queue()]
 
 
 def _spent_on(ledger: Ledger, day: str) -> Total:
@@ -83,9 +90,11 @@ def _show_one(ledger: Ledger, status: Status, as_json: bool) -> None:
     from cyclegate.sandbox.runner import guarantees
 
     enforced, latest = guarantees(status.sandbox or ""), ledger.latest_instance.get(status.id)
+    queue = _queue(ledger)
     facts = {
         "title": status.registration.title,
         "branch": status.branch,
+        "queue": f"{queue.index(status.id) + 1} of {len(queue)}" if status.id in queue else None,
         "latest": latest and f"{latest} ({ledger[latest].state})",
         "attempts": None if is_template(status) else str(status.attempts),
         "sandbox": f"{status.sandbox}. {enforced}" if enforced else status.sandbox,

@@ -108,8 +108,8 @@ def is_signed(cycle_id: str, approval: ev.Approval, policy: "Policy") -> bool:
 def require_signed(project: Project, status: Status) -> None:
     """Check the signature again before landing, as the policy's keys may have changed.
 
-    When a cycle lands on a new branch, its base may be older than the target branch's tip. The
-    approval must satisfy the policy at both commits.
+    In the queue, a cycle's base may be ahead of the target branch's tip. The approval must satisfy
+    the policy at both commits.
     """
     assert status.approval and status.base
     for commit in {status.base, project.tip(status.branch)}:

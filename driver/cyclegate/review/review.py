@@ -71,8 +71,10 @@ class Review(Struct, frozen=True, kw_only=True):
     criterion: Criterion
     gates: tuple[Result, ...]
     """The results on the staged tree if it has been verified, otherwise those in the workspace."""
+    checked_on: Oid | None
+    """The base that those results are from."""
     behind: bool
-    """Whether the branch has moved on since the draft, so that landing means a replay."""
+    """Whether the branch has moved on since the draft, so that landing checks it again."""
     failing_output: str
     findings: tuple[Occurrence, ...]
     second_look: tuple[Concern, ...]
@@ -98,8 +100,9 @@ def review(project: Project, cycle_id: str) -> Review:
     """Build the review of a cycle as it stands now."""
     status = project.log.read()[cycle_id]
     cycle = cycle_of(status)
-    tip = project.repo.tip(status.branch)
+    tip = project.target(status.branch)
     results = status.verified or status.gated
+    checked_on = status.base if status.verified else status.gated_on or status.base
     sides = _sides(project, status)
     diff = _diff(project, status, *sides) if sides else None
     is_refused = status.refusal and status.state in (State.BASELINED, State.FAILED)
@@ -118,6 +121,7 @@ def review(project: Project, cycle_id: str) -> Review:
             written=cycle.acceptance.written,
         ),
         gates=results[1:],
+        checked_on=checked_on if results else None,
         behind=status.state is State.DRAFTED and tip != status.base,
         failing_output=Outputs(project.repo, status.id).blamed().rstrip() if has_output else "",
         findings=tuple(occurrences(project, status)),

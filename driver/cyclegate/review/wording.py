@@ -47,6 +47,8 @@ def review_document(review: Review) -> dict[str, Any]:
         "commands": review.commands,
         "criterion": review.criterion,
         "gates": review.gates,
+        "checked_on": review.checked_on,
+        "behind": review.behind,
         "controls": status.controls,
         "override": status.override,
         "findings": review.findings,
@@ -102,8 +104,10 @@ def facts(review: Review) -> Iterator[Fact]:
         yield from _plan_facts(review)
     if status.note:
         yield Fact("Your note", status.note)
-    if review.behind:
-        yield Fact("Base", f"{status.branch} has moved, so the work is rechecked before it lands.")
+    if review.checked_on:
+        moved = " It has moved since, so the work is checked again before it lands."
+        source = f"The verdicts are from {status.branch} at {review.checked_on[:12]}."
+        yield Fact("Base", source + moved if review.behind else source)
     for concern in review.second_look:
         yield Fact("Second look", f"{concern.message}: {listed(concern.paths, 20)}", "warn")
     if status.draft:
