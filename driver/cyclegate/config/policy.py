@@ -197,6 +197,19 @@ class Records(Table):
     commit: Flag = True
 
 
+def _validate_trailer(line: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9-]*: +\S.*", line):
+        raise ValueError(f'{line!r} isn\'t a trailer. Write it as "Reviewed-by: NAME <EMAIL>"')
+    if line.lower().startswith("cyclegate-"):
+        raise ValueError("only the driver writes Cyclegate- trailers. Use another key")
+    return line.strip()
+
+
+class Commit(Table):
+    signoff: Flag = False
+    trailers: Many[Annotated[Line, AfterValidator(_validate_trailer)]] = ()
+
+
 def _validate_preset(name: str) -> str:
     if name not in PRESETS:
         raise ValueError(f"{name!r} isn't a preset. Use one of {', '.join(PRESETS)}, or give run")
@@ -318,6 +331,7 @@ class Policy(Table):
     workspace: WorkspaceSettings = Field(WorkspaceSettings.model_construct(), validate_default=True)
     limits: Limits = Limits.model_construct()
     records: Records = Records.model_construct()
+    commit: Commit = Commit.model_construct()
     controls: Controls = Controls.model_construct()
     agents: dict[str, Agent] = Field(default_factory=dict)
     autonomy: Autonomy = Autonomy.model_construct()

@@ -1,8 +1,8 @@
-"""Writes and parses the commit message trailers that link a draft to its cycle and to the log."""
+"""Writes and parses a commit's trailers: the owner's, and the two that cite its cycle and log."""
 
 import itertools
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 from cyclegate.text import escape_controls, unix_lines
@@ -10,10 +10,13 @@ from cyclegate.trust.changes import Oid
 
 CYCLE_TRAILER = "Cyclegate-Cycle"
 LOG_TRAILER = "Cyclegate-Log"
+SIGNOFF = "Signed-off-by: whoever approves it"
+"""Stands for the sign-off in a draft's trailers, until there is an approver to name."""
 
 _CUT = f"{'-' * 24} >8 {'-' * 24}"
 _LIKE_SYNTAX = re.compile(r"(?im)^(?=cyclegate-\w+\s*:|---(\s|$))")
 _TRAILER = re.compile(r"([A-Za-z0-9-]+)[ \t]*:(.*)", re.DOTALL)
+_OWNERS_TRAILER = re.compile(r"(?i)(?!cyclegate-)[a-z0-9][a-z0-9-]*: +\S.*")
 _WRITTEN_BY_GIT = ("Signed-off-by: ", "(cherry picked from commit ")
 _SPACE = " \t\r\n"
 _MOVED_PAIR = re.compile(
@@ -55,17 +58,32 @@ def _visible(character: str) -> str:
     return character if is_direction_mark else escape_controls(character)
 
 
-def with_trailers(text: str, cycle_id: str, log_commit: Oid) -> str:
-    return escaped(text) + _block(Citation(cycle_id, log_commit))
+def split(message: str) -> tuple[str, tuple[str, ...]]:
+    """Separate a message that the owner wrote from the trailers that end it, if any do."""
+    text, gap, last = message.strip().rpartition("\n\n")
+    lines = tuple(last.split("\n"))
+    return (text, lines) if gap and all(map(_OWNERS_TRAILER.fullmatch, lines)) else (message, ())
 
 
-def is_message(message: str, text: str, citation: Citation) -> bool:
+def signed_off(lines: Iterable[str], approver: str | None) -> tuple[str, ...]:
+    """Put the approver's name and address in the sign-off. With no approver, leave it out."""
+    signoff = approver and f"Signed-off-by: {approver}"
+    return tuple(dict.fromkeys(filter(None, (signoff if x == SIGNOFF else x for x in lines))))
+
+
+def with_trailers(text: str, cycle_id: str, log_commit: Oid, others: Sequence[str] = ()) -> str:
+    return escaped(text) + _block(Citation(cycle_id, log_commit), others)
+
+
+def is_message(message: str, text: str, citation: Citation, others: Sequence[str] = ()) -> bool:
     """Return whether a message is this body with these trailers. Format 1 didn't escape it."""
-    return message in (with_trailers(text, *citation), text + _block(citation))
+    return message in (with_trailers(text, *citation, others), text + _block(citation, others))
 
 
-def _block(citation: Citation) -> str:
-    return f"\n{CYCLE_TRAILER}: {citation.cycle}\n{LOG_TRAILER}: {citation.anchor}\n"
+def _block(citation: Citation, others: Sequence[str]) -> str:
+    """Git reads only the last paragraph as trailers, so they must all be in one."""
+    own = [f"{CYCLE_TRAILER}: {citation.cycle}", f"{LOG_TRAILER}: {citation.anchor}"]
+    return "\n".join(["", *map(escape_controls, others), *own, ""])
 
 
 def parse(message: str) -> list[tuple[str, str]]:
