@@ -71,14 +71,14 @@ def assert_owners_work(world):
     assert world.read("tests/new.sh") == FIXED
 
 
-def run_until(world, command, point):
+def run_until(world, command, point, codes=(0,)):
     """Run a command and kill it at a point. Gives the points that it reached."""
     notes = world.root.with_name(f"{world.root.name}.points")
     notes.unlink(missing_ok=True)
     hook = ["tests.killing", "arm", world.root, point, notes]
     done = forks.run(command, cwd=world.root, env=dict(os.environ), before=hook)
     reached = notes.read_text().splitlines()
-    assert done.returncode in ((-signal.SIGKILL,) if point and reached else (0, -signal.SIGKILL))
+    assert done.returncode in (-signal.SIGKILL, *(() if point and reached else codes))
     for lock in (world.root / ".git").rglob("*"):
         if lock.suffix in (".lock", ".new"):
             os.utime(lock, (0, 0))  # Spares the wait that shows a lock to have no holder.

@@ -2,8 +2,11 @@
 
 import json
 import os
+import random
 
 import pytest
+
+from tests.test_crashes import copy, run_until
 
 LINES = "".join(f"line {number}\n" for number in range(30))
 
@@ -72,6 +75,8 @@ def test_a_waiting_draft_is_only_merged_until_its_digest_would_change(world, gat
     for files in ({"docs/x.md": "y\n"}, {"src/t": f"above\n{LINES}", "CHANGES": "mine\n"}):
         world.commit(files)
         assert (world("run").out, world.events(), gate.take()) == ("", log, [])
+    review = world("review", "apart", "--json").json
+    assert (review["checked_on"], review["behind"]) == (world.git("rev-parse", "main~2"), True)
 
     tip = world.commit({"src/t": LINES.replace("line 13", "the owner's")})
     world("run")
@@ -122,6 +127,7 @@ def test_the_queue_is_verified_side_by_side_and_lands_in_order_of_approval(world
     fi"""
     gate = Gate(world, tmp_path, meet)
     queue_up(world, c="", a="", b="")
+    assert world("status", "--json").json["queue"] == ["c", "a", "b"]
     world.commit({"moved": ""})
     gate.take()
     world("run", "--jobs", "3")
@@ -166,8 +172,8 @@ def test_a_commit_during_the_checks_voids_them(world, tmp_path):
 
 
 def test_approve_waits_its_turn(world):
+    world.register("a", **adding("a"))
     queue_up(world, b="")
-    world.draft("a", **adding("a"))
     world.approve("a")
     assert world.read("CHANGES") == "b\na\n"
 
@@ -184,4 +190,79 @@ def test_a_new_branch_starts_at_the_tip_and_is_never_stacked(world, gate):
     world("run", "--jobs", "2")
     assert world.git("rev-parse", "pr/a^", "pr/b^", "main").split() == [kept] * 3
     assert gate.take() == gate.passes("pr/a", "pr/b")
+    world("audit")
+
+
+def landed(world):
+    """The cycles on the branch, oldest first, each with its commit."""
+    shape = "--format=%(trailers:key=Cyclegate-Cycle,valueonly,separator=) %H"
+    lines = world.git("log", "--reverse", shape, "main").split("\n")
+    return [line.split() for line in lines if not line.startswith(" ")]
+
+
+def test_a_kill_at_any_point_of_the_queue_loses_nothing_and_lands_nothing_twice(
+    world, gate, tmp_path
+):
+    queue_up(world, a="no b", b="", c="")
+    world.commit({"moved": ""})
+    gate.take()
+    command = ["run", "--jobs", "3"]
+    # These die while the others' checks run, and while a checkout is half written.
+    points = ("before job #4", "before update-ref #4", "before os.rename #3")
+    worlds = [copy(world, tmp_path / str(number)) for number in range(len(points))]
+    for each, point in zip(worlds, points, strict=True):
+        assert run_until(each, command, point)
+    # This one dies after every single move of a ref.
+    kills = 0
+    while states(world)["c"] != "landed":
+        kills += len(run_until(world, command, "before update-ref #2", codes=(0, 1)))
+    assert kills > 20
+
+    runs = set()
+    for each in (*worlds, world):
+        each(*command, code=None)
+        assert states(each) == {"a": "landed", "b": "failed", "c": "landed"}
+        names, commits = zip(*landed(each), strict=True)
+        assert (names, each.read("CHANGES")) == (("a", "c"), "a\nc\n")
+        runs.update(gate.take())
+        assert {f"pass {each.git('rev-parse', f'{c}^{{tree}}')}" for c in commits} <= runs
+        assert each.git("status", "--porcelain", "-uno") == ""
+        each("audit")
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_whatever_the_owner_does_each_landed_commit_passed_on_its_own_tree(world, gate, seed):
+    dice, names = random.Random(seed), "abcdef"
+    forbids = {name: dice.choice([*names.replace(name, ""), *"xxx"]) for name in names}
+    for name in names:
+        world.register(name, **adding(name, f"no {forbids[name]}"))
+    world("run", "--jobs", "2")
+    approved, rejected = [], []
+    for name in dice.sample(names, len(names)):
+        if dice.random() < 0.15:
+            rejected.append(name)
+            world("reject", name, "--reason", "No")
+        else:
+            approved.append(name)
+            world.approve(name, *dice.choice([[], *[["--no-wait"]] * 4]), code=None)
+        if dice.random() < 0.5:  # This may forbid a draft, or break the branch itself.
+            world.commit({"src/mine": f"no {dice.choice([*names, 'mine', 'x'])}\n"})
+        if dice.random() < 0.3:
+            world("run", "--jobs", dice.choice("124"), code=None)
+    world.commit({"src/mine": ""})
+    world("run", "--jobs", "4", code=None)
+
+    on_branch, commits = zip(*landed(world), strict=True)
+    assert set(gate.passes(*commits)) <= set(gate.take())
+    assert world.read("CHANGES").split() == list(on_branch)
+    assert len(set(on_branch)) == len(on_branch) and set(on_branch) <= set(approved)
+    never_held = [name for name in on_branch if "wait" not in world.steps(name)]
+    assert never_held == [name for name in approved if name in never_held]
+    for name in set(approved) - set(on_branch):
+        assert world.status(name)["state"] == "failed"
+        base = [event["base"] for event in world.events(name) if "base" in event][-1]
+        world.git("merge-base", "--is-ancestor", base, "main")
+        is_forbidden = world.git("grep", f"^no {name}$", base, "--", "src", check=False)
+        assert is_forbidden or world.git("ls-tree", base, f"src/{forbids[name]}")
+    assert all(world.status(name)["state"] == "rejected" for name in rejected)
     world("audit")
