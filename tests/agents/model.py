@@ -1,4 +1,4 @@
-"""A scripted model on loopback, in the three dialects that the presets speak."""
+"""A scripted model on loopback, in the four dialects that the presets speak."""
 
 import json
 import threading
@@ -48,18 +48,21 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_POST(self):
         request = self.rfile.read(int(self.headers["Content-Length"])).decode(errors="replace")
-        dialect = _DIALECTS.get(self.path.partition("?")[0].rpartition("/")[2])
+        dialect = _DIALECTS.get(self.path.partition("?")[0].replace(":", "/").rpartition("/")[2])
         if dialect is None:
             return self._send(404, "{}")
-        self.server.credentials.add(self.headers["x-api-key"] or self.headers["Authorization"])
+        keys = map(self.headers.get, ("x-api-key", "x-goog-api-key", "Authorization"))
+        self.server.credentials.add(next(filter(None, keys), None))
         reply = self.server.reply(request)
         if isinstance(reply, Fault):
-            error = {"type": reply.type, "message": reply.message}
+            error = {"type": reply.type, "message": reply.message, "code": reply.status}
             return self._send(reply.status, json.dumps({"type": "error", "error": error}))
+        if isinstance(reply, Shell) and '"name":"bash"' in request:  # opencode's name for the tool
+            reply = Tool("bash", {"command": reply.command, "description": "Run it"})
         body = dialect(reply, f"id_{len(self.server.requests)}")
         if isinstance(body, dict):
             return self._send(200, json.dumps(body))
-        stream = "".join(f"event: {e['type']}\ndata: {json.dumps(e)}\n\n" for e in body)
+        stream = "".join(map(_server_sent_event, body))
         return self._send(200, stream, "text/event-stream")
 
     def _send(self, status, body, kind="application/json"):
@@ -68,6 +71,11 @@ class _Handler(BaseHTTPRequestHandler):
         self.send_header("Content-Length", str(len(body.encode())))
         self.end_headers()
         self.wfile.write(body.encode())
+
+
+def _server_sent_event(event):
+    name = f"event: {event['type']}\n" if "type" in event else ""
+    return f"{name}data: {json.dumps(event)}\n\n"
 
 
 def _messages(reply, name):
@@ -117,4 +125,18 @@ def _completions(reply, name):
     }
 
 
-_DIALECTS = {"messages": _messages, "responses": _responses, "completions": _completions}
+def _contents(reply, _):
+    part = {"text": reply}
+    if isinstance(reply, Shell):
+        part = {"functionCall": {"name": "run_shell_command", "args": {"command": reply.command}}}
+    candidate = {"content": {"role": "model", "parts": [part]}, "finishReason": "STOP"}
+    usage = {"promptTokenCount": 1000, "candidatesTokenCount": 100, "totalTokenCount": 1100}
+    return [{"candidates": [candidate], "usageMetadata": usage}]
+
+
+_DIALECTS = {
+    "messages": _messages,
+    "responses": _responses,
+    "completions": _completions,
+    "streamGenerateContent": _contents,
+}

@@ -6,12 +6,15 @@ events, never from the model's text or a tool's output, which could quote anythi
 
 import json
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from enum import Enum, auto
 from typing import Any, NamedTuple
 
 from msgspec import Struct
+from msgspec.structs import replace
+
+from cyclegate.config import limits
 
 EXIT_USAGE_LIMIT = 75
 EXIT_LOGIN = 77
@@ -67,6 +70,8 @@ class Account(Struct, frozen=True, kw_only=True):
     """Whether a model is known to have answered."""
     denied: tuple[str, ...] = ()
     answer: str = ""
+    said: Mapping[str, object] = {}
+    """What it said about its work, under the keys of a ``Statement``."""
 
 
 class Ending(NamedTuple):
@@ -81,7 +86,19 @@ class Ending(NamedTuple):
 
 def account(preset: str | None, ending: Ending) -> Account:
     """Parse an agent's output in the format of its preset, or the generic format for None."""
-    return _READERS[preset](ending)
+    found = _READERS[preset](ending)
+    if preset is None:
+        return found
+    # Aider's answer is mixed with its own output, so it would make a poor summary.
+    plain = {} if preset == "aider" else {"summary": found.answer}
+    return replace(found, said=_closing_statement(found.answer) or plain)
+
+
+def _closing_statement(answer: str) -> dict[str, Any]:
+    """Return the JSON object that ends an answer. An earlier one may be a quotation."""
+    text = answer[-4 * limits.NOTE_LENGTH :].rstrip().removesuffix("```")
+    openings = re.finditer(r'\{\s*"(summary|message|outcome)"', text)
+    return next(filter(None, (_object(text[each.start() :]) for each in openings)), {})
 
 
 def _obstacle_in(error: str) -> Obstacle | None:
@@ -119,6 +136,7 @@ def _generic(ending: Ending) -> Account:
         worked=bool(usd or tokens),
         denied=tuple(map(str, _list(report.get("denied")))),
         answer=ending.report if {"findings", "verdict"} & report.keys() else ending.stdout,
+        said=report,
     )
 
 
@@ -217,7 +235,7 @@ def _events(stdout: str) -> Iterator[dict[str, Any]]:
 
 def _object(text: str) -> dict[str, Any]:
     with suppress(ValueError, RecursionError):
-        return _table(json.loads(text.removeprefix("\ufeff")))
+        return _table(json.loads(text.removeprefix("\ufeff"), strict=False))
     return {}
 
 

@@ -1,4 +1,7 @@
-"""Runs an agent as the builder. The files it leaves are the work, whatever it says or returns."""
+"""Runs an agent to build, or to reproduce a report.
+
+The files that it leaves are the work. What it says can stop a cycle, but never helps one to pass.
+"""
 
 from collections.abc import Callable, Sequence
 
@@ -16,6 +19,7 @@ from cyclegate.lifecycle import events as ev
 from cyclegate.lifecycle.spending import Stopped
 from cyclegate.trust.changes import FILE, PROGRAM
 from cyclegate.trust.reasons import Code, Delay, Refusal
+from cyclegate.trust.statements import declining
 from cyclegate.trust.verdicts import Verdict
 from cyclegate.workspace.workspace import Workspace, task
 
@@ -48,9 +52,11 @@ def run_agent(
     build, outputs = context.cycle.build, workspace.factory.outputs
     assert build and build.agent
     sessions.require_ready(context, workspace, build.agent)
+    reproduces = context.status.is_reproducing
     request = replace(
-        task(f"agent {build.agent}", (), build),
-        stdin=prompts.build_task(context).encode(),
+        task(f"agent {build.agent}{', reproducing' * reproduces}", (), build),
+        stdin=(prompts.reproduce_task if reproduces else prompts.build_task)(context).encode(),
+        env={"CYCLEGATE_ROLE": "reproduce" if reproduces else "build"},
         inputs={"CYCLEGATE_FEEDBACK": feedback.feedback(context).encode()},
     )
     files = _editable(context, build.agent)
@@ -64,8 +70,13 @@ def run_agent(
             is_capped = run.ran.task.timeout < build.timeout
             cause = ", the rest of limits.time_per_cycle" if is_capped else ""
             raise Refusal(Code.TIMEOUT, f"The agent {run.name} {run.ran.ending}{cause}.")
+        said = run.statement
+        if said and said.outcome:
+            outputs.blame(None)
+            building.keep_unfinished(context, lambda: replace(take(run.secrets), statement=said))
+            raise Refusal(Code.DECLINED, declining(said), final=True)
         try:
-            work = take(run.secrets)
+            work = replace(take(run.secrets), statement=said)
         except Refusal:
             outputs.blame(None)
             raise
@@ -108,6 +119,8 @@ def _is_done(context: CycleContext, workspace: Workspace) -> bool:
     acceptance = context.cycle.acceptance
     if acceptance.before == "pass":
         return False  # Half a refactoring would pass too.
+    if context.status.is_reproducing:
+        return False  # There is no criterion yet.
     return run_check(workspace, judging.criterion(context).task).result.verdict is Verdict.PASS
 
 

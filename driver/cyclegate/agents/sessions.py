@@ -26,6 +26,7 @@ from cyclegate.lifecycle.spending import Allowance, Review, Spend, Stopped
 from cyclegate.sandbox.runner import choose
 from cyclegate.text import listed
 from cyclegate.trust.reasons import Code, Delay
+from cyclegate.trust.statements import Statement, statement
 from cyclegate.workspace.outputs import tail
 from cyclegate.workspace.workspace import Ran, Task, Workspace
 
@@ -143,6 +144,11 @@ class Session:
         denied = [f"The agent was denied permission for {listed(tools)}."] if tools else []
         return [*denied, *map(self.masked, self.ran.notes)]
 
+    @property
+    def statement(self) -> Statement | None:
+        said = self.account.said.items()
+        return statement({key: self.masked(text) for key, text in said if isinstance(text, str)})
+
     def delay(self, cycle_id: str) -> Delay:
         """Return the Delay that explains why the provider stopped this run."""
         key = f"agents.{self.name}"
@@ -235,7 +241,7 @@ def _task(
         timeout=allowance.seconds,
         network=(*agent.network, *request.network),
         pass_env=(*agent.pass_env, *request.pass_env),
-        env=variables(agent, allowance),
+        env={**variables(agent, allowance), **request.env},
         keep_stdout=True,
     )
 

@@ -185,6 +185,7 @@ def _path_objections(
     written = {
         "allow": cycle.allow,
         "acceptance.written": cycle.acceptance.written,
+        "acceptance.tests": cycle.acceptance.tests,
         "records": [record.path for record in cycle.records],
     }
     read = {

@@ -118,6 +118,7 @@ def prepare(project: Project, source: Source, branch: str | None) -> Prepared:
         builder=_builder(cycle),
         after=cycle.after,
         every=cycle.every,
+        reproduces=bool(cycle.acceptance.tests),
     )
     return Prepared(source.id, cycle, registration, tip, rules)
 

@@ -1,4 +1,4 @@
-"""Commands that bring in cycles and their work: register, propose, submit and mcp."""
+"""Commands that bring in cycles and their work: add, register, propose, submit and mcp."""
 
 from importlib.util import find_spec
 from pathlib import Path
@@ -6,18 +6,47 @@ from typing import Annotated, Any
 
 import typer
 
-from cyclegate.backlog import proposals, registration
+from cyclegate.backlog import proposals, registration, reports
 from cyclegate.backlog.proposals import commands_of, propose
 from cyclegate.backlog.registration import cautions, from_file, uncommitted_files
 from cyclegate.backlog.submission import submit
 from cyclegate.cli.arguments import Branch, CycleId, Json, show_status
-from cyclegate.cli.output import tell
+from cyclegate.cli.output import aligned, show, tell
 from cyclegate.config.commands import written
+from cyclegate.config.formats import FORMAT
 from cyclegate.config.patterns import clean_pattern, composed, matches_any
 from cyclegate.engine.project import Project, cycle_of
 from cyclegate.errors import BadInput, SetupError
 from cyclegate.lifecycle.status import Status
-from cyclegate.text import listed, one_line
+from cyclegate.review.documents import document
+from cyclegate.text import counted, listed, one_line
+
+
+def add_command(
+    given: Annotated[
+        list[str],
+        typer.Argument(
+            metavar="PATH|SENTENCE...",
+            help="Markdown or text files, folders of them, or a report in one quoted sentence.",
+            show_default=False,
+        ),
+    ],
+    branch: Branch = None,
+    as_json: Json = False,
+) -> None:
+    """Turn bug reports into cycles. An agent writes a failing test for each, and then a fix."""
+    project = Project.find()
+    added = reports.add(project, reports.read(given), branch)
+    new = [each.status for each in added if each.is_new]
+    for warning in cautions(project, new[0]) if new else ():
+        tell(warning)
+    cycles = [document(status) | {"added": is_new} for status, is_new in added]
+    lines = aligned([(status.id, one_line(status.registration.title)) for status in new])
+    lines.append(f"Added {counted(len(new), 'report')}.")
+    if known := [each.status.id for each in added if not each.is_new]:
+        lines.append(f"Already added: {listed(known)}.")
+    lines += ["Next: cyclegate run"] if new else []
+    show(as_json, {"format": FORMAT, "cycles": cycles}, "\n".join(lines))
 
 
 def _cycle_option(metavar: str, meaning: str) -> Any:

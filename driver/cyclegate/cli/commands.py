@@ -36,6 +36,7 @@ COMMANDS = {
         "worker": "loop:worker_command",
     },
     "The owner": {
+        "add": "backlog:add_command",
         "register": "backlog:register_command",
         "review": "review:review_command",
         "approve": "decisions:approve_command",

@@ -138,7 +138,7 @@ def keep_unfinished(context: CycleContext, take: Callable[[], ev.Work]) -> None:
     """Log what a build had done when it was cut short, unless no commit could hold it."""
     with suppress(Refusal):
         work = take()
-        if work.tree != work.start:
+        if work.tree != work.start or work.statement:
             context.journal.append(ev.Keep(work=work))
 
 

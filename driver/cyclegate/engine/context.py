@@ -102,7 +102,8 @@ class CycleContext:
 
     def at(self, status: Status) -> "CycleContext":
         """Return the context for the next step, given the status after this one."""
-        return replace(self, status=status, base=status.base or "")
+        cycle = self.cycle if status.reproduction == self.status.reproduction else cycle_of(status)
+        return replace(self, status=status, cycle=cycle, base=status.base or "")
 
     @property
     def id(self) -> str:
@@ -177,7 +178,7 @@ class CycleContext:
         return self._changes[old, new]
 
     def off_limits(self) -> OffLimits:
-        frozen = {file.path for file in self.status.registration.files}
+        frozen = set(self.status.frozen_paths)
         rules, policy = self.project.rules(self.base), self.policy
         closed = off_limits(self.project, rules, self.base, frozen, self.cycle)
         if self.status.preapproved:  # The owner hasn't read this cycle.

@@ -10,7 +10,7 @@ from dataclasses import replace
 
 from cyclegate import diagnostics
 from cyclegate.config import limits
-from cyclegate.engine import blaming, findings, landing, rebasing, steps, waiting
+from cyclegate.engine import blaming, findings, landing, rebasing, reproducing, steps, waiting
 from cyclegate.engine.context import Carryover, CycleContext, Plugins
 from cyclegate.engine.project import Project
 from cyclegate.errors import SetupError
@@ -29,6 +29,8 @@ Step = Callable[[CycleContext, Carryover], ev.Event]
 
 STEPS: dict[Action, Step] = {
     Action.BASELINE: lambda context, _: steps.baseline(context),
+    Action.REPRODUCE: lambda context, left: steps.build(reproducing.within_tests(context), left),
+    Action.FREEZE: lambda context, _: reproducing.freeze(context),
     Action.BUILD: steps.build,
     Action.BOUND: lambda context, _: steps.bound(context),
     Action.GATE: steps.gate,

@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from cyclegate.config import limits
+from cyclegate.config import commands, limits
 from cyclegate.config.layout import LAYOUTS, Layout
 from cyclegate.errors import BadInput, SetupError
 from cyclegate.git import refs, trees, worktrees
@@ -14,6 +14,7 @@ from cyclegate.lifecycle.log import Log, is_log
 from cyclegate.lifecycle.status import Status
 from cyclegate.locks import Busy, locked
 from cyclegate.trust.changes import Oid
+from cyclegate.trust.reproductions import runnable
 
 if TYPE_CHECKING:
     from cyclegate.config.cycle import Cycle
@@ -97,8 +98,16 @@ def parse_policy(data: bytes, name: str) -> "Policy":
 
 
 def cycle_of(status: Status) -> "Cycle":
-    """Return the cycle's definition as it was registered, whatever its file says now."""
-    return parse_cycle(status.registration.text, status.registration.file.path)
+    """Return the cycle's definition as it was registered, whatever its file says now.
+
+    Once a test reproduces the cycle's report, the criterion names that test's files.
+    """
+    cycle = parse_cycle(status.registration.text, status.registration.file.path)
+    if status.reproduction is None:
+        return cycle
+    paths = status.reproduction.paths
+    filled = {"run": commands.with_files(cycle.acceptance.run, runnable(paths)), "files": paths}
+    return cycle.model_copy(update={"acceptance": cycle.acceptance.model_copy(update=filled)})
 
 
 def parse_cycle(text: str, name: str) -> "Cycle":

@@ -70,7 +70,7 @@ def _is_untouched(context: CycleContext, tip: Oid) -> bool:
         return False
     ours = {
         *(change.path for change in context.work_changes),
-        *(file.path for file in (status.registration.file, *status.registration.files)),
+        *(status.registration.file.path, *status.frozen_paths),
         *(addition.path for addition in status.additions),
         context.layout.policy,
     }

@@ -6,7 +6,7 @@ Delay or SetupError if something else is in the way. ``driver`` logs the outcome
 
 from dataclasses import replace
 
-from cyclegate.engine import bounding, building, fixers, judging, records, waiting
+from cyclegate.engine import bounding, building, fixers, judging, records, reproducing, waiting
 from cyclegate.engine.checking import gates_of
 from cyclegate.engine.context import Carryover, CycleContext
 from cyclegate.engine.dispatch import Place, workers_for
@@ -26,14 +26,17 @@ def baseline(context: CycleContext) -> ev.Event:
     if unlanded := waiting.unlanded(context.project, context.status):
         return ev.Wait(waiting_for=unlanded)
     context = replace(context, base=context.tip())
-    start, factory = with_frozen_files(context), context.factory(0)
+    try:
+        start, factory = with_frozen_files(context), context.factory(0)
+    except reproducing.Conflict:
+        return ev.Unfreeze()
     with factory.open(start, "baseline") as workspace:
         for gate in gates_of(context.policy):  # Find a missing program before a build is paid for.
             if not workers_for(context, gate):
                 workspace.require_program(gate.task)
         for fixer in fixers.tasks(context.policy):
             workspace.require_program(fixer)
-        is_written_later = context.cycle.acceptance.written
+        is_written_later = context.cycle.acceptance.written or context.status.is_reproducing
         result = None if is_written_later else judging.take_baseline(context, workspace)
     return ev.Baseline(base=context.base, start=start, sandbox=factory.sandbox.level, result=result)
 
@@ -151,6 +154,9 @@ def is_approved(context: CycleContext) -> bool:
 def digest(context: CycleContext, body: str | None = None) -> str:
     """Compute the digest that an approval of this work, with this commit message, would name."""
     registration, work = context.status.registration, context.work
+    # A reproduction counts as part of the change, because a replay merges it like the work.
+    test = context.status.reproduction
+    before = context.status.base if test and context.status.base else work.start
     return approval_digest(
         cycle_id=context.id,
         branch=registration.branch,
@@ -158,7 +164,8 @@ def digest(context: CycleContext, body: str | None = None) -> str:
         frozen=[(file.path, file.entry) for file in (registration.file, *registration.files)],
         message=body or trailers.body(context.cycle.title, context.cycle.goal),
         additions=context.status.additions,
-        change=diffs.fingerprint(context.git, work.start, work.tree, context=3),
+        change=diffs.fingerprint(context.git, before, work.tree, context=3),
+        reproduction=test.paths if test else (),
     )
 
 
@@ -173,6 +180,8 @@ def with_frozen_files(context: CycleContext) -> Oid:
             "Register the cycle again, under a new id."
         )
         raise Refusal(Code.CONFLICT, message, changed, final=True)
+    if context.status.reproduction:
+        return reproducing.on_new_base(context)
     return trees.edit(context.git, context.base, {f.path: f.entry for f in registration.files})
 
 
@@ -181,7 +190,7 @@ def _require_declared(context: CycleContext, tree: Oid) -> None:
     registration = context.status.registration
     declared = {
         *(change.path for change in context.work_changes),
-        *(file.path for file in (registration.file, *registration.files)),
+        *(registration.file.path, *context.status.frozen_paths),
         *(addition.path for addition in context.status.additions),
         context.layout.record(context.id),
     }

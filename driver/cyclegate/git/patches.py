@@ -28,6 +28,7 @@ _KINDS = {FILE: "file", PROGRAM: "executable", SYMLINK: "symlink", SUBMODULE: "s
 class Role(StrEnum):
     """Who wrote a changed file. A review shows the roles in this order."""
 
+    REPRODUCTION = "reproduction"
     WORK = "work"
     FROZEN = "frozen"
     RECORD = "record"

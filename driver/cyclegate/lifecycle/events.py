@@ -14,6 +14,7 @@ from cyclegate.trust.control_results import Controls
 from cyclegate.trust.digests import Addition
 from cyclegate.trust.reasons import Reason
 from cyclegate.trust.rulings import Ruling
+from cyclegate.trust.statements import Statement
 from cyclegate.trust.verdicts import Result
 
 
@@ -39,6 +40,8 @@ class Registration(Value, frozen=True, kw_only=True):
     builder: Literal["submit", "script", "agent"]
     after: tuple[str, ...] = ()
     every: float | None = None
+    reproduces: bool = False
+    """Whether the goal is a report, for which the agent first writes the criterion's test."""
 
 
 class Work(Value, frozen=True):
@@ -51,6 +54,18 @@ class Work(Value, frozen=True):
     notes: tuple[str, ...] = ()
     fixed: tuple[str, ...] | None = None
     """The paths that the policy's fixers changed, once they have run."""
+    statement: Statement | None = None
+    """What the agent said about it."""
+
+
+class Reproduction(Value, frozen=True):
+    """The frozen test that reproduces a report."""
+
+    paths: tuple[str, ...]
+    output: Oid
+    """A blob with the end of its failing output, which must stay out of the log."""
+    summary: str | None = None
+    """What the agent said about it."""
 
 
 class Draft(Value, frozen=True):
@@ -125,6 +140,17 @@ class Keep(Event, frozen=True, kw_only=True, tag="keep"):
 
 class Build(Event, frozen=True, kw_only=True, tag="build"):
     work: Work
+
+
+class Reproduce(Event, frozen=True, kw_only=True, tag="reproduce"):
+    reproduction: Reproduction
+    start: Oid
+    """The base's tree with the test."""
+    result: Result
+
+
+class Unfreeze(Event, frozen=True, kw_only=True, tag="unfreeze"):
+    pass
 
 
 class Bound(Event, frozen=True, kw_only=True, tag="bound"):
@@ -240,6 +266,8 @@ class Reject(Event, frozen=True, kw_only=True, tag="reject"):
 
 class Retry(Event, frozen=True, kw_only=True, tag="retry"):
     note: str | None = None
+    new_test: bool = False
+    """Whether the frozen reproduction is given up, to be written again."""
 
 
 class Withdraw(Event, frozen=True, kw_only=True, tag="withdraw"):
@@ -261,6 +289,6 @@ AnyEvent: TypeAlias = (
     Propose | Register | Baseline | Submit | Attempt | Build | Bound | Gate | Record | Stage
     | Verify | Drafted | Approve | Reaffirm | Intend | Land | Return | Replay | Refuse | Fail
     | Wait | Spent | Settle | Block | Adjudicate | Unblock | Reject | Retry | Withdraw
-    | Keep | Rebase | Pause | Resume
+    | Keep | Rebase | Reproduce | Unfreeze | Pause | Resume
 )
 # fmt: on

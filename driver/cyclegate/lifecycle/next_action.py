@@ -17,6 +17,8 @@ class Action(StrEnum):
     """Each action is one function in the engine; see ``engine.driver.STEPS``."""
 
     BASELINE = auto()
+    REPRODUCE = auto()
+    FREEZE = auto()
     BUILD = auto()
     BOUND = auto()
     GATE = auto()
@@ -42,6 +44,8 @@ _FORWARD = {
     State.STAGED: Action.VERIFY,
     State.VERIFIED: Action.DRAFT,
 }
+_REPRODUCING = _FORWARD | {State.BASELINED: Action.REPRODUCE, State.BUILT: Action.FREEZE}
+"""A cycle from a report goes this way until it has a failing test."""
 
 
 def next_action(
@@ -71,7 +75,7 @@ def next_action(
         return Action.END_WAIT if status.delay else None
     if status.state is State.BLOCKED:
         return None if status.unruled else Action.UNBLOCK
-    return _FORWARD.get(status.state)
+    return (_REPRODUCING if status.is_reproducing else _FORWARD).get(status.state)
 
 
 def may_rebase(status: Status) -> bool:

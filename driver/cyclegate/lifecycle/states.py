@@ -90,6 +90,8 @@ TABLE = (
     Row((None,), "propose", S.PROPOSED, "the policy doesn't pre-approve the proposal"),
     Row((S.REGISTERED, S.BASELINED), "submit", Elsewhere.STAYS, "work is submitted"),
     Row((S.BASELINED,), "attempt", Elsewhere.STAYS, "count an attempt, before its build"),
+    Row((S.BUILT,), "reproduce", S.BASELINED, "the work is a failing test for a report; freeze it"),
+    Row((S.REGISTERED,), "unfreeze", Elsewhere.STAYS, "that test conflicts with the new base"),
     Row((S.BASELINED,), "keep", Elsewhere.STAYS, "keep the work of a build that was cut short"),
     Row(CHECKING, "submit", S.BASELINED, "new work takes the place of held work"),
     Row(CHECKING, "retry", S.REGISTERED, "the owner gives up held work, to build again"),

@@ -41,6 +41,14 @@ class Status(Struct, frozen=True, kw_only=True, omit_defaults=True):
     baseline: Result | None = None
     sandbox: str | None = None
 
+    # For a cycle from a report
+    reproduction: ev.Reproduction | None = None
+    """Its content is the difference between ``base`` and ``start``."""
+    shelved: ev.Work | None = None
+    """A fix that is set aside while its test is written again."""
+    agent_message: str | None = None
+    """The commit message that the agent gave for its fix."""
+
     # Attempts
     attempts: int = 0
     override: str | None = None
@@ -113,6 +121,17 @@ class Status(Struct, frozen=True, kw_only=True, omit_defaults=True):
         return self.state is State.APPROVED and self.intended is not None
 
     @property
+    def is_reproducing(self) -> bool:
+        """Whether the cycle comes from a report, and has no frozen test yet."""
+        return self.registration.reproduces and self.reproduction is None
+
+    @property
+    def frozen_paths(self) -> tuple[str, ...]:
+        """The criterion's files, which the work may not touch."""
+        registered = tuple(file.path for file in self.registration.files)
+        return self.reproduction.paths if self.reproduction else registered
+
+    @property
     def takes_work(self) -> bool:
         """Whether the cycle is at a point where work may be submitted."""
         return self.state in (State.REGISTERED, State.BASELINED) or self.held is not None
@@ -130,11 +149,12 @@ class Status(Struct, frozen=True, kw_only=True, omit_defaults=True):
             kept += [self.work.tree if self.work else None, self.submitted]
         if self.state not in FINISHED:
             files = (self.registration.file, *self.registration.files)
-            works = filter(None, (self.work, self.carried))
+            works = filter(None, (self.work, self.carried, self.shelved))
             kept += [file.entry.oid for file in files]
             kept += [tree for work in works for tree in (work.start, work.tree)]
             kept += [self.base, self.start, self.submitted, self.recorded, self.staged]
             kept += [self.intended, *self.findings]
+            kept += [self.reproduction.output if self.reproduction else None]
         return set(filter(None, kept))
 
 
@@ -184,12 +204,19 @@ def _contradiction(status: Status, event: ev.Event) -> str | None:
             return "the commit isn't the intended one"
         case ev.Retry() | ev.Submit() if status.state in CHECKING and not status.held:
             return "its work is being checked"
+        case ev.Bound() | ev.Settle() if status.is_reproducing:
+            return "no test reproduces its report yet"
+        case ev.Reproduce() if not status.is_reproducing:
+            return "its criterion is frozen"
+        case ev.Retry(new_test=True) if not status.registration.reproduces:
+            return "its test wasn't written by an agent, so --new-test doesn't apply"
         case ev.Retry() if status.objections:
             return "it was only proposed, and never registered. Propose it under a new id"
     return None
 
 
 _NOT_WAITING: dict[str, Any] = {"delay": None, "held": None, "waiting_for": ()}
+_NO_ATTEMPTS: dict[str, Any] = {"attempts": 0, "refused_trees": ()}
 _UNCHECKED: dict[str, Any] = {
     "gated": (),
     "gated_on": None,
@@ -224,8 +251,16 @@ def _effect(status: Status, event: ev.Event) -> dict[str, Any]:
             return _superseded(status) | counted
         case ev.Keep():
             return {"work": event.work, "was_cut_short": True}
-        case ev.Build():
-            return {"work": event.work, "carried": None, "was_cut_short": False}
+        case ev.Build(work=work):
+            said = None if status.is_reproducing else work.statement
+            message = {"agent_message": (said and said.message) or status.agent_message}
+            return message | {"work": work, "carried": None, "was_cut_short": False}
+        case ev.Reproduce(reproduction=reproduction, start=start, result=result):
+            fix = {"work": None, "carried": status.shelved, "uncounted": bool(status.shelved)}
+            frozen = {"reproduction": reproduction, "start": start, "baseline": result}
+            return _NO_ATTEMPTS | fix | frozen | {"shelved": None, "refusal": None}
+        case ev.Unfreeze():
+            return _without_reproduction(status) | {"shelved": status.carried, "refusal": None}
         case ev.Bound():
             return {"work": event.work or status.work}
         case ev.Gate(results=results, sandbox=sandbox, baseline=baseline):
@@ -280,12 +315,22 @@ def _effect(status: Status, event: ev.Event) -> dict[str, Any]:
         case ev.Reject():
             return {"note": event.note, "approval": None}
         case ev.Retry():
-            afresh = {"attempts": 0, "refused_trees": (), "uncounted": bool(status.carried)}
+            afresh = _NO_ATTEMPTS | {"uncounted": bool(status.carried)}
             if status.held:
                 afresh |= {"refusal": status.held, "builds_on": True}
                 afresh |= {"approval": None, "last_digest": None}
+            if event.new_test and status.reproduction:
+                afresh |= _without_reproduction(status)
             return _UNCHECKED | afresh | {"note": _joined(status.note, event.note)}
     return {}
+
+
+def _without_reproduction(status: Status) -> dict[str, Any]:
+    """Return the fields that change when a frozen test is given up. The next attempt sees it."""
+    assert status.base and status.start
+    given_up = {"reproduction": None, "baseline": None, "work": ev.Work(status.base, status.start)}
+    unbuilt = {"carried": None, "approval": None, "last_digest": None, "builds_on": False}
+    return _NO_ATTEMPTS | _superseded(status) | given_up | unbuilt
 
 
 def _superseded(status: Status) -> dict[str, Any]:

@@ -9,6 +9,7 @@ from cyclegate.lifecycle.spending import total
 from cyclegate.lifecycle.states import State
 from cyclegate.lifecycle.status import Status
 from cyclegate.text import counted, listed, well_formed
+from cyclegate.trust.reasons import Code
 
 _SITUATIONS = {
     State.REGISTERED: "is registered, and ready to run",
@@ -41,6 +42,7 @@ def document(status: Status) -> dict[str, Any]:
         "every": status.registration.every,
         "spending": total(status.spending),
         "notes": status.work.notes if status.work else (),
+        "agent": status.work and status.work.statement,
         "landed": status.landed and {"commit": status.landed},
         "draft": draft
         and {
@@ -70,6 +72,8 @@ def summary(status: Status) -> str:
     if status.delay:
         held = "is approved, but can't land yet" if status.state is State.APPROVED else "is on hold"
         return f"{status.id} {held}. {reason.message}"
+    if status.state is State.FAILED and reason.code is Code.DECLINED:
+        return f"{status.id} was declined. {reason.message}"
     if status.state is State.FAILED:
         after = f" after {counted(status.attempts, 'attempt')}" if status.attempts else ""
         return f"{status.id} has failed{after}. {reason.message}"
@@ -94,6 +98,8 @@ def _situation(status: Status) -> str:
             return "is waiting for work to be submitted"
         case State.REGISTERED if status.registration.builder == "submit":
             return "is registered, and is waiting for work to be submitted"
+        case State.BASELINED | State.BUILT if status.is_reproducing:
+            return "has no test that reproduces its report yet"
         case State.BLOCKED:
             return f"is blocked until the owner rules on {counted(len(status.unruled), 'finding')}"
     return _SITUATIONS.get(status.state, "is partway through its checks")
@@ -111,6 +117,8 @@ def next_command(status: Status) -> str | None:
             return None
         case State.BLOCKED:
             verb = "adjudicate"
+        case State.FAILED if status.refusal and status.refusal.code is Code.DECLINED:
+            return f"cyclegate retry {status.id} --note ANSWER"
         case State.FAILED if not status.attempts:
             verb = "logs"  # Its criterion is frozen, so a retry would most likely end the same.
         case State.FAILED | State.REJECTED:

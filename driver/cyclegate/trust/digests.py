@@ -35,7 +35,11 @@ def approval_digest(
     message: str,
     additions: Sequence[Addition],
     change: str,
+    reproduction: Sequence[str] = (),
 ) -> str:
-    """``change`` is a fingerprint of the work's diff, with its context but no line numbers."""
+    """``change`` is a fingerprint of the work's diff, with its context but no line numbers.
+
+    ``reproduction`` names the files in that diff that are the criterion's frozen test.
+    """
     parts = ((cycle_id, branch, cycle_text), frozen, message, additions, change)
-    return hashlib.sha256(msgspec.json.encode(parts)).hexdigest()
+    return hashlib.sha256(msgspec.json.encode((*parts, *reproduction))).hexdigest()

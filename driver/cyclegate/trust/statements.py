@@ -1,0 +1,71 @@
+"""What an agent says about its own work. It is shown as the agent's, and never passes a check."""
+
+import re
+from collections.abc import Mapping
+from enum import StrEnum
+
+from msgspec import Struct
+
+from cyclegate.config import limits
+from cyclegate.text import unix_lines, well_formed
+
+KEYS = ("summary", "message", "outcome")
+
+# Forges read some trailers, such as Co-authored-by, wherever they stand in a message.
+_CREDIT = re.compile(r"\s*([\w-]+-by|cyclegate-[\w-]+|change-id)\s*:", re.IGNORECASE)
+_TRAILER = re.compile(r"[A-Za-z0-9-]+\s*:(?!//)|\s")
+
+
+class Outcome(StrEnum):
+    """The ways in which an agent can decline a cycle."""
+
+    CANNOT_REPRODUCE = "cannot-reproduce"
+    NEEDS_DECISION = "needs-decision"
+
+
+class Statement(Struct, frozen=True, kw_only=True):
+    summary: str | None = None
+    message: str | None = None
+    """A commit message, without trailers."""
+    outcome: Outcome | None = None
+
+
+def statement(said: Mapping[str, object]) -> Statement | None:
+    """Read a statement from an agent's JSON. Whatever can't be used is left out."""
+    summary, message, outcome = (_text(said.get(key)) for key in KEYS)
+    found = Statement(
+        summary=summary or None,
+        message=_commit_message(message) or None,
+        outcome=next((each for each in Outcome if each == re.sub("[ _]", "-", outcome)), None),
+    )
+    return None if found == Statement() else found
+
+
+def _text(value: object) -> str:
+    text = value if isinstance(value, str) else ""
+    return unix_lines(well_formed(text[: limits.NOTE_LENGTH])).strip()
+
+
+def _commit_message(text: str) -> str:
+    """Separate the subject from the body, and drop the trailers: only the owner may give any."""
+    kept = "\n".join(line.rstrip() for line in text.split("\n") if not _CREDIT.match(line))
+    subject, _, body = kept.strip().partition("\n")
+    paragraphs = re.split(r"\n{2,}", body.strip("\n")) if body else []
+    while paragraphs and _is_trailer_block(paragraphs[-1]):
+        paragraphs.pop()
+    return "\n\n".join([subject, *paragraphs])
+
+
+def _is_trailer_block(paragraph: str) -> bool:
+    return not paragraph[0].isspace() and all(map(_TRAILER.match, paragraph.split("\n")))
+
+
+def declining(said: Statement) -> str:
+    """Tell the owner why an agent declined."""
+    verdicts = {
+        Outcome.CANNOT_REPRODUCE: "The agent couldn't reproduce the problem.",
+        Outcome.NEEDS_DECISION: "The agent needs a decision from you.",
+    }
+    assert said.outcome
+    words = f'It says: "{said.summary}"' if said.summary else "It gave no reason."
+    return f"{verdicts[said.outcome]} {words}"

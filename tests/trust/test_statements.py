@@ -1,0 +1,37 @@
+import pytest
+
+from cyclegate.config import limits
+from cyclegate.trust import trailers
+from cyclegate.trust.statements import Outcome, Statement, statement
+
+
+@pytest.mark.parametrize(
+    ("given", "kept"),
+    [
+        ("Fix it\r\nIt was wrong.  \n", "Fix it\n\nIt was wrong."),
+        ("html-parser: fix it\n\nSee\nhttps://example.com", None),
+        ("Fix it\n\nWhy.\n\n    code: indented", None),
+        ("Fix it\n\nWhy.\n\nFixes: #1\n  and more\n\nRefs: 2", "Fix it\n\nWhy."),
+        ("Fix it\n\n co-authored-by: A <a@b>\nWhy.", "Fix it\n\nWhy."),
+        ("Signed-off-by: A <a@b>\nFix it\nCyclegate-Cycle: other", "Fix it"),
+    ],
+)
+def test_a_message_has_a_subject_and_no_trailer(given, kept):
+    message = statement({"message": given}).message
+    assert message == (kept or given)
+    assert trailers.parse(message) == []
+
+
+@pytest.mark.parametrize(
+    ("said", "read"),
+    [
+        ({}, None),
+        ({"summary": 3, "message": ["x"], "outcome": "done"}, None),
+        ({"message": "Reviewed-by: A"}, None),
+        ({"outcome": " needs_decision"}, Statement(outcome=Outcome.NEEDS_DECISION)),
+        ({"summary": "\udc80\ud800"}, Statement(summary="\\udc80\\ud800")),
+        ({"summary": "x" * 99_999}, Statement(summary="x" * limits.NOTE_LENGTH)),
+    ],
+)
+def test_what_cannot_be_used_is_left_out(said, read):
+    assert statement(said) == read
