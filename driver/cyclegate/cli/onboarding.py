@@ -15,11 +15,12 @@ from cyclegate.config.formats import FORMAT
 from cyclegate.config.layout import Layout
 from cyclegate.config.parsing import json_schema
 from cyclegate.config.policy import Policy
+from cyclegate.config.presets import PRESETS
 from cyclegate.engine.project import Project
 from cyclegate.errors import gravest
 from cyclegate.lifecycle.progress import Progress
 from cyclegate.lifecycle.status import Status
-from cyclegate.onboarding import blind_spots, init
+from cyclegate.onboarding import agent_tables, blind_spots, init
 from cyclegate.onboarding.demo import Demo
 from cyclegate.onboarding.diagnoses import Diagnosis
 from cyclegate.onboarding.doctor import examine
@@ -37,6 +38,13 @@ def init_command(
         str | None,
         typer.Option(metavar="COMMAND", help="Use this test command instead of detecting one."),
     ] = None,
+    agent: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME",
+            help=f"Set up an agent for `add`: {', '.join(PRESETS)}, or your own command.",
+        ),
+    ] = None,
     agents_md: Annotated[
         bool, typer.Option("--agents-md", help="Add a section for coding agents to AGENTS.md.")
     ] = False,
@@ -44,21 +52,30 @@ def init_command(
 ) -> None:
     """Write a first policy for this repository. An existing one is never replaced."""
     layout, repo = init.layout_in(folder), Project.find().repo
+    choice = None if agent is None else agent_tables.choose(agent)
     written = None
-    if agents_md and gate is None and (existing := init.existing_layout(repo)):
+    if (agents_md or choice) and gate is None and (existing := init.existing_layout(repo)):
         layout = existing
     else:
         written = init.write_policy(repo, layout, gate)
     paths = [layout.policy] if written else []
     lines = _describe_policy(layout, written) if written else []
-    if not agents_md:
-        lines.append("`cyclegate init --agents-md` adds a section for coding agents to AGENTS.md.")
-    elif init.add_agents_section(repo, layout):
+    notes = list(written.notes) if written else []
+    if choice and init.add_agent(repo, layout, choice):
+        paths = [layout.policy]
+        lines += [f"Set up the agent {choice.name} in {layout.policy}.", *choice.notes]
+        notes += choice.notes
+    elif choice:
+        lines.append(f"{layout.policy} has the agent {choice.name} and a [backlog] already.")
+    if agents_md and init.add_agents_section(repo, layout):
         paths.append(AGENTS_FILE)
         lines.append(f"Added a section to {AGENTS_FILE}.")
-    else:
+    elif agents_md:
         lines.append(f"{AGENTS_FILE} has the section already.")
-    steps = [init.commit_command(repo, paths), "cyclegate doctor"] if written else []
+    elif not choice:
+        lines.append("`cyclegate init --agents-md` adds a section for coding agents to AGENTS.md.")
+    is_changed = layout.policy in paths
+    steps = [init.commit_command(repo, paths), "cyclegate doctor"] if is_changed else []
     if steps:
         lines += ["", "The policy takes effect once it is committed. Read it, then run:"]
         lines += [f"  {step}" for step in steps]
@@ -68,7 +85,7 @@ def init_command(
         "written": paths,
         "recognised": written.recognised if written else (),
         "needs_gate": bool(written and not written.gates),
-        "notes": [well_formed(note) for note in written.notes] if written else (),
+        "notes": list(map(well_formed, notes)),
         "next": steps,
     }
     show(as_json, document, "\n".join(lines))

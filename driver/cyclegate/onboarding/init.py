@@ -1,4 +1,4 @@
-"""``cyclegate init``: writes the first policy and a section of AGENTS.md, overwriting nothing."""
+"""``cyclegate init``: writes the first policy, or adds to it and AGENTS.md. It removes nothing."""
 
 import os
 import shlex
@@ -16,7 +16,7 @@ from cyclegate.errors import BadInput, Refused
 from cyclegate.files import read_bytes, write_whole
 from cyclegate.git import checkout, trees
 from cyclegate.git.repository import Repository
-from cyclegate.onboarding import templates
+from cyclegate.onboarding import agent_tables, templates
 from cyclegate.onboarding.facts import is_idle
 from cyclegate.onboarding.git_usage import head_for
 from cyclegate.onboarding.recipes import Gate, distinct, recognise
@@ -96,6 +96,23 @@ def _require_room(repo: Repository, layout: Layout) -> None:
         if checkout.kind(repo.root, folder) not in (0, stat.S_IFDIR):
             advice = "Move it" if layout.root else "Run `cyclegate init --dir .cyclegate`"
             raise Refused(f"{folder} isn't a folder, and cyclegate needs one there. {advice}.")
+
+
+def add_agent(repo: Repository, layout: Layout, choice: agent_tables.Choice) -> bool:
+    """Append the agent and ``[backlog]`` to the policy. Returns False if it has both already."""
+    path, survey = repo.root / layout.policy, Survey(repo)
+    data = read_bytes(path, limits.CONFIG_BYTES)
+    policy = parse_policy(data, layout.policy)
+    # A recipe's test command relies on the environment that comes with that recipe's gates.
+    recipes, gates = recognise(survey), {gate.run for gate in policy.gates}
+    is_in_use = any(gate.run in gates for recipe in recipes for gate in recipe.gates)
+    run = next((recipe.run_files for recipe in recipes if recipe.run_files and is_in_use), "")
+    if added := agent_tables.tables(choice, policy, survey, layout, run):
+        text = decode(data, layout.policy)
+        data = (text + added.replace("\n", "\r\n" if "\r\n" in text else "\n")).encode()
+        parse_policy(data, layout.policy)
+        path.write_bytes(data)
+    return bool(added)
 
 
 def commit_command(repo: Repository, paths: Sequence[str]) -> str:

@@ -63,6 +63,8 @@ class Recipe(Struct, frozen=True, forbid_unknown_fields=True):
     fixers: Words = ()
     criterion: str = ""
     """How a typical criterion starts."""
+    run_files: str = ""
+    """The command that runs only the test files ``{files}``. Without one, a gate's is used."""
     protect: Words = ()
     """The files that decide which tests run, and how."""
     manifests: Words = ()
@@ -164,6 +166,7 @@ class _Values:
             gates=tuple(gates),
             fixers=tuple(map(self._command, recipe.fixers)),
             criterion=self._command(recipe.criterion),
+            run_files=self._command(recipe.run_files),
             protect=self._paths(*recipe.protect),
             manifests=self._paths(*recipe.manifests),
             share=self._paths(*recipe.share),
