@@ -1,5 +1,6 @@
 """Locks between processes and threads. The kernel frees them, so a crash leaves none behind."""
 
+import fcntl
 import itertools
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -44,3 +45,25 @@ def first_free(folder: Path, name: str) -> Iterator[int]:
                 stack.enter_context(locked(folder / f"{name}-{number}.lock", wait=0))
                 break
         yield number
+
+
+@contextmanager
+def marked(path: Path) -> Iterator[None]:
+    """Show that something is under way. Unlike a lock, looking at a mark never turns anyone away.
+
+    The kernel removes the mark if the process is killed, so it can't go stale.
+    """
+    with ExitStack() as held:
+        with suppress(OSError):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            fcntl.flock(held.enter_context(path.open("ab")), fcntl.LOCK_SH)
+        yield
+
+
+def is_marked(path: Path) -> bool:
+    try:
+        with path.open("rb") as file:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except OSError as error:
+        return isinstance(error, BlockingIOError)
+    return False

@@ -73,7 +73,7 @@ def as_toml(value: str | Sequence[str]) -> str:
 
 def safe_output(output: str) -> str:
     """Make a command's output safe to display: remove colours, and escape other controls."""
-    return escape_controls(re.sub(r"\x1b\[[0-9;]*m", "", output).replace("\r\n", "\n"))
+    return escape_controls(re.sub(r"\x1b\[([0-9;]*m|K)", "", output).replace("\r\n", "\n"))
 
 
 def one_line(text: str) -> str:

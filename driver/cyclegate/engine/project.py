@@ -1,7 +1,8 @@
 """A repository together with its log, policy and locks. Every command starts from a ``Project``."""
 
 import functools
-from contextlib import AbstractContextManager, suppress
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -12,7 +13,7 @@ from cyclegate.git import refs, trees, worktrees
 from cyclegate.git.repository import Repository
 from cyclegate.lifecycle.log import Log, is_log
 from cyclegate.lifecycle.status import Status
-from cyclegate.locks import Busy, locked
+from cyclegate.locks import Busy, is_marked, locked, marked
 from cyclegate.trust.changes import Oid
 from cyclegate.trust.reproductions import runnable
 
@@ -68,9 +69,16 @@ class Project:
             code="no-policy",
         )
 
-    def driving(self, cycle_id: str, wait: float = 0) -> AbstractContextManager[None]:
-        """Return the lock that a process holds while it runs this cycle's steps."""
-        return locked(self.repo.locks / "cycles" / f"{cycle_id}.lock", wait)
+    @contextmanager
+    def driving(self, cycle_id: str, wait: float = 0) -> Iterator[None]:
+        """Hold the lock that a process needs to run this cycle's steps."""
+        folder = self.repo.locks / "cycles"
+        with locked(folder / f"{cycle_id}.lock", wait), marked(folder / f"{cycle_id}.mark"):
+            yield
+
+    def is_driven(self, cycle_id: str) -> bool:
+        """Whether any process is running this cycle's steps now."""
+        return is_marked(self.repo.locks / "cycles" / f"{cycle_id}.mark")
 
     def landing(self, wait: float = limits.LOCK_WAIT_SECONDS) -> AbstractContextManager[None]:
         """Return the lock that lets one cycle land at a time."""

@@ -3,14 +3,14 @@
 This is kept in the state folder, because an idle tick must not write to the log.
 """
 
-import fcntl
 import itertools
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
 from cyclegate.engine.project import Project
+from cyclegate.locks import is_marked, marked
 from cyclegate.state_files import StateFile, keep, recall
 
 TICKS_KEPT = 10
@@ -39,15 +39,8 @@ class Heartbeat(NamedTuple):
 
 @contextmanager
 def beating(project: Project) -> Iterator[None]:
-    """Mark a tick as running, and record when it ends.
-
-    The mark is a file lock, which the kernel releases if the tick is killed, so it can't go stale.
-    """
-    state = project.repo.state
-    with ExitStack() as held:
-        with suppress(OSError):
-            state.mkdir(parents=True, exist_ok=True)
-            fcntl.flock(held.enter_context((state / "running").open("ab")), fcntl.LOCK_SH)
+    """Mark a tick as running, and record when it ends."""
+    with marked(project.repo.state / "running"):
         try:
             yield
         finally:
@@ -61,7 +54,8 @@ def expect(project: Project, every: float | None) -> None:
 
 
 def read(project: Project) -> Heartbeat:
-    times, schedule, running = _beats(project).times, _schedule(project), _is_running(project)
+    times, schedule = _beats(project).times, _schedule(project)
+    running = is_marked(project.repo.state / "running")
     last = times[-1] if times else None
     period = schedule.every or _usual_gap(times)
     since = max(last or 0, schedule.since if schedule.every else 0)
@@ -75,15 +69,6 @@ def _usual_gap(times: tuple[float, ...]) -> float:
     if len(times) < TICKS_KEPT:
         return UNKNOWN_PERIOD_SECONDS
     return max(later - earlier for earlier, later in itertools.pairwise(times))
-
-
-def _is_running(project: Project) -> bool:
-    try:
-        with (project.repo.state / "running").open("rb") as file:
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except OSError as error:
-        return isinstance(error, BlockingIOError)
-    return False
 
 
 def _beats(project: Project) -> _Beats:
