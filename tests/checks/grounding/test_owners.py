@@ -15,6 +15,7 @@ SOURCES = {
     "JSON Lines": "\n".join(map(json.dumps, PLAYERS)),
     "JSON by name": '{"Ann Lee": {"points": 12, "reb": 7}, "Bo Diaz": {"points": 20, "reb": 3}}',
     "CSV": "player,points,rebounds\nAnn Lee,12,7\nBo Diaz,20,3\n",
+    "untidy CSV": "Scores;;\n;;\nplayer;points;rebounds\nAnn Lee;12;7\n\nBo Diaz;20;3\n",
     "Markdown": "Scores:\n\n| Who | Points | Rebounds |\n|---|--:|--:|\n"
     "| Ann Lee | 12 | 7 |\n| Bo Diaz | 20 | 3 |\n",
     "prose": "Ann Lee had 12 points and 7 rebounds. Bo Diaz came late. He had 20 points and 3 "

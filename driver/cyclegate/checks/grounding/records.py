@@ -13,6 +13,7 @@ _LONGEST_CELL = 6
 """A value with more words than this is prose."""
 _BLOCK = re.compile(r"(?:^(?!#)(?=[^|,;\t\n]*+[|,;\t]).++\n?){2,}+", re.MULTILINE)
 _WORDY = re.compile(r"^[^\W\d]|\d[a-z]{3}")
+_EMPTY_ROWS = re.compile(r"\n(?:[ \t]*+\n){1,9}+(?=.*[,;\t]-?[\d.]{1,30}$)", re.MULTILINE)
 _RULE = re.compile(r"[-:| ]+")
 _STARTS_JSON = re.compile(r"[\[{]")
 
@@ -32,9 +33,10 @@ def read_records(source: str) -> tuple[list[Cell], str]:
     if passage.is_json:
         data, prose = _json_values(source), ""
     else:
-        tables = {block: _table(block) for block in _BLOCK.findall(passage.text)}
+        text = _EMPTY_ROWS.sub("\n", passage.text)
+        tables = {block: _table(block) for block in _BLOCK.findall(text)}
         data = (row for rows in tables.values() for row in rows)
-        prose = _BLOCK.sub(lambda block: "\n" if tables[block[0]] else block[0], passage.text)
+        prose = _BLOCK.sub(lambda block: "\n" if tables[block[0]] else block[0], text)
     try:
         cells = list(_cells(list(data), (), ()))
     except RecursionError:
@@ -63,7 +65,9 @@ def _table(block: str) -> list[dict[str, str]]:
             continue
         is_prose = delimiter in ";," and f"{delimiter} " in "".join(lines[:1])
         if not is_prose and len({*map(len, rows)}) == 1 and len(rows[0]) > 1:
-            return [dict(zip(rows[0], row, strict=True)) for row in rows[1:]]
+            # A title above the header leaves cells empty.
+            first = next((at for at, row in enumerate(rows[:-1]) if row[1]), 0)
+            return [dict(zip(rows[first], row, strict=True)) for row in rows[first + 1 :]]
     return []
 
 
