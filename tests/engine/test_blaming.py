@@ -9,6 +9,7 @@ import sys
 import pytest
 
 from tests.agents.scripted import AGENT, hire, waits
+from tests.agents.test_accounts import failed, item, outage
 from tests.programs import CYCLEGATE, need
 from tests.world import FIX, FIXED, World
 
@@ -196,6 +197,12 @@ def test_a_pass_after_a_failure_is_shown_as_flaky_unless_the_work_touches_a_test
     assert world.refusal("next", **keys)["code"] == "gate-failed"
 
 
+def test_a_test_that_fails_once_in_every_workspace_is_flaky_though_the_base_shows_it_too(world):
+    with_suite(world, f"{SOUND}shy ! mkdir build\n", "reruns = 1")
+    world.draft(attempts=1)
+    assert world("review", "fix", "--json").json["gates"][0]["flaky"] == ["suite.shy"]
+
+
 def test_work_that_was_cut_short_is_shown_to_the_next_attempt_and_stays_on_a_ref(world):
     first = "echo half > src/half; exit 1"
     draft = world.draft(build=f"if [ $CYCLEGATE_ATTEMPT = 1 ]; then {first}; fi; {TOLD}; {FIX}")
@@ -215,6 +222,24 @@ def test_an_agent_that_was_stopped_is_shown_what_it_had_done(world, ending, atte
     world.run()
     status = world.run()
     assert (status["state"], status["attempts"]) == ("drafted", attempts)
+
+
+@pytest.mark.parametrize(
+    ("preset", "said", "code"),
+    [
+        ("claude", [{"type": "assistant"}, outage(529, "Overloaded")], "setup-error"),
+        ("codex", [item("reasoning"), failed("You hit your spend cap.")], "budget"),
+    ],
+)
+def test_a_provider_that_fails_after_a_tool_call_uses_no_attempt(world, preset, said, code):
+    lines = "".join(f"{json.dumps(each)}\n" for each in said)
+    world.write({f"bin/{preset}": f"#!/bin/sh\necho half > src/half\ncat <<E\n{lines}E\nexit 1\n"})
+    (world.root / "bin" / preset).chmod(0o755)
+    world.commit()
+    hire(world, preset=preset, more='[workspace]\nenv = { PATH = "bin:/usr/bin:/bin" }')
+    world.register(build=AGENT, attempts=1)
+    assert waits(world.run(code=None)) == ("baselined", 0, code)
+    assert "keep" in world.steps()
 
 
 def test_a_clone_without_the_work_says_what_to_fetch(world, tmp_path):

@@ -98,7 +98,7 @@ GREEN, RED = junit("", "t.test_a.x t.test_b.y"), junit("t.test_a.x", "t.test_b.y
         (FLAKE, GREEN, "t/test_a.py", False),
         (FLAKE, GREEN, "t/conftest.py", False),
         (FLAKE, junit("", "t.test_b.y"), "src/a.py", False),
-        (FLAKE, RED, "src/a.py", False),
+        (FLAKE, RED, "src/a.py", True),
         (FLAKE, KILLED, "src/a.py", False),
     ],
 )
@@ -107,6 +107,23 @@ def test_what_a_rerun_may_excuse(failed, base, path, excused):
     old = None if path.startswith("+") else Entry(FILE, "old")
     changes = [Change(path.lstrip("+"), old, Entry(FILE, "new"))]
     assert may_rerun(failed, base, changes, tolerant=False) is excused
+
+
+@pytest.mark.parametrize(
+    ("test", "path", "excused"),
+    [
+        ("src/calc.test.js:adds", "src/calc.js", True),
+        ("calc.adds", "src/calc.py", True),
+        ("src/calc.test.js:adds", "src/calc.test.js", False),
+        ("src/calc.js:adds", "src/calc.js", False),
+        ("pkg.calc.add", "src/pkg/calc.py", False),
+        ("calc.add", "calc.py", False),
+        ("calc::tests::adds", "src/calc.rs", False),
+    ],
+)
+def test_a_change_to_the_code_is_not_a_change_to_its_namesake_test(test, path, excused):
+    changes = [Change(path, Entry(FILE, "old"), Entry(FILE, "new"))]
+    assert may_rerun(junit(test), junit("", test), changes, tolerant=False) is excused
 
 
 def test_a_tolerated_failure_does_not_stop_a_rerun():
@@ -123,10 +140,13 @@ FILES = {
 }
 SINGLE = ['pytest --junitxml="$R"', ("pytest", "-q"), "cd a && X=1 pytest", "sh one.sh", "./one.sh"]
 SINGLE += ["python run.py", "npm test -- --ci", "sh -c 'pytest -q'", "npx vitest run"]
+SINGLE += ['mkdir -p out && pytest; code=$?; echo done; cp out/a.xml "$R"; exit $code']
+SINGLE += ["mvn test && find . -name 'TEST-*' -exec cp -t $R {} +", "cat a.xml > $R; exit 1"]
 SEVERAL = ["pytest && mypy", "pytest; mypy", "pytest | tee x", "env sh -c 'pytest && mypy'"]
 SEVERAL += ["./two", "bash two", "sh missing.sh", "sh loop.sh", "make test", "uv run tox"]
 SEVERAL += ["npm run all", "npm run e", "npm run unknown", "cd web && npm test"]
-SEVERAL += ["npm --prefix web test", "pnpm -r test"]
+SEVERAL += ["npm --prefix web test", "pnpm -r test", "pytest && exit 1"]
+SEVERAL += ["pytest && find . -exec mypy {} +", 'pytest && exit "$(lint)"']
 
 
 @pytest.mark.parametrize("command", SINGLE + SEVERAL, ids=str)

@@ -19,6 +19,14 @@ FILES = {
     "tools/wrap.sh": 'exec "$@"',
     "tools/other.js": "",
     "src/a.py": "",
+    "src/harness.py": "",
+    "src/check_all.py": "",
+    "lib/common.sh": "",
+    "scripts/lib/compare.py": "",
+    "tools/call.sh": "set -e\npython3 src/harness.py --all\n",
+    "tools/all.sh": ". lib/common.sh; python3 src/check_all.py; python3 scripts/lib/compare.py",
+    "tools/use.sh": 'test "$(python3 src/a.py)" = 2',
+    "tools/save.sh": "python3 src/a.py > out",
     "mine/b.py": "",
     "README.md": "",
     "package.json": json.dumps({"scripts": SCRIPTS}),
@@ -67,6 +75,9 @@ def follow(command, **env):
         f"if ! python3 {GATE}; then exit 1; fi",
         f"sh tools/wrap.sh python3 {GATE}",
         "python3 tests/link",
+        f"CI=1 timeout 10 bash -e '{GATE}' src/a.py",
+        "true && cd tests && sh gate.py 2>&1 | tee out",
+        ("sh", "-c", f"node {GATE} src/a.py"),
     ],
 )
 def test_a_script_is_found_however_it_is_run(command):
@@ -97,13 +108,35 @@ def test_what_may_be_run_is_suspected(command):
         *("pytest tests/test_x.py::one", "uv run --frozen pytest tests/test_x.py"),
         *("python3 -m pytest -q tests/test_x.py", "node --test tools/other.js"),
         *("ruff check mine/b.py", "grep -q python3 mine/b.py", "shellcheck tests/run"),
-        *("unknown README.md", "unknown src/a.py", "unknown mine/*.py", "true > mine/b.py"),
+        *(
+            "python3 -m pytest src/a.py",
+            "unknown README.md",
+            "unknown src/a.py",
+            "unknown mine/*.py",
+            "true > mine/b.py",
+        ),
     ],
 )
 def test_input_is_not_protected(command):
     found = follow(command)
     assert not (found.run | found.suspected) & FILES.keys()
     assert found.named or ">" in command
+
+
+@pytest.mark.parametrize(
+    ("command", "judges"),
+    [
+        ("python3 src/a.py", {"src/a.py"}),
+        ("sh tools/call.sh", {"src/harness.py"}),
+        ("sh tools/all.sh", {"lib/common.sh", "src/check_all.py", "scripts/lib/compare.py"}),
+        ("$PYTHON src/check_all.py", {"src/check_all.py"}),
+        ("sh tools/use.sh; sh tools/save.sh", set()),
+    ],
+)
+def test_a_judge_among_the_source_is_told_from_the_program_under_test(command, judges):
+    found = follow(command)
+    assert {p for p in found.scripts if not p.startswith("tools/")} == judges
+    assert not any(judge in doubt for judge in judges for doubt in found.doubts)
 
 
 def test_a_file_that_would_take_a_programs_place_is_suspected():

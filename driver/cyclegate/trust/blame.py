@@ -114,14 +114,24 @@ def may_rerun(run: Run, base: Run | None, changes: Sequence[Change], *, tolerant
     if not run.failed or base is None:
         return not any(is_test(change.path) for change in changes)
     suspects = run.failed - base.failed if tolerant else run.failed
-    if not suspects <= base.passed:
+    if not suspects <= base.passed | base.failed:  # A flaky test may fail on the base too.
         return False
     # A report doesn't say which file a test is in, but most runners put the file's name in the id.
     # A changed test file that no id names could hold any of the tests.
-    if _words(suspects).intersection(_stem(change.path) for change in changes):
+    if any(_may_hold(change.path, suspects) for change in changes):
         return False
     named = _words(run.failed | run.passed)
     return all(_stem(path) in named for path, old, _ in changes if old and is_test(path))
+
+
+def _may_hold(path: str, test_ids: frozenset[str]) -> bool:
+    """Whether one of these tests may be written in this file."""
+    if is_test(path) or path.endswith(".rs"):
+        return _stem(path) in _words(test_ids)
+    # Other code may hold doctests. Their ids have its path, where a test of it has only its name.
+    parts = [*path.split("/")[-2:-1], _stem(path)]
+    module = re.compile(rf"\b{'[./]'.join(map(re.escape, parts))}\b(?!\.(test|spec)\b)")
+    return any(map(module.search, test_ids))
 
 
 def _stem(path: str) -> str:

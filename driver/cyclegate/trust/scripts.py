@@ -53,6 +53,7 @@ _PACKAGE_RUNNER = re.compile(r"p?npm|yarn|bun|npm-run-all|run-[sp]|--run")
 _KEYWORD = re.compile(r"[!{]|if|then|else|elif|do|while|until|export|local|readonly|declare")
 _SCRIPT = re.compile(r"\.(\w*sh|py|[cm]?[jt]s|rb|pl|php|lua|tcl|r|jl|exs|ps1|awk|mk|cmake)$", re.I)
 _SOURCE = re.compile(r"(^|/)(src|lib|app|pkg|cmd)/")
+_JUDGE = re.compile(r"(^|[/_.-])(check(s|er)?|gates?|judge|lint|verify|ci|scripts|tools)[/_.-]")
 _VARIABLE = re.compile(r"\$(\w+|[@*])|\$\{(\w+|[@*])(?::?[-=]([^{}]*)|[^{}]*)\}")
 _SUBSTITUTION = re.compile(r"[$<]\(([^()]*)\)|`([^`]*)`")
 _UNKNOWN = "\N{HORIZONTAL ELLIPSIS}"
@@ -78,6 +79,11 @@ class Reach:
     """The scripts that it runs from each ``package.json``."""
     doubts: set[str] = field(default_factory=set)
     """What it may run that isn't protected, in words for the owner."""
+
+    @property
+    def scripts(self) -> set[str]:
+        """The tracked files that it runs, or may run."""
+        return (self.run | self.suspected) & self.named
 
 
 class _Next(Enum):
@@ -112,6 +118,7 @@ class _Walk:
         self._seen: set[object] = set()
         self._depth = 0
         self._runs_unseen_text = False
+        self._only_forwards = False
 
     # Shell text
 
@@ -129,9 +136,11 @@ class _Walk:
         while match := _SUBSTITUTION.search(rest):
             inner.append(match[1] or match[2] or "")
             rest = rest.replace(match[0], _UNKNOWN)
-        for part in (rest, *inner):
-            for words in commands.simple_commands(part):
-                self._statement(words, direct=direct)
+        statements = [words for part in (rest, *inner) for words in commands.simple_commands(part)]
+        calls = sum(words[0] not in ("set", "cd", "export") for words in statements)
+        for words in statements:
+            self._only_forwards = calls == 1 and not re.search(r">(?!&| */dev/null)", text)
+            self._statement(words, direct=direct)
         if self._runs_unseen_text:  # As in `cat x.sh | sh`, where any file may be the script.
             self.found.doubts.add("a script that is chosen as it runs")
             self._suspect_mentioned(text)
@@ -185,6 +194,7 @@ class _Walk:
         elif program == "eval":
             self.call(["sh", "-c", self._expand(" ".join(arguments), -1)], direct=direct)
         elif program in (".", "source"):
+            self._only_forwards = True  # Its text becomes part of the script.
             self.call(["sh", *arguments], direct=direct)
         else:
             self._scan(words, direct=direct)
@@ -265,9 +275,9 @@ class _Walk:
             if self._files(place):
                 self._run(place, rest, direct=direct)
         if PROGRAM in files.values() or (files and before in ("run", "exec")):
-            self._run(word, rest, direct=direct and is_unknown)
+            self._follow(word, rest, direct=direct and is_unknown)
         elif files and is_unknown and (_SCRIPT.search(word) or self._has_shebang(files)):
-            self._run(word, rest, direct=False)
+            self._follow(word, rest, direct=False)
         else:
             return expect
         return expect if _is_option(before) else _Next.ARGUMENT
@@ -285,7 +295,15 @@ class _Walk:
     # Files that hold more commands
 
     def _run(self, word: str, rest: Sequence[str], *, direct: bool, is_shell: bool = False) -> bool:
-        """Note that a file is run, and follow it if it is a shell script. Return if it exists."""
+        """Take a file that is certainly run. Return whether it exists."""
+        if self._only_forwards and not direct:  # Nothing examines it, so it gives the verdict.
+            self.found.suspected.update(self._files(word))
+        return self._follow(word, rest, direct=direct, is_shell=is_shell)
+
+    def _follow(
+        self, word: str, rest: Sequence[str], *, direct: bool, is_shell: bool = False
+    ) -> bool:
+        """Protect a file that may be run, and read it if it is a shell script."""
         files = self._protect(word, direct=direct)
         for path in (path for path, mode in files.items() if mode not in (SYMLINK, SUBMODULE)):
             text = decode_path(self._tree.read(path))
@@ -367,7 +385,7 @@ class _Walk:
     def _suspect(self, files: Iterable[str]) -> None:
         for path in files:
             self.found.named.add(path)
-            if _is_source(path):
+            if _is_source(path) and path not in self.found.suspected:
                 self.found.doubts.add(f"{path}, which is taken for the program under test")
             else:
                 self.found.suspected.add(path)
@@ -412,7 +430,8 @@ def _is_option(word: str) -> bool:
 
 
 def _is_source(path: str) -> bool:
-    return bool(_SOURCE.search(path)) and not is_test(path)
+    """Whether a path looks like the program under test, and not like something that checks it."""
+    return bool(_SOURCE.search(path)) and not (is_test(path) or _JUDGE.search(path))
 
 
 def _module_path(name: str) -> str:

@@ -17,7 +17,11 @@ Read = Callable[[str], bytes | None]
 """Returns a tracked file's content, or None if there is no such file."""
 
 _DEPTH = 5
-_PREPARATIONS = ("cd", "export", "set")
+_CHORE = re.compile(
+    r"(cd|export|set|echo|printf|mkdir|cat|cp|mv|rm)( .*)?|exit \$(\?|\w+)|find .* -exec cp .*",
+    re.DOTALL,
+)
+"""A call that prepares for a runner, or passes on its report or its exit code."""
 _SHELLS = {"sh", "bash", "dash", "ksh", "zsh"}
 _PACKAGE_MANAGERS = {"npm", "pnpm", "yarn", "bun"}
 _OTHER_PACKAGE = re.compile(r"-[CFrw]$|--(prefix|cwd|dir|filter|recursive|workspace)|workspace")
@@ -34,7 +38,7 @@ def is_single_runner(
 ) -> bool:
     """Whether a command that starts in ``folder`` comes down to one program."""
     calls = commands.calls(command)
-    programs = [words for words in calls if words[0] not in _PREPARATIONS]
+    programs = [words for words in calls if not _CHORE.fullmatch(" ".join(words))]
     if len(programs) != 1 or not depth or _names(programs[0]) & _TASK_RUNNERS:
         return False
     folder = posixpath.join(folder, *(words[-1] for words in calls if words[0] == "cd"))
