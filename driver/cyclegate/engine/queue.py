@@ -88,9 +88,9 @@ class Queue:
         _cancel(trials, count)
 
     def _start(self, status: Status, base: Oid) -> _Trial | None:
-        """Stage a draft on a base, and start its checks. Returns None if it must wait its turn."""
-        is_landing = status.is_landing or status.base == base
-        if is_landing or status.lands_on != status.branch or not may_rebase(status):
+        """Stage a draft on a base and start its checks, or return None to leave it to its turn."""
+        needs_rebase = may_rebase(status) and status.base != base and not status.is_landing
+        if not needs_rebase or status.lands_on != status.branch:
             return None
         context = CycleContext.of(self._project, status, self._plugins, self._progress)
         with suppress(CyclegateError):  # It will happen again at the draft's turn.
@@ -120,17 +120,14 @@ class Queue:
 
 def _staged_on(context: CycleContext, base: Oid) -> tuple[CycleContext, list[ev.Event]]:
     """Take approved work as far as ``staged``, in memory. Returns no events if it can't be done."""
-    events = [rebasing.rebase(context, base)]
-    for expected, following in (
-        (ev.Rebase, Action.RECORD),
-        (ev.Record, Action.STAGE),
-        (ev.Stage, None),
-    ):
-        if not isinstance(events[-1], expected):
+    events: list[ev.Event] = []
+    later = (partial(driver.take_step, action) for action in (Action.RECORD, Action.STAGE))
+    for step in (partial(rebasing.rebase, base=base), *later):
+        event = step(context)
+        if not isinstance(event, ev.Rebase | ev.Record | ev.Stage):
             return context, []
-        context = context.at(apply(context.status, events[-1]))
-        if following:
-            events.append(driver.take_step(following, context))
+        events.append(event)
+        context = context.at(apply(context.status, event))
     return context, events if steps.is_approved(context) else []
 
 
