@@ -41,8 +41,8 @@ def add_command(
     for warning in cautions(project, new[0]) if new else ():
         tell(warning)
     cycles = [document(status) | {"added": is_new} for status, is_new in added]
-    lines = aligned([(status.id, one_line(status.registration.title)) for status in new])
-    lines.append(f"Added {counted(len(new), 'report')}.")
+    rows = [(status.id, one_line(status.registration.title)) for status in new]
+    lines = [*(aligned(rows) if rows else []), f"Added {counted(len(new), 'report')}."]
     if known := [each.status.id for each in added if not each.is_new]:
         lines.append(f"Already added: {listed(known)}.")
     lines += ["Next: cyclegate run"] if new else []
