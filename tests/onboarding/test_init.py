@@ -180,6 +180,22 @@ def test_cmake_builds_each_tree_and_its_output_stays_out_of_the_draft(project):
     assert not any(path.startswith(".cmake-build") for path in project.changed(draft["commit"]))
 
 
+def test_cmake_takes_a_committed_test_that_does_not_compile_yet(project):
+    need("cmake")
+    lists = "project(a C)\nenable_testing()\nadd_executable(new tests/new.c)\nadd_test(new new)\n"
+    lists += "add_test(old true)\nadd_library(untested src/a.c)\n"
+    files = {
+        "CMakeLists.txt": f"cmake_minimum_required(VERSION 3.21)\n{lists}",
+        "tests/new.c": '#include "../src/new.h"\nint main(void) { return 0; }\n',
+        "src/a.c": "int a;\n",
+    }
+    init(project, files)
+    first = "test $CYCLEGATE_ATTEMPT != 1 || echo '#error not yet' > src/a.c"
+    build = f'touch src/new.h; {first}; cp "$CYCLEGATE_FEEDBACK" src/told'
+    draft = project.draft(build=build, accept="ctest --test-dir .cmake-build -R new")
+    assert "error: #error not yet" in project.git("show", f"{draft['commit']}:src/told")
+
+
 def test_cargo_fetches_what_the_owners_cache_lacks(project, monkeypatch, tmp_path):
     cargo = need("cargo")
     monkeypatch.setenv("RUSTUP_HOME", os.environ.get("RUSTUP_HOME", str(REAL_HOME / ".rustup")))

@@ -73,7 +73,7 @@ def package(**keys):
             ["python3 -m pytest"],
         ),
         ({"CMakeLists.txt": "project(a)"}, []),
-        ({"CMakeLists.txt": "include(CTest)", "Makefile": "test:\n\tctest\n"}, ["ctest"]),
+        ({"CMakeLists.txt": "include(CTest)", "Makefile": "test:\n\tctest\n"}, ["cmake", "ctest"]),
         ({"pom.xml": "", "mvnw": ""}, ["./mvnw -B --offline test"]),
         ({"build.gradle.kts": ""}, ["gradle --no-daemon --offline"]),
         (LOCAL_HOOKS, ["PRE_COMMIT_HOME="]),
