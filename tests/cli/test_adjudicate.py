@@ -45,7 +45,6 @@ def test_benign_rulings_land_with_the_draft_and_hold_until_the_sentence_changes(
 
     assert rule(world, "--benign", 2, "--reason", "A friend.")["state"] == "blocked"
     assert rule(world, "--benign", 1, "--reason", "The same.")["state"] == "bounded"
-    assert rule(world, "--real", 1, "--reason", "x", code=1)["error"]["code"] == "wrong-state"
     draft = world.run("mail")["draft"]
 
     kept = json.loads(world.git("show", f"{draft['commit']}:{RULINGS}"))["rulings"]
@@ -76,6 +75,24 @@ def test_one_real_finding_fails_and_a_number_never_means_another_finding(world):
     rule(world, "--benign", 3, "--real", 4, "--reason", "Still.")
     status = world.run("mail", code=1)
     assert (status["state"], status["reason"]["code"]) == ("failed", "gate-failed")
+
+
+def test_a_ruling_can_be_corrected_until_the_cycle_lands(world):
+    block(world, text="Zed.", attempts=1)
+    rule(world, "--benign", 1, "--reason", "A friend.")
+    world.run("mail")
+    world.approve("mail", "--no-wait")
+
+    assert rule(world, "--real", 1, "--reason", "A stranger.")["draft"] is None
+    assert world.run("mail", code=1)["reason"]["code"] == "gate-failed"
+
+    rule(world, "--benign", 1, "--reason", "A friend.")
+    assert world.run("mail")["state"] == "drafted"
+    assert world.steps("mail").count("attempt") == 1
+    world.approve("mail")
+    [kept] = json.loads(world.read(RULINGS))["rulings"]
+    assert kept["ruling"] == "benign"
+    assert rule(world, "--real", 1, "--reason", "x", code=1)["error"]["code"] == "wrong-state"
 
 
 def test_the_work_cannot_rule_on_itself(world):

@@ -38,6 +38,7 @@ def any_event(dice, kind):
         "approval": ev.Approval(either(), "Owner", "owner@example.com"),
         "reason": Reason(Code.GATE_FAILED, ""),
         "spend": Spend(agent="a", seconds=1),
+        "revision": ev.Revision(work=ev.Work("start", either())),
         "number": 1,
         **dict.fromkeys(["paths", "keys", "rulings"], ()),
     }
@@ -86,7 +87,8 @@ def check_the_way_here(taken):
     assert last["draft"].draft.tree == last["verify"].tree == last["stage"].tree
     assert all(result.verdict is Verdict.PASS for result in last["verify"].results)
     assert last["approve"].approval.digest == last["draft"].draft.digest
-    undone = [last[step].seq for step in ("reject", "return", "refuse", "fail") if step in last]
+    voiding = ("reject", "return", "refuse", "fail", "revise", "replace", "undo", "correct")
+    undone = [last[step].seq for step in voiding if step in last]
     assert all(seq < last["approve"].seq for seq in undone)
 
 

@@ -17,7 +17,7 @@ from cyclegate.engine.context import CycleContext
 from cyclegate.git import trees
 from cyclegate.lifecycle import events as ev
 from cyclegate.lifecycle.spending import Stopped
-from cyclegate.trust.changes import FILE, PROGRAM
+from cyclegate.trust.changes import FILE, PROGRAM, Oid
 from cyclegate.trust.reasons import Code, Delay, Refusal
 from cyclegate.trust.statements import declining
 from cyclegate.trust.verdicts import Verdict
@@ -59,7 +59,7 @@ def run_agent(
         env={"CYCLEGATE_ROLE": "reproduce" if reproduces else "build"},
         inputs={"CYCLEGATE_FEEDBACK": feedback.feedback(context).encode()},
     )
-    files = _editable(context, build.agent)
+    files = _editable(context, build.agent, workspace.tree)
     with sessions.session(
         context, workspace, build.agent, request, files=files, attempt=attempt
     ) as run:
@@ -80,7 +80,7 @@ def run_agent(
         except Refusal:
             outputs.blame(None)
             raise
-        has_changed = work.tree != work.start
+        has_changed = work.tree != workspace.tree
         run.stopped = _stopped(run, has_changed)
         is_refundable = run.stopped is Stopped.AT_ONCE or (run.stopped and _has_refunds(context))
     if is_refundable and not (has_changed and _is_done(context, workspace)):
@@ -124,7 +124,7 @@ def _is_done(context: CycleContext, workspace: Workspace) -> bool:
     return run_check(workspace, judging.criterion(context).task).result.verdict is Verdict.PASS
 
 
-def _editable(context: CycleContext, name: str) -> list[str]:
+def _editable(context: CycleContext, name: str, tree: Oid) -> list[str]:
     """Return the files that the agent may edit, if its program needs them as arguments."""
     preset = context.policy.agents[name].preset
     if not preset or not PRESETS[preset].takes_files:
@@ -132,7 +132,7 @@ def _editable(context: CycleContext, name: str) -> list[str]:
     off_limits = context.off_limits()
     return [
         path
-        for path, _, entry in context.changes(trees.empty_tree(context.git), context.start)
+        for path, _, entry in context.changes(trees.empty_tree(context.git), tree)
         if entry
         and entry.mode in (FILE, PROGRAM)
         and matches_any(context.cycle.allow, path)

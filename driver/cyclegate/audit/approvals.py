@@ -49,7 +49,7 @@ def has_digest(project: Project, git: Git, matched: MatchedCommit) -> bool | Non
         for tree in itertools.islice(works, _GUESSES):
             status = structs.replace(context.status, base=old_tree, work=ev.Work(start, tree))
             candidate = replace(context, status=status)
-            if steps.digest(candidate, landing.body) == landing.approval.digest:
+            if steps.digest(candidate, landing.message) == landing.approval.digest:
                 return _is_declared(candidate, new)
     except (Refusal, BadInput):
         return False

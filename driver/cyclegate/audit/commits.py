@@ -46,8 +46,8 @@ def original(commit: Commit, landing: Landing) -> MatchedCommit:
         cause = "its tree isn't the one that was verified"
     elif commit.parents != (landing.draft.base,):
         cause = "its parent isn't the base that it was verified on"
-    elif not trailers.is_message(commit.message, landing.body, Citation(landing.cycle, anchor)):
-        cause = "its message isn't the one that was registered"
+    elif not landing.has_message(commit, Citation(landing.cycle, anchor)):
+        cause = "its message isn't the one that was approved"
     else:
         _cited_landing(commit, Citation(landing.cycle, anchor), [landing.log])
         return MatchedCommit(commit, landing, landing.draft.base, commit.tree)
@@ -63,7 +63,7 @@ def copies(git: Git, commit: Commit, logs: Sequence[VerifiedLog]) -> list[Matche
     cited = citations(commit.message)
     if not cited or is_plain_merge(git, commit):  # A merge may quote what it brings in.
         return []
-    cited = trailers.unquoted(cited, lambda each: _cited_landing(commit, each, logs).body)
+    cited = trailers.unquoted(cited, lambda each: _cited_landing(commit, each, logs).message.body)
     landings = [_cited_landing(commit, citation, logs) for citation in reversed(cited)]
     if found := match_changes(git, commit, landings):
         return found
@@ -198,8 +198,9 @@ def _is_reworded(match: MatchedCommit) -> bool:
     commit, landing = match.commit, match.landing
     cited = citations(commit.message)
     if (commit.tree, commit.parents) == (landing.draft.tree, (landing.draft.base,)):
-        return not cited or not trailers.is_message(commit.message, landing.body, cited[-1])
+        return not cited or not landing.has_message(commit, cited[-1])
+    body = landing.message.body
     return not any(
         all(line.strip() in commit.message for line in text.splitlines())
-        for text in (landing.body, trailers.escaped(landing.body))
+        for text in (body, trailers.escaped(body))
     )

@@ -3,7 +3,6 @@
 It also defines what the rest of the audit works with: landings, matched commits and remarks.
 """
 
-import functools
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -12,7 +11,7 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from cyclegate.engine.project import parse_cycle
+from cyclegate.engine.messages import Message, body_of
 from cyclegate.git.history import Commit, Tip
 from cyclegate.git.repository import Repository
 from cyclegate.lifecycle import events as ev
@@ -102,9 +101,14 @@ class Landing(NamedTuple):
         return self.log.ledger[self.cycle]
 
     @property
-    def body(self) -> str:
-        registration = self.status.registration
-        return _body(registration.text, registration.file.path)
+    def message(self) -> Message:
+        return Message(body_of(self.status), self.draft.trailers)
+
+    def has_message(self, commit: Commit, citation: trailers.Citation) -> bool:
+        """Whether a commit's message is exactly the approved one, with this citation."""
+        body, others = self.message
+        others = trailers.signed_off(others, self.approval.approver)
+        return trailers.is_message(commit.message, body, citation, others)
 
 
 class MatchedCommit(NamedTuple):
@@ -121,12 +125,6 @@ class MatchedCommit(NamedTuple):
     @property
     def is_original(self) -> bool:
         return self.commit.oid == self.landing.commit
-
-
-@functools.lru_cache(maxsize=64)
-def _body(text: str, name: str) -> str:
-    cycle = parse_cycle(text, name)
-    return trailers.body(cycle.title, cycle.goal)
 
 
 def find(branches: Mapping[str, Sequence[Tip]]) -> list[Sequence[Tip]]:
@@ -188,8 +186,8 @@ def read(repo: Repository, tip: Tip) -> VerifiedLog:
                 anchors[event.cycle] = range(approved[event.cycle], event.seq)
     for cycle_id, window in anchors.items():
         status = verified.ledger[cycle_id]
-        if status.state in (State.LANDED, State.APPROVED):
-            assert status.intended and status.draft and status.approval
+        if status.intended and status.state in (State.LANDED, State.APPROVED):
+            assert status.draft and status.approval
             facts = (status.intended, status.branch, status.draft, status.approval)
             verified.landings[cycle_id] = Landing(
                 verified, cycle_id, *facts, paths[cycle_id], window

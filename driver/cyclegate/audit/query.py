@@ -138,7 +138,7 @@ def detail(event: ev.Event) -> str:
     match event:
         case ev.Register(preapproved=True):
             return f"{event.registration.title} (pre-approved by the policy)"
-        case ev.Register() | ev.Propose():
+        case ev.Register() | ev.Propose() | ev.Replace():
             return event.registration.title
         case ev.Baseline():
             before = f"{_verdicts([event.result])} " if event.result else ""
@@ -174,7 +174,11 @@ def detail(event: ev.Event) -> str:
             return f"${event.spend.usd:.2f}" if event.spend.usd else ""
         case ev.Block():
             return f"findings: {len(event.keys)}"
-        case ev.Adjudicate():
+        case ev.Revise(revision=revision, message=message):
+            edit = f"tree {revision.work.tree[:12]}" if revision.is_edited else None
+            parts = {"edit": edit, "note": revision.note, "message": message}
+            return "; ".join(f"{name}: {text}" for name, text in parts.items() if text)
+        case ev.Adjudicate() | ev.Correct():
             return listed([f"{each.ruling}: {each.reason}" for each in event.rulings])
         case ev.Reject() | ev.Retry() | ev.Withdraw() | ev.Pause():
             return event.note or ""

@@ -1,6 +1,5 @@
 """Registers a cycle: validates it, freezes it with its criterion's files, and warns of mistakes."""
 
-import os
 import stat
 import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
@@ -9,14 +8,14 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from cyclegate.agents import sessions
-from cyclegate.config import commands, limits
+from cyclegate.config import limits
 from cyclegate.config.cycle import Cycle
 from cyclegate.config.layout import clean_id
 from cyclegate.config.parsing import text_of
 from cyclegate.config.patterns import matches_any, within
 from cyclegate.config.policy import Policy
 from cyclegate.controls import of_cycle
-from cyclegate.engine.building import forbidden_program
+from cyclegate.engine.building import forbidden_program, uncommitted_files
 from cyclegate.engine.context import off_limits
 from cyclegate.engine.project import Project, Rules, cycle_of, parse_cycle
 from cyclegate.errors import BadInput, SetupError
@@ -230,14 +229,6 @@ def cautions(project: Project, status: Status) -> list[str]:
         *_uncommitted_warnings(project, status, cycle),
         *_ceiling_warnings(project, status, cycle),
     ]
-
-
-def uncommitted_files(project: Project, command: commands.Command) -> list[str]:
-    """Return the files that a command names and that have uncommitted changes."""
-    words = (word.partition("::")[0] for call in commands.calls(command) for word in call)
-    named = {os.path.normpath(word) for word in words if word}
-    named = {path for path in named if os.path.isfile(checkout.on_disk(project.repo.root, path))}
-    return sorted(named.intersection(checkout.differences(project.git))) if named else []
 
 
 def _uncommitted_warnings(project: Project, status: Status, cycle: Cycle) -> Iterator[str]:

@@ -139,17 +139,24 @@ def _from_commit(project: Project, tip: Oid, revision: str) -> tuple[Oid, Edits]
 
 
 def _from_patch(project: Project, tip: Oid, patch: Path) -> Edits:
-    data = read_bytes(patch, limits.FILE_BYTES).removeprefix(codecs.BOM_UTF8)
+    tree = apply_patch(project, tip, patch, "the target branch")
+    return {change.path: change.new for change in trees.changes(project.git, tip, tree)}
+
+
+def apply_patch(project: Project, tree: Oid, patch: Path | bytes, target: str) -> Oid:
+    """Apply all of a patch to a tree, which messages call ``target``, or raise BadInput."""
+    name = patch if isinstance(patch, Path) else "The patch"
+    data = read_bytes(patch, limits.FILE_BYTES) if isinstance(patch, Path) else patch
+    data = data.removeprefix(codecs.BOM_UTF8)
     if line := skipped_line(decode_path(data)):
         raise BadInput(
-            f"{patch} can't be applied whole: git would skip line {line}, which no header or "
+            f"{name} can't be applied whole: git would skip line {line}, which no header or "
             "hunk accounts for. Create it again with `git diff --binary`."
         )
     try:
-        tree = patched(project.git, tip, data)
+        return patched(project.git, tree, data)
     except EditError as error:
         raise BadInput(
-            f"{patch} doesn't apply to the target branch: {error.detail.strip()}\n"
+            f"{name} doesn't apply to {target}: {error.detail.strip()}\n"
             "Create it again with `git diff --binary`."
         ) from None
-    return {change.path: change.new for change in trees.changes(project.git, tip, tree)}

@@ -40,6 +40,7 @@ COMMANDS = {
         "register": "backlog:register_command",
         "review": "review:review_command",
         "approve": "decisions:approve_command",
+        "revise": "decisions:revise_command",
         "reject": "decisions:reject_command",
         "retry": "decisions:retry_command",
         "withdraw": "decisions:withdraw_command",

@@ -1,4 +1,4 @@
-"""Commands that record the owner's decision on a cycle: approve, reject, retry and withdraw."""
+"""Commands that record the owner's decision on a cycle, from approving to withdrawing it."""
 
 import shlex
 import sys
@@ -13,6 +13,7 @@ from cyclegate.cli.output import say, tell
 from cyclegate.config import limits
 from cyclegate.engine.project import Project
 from cyclegate.errors import BadInput, Refused
+from cyclegate.review import revising
 from cyclegate.review.approval import approve, require_draft, standing_approval
 from cyclegate.review.decisions import reject, retry, withdraw
 from cyclegate.text import decode
@@ -84,6 +85,38 @@ def _confirm_draft(project: Project, cycle_id: str) -> str:
     if sys.stdin.readline().strip().lower() not in ("y", "yes"):
         raise Refused(f"{status.id} wasn't approved, and is still drafted.")
     return digest
+
+
+def revise_command(
+    cycle_id: CycleId,
+    note: Annotated[
+        str | None, typer.Option(metavar="TEXT", help="Have the builder go on from the draft.")
+    ] = None,
+    commit: Annotated[
+        str | None, typer.Option(metavar="REV", help="Take your commit on top of the draft.")
+    ] = None,
+    patch: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Apply a patch to the draft; - is stdin.")
+    ] = None,
+    message: Annotated[
+        str | None, typer.Option(metavar="TEXT", help="Replace the commit message.")
+    ] = None,
+    undo: Annotated[
+        bool, typer.Option("--undo", help="Go back to the draft before the last revision.")
+    ] = False,
+    as_json: Json = False,
+) -> None:
+    """Change a draft, or have it changed. It is checked again, and needs a new approval."""
+    project = Project.find()
+    if not undo:
+        status = revising.revise(
+            project, cycle_id, note=note, commit=commit, patch=patch, message=message
+        )
+    elif (note, commit, patch, message) == (None,) * 4:
+        status = revising.undo(project, cycle_id)
+    else:
+        raise BadInput("Give --undo on its own.", code="usage")
+    show_status(status, as_json)
 
 
 def reject_command(

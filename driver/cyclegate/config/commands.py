@@ -81,6 +81,12 @@ def calls(command: Command) -> list[list[str]]:
     return list(filter(None, map(list, found)))
 
 
+def words_as_paths(command: Command) -> set[str]:
+    """Return each word of a command as the path that it may be, without a test's ``::name``."""
+    words = (word.partition("::")[0] for call in calls(command) for word in call)
+    return {posixpath.normpath(word) for word in words if word}
+
+
 def simple_commands(command: str) -> list[list[str]]:
     """Split shell text into the words of each simple command.
 

@@ -1,6 +1,7 @@
 """Getting the work: from a build, from ``submit``, or from an earlier base."""
 
 import functools
+import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 
@@ -8,14 +9,17 @@ from msgspec.structs import replace
 
 from cyclegate.config import commands
 from cyclegate.config.cycle import Cycle
+from cyclegate.config.patterns import matches_any
 from cyclegate.config.policy import Policy
 from cyclegate.engine import capacity
 from cyclegate.engine.context import Carryover, CycleContext
-from cyclegate.engine.feedback import feedback
+from cyclegate.engine.feedback import feedback, starting_tree
 from cyclegate.engine.full_disk import watching_the_disk
+from cyclegate.engine.project import Project
 from cyclegate.git import checkout, trees
 from cyclegate.lifecycle import events as ev
 from cyclegate.text import listed
+from cyclegate.trust.changes import Oid
 from cyclegate.trust.reasons import Code, Refusal, loggable
 from cyclegate.workspace.snapshot import InvalidSnapshot
 from cyclegate.workspace.working_copy import Snapshot
@@ -71,13 +75,14 @@ def build(context: CycleContext, carryover: Carryover) -> ev.Work:
     capacity.take_place(context, carryover)
     attempt = plugins.builder().admit(context, agent) if agent else None
     factory = context.factory(context.status.attempts + 1)
-    workspace = carryover.resources.enter_context(factory.open(context.start, "workspace"))
+    first = starting_tree(context)
+    workspace = carryover.resources.enter_context(factory.open(first, "workspace"))
     for gate in context.policy.gates:
         if gate.agent:  # Find a missing reviewer before a build is paid for.
             plugins.reviewer().require_ready(context, workspace, gate.agent)
     # Files that the set-up made aren't part of the work, even if git doesn't ignore them.
     is_prepared = bool(factory.settings.preparations)
-    prepared = _snapshot(workspace) if is_prepared else Snapshot(context.start, ())
+    prepared = _snapshot(workspace) if is_prepared else Snapshot(first, ())
     workspace.working_copy.disown()
     take = functools.partial(_take_work, context, workspace, prepared)
     with _watching_the_checkout(context, workspace) as notes, watching_the_disk(workspace):
@@ -85,6 +90,8 @@ def build(context: CycleContext, carryover: Carryover) -> ev.Work:
             work = plugins.builder().run_agent(context, workspace, attempt, notes, take)
         else:
             work = _run_script(context, workspace, notes, take)
+    if first != context.start:
+        _require_revised(context, work, first, notes)
     carryover.workspace = workspace
     return replace(work, notes=loggable(notes))
 
@@ -95,6 +102,13 @@ def _take_work(
     left = _snapshot(workspace, secrets)
     ignored = loggable(path for path in left.ignored if path not in prepared.ignored)
     return ev.Work(context.start, workspace.working_copy.work, ignored)
+
+
+def _require_revised(context: CycleContext, work: ev.Work, first: Oid, notes: list[str]) -> None:
+    """Refuse a revision that left the draft as it was, which would pass every check."""
+    message = work.statement.message if work.statement else None
+    if work.tree == first and message in (None, context.status.agent_message):
+        raise Refusal(Code.NO_CHANGE, " ".join(["The revision changed nothing.", *notes]))
 
 
 def _require_attempt(context: CycleContext) -> None:
@@ -130,8 +144,25 @@ def _run_script(
     if ran.failed:
         keep_unfinished(context, lambda: take(secrets))
         code = Code.TIMEOUT if ran.outcome.timed_out else Code.BUILD_FAILED
-        raise Refusal(code, f"The build failed ({ran.ending}).")
+        hint = uncommitted_build(context.project, context.cycle)
+        raise Refusal(code, f"The build failed ({ran.ending}). {hint}".strip())
     return take(secrets)
+
+
+def uncommitted_files(project: Project, command: commands.Command) -> list[str]:
+    """Return the files that a command names and that have uncommitted changes."""
+    named = commands.words_as_paths(command)
+    named = {path for path in named if os.path.isfile(checkout.on_disk(project.repo.root, path))}
+    return sorted(named.intersection(checkout.differences(project.git))) if named else []
+
+
+def uncommitted_build(project: Project, cycle: Cycle) -> str:
+    """Return a warning if the build names files that it can't see, or else an empty string."""
+    run = cycle.build.run if cycle.build else None
+    named = uncommitted_files(project, run) if run else []
+    if unseen := [path for path in named if not matches_any(cycle.acceptance.files, path)]:
+        return f"The build sees only what is committed, so commit your copy of {listed(unseen)}."
+    return ""
 
 
 def keep_unfinished(context: CycleContext, take: Callable[[], ev.Work]) -> None:

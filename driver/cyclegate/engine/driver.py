@@ -144,7 +144,8 @@ def _outcome(
                 return STEPS[action](context, carryover)
         return STEPS[action](context, carryover)
     except Refusal as refusal:
-        is_last = refusal.final or journal.status.attempts >= context.max_attempts
+        status = journal.status
+        is_last = refusal.final or status.is_owners_work or status.attempts >= context.max_attempts
         return (ev.Fail if is_last else ev.Refuse)(reason=refusal.reason)
     except findings.NeedsRuling as needed:
         keys = tuple(dict.fromkeys(finding.key for finding in needed.findings))

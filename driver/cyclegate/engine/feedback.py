@@ -1,11 +1,27 @@
-"""What a build is told about the attempt before it, in ``$CYCLEGATE_FEEDBACK``."""
+"""What a build gets from earlier work: ``$CYCLEGATE_FEEDBACK``, and in a revision, its files."""
 
 from cyclegate.config import limits
 from cyclegate.config.expectations import Mutants
 from cyclegate.engine import findings
 from cyclegate.engine.context import CycleContext
-from cyclegate.git import diffs
+from cyclegate.git import diffs, trees
+from cyclegate.lifecycle import events as ev
 from cyclegate.text import counted, one_line, well_formed
+from cyclegate.trust.changes import Oid
+
+
+def starting_tree(context: CycleContext) -> Oid:
+    """Return the tree that a build starts from: the base, or in a revision, the draft's work.
+
+    If that work conflicts with the base, the build starts from the base and is shown the diff.
+    """
+    revision = None if context.status.is_reproducing else context.status.revision
+    if revision is None:
+        return context.start
+    tree, conflicts = trees.merge(
+        context.git, revision.work.start, revision.work.tree, context.start
+    )
+    return context.start if conflicts else tree
 
 
 def feedback(context: CycleContext) -> str:
@@ -20,16 +36,27 @@ def feedback(context: CycleContext) -> str:
     parts.append(bullets("Findings that the owner ruled real:", *_real_findings(context)))
     if status.note:
         parts.append(f"The owner's note:\n{status.note}")
-    diff, is_cut = work_diff(context, limits.FEEDBACK_DIFF_BYTES) if status.work else ("", False)
-    if diff:
+    first, work = starting_tree(context), status.work
+    revised = status.revision.work if status.revision and first != context.start else None
+    if revised:
+        heading = "You are revising a draft. Go on from its change, which is already in the files"
+        parts.append(_shown(context, heading, revised))
+    if work and work != revised:
         which = "was cut short, and has" if status.was_cut_short else "has"
-        parts.append(f"The last change, which {which} been undone:\n{diff}" + "\n[cut]" * is_cut)
+        last = ev.Work(first, work.tree) if revised and work.start == context.start else work
+        parts.append(_shown(context, f"The last change, which {which} been undone", last))
     return paragraphs(*parts)
 
 
-def work_diff(context: CycleContext, size: int) -> tuple[str, bool]:
-    """Return up to ``size`` bytes of the latest work's diff, and whether it was cut."""
-    with diffs.patch(context.git, context.work.start, context.work.tree) as patch:
+def _shown(context: CycleContext, heading: str, work: ev.Work) -> str:
+    diff, is_cut = work_diff(context, limits.FEEDBACK_DIFF_BYTES, work)
+    return diff and f"{heading}:\n{diff}" + "\n[cut]" * is_cut
+
+
+def work_diff(context: CycleContext, size: int, work: ev.Work | None = None) -> tuple[str, bool]:
+    """Return up to ``size`` bytes of a work's diff, by default the latest's, and if it was cut."""
+    work = work or context.work
+    with diffs.patch(context.git, work.start, work.tree) as patch:
         data = patch.read(size + 1)
     text = data[:size].decode(errors="replace").replace("\0", "\ufffd")
     return text.rstrip("\n"), len(data) > size
@@ -47,7 +74,8 @@ def mutant_instructions(wanted: Mutants) -> str:
 
 
 def _real_findings(context: CycleContext) -> list[str]:
-    real = {each.key: each.reason for each in context.status.rulings if each.ruling == "real"}
+    latest = {each.key: each for each in context.status.rulings}
+    real = {key: each.reason for key, each in latest.items() if each.ruling == "real"}
     blobs = context.status.findings if real else ()
     found = {each.key: each for each in findings.load(context.git, blobs)}
     return [

@@ -6,6 +6,7 @@ landing that was killed halfway.
 
 from cyclegate.engine import signatures
 from cyclegate.engine.context import CycleContext
+from cyclegate.engine.messages import message_of
 from cyclegate.engine.project import Project
 from cyclegate.errors import SetupError
 from cyclegate.git import branch_update, refs, repository
@@ -122,8 +123,10 @@ def _write_commit(context: CycleContext, tree: Oid) -> Oid:
     repo, status = context.project.repo, context.status
     approval, anchor = status.approval, context.project.log.ledger.tip
     assert approval and anchor
-    body = trailers.body(context.cycle.title, context.cycle.goal)
-    message = trailers.with_trailers(body, status.id, anchor)
+    body, others = message_of(status, context.policy)
+    message = trailers.with_trailers(
+        body, status.id, anchor, trailers.signed_off(others, approval.approver)
+    )
     try:
         return repository.commit_as(
             repo, approval.name, approval.email, tree, context.base, message

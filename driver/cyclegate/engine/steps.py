@@ -10,6 +10,7 @@ from cyclegate.engine import bounding, building, fixers, judging, records, repro
 from cyclegate.engine.checking import gates_of
 from cyclegate.engine.context import Carryover, CycleContext
 from cyclegate.engine.dispatch import Place, workers_for
+from cyclegate.engine.messages import Message, message_of
 from cyclegate.git import diffs, trees
 from cyclegate.lifecycle import events as ev
 from cyclegate.text import listed, well_formed
@@ -54,7 +55,7 @@ def bound(context: CycleContext) -> ev.Event:
     status, work = context.status, context.work
     if status.refusal and work.tree in status.refused_trees:
         last = status.refusal
-        message = f"{last.message} The next attempt gave a tree that was already refused."
+        message = f"{last.message} The next attempt repeated work that was already refused."
         raise Refusal(last.code, message, last.paths, final=True)
     if not context.work_changes:
         if status.registration.every:
@@ -136,12 +137,13 @@ def draft(context: CycleContext) -> ev.Event:
     git, base = context.git, context.base
     tree, log_tip = context.status.staged, context.project.log.ledger.tip
     assert tree and log_tip
-    body = trailers.body(context.cycle.title, context.cycle.goal)
-    commit = trees.commit(git, tree, [base], trailers.with_trailers(body, context.id, log_tip))
+    body, others = message_of(context.status, context.policy)
+    message = trailers.with_trailers(body, context.id, log_tip, trailers.signed_off(others, None))
+    commit = trees.commit(git, tree, [base], message)
     change = diffs.fingerprint(git, base, tree, context=0)
     paths = tuple(well_formed(each.path) for each in context.changes(base, tree))
     return ev.Drafted(
-        draft=ev.Draft(commit, tree, base, digest(context, body), change), paths=paths
+        draft=ev.Draft(commit, tree, base, digest(context), change, others), paths=paths
     )
 
 
@@ -151,7 +153,7 @@ def is_approved(context: CycleContext) -> bool:
     return approval is not None and approval.digest == digest(context)
 
 
-def digest(context: CycleContext, body: str | None = None) -> str:
+def digest(context: CycleContext, message: Message | None = None) -> str:
     """Compute the digest that an approval of this work, with this commit message, would name."""
     registration, work = context.status.registration, context.work
     # A reproduction counts as part of the change, because a replay merges it like the work.
@@ -162,7 +164,7 @@ def digest(context: CycleContext, body: str | None = None) -> str:
         branch=registration.branch,
         cycle_text=registration.text,
         frozen=[(file.path, file.entry) for file in (registration.file, *registration.files)],
-        message=body or trailers.body(context.cycle.title, context.cycle.goal),
+        message=(message or message_of(context.status, context.policy)).digested,
         additions=context.status.additions,
         change=diffs.fingerprint(context.git, before, work.tree, context=3),
         reproduction=test.paths if test else (),
@@ -177,7 +179,7 @@ def with_frozen_files(context: CycleContext) -> Oid:
     if changed := [f.path for f in guarded if now.get(f.path) not in (f.was, f.entry)]:
         message = (
             f"{registration.branch} has changed {listed(changed)} since the cycle froze it. "
-            "Register the cycle again, under a new id."
+            "Freeze it again with `cyclegate register --replace`."
         )
         raise Refusal(Code.CONFLICT, message, changed, final=True)
     if context.status.reproduction:

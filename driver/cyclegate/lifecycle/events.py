@@ -75,6 +75,18 @@ class Draft(Value, frozen=True):
     digest: str
     change: str
     """A fingerprint of the whole diff, so an audit can recognise it after a squash or rebase."""
+    trailers: tuple[str, ...] = ()
+    """The commit's trailers, apart from the driver's own two."""
+
+
+class Revision(Value, frozen=True, kw_only=True):
+    """A change to a draft that the owner has made, or asked for."""
+
+    work: Work
+    """The draft's work, with the owner's edit if ``is_edited``."""
+    is_edited: bool = False
+    note: str | None = None
+    """What the builder is to change in that work. Without a note, no build is needed."""
 
 
 class Approval(Value, frozen=True):
@@ -84,6 +96,10 @@ class Approval(Value, frozen=True):
     branch: str | None = None
     """A new branch to land on, in place of the target."""
     signature: str | None = None
+
+    @property
+    def approver(self) -> str:
+        return f"{self.name} <{self.email}>"
 
 
 class Event(Value, frozen=True, kw_only=True, tag_field="step"):
@@ -256,6 +272,10 @@ class Adjudicate(Event, frozen=True, kw_only=True, tag="adjudicate"):
     rulings: tuple[Ruling, ...]
 
 
+class Correct(Event, frozen=True, kw_only=True, tag="correct"):
+    rulings: tuple[Ruling, ...]
+
+
 class Unblock(Event, frozen=True, kw_only=True, tag="unblock"):
     pass
 
@@ -268,6 +288,20 @@ class Retry(Event, frozen=True, kw_only=True, tag="retry"):
     note: str | None = None
     new_test: bool = False
     """Whether the frozen reproduction is given up, to be written again."""
+
+
+class Revise(Event, frozen=True, kw_only=True, tag="revise"):
+    revision: Revision
+    message: str | None = None
+    """The commit message from now on."""
+
+
+class Replace(Event, frozen=True, kw_only=True, tag="replace"):
+    registration: Registration
+
+
+class Undo(Event, frozen=True, kw_only=True, tag="undo"):
+    pass
 
 
 class Withdraw(Event, frozen=True, kw_only=True, tag="withdraw"):
@@ -289,6 +323,7 @@ AnyEvent: TypeAlias = (
     Propose | Register | Baseline | Submit | Attempt | Build | Bound | Gate | Record | Stage
     | Verify | Drafted | Approve | Reaffirm | Intend | Land | Return | Replay | Refuse | Fail
     | Wait | Spent | Settle | Block | Adjudicate | Unblock | Reject | Retry | Withdraw
-    | Keep | Rebase | Reproduce | Unfreeze | Pause | Resume
+    | Keep | Rebase | Reproduce | Unfreeze
+    | Revise | Replace | Undo | Correct | Pause | Resume
 )
 # fmt: on

@@ -51,6 +51,10 @@ CHECKING = _span(S.BOUNDED, S.STAGED)
 PAST_THE_GATE = _span(S.GATED, S.APPROVED)
 FINISHED = (S.LANDED, S.UNCHANGED, S.WITHDRAWN)
 OPEN = tuple(state for state in State if state not in FINISHED)
+REVISABLE = tuple(state for state in OPEN if state is not S.PROPOSED)
+"""The states from which the owner may send a cycle back to the start, to change its draft."""
+CORRECTABLE = (*WORKING, S.DRAFTED, S.APPROVED, S.FAILED)
+"""The states in which a ruling has taken effect, so that changing it means checking again."""
 
 
 class Elsewhere(StrEnum):
@@ -106,8 +110,12 @@ TABLE = (
     Row(WORKING, "block", S.BLOCKED, "findings wait for a person"),
     Row((S.BLOCKED,), "adjudicate", Elsewhere.STAYS, "the owner rules on findings"),
     Row((S.BLOCKED,), "unblock", Elsewhere.BACK, "every finding has a ruling"),
+    Row(CORRECTABLE, "correct", S.REGISTERED, "the owner corrects a ruling; keep the work"),
     Row((S.PROPOSED, S.DRAFTED), "reject", S.REJECTED, "the owner rejects it"),
     Row((S.FAILED, S.REJECTED), "retry", S.REGISTERED, "the owner resets the attempts"),
+    Row(REVISABLE, "revise", S.REGISTERED, "the owner changes the draft, or has it changed"),
+    Row(OPEN, "replace", S.REGISTERED, "the owner corrects the cycle's definition"),
+    Row(REVISABLE, "undo", S.REGISTERED, "the owner goes back to the draft before"),
     Row(OPEN, "withdraw", S.WITHDRAWN, "the owner abandons it"),
 )
 # fmt: on

@@ -3,7 +3,7 @@
 from typing import Any
 
 from msgspec import Struct
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from cyclegate.errors import Refused
 from cyclegate.lifecycle import events as ev
@@ -19,6 +19,24 @@ from cyclegate.trust.verdicts import Result
 
 class WrongState(Refused):
     code = "wrong-state"
+
+
+class Version(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """A draft, with all that it takes to make it again."""
+
+    draft: ev.Draft
+    work: ev.Work
+    registration: ev.Registration
+    reproduction: ev.Reproduction | None = None
+    message: str | None = None
+    agent_message: str | None = None
+
+    @property
+    def objects(self) -> list[Oid]:
+        files = (self.registration.file, *self.registration.files)
+        output = [self.reproduction.output] if self.reproduction else []
+        blobs = [*output, *(file.entry.oid for file in files)]
+        return [self.draft.commit, self.work.start, self.work.tree, *blobs]
 
 
 class Status(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -51,6 +69,10 @@ class Status(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     # Attempts
     attempts: int = 0
+    candidates: int = 0
+    """How many attempts at new work there have been. Unlike ``attempts``, it is never reset."""
+    is_building: bool = False
+    """Whether an attempt has been counted, and its build hasn't ended."""
     override: str | None = None
     work: ev.Work | None = None
     """The latest work, even if it was refused."""
@@ -83,6 +105,18 @@ class Status(Struct, frozen=True, kw_only=True, omit_defaults=True):
     draft: ev.Draft | None = None
     last_digest: str | None = None
     """The latest draft's digest, which is kept during a replay."""
+
+    # Revising
+    last_draft: Version | None = None
+    """The latest draft, which is kept whatever has happened since."""
+    previous_draft: Version | None = None
+    """The latest draft at the time when the owner last sent the cycle back."""
+    revision: ev.Revision | None = None
+    """The owner's revision, until it leads to a draft. Builds go on from its work."""
+    is_owners_work: bool = False
+    """Whether the owner supplied the work, so that no build may replace it before a retry."""
+    message: str | None = None
+    """The owner's commit message, in place of the title and the goal."""
 
     # Waiting
     delay: Reason | None = None
@@ -139,7 +173,10 @@ class Status(Struct, frozen=True, kw_only=True, omit_defaults=True):
     @property
     def objects(self) -> set[Oid]:
         """The git objects that ``git gc`` must keep for this cycle."""
-        return self.needed_objects.union(() if self.state in FINISHED else self.earlier_trees)
+        if self.state in FINISHED:
+            return self.needed_objects
+        drafts = filter(None, (self.last_draft, self.previous_draft))
+        return self.needed_objects.union(self.earlier_trees, *(each.objects for each in drafts))
 
     @property
     def needed_objects(self) -> set[Oid]:
@@ -149,7 +186,8 @@ class Status(Struct, frozen=True, kw_only=True, omit_defaults=True):
             kept += [self.work.tree if self.work else None, self.submitted]
         if self.state not in FINISHED:
             files = (self.registration.file, *self.registration.files)
-            works = filter(None, (self.work, self.carried, self.shelved))
+            revised = self.revision.work if self.revision else None
+            works = filter(None, (self.work, self.carried, self.shelved, revised))
             kept += [file.entry.oid for file in files]
             kept += [tree for work in works for tree in (work.start, work.tree)]
             kept += [self.base, self.start, self.submitted, self.recorded, self.staged]
@@ -175,8 +213,10 @@ def apply(status: Status | None, event: ev.Event) -> Status:
         )
     if contradiction := _contradiction(status, event):
         raise WrongState(f"{status.id} can't take the step {event.step}: {contradiction}.")
-    fields = {"state": state, "seq": event.seq, "at": event.at}
+    fields: dict[str, Any] = {"state": state, "seq": event.seq, "at": event.at}
     moved_on = {} if isinstance(event, ev.Spent) else _NOT_WAITING
+    if not isinstance(event, ev.Spent | ev.Keep):
+        fields["is_building"] = isinstance(event, ev.Attempt) and not status.carried
     return replace(status, **(fields | moved_on | _effect(status, event)))
 
 
@@ -208,8 +248,14 @@ def _contradiction(status: Status, event: ev.Event) -> str | None:
             return "no test reproduces its report yet"
         case ev.Reproduce() if not status.is_reproducing:
             return "its criterion is frozen"
+        case ev.Unfreeze() if not status.reproduction:
+            return "it has no frozen test"
         case ev.Retry(new_test=True) if not status.registration.reproduces:
             return "its test wasn't written by an agent, so --new-test doesn't apply"
+        case ev.Revise() | ev.Replace() | ev.Undo() | ev.Correct() if status.is_landing:
+            return "it has begun to land. Run `cyclegate run` to finish that"
+        case ev.Undo() if not status.previous_draft:
+            return "it has no earlier draft"
         case ev.Retry() if status.objections:
             return "it was only proposed, and never registered. Propose it under a new id"
     return None
@@ -217,6 +263,7 @@ def _contradiction(status: Status, event: ev.Event) -> str | None:
 
 _NOT_WAITING: dict[str, Any] = {"delay": None, "held": None, "waiting_for": ()}
 _NO_ATTEMPTS: dict[str, Any] = {"attempts": 0, "refused_trees": ()}
+_UNAPPROVED: dict[str, Any] = {"approval": None, "last_digest": None, "intended": None}
 _UNCHECKED: dict[str, Any] = {
     "gated": (),
     "gated_on": None,
@@ -244,11 +291,13 @@ def _effect(status: Status, event: ev.Event) -> dict[str, Any]:
         case ev.Baseline(base=base, start=start, result=result, sandbox=sandbox):
             return {"base": base, "start": start, "baseline": result, "sandbox": sandbox}
         case ev.Submit(work=work):
-            submitted = {"carried": work, "submitted": work.tree, "uncounted": True}
-            return _UNCHECKED | _superseded(status) | submitted | {"approval": None}
+            submitted: dict[str, Any] = {"carried": work, "submitted": work.tree, "uncounted": True}
+            submitted |= {"approval": None, "is_owners_work": False}
+            return _UNCHECKED | _superseded(status) | submitted
         case ev.Attempt():
             counted = {"attempts": event.number, "override": event.override, "uncounted": False}
-            return _superseded(status) | counted
+            is_new = not (status.carried and status.was_verified)
+            return _superseded(status) | counted | {"candidates": status.candidates + is_new}
         case ev.Keep():
             return {"work": event.work, "was_cut_short": True}
         case ev.Build(work=work):
@@ -275,7 +324,12 @@ def _effect(status: Status, event: ev.Event) -> dict[str, Any]:
         case ev.Drafted(draft=draft):
             holds = status.approval and status.approval.digest == draft.digest
             drafted = {"draft": draft, "last_digest": draft.digest, "refusal": None}
-            return drafted | {"approval": status.approval if holds else None}
+            kept = {
+                "last_draft": _version(status, draft),
+                "revision": None,
+                "is_owners_work": False,
+            }
+            return drafted | kept | {"approval": status.approval if holds else None}
         case ev.Approve():
             return {"approval": event.approval, "approved_seq": event.seq, "refusal": None}
         case ev.Intend():
@@ -288,9 +342,9 @@ def _effect(status: Status, event: ev.Event) -> dict[str, Any]:
             carried = status.carried if status.state is State.BASELINED else status.work
             return _UNCHECKED | {"carried": carried}
         case ev.Rebase(base=base, work=work):
-            kept = {"gated": status.gated, "additions": status.additions}
+            stand = {"gated": status.gated, "additions": status.additions}
             merged = {"base": base, "start": work.start, "work": work}
-            return _UNCHECKED | kept | merged | {"gated_on": status.gated_on or status.base}
+            return _UNCHECKED | stand | merged | {"gated_on": status.gated_on or status.base}
         case ev.Refuse() | ev.Fail():
             judged = status.state not in (State.REGISTERED, State.BASELINED) and status.work
             trees = (*status.refused_trees, judged.tree) if judged else status.refused_trees
@@ -300,7 +354,11 @@ def _effect(status: Status, event: ev.Event) -> dict[str, Any]:
             return _UNCHECKED | refused | {"carried": carried, "last_digest": None}
         case ev.Wait(reason=reason, waiting_for=ids, refund=refund, held=held):
             waits = {"delay": reason, "held": held, "waiting_for": ids}
-            return waits | {"attempts": status.attempts - refund}
+            counts = {
+                "attempts": status.attempts - refund,
+                "candidates": status.candidates - refund,
+            }
+            return waits | counts
         case ev.Spent():
             return {"spending": (*status.spending, event.spend)}
         case ev.Block(findings=blob, keys=keys):
@@ -316,13 +374,89 @@ def _effect(status: Status, event: ev.Event) -> dict[str, Any]:
             return {"note": event.note, "approval": None}
         case ev.Retry():
             afresh = _NO_ATTEMPTS | {"uncounted": bool(status.carried)}
+            afresh |= {"previous_draft": status.last_draft, "is_owners_work": False}
             if status.held:
                 afresh |= {"refusal": status.held, "builds_on": True}
                 afresh |= {"approval": None, "last_digest": None}
             if event.new_test and status.reproduction:
                 afresh |= _without_reproduction(status)
             return _UNCHECKED | afresh | {"note": _joined(status.note, event.note)}
+        case ev.Revise():
+            return _sent_back(status) | _revised(status, event)
+        case ev.Replace():
+            return _sent_back(status) | _replaced(status, event.registration)
+        case ev.Undo():
+            assert status.previous_draft
+            return _sent_back(status) | _restored(status.previous_draft)
+        case ev.Correct():
+            return _UNCHECKED | _UNAPPROVED | _corrected(status, event.rulings)
     return {}
+
+
+def _version(status: Status, draft: ev.Draft) -> Version:
+    assert status.work
+    return Version(
+        draft=draft,
+        work=status.work,
+        registration=status.registration,
+        reproduction=status.reproduction,
+        message=status.message,
+        agent_message=status.agent_message,
+    )
+
+
+def _sent_back(status: Status) -> dict[str, Any]:
+    """Return what a revision, a replacement and an undo all change."""
+    cleared = dict.fromkeys(("refusal", "note", "revision", "carried", "shelved", "blocked_from"))
+    unset = dict.fromkeys(("uncounted", "builds_on", "is_owners_work"), False)
+    earlier = _superseded(status, status.revision.work.tree if status.revision else None)
+    kept = {"previous_draft": status.last_draft, "unruled": ()}
+    return _UNCHECKED | _UNAPPROVED | _NO_ATTEMPTS | cleared | unset | earlier | kept
+
+
+def _revised(status: Status, event: ev.Revise) -> dict[str, Any]:
+    revision = event.revision
+    fields = {"revision": revision, "note": revision.note, "work": revision.work}
+    said = {"message": event.message or status.message, "was_cut_short": False}
+    if revision.note:
+        return fields | said
+    carried = {"carried": revision.work, "uncounted": True, "is_owners_work": True}
+    return fields | said | carried | {"was_verified": not revision.is_edited}
+
+
+def _replaced(status: Status, registration: ev.Registration) -> dict[str, Any]:
+    """A build starts again from the base. Submitted work is checked against the new definition."""
+    is_submitted = status.registration.builder == registration.builder == "submit"
+    carried = (status.carried or status.work) if is_submitted else None
+    cleared = dict.fromkeys(("base", "start", "baseline", "reproduction", "agent_message"))
+    is_retitled = registration.title != status.registration.title
+    return cleared | {
+        "registration": registration,
+        "objections": (),
+        "preapproved": False,
+        "carried": carried,
+        "uncounted": bool(carried),
+        "message": None if is_retitled else status.message,
+    }
+
+
+def _restored(version: Version) -> dict[str, Any]:
+    fields = {name: value for name, value in asdict(version).items() if name != "draft"}
+    trees = {"base": version.draft.base, "start": version.work.start, "carried": version.work}
+    return fields | trees | {"uncounted": True, "was_verified": True, "was_cut_short": False}
+
+
+def _corrected(status: Status, rulings: tuple[Ruling, ...]) -> dict[str, Any]:
+    """The work that was judged under the old rulings is judged again, even if it was refused."""
+    work = status.work
+    was_refused = status.state in (State.REGISTERED, State.BASELINED, State.FAILED)
+    was_judged = not was_refused or (work and work.tree in status.refused_trees)
+    return {
+        "rulings": tuple({each.key: each for each in (*status.rulings, *rulings)}.values()),
+        "carried": status.carried or (work if was_judged else None),
+        "refused_trees": (),
+        "was_verified": False,
+    }
 
 
 def _without_reproduction(status: Status) -> dict[str, Any]:
@@ -333,10 +467,13 @@ def _without_reproduction(status: Status) -> dict[str, Any]:
     return _NO_ATTEMPTS | _superseded(status) | given_up | unbuilt
 
 
-def _superseded(status: Status) -> dict[str, Any]:
+def _superseded(status: Status, *others: Oid | None) -> dict[str, Any]:
     """Return the fields that change when new work is about to replace the latest."""
     trees = (*status.earlier_trees, status.work.tree if status.work else None, status.submitted)
-    return {"earlier_trees": tuple(dict.fromkeys(filter(None, trees))), "was_verified": False}
+    return {
+        "earlier_trees": tuple(dict.fromkeys(filter(None, (*trees, *others)))),
+        "was_verified": False,
+    }
 
 
 def _joined(*notes: str | None) -> str | None:

@@ -16,7 +16,7 @@ from cyclegate.errors import BadInput
 from cyclegate.git import history
 from cyclegate.lifecycle import events as ev
 from cyclegate.lifecycle.log import Superseded, now, person
-from cyclegate.lifecycle.states import State
+from cyclegate.lifecycle.states import CORRECTABLE, State
 from cyclegate.lifecycle.status import Status, WrongState
 from cyclegate.text import listed, well_formed
 from cyclegate.trust.rulings import Ruling
@@ -67,11 +67,12 @@ def set_paused(project: Project, paused: bool, reason: str | None = None) -> Non
         project.log.append("", replace(event, actor=person(project.repo)))
 
 
-def decide(project: Project, cycle_id: str, event: ev.Event) -> Status:
+def decide(project: Project, cycle_id: str, event: ev.Event, seen: Status | None = None) -> Status:
     """Log an event in the owner's name, and return the cycle's new status."""
     cycle_id = project.log.read()[cycle_id].id
     project.clear_locks()
-    return project.log.append(cycle_id, replace(event, actor=person(project.repo)))[cycle_id]
+    event = replace(event, actor=person(project.repo))
+    return project.log.append(cycle_id, event, seen=seen)[cycle_id]
 
 
 def as_note(text: str) -> str:
@@ -108,13 +109,17 @@ def rule(
     real: Sequence[int] = (),
     reason: str,
 ) -> Status:
-    """Log rulings on findings, given by number. The cycle is unblocked once all have a ruling."""
+    """Log rulings on findings, given by number. The cycle is unblocked once all have a ruling.
+
+    A new ruling on a finding corrects the earlier one. If the cycle has already moved on under
+    that one, any approval is void, and the next run checks the work again.
+    """
     if not reason.strip():
         raise BadInput("No ruling was recorded: it needs a reason. Give one with --reason.")
     if both := sorted(set(benign) & set(real)):
         raise BadInput(f"No ruling was recorded: finding {both[0]} is given as benign and real.")
     status = project.log.read()[cycle_id]
-    if status.state is not State.BLOCKED:
+    if not can_rule(status):
         raise WrongState(
             f"{status.id} has no findings to rule on: it is {status.state}. "
             f"See `cyclegate review {status.id}`."
@@ -132,9 +137,15 @@ def rule(
         Ruling(key=keys[number], ruling=choice, reason=as_note(reason), by=by, at=at)
         for number, choice in sorted(choices.items())
     )
-    project.clear_locks()
-    project.log.append(status.id, ev.Adjudicate(rulings=rulings, actor=by), seen=status)
+    kind = ev.Adjudicate if status.state is State.BLOCKED else ev.Correct
+    decide(project, status.id, kind(rulings=rulings), seen=status)
     return release(project, status.id)
+
+
+def can_rule(status: Status) -> bool:
+    """Whether the cycle has findings to rule on, or rulings that can still be corrected."""
+    is_correctable = status.state in CORRECTABLE and not status.is_landing
+    return status.state is State.BLOCKED or (is_correctable and bool(status.rulings))
 
 
 def release(project: Project, cycle_id: str) -> Status:

@@ -1,0 +1,176 @@
+"""Revising a cycle's draft under the same id, and undoing a revision.
+
+A revision is one event in the log. It voids any approval and grants fresh attempts, and the next
+run puts the result through the bounds and the checks like any other work.
+"""
+
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from cyclegate.backlog.submission import apply_patch
+from cyclegate.engine.project import Project
+from cyclegate.errors import BadInput, Refused, SetupError
+from cyclegate.git import history, trees
+from cyclegate.lifecycle import events as ev
+from cyclegate.lifecycle.states import REVISABLE, State
+from cyclegate.lifecycle.status import Status, Version, WrongState
+from cyclegate.review.decisions import as_note, decide
+from cyclegate.review.review import timeline
+from cyclegate.text import listed, unix_lines
+from cyclegate.trust.changes import Oid
+from cyclegate.trust.reasons import Code
+from cyclegate.trust.trailers import citations
+
+
+def revise(
+    project: Project,
+    cycle_id: str,
+    *,
+    note: str | None = None,
+    commit: str | None = None,
+    patch: Path | bytes | None = None,
+    message: str | None = None,
+    digest: str | None = None,
+) -> Status:
+    """Revise a cycle's last draft, and return its new status.
+
+    ``note`` has the builder go on from the draft's work. ``commit`` or ``patch`` is the owner's own
+    edit on top of the draft, and ``message`` replaces the commit message. They can be combined,
+    and they add to a revision that is still under way. With ``digest``, only that draft is revised.
+    """
+    status = project.log.read()[cycle_id]
+    version = _last_draft(project, status, digest)
+    note, message = _text(note, "note"), _text(message, "message")
+    if note and status.registration.builder == "submit":
+        raise WrongState(
+            f"{status.id} has no builder to give a note to. Revise it with --commit or --patch."
+        )
+    edited = _edited(project, status, version, commit, patch)
+    if not (note or message or edited):
+        raise BadInput("Say what to revise: --note, --commit, --patch or --message.", code="usage")
+    revision = ev.Revision(work=edited or version.work, note=note, is_edited=bool(edited))
+    if status.revision and status.state is not State.FAILED:
+        revision = _added_to(status.revision, revision)
+    return decide(project, status.id, ev.Revise(revision=revision, message=message), seen=status)
+
+
+def undo(project: Project, cycle_id: str) -> Status:
+    """Go back to the draft from before the last revision or replacement. It is checked again."""
+    status = project.log.read()[cycle_id]
+    if not (can_undo(status) and status.previous_draft):
+        raise WrongState(
+            f"{status.id} has no earlier draft to go back to. See `cyclegate status {status.id}`."
+        )
+    _require_objects(project, status, status.previous_draft)
+    return decide(project, status.id, ev.Undo(), seen=status)
+
+
+def can_revise(status: Status) -> bool:
+    """Whether the cycle has a draft, made for its present definition, that can be revised."""
+    last = status.last_draft
+    definition = status.registration, status.reproduction
+    return _is_open(status) and bool(last and (last.registration, last.reproduction) == definition)
+
+
+def can_undo(status: Status) -> bool:
+    """Whether there is an earlier draft, other than the present one, to go back to."""
+    previous = status.previous_draft
+    return _is_open(status) and bool(previous and previous.draft.digest != status.last_digest)
+
+
+def _is_open(status: Status) -> bool:
+    return status.state in REVISABLE and not status.is_landing
+
+
+def _last_draft(project: Project, status: Status, digest: str | None) -> Version:
+    version = status.last_draft
+    if not _is_open(status):
+        state = "landing" if status.is_landing else status.state
+        raise WrongState(
+            f"{status.id} is {state}, so it can't be revised. See `cyclegate status {status.id}`."
+        )
+    if not (version and can_revise(status)):
+        raise WrongState(
+            f"{status.id} has no draft to revise. Run it first, give a failed cycle advice with "
+            f"`cyclegate retry {status.id} --note TEXT`, or correct it with `register --replace`."
+        )
+    if digest not in (None, version.draft.digest):
+        raise Refused(
+            f"{status.id} wasn't revised: its draft isn't the one that you saw. "
+            f"Run `cyclegate review {status.id}`.",
+            code="digest-mismatch",
+        )
+    _require_objects(project, status, version)
+    return version
+
+
+def _require_objects(project: Project, status: Status, version: Version) -> None:
+    if None in history.look_up(project.git, version.objects):
+        raise SetupError(
+            f"This repository has the log of {status.id}, but not its draft. "
+            "Revise it in the repository where it ran."
+        )
+
+
+def _text(text: str | None, what: str) -> str | None:
+    if text is not None and not text.strip():
+        raise BadInput(f"Nothing was revised, because the {what} is empty.")
+    return text and unix_lines(as_note(text))
+
+
+def _added_to(pending: ev.Revision, new: ev.Revision) -> ev.Revision:
+    """Combine two revisions of one draft. A later edit takes the place of an earlier one."""
+    notes = "\n".join(dict.fromkeys(filter(None, [pending.note, new.note])))
+    return replace(new if new.is_edited else pending, note=notes or None)
+
+
+def _edited(
+    project: Project,
+    status: Status,
+    version: Version,
+    commit: str | None,
+    patch: Path | bytes | None,
+) -> ev.Work | None:
+    """Return the draft's work with the owner's edit, or None if no edit is given."""
+    if commit is not None and patch is not None:
+        raise BadInput("Give only one of --commit and --patch.", code="usage")
+    if commit is not None:
+        old, new = _sides_of(project, status, version.draft, commit)
+    elif patch is not None:
+        old = version.draft.tree
+        new = apply_patch(project, old, patch, "the draft")
+    else:
+        return None
+    # A draft's tree also holds the records, which the driver writes again on top of the work.
+    tree, conflicts = trees.merge(project.git, old, new, version.work.tree)
+    if conflicts:
+        raise Refused(
+            f"Nothing was revised: your edit changes what the driver writes, in "
+            f"{listed(conflicts)}. Leave that out, or correct it with `register --replace`.",
+            code=Code.OUT_OF_BOUNDS,
+        )
+    if tree == version.work.tree:
+        raise Refused(
+            "Nothing was revised: your edit leaves the draft as it is.", code=Code.NO_CHANGE
+        )
+    return ev.Work(version.work.start, tree)
+
+
+def _sides_of(project: Project, status: Status, draft: ev.Draft, revision: str) -> tuple[Oid, Oid]:
+    """Return the tree of the draft that a commit was made on, and the commit's own tree."""
+    repo = project.repo
+    if not (commit := repo.resolve(f"{revision}^{{commit}}")):
+        raise BadInput(f"--commit: {revision} isn't a commit.")
+    [found] = history.commits(project.git, "-1", commit)
+    cited = {citation.cycle for citation in citations(found.message)}
+    # The same draft may have been written again on a newer base, since the owner checked it out.
+    drafts = (each.draft for each in timeline(project, status) if isinstance(each, ev.Drafted))
+    for each in reversed([each for each in drafts if each.digest == draft.digest]):
+        is_amended = found.parents == (each.base,) and status.id in cited
+        if is_amended or repo.is_ancestor(each.commit, commit):
+            return each.tree, found.tree
+    raise BadInput(
+        f"--commit: {revision} wasn't made on top of the draft. Run "
+        f"`git switch --detach {draft.commit[:12]}`, commit your edit there, and give that commit."
+    )
