@@ -124,6 +124,11 @@ def test_ruff_is_a_gate_at_the_locked_version_and_its_formatter_is_a_fixer(polic
     assert "ruff==0.9.1" in written.workspace.setup.run and len(written.fixers) == 1
 
 
+def test_ruff_stays_out_of_submodules(policy):
+    written = policy(PYTEST | {"uv.lock": LOCK, "ruff.toml": "", ".gitmodules": "\tpath = a b\n"})
+    assert commands.calls(written.gates[1].run)[0][-1] == '--config=extend-exclude=["a b"]'
+
+
 def test_a_gate_that_compares_commits_is_shown_the_work_as_one(policy):
     files = {"Makefile": "test:\n\tsh check.sh\n", "check.sh": "git diff main...HEAD | ./scan"}
     assert [gate.head for gate in policy(files | {"go.mod": ""}).gates] == [None, "work"]
