@@ -1,8 +1,6 @@
 """``--rerun``: the criterion and the gates once more, on the landed tree. Nothing is logged."""
 
-from dataclasses import replace
-
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from cyclegate.audit.logs import MatchedCommit
 from cyclegate.config.formats import FORMAT
@@ -10,6 +8,7 @@ from cyclegate.engine import blaming, judging
 from cyclegate.engine.checking import Check, Checked, run_check
 from cyclegate.engine.context import CycleContext
 from cyclegate.engine.project import Project
+from cyclegate.lifecycle.events import Work
 from cyclegate.lifecycle.progress import Progress
 from cyclegate.plugins import PLUGINS
 from cyclegate.trust.changes import Oid
@@ -37,15 +36,19 @@ class Rerun(Struct, frozen=True, kw_only=True):
 def rerun(project: Project, matched: MatchedCommit, progress: Progress) -> Rerun:
     """Run every check, even after one fails, under the policy of the commit's parent."""
     commit = matched.commit
-    context = CycleContext.of(project, matched.landing.status, PLUGINS, progress)
-    context = replace(context, base=commit.parents[0])
+    status, base = matched.landing.status, commit.parents[0]
+    assert status.work
+    # A clone has only the commit, and not the trees that led to it.
+    landed = structs.replace(status, base=base, work=Work(base, commit.tree))
+    context = CycleContext.of(project, landed, PLUGINS, progress)
     factory = context.factory()
     skipped = tuple(gate.name for gate in context.policy.gates if gate.agent)
     checks = judging.checks(context)
     try:
         with factory.open(commit.tree, "rerun") as workspace:
             results = [
-                _result(context, check, run_check(workspace, check.task)) for check in checks
+                _result(context, check, run_check(workspace, check.task), status.work.tree)
+                for check in checks
             ]
     finally:
         progress.stopped(context.id)
@@ -55,12 +58,12 @@ def rerun(project: Project, matched: MatchedCommit, progress: Progress) -> Rerun
         tree=commit.tree,
         sandbox=factory.sandbox.level,
         verdict=overall(results),
-        results=tuple(results),
+        results=judging.with_skipped(context, results),
         skipped=skipped,
     )
 
 
-def _result(context: CycleContext, check: Check, checked: Checked) -> Result:
+def _result(context: CycleContext, check: Check, checked: Checked, work: Oid) -> Result:
     checked = blaming.tolerate(context, check, checked)
     result = require_junit(checked.result, checked.report) if check.junit else checked.result
-    return apply_rulings(result, checked.findings, context.rulings, context.work.tree)[0]
+    return apply_rulings(result, checked.findings, context.rulings, work)[0]

@@ -85,7 +85,15 @@ NOTIFY_SENDER_SECONDS = 300
 
 # Retries and retention
 REPLAYS = 5
+REBUILDS = 10
+"""How many builds that a moved branch forced a cycle gets without using its attempts."""
 RERUNS = 10
+RUNS_KEPT = 500
+RUNS_KEPT_BYTES = 256 * MB
+LOOSE_OBJECTS = 256
+"""The repository's loose objects are packed once there are this many."""
+OBJECTS_PER_PACK = 10_000
+PACKS = 16
 OUTPUTS_KEPT = 60
 OUTPUT_DAYS = 30
 WORKSPACES_KEPT = 8

@@ -4,6 +4,7 @@ Each class is one TOML table, and ``Policy`` is the whole file. docs/policy.md d
 """
 
 import re
+from collections.abc import Iterable
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -40,7 +41,7 @@ from cyclegate.config.fields import (
     exactly_one,
 )
 from cyclegate.config.limits import RERUNS
-from cyclegate.config.patterns import clean_path, matches_any
+from cyclegate.config.patterns import clean_path, matches, matches_any, within
 from cyclegate.config.presets import PRESETS
 from cyclegate.config.ssh_keys import parse_key
 
@@ -72,6 +73,8 @@ class Gate(Runs):
     prompt: Text = ""
     files: Many[Pattern] = ()
     """Files that the gate depends on, beyond those that its command shows. They are off limits."""
+    paths: Annotated[Many[Pattern], Field(min_length=1)] = ()
+    """If given, the gate applies only to a change that touches one of these."""
     junit: Flag = False
     known_failures: Literal["wait", "tolerate"] = "wait"
     reruns: Annotated[int, Field(strict=True, ge=0, le=RERUNS)] = 0
@@ -79,6 +82,14 @@ class Gate(Runs):
     head: Head | None = None
     """Overrides ``workspace.head`` for this gate."""
     controls: Many[Expectation] = ()
+
+    def applies_to(self, changed: Iterable[str]) -> bool:
+        # A submodule or a link is one changed path, but stands for everything below it.
+        return not self.paths or any(
+            matches(pattern, path) or within(pattern, path)
+            for path in changed
+            for pattern in self.paths
+        )
 
     @model_validator(mode="after")
     def _check_run_or_agent(self) -> Self:
@@ -191,6 +202,13 @@ class Limits(Table):
     usd_per_day: Amount | None = None
     open_drafts: Count | None = None
     programs: Many[Line] | None = None
+
+
+class Landing(Table):
+    overlap: Literal["hold", "draft"] = "hold"
+    """What happens to work that conflicts with an undecided draft."""
+    union: Many[Pattern] = ()
+    """Files that are merged by keeping the lines that both sides added."""
 
 
 class Records(Table):
@@ -330,6 +348,7 @@ class Policy(Table):
     services: Many[Service] = ()
     workspace: WorkspaceSettings = Field(WorkspaceSettings.model_construct(), validate_default=True)
     limits: Limits = Limits.model_construct()
+    landing: Landing = Landing.model_construct()
     records: Records = Records.model_construct()
     commit: Commit = Commit.model_construct()
     controls: Controls = Controls.model_construct()

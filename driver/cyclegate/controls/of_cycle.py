@@ -10,7 +10,7 @@ from cyclegate.config.cycle import Cycle
 from cyclegate.config.expectations import Expectation
 from cyclegate.config.patterns import matches_any, within
 from cyclegate.config.policy import Policy
-from cyclegate.controls import mutants, unwitnessed
+from cyclegate.controls import mutants, remembered, unwitnessed
 from cyclegate.controls.runner import Case, CaseResult, ProbeResult, Runner, check_of, prepare
 from cyclegate.engine import blaming, judging
 from cyclegate.engine.checking import Check
@@ -34,10 +34,12 @@ def run_controls(context: CycleContext, tree: Oid) -> Controls | None:
     settings = context.policy.controls
     if problem := next(problems(context.cycle, context.policy), None):
         raise Refusal(Code.CONTROL_FAILED, f"The controls can't run. {problem}", final=True)
-    checks = {each.task.name: each for each in judging.checks(context)}
+    checks = {each.task.name: each for each in judging.checks(context, every=True)}
+    applying = {each.task.name for each in judging.checks(context)}
+    declared = [pair for pair in _declared(context.cycle, context.policy) if pair[0] in applying]
     cases = [
         prepare(context.git, each, check_of(each, checks, owner), tree, patches=context.start)
-        for owner, each in _declared(context.cycle, context.policy)
+        for owner, each in declared
     ]
     cases += _supplied(context, checks, tree, {case.tree for case in cases})
     outcomes = []
@@ -46,6 +48,14 @@ def run_controls(context: CycleContext, tree: Oid) -> Controls | None:
         cases.insert(0, _only_claim(context))
     if not cases and settings.unwitnessed == "off":
         return None
+    run = partial(_run, context, tree, cases, outcomes)
+    if any(case.edit_error for case in cases):
+        return run()  # Whatever it showed before, a control that no longer applies is unmet.
+    return remembered.once(context, tree, [each for _, each in declared], run)
+
+
+def _run(context: CycleContext, tree: Oid, cases: list[Case], known: list[Outcome]) -> Controls:
+    settings = context.policy.controls
     runner = Runner(
         context.factory(),
         tree,
@@ -59,8 +69,8 @@ def run_controls(context: CycleContext, tree: Oid) -> Controls | None:
     results = runner.run(cases)
     if unmet := [each for each in results if not each.outcome.met]:
         raise _unmet(context, unmet)
-    outcomes += [each.outcome for each in results]
-    search = None if settings.unwitnessed == "off" else _search(context, runner, [*checks.values()])
+    outcomes = [*known, *(each.outcome for each in results)]
+    search = None if settings.unwitnessed == "off" else _search(context, runner)
     return Controls(counts=count(outcomes), outcomes=tuple(outcomes), search=search)
 
 
@@ -120,14 +130,14 @@ def _only_claim(context: CycleContext) -> Case:
     )
 
 
-def _search(context: CycleContext, runner: Runner, checks: list[Check]) -> Search:
+def _search(context: CycleContext, runner: Runner) -> Search:
     """Search for unwitnessed work. Raises Refusal if the policy requires that there is none."""
     settings, cycle = context.policy.controls, context.cycle
     evidence = {*cycle.acceptance.written, *([cycle.mutants.file] if cycle.mutants else [])}
     paths = {p for p, _, _ in context.work_changes if not any(within(p, each) for each in evidence)}
     changes = [each for each in context.changes(context.start, runner.tree) if each.path in paths]
     searched = [each for each in changes if not matches_any(settings.exempt, each.path)]
-    found = unwitnessed.search(runner, checks, searched, settings.budget)
+    found = unwitnessed.search(runner, judging.checks(context), searched, settings.budget)
     # A criterion that passes without any of the work can't be expected to notice each part of it.
     is_required = settings.unwitnessed == "refuse" and cycle.acceptance.before == "fail"
     parts = (*found.unwitnessed, *found.undecided)

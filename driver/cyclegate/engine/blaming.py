@@ -9,6 +9,7 @@ from pathlib import PurePosixPath
 from msgspec.structs import replace
 
 from cyclegate.config.commands import CRITERION
+from cyclegate.engine import memory
 from cyclegate.engine.checking import Check, Checked, gates_of, run_check
 from cyclegate.engine.context import CycleContext
 from cyclegate.engine.test_lists import run_without_work
@@ -115,7 +116,10 @@ def settle(
 
 
 def _may_rerun(context: CycleContext, check: Check, runs: list[Run]) -> bool:
-    base = _on_base(context, check) if runs[-1].failed else None
+    base = None
+    if runs[-1].failed:
+        kept = memory.recall_pass(context, check, context.base)
+        base = run_of(kept) if kept else _on_base(context, check)
     changes = context.changes(context.base, context.work.tree)
     return blame.may_rerun(runs[-1], base, changes, tolerant=check.tolerant)
 
@@ -149,23 +153,24 @@ def _base_for(context: CycleContext, check: Check) -> Run | None:
         return None  # It has just passed on this base, beside files that no commit holds.
     if check.task.name != CRITERION:
         return _on_base(context, check)
-    gates = gates_of(context.policy) if status.was_verified else []
+    gates = gates_of(context.policy, context.changed_paths) if status.was_verified else []
     return next((run for gate in gates if not (run := _on_base(context, gate)).passes), None)
 
 
 def _on_base(context: CycleContext, check: Check) -> Run:
     """Run a gate on the base, or return how it ended there before."""
-    key = context.base, f"{check.task.name} in order"
-    checked = context.base_runs.get(key) or run_without_work(context, check, context.base)
-    gates = gates_of(context.policy)
+    key = context.base, f"{check.task.name} in order", context.changed_paths
+    in_order = context.base_runs.get(*key)
+    checked = in_order or run_without_work(context, check, context.base)
+    gates = gates_of(context.policy, context.changed_paths)
     earlier = gates[: [gate.task.name for gate in gates].index(check.task.name)]
     may_need_them = earlier and not check.parallel and not run_of(checked).passes
-    if may_need_them and key not in context.base_runs:
+    if may_need_them and not in_order:
         # On the work it ran after the earlier gates, and it may need the files that they leave.
         with context.factory(0).open(trees.tree_of(context.git, context.base), "base") as workspace:
             for gate in (*(gate for gate in earlier if not gate.parallel), check):
                 checked = run_check(workspace, gate.task)
-        context.base_runs[key] = checked
+        context.base_runs.add(*key, checked)
     return run_of(checked, junit=check.junit)
 
 

@@ -43,6 +43,8 @@ def take_place(context: CycleContext, carryover: Carryover) -> None:
 
 
 def _has_place(status: Status) -> bool:
+    if status.delay and status.delay.code is Code.BASE_FAILING:
+        return False  # Or held work could keep out the very cycle that would fix the base.
     is_replayed = status.carried and not status.uncounted and status.state is not State.FAILED
     return not status.approval and (status.state in _WITH_WORK or bool(is_replayed))
 

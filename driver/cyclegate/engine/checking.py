@@ -6,7 +6,8 @@ A copy needs nothing from any other check, so it can run beside others or on a w
 import json
 import subprocess
 import sys
-from collections.abc import Callable
+from collections import ChainMap
+from collections.abc import Callable, Collection, Hashable, MutableMapping
 from pathlib import Path
 
 from msgspec import Struct
@@ -43,6 +44,8 @@ class Checked(Struct, frozen=True):
     report: Report | None = None
     modified: tuple[str, ...] = ()
     """The tracked files that the check changed."""
+    read_changes: bool | None = False
+    """Whether it read the list of changed paths, or None if that is unknown."""
 
     @property
     def findings(self) -> tuple[Finding, ...]:
@@ -60,8 +63,29 @@ class Checked(Struct, frozen=True):
         return self.listing.gap if self.listing else "it wrote no JUnit report"
 
 
-def gates_of(policy: Policy) -> list[Check]:
-    """Return the gates that are commands, leaving out reviewing agents."""
+class BaseRuns:
+    """How checks have ended without the work, since the driver picked this cycle up.
+
+    A run that may have read the changed paths holds only for work that changes the same ones.
+    """
+
+    def __init__(self, runs: MutableMapping[Hashable, Checked] | None = None) -> None:
+        self._runs = {} if runs is None else runs
+
+    def get(self, tree: Oid, name: str, changed: frozenset[str]) -> Checked | None:
+        return self._runs.get((tree, name, changed)) or self._runs.get((tree, name))
+
+    def add(self, tree: Oid, name: str, changed: frozenset[str], checked: Checked) -> None:
+        key = (tree, name) if checked.read_changes is False else (tree, name, changed)
+        self._runs[key] = checked
+
+    def assuming(self, tree: Oid, name: str, checked: Checked) -> "BaseRuns":
+        """Return a view of these runs that falls back on one more."""
+        return BaseRuns(ChainMap(self._runs, {(tree, name): checked}))
+
+
+def gates_of(policy: Policy, changed: Collection[str] | None = None) -> list[Check]:
+    """Return the gates that are commands: all of them, or those that apply to ``changed`` paths."""
     return [
         Check(
             task(gate.name, gate.run, gate),
@@ -71,7 +95,7 @@ def gates_of(policy: Policy) -> list[Check]:
             tolerant=gate.known_failures == "tolerate",
         )
         for gate in policy.gates
-        if gate.run
+        if gate.run and (changed is None or gate.applies_to(changed))
     ]
 
 
@@ -93,7 +117,7 @@ def run_check(workspace: Workspace, task: Task) -> Checked:
         cause=well_formed(cause),
         notes=ran.notes,
     )
-    return Checked(result, ran.output, report, modified)
+    return Checked(result, ran.output, report, modified, ran.read_changes)
 
 
 def _verdict(ran: Ran, workspace: Workspace) -> tuple[Verdict, str, Report | None]:

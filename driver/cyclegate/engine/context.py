@@ -15,18 +15,20 @@ from cyclegate.config.cycle import Cycle
 from cyclegate.config.layout import Layout
 from cyclegate.config.policy import Gate, Policy, Workers
 from cyclegate.engine import protection
-from cyclegate.engine.checking import Checked, Copy, RemoteRunner
+from cyclegate.engine.checking import BaseRuns, Checked, Copy, RemoteRunner
 from cyclegate.engine.project import Project, Rules, cycle_of
 from cyclegate.git import trees
 from cyclegate.git.command import Git
 from cyclegate.lifecycle import events as ev
 from cyclegate.lifecycle.progress import Progress
+from cyclegate.lifecycle.states import State
 from cyclegate.lifecycle.status import Status
 from cyclegate.trust.bounds import OffLimits, grants
 from cyclegate.trust.changes import Change, Oid
 from cyclegate.trust.control_results import Controls
 from cyclegate.trust.rulings import Ruling, parse_rulings
 from cyclegate.trust.verdicts import Finding, Result
+from cyclegate.workspace import changed_paths
 from cyclegate.workspace.workspace import Workspace, WorkspaceFactory
 
 
@@ -87,8 +89,7 @@ class CycleContext:
     """The commit to land, if the queue has already written it and verified other drafts on it."""
     output_name: str | None = None
     """Keeps the commands' output apart from the cycle's own, under this name."""
-    base_runs: dict[tuple[Oid, str], Checked] = field(default_factory=dict)
-    """A cache of how checks ended without the work, by tree and name."""
+    base_runs: BaseRuns = field(default_factory=BaseRuns)
     _changes: dict[tuple[Oid, Oid], list[Change]] = field(default_factory=dict)
 
     @classmethod
@@ -133,6 +134,14 @@ class CycleContext:
         return self.changes(self.work.start, self.work.tree)
 
     @property
+    def changed_paths(self) -> frozenset[str]:
+        """What the work, its frozen files and its records change. Nothing before a build ends."""
+        if not self.status.work or self.status.state in (State.REGISTERED, State.BASELINED):
+            return frozenset()
+        paths = changed_paths.of(self.changes(self.base, self.work.tree), self.id)
+        return frozenset(paths.union(record.path for record in self.cycle.records))
+
+    @property
     def max_attempts(self) -> int:
         cap = self.policy.limits.attempts
         return min(self.cycle.attempts or cap, cap)
@@ -170,6 +179,7 @@ class CycleContext:
             self.progress,
             output_name=self.output_name,
             branch=self.status.branch,
+            changed=self.changed_paths,
         )
 
     def changes(self, old: Oid, new: Oid) -> list[Change]:

@@ -1,6 +1,7 @@
 """Judging a tree by the criterion and the gates."""
 
-from collections.abc import Iterator
+import dataclasses
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 from functools import partial
 
@@ -8,7 +9,7 @@ from msgspec.structs import replace
 
 from cyclegate.config import limits
 from cyclegate.config.commands import CRITERION
-from cyclegate.engine import blaming
+from cyclegate.engine import blaming, memory
 from cyclegate.engine.checking import Check, Checked, Copy, gates_of, is_found, run_check, run_copy
 from cyclegate.engine.context import CycleContext
 from cyclegate.engine.dispatch import Place, run_checks, workers_for
@@ -37,17 +38,33 @@ def criterion(context: CycleContext) -> Check:
     return Check(task(CRITERION, acceptance.run, acceptance), acceptance.junit)
 
 
-def checks(context: CycleContext) -> list[Check]:
-    """Return the criterion and the gates that are commands, in the order in which they run."""
-    rulings, each = context.rulings, [criterion(context), *gates_of(context.policy)]
+def checks(context: CycleContext, *, every: bool = False) -> list[Check]:
+    """Return the criterion and the gates that are commands, in the order in which they run.
+
+    A gate whose ``paths`` the change doesn't touch is left out, unless ``every`` is set.
+    """
+    gates = gates_of(context.policy, None if every else context.changed_paths)
+    rulings, each = context.rulings, [criterion(context), *gates]
     return [replace(check, task=check.task.told(rulings)) for check in each]
+
+
+def with_skipped(context: CycleContext, results: Sequence[Result]) -> tuple[Result, ...]:
+    """Add a result for each gate that is a command and didn't apply, in the policy's order."""
+    ran = {result.name: result for result in results}
+    names = [CRITERION, *(gate.name for gate in context.policy.gates if gate.run)]
+    return tuple(ran.get(name) or _skipped(name) for name in names)
+
+
+def _skipped(name: str) -> Result:
+    cause = "the change touches none of its paths"
+    return Result(name=name, verdict=Verdict.NOT_APPLICABLE, exit=0, seconds=0, cause=cause)
 
 
 def take_baseline(context: CycleContext, workspace: Workspace) -> Result:
     """Run the criterion without the work. Raises Refusal unless it gives ``acceptance.before``."""
     acceptance = context.cycle.acceptance
     checked = run_check(workspace, criterion(context).task)
-    context.base_runs[workspace.tree, CRITERION] = checked
+    context.base_runs.add(workspace.tree, CRITERION, context.changed_paths, checked)
     result, pattern = checked.result, acceptance.before_matches
     if result.verdict is Verdict.ERROR and not acceptance.written:
         raise SetupError(
@@ -111,6 +128,8 @@ def run_commands(context: CycleContext, workspace: Workspace, place: Place) -> t
     results: list[Result] = []
     unruled: list[Finding] = []
     rulings = context.rulings
+    # The build's workspace was opened before anybody knew which paths would change.
+    workspace = dataclasses.replace(workspace, factory=context.factory())
     refusal = partial(_refusal, context, workspace, place)
     with closing(run_checks(context, workspace, place, checks(context))) as runs:
         for check, first in runs:
@@ -123,11 +142,13 @@ def run_commands(context: CycleContext, workspace: Workspace, place: Place) -> t
                 raise refusal(result, checked)
             results.append(blaming.with_earlier_flakes(context, result))
             unruled += findings
+            if workspace.tree == context.status.staged:  # It may be the next base.
+                memory.note_run(context, check, workspace.tree, checked)
     if unruled:
         raise NeedsRuling(unruled)
     if overall(results) is not Verdict.PASS:
         raise Refusal(_gate_code(place), "No gate was applicable, so nothing checked the work.")
-    return tuple(results)
+    return with_skipped(context, results)
 
 
 def _run_again(context: CycleContext, workspace: Workspace, place: Place, check: Check) -> Checked:
@@ -141,6 +162,9 @@ def _run_again(context: CycleContext, workspace: Workspace, place: Place, check:
 
 def _run_reviewers(context: CycleContext, place: Place) -> Iterator[Result]:
     for gate in (gate for gate in context.policy.gates if gate.agent):
+        if not gate.applies_to(context.changed_paths):
+            yield _skipped(gate.name)
+            continue
         rulings = context.rulings
         result, keys, findings = context.plugins.reviewer().review(context, gate, rulings)
         result = ruled_result(result, keys, rulings) if keys else result

@@ -3,6 +3,7 @@
 The rules are in ``trust/test_lists.py``. This module makes the runs that they need.
 """
 
+import dataclasses
 import posixpath
 import re
 
@@ -10,6 +11,7 @@ from msgspec.structs import replace
 
 from cyclegate.config import commands, limits
 from cyclegate.config.commands import CRITERION
+from cyclegate.engine import memory
 from cyclegate.engine.checking import Check, Checked, Copy, run_copy
 from cyclegate.engine.context import CycleContext
 from cyclegate.engine.dispatch import workers_for
@@ -23,7 +25,6 @@ from cyclegate.trust.reports import REPORT, require_junit
 from cyclegate.trust.test_lists import Comparison, Files, compare
 from cyclegate.trust.verdicts import Result, Verdict, may_continue
 from cyclegate.workspace.outputs import tail
-from cyclegate.workspace.workspace import Task
 
 
 def compare_tests(context: CycleContext, check: Check, checked: Checked, tree: Oid) -> Result:
@@ -34,9 +35,21 @@ def compare_tests(context: CycleContext, check: Check, checked: Checked, tree: O
     result = require_junit(checked.result, checked.report) if check.junit else checked.result
     if not may_continue(result):
         return result
+    # A kept run can clear the work. Only a new one can count against it.
+    if kept := memory.recall_pass(context, check, tree):
+        runs = context.base_runs.assuming(tree, check.task.name, kept)
+        hopeful = dataclasses.replace(context, base_runs=runs)
+        if may_continue(compared := _compare_with_base(hopeful, check, checked, result, tree)):
+            return compared
+    return _compare_with_base(context, check, checked, result, tree)
+
+
+def _compare_with_base(
+    context: CycleContext, check: Check, checked: Checked, result: Result, tree: Oid
+) -> Result:
     if checked.listing:
         return _compare(context, check, result, checked.listing, tree)
-    if _may_write_junit(context, check.task, checked, tree):
+    if _may_write_junit(context, check, checked, tree):
         base = run_without_work(context, check, tree)
         if base.listing:
             cause = "it wrote no JUnit report, though it did before the work"
@@ -51,15 +64,18 @@ def run_without_work(context: CycleContext, check: Check, tree: Oid, label: str 
 
     A ``label`` asks for a further run, which is remembered apart from the first.
     """
-    task = check.task
-    key = tree, f"{task.name} {label}".strip()
-    if key not in context.base_runs:
-        copy = Copy(label=label or "base", tree=trees.tree_of(context.git, tree), check=task)
-        checked = run_copy(context.factory(0), workers_for(context, check), copy)
-        if checked.result.timed_out:
-            raise SetupError(f"{task.name} {checked.result.cause} on the base. Give it more time.")
-        context.base_runs[key] = checked
-    return context.base_runs[key]
+    task, changed = check.task, context.changed_paths
+    name = f"{task.name} {label}".strip()
+    if checked := context.base_runs.get(tree, name, changed):
+        return checked
+    copy = Copy(label=label or "base", tree=trees.tree_of(context.git, tree), check=task)
+    checked = run_copy(context.factory(0), workers_for(context, check), copy)
+    if checked.result.timed_out:
+        raise SetupError(f"{task.name} {checked.result.cause} on the base. Give it more time.")
+    context.base_runs.add(tree, name, changed, checked)
+    if not label:
+        memory.note_run(context, check, tree, checked)
+    return checked
 
 
 def _compare(
@@ -170,16 +186,10 @@ def _no_list_error(context: CycleContext, check: Check, run: Checked) -> SetupEr
     )
 
 
-def _may_write_junit(context: CycleContext, task: Task, checked: Checked, tree: Oid) -> bool:
+def _may_write_junit(context: CycleContext, check: Check, checked: Checked, tree: Oid) -> bool:
     """Whether a check that wrote no JUnit report with the work might write one without it."""
-    if (tree, task.name) in context.base_runs:
+    if context.base_runs.get(tree, check.task.name, context.changed_paths):
         return True
-    if task.name == CRITERION and context.status.baseline:
+    if check.task.name == CRITERION and context.status.baseline:
         return context.status.baseline.tests is not None
-    if checked.report:
-        return False
-    texts = [commands.written(task.command), *context.policy.workspace.env.values()]
-    scripts = (trees.read(context.git, context.start, p) for p in commands.scripts(task.command))
-    return any(REPORT in text for text in texts) or any(
-        script and REPORT.encode() in script for script in scripts
-    )
+    return not checked.report and memory.mentions(context, check, REPORT)

@@ -9,8 +9,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from cyclegate.config import limits
+from cyclegate.config.layout import LAYOUTS
 from cyclegate.engine.project import Project, cycle_of
-from cyclegate.git import history, trees
+from cyclegate.git import history, trees, union
 from cyclegate.lifecycle.states import PAST_THE_GATE, State
 from cyclegate.lifecycle.status import Status
 from cyclegate.state_files import StateFile, keep, recall
@@ -80,7 +81,17 @@ def is_held(project: Project, status: Status) -> bool:
         return False
     if status.state is State.REGISTERED:
         return unlanded(project, status) == status.waiting_for
-    return all(_may_hold(project.log.ledger[other], status) for other in status.waiting_for)
+    is_ahead = all(_may_hold(project.log.ledger[other], status) for other in status.waiting_for)
+    return is_ahead and not _has_new_policy(project, status)
+
+
+def _has_new_policy(project: Project, status: Status) -> bool:
+    """Whether the policy has changed since the cycle's base. It may now allow the overlap."""
+    base, tip = status.base, project.target(status.branch)
+    if not base or not tip or tip == base:
+        return False
+    paths = [layout.policy for layout in LAYOUTS]
+    return any(trees.read(project.git, base, p) != trees.read(project.git, tip, p) for p in paths)
 
 
 def unlanded(project: Project, status: Status) -> tuple[str, ...]:
@@ -130,26 +141,34 @@ def _may_hold(other: Status, status: Status) -> bool:
 
 
 def holders(project: Project, status: Status) -> tuple[str, ...]:
+    """Return the cycles that must be decided before this one's work is checked."""
+    assert status.base
+    overlap = project.rules(status.base).policy.landing.overlap
+    return conflicting(project, status) if overlap == "hold" else ()
+
+
+def conflicting(project: Project, status: Status) -> tuple[str, ...]:
     """Return the undecided cycles whose work conflicts with this one's."""
     others = [other for other in project.log.read().unfinished() if _may_hold(other, status)]
     if not others:
         return ()
     assert status.work and status.base
     mine = _paths(project, status.base, status.work.tree)
-    return tuple(other.id for other in others if _conflicts(project, other, status.work.tree, mine))
+    return tuple(other.id for other in others if _conflicts(project, other, status, mine))
 
 
 def _paths(project: Project, old: Oid, new: Oid) -> set[str]:
     return {change.path for change in trees.changes(project.git, old, new)}
 
 
-def _conflicts(project: Project, other: Status, tree: Oid, mine: set[str]) -> bool:
-    assert other.work and other.base
+def _conflicts(project: Project, other: Status, status: Status, mine: set[str]) -> bool:
+    assert other.work and other.base and status.work and status.base
     theirs = _paths(project, other.base, other.work.tree)
     if not (_overlaps(mine, theirs) or _overlaps(theirs, mine)):
         return False
     old = trees.tree_of(project.git, other.base)
-    return bool(trees.merge(project.git, old, other.work.tree, tree)[1])
+    patterns = project.rules(status.base).policy.landing.union
+    return bool(union.merge(project.git, old, other.work.tree, status.work.tree, patterns)[1])
 
 
 def _overlaps(paths: set[str], others: set[str]) -> bool:

@@ -158,6 +158,8 @@ class Controls(Struct, frozen=True, kw_only=True):
     outcomes: tuple[Outcome, ...] = ()
     search: Search | None = None
     """None where the policy asks for no search."""
+    ran_on: str | None = None
+    """The earlier base on which they ran for the same change, if they weren't run again."""
 
     def sentences(self) -> list[str]:
         """Describe the results for a review."""
@@ -169,4 +171,7 @@ class Controls(Struct, frozen=True, kw_only=True):
             found.append(f"The work wrote {supplied} of the mutants itself.")
         if blind_spots := [each.name for each in self.outcomes if each.kind is Kind.BLIND_SPOT]:
             found.append(f"The checks are known to miss: {listed(blind_spots)}.")
-        return found + (self.search.sentences() if self.search else [])
+        found += self.search.sentences() if self.search else []
+        if self.ran_on:
+            found.append(f"These ran for the same change on an earlier base, {self.ran_on[:12]}.")
+        return found

@@ -6,7 +6,7 @@ must stay valid, so the encoding here is a stored format.
 """
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import msgspec
 from msgspec import Struct
@@ -43,3 +43,29 @@ def approval_digest(
     """
     parts = ((cycle_id, branch, cycle_text), frozen, message, additions, change)
     return hashlib.sha256(msgspec.json.encode((*parts, *reproduction))).hexdigest()
+
+
+def with_added_lines(change: str, added: Mapping[str, bytes]) -> str:
+    """Extend the fingerprint of a diff with the lines added to files that it leaves out."""
+    files = [Addition.of(path, "union", lines) for path, lines in sorted(added.items())]
+    return f"{change} {msgspec.json.encode(files).decode()}" if files else change
+
+
+def added_lines(old: bytes, new: bytes) -> bytes | None:
+    """Return the lines that a new text adds, or None if it also edits or deletes any."""
+    before, after = old.splitlines(keepends=True), new.splitlines(keepends=True)
+    # Setting both ends aside keeps a paragraph whole, even if its lines also occur around it.
+    start = _common_length(before, after)
+    end = _common_length(before[start:][::-1], after[start:][::-1])
+    unmatched, added = before[start : len(before) - end][::-1], []
+    for line in after[start : len(after) - end]:
+        if unmatched and line == unmatched[-1]:
+            unmatched.pop()
+        else:
+            added.append(line)
+    return None if unmatched else b"".join(added)
+
+
+def _common_length(first: Sequence[bytes], second: Sequence[bytes]) -> int:
+    pairs = enumerate(zip(first, second, strict=False))
+    return next((n for n, (a, b) in pairs if a != b), min(len(first), len(second)))

@@ -88,10 +88,10 @@ def _follow(factory: WorkspaceFactory, job: protocol.Job, channel: Channel) -> C
             case protocol.Output(data):
                 with outputs[-1].open("ab") as file:
                     file.write(data)
-            case protocol.Done(result, report, modified):
+            case protocol.Done(result, report, modified, read_changes):
                 if job.copy.change:
                     outputs[-2].unlink(missing_ok=True)
-                return Checked(result, outputs[-1], report, modified)
+                return Checked(result, outputs[-1], report, modified, read_changes)
             case protocol.Unchecked(cause, output):
                 outputs[-1].unlink(missing_ok=True)
                 raise Spoiled(cause, output)

@@ -16,7 +16,7 @@ from cyclegate.git import checkout, trees
 from cyclegate.git.command import Git
 from cyclegate.git.repository import Repository
 from cyclegate.text import listed, well_formed
-from cyclegate.trust.changes import SUBMODULE, Oid
+from cyclegate.trust.changes import SUBMODULE, Oid, encode_path
 from cyclegate.workers.protocol import Job
 from cyclegate.workspace.gitdirs import History, tags
 from cyclegate.workspace.shares import installs_in_place, is_environment
@@ -54,6 +54,7 @@ def write_job(factory: WorkspaceFactory, workers: Workers, copy: Copy) -> Job:
         copy=copy,
         cycle_id=factory.cycle_id,
         attempt=factory.attempt,
+        changed=tuple(map(encode_path, factory.changed)),
         settings=settings.model_dump(exclude={"share"}),
         variables=tuple(factory.passed(names)),
         paths=tuple(path for path in settings.read if is_present(repo.root, path)),

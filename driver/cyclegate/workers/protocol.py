@@ -44,6 +44,8 @@ class Job(Heading, frozen=True, kw_only=True):
     copy: Copy
     cycle_id: str
     attempt: int
+    changed: tuple[bytes, ...]
+    """The paths that the work changes, which need not be UTF-8."""
     settings: Mapping[str, Any]
     """The policy's ``[workspace]``."""
     variables: tuple[str, ...]
@@ -91,6 +93,7 @@ class Done(_Tagged, frozen=True):
     result: Result
     report: Report | None
     modified: tuple[str, ...]
+    read_changes: bool | None
 
 
 class Unchecked(_Tagged, frozen=True):

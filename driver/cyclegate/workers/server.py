@@ -35,7 +35,7 @@ from cyclegate.locks import first_free
 from cyclegate.sandbox.environment import WITHHELD
 from cyclegate.sandbox.process import Unwanted, unwanted
 from cyclegate.text import listed, one_line, well_formed
-from cyclegate.trust.changes import Oid
+from cyclegate.trust.changes import Oid, decode_path
 from cyclegate.workers import protocol
 from cyclegate.workers.authentication import read_credentials
 from cyclegate.workers.broker import Broker, Lost, Unreachable
@@ -139,6 +139,7 @@ class Worker:
                 job.base,
                 job.attempt,
                 relay,
+                changed=frozenset(map(decode_path, job.changed)),
                 hidden=self._secrets,
                 refs=job.refs,
             )
@@ -155,7 +156,7 @@ class Worker:
                 return protocol.Unready(self._report_error(error))
         result = replace(checked.result, notes=(*checked.result.notes, where))
         self._tell(f"{job.cycle_id}, {job.copy.label}, {result.name}: {result}")
-        return protocol.Done(result, checked.report, checked.modified)
+        return protocol.Done(result, checked.report, checked.modified, checked.read_changes)
 
     def _report_error(self, error: Exception) -> str:
         kind = "" if isinstance(error, CyclegateError) else f"{type(error).__name__}: "

@@ -34,7 +34,7 @@ from cyclegate.text import listed
 from cyclegate.trust.changes import Oid
 from cyclegate.trust.reports import REPORT
 from cyclegate.trust.rulings import BENIGN, Ruling
-from cyclegate.workspace import services, shares
+from cyclegate.workspace import changed_paths, services, shares
 from cyclegate.workspace.environments import Environments
 from cyclegate.workspace.gitdirs import History, tags
 from cyclegate.workspace.outputs import Outputs
@@ -97,6 +97,8 @@ class Ran(Struct, frozen=True):
     """The file that it left at ``$CYCLEGATE_REPORT``, or the XML files in a folder there."""
     is_stand_in: bool = False
     """Whether this is a failed ``compile``, given as the result of a check that couldn't run."""
+    read_changes: bool | None = False
+    """Whether it read the list of changed paths, or None if that is unknown."""
 
     @property
     def report(self) -> bytes:
@@ -139,6 +141,8 @@ class WorkspaceFactory:
     """Names the folder of outputs, in place of the cycle's id."""
     branch: str | None = None
     """The branch that the base is on, if it isn't the one that is checked out."""
+    changed: frozenset[str] = frozenset()
+    """The paths that the work changes. A run without it gets them too, to select the same tests."""
 
     @cached_property
     def history(self) -> History:
@@ -262,6 +266,10 @@ class Workspace:
             if task.stdin is not None:
                 (scratch / "stdin").write_bytes(task.stdin)
             files = {name: str(exchange / name) for name in (*task.inputs, REPORT)}
+            changed = exchange / changed_paths.CHANGED
+            changed_paths.write(changed, () if task.is_preparation else self._changed())
+            if not task.is_preparation:  # What it prepares may be kept for other changes.
+                files |= {changed_paths.CHANGED: str(changed), changed_paths.BASE: factory.base}
             job = Job(
                 argv=commands.argv(task.command),
                 view=self.working_copy.view,
@@ -285,12 +293,20 @@ class Workspace:
             on_base = None if is_trial else partial(self._try_services_on_base, task)
             outcome = services.run(factory.sandbox, job, on_base)
             stdout = job.stdout.read_bytes() if job.stdout else b""
-            ran = Ran(task, outcome, output, stdout, _read_reports(exchange / REPORT, hidden))
+            reports = _read_reports(exchange / REPORT, hidden)
+            was_read = changed_paths.was_read(changed)
+            ran = Ran(task, outcome, output, stdout, reports, read_changes=was_read)
             if ran.failed and shutil.disk_usage(scratch).free < limits.LOW_DISK_BYTES:
                 raise SetupError(
                     f"The disk of {factory.repo.state} is full. Free some space there."
                 )
             return ran
+
+    def _changed(self) -> set[str]:
+        """The work's paths, and any others that differ from the base here, as a control's do."""
+        factory = self.factory
+        changes = trees.changes(factory.repo.git, factory.base, self.working_copy.work)
+        return changed_paths.of(changes, factory.cycle_id) | factory.changed
 
     def _services(self, task: Task) -> Sequence[policy.Service]:
         return () if task.is_preparation or task.read_only else self.factory.settings.services

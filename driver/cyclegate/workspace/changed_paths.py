@@ -1,0 +1,37 @@
+"""Tells a command what has changed, and notices whether it looked."""
+
+import json
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+from cyclegate.config.layout import LAYOUTS
+from cyclegate.trust.changes import Change, encode_path
+
+BASE = "CYCLEGATE_BASE"
+CHANGED = "CYCLEGATE_CHANGED"
+
+
+def of(changes: Iterable[Change], cycle_id: str) -> set[str]:
+    """Return the changed paths, without the two files that the driver commits with every cycle."""
+    own = {path for each in LAYOUTS for path in (each.cycle(cycle_id), each.record(cycle_id))}
+    return {change.path for change in changes} - own
+
+
+def write(file: Path, paths: Iterable[str]) -> None:
+    """Write one path on each line. A name with a line break is written as a JSON string."""
+    lines = (json.dumps(path) if "\n" in path else path for path in sorted(paths))
+    file.write_bytes(encode_path("".join(f"{line}\n" for line in lines)))
+    # Even under `relatime`, a read updates an access time that is older than the file.
+    os.utime(file, (0, file.stat().st_mtime))
+
+
+def was_read(file: Path) -> bool | None:
+    """Whether anything has read the file since ``write``. None if the disk doesn't record that."""
+    try:
+        if file.lstat().st_atime or not file.is_file():
+            return True
+        file.read_bytes()
+        return False if file.stat().st_atime else None
+    except OSError:  # The command removed it, or took away its permissions.
+        return True
