@@ -19,8 +19,9 @@ from cyclegate.agents.payers import Payer, panels_folder
 from cyclegate.checks.panel.questions import Panel, Question, digest
 from cyclegate.checks.panel.record import FAILED, UNREADABLE, Answer, Judge, Record
 from cyclegate.config import commands
-from cyclegate.config.policy import Agent, Policy
+from cyclegate.config.policy import Policy
 from cyclegate.engine.project import Project
+from cyclegate.engine.protection import follow
 from cyclegate.errors import BadInput, Refused
 from cyclegate.git import trees
 from cyclegate.git.command import Git
@@ -28,7 +29,7 @@ from cyclegate.git.repository import Repository
 from cyclegate.lifecycle.spending import Review, Stopped, Total, total
 from cyclegate.locks import locked
 from cyclegate.text import listed
-from cyclegate.trust.changes import FOLDER, Entry, Oid
+from cyclegate.trust.changes import SUBMODULE, Entry, Oid
 from cyclegate.trust.reasons import Code, Delay, Reason, reason
 from cyclegate.workspace.workspace import Task, Workspace, WorkspaceFactory
 
@@ -126,7 +127,7 @@ def _blind_workspace(
     folder.mkdir(parents=True, exist_ok=True)
     Git(folder).run("init", "--quiet", "--template=")
     repo = Repository.find(folder)
-    tree = _scripts_tree(project.git, head, [policy.agents[j] for j in panel.settings.judges], repo)
+    tree = _scripts_tree(project.git, head, policy, panel.settings.judges, repo)
     read = tuple(str(project.repo.root / os.path.expanduser(p)) for p in policy.workspace.read)
     settings = policy.workspace.model_copy(update={"share": (), "setup": None, "read": read})
     factory = WorkspaceFactory(
@@ -136,13 +137,16 @@ def _blind_workspace(
         yield workspace
 
 
-def _scripts_tree(git: Git, head: Oid, agents: Sequence[Agent], repo: Repository) -> Oid:
+def _scripts_tree(
+    git: Git, head: Oid, policy: Policy, judges: Sequence[str], repo: Repository
+) -> Oid:
     """Copy the committed scripts that the agents run into a tree of another repository."""
-    named = {path for agent in agents if agent.run for path in commands.scripts(agent.run)}
+    runs = filter(None, (policy.agents[name].run for name in judges))
+    named = {path for run in runs for path in follow(git, head, policy, run).scripts}
     scripts = {
         path: Entry(entry.mode, trees.write_blob(repo.git, trees.read(git, head, path) or b""))
         for path, entry in trees.entries(git, head, named).items()
-        if entry.mode != FOLDER
+        if entry.mode != SUBMODULE
     }
     return trees.edit(repo.git, trees.empty_tree(repo.git), scripts)
 

@@ -28,7 +28,7 @@ def with_scripts(
     if cycle:
         # A criterion often runs the very program that the work is to fix, so only tests count.
         found = follow(git, base, policy, cycle.acceptance.run)
-        tests = filter(is_test, (found.run | found.suspected) & found.named)
+        tests = filter(is_test, found.scripts)
         suspected = dict.fromkeys(tests, "the criterion") | suspected
     files = [pattern for gate in policy.gates for pattern in gate.files]
     return off_limits._replace(scripts=scripts, suspected=suspected, tasks=tasks, gate_files=files)
