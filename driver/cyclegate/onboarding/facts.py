@@ -18,6 +18,7 @@ from typing import Any
 from cyclegate.config import commands
 from cyclegate.config.commands import Command
 from cyclegate.onboarding.survey import Survey, text_of
+from cyclegate.text import as_toml
 
 Fact = Callable[[Survey], list[str]]
 FACTS: dict[str, Fact] = {}
@@ -196,6 +197,13 @@ def owners_ruff(survey: Survey) -> list[str]:
     folders = [str(survey.root / venv / "bin") for venv in owners_venv(survey)]
     found = shutil.which("ruff", path=":".join([*folders, *os.get_exec_path()]))
     return [found] if found and _uses_ruff(survey) else []
+
+
+@fact
+def ruff_options(survey: Survey) -> list[str]:
+    """Keeps ruff out of submodules, which are other projects' code."""
+    paths = re.findall(r"(?m)^\s*path *= *(.+)", survey.text(".gitmodules"))
+    return [f"--config=extend-exclude={as_toml(paths)}"] if paths else []
 
 
 def _uses_ruff(survey: Survey) -> bool:
