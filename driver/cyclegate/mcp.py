@@ -15,7 +15,7 @@ from pydantic import Field
 
 from cyclegate import __version__
 from cyclegate.backlog import dry_run, proposals, registration, submission
-from cyclegate.backlog.registration import cautions
+from cyclegate.backlog.cautions import cautions
 from cyclegate.config.cycle import Cycle
 from cyclegate.config.formats import FORMAT
 from cyclegate.config.parsing import json_schema

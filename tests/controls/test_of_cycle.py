@@ -88,7 +88,7 @@ def test_an_unmet_control_is_named_and_the_next_attempt_is_told(world):
     survivor = {"name": "survivor", "kind": "mutant", **COMMENT}
     reason = world.refusal(build=build, attempts=2, controls=[survivor])
     assert reason["code"] == "control-failed"
-    assert "mutant survivor: criterion gave pass" in reason["message"]
+    assert "mutant survivor: criterion passed" in reason["message"]
     assert "refused (control-failed)" in output(world)
 
 

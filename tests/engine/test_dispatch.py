@@ -48,7 +48,7 @@ def test_the_first_gate_in_order_is_blamed_and_the_rest_are_ended(world):
     world.register(attempts=1)
     reason = run(world, code=1)["reason"]
     assert reason["code"] == "gate-failed"
-    assert reason["message"].startswith("The gate A gave fail (exit 4)")
+    assert reason["message"].startswith("The gate A failed (exit 4)")
 
 
 def test_no_gate_starts_unless_the_criterion_passes(world):

@@ -227,7 +227,8 @@ def test_make_reaches_a_draft_under_another_folder(project):
     answer = init(project, MAKE_PROJECT | {".gitignore": ".cycle*\n"}, "--dir", "./.cyclegate/")
     assert (answer["recognised"], answer["policy"]) == (["make"], ".cyclegate/gates/policy.toml")
     draft = project.draft(build="echo 'echo 2' > src/value.sh", accept="sh src/value.sh | grep 2")
-    assert ".cyclegate/artifacts/fix/record.json" in project.changed(draft["commit"])
+    assert project.changed(draft["commit"]) == {"src/value.sh"}
+    assert project.events("fix")[0]["registration"]["file"]["path"] == ".cyclegate/cycles/fix.toml"
 
 
 def test_where_nothing_is_recognised_no_build_is_paid_for(project):

@@ -1,4 +1,4 @@
-"""Registers a cycle: validates it, freezes it with its criterion's files, and warns of mistakes."""
+"""Registers or replaces a cycle: validates it, and freezes it with its criterion's files."""
 
 import stat
 import unicodedata
@@ -12,23 +12,25 @@ from cyclegate.config import limits
 from cyclegate.config.cycle import Cycle
 from cyclegate.config.layout import clean_id
 from cyclegate.config.parsing import text_of
-from cyclegate.config.patterns import matches_any, within
 from cyclegate.config.policy import Policy
 from cyclegate.controls import of_cycle
-from cyclegate.engine.building import forbidden_program, uncommitted_files
+from cyclegate.engine.building import forbidden_program
 from cyclegate.engine.context import off_limits
-from cyclegate.engine.project import Project, Rules, cycle_of, parse_cycle
+from cyclegate.engine.project import Project, Rules, parse_cycle
 from cyclegate.errors import BadInput, SetupError
 from cyclegate.files import read_bytes
 from cyclegate.git import checkout, trees
 from cyclegate.lifecycle import events as ev
 from cyclegate.lifecycle.log import person
-from cyclegate.lifecycle.states import State
+from cyclegate.lifecycle.states import FINISHED, State
 from cyclegate.lifecycle.status import Status, WrongState
-from cyclegate.text import as_toml, listed, well_formed
+from cyclegate.text import as_toml, well_formed
 from cyclegate.trust.changes import FILE, PROGRAM, Entry, Oid
 
 Keys = Mapping[str, str | Sequence[str] | None]
+Batch = Mapping[str, Sequence[str]]
+"""The cycles that are being registered together, each with the ids in its ``after``."""
+_ALONE: Batch = {}
 
 
 class Source(NamedTuple):
@@ -68,11 +70,38 @@ def from_keys(cycle_id: str, tables: Mapping[str, Keys]) -> Source:
 
 def register(project: Project, source: Source, branch: str | None = None) -> Status:
     """Validate, freeze and log a new cycle."""
-    require_new(project, source.id)
-    prepared = prepare(project, source, branch)
-    require_true_ceiling(project, prepared.cycle, prepared.rules.policy)
-    event = ev.Register(registration=prepared.registration, actor=person(project.repo))
-    return open_cycle(project, prepared.id, event)
+    return register_all(project, [source], branch)[0]
+
+
+def register_all(
+    project: Project, sources: Sequence[Source], branch: str | None, *, replace: bool = False
+) -> list[Status]:
+    """Register cycles, or ``replace`` those with their ids. If one is invalid, none is logged."""
+    after: dict[str, Sequence[str]] = {}
+    branches = {}
+    for source in sources:
+        if source.id in after:
+            raise BadInput(f"Nothing was registered: two files give the id {source.id}.")
+        if replace:
+            branches[source.id] = _replaceable(project, source.id).branch
+        else:
+            require_new(project, source.id)
+        after[source.id] = parse_cycle(text_of(source.data, source.name), source.name).after
+    ready = [prepare(project, each, branch or branches.get(each.id), after) for each in sources]
+    for each in ready:
+        require_true_ceiling(project, each.cycle, each.rules.policy)
+    kind, actor = ev.Replace if replace else ev.Register, person(project.repo)
+    events = {each.id: kind(registration=each.registration, actor=actor) for each in ready}
+    if replace:
+        return [project.log.append(name, event)[name] for name, event in events.items()]
+    return [open_cycle(project, name, event) for name, event in events.items()]
+
+
+def _replaceable(project: Project, cycle_id: str) -> Status:
+    status = project.log.read()[cycle_id]
+    if status.state in FINISHED:
+        raise WrongState(f"{status.id} is {status.state}, so it can't be replaced. Use a new id.")
+    return status
 
 
 def open_cycle(project: Project, cycle_id: str, event: ev.Event) -> Status:
@@ -87,7 +116,9 @@ def open_cycle(project: Project, cycle_id: str, event: ev.Event) -> Status:
 
 def require_new(project: Project, cycle_id: str) -> None:
     if taken := project.log.read().get(cycle_id):
-        advice = "A cycle can't be changed once it is logged, so give this one a new id."
+        advice = "Give this one a new id."
+        if taken.state not in FINISHED:
+            advice += " To correct the existing one, the owner runs `register --replace`."
         if taken.state is State.PROPOSED:
             advice += (
                 f" To accept the existing one, the owner runs `cyclegate register {cycle_id}`."
@@ -95,7 +126,9 @@ def require_new(project: Project, cycle_id: str) -> None:
         raise WrongState(f"{cycle_id} already exists, and is {taken.state}. {advice}")
 
 
-def prepare(project: Project, source: Source, branch: str | None) -> Prepared:
+def prepare(
+    project: Project, source: Source, branch: str | None, batch: Batch = _ALONE
+) -> Prepared:
     """Validate and freeze a cycle. This writes git objects, but no refs and no events."""
     text = text_of(source.data, source.name)
     cycle = parse_cycle(text, source.name)
@@ -103,7 +136,7 @@ def prepare(project: Project, source: Source, branch: str | None) -> Prepared:
     rules = project.rules(tip)
     project.clear_locks()
     paths = [each for path in cycle.acceptance.files for each in _files_at(project, path, source)]
-    validate(project, source, cycle, tip, paths)
+    validate(project, source, cycle, tip, paths, batch)
     own = rules.layout.cycle(source.id)
     was = trees.entries(project.git, tip, [own, *paths])
     frozen = checkout.file_entries(project.git, paths, was, store=True)
@@ -170,15 +203,20 @@ def _files_at(project: Project, path: str, source: Source) -> list[str]:
 
 
 def validate(
-    project: Project, source: Source, cycle: Cycle, tip: Oid, frozen: Sequence[str]
+    project: Project,
+    source: Source,
+    cycle: Cycle,
+    tip: Oid,
+    frozen: Sequence[str],
+    batch: Batch = _ALONE,
 ) -> None:
     """Raise BadInput now for anything that the policy would refuse after a build."""
-    if problem := next(_problems(project, source.id, cycle, tip, frozen), None):
+    if problem := next(_problems(project, source.id, cycle, tip, frozen, batch), None):
         raise BadInput(f"{source.name}: {problem}")
 
 
 def _problems(
-    project: Project, cycle_id: str, cycle: Cycle, tip: Oid, frozen: Sequence[str]
+    project: Project, cycle_id: str, cycle: Cycle, tip: Oid, frozen: Sequence[str], batch: Batch
 ) -> Iterator[str]:
     rules = project.rules(tip)
     protected = off_limits(project, rules, tip, set(frozen), cycle)
@@ -192,12 +230,12 @@ def _problems(
         if why := protected.why(path):
             yield f"{key}: {path} can't be changed by a cycle ({why}). Name another file."
     for name in cycle.after:
-        if _waits_on(project, name, cycle_id):
+        if _waits_on(project, name, cycle_id, batch):
             yield f"after: {name} waits for this cycle, so neither could start. Remove it."
         if (other := project.log.ledger.get(name)) and other.registration.every and "@" not in name:
             yield f"after: {name} recurs, so it never lands. Remove it."
         on_disk = (project.repo.root / rules.layout.cycle(name)).exists()
-        if not on_disk and other is None:
+        if not on_disk and other is None and name not in batch:
             yield f"after: no cycle has the id {name!r}. Register it first, or fix the name."
 
 
@@ -212,48 +250,12 @@ def require_true_ceiling(project: Project, cycle: Cycle, policy: Policy) -> None
                 raise BadInput(problem)
 
 
-def _waits_on(project: Project, name: str, cycle_id: str) -> bool:
+def _waits_on(project: Project, name: str, cycle_id: str, batch: Batch) -> bool:
     """Whether the cycle ``name`` waits for ``cycle_id``, directly or through others."""
     reached, frontier = set(), {name}
     while frontier:
         reached |= frontier
-        statuses = filter(None, map(project.log.ledger.get, frontier))
-        frontier = {each for status in statuses for each in status.registration.after} - reached
+        logged = filter(None, map(project.log.ledger.get, frontier))
+        after = {status.id: status.registration.after for status in logged} | dict(batch)
+        frontier = {each for waiter in frontier for each in after.get(waiter, ())} - reached
     return cycle_id in reached
-
-
-def cautions(project: Project, status: Status) -> list[str]:
-    """Return warnings about things in a new cycle that are allowed, but probably mistakes."""
-    cycle = cycle_of(status)
-    return [
-        *_uncommitted_warnings(project, status, cycle),
-        *_ceiling_warnings(project, status, cycle),
-    ]
-
-
-def _uncommitted_warnings(project: Project, status: Status, cycle: Cycle) -> Iterator[str]:
-    supplied = [*(file.path for file in status.registration.files), *cycle.acceptance.written]
-    unseen = [
-        path
-        for path in uncommitted_files(project, cycle.acceptance.run)
-        if not any(within(path, each) for each in supplied) and not matches_any(cycle.allow, path)
-    ]
-    if unseen:
-        yield (
-            f"The criterion won't see your copy of {listed(unseen)}: it is neither committed nor "
-            "in acceptance.files. Commit it before you run the cycle."
-        )
-
-
-def _ceiling_warnings(project: Project, status: Status, cycle: Cycle) -> Iterator[str]:
-    # A forecast runs the sandbox, and an unaccepted proposal's branch could make that any program.
-    if status.objections or not (cycle.build and cycle.build.agent):
-        return
-    policy = project.rules(project.tip(status.branch)).policy
-    try:
-        ceiling = sessions.forecast(project, policy, cycle.build.agent, cycle)
-    except SetupError as error:
-        yield error.message
-    else:
-        if ceiling.is_exceeded or not ceiling.permits:
-            yield ceiling.sentence

@@ -7,18 +7,20 @@ from typing import Annotated, Any
 import typer
 
 from cyclegate.backlog import proposals, registration, reports
+from cyclegate.backlog.cautions import cautions
 from cyclegate.backlog.proposals import commands_of, propose
-from cyclegate.backlog.registration import cautions, from_file, uncommitted_files
+from cyclegate.backlog.registration import from_file
 from cyclegate.backlog.submission import submit
 from cyclegate.cli.arguments import Branch, CycleId, Json, show_status
 from cyclegate.cli.output import aligned, show, tell
-from cyclegate.config.commands import written
+from cyclegate.config import commands
 from cyclegate.config.formats import FORMAT
 from cyclegate.config.patterns import clean_pattern, composed, matches_any
+from cyclegate.engine.building import uncommitted_files
 from cyclegate.engine.project import Project, cycle_of
 from cyclegate.errors import BadInput, SetupError
 from cyclegate.lifecycle.status import Status
-from cyclegate.review.documents import document
+from cyclegate.review.documents import document, summary
 from cyclegate.text import counted, listed, one_line
 
 
@@ -55,11 +57,11 @@ def _cycle_option(metavar: str, meaning: str) -> Any:
 
 
 def register_command(
-    name: Annotated[
-        str,
+    names: Annotated[
+        list[str],
         typer.Argument(
-            metavar="FILE|ID",
-            help="A cycle file, a proposal's id, or a new id with the flags below.",
+            metavar="FILE...|ID",
+            help="Cycle files, a proposal's id, or a new id with the flags below.",
             show_default=False,
         ),
     ],
@@ -76,6 +78,9 @@ def register_command(
     freeze: Annotated[
         list[str] | None, _cycle_option("PATH", "A file that the criterion needs.")
     ] = None,
+    written: Annotated[
+        list[str] | None, _cycle_option("PATH", "A file of the criterion that the work writes.")
+    ] = None,
     before: Annotated[str | None, _cycle_option("fail|pass", "Its result before the work.")] = None,
     build: Annotated[
         str | None, _cycle_option("COMMAND", "The command that does the work.")
@@ -84,38 +89,53 @@ def register_command(
         str | None, _cycle_option("NAME", "The policy's agent that does the work.")
     ] = None,
     after: Annotated[list[str] | None, _cycle_option("ID", "A cycle that must land first.")] = None,
+    replace: Annotated[
+        bool, typer.Option("--replace", help="Correct a cycle that hasn't landed, under its id.")
+    ] = False,
     branch: Branch = None,
     as_json: Json = False,
 ) -> None:
     """Validate a cycle, and freeze it with its criterion's files."""
-    project = Project.find()
-    if any((title, goal, allow, accept, freeze, before, build, agent, after)):
+    project, (name, *more) = Project.find(), names
+    if any((title, goal, allow, accept, freeze, written, before, build, agent, after)):
+        if more:
+            raise BadInput("The flags describe one cycle, so give one id.", code="usage")
         if name.endswith(".toml"):
             raise BadInput(f"{name} is a file, and the flags describe a cycle too. Give one.")
         if not (title and allow and accept):
             given = {"--title": title, "--allow": allow, "--accept": accept}
             missing = [flag for flag, value in given.items() if not value]
             raise BadInput(f"A cycle in one line also needs {listed(missing)}.", code="usage")
-        freeze = freeze or _criterion_files(project, accept, allow)
+        freeze = freeze or _criterion_files(project, accept, [*allow, *(written or ())])
         tables: dict[str, registration.Keys] = {
             "": {"title": title, "goal": goal, "allow": allow, "after": after},
-            "acceptance": {"run": accept, "files": freeze, "before": before},
+            "acceptance": {"run": accept, "files": freeze, "written": written, "before": before},
             "build": {"run": build, "agent": agent},
         }
-        status = registration.register(project, registration.from_keys(name, tables), branch)
-    elif _is_id(project, name):
-        status = _accept(project, name, branch)
+        sources = [registration.from_keys(name, tables)]
+    elif not more and _is_id(project, name):
+        if replace:
+            message = f"Give the new version of {name}: its cycle file, or the flags for one."
+            raise BadInput(message, code="usage")
+        return _show_registered(project, [_accept(project, name, branch)], as_json)
     else:
-        status = registration.register(project, registration.from_file(Path(name)), branch)
-    _show_registered(project, status, as_json)
+        sources = [from_file(Path(each)) for each in names]
+    statuses = registration.register_all(project, sources, branch, replace=replace)
+    return _show_registered(project, statuses, as_json)
 
 
-def _show_registered(project: Project, status: Status, as_json: bool) -> None:
-    if frozen := [file.path for file in status.registration.files]:
-        tell(f"Frozen: {listed(frozen)}.")
-    for warning in cautions(project, status):
-        tell(warning)
-    show_status(status, as_json)
+def _show_registered(project: Project, statuses: list[Status], as_json: bool) -> None:
+    for status in statuses:
+        prefix = f"{status.id}: " if len(statuses) > 1 else ""
+        if frozen := [file.path for file in status.registration.files]:
+            tell(f"{prefix}Frozen: {listed(frozen)}.")
+        for warning in cautions(project, status):
+            tell(prefix + warning)
+    if len(statuses) == 1:
+        show_status(statuses[0], as_json)
+    else:
+        text = "\n".join([*map(summary, statuses), "Next: cyclegate run"])
+        show(as_json, {"format": FORMAT, "cycles": list(map(document, statuses))}, text)
 
 
 def _is_id(project: Project, name: str) -> bool:
@@ -131,7 +151,7 @@ def _accept(project: Project, name: str, branch: str | None) -> Status:
     status = proposals.accept(project, name)
     cycle = cycle_of(status)
     for key, run in commands_of(cycle).items():
-        tell(f"It will run {key}: {one_line(written(run))}")
+        tell(f"It will run {key}: {one_line(commands.written(run))}")
     return status
 
 
@@ -152,7 +172,7 @@ def propose_command(
 ) -> None:
     """Propose a cycle. It waits for the owner, unless the policy pre-approves it."""
     project = Project.find()
-    _show_registered(project, propose(project, from_file(file), branch), as_json)
+    _show_registered(project, [propose(project, from_file(file), branch)], as_json)
 
 
 def submit_command(

@@ -13,7 +13,7 @@ from cyclegate.lifecycle.ledger import Ledger
 from cyclegate.lifecycle.recurrence import is_template, period_of
 from cyclegate.lifecycle.spending import Total, dollars, runs, total
 from cyclegate.lifecycle.status import Status
-from cyclegate.review.documents import document, told
+from cyclegate.review.documents import document, standing_reason, told
 from cyclegate.schedule import heartbeat, notices
 from cyclegate.schedule.heartbeat import Heartbeat
 from cyclegate.text import counted, listed, one_line
@@ -26,7 +26,7 @@ def print_status(cycle_id: str | None, *, as_json: bool) -> None:
     project = Project.find()
     ledger = project.log.read()
     if cycle_id is not None:
-        _show_one(ledger, ledger[cycle_id], as_json)
+        _show_one(project, ledger[cycle_id], as_json)
         return
     beat, unsent = heartbeat.read(project), notices.told(project).fault
     today = _spent_on(ledger, datetime.now(UTC).date().isoformat())
@@ -86,9 +86,12 @@ def _loop_sentence(beat: Heartbeat) -> str:
     return f"The loop {ran}." if beat.last or beat.every else ""
 
 
-def _show_one(ledger: Ledger, status: Status, as_json: bool) -> None:
+def _show_one(project: Project, status: Status, as_json: bool) -> None:
     from cyclegate.sandbox.runner import guarantees
 
+    ledger, text = project.log.ledger, told(status)
+    if status.is_building and not project.is_driven(status.id):
+        text = f"Attempt {status.attempts} at {status.id} was interrupted.\nNext: cyclegate run"
     enforced, latest = guarantees(status.sandbox or ""), ledger.latest_instance.get(status.id)
     queue = _queue(ledger)
     facts = {
@@ -103,7 +106,7 @@ def _show_one(ledger: Ledger, status: Status, as_json: bool) -> None:
     }
     lines = [f"  {name:<9}{one_line(value)}" for name, value in facts.items() if value]
     more = {"sandbox_guarantees": enforced, "latest_instance": latest}
-    show(as_json, document(status) | more, "\n".join([told(status), "", *lines]))
+    show(as_json, document(status) | more, "\n".join([text, "", *lines]))
 
 
 def _overview(ledger: Ledger) -> str:
@@ -121,7 +124,8 @@ def _overview(ledger: Ledger) -> str:
 
 
 def _row(status: Status) -> tuple[str, ...]:
-    why = status.reason.code if status.reason else ""
+    reason = standing_reason(status)
+    why = reason.code if reason else "building" * status.is_building
     if status.waiting_for:
         why = f"waits for {listed(status.waiting_for, 2)}"
     elif is_template(status):

@@ -163,8 +163,8 @@ def _refuse_failing_check(
     with context.factory().open(tree, "staged") as workspace:
         judging.judge(context, workspace, Place.STAGED)
     message = (
-        f"The check {check.task.name} gave {result} in a clean checkout of the staged tree, and "
-        "then passed there. It is flaky, or a control gives it too little time."
+        f"The check {check.task.name} {result.ending} in a clean checkout of the staged tree, "
+        "and then passed there. It is flaky, or a control gives it too little time."
     )
     _save_feedback(context, result.output)
     refusal = Refusal(Code.TIMEOUT if result.timed_out else Code.STAGED_CHECK_FAILED, message)

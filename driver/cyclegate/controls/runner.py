@@ -8,7 +8,8 @@ A *probe* is one run of one check on one copy. Every command that controls run i
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
+from pathlib import Path
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -63,6 +64,10 @@ class ProbeResult(Struct, frozen=True, kw_only=True):
     def __str__(self) -> str:
         return f"{self.verdict} ({self.cause})"
 
+    @property
+    def ending(self) -> str:
+        return f"{self.verdict.verb} ({self.cause})"
+
 
 def run_probes(
     factory: WorkspaceFactory,
@@ -87,6 +92,7 @@ def run_probe(
         return ProbeResult(verdict=Verdict.ERROR, cause=error.message, setup_failed=True)
     output = tail(checked.output, limits.OUTPUT_BYTES)
     # A cycle keeps a limited number of outputs, and these would push out the build's.
+    # Their ends go into one file instead.
     checked.output.unlink(missing_ok=True)
     result = checked.result
     return ProbeResult(
@@ -250,6 +256,8 @@ class Runner:
         return replace(unchanged, verdict=Verdict.ERROR, cause=cause)
 
     def _dispatch(self, runs: Sequence[tuple[Check, Probe]]) -> list[ProbeResult]:
+        if not runs:
+            return []
         is_parallel = [self.parallel or check.parallel for check, _ in runs]
         answers: dict[int, ProbeResult] = {}
         for in_parallel, jobs, workers in ((False, 1, None), (True, self.jobs, self.workers)):
@@ -260,7 +268,17 @@ class Runner:
             }
             probe_result = run_probes(self.factory, [*group.values()], jobs, workers)
             answers |= zip(group, probe_result, strict=True)
+        with self._transcript.open("a", encoding="utf-8", errors="replace") as file:
+            for n, (check, probe) in enumerate(runs):
+                file.write(f"-- {probe.label}: {check.task.name} {answers[n].ending}\n")
+                file.write(f"{answers[n].output}\n")
         return [self._apply_rulings(check, answers[n]) for n, (check, _) in enumerate(runs)]
+
+    @cached_property
+    def _transcript(self) -> Path:
+        """The one output file that has the end of every probe's output, for ``logs``."""
+        attempt = self.factory.attempt
+        return self.factory.outputs.new(f"attempt {attempt}, controls" if attempt else "controls")
 
     def _with_rulings(self, probe: Probe) -> Probe:
         return replace(probe, check=probe.check.told(self.rulings))
@@ -296,16 +314,18 @@ def _probe(case: Case) -> Probe:
 
 def _case_result(case: Case, probe_result: ProbeResult) -> CaseResult:
     expected = (case.expect,) if case.expect else case.kind.expects
-    gave = f"{case.check.task.name} gave {probe_result}"
+    ended = f"{case.check.task.name} {probe_result.ending}"
     if probe_result.verdict is Verdict.ERROR:
         cause = str(probe_result)
     elif probe_result.verdict not in expected:
-        cause = f"{gave}, and must give {expected[0]}"
+        cause = f"{ended}, but the verdict must be {expected[0]}"
         if case.kind is Kind.BLIND_SPOT:
             cause += "; if the gap is closed, make this a control and update the docs"
     else:
         cause = (
-            "" if probe_result.matched else f"{gave}, but its output doesn't match {case.matches!r}"
+            ""
+            if probe_result.matched
+            else f"{ended}, but its output doesn't match {case.matches!r}"
         )
     outcome = Outcome(
         name=case.name,

@@ -185,7 +185,7 @@ def _base_failing(
     else:
         known = "Its reports can't be compared" if base.failed else "Only its exit code is known"
         why = (
-            f"Without the work, on {branch}, the gate {name} gave {base.result}. "
+            f"Without the work, on {branch}, the gate {name} {base.result.ending}. "
             f"{known}, so the work may or may not be at fault too."
         )
     return hold(context, Code.BASE_FAILING, f"{why} It goes on when {branch} is fixed.", refused)

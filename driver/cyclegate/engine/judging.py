@@ -72,9 +72,9 @@ def take_baseline(context: CycleContext, workspace: Workspace) -> Result:
             f"See `cyclegate logs {context.id}`."
         )
     if not meets_baseline(result.verdict, acceptance.before) or checked.modified:
-        problem = f"must {acceptance.before} without the work, and gave {result}"
+        problem = f"must {acceptance.before} without the work, but it {result.ending}"
     elif pattern and not is_found(pattern, tail(checked.output, limits.OUTPUT_BYTES)):
-        problem = f"gave {result} without the work, but its output doesn't match {pattern!r}"
+        problem = f"{result.ending} without the work, but its output doesn't match {pattern!r}"
     else:
         return result
     workspace.factory.outputs.blame(checked.output)
@@ -172,7 +172,7 @@ def _run_reviewers(context: CycleContext, place: Place) -> Iterator[Result]:
             raise NeedsRuling([finding for finding in findings if finding.key not in rulings])
         if result.verdict is not Verdict.PASS:
             context.factory().outputs.blame(None)
-            raise Refusal(_gate_code(place), f"The gate {gate.name} gave {result}.")
+            raise Refusal(_gate_code(place), f"The gate {gate.name} {result.ending}.")
         yield result
 
 
@@ -188,7 +188,7 @@ def _refusal(
     code = Code.ACCEPTANCE_FAILED if is_criterion and not is_staged else _gate_code(place)
     subject = "The criterion" if is_criterion else f"The gate {result.name}"
     where = " in a clean checkout of the staged tree" if is_staged else ""
-    sentences, paths = [f"{subject} gave {result}{where}.", *result.notes], checked.modified
+    sentences, paths = [f"{subject} {result.ending}{where}.", *result.notes], checked.modified
     if (ignored := context.work.ignored) and place is not Place.BUILD:
         paths += ignored
         sentences.append(f"The work made {listed(ignored)}, which git ignores and no commit holds.")

@@ -91,7 +91,7 @@ def _failing_run(context: CycleContext, paths: Sequence[str]) -> Checked:
     result, after = checked.result, checked.listing
     context.factory().outputs.blame(checked.output)
     if not meets_baseline(result.verdict, "fail") or checked.modified:
-        raise _mismatch(f"it gave {result}", paths)
+        raise _mismatch(f"it {result.ending}", paths)
     existing = [c.path for c in context.work_changes if c.old and c.path in files]
     runs_all = commands.FILES not in commands.written(context.cycle.acceptance.run)
     before = _run(context, existing, context.start) if existing or runs_all else None

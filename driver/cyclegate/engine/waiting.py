@@ -10,7 +10,8 @@ from pathlib import Path
 
 from cyclegate.config import limits
 from cyclegate.config.layout import LAYOUTS
-from cyclegate.engine.project import Project, cycle_of
+from cyclegate.engine.messages import body_of
+from cyclegate.engine.project import Project
 from cyclegate.git import history, trees, union
 from cyclegate.lifecycle.states import PAST_THE_GATE, State
 from cyclegate.lifecycle.status import Status
@@ -126,11 +127,11 @@ def _contains(project: Project, commit: history.Commit, landed: Status) -> bool:
     if is_known and not _paths(project, *sides) <= _paths(project, commit.parents[0], commit.oid):
         return False
 
-    def body_of(citation: trailers.Citation) -> str:
+    def cited_body(citation: trailers.Citation) -> str:
         status = project.log.ledger.get(citation.cycle)
-        return trailers.body((cycle := cycle_of(status)).title, cycle.goal) if status else ""
+        return body_of(status) if status else ""
 
-    return any(each.cycle == landed.id for each in trailers.unquoted(cited, body_of))
+    return any(each.cycle == landed.id for each in trailers.unquoted(cited, cited_body))
 
 
 def _may_hold(other: Status, status: Status) -> bool:

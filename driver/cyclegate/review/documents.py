@@ -9,7 +9,7 @@ from cyclegate.lifecycle.spending import total
 from cyclegate.lifecycle.states import State
 from cyclegate.lifecycle.status import Status
 from cyclegate.text import counted, listed, well_formed
-from cyclegate.trust.reasons import Code
+from cyclegate.trust.reasons import Code, Reason
 
 _SITUATIONS = {
     State.REGISTERED: "is registered, and ready to run",
@@ -21,8 +21,6 @@ _SITUATIONS = {
     State.UNCHANGED: "is finished: its build found nothing to change",
     State.WITHDRAWN: "is withdrawn",
 }
-_REASON_IS_HISTORY = (State.BLOCKED, State.REJECTED, State.UNCHANGED, State.WITHDRAWN)
-"""In these states an earlier refusal doesn't explain where the cycle is now."""
 
 
 def document(status: Status) -> dict[str, Any]:
@@ -35,6 +33,7 @@ def document(status: Status) -> dict[str, Any]:
         "branch": status.branch,
         "state": status.state,
         "attempts": status.attempts,
+        "candidates": status.candidates,
         "waiting_for": status.waiting_for,
         "sandbox": status.sandbox,
         "reason": status.reason,
@@ -58,6 +57,15 @@ def fault_document(fault: CyclegateError) -> dict[str, str]:
     return {"code": fault.code, "message": well_formed(fault.message)}
 
 
+def standing_reason(status: Status) -> Reason | None:
+    """Return why a cycle is where it is. A refusal that new work or a retry followed is history."""
+    if status.state is State.BASELINED:
+        stands = status.attempts > 0 and not status.carried and not status.is_building
+    else:
+        stands = status.state in (State.FAILED, State.DRAFTED)
+    return status.reason if stands else status.delay
+
+
 def summary(status: Status) -> str:
     """Say what is happening to a cycle, and why."""
     if status.landed:
@@ -67,7 +75,7 @@ def summary(status: Status) -> str:
     if status.state is State.PROPOSED:
         heading = f"{status.id} is proposed, and needs the owner's consent before it runs:"
         return "\n- ".join([heading, *status.objections])
-    if status.state in _REASON_IS_HISTORY or not (reason := status.reason):
+    if not (reason := standing_reason(status)):
         return f"{status.id} {_situation(status)}."
     if status.delay:
         held = "is approved, but can't land yet" if status.state is State.APPROVED else "is on hold"
@@ -79,9 +87,7 @@ def summary(status: Status) -> str:
         return f"{status.id} has failed{after}. {reason.message}"
     if status.state is State.DRAFTED:
         return f"{status.id} couldn't land, and needs a new approval. {reason.message}"
-    if status.state is State.BASELINED and not status.carried:
-        return f"{status.id} needs another attempt: the last one was refused. {reason.message}"
-    return f"{status.id} {_situation(status)}. The last refusal was: {reason.message}"
+    return f"{status.id} needs another attempt: the last one was refused. {reason.message}"
 
 
 def _situation(status: Status) -> str:
@@ -92,6 +98,11 @@ def _situation(status: Status) -> str:
         case State.REGISTERED if is_template(status):
             every = period_of(status.registration.every)
             return f"is registered, and will run every {every} as {status.id}@DATE until withdrawn"
+        case State.BASELINED if status.is_building:
+            what = "writing a test in" if status.is_reproducing else "building"
+            return f"is {what} attempt {status.attempts}"
+        case State.REGISTERED | State.BASELINED if status.revision and not status.carried:
+            return "is ready for its builder to revise the draft"
         case State.REGISTERED | State.BASELINED if status.carried:
             return "has work that is ready to be checked"
         case State.BASELINED if status.registration.builder == "submit":
@@ -119,6 +130,10 @@ def next_command(status: Status) -> str | None:
             verb = "adjudicate"
         case State.FAILED if status.refusal and status.refusal.code is Code.DECLINED:
             return f"cyclegate retry {status.id} --note ANSWER"
+        case State.FAILED if status.revision:
+            return f"cyclegate revise {status.id} --undo"
+        case State.BASELINED if status.is_building:
+            return f"cyclegate logs {status.id} --follow"
         case State.FAILED if not status.attempts:
             verb = "logs"  # Its criterion is frozen, so a retry would most likely end the same.
         case State.FAILED | State.REJECTED:

@@ -25,6 +25,18 @@ class Verdict(StrEnum):
         """Whether the check found no fault."""
         return self in (Verdict.PASS, Verdict.NOT_APPLICABLE)
 
+    @property
+    def verb(self) -> str:
+        """What a check with this verdict did, to follow its name in a sentence."""
+        return {
+            Verdict.PASS: "passed",
+            Verdict.NOT_APPLICABLE: "didn't apply",
+            Verdict.NEEDS_ADJUDICATION: "had findings to rule on",
+            Verdict.FAIL: "failed",
+            Verdict.UNSCORABLE: "couldn't score the result",
+            Verdict.ERROR: "ended in an error",
+        }[self]
+
 
 def worst(*verdicts: Verdict) -> Verdict:
     return max(verdicts, key=list(Verdict).index)
@@ -75,6 +87,11 @@ class Result(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     def __str__(self) -> str:
         return f"{self.verdict} ({self.cause or f'exit {self.exit}'})"
+
+    @property
+    def ending(self) -> str:
+        """Words to follow the check's name, such as ``failed (exit 1)``."""
+        return f"{self.verdict.verb} ({self.cause or f'exit {self.exit}'})"
 
 
 def verdict_of_exit(code: int) -> Verdict:

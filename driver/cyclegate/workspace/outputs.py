@@ -1,5 +1,6 @@
 """A cycle's raw output: one file for each command that ran, in the state folder."""
 
+import os
 import re
 import time
 from contextlib import suppress
@@ -13,6 +14,8 @@ from cyclegate.git.repository import Repository
 class Outputs:
     def __init__(self, repo: Repository, cycle_id: str) -> None:
         self._folder = repo.state / "output" / cycle_id
+        if not self._folder.parent.exists():
+            _follow_move(repo)
 
     def files(self) -> list[Path]:
         """The output files, oldest first."""
@@ -30,13 +33,36 @@ class Outputs:
         """Keep the end of the output that explains a refusal, for the next attempt."""
         write_whole(self._folder / "blamed", tail(output).encode() if output else b"")
 
+    def set_blame_aside(self) -> None:
+        """Copy that text before a new attempt, which may only repeat the refused work."""
+        write_whole(self._folder / "blamed-before", self.blamed().encode())
+
+    def blame_as_before(self) -> None:
+        self.blame(self._folder / "blamed-before")
+
     def blamed(self) -> str:
         """The text that ``blame`` last kept."""
         return tail(self._folder / "blamed")
 
 
+def _follow_move(repo: Repository) -> None:
+    """Fetch the output of a repository that was moved: its path is what names its state folder."""
+    with suppress(OSError):
+        old = Path(os.fsdecode((repo.locks / "path").read_bytes()))
+        output = Repository(old, old, repo.object_format).state / "output"
+        if not old.exists() and output.exists():  # If it is still there, this is a copy.
+            repo.state.mkdir(parents=True, exist_ok=True)
+            output.rename(repo.state / "output")
+
+
 def sweep(repo: Repository) -> None:
-    """Delete old cycles' output, and the folders of jobs whose driver was killed long ago."""
+    """Delete old cycles' output, and the folders of jobs whose driver was killed long ago.
+
+    It also notes where the repository is, so that its output can follow it if it moves.
+    """
+    _follow_move(repo)
+    with suppress(OSError):
+        write_whole(repo.locks / "path", os.fsencode(repo.common))
     oldest = time.time() - limits.OUTPUT_DAYS * 24 * 3600
     for folder in (*repo.state.glob("output/*"), *repo.state.glob("jobs/*")):
         with suppress(OSError):

@@ -151,7 +151,7 @@ def test_as_a_gate(world, sandbox):
         build=f"{build.format(FIXED)}; test $CYCLEGATE_ATTEMPT = 2 || echo : >> src/test.sh"
     )
     [refusal] = [event["reason"] for event in world.events("fix") if "reason" in event]
-    assert refusal["message"] == "The gate tests gave fail (exit 1)."
+    assert refusal["message"] == "The gate tests failed (exit 1)."
 
 
 def test_as_a_criterion_under_the_do_nothing_controls(world):
