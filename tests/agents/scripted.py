@@ -5,6 +5,16 @@ from tests.world import toml
 
 OWNER = 'owner = "owner@example.com"'
 AGENT = {"agent": "bot"}
+BACKLOG = """\
+[records]
+commit = false
+[backlog]
+agent = "bot"
+allow = ["src/**", "tests/**"]
+tests = ["tests/**"]
+run = 'for file in {files}; do sh -e "$file" || exit; done'
+"""
+TEST = "tests/test_value.sh"
 
 
 def hire(world, run=None, *, limits=None, more="", top=OWNER, **keys):

@@ -7,16 +7,23 @@ from pathlib import Path
 import pytest
 
 from tests.agents.model import Fault, Model, Shell, Tool
-from tests.agents.scripted import AGENT, bills, hire, outputs, waits
+from tests.agents.scripted import AGENT, BACKLOG, TEST, bills, hire, outputs, waits
 from tests.programs import need
-from tests.world import FIX
+from tests.world import FIX, FIXED
 
 pytestmark = pytest.mark.agents
 
 KEY = "made-up-key-0123456789"
 EDIT = "src/a.py\n```\n<<<<<<< SEARCH\nVALUE = 1\n=======\nVALUE = 2\n>>>>>>> REPLACE\n```\n"
 REVIEWER = '[[gates]]\nname = "review"\nagent = "bot"\n'
-every_preset = pytest.mark.parametrize("preset", ["claude", "codex", "aider"])
+MODELS = {
+    "claude": "claude-sonnet-4-5",
+    "codex": "scripted",
+    "gemini": "gemini-2.5-pro",
+    "opencode": "anthropic/claude-sonnet-4-5",
+    "aider": "gpt-4o",
+}
+every_preset = pytest.mark.parametrize("preset", MODELS)
 
 
 @pytest.fixture
@@ -31,6 +38,7 @@ def employ(world, model, monkeypatch):
     def employ(preset, more="", limits=None, **keys):
         need(preset)
         url = f"http://{model.host}"
+        opencode = json.dumps({"provider": {"anthropic": {"options": {"baseURL": f"{url}/v1"}}}})
         variable, settings = {
             "claude": (
                 "ANTHROPIC_API_KEY",
@@ -40,11 +48,13 @@ def employ(world, model, monkeypatch):
                 "CODEX_API_KEY",
                 {"args": ["-c", f"openai_base_url={url}/v1"]},
             ),
+            "gemini": ("GEMINI_API_KEY", {"env": {"GOOGLE_GEMINI_BASE_URL": url}}),
+            "opencode": ("ANTHROPIC_API_KEY", {"env": {"OPENCODE_CONFIG_CONTENT": opencode}}),
             "aider": ("OPENAI_API_KEY", {"env": {"OPENAI_API_BASE": f"{url}/v1"}}),
         }[preset]
         monkeypatch.setenv(variable, KEY)
-        name = {"claude": "claude-sonnet-4-5", "codex": "scripted", "aider": "gpt-4o"}[preset]
-        settings |= {"model": name, "pass_env": [variable], "network": [model.host], **keys}
+        settings |= {"model": MODELS[preset], "pass_env": [variable], "network": [model.host]}
+        settings |= keys
         more += '[workspace]\nsandbox = "bubblewrap"\n'
         hire(world, preset=preset, more=more, limits=limits, **settings)
 
@@ -64,7 +74,31 @@ def test_it_takes_a_cycle_to_a_draft(world, model, employ, preset):
     assert model.credentials <= {KEY, f"Bearer {KEY}"}
     [bill] = bills(world)
     assert bill["tokens"] == 1100 * len(model.script)
-    assert bill.get("usd", 0) > 0 if preset != "codex" else "usd" not in bill
+    assert bill.get("usd", 0) > 0 if preset not in ("codex", "gemini") else "usd" not in bill
+
+
+@every_preset
+def test_it_reproduces_a_report_fixes_it_and_declines_another(world, model, employ, preset):
+    def turn(shell, edit, **said):
+        answer = f"Done.\n\n```json\n{json.dumps(said)}\n```"
+        return [f"{edit}\n{answer}"] if preset == "aider" else [Shell(shell), answer]
+
+    employ(preset, more=BACKLOG)
+    new_file = f"{TEST}\n```\n<<<<<<< SEARCH\n=======\n{FIXED}\n>>>>>>> REPLACE\n```\n"
+    model.script = [
+        *turn(f'test $CYCLEGATE_ROLE = reproduce && echo "{FIXED}" > {TEST}', new_file),
+        *turn(f"test $CYCLEGATE_ROLE = build && {FIX}", EDIT, message="Refresh VALUE"),
+        json.dumps({"outcome": "cannot-reproduce", "summary": "It works here."}),
+    ]
+    world("add", "Stale value", "Wrong colour")
+    commit = world.run("stale-value")["draft"]["commit"]
+    assert world.changed(commit) == {TEST, "src/a.py"}
+    assert world.git("log", "-1", "--format=%s", commit) == "Refresh VALUE"
+    declined = world.run("wrong-colour", code=1)
+    assert (declined["reason"]["code"], declined["agent"]["summary"]) == (
+        "declined",
+        "It works here.",
+    )
 
 
 def test_claude_goes_out_of_bounds_is_told_so_and_gets_it_right(world, model, employ):

@@ -206,6 +206,48 @@ def _codex(ending: Ending) -> Account:
     )
 
 
+def _gemini(ending: Ending) -> Account:
+    tokens, error, answer, worked = None, None, "", False
+    for event in _events(ending.stdout):
+        match event.get("type"):
+            case "message" if event.get("role") == "assistant":
+                answer, worked = answer + str(event.get("content", "")), True
+            case "tool_use":
+                answer, worked = "", True
+            case "result":
+                tokens = _count(_table(event.get("stats")).get("total_tokens"))
+                error = str(event.get("error", "error")) if event.get("status") == "error" else None
+    is_login = ending.exit == _EXIT_GEMINI_LOGIN
+    return Account(
+        tokens=tokens,
+        obstacle=Obstacle.LOGIN if is_login else _obstacle(error, ending, worked),
+        worked=worked,
+        answer="" if error else answer,
+    )
+
+
+def _opencode(ending: Ending) -> Account:
+    error, answer, steps = None, "", []
+    for event in _events(ending.stdout):
+        match event.get("type"):
+            case "text":
+                answer = str(_table(event.get("part")).get("text", ""))
+            case "step_finish":
+                steps.append(_table(event.get("part")))
+            case "error":
+                data = _table(_table(event.get("error")).get("data"))
+                error = f"status {data.get('statusCode')} {data.get('message')}"
+    counts = [_count(_table(step.get("tokens")).get("total")) for step in steps]
+    return Account(
+        # It reports a cost of 0 for a model whose price it doesn't know.
+        usd=_amount(sum(_amount(step.get("cost")) or 0 for step in steps)) or None,
+        tokens=sum(filter(None, counts)) if counts and None not in counts else None,
+        obstacle=_obstacle(error, ending, bool(steps)),
+        worked=bool(steps),
+        answer="" if error else answer,
+    )
+
+
 def _aider(ending: Ending) -> Account:
     """Aider has no events and exits 0 on errors, but it prints its usage after each reply."""
     usages = list(_AIDER_USAGE.finditer(ending.stdout))
@@ -225,6 +267,8 @@ _READERS: dict[str | None, Callable[[Ending], Account]] = {
     None: _generic,
     "claude": _claude,
     "codex": _codex,
+    "gemini": _gemini,
+    "opencode": _opencode,
     "aider": _aider,
 }
 

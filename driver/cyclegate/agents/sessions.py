@@ -200,6 +200,8 @@ def paid_run(
     """
     agent = payer.policy.agents[name]
     login = read_login(agent.login)
+    if agent.preset:
+        login = login._replace(files={**PRESETS[agent.preset].settings, **login.files})
     secrets = (*login.secrets, *workspace.factory.secrets([*agent.pass_env, *request.pass_env]))
     with budget.allowed(payer, _budget_request(payer.policy, name, request)) as allowance:
         task = _task(workspace, agent, request, allowance, files)

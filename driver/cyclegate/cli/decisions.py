@@ -134,12 +134,15 @@ def reject_command(
 def retry_command(
     cycle_id: CycleId,
     note: Annotated[
-        str | None, typer.Option(metavar="TEXT", help="Advice for the next attempt.")
+        str | None, typer.Option(metavar="TEXT", help="Advice, or an answer, for the next attempt.")
     ] = None,
+    new_test: Annotated[
+        bool, typer.Option("--new-test", help="Have the agent reproduce the report again first.")
+    ] = False,
     as_json: Json = False,
 ) -> None:
     """Give a failed or rejected cycle a fresh set of attempts."""
-    show_status(retry(Project.find(), cycle_id, note), as_json)
+    show_status(retry(Project.find(), cycle_id, note, new_test=new_test), as_json)
 
 
 def withdraw_command(

@@ -1,5 +1,6 @@
 """The command lines of the coding agents that a policy can choose with ``preset``."""
 
+import json
 from collections.abc import Mapping
 
 from msgspec import Struct
@@ -21,9 +22,18 @@ class Preset(Struct, frozen=True, kw_only=True):
     opens_browser: bool = False
     """Whether the agent waits for an interactive login when it has neither a model nor a key."""
     env: Mapping[str, str] = {}
+    settings: Mapping[str, str] = {}
+    """Files for the agent's home folder, by path. A login with the same path replaces one."""
     domains: tuple[str, ...] = ()
     """The domains that serve the vendor's models."""
 
+
+_GEMINI_SETTINGS = {
+    "general": {"enableAutoUpdate": False, "maxAttempts": 3},
+    "privacy": {"usageStatisticsEnabled": False},
+    # Left to itself, it chooses a method that it then rejects whenever a base URL is set.
+    "security": {"auth": {"selectedType": "gemini-api-key"}},
+}
 
 PRESETS = {
     "claude": Preset(
@@ -46,6 +56,23 @@ PRESETS = {
         contained="--sandbox danger-full-access",
         uncontained="--sandbox workspace-write",
         domains=("openai.com", "chatgpt.com"),
+    ),
+    "gemini": Preset(
+        call="gemini --skip-trust --output-format stream-json",
+        build="--approval-mode yolo",
+        settings={".gemini/settings.json": json.dumps(_GEMINI_SETTINGS)},
+        domains=("generativelanguage.googleapis.com",),
+    ),
+    "opencode": Preset(
+        # Without a title, it would ask a model for one.
+        call="opencode run --pure --format json --title cyclegate",
+        build="--auto",
+        review="--agent plan",
+        env={
+            "OPENCODE_DISABLE_AUTOUPDATE": "1",
+            "OPENCODE_DISABLE_LSP_DOWNLOAD": "1",
+            "OPENCODE_DISABLE_MODELS_FETCH": "1",
+        },
     ),
     "aider": Preset(
         # The repository map is off because its cache would end up in the work.

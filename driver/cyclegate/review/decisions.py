@@ -41,9 +41,11 @@ def reject(project: Project, cycle_id: str, reason: str) -> Status:
     return decide(project, cycle_id, ev.Reject(note=as_note(reason)))
 
 
-def retry(project: Project, cycle_id: str, note: str | None = None) -> Status:
+def retry(
+    project: Project, cycle_id: str, note: str | None = None, *, new_test: bool = False
+) -> Status:
     """Give a failed or rejected cycle a new set of attempts."""
-    return decide(project, cycle_id, ev.Retry(note=note and as_note(note)))
+    return decide(project, cycle_id, ev.Retry(note=note and as_note(note), new_test=new_test))
 
 
 def withdraw(project: Project, cycle_id: str, reason: str | None = None) -> Status:

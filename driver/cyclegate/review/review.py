@@ -52,6 +52,16 @@ class Criterion(Struct, frozen=True):
     """The criterion's files that the work itself supplies."""
 
 
+class Reproduction(Struct, frozen=True):
+    """The test that an agent wrote for a report, before any fix existed."""
+
+    paths: tuple[str, ...]
+    output: str
+    """The end of what it printed when it first failed. Empty in a clone that lacks it."""
+    summary: str | None
+    """The agent's own words."""
+
+
 class Call(Struct, frozen=True):
     """One of the cycle's own commands, with the hosts and variables that it is given."""
 
@@ -68,6 +78,7 @@ class Review(Struct, frozen=True, kw_only=True):
     goal: str
     allow: tuple[str, ...]
     commands: tuple[Call, ...]
+    reproduction: Reproduction | None
     criterion: Criterion
     gates: tuple[Result, ...]
     """The results on the staged tree if it has been verified, otherwise those in the workspace."""
@@ -112,12 +123,13 @@ def review(project: Project, cycle_id: str) -> Review:
         goal=cycle.goal.strip(),
         allow=cycle.allow,
         commands=tuple(_calls(project, cycle, tip)),
+        reproduction=_reproduction(project, status),
         criterion=Criterion(
             run=commands.written(cycle.acceptance.run),
             before=status.baseline,
             before_matches=cycle.acceptance.before_matches,
             after=results[0] if results else None,
-            frozen=tuple(file.path for file in status.registration.files),
+            frozen=status.frozen_paths,
             written=cycle.acceptance.written,
         ),
         gates=results[1:],
@@ -145,6 +157,13 @@ def latest_output(project: Project, status: Status) -> Output | None:
     return Output(label_of(files[-1]), tail(files[-1])) if files else None
 
 
+def _reproduction(project: Project, status: Status) -> Reproduction | None:
+    if not (test := status.reproduction):
+        return None
+    [output] = trees.read_blobs(project.git, [test.output]) if _has(project, test.output) else [b""]
+    return Reproduction(test.paths, output.decode().rstrip(), test.summary)
+
+
 def _calls(project: Project, cycle: Cycle, tip: Oid | None) -> Iterator[Call]:
     tables: dict[str, Runs | None] = {"acceptance.run": cycle.acceptance, "build.run": cycle.build}
     tables |= {f"records[{n}].run": record for n, record in enumerate(cycle.records)}
@@ -161,6 +180,10 @@ def _sides(project: Project, status: Status) -> tuple[Oid, Oid] | None:
     """Pick the trees to compare: those of the draft, the latest work, or the frozen files."""
     if status.draft:
         sides = status.draft.base, status.draft.tree
+    elif status.reproduction and status.base and status.start:
+        is_on_this_base = status.work and status.work.start == status.start
+        work = status.work.tree if status.work and is_on_this_base else status.start
+        sides = status.base, status.staged or work
     elif status.work:
         sides = status.work.start, status.staged or status.work.tree
     else:
@@ -194,7 +217,7 @@ def _diff(project: Project, status: Status, old: Oid, new: Oid) -> tuple[FileDif
         file = replace(file, role=roles.get(file.path, Role.WORK), unwitnessed=parts)
         return _as_unchanged(file) if file.path in untouched else file
 
-    files = compare(project.git, old, new, 3 if status.work else _WHOLE_FILE)
+    files = compare(project.git, old, new, 3 if status.work or status.reproduction else _WHOLE_FILE)
     return in_reading_order(map(with_role, files))
 
 
@@ -213,7 +236,7 @@ def _roles(project: Project, status: Status) -> dict[str, Role]:
     records = [each.record(status.id) for each in LAYOUTS if each.cycle(status.id) == own]
     roles = dict.fromkeys([own, *records], Role.DRIVER)
     roles |= {addition.path: Role.RECORD for addition in status.additions}
-    roles |= {file.path: Role.FROZEN for file in status.registration.files}
+    roles |= dict.fromkeys(status.frozen_paths, Role.FROZEN)
     if work and _has(project, work.start, work.tree):
         changes = trees.changes(project.git, work.start, work.tree)
         roles |= {well_formed(change.path): Role.WORK for change in changes}
