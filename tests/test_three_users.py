@@ -51,6 +51,8 @@ def first_morning(world):
     loop = world("status", "--json", code=0).json["loop"]
     assert loop["last_run"] and not loop["stopped"]
     with terminal(world, "review") as screen:
+        assert "3 ready to land, 1 failed." in screen.until(KEYS)
+        screen.type("\n")
         assert world.status("fix")["draft"]["digest"] in screen.until(KEYS)
         screen.type("a")
         greeting = world.status("greet")["draft"]
@@ -61,6 +63,8 @@ def first_morning(world):
         screen.type(f"{REASON}\n")
         assert world.status("notes")["draft"]["digest"] in screen.until(KEYS)
         screen.type("a")
+        assert "[t] retry" in screen.until(KEYS)
+        screen.type("s")
         screen.end()
     assert states(world) == {
         "fix": "landed",

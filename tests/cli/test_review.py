@@ -104,7 +104,7 @@ def test_a_failed_cycle_shows_its_refusal_output_and_diff(world):
     assert document["reason"]["code"] == "acceptance-failed"
     assert document["failing_output"] == "expected two"
     assert document["diff"][0]["hunks"][0]["lines"] == ["-VALUE = 1", "+VALUE = 3"]
-    assert "Failed: fix." in world("review", code=0).out
+    assert document["reason"]["message"] in world("review", code=0).out
     assert world("review", "fox", "--json", code=2).json["error"]["code"] == "unknown-id"
 
 
@@ -127,7 +127,7 @@ def test_a_proposal_shows_every_command_and_what_it_froze(world):
     assert "network: example.com; pass_env: KEY" in text
     assert "+frozen text" in text and "  # X" in text and "changed since" not in text
     assert world("review", "--json").json["cycles"] == world("status", "--json").json["cycles"]
-    assert world("review").out.split()[:2] == ["fix", "proposal"]
+    assert "fix: Do fix (proposal)" in world("review").out
 
 
 def test_unwitnessed_lines_are_marked_in_the_diff(world):

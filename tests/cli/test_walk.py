@@ -11,6 +11,14 @@ def draft(world, name):
     return world.draft(name, build=f"echo {name} > src/{name}", accept=f"test -f src/{name}")
 
 
+def answer(screen, key, note):
+    """Press a key, type the note that it asks for, and wait for the next screen."""
+    screen.type(key)
+    screen.until("back): ")
+    screen.type(f"{note}\n")
+    return screen.until(KEYS)
+
+
 def replace_draft(world):
     """Another draft takes the place of the one on the screen."""
     world("reject", "fix", "--reason", "again", code=0)
@@ -32,6 +40,9 @@ def test_one_key_decides_each_thing_and_leaving_lands_the_approved(world):
     start = world.head
 
     with terminal(world, "review", lines=12) as screen:
+        assert "3 ready to land, 2 waiting for your answer." in screen.until(KEYS)
+        screen.type("\n")
+        screen.until_keys_are_read()
         screen.type("a")  # Before anything is shown.
         assert "1 of 5: one" in screen.until(KEYS)
         screen.type("\x1b[A")
@@ -68,9 +79,43 @@ def test_one_key_decides_each_thing_and_leaving_lands_the_approved(world):
     assert world.events("two")[-1]["note"] == "Not this way."
 
 
+def test_the_owner_retries_withdraws_and_corrects_a_ruling(world):
+    findings.add_gate(world)
+    world.refusal(accept=r"printf '\033[31mnot yet\033[0m'; false")
+    findings.block(world, text="Zed met Zed.")
+
+    with terminal(world, "review") as screen:
+        assert world.status()["reason"]["message"][:40] in screen.until(KEYS)
+        screen.type("o")
+        screen.until("Which id?")
+        screen.type("fix\n")
+        shown = screen.until(KEYS)
+        assert "not yet" in shown and "\\x1b[31m" not in shown and "\x1b[7;32m2\x1b[m" in shown
+        answer(screen, "t", "Try three.")
+        screen.type("\n")
+        screen.until(KEYS)
+        answer(screen, "r", "A stranger.")
+        screen.type("c")
+        assert "A stranger." in screen.until(KEYS)
+        answer(screen, "b", "No, a friend.")
+        answer(screen, "w", "")
+        assert world.status("mail")["state"] == "blocked"
+        screen.type("w")
+        screen.until("Why withdraw it?")
+        screen.type("Too late.\n")
+        screen.end()
+
+    assert world.events("fix")[-1]["note"] == "Try three."
+    *_, first, second, last = world.events("mail")
+    assert [each["rulings"][0]["ruling"] for each in (first, second)] == ["real", "benign"]
+    assert (last["step"], last["note"]) == ("withdraw", "Too late.")
+
+
 def test_the_inbox_approves_only_the_draft_on_the_screen(world):
     first = changing_draft(world)
     with terminal(world, "review") as screen:
+        screen.until(KEYS)
+        screen.type("\n")
         assert first in screen.until(KEYS)
         second = replace_draft(world)
         screen.type("a")

@@ -4,13 +4,13 @@ import itertools
 from collections.abc import Iterable, Iterator
 
 from cyclegate.cli.terminal import Row
-from cyclegate.git.patches import FileDiff
+from cyclegate.git.patches import FileDiff, Hunk, Line
 from cyclegate.lifecycle.states import State
-from cyclegate.review import wording
+from cyclegate.review import highlighting, wording
 from cyclegate.review.decisions import Occurrence
 from cyclegate.review.documents import next_command
 from cyclegate.review.review import Review
-from cyclegate.text import counted, one_line, unix_lines
+from cyclegate.text import counted, one_line, safe_output, unix_lines
 
 _LABEL = 13
 _MAX_UNLISTED = 2
@@ -18,7 +18,8 @@ _MAX_UNLISTED = 2
 _SIGNS = {"+": "good", "-": "bad", "\\": "dim"}
 
 
-def sheet(review: Review) -> Iterator[Row]:
+def sheet(review: Review, colours: bool = False) -> Iterator[Row]:
+    """Yield a review's rows. Syntax colours take time, so they are only added on request."""
     warnings = [Row("!! ", warning, "alarm") for warning in wording.warnings(review)]
     yield Row("", one_line(wording.headline(review)), "bold")
     yield from warnings
@@ -31,7 +32,7 @@ def sheet(review: Review) -> Iterator[Row]:
         yield from findings(review.findings)
     if review.failing_output:
         yield from _heading("The end of the failing output")
-        for line in unix_lines(review.failing_output).split("\n"):
+        for line in safe_output(unix_lines(review.failing_output)).split("\n"):
             yield Row("  | ", line, prose=False)
     for role, group in itertools.groupby(review.diff or (), lambda file: file.role):
         files = list(group)
@@ -41,7 +42,7 @@ def sheet(review: Review) -> Iterator[Row]:
         for file in files if len(files) > _MAX_UNLISTED else ():
             yield Row(f"+{file.added} -{file.removed} ".rjust(_LABEL), one_line(file.path))
         for file in files:
-            yield from _file(file)
+            yield from _file(file, colours)
     yield from warnings
 
 
@@ -49,26 +50,39 @@ def _heading(text: str) -> list[Row]:
     return [Row(), Row("", text, "bold")]
 
 
-def _file(file: FileDiff) -> Iterator[Row]:
+def _file(file: FileDiff, colours: bool) -> Iterator[Row]:
     yield Row()
     yield Row("== ", one_line(file.path), "bold", prose=False)
     if remarks := wording.remarks(file):
         yield Row(" * ", "; ".join(remarks), "warn" if file.unwitnessed or file.binary else "dim")
     for hunk in file.hunks:
         yield Row(" " * _LABEL, hunk.header, "hunk", prose=False)
+        parts = _parts(file, hunk) if colours else {}
         for line in hunk.numbered():
             flag = "?" if file.is_unwitnessed(line) else " "
             margin = f"{flag}{line.old or '':>5} {line.new or '':>5} {line.sign}"
-            yield Row(margin, line.text, _SIGNS.get(line.sign, "plain"), prose=False)
+            yield Row(margin, line.text, _SIGNS.get(line.sign, "plain"), False, parts.get(line, ()))
     if file.cut:
         yield Row("!! ", "CUT: the rest of this file's change is not shown.", "alarm")
+
+
+def _parts(file: FileDiff, hunk: Hunk) -> dict[Line, list[tuple[str, str]]]:
+    """Style each line's spans. A removed line is red throughout, so that it can't be misread."""
+
+    def style(line: Line, span: highlighting.Span) -> str:
+        if line.sign == "-":
+            return "removed" if span.changed else "bad"
+        return "added" if span.changed else span.kind or _SIGNS.get(line.sign, "plain")
+
+    spans = highlighting.spans(file, hunk)
+    return {line: [(span.text, style(line, span)) for span in spans[line]] for line in spans}
 
 
 def findings(occurrences: Iterable[Occurrence]) -> Iterator[Row]:
     for each in occurrences:
         before, text, after = map(one_line, wording.marked(each.finding))
-        sentence, mark = f"{before}>>{text}<<{after}", len(before)
-        yield Row(f"{each.number:>3}. ", sentence, mark=range(mark, mark + len(text) + 4))
+        parts = (before, "plain"), (f">>{text}<<", "mark"), (after, "plain")
+        yield Row(f"{each.number:>3}. ", f"{before}>>{text}<<{after}", parts=parts)
         yield Row(" " * 5, one_line(wording.about(each)), "dim")
         if ruling := each.ruling:
             words = one_line(f"{ruling.ruling}, by {ruling.by}: {ruling.reason}")

@@ -4,6 +4,7 @@ Text from a cycle must not be able to imitate cyclegate's own output. So its con
 are escaped, and it is wrapped here and not by the terminal, which keeps it out of the margin.
 """
 
+import itertools
 import os
 import select
 import shutil
@@ -22,7 +23,8 @@ from rich.cells import chop_cells, set_cell_size
 from cyclegate.text import escape_controls, one_line
 
 _STYLES = {"good": "32", "warn": "33", "bad": "31", "hunk": "36", "dim": "2", "bold": "1"}
-_STYLES |= {"alarm": "1;7;31", "mark": "1;7;33", "bar": "7"}
+_STYLES |= {"alarm": "1;7;31", "mark": "1;7;33", "bar": "7", "added": "7;32", "removed": "7;31"}
+_STYLES |= {"keyword": "35", "string": "33", "number": "36", "name": "94", "comment": "3;36"}
 _MIN_WIDTH = 8
 
 
@@ -34,8 +36,8 @@ class Row(NamedTuple):
     style: str = "plain"
     prose: bool = True
     """Whether to wrap the text between words."""
-    mark: range = range(0)
-    """The positions in the text to highlight."""
+    parts: Sequence[tuple[str, str]] = ()
+    """The text again, in pieces that each have a style, if it has more than one."""
 
 
 def lines(rows: Iterable[Row], width: int | None) -> Iterator[str]:
@@ -44,9 +46,11 @@ def lines(rows: Iterable[Row], width: int | None) -> Iterator[str]:
     for row in rows:
         margin, indent, place = row.margin, " " * (len(row.margin) or 2), 0
         room = width and max(width - len(indent), _MIN_WIDTH)
+        styles = _styles(row) if colour else []
         for line in escape_controls(row.text).expandtabs(4).split("\n"):
             for piece in _wrapped(line, room, row.prose) if room else [line]:
-                yield _coloured(margin, piece, row, place) if colour else (margin + piece)
+                own = styles[place : place + len(piece)]
+                yield _coloured(margin, piece, own, row.style) if colour else (margin + piece)
                 margin, place = indent, place + len(piece)
 
 
@@ -59,14 +63,25 @@ def _wrapped(line: str, room: int, prose: bool) -> list[str]:
     return [part for piece in pieces for part in chop_cells(piece, room)]
 
 
-def _coloured(margin: str, piece: str, row: Row, place: int) -> str:
-    start, end = (max(edge - place, 0) for edge in (row.mark.start, row.mark.stop))
-    parts = (piece[:start], row.style), (piece[start:end], "mark"), (piece[end:], row.style)
-    return "".join(_styled(text, style) for text, style in ((margin, "dim"), *parts))
+def _styles(row: Row) -> list[str]:
+    """Return the style of each character of a row's parts, as they are displayed."""
+    shown, styles = "", list[str]()
+    for text, style in row.parts:
+        shown = (shown + escape_controls(text)).expandtabs(4)
+        styles += [style] * (len(shown) - len(styles))
+    return styles
+
+
+def _coloured(margin: str, piece: str, styles: Sequence[str], default: str) -> str:
+    runs = itertools.groupby(zip(piece, styles, strict=False), lambda pair: pair[1])
+    parts = [("".join(character for character, _ in run), style) for style, run in runs]
+    rest = piece[len(styles) :], default
+    return "".join(_styled(text, style) for text, style in ((margin, "dim"), *parts, rest))
 
 
 def _styled(text: str, style: str) -> str:
-    return f"\x1b[{_STYLES[style]}m{text}\x1b[m" if text.strip() and style in _STYLES else text
+    is_visible = text.strip() or (text and style in ("added", "removed"))
+    return f"\x1b[{_STYLES[style]}m{text}\x1b[m" if is_visible and style in _STYLES else text
 
 
 def _is_terminal(stream: TextIO) -> bool:
@@ -142,7 +157,7 @@ class Screen:
 
     def choose(self, title: str, rows: Sequence[Row], choices: Mapping[str, str]) -> str:
         """Let the owner scroll through the rows, until one of the choices' keys is pressed."""
-        keys = "  ".join(f"[{key}] {meaning}" for key, meaning in choices.items())
+        keys = "  ".join(f"[{key.strip() or 'enter'}] {label}" for key, label in choices.items())
         width, text, top, is_new = 0, [""], 0, True
         while True:
             columns, height = _terminal_size(sys.stdout)
@@ -163,12 +178,14 @@ class Screen:
             top += sum(key.count(each) * step for each, step in _LINES.items())
             top += _PAGES.get(key, 0) * room
 
-    def ask(self, question: str) -> str:
-        """Read a line of text. An empty line cancels the choice."""
+    def ask(self, question: str, is_optional: bool = False) -> str | None:
+        """Read a line of text. Returns None if the owner goes back."""
         termios.tcsetattr(sys.stdin, termios.TCSANOW, self._saved_mode)
         try:
-            _write(f"\r\x1b[2K{question} (empty to go back): ")
-            return os.read(sys.stdin.fileno(), 65536).decode(errors="replace").strip()
+            hint = "optional; Ctrl-D goes back" if is_optional else "empty to go back"
+            _write(f"\r\x1b[2K{question} ({hint}): ")
+            typed = os.read(sys.stdin.fileno(), 65536).decode(errors="replace")
+            return typed.strip() if typed.strip() or (typed and is_optional) else None
         finally:
             tty.setcbreak(sys.stdin)
 

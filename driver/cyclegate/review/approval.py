@@ -151,11 +151,6 @@ def inbox(ledger: Ledger) -> list[Status]:
     return list(filter(needs_owner, ledger.unfinished()))
 
 
-def failed(ledger: Ledger) -> list[Status]:
-    """Return the failed cycles, which need no decision but should be reported."""
-    return [status for status in ledger.unfinished() if status.state is State.FAILED]
-
-
 def land(project: Project, cycle_id: str, progress: Progress) -> Status:
     """Finish an approval that was logged without waiting. Any other cycle is left as it is."""
 

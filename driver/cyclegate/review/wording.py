@@ -204,10 +204,3 @@ def _nth(sentence: str, text: str, count: int) -> int:
     for _ in range(count - 1):
         place = max(place, sentence.find(text, place + 1))
     return place
-
-
-def waits_with(status: Status) -> str:
-    """Name what a cycle in the inbox needs the owner to decide on."""
-    if status.state is State.BLOCKED:
-        return counted(len(status.unruled), "finding")
-    return "draft" if status.state is State.DRAFTED else "proposal"

@@ -1,105 +1,37 @@
 """The web pages, and the handlers of their forms. Every request reads the log again."""
 
-import itertools
 import threading
 from pathlib import Path
-from typing import Any
 
 from flask import Blueprint, Flask, current_app, g, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue as Answer
-from markupsafe import Markup
 from werkzeug import Response
 
-from cyclegate.backlog import proposals
+from cyclegate.config import ssh_keys
 from cyclegate.engine.project import Project
 from cyclegate.errors import BadInput, CyclegateError, SetupError
-from cyclegate.lifecycle import events as ev
-from cyclegate.lifecycle.progress import Progress
-from cyclegate.lifecycle.status import Status
-from cyclegate.review import approval, decisions, documents, wording
+from cyclegate.lifecycle.log import Superseded
+from cyclegate.lifecycle.status import Status, WrongState
+from cyclegate.review import approval, decisions, documents, inbox
 from cyclegate.review.review import latest_output, review, timeline
-from cyclegate.text import escape_controls, one_line, safe_output
+from cyclegate.schedule import heartbeat
+from cyclegate.text import safe_output, unix_lines
+from cyclegate.web import rendering
 from cyclegate.web.guard import HEADERS
-
-LANDING_WAIT_SECONDS = 3
-"""How long a request waits for a landing, so that a quick one is shown as done."""
-
-
-class Landings:
-    """Lands approved cycles in the background, because a landing may rerun every gate."""
-
-    def __init__(self, root: Path) -> None:
-        self._root = root
-        self._lock = threading.Lock()
-        self.in_progress: set[str] = set()
-        self.faults: dict[str, str] = {}
-
-    def start(self, cycle_id: str) -> None:
-        self.in_progress.add(cycle_id)
-        self.faults.pop(cycle_id, None)
-        # If the server stops first, the approval is in the log, and the next run lands it.
-        thread = threading.Thread(target=self._land, args=[cycle_id], daemon=True)
-        thread.start()
-        thread.join(LANDING_WAIT_SECONDS)
-
-    def _land(self, cycle_id: str) -> None:
-        try:
-            with self._lock:
-                approval.land(Project.find(self._root), cycle_id, Progress())
-        except (CyclegateError, OSError) as fault:
-            self.faults[cycle_id] = str(fault)
-        finally:
-            self.in_progress.discard(cycle_id)
-
-
-RECENT = 10
-"""How many finished cycles the inbox lists."""
+from cyclegate.web.landings import Landings
 
 pages = Blueprint("pages", __name__)
+_deciding = threading.Lock()
+"""Makes the second request of a double click wait, so that it sees what the first one did."""
 
 
 def create_app(root: Path) -> Flask:
     app = Flask(__package__)
     app.config.update(ROOT=root, LANDINGS=Landings(root))
-    app.jinja_options = {"finalize": _escape_value, "trim_blocks": True, "lstrip_blocks": True}
-    app.jinja_env.filters.update(one_line=one_line, runs=_consecutive_groups)
-    app.jinja_env.globals.update(
-        reviews=wording, documents=documents, remark=_remark, repository=root.name
-    )
+    rendering.configure(app, root.name)
     app.register_blueprint(pages)
     app.after_request(_with_headers)
     return app
-
-
-def _escape_value(value: object) -> object:
-    """Escape control characters in a template value. Jinja then escapes it as HTML."""
-    return (
-        escape_controls(value)
-        if isinstance(value, str) and not isinstance(value, Markup)
-        else value
-    )
-
-
-def _consecutive_groups(items: Any, attribute: str) -> list[tuple[Any, list[Any]]]:
-    """Like Jinja's groupby, but it keeps the order."""
-    groups = itertools.groupby(items, lambda item: getattr(item, attribute))
-    return [(key, list(group)) for key, group in groups]
-
-
-def _remark(event: ev.Event) -> str:
-    """Return the detail that the timeline shows beside an event."""
-    match event:
-        case ev.Refuse() | ev.Fail() | ev.Return() | ev.Wait() if event.reason:
-            return event.reason.message
-        case ev.Wait():
-            return ", ".join(event.waiting_for)
-        case ev.Reject() | ev.Retry() | ev.Withdraw():
-            return event.note or ""
-        case ev.Adjudicate():
-            return "; ".join(f"{each.ruling}: {each.reason}" for each in event.rulings)
-        case ev.Land():
-            return f"{event.commit[:12]} on {event.branch}"
-    return ""
 
 
 def _with_headers(response: Response) -> Response:
@@ -121,71 +53,129 @@ def _landings() -> Landings:
 
 @pages.get("/")
 def index() -> Answer:
-    ledger = _project().log.read()
-    waiting = approval.inbox(ledger)
+    project, live = _project(), inbox_live()
+    overview = inbox.overview(project)
     return render_template(
         "inbox.html",
-        ledger=ledger,
-        waiting=waiting,
-        others=[status for status in ledger.unfinished() if not approval.needs_owner(status)],
-        finished=[ledger[cycle_id] for cycle_id in list(ledger.finished)[: -RECENT - 1 : -1]],
+        ledger=project.log.ledger,
+        overview=overview,
+        waiting=overview.waiting,
+        loop=heartbeat.read(project),
+        live=live,
     )
+
+
+@pages.get("/live")
+def inbox_live() -> dict[str, str]:
+    """Return a version that changes whenever the summary should be fetched again."""
+    project = _project()
+    ledger = project.log.read()
+    driven = sum(map(project.is_driven, ledger.open))
+    return {"version": f"{ledger.seq} {driven} {heartbeat.read(project).stopped}"}
 
 
 @pages.get("/cycles/<cycle_id>")
 def cycle(cycle_id: str) -> Answer:
-    project, landings = _project(), _landings()
+    # The version is read first, so that the page is never older than the version that it carries.
+    project, landings, latest = _project(), _landings(), live(cycle_id)
     is_landing = cycle_id in landings.in_progress
     shown = review(project, cycle_id)
+    status = shown.status
     return render_template(
         "cycle.html",
         review=shown,
-        status=shown.status,
+        status=status,
         ledger=project.log.ledger,
-        waiting=approval.inbox(project.log.ledger),
-        needs_owner=approval.needs_owner(shown.status),
+        waiting=inbox.waiting(project.log.ledger),
+        choices=list(inbox.choices(status)),
+        activity=inbox.activity(project, status),
         is_landing=is_landing,
-        fault=landings.faults.pop(cycle_id, None),
-        timeline=timeline(project, shown.status),
-        live=_live(shown.status, is_landing),
+        lapse=inbox.lapsed_approval(project, status),
+        fault=landings.faults.get(cycle_id) if status.approval and not status.landed else None,
+        sign_command=_sign_command(project, status),
+        timeline=timeline(project, status),
+        live=latest,
     )
 
 
+def _sign_command(project: Project, status: Status) -> str | None:
+    """Return the command that signs this draft's approval, if the policy requires a signature."""
+    if not status.draft or inbox.group_of(status) is not inbox.Group.READY:
+        return None
+    tip = project.repo.tip(status.branch)
+    if not tip or not project.rules(tip).policy.approvals.keys:
+        return None
+    words = ssh_keys.statement(status.id, status.draft.digest).decode().strip()
+    return f"echo {words} | ssh-keygen -Y sign -n {ssh_keys.NAMESPACE} -f KEY"
+
+
 @pages.get("/cycles/<cycle_id>/live")
-def live(cycle_id: str) -> Answer:
-    return _live(_project().log.read()[cycle_id], cycle_id in _landings().in_progress)
-
-
-def _live(status: Status, is_landing: bool) -> dict[str, str]:
-    label, text = latest_output(_project(), status) or ("", "")
-    return {
-        "version": f"{status.seq} {is_landing}",
-        "label": label,
-        "output": safe_output(text),
-    }
+def live(cycle_id: str) -> dict[str, str]:
+    """Return the cycle's latest output, and a version that changes with the rest of its page."""
+    project = _project()
+    ledger = project.log.read()
+    status = ledger[cycle_id]
+    label, text = latest_output(project, status) or ("", "")
+    others = [each.seq for each in inbox.waiting(ledger)], len(ledger.finished)
+    is_busy = cycle_id in _landings().in_progress, project.is_driven(status.id)
+    version = f"{status.seq} {others} {is_busy}"
+    return {"version": version, "label": label, "output": safe_output(text)}
 
 
 @pages.post("/cycles/<cycle_id>/approve")
 def approve(cycle_id: str) -> Answer:
-    status = approval.approve(_project(), cycle_id, request.form["digest"], wait=False)
-    _landings().start(status.id)
+    digest, signature = request.form["digest"], _typed("signature") or None
+    with _deciding:
+        status = _project().log.read()[cycle_id]
+        is_under_way = status.landed or status.id in _landings().in_progress
+        if is_under_way and status.approval and status.approval.digest == digest:
+            return _back_to(status)
+        status = approval.approve(_project(), cycle_id, digest, wait=False, signature=signature)
+        _landings().start(status.id)
     return _back_to(status)
 
 
-@pages.post("/cycles/<cycle_id>/accept")
-def accept(cycle_id: str) -> Answer:
-    return _back_to(proposals.accept(_project(), cycle_id))
+@pages.post("/cycles/<cycle_id>/<any(accept, revise, reject, retry, withdraw):name>")
+def decide(cycle_id: str, name: str) -> Answer:
+    """Take one of the owner's choices. The field ``seen`` says which status the page showed."""
+    project, note = _project(), _typed("note") or _typed("reason")
+    with _deciding:
+        status = project.log.read()[cycle_id]
+        seen = request.form.get("seen", status.seq, type=int)
+        if _was_taken(project, status, seen, name, note):
+            return _back_to(status)
+        choice = next((each for each in inbox.choices(status) if each.name == name), None)
+        if choice is None:
+            raise WrongState(f"You can't {name} it now. {documents.summary(status)}")
+        if seen != status.seq and choice is not inbox.WITHDRAW:
+            raise Superseded(f"{status.id} has changed since the page was shown. Look again.")
+        if choice.needs_note and not note:
+            raise BadInput(f"Write a note first. {choice.question}")
+        return _back_to(choice.take(project, status, note))
 
 
-@pages.post("/cycles/<cycle_id>/reject")
-def reject(cycle_id: str) -> Answer:
-    return _back_to(decisions.reject(_project(), cycle_id, request.form["reason"]))
+def _was_taken(project: Project, status: Status, seen: int, name: str, note: str) -> bool:
+    """Whether this very decision has been logged since the page was shown."""
+    step = "register" if name == "accept" else name
+    later = (event for event in timeline(project, status) if event.seq > seen)
+    return any(e.step == step and (getattr(e, "note", note) or "") == note for e in later)
 
 
 @pages.post("/cycles/<cycle_id>/findings/<int:number>/<any(benign, real):ruling>")
 def rule(cycle_id: str, number: int, ruling: str) -> Answer:
-    reason = request.form["reason"]
-    return _back_to(decisions.rule(_project(), cycle_id, reason=reason, **{ruling: [number]}))
+    project, reason = _project(), _typed("reason")
+    if not reason:
+        raise BadInput(f"Write a reason first. Why is finding {number} {ruling}?")
+    with _deciding:
+        status = project.log.read()[cycle_id]
+        standing = {each.number: each.ruling for each in decisions.occurrences(project, status)}
+        if (last := standing.get(number)) and (last.ruling, last.reason) == (ruling, reason):
+            return _back_to(decisions.release(project, cycle_id))
+        return _back_to(decisions.rule(project, cycle_id, reason=reason, **{ruling: [number]}))
+
+
+def _typed(field: str) -> str:
+    return unix_lines(request.form.get(field, "")).strip()
 
 
 def _back_to(status: Status) -> Answer:

@@ -1,25 +1,124 @@
-// Follows the cycle's output. A page that can decide something never changes under its reader.
-const page = document.querySelector("main");
-const output = document.getElementById("output");
+// Keeps a page up to date, and sends its forms, without ever reloading it. The server renders
+// everything: this script fetches the page again and swaps the parts that have changed.
+const POLL_MS = 1500;
+const $ = (id) => document.getElementById(id);
+const state = document.body.dataset;
+const partsOf = (page) => [...page.querySelectorAll("[data-part]")];
+const parse = async (response) => new DOMParser().parseFromString(await response.text(), "text/html");
 
-function show(live) {
-  document.getElementById("label").textContent = live.label;
-  if (output.textContent !== live.output) {
-    output.textContent = live.output;
-    output.scrollTop = output.scrollHeight;
+// Each part as the server last sent it. The reader may have opened or typed things since.
+const sent = new Map(partsOf(document).map((part) => [part.id, part.outerHTML]));
+let decisions = 0;
+let isSending = false;
+let isPressing = false;
+
+function swap(part) {
+  if (sent.get(part.id) === part.outerHTML) return;
+  sent.set(part.id, part.outerHTML);
+  const old = $(part.id);
+  const { id, selectionStart, selectionEnd } = document.activeElement;
+  const hadFocus = old.contains(document.activeElement);
+  old.replaceWith(part);
+  for (const each of old.querySelectorAll("details[id], input[id], textarea[id]")) {
+    const kept = each.matches("details") ? "open" : "value";
+    if ($(each.id)) $(each.id)[kept] = each[kept];
   }
-  if (live.version === page.dataset.version) return;
-  if (document.forms.length) document.getElementById("changed").hidden = false;
-  else location.reload();
+  if (hadFocus && $(id)) {
+    $(id).focus({ preventScroll: true });
+    $(id).setSelectionRange?.(selectionStart, selectionEnd);
+  }
+}
+
+function show(page) {
+  const { version, subject } = page.body.dataset;
+  state.version = version;
+  // What the reader is deciding on is never replaced by something else to approve.
+  $("changed").hidden = !(subject && state.subject && subject !== state.subject);
+  if (!$("changed").hidden) return;
+  state.subject = subject || state.subject;
+  const note = $("note")?.value;
+  partsOf(page).forEach(swap);
+  if (note && $("note")) $("note").value = note;
+}
+
+function showOutput({ label, output }) {
+  const box = $("output");
+  if (!box) return;
+  const isAtEnd = box.scrollHeight - box.scrollTop - box.clientHeight < 4;
+  // While the reader is scrolled up, the text stays still too.
+  if (!isAtEnd) return;
+  $("label").textContent = label;
+  if (box.textContent !== output) box.textContent = output;
+  box.scrollTop = box.scrollHeight;
+}
+
+function showServer(isUp) {
+  $("gone").hidden = isUp;
+  document.body.classList.toggle("gone", !isUp);
+}
+
+function showRefusal(page) {
+  $("refusal").textContent = page.getElementById("fault")?.textContent ?? page.body.textContent;
+  $("refusal").hidden = false;
+}
+
+async function refresh() {
+  const before = decisions;
+  const response = await fetch(state.live);
+  showServer(response.status !== 403); // A server that was started again has another token.
+  if (!response.ok) return;
+  const live = await response.json();
+  if (live.version !== state.version && !isSending) {
+    const page = await parse(await fetch(location.pathname));
+    // A swap in the middle of a click would swallow it.
+    if (page.body.dataset.version && before === decisions && !isPressing) show(page);
+  }
+  showOutput(live);
 }
 
 async function follow() {
-  try {
-    if (!document.hidden) show(await (await fetch(page.dataset.live)).json());
-  } finally {
-    setTimeout(follow, 1500);
-  }
+  if (!document.hidden) await refresh().catch(() => showServer(false));
+  setTimeout(follow, POLL_MS);
 }
 
-output.scrollTop = output.scrollHeight;
-setTimeout(follow, 1500);
+async function send(form, button) {
+  const body = new URLSearchParams(new FormData(form, button));
+  const response = await fetch(button.formAction, { method: "POST", body });
+  const page = await parse(response);
+  if (!response.ok) return showRefusal(page);
+  form.reset();
+  if (form.id === "decide") state.subject = "";
+  show(page);
+}
+
+document.addEventListener("submit", async (event) => {
+  event.preventDefault();
+  const { target: form, submitter: button } = event;
+  if (isSending || (button.dataset.confirm && !confirm(button.dataset.confirm))) return;
+  decisions += 1;
+  isSending = true;
+  $("refusal").hidden = true;
+  form.ariaBusy = "true";
+  await send(form, button).catch(() => showServer(false));
+  form.ariaBusy = null;
+  isSending = false;
+});
+
+document.addEventListener("click", (event) => {
+  const control = event.target.closest("a, button");
+  // The second click of a double click may fall on a control that the first one revealed.
+  if (control && event.detail > 1) return event.preventDefault();
+  if (control?.dataset.expand) {
+    const files = control.closest("[data-part]").querySelectorAll(".file");
+    for (const file of files) file.open = control.dataset.expand === "true";
+  }
+  if (control?.matches(".files a")) $(control.hash.slice(1)).open = true;
+  if (event.target === $("refusal")) $("refusal").hidden = true;
+});
+
+document.addEventListener("pointerdown", (event) => (isPressing = event.button === 0));
+for (const type of ["pointerup", "pointercancel"]) {
+  document.addEventListener(type, () => (isPressing = false));
+}
+
+if (state.live) follow();

@@ -1,0 +1,221 @@
+"""The inbox that the terminal and the web page share: its summary, and the owner's choices."""
+
+from collections.abc import Callable, Iterator
+from enum import StrEnum
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from cyclegate.backlog import proposals
+from cyclegate.engine.project import Project
+from cyclegate.lifecycle import events as ev
+from cyclegate.lifecycle.ledger import Ledger
+from cyclegate.lifecycle.spending import Total, dollars, runs, total
+from cyclegate.lifecycle.states import FINISHED, WORKING, State
+from cyclegate.lifecycle.status import Status
+from cyclegate.review import approval, decisions
+from cyclegate.review.documents import summary
+from cyclegate.review.review import timeline
+from cyclegate.text import counted
+from cyclegate.trust.reasons import Code
+
+RECENT = 10
+"""How many finished cycles the summary lists."""
+
+
+class Group(StrEnum):
+    """The headings of the summary, in order."""
+
+    READY = "Ready to land"
+    ASKING = "Needs your answer"
+    FAILED = "Failed"
+    LANDING = "Landing queue"
+    UNDER_WAY = "In progress"
+    REJECTED = "Rejected"
+    FINISHED = "Recently finished"
+
+
+FOR_THE_OWNER = (Group.READY, Group.ASKING, Group.FAILED)
+
+
+class Entry(NamedTuple):
+    """One cycle in the summary."""
+
+    status: Status
+    text: str
+    """What is happening to it and why, unless it is simply ready."""
+    warning: str
+
+    @property
+    def cost(self) -> str:
+        return price(total(self.status.spending))
+
+
+class Overview(NamedTuple):
+    """The summary that the inbox opens with."""
+
+    groups: dict[Group, list[Entry]]
+    cost: Total
+    """What agents have spent on the cycles that are still open."""
+
+    @property
+    def waiting(self) -> list[Status]:
+        return [entry.status for group in FOR_THE_OWNER for entry in self.groups[group]]
+
+    @property
+    def headline(self) -> str:
+        ready, asking, failed = (len(self.groups[group]) for group in FOR_THE_OWNER)
+        parts = (
+            ready and f"{ready} ready to land",
+            asking and f"{asking} waiting for your answer",
+            failed and f"{failed} failed",
+        )
+        return f"{', '.join(part for part in parts if part) or 'Nothing waits for you'}."
+
+
+def overview(project: Project) -> Overview:
+    """Sort the open and the recently finished cycles into groups."""
+    ledger = project.log.read()
+    recent = [ledger[cycle_id] for cycle_id in list(ledger.finished)[: -RECENT - 1 : -1]]
+    groups: dict[Group, list[Entry]] = {group: [] for group in Group}
+    queue = ledger.queue()
+    for status in (*queue, *(each for each in ledger.unfinished() if each not in queue), *recent):
+        group = group_of(status)
+        is_plain = group is Group.READY and not status.reason
+        text = "" if is_plain else activity(project, status) or summary(status)
+        groups[group].append(Entry(status, text, lapsed_approval(project, status)))
+    # Without its allowance a run counts as ended, and can't be paired with another cycle's.
+    costs = (run.cost for status in ledger.unfinished() for run in runs(status.spending))
+    return Overview(groups, total(replace(cost, allowance=None) for cost in costs))
+
+
+def price(spent: Total) -> str:
+    """Give a cost in a word or two, or an empty string if no agent has run."""
+    if spent.usd is None:
+        return f"{dollars(spent.known_usd)} or more" if spent.known_usd else "cost unknown"
+    return dollars(spent.usd) if spent.runs else ""
+
+
+def waiting(ledger: Ledger) -> list[Status]:
+    """Return the cycles that the owner should look at, in the order of the summary."""
+    statuses = ledger.unfinished()
+    return [status for group in FOR_THE_OWNER for status in statuses if group_of(status) is group]
+
+
+def group_of(status: Status) -> Group:
+    if status.state in FINISHED:
+        return Group.FINISHED
+    if approval.standing_approval(status):
+        return Group.LANDING
+    if status.state is State.DRAFTED:
+        return Group.READY
+    if approval.needs_owner(status) or is_declined(status):
+        return Group.ASKING
+    if status.state is State.FAILED or status.held:
+        return Group.FAILED
+    return Group.REJECTED if status.state is State.REJECTED else Group.UNDER_WAY
+
+
+def is_declined(status: Status) -> bool:
+    code = status.reason and status.reason.code
+    return status.state is State.FAILED and code is Code.DECLINED
+
+
+def activity(project: Project, status: Status) -> str | None:
+    """Say what is being done to a cycle right now, or return None if nothing is."""
+    if status.state not in WORKING or not project.is_driven(status.id):
+        return None
+    if status.state is State.BASELINED and not status.carried:
+        return f"{status.id} is being built (attempt {max(status.attempts, 1)})."
+    return f"{status.id} is being checked."
+
+
+def lapsed_approval(project: Project, status: Status) -> str:
+    """Return a warning if the owner's last decision was an approval that no longer holds."""
+    if not status.approved_seq or status.approval or status.state in FINISHED:
+        return ""
+    by_people = (event for event in reversed(timeline(project, status)) if event.actor != "driver")
+    last = next((event for event in by_people if not isinstance(event, ev.Adjudicate)), None)
+    if not isinstance(last, ev.Approve):
+        return ""
+    if status.draft and status.draft.digest != last.approval.digest:
+        return (
+            f"Your approval didn't hold: on the newer {status.branch}, this is no longer the "
+            "change that you approved. Read it again."
+        )
+    return "Your approval didn't hold, and nothing has landed."
+
+
+def state_name(status: Status) -> str:
+    """Name a cycle's state for a person, who needn't know the driver's steps."""
+    if is_declined(status):
+        return "declined"
+    if status.state not in WORKING:
+        return status.state
+    if status.delay or status.waiting_for:
+        return "on hold"
+    return "queued" if status.state is State.REGISTERED else "in progress"
+
+
+def waits_with(status: Status) -> str:
+    """Name what a cycle in the inbox has for the owner."""
+    if status.state is State.BLOCKED:
+        return counted(len(status.unruled), "finding")
+    names = {State.DRAFTED: "draft", State.PROPOSED: "proposal"}
+    return names.get(status.state) or state_name(status)
+
+
+class Choice(NamedTuple):
+    """Something that the owner can do with a cycle."""
+
+    name: str
+    label: str
+    key: str
+    """The key that chooses it at a terminal."""
+    take: Callable[[Project, Status, str], Status]
+    """Logs the decision, given the status that the owner saw and their note."""
+    question: str = ""
+    """How to ask for the note, if it takes one."""
+    needs_note: bool = False
+
+
+def _approve(project: Project, seen: Status, _: str) -> Status:
+    assert seen.draft
+    return approval.approve(project, seen.id, seen.draft.digest, wait=False)
+
+
+def _accept(project: Project, seen: Status, _: str) -> Status:
+    return proposals.accept(project, seen.id)
+
+
+def _by_id(
+    decide: Callable[[Project, str, str], Status],
+) -> Callable[[Project, Status, str], Status]:
+    return lambda project, seen, note: decide(project, seen.id, note)
+
+
+APPROVE = Choice("approve", "Approve", "a", _approve)
+ACCEPT = Choice("accept", "Accept", "a", _accept)
+REJECT = Choice("reject", "Reject", "r", _by_id(decisions.reject), "What is wrong?", True)
+RETRY = Choice("retry", "Retry", "t", _by_id(decisions.retry), "Any advice for the next attempt?")
+ANSWER = RETRY._replace(label="Answer", question="What is your answer?", needs_note=True)
+WITHDRAW = Choice("withdraw", "Withdraw", "w", _by_id(decisions.withdraw), "Why withdraw it?")
+
+
+def choices(status: Status) -> Iterator[Choice]:
+    """Yield what the owner can do with a cycle now, apart from ruling. The likeliest is first."""
+    if group_of(status) is Group.READY:
+        yield from (APPROVE, REJECT)
+    elif status.state is State.PROPOSED:
+        yield from (ACCEPT, REJECT)
+    elif is_declined(status):
+        yield ANSWER
+    elif status.held or (status.state in (State.FAILED, State.REJECTED) and not status.objections):
+        yield RETRY
+    if status.state not in FINISHED:
+        yield WITHDRAW
+
+
+def may_rule(status: Status) -> bool:
+    """Whether the owner can rule on the cycle's findings now, or correct a ruling."""
+    return status.state is State.BLOCKED
