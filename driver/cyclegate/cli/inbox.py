@@ -163,7 +163,7 @@ def _question(each: Occurrence) -> list[Row]:
 
 def _correction(shown: Review) -> dict[str, str]:
     is_ruled = any(each.ruling for each in shown.findings)
-    return {"c": "correct a ruling"} if is_ruled and inbox.may_rule(shown.status) else {}
+    return {"c": "correct a ruling"} if is_ruled and decisions.can_rule(shown.status) else {}
 
 
 def _alarm(message: str) -> list[Row]:

@@ -157,20 +157,21 @@ class Screen:
 
     def choose(self, title: str, rows: Sequence[Row], choices: Mapping[str, str]) -> str:
         """Let the owner scroll through the rows, until one of the choices' keys is pressed."""
-        keys = "  ".join(f"[{key.strip() or 'enter'}] {label}" for key, label in choices.items())
+        labels = [f"[{key.strip() or 'enter'}] {label}" for key, label in choices.items()]
         width, text, top, is_new = 0, [""], 0, True
         while True:
             columns, height = _terminal_size(sys.stdout)
             if columns != width:
                 width, text = columns, list(lines(rows, columns))
-            room = max(height - 2, 1)
+            keys = _packed(labels, width - 1)
+            room = max(height - 1 - len(keys), 1)
             top = max(min(top, len(text) - room), 0)
             shown = [*text[top : top + room], *[""] * (room - len(text))]
             bar = _bar(f"{_position(top + room, len(text))} | {title}", width)
             _write("\x1b[H" + "".join(f"\x1b[2K{line}\n" for line in (*shown, bar)) + "\x1b[J")
             while is_new and select.select([sys.stdin], [], [], QUIET_SECONDS)[0]:
                 _read_key()  # Discard a key that was typed ahead or is still held down.
-            _write(keys[: width - 1])
+            _write("\n".join(keys))
             is_new, key = False, _read_key()
             if key in choices:
                 return key
@@ -188,6 +189,17 @@ class Screen:
             return typed.strip() if typed.strip() or (typed and is_optional) else None
         finally:
             tty.setcbreak(sys.stdin)
+
+
+def _packed(labels: Sequence[str], width: int) -> list[str]:
+    """Put labels side by side, on as many lines as they need."""
+    packed: list[str] = []
+    for label in labels:
+        if packed and len(joined := f"{packed[-1]}  {label}") <= width:
+            packed[-1] = joined
+        else:
+            packed.append(label[:width])
+    return packed
 
 
 def _position(seen: int, total: int) -> str:

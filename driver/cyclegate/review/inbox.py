@@ -13,7 +13,7 @@ from cyclegate.lifecycle.ledger import Ledger
 from cyclegate.lifecycle.spending import Total, dollars, runs, total
 from cyclegate.lifecycle.states import FINISHED, WORKING, State
 from cyclegate.lifecycle.status import Status
-from cyclegate.review import approval, decisions
+from cyclegate.review import approval, decisions, revising
 from cyclegate.review.documents import summary
 from cyclegate.review.review import timeline
 from cyclegate.text import counted
@@ -188,6 +188,15 @@ def _accept(project: Project, seen: Status, _: str) -> Status:
     return proposals.accept(project, seen.id)
 
 
+def _revise(project: Project, seen: Status, note: str) -> Status:
+    digest = seen.last_draft.draft.digest if seen.last_draft else None
+    return revising.revise(project, seen.id, note=note, digest=digest)
+
+
+def _undo(project: Project, seen: Status, _: str) -> Status:
+    return revising.undo(project, seen.id)
+
+
 def _by_id(
     decide: Callable[[Project, str, str], Status],
 ) -> Callable[[Project, Status, str], Status]:
@@ -196,6 +205,8 @@ def _by_id(
 
 APPROVE = Choice("approve", "Approve", "a", _approve)
 ACCEPT = Choice("accept", "Accept", "a", _accept)
+REVISE = Choice("revise", "Revise", "v", _revise, "What should change?", True)
+UNDO = Choice("undo", "Undo revision", "z", _undo)
 REJECT = Choice("reject", "Reject", "r", _by_id(decisions.reject), "What is wrong?", True)
 RETRY = Choice("retry", "Retry", "t", _by_id(decisions.retry), "Any advice for the next attempt?")
 ANSWER = RETRY._replace(label="Answer", question="What is your answer?", needs_note=True)
@@ -204,18 +215,21 @@ WITHDRAW = Choice("withdraw", "Withdraw", "w", _by_id(decisions.withdraw), "Why 
 
 def choices(status: Status) -> Iterator[Choice]:
     """Yield what the owner can do with a cycle now, apart from ruling. The likeliest is first."""
-    if group_of(status) is Group.READY:
-        yield from (APPROVE, REJECT)
+    group = group_of(status)
+    if group is Group.READY:
+        yield APPROVE
     elif status.state is State.PROPOSED:
-        yield from (ACCEPT, REJECT)
+        yield ACCEPT
     elif is_declined(status):
         yield ANSWER
-    elif status.held or (status.state in (State.FAILED, State.REJECTED) and not status.objections):
+    elif group in (Group.FAILED, Group.REJECTED) and not status.objections:
         yield RETRY
+    if group in (*FOR_THE_OWNER, Group.REJECTED) and status.state is not State.BLOCKED:
+        if revising.can_revise(status) and status.registration.builder != "submit":
+            yield REVISE
+        if group is Group.READY or status.state is State.PROPOSED:
+            yield REJECT
+        if revising.can_undo(status):
+            yield UNDO
     if status.state not in FINISHED:
         yield WITHDRAW
-
-
-def may_rule(status: Status) -> bool:
-    """Whether the owner can rule on the cycle's findings now, or correct a ruling."""
-    return status.state is State.BLOCKED

@@ -135,7 +135,7 @@ def approve(cycle_id: str) -> Answer:
     return _back_to(status)
 
 
-@pages.post("/cycles/<cycle_id>/<any(accept, revise, reject, retry, withdraw):name>")
+@pages.post("/cycles/<cycle_id>/<any(accept, revise, undo, reject, retry, withdraw):name>")
 def decide(cycle_id: str, name: str) -> Answer:
     """Take one of the owner's choices. The field ``seen`` says which status the page showed."""
     project, note = _project(), _typed("note") or _typed("reason")
@@ -158,7 +158,7 @@ def _was_taken(project: Project, status: Status, seen: int, name: str, note: str
     """Whether this very decision has been logged since the page was shown."""
     step = "register" if name == "accept" else name
     later = (event for event in timeline(project, status) if event.seq > seen)
-    return any(e.step == step and (getattr(e, "note", note) or "") == note for e in later)
+    return any(event.step == step and rendering.remark(event) in ("", note) for event in later)
 
 
 @pages.post("/cycles/<cycle_id>/findings/<int:number>/<any(benign, real):ruling>")

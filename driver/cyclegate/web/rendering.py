@@ -9,7 +9,7 @@ from markupsafe import Markup
 
 from cyclegate.git.patches import FileDiff, Role
 from cyclegate.lifecycle import events as ev
-from cyclegate.review import documents, highlighting, inbox, wording
+from cyclegate.review import decisions, documents, highlighting, inbox, wording
 from cyclegate.text import counted, escape_controls, one_line, safe_output
 
 OPEN_LINES = 300
@@ -22,12 +22,13 @@ def configure(app: Flask, repository: str) -> None:
         counted=counted, one_line=one_line, runs=_consecutive_groups, safe_output=safe_output
     )
     app.jinja_env.globals.update(
+        can_rule=decisions.can_rule,
         documents=documents,
         inbox=inbox,
         reviews=wording,
         spans=highlighting.spans,
         open_at_first=_open_at_first,
-        remark=_remark,
+        remark=remark,
         repository=repository,
     )
 
@@ -59,7 +60,7 @@ def _open_at_first(files: Iterable[FileDiff], is_proposal: bool) -> set[str]:
     return paths
 
 
-def _remark(event: ev.Event) -> str:
+def remark(event: ev.Event) -> str:
     """Return the detail that the timeline shows beside an event."""
     match event:
         case ev.Refuse() | ev.Fail() | ev.Return() | ev.Wait() if event.reason:
@@ -68,7 +69,9 @@ def _remark(event: ev.Event) -> str:
             return ", ".join(event.waiting_for)
         case ev.Reject() | ev.Retry() | ev.Withdraw():
             return event.note or ""
-        case ev.Adjudicate():
+        case ev.Revise():
+            return event.revision.note or ""
+        case ev.Adjudicate() | ev.Correct():
             return "; ".join(f"{each.ruling}: {each.reason}" for each in event.rulings)
         case ev.Land():
             return f"{event.commit[:12]} on {event.branch}"
