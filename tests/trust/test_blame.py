@@ -145,7 +145,7 @@ SINGLE += ["mvn test && find . -name 'TEST-*' -exec cp -t $R {} +", "cat a.xml >
 SEVERAL = ["pytest && mypy", "pytest; mypy", "pytest | tee x", "env sh -c 'pytest && mypy'"]
 SEVERAL += ["./two", "bash two", "sh missing.sh", "sh loop.sh", "make test", "uv run tox"]
 SEVERAL += ["npm run all", "npm run e", "npm run unknown", "cd web && npm test"]
-SEVERAL += ["npm --prefix web test", "pnpm -r test", "pytest && exit 1"]
+SEVERAL += ["npm --prefix web test", "pnpm -r test", "pytest && exit 1", "./gradlew test"]
 SEVERAL += ["pytest && find . -exec mypy {} +", 'pytest && exit "$(lint)"']
 
 

@@ -15,6 +15,7 @@ from cyclegate.config import commands, limits
 from cyclegate.config.commands import CRITERION
 from cyclegate.engine.checking import Check, Checked
 from cyclegate.engine.context import CycleContext
+from cyclegate.engine.protection import follow
 from cyclegate.git import trees
 from cyclegate.sandbox.environment import scrubbed, search_path
 from cyclegate.state_files import StateFile, keep, recall
@@ -69,7 +70,8 @@ def mentions(context: CycleContext, check: Check, variable: str) -> bool:
     """Whether a check's command, its scripts or the policy's variables name this variable."""
     command = check.task.command
     texts = [commands.written(command), *context.policy.workspace.env.values()]
-    scripts = (trees.read(context.git, context.start, path) for path in commands.scripts(command))
+    paths = follow(context.git, context.start, context.policy, command).scripts
+    scripts = (trees.read(context.git, context.start, path) for path in paths)
     return any(variable in text for text in texts) or any(
         script and variable.encode() in script for script in scripts
     )

@@ -27,6 +27,7 @@ _PACKAGE_MANAGERS = {"npm", "pnpm", "yarn", "bun"}
 _OTHER_PACKAGE = re.compile(r"-[CFrw]$|--(prefix|cwd|dir|filter|recursive|workspace)|workspace")
 _TASK_RUNNERS = {"make", "gmake", "just", "task", "tox", "nox", "rake", "hatch", "poe", "invoke"}
 _TASK_RUNNERS |= {"turbo", "nx", "lerna", "run-s", "npm-run-all", "composer", "eval", "xargs"}
+_TASK_RUNNERS |= {"gradle", "gradlew"}
 
 
 class _Package(msgspec.Struct):
