@@ -1,7 +1,7 @@
 """Finds changes that can pass every check and still surprise the owner, to flag in the review."""
 
 import posixpath
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 
 from msgspec import Struct
 
@@ -41,14 +41,6 @@ def concern(kind: str, message: str, paths: Iterable[str]) -> list[Concern]:
     return [Concern(kind, message, found)] if found else []
 
 
-def _changes_a_test(file: FileDiff) -> bool:
-    return is_test(file.path) and file.old_mode is not None
-
-
-def _adds_a_test(file: FileDiff) -> bool:
-    return is_test(file.path) and not file.old_mode and file.role is Role.WORK
-
-
 def _configures_git(file: FileDiff) -> bool:
     return posixpath.basename(file.path).lower() in GIT_FILES
 
@@ -75,8 +67,6 @@ def _adds_an_unportable_name(file: FileDiff) -> bool:
 
 
 _RULES: Sequence[tuple[str, str, Callable[[FileDiff], bool]]] = (
-    ("tests", "Existing tests are changed or deleted", _changes_a_test),
-    ("new-tests", "The work adds tests of its own", _adds_a_test),
     ("ci", "CI or git hooks change", lambda file: matches_any(_CI, file.path)),
     ("git-files", "Files that configure git change", _configures_git),
     ("modes", "The executable bit changes", _changes_mode),
@@ -89,7 +79,12 @@ _RULES: Sequence[tuple[str, str, Callable[[FileDiff], bool]]] = (
 )
 
 
-def in_files(files: Sequence[FileDiff]) -> Iterator[Concern]:
-    """Yield the concerns that can be found from the diff alone."""
+def in_files(files: Sequence[FileDiff], appended: Collection[str] = ()) -> Iterator[Concern]:
+    """Yield the concerns in a diff. The ``appended`` files gain tests, and keep their old ones."""
+    tests = [file for file in files if is_test(file.path)]
+    changed = [file.path for file in tests if file.old_mode and file.path not in appended]
+    added = (file.path for file in tests if file.role is Role.WORK and file.path not in changed)
+    yield from concern("tests", "Existing tests are changed or deleted", changed)
+    yield from concern("new-tests", "The work adds tests of its own", added)
     for kind, message, applies in _RULES:
         yield from concern(kind, message, (file.path for file in files if applies(file)))

@@ -17,6 +17,7 @@ from cyclegate.config.cycle import Cycle
 from cyclegate.config.fields import Runs
 from cyclegate.config.layout import LAYOUTS
 from cyclegate.engine import protection
+from cyclegate.engine.messages import body_of
 from cyclegate.engine.project import Project, cycle_of
 from cyclegate.git import history, trees
 from cyclegate.git.patches import FileDiff, Hunk, Role, in_reading_order
@@ -28,10 +29,13 @@ from cyclegate.review import concerns
 from cyclegate.review.comparison import compare
 from cyclegate.review.concerns import Concern, concern
 from cyclegate.review.decisions import Occurrence, occurrences
+from cyclegate.review.documents import standing_reason
 from cyclegate.text import well_formed
+from cyclegate.trust import trailers
 from cyclegate.trust.bounds import grants
-from cyclegate.trust.changes import FILE, PROGRAM, Oid, folders_above, is_test
+from cyclegate.trust.changes import FILE, PROGRAM, Oid, decode_path, folders_above, is_test
 from cyclegate.trust.portability import twins
+from cyclegate.trust.reproductions import only_adds
 from cyclegate.trust.verdicts import Result
 from cyclegate.workspace.outputs import Outputs, label_of, tail
 from cyclegate.workspace.shares import is_manifest, same_packages
@@ -91,6 +95,10 @@ class Review(Struct, frozen=True, kw_only=True):
     second_look: tuple[Concern, ...]
     diff: tuple[FileDiff, ...] | None
     """None if this repository doesn't have the change. A clone only gets it once it has landed."""
+    message: str
+    """The commit message, with a draft's trailers apart from the driver's own."""
+    since: tuple[FileDiff, ...] | None
+    """How the work differs from the draft before this one. None if there was no such draft."""
 
     @property
     def cut(self) -> list[str]:
@@ -116,7 +124,11 @@ def review(project: Project, cycle_id: str) -> Review:
     checked_on = status.base if status.verified else status.gated_on or status.base
     sides = _sides(project, status)
     diff = _diff(project, status, *sides) if sides else None
-    is_refused = status.refusal and status.state in (State.BASELINED, State.FAILED)
+    is_refused = (
+        status.refusal
+        and standing_reason(status)
+        and status.state in (State.BASELINED, State.FAILED)
+    )
     has_output = is_refused or status.held
     return Review(
         status=status,
@@ -139,6 +151,8 @@ def review(project: Project, cycle_id: str) -> Review:
         findings=tuple(occurrences(project, status)),
         second_look=tuple(_second_look(project, cycle, diff, sides, tip)) if diff and sides else (),
         diff=diff,
+        message=_message(status),
+        since=_since(project, status),
     )
 
 
@@ -155,6 +169,26 @@ def latest_output(project: Project, status: Status) -> Output | None:
     """Return the end of the output of the cycle's current or most recent command."""
     files = Outputs(project.repo, status.id).files()
     return Output(label_of(files[-1]), tail(files[-1])) if files else None
+
+
+def _message(status: Status) -> str:
+    others = status.draft.trailers if status.draft else ()
+    return "\n".join([trailers.escaped(body_of(status)), *others]).strip()
+
+
+def _since(project: Project, status: Status) -> tuple[FileDiff, ...] | None:
+    """Compare the work with the previous draft's on one base, to leave out the branch's changes."""
+    previous, draft, work, git = status.previous_draft, status.draft, status.work, project.git
+    if not (previous and draft and work) or previous.draft.digest == draft.digest:
+        return None
+    old = previous.work
+    if not _has(project, old.start, old.tree, work.start, work.tree):
+        return None
+    tree, conflicts = trees.merge(git, old.start, old.tree, work.start)
+    if conflicts:  # Take the files that the previous draft changed whole.
+        edits = {change.path: change.new for change in trees.changes(git, old.start, old.tree)}
+        tree = trees.edit(git, work.start, edits)
+    return in_reading_order(compare(git, tree, work.tree))
 
 
 def _reproduction(project: Project, status: Status) -> Reproduction | None:
@@ -273,7 +307,7 @@ def _second_look(
     changed = (file.path for file in manifests if file.path not in same)
     yield from concern("dependencies", "Dependencies change", changed)
     yield from concern("settings", "Project settings change", same)
-    yield from concerns.in_files(files)
+    yield from concerns.in_files(files, [f.path for f in files if _gains_tests(project, f, sides)])
     added = [file.path for file in files if not file.old_mode]
     message = "Names differ only in case or accents, so Windows and macOS would mix them up"
     yield from concern("twins", message, _with_twins(project, added, sides[1]))
@@ -305,6 +339,14 @@ def _off_limits(project: Project, paths: Sequence[str], tip: Oid) -> list[str]:
     from cyclegate.engine.context import off_limits  # Slow: it imports the sandbox.
 
     return list(filter(off_limits(project, project.rules(tip), tip, set()).why, paths))
+
+
+def _gains_tests(project: Project, file: FileDiff, sides: tuple[Oid, Oid]) -> bool:
+    """Whether a test file keeps its tests as they are. An added line alone could disable one."""
+    if not is_test(file.path) or file.removed or file.cut or file.old_mode != file.new_mode:
+        return False
+    old, new = (decode_path(trees.read(project.git, side, file.path) or b"") for side in sides)
+    return only_adds(old, new)
 
 
 def _keeps_packages(project: Project, file: FileDiff, sides: tuple[Oid, Oid]) -> bool:
