@@ -270,7 +270,8 @@ def _roles(project: Project, status: Status) -> dict[str, Role]:
     records = [each.record(status.id) for each in LAYOUTS if each.cycle(status.id) == own]
     roles = dict.fromkeys([own, *records], Role.DRIVER)
     roles |= {addition.path: Role.RECORD for addition in status.additions}
-    roles |= dict.fromkeys(status.frozen_paths, Role.FROZEN)
+    frozen = Role.REPRODUCTION if status.reproduction else Role.FROZEN
+    roles |= dict.fromkeys(status.frozen_paths, frozen)
     if work and _has(project, work.start, work.tree):
         changes = trees.changes(project.git, work.start, work.tree)
         roles |= {well_formed(change.path): Role.WORK for change in changes}

@@ -15,18 +15,20 @@ from cyclegate.lifecycle.status import Status
 from cyclegate.review.decisions import Occurrence
 from cyclegate.review.documents import document, summary
 from cyclegate.review.review import Call, Review
-from cyclegate.text import counted, listed, one_line
+from cyclegate.text import counted, listed, one_line, safe_output
 from cyclegate.trust.verdicts import Finding, Result, Verdict
 
 Tone = Literal["plain", "good", "warn", "bad", "code"]
 
 ROLES = {
+    Role.REPRODUCTION: "The test, frozen before the fix",
     Role.WORK: "The work",
     Role.FROZEN: "Frozen at registration",
     Role.RECORD: "Records",
     Role.DRIVER: "The driver's own files",
 }
 UNWITNESSED = "every check still passes without the lines marked ?"
+_FAILURE_LINES = 25
 
 
 class Fact(NamedTuple):
@@ -45,6 +47,7 @@ def review_document(review: Review) -> dict[str, Any]:
         "goal": review.goal,
         "allow": review.allow,
         "commands": review.commands,
+        "reproduction": review.reproduction,
         "criterion": review.criterion,
         "gates": review.gates,
         "checked_on": review.checked_on,
@@ -95,8 +98,10 @@ def facts(review: Review) -> Iterator[Fact]:
     """Yield the lines shown above the diff: the results so far, or the plan if nothing has run."""
     status = review.status
     yield Fact("Title", status.registration.title)
+    yield from _reproduction_facts(review)
     if review.goal:
-        yield Fact("Goal", review.goal)
+        yield Fact("Report" if status.registration.reproduces else "Goal", review.goal)
+    yield from _agent_facts(review)
     if status.base:
         yield from _check_facts(review)
         yield from _build_facts(status)
@@ -112,6 +117,24 @@ def facts(review: Review) -> Iterator[Fact]:
         yield Fact("Second look", f"{concern.message}: {listed(concern.paths, 20)}", "warn")
     if status.draft:
         yield Fact("Digest", status.draft.digest, "code")
+
+
+def _reproduction_facts(review: Review) -> Iterator[Fact]:
+    if not (test := review.reproduction):
+        return
+    yield Fact("Test", f"The agent wrote {listed(test.paths, 20)} before the fix.")
+    if lines := safe_output(test.output).splitlines():
+        cut = ["..."] if len(lines) > _FAILURE_LINES else []
+        yield Fact("It failed", "\n".join([*cut, *lines[-_FAILURE_LINES:]]), "code")
+
+
+def _agent_facts(review: Review) -> Iterator[Fact]:
+    """Yield the agent's own words, which nothing has checked."""
+    work, test = review.status.work, review.reproduction
+    if test and test.summary:
+        yield Fact("Agent says", f'Of the test: "{test.summary}"')
+    if work and work.statement and work.statement.summary:
+        yield Fact("Agent says", f'{"Of the fix: " if test else ""}"{work.statement.summary}"')
 
 
 def _plan_facts(review: Review) -> Iterator[Fact]:
