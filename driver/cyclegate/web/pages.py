@@ -158,7 +158,8 @@ def _was_taken(project: Project, status: Status, seen: int, name: str, note: str
     """Whether this very decision has been logged since the page was shown."""
     step = "register" if name == "accept" else name
     later = (event for event in timeline(project, status) if event.seq > seen)
-    return any(event.step == step and rendering.remark(event) in ("", note) for event in later)
+    notes = [rendering.remark(event) for event in later if event.step == step]
+    return bool(notes) if name in ("accept", "undo") else note in notes
 
 
 @pages.post("/cycles/<cycle_id>/findings/<int:number>/<any(benign, real):ruling>")
