@@ -18,10 +18,9 @@ from msgspec.structs import replace
 from cyclegate.agents import prompts, sessions
 from cyclegate.config import limits
 from cyclegate.config.policy import Gate
-from cyclegate.engine import feedback
+from cyclegate.engine import digests, feedback
 from cyclegate.engine.context import CycleContext, Reviewed
 from cyclegate.errors import SetupError
-from cyclegate.git import diffs
 from cyclegate.lifecycle.spending import Review, Stopped
 from cyclegate.text import well_formed
 from cyclegate.trust.reasons import Code, Refusal
@@ -110,9 +109,9 @@ def _is_decided(keys: Sequence[str], rulings: Mapping[str, Ruling]) -> bool:
 def _subject(context: CycleContext, gate: Gate) -> str:
     """Return a digest of the question and the diff, which identifies a review."""
     assert gate.agent
-    agent, work = context.policy.agents[gate.agent], context.work
+    agent = context.policy.agents[gate.agent]
     asked = (context.id, gate.name, gate.prompt, agent.preset, agent.run, agent.model, agent.args)
-    change = diffs.fingerprint(context.git, work.start, work.tree, context=3)
+    change = digests.fingerprint(context, digests.union_of(context))
     return hashlib.sha256(msgspec.json.encode((asked, change))).hexdigest()
 
 

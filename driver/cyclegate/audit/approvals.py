@@ -18,7 +18,7 @@ from cyclegate.config.cycle import Record
 from cyclegate.config.layout import LAYOUTS
 from cyclegate.config.patterns import matches_any
 from cyclegate.config.ssh_keys import Key
-from cyclegate.engine import records, signatures, steps
+from cyclegate.engine import digests, records, signatures
 from cyclegate.engine.context import CycleContext
 from cyclegate.engine.project import Project, parse_policy
 from cyclegate.errors import BadInput
@@ -49,7 +49,8 @@ def has_digest(project: Project, git: Git, matched: MatchedCommit) -> bool | Non
         for tree in itertools.islice(works, _GUESSES):
             status = structs.replace(context.status, base=old_tree, work=ev.Work(start, tree))
             candidate = replace(context, status=status)
-            if steps.digest(candidate, landing.message) == landing.approval.digest:
+            digest = digests.digest(candidate, landing.message, landing.draft.union)
+            if digest == landing.approval.digest:
                 return _is_declared(candidate, new)
     except (Refusal, BadInput):
         return False

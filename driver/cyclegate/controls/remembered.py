@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from cyclegate.config import commands
 from cyclegate.config.expectations import Expectation
 from cyclegate.config.patterns import matches_any
-from cyclegate.engine import judging, memory, steps
+from cyclegate.engine import digests, judging, memory
 from cyclegate.engine.context import CycleContext
 from cyclegate.git import diffs, trees
 from cyclegate.state_files import StateFile, recall
@@ -53,7 +53,7 @@ def _path(context: CycleContext, declared: Sequence[Expectation]) -> Path:
         files.update(path for path, _, _ in everything if matches_any(closed.gate_files, path))
     return memory.path_of(
         context,
-        steps.digest(context),
+        digests.digest(context),
         (policy.controls, policy.gates, policy.workspace),
         judging.checks(context),
         trees.entries(git, context.start, sorted(files)),

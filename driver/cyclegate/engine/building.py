@@ -16,7 +16,7 @@ from cyclegate.engine.context import Carryover, CycleContext
 from cyclegate.engine.feedback import feedback, starting_tree
 from cyclegate.engine.full_disk import watching_the_disk
 from cyclegate.engine.project import Project
-from cyclegate.git import checkout, trees
+from cyclegate.git import checkout
 from cyclegate.lifecycle import events as ev
 from cyclegate.text import listed
 from cyclegate.trust.changes import Oid
@@ -36,7 +36,7 @@ def carry(context: CycleContext, carryover: Carryover, work: ev.Work) -> ev.Work
 
 def rebase(context: CycleContext, work: ev.Work) -> ev.Work:
     """Return the same change on the context's base. Raises Refusal if it conflicts."""
-    tree, conflicts = trees.merge(context.git, work.start, work.tree, context.start)
+    tree, conflicts = context.merge(work)
     if conflicts:
         context.factory().outputs.blame(None)
         # Git renames one side when a file meets a folder: `path~commit`.

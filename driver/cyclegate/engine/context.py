@@ -17,7 +17,7 @@ from cyclegate.config.policy import Gate, Policy, Workers
 from cyclegate.engine import protection
 from cyclegate.engine.checking import BaseRuns, Checked, Copy, RemoteRunner
 from cyclegate.engine.project import Project, Rules, cycle_of
-from cyclegate.git import trees
+from cyclegate.git import trees, union
 from cyclegate.git.command import Git
 from cyclegate.lifecycle import events as ev
 from cyclegate.lifecycle.progress import Progress
@@ -186,6 +186,10 @@ class CycleContext:
         if (old, new) not in self._changes:
             self._changes[old, new] = trees.changes(self.git, old, new)
         return self._changes[old, new]
+
+    def merge(self, work: ev.Work) -> tuple[Oid, list[str]]:
+        """Apply work to the tree that a build starts from. Return the tree and any conflicts."""
+        return union.merge(self.git, work.start, work.tree, self.start, self.policy.landing.union)
 
     def off_limits(self) -> OffLimits:
         frozen = set(self.status.frozen_paths)

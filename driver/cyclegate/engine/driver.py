@@ -14,7 +14,7 @@ from cyclegate.engine import blaming, findings, landing, rebasing, reproducing, 
 from cyclegate.engine.context import Carryover, CycleContext, Plugins
 from cyclegate.engine.project import Project
 from cyclegate.errors import SetupError
-from cyclegate.git import history
+from cyclegate.git import history, packing
 from cyclegate.lifecycle import events as ev
 from cyclegate.lifecycle.log import Superseded
 from cyclegate.lifecycle.next_action import Action, next_action
@@ -69,6 +69,7 @@ def drive(
     on a branch that has moved. ``commit`` is what the queue expects the cycle to land as.
     """
     outputs.sweep(project.repo)
+    packing.pack_if_due(project.repo)
     try:
         while True:
             context = CycleContext.of(project, project.log.read()[cycle_id], plugins, progress)
@@ -144,9 +145,7 @@ def _outcome(
                 return STEPS[action](context, carryover)
         return STEPS[action](context, carryover)
     except Refusal as refusal:
-        status = journal.status
-        is_last = refusal.final or status.is_owners_work or status.attempts >= context.max_attempts
-        return (ev.Fail if is_last else ev.Refuse)(reason=refusal.reason)
+        return _refused(context, refusal)
     except findings.NeedsRuling as needed:
         keys = tuple(dict.fromkeys(finding.key for finding in needed.findings))
         return ev.Block(findings=findings.store(context.git, needed.findings), keys=keys)
@@ -163,6 +162,20 @@ def _outcome(
         text = str(error) if isinstance(error, SetupError) else f"{error.strerror or error}."
         refund = journal.attempt_is_open and not journal.status.carried
         return ev.Wait(reason=reason(Code.SETUP_ERROR, text), refund=refund)
+
+
+def _refused(context: CycleContext, refusal: Refusal) -> ev.Event:
+    """Send the work back for another build, or fail the cycle if it can't have one."""
+    status = context.journal.status
+    if refusal.final or status.is_owners_work:
+        return ev.Fail(reason=refusal.reason)
+    # Work that is drafted beside its rivals must expect to lose to one of them.
+    is_overtaken = status.was_verified or refusal.reason.code is Code.CONFLICT
+    is_free = context.policy.landing.overlap == "draft" and status.rebuilds < limits.REBUILDS
+    if is_overtaken and is_free and status.attempts:
+        return ev.Refuse(reason=refusal.reason, refund=True)
+    is_last = status.attempts >= context.max_attempts
+    return (ev.Fail if is_last else ev.Refuse)(reason=refusal.reason)
 
 
 def _require_objects(context: CycleContext) -> None:

@@ -4,7 +4,7 @@ from cyclegate.config import limits
 from cyclegate.config.expectations import Mutants
 from cyclegate.engine import findings
 from cyclegate.engine.context import CycleContext
-from cyclegate.git import diffs, trees
+from cyclegate.git import diffs
 from cyclegate.lifecycle import events as ev
 from cyclegate.text import counted, one_line, well_formed
 from cyclegate.trust.changes import Oid
@@ -18,9 +18,7 @@ def starting_tree(context: CycleContext) -> Oid:
     revision = None if context.status.is_reproducing else context.status.revision
     if revision is None:
         return context.start
-    tree, conflicts = trees.merge(
-        context.git, revision.work.start, revision.work.tree, context.start
-    )
+    tree, conflicts = context.merge(revision.work)
     return context.start if conflicts else tree
 
 

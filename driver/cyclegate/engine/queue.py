@@ -14,7 +14,7 @@ from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
-from cyclegate.engine import driver, landing, rebasing, steps, waiting
+from cyclegate.engine import digests, driver, landing, rebasing, waiting
 from cyclegate.engine.context import CycleContext, Plugins
 from cyclegate.engine.project import Project
 from cyclegate.errors import CyclegateError
@@ -128,7 +128,7 @@ def _staged_on(context: CycleContext, base: Oid) -> tuple[CycleContext, list[ev.
             return context, []
         events.append(event)
         context = context.at(apply(context.status, event))
-    return context, events if steps.is_approved(context) else []
+    return context, events if digests.is_approved(context) else []
 
 
 def _cancel(trials: list[_Trial], keep: int = 0) -> None:

@@ -11,7 +11,7 @@ from dataclasses import replace
 
 from msgspec import structs
 
-from cyclegate.engine import building, records, steps, waiting
+from cyclegate.engine import building, digests, records, steps, waiting
 from cyclegate.engine.context import CycleContext
 from cyclegate.errors import CyclegateError
 from cyclegate.lifecycle import events as ev
@@ -36,7 +36,7 @@ def rebase(context: CycleContext, base: Oid) -> ev.Event:
     """Move approved work onto a new base, and check its bounds under that base's policy."""
     with suppress(*_OBSTACLES):
         merged = _merged(context, base)
-        if steps.bound(merged) == ev.Bound() and steps.is_approved(merged):
+        if steps.bound(merged) == ev.Bound() and digests.is_approved(merged):
             return ev.Rebase(base=base, work=merged.work)
     return replay(context)
 
@@ -57,7 +57,7 @@ def _merged(context: CycleContext, base: Oid) -> CycleContext:
 def _digest_on(context: CycleContext, base: Oid) -> str:
     merged = _merged(context, base)
     _, additions = records.apply_records(merged)
-    return steps.digest(merged.at(structs.replace(merged.status, additions=additions)))
+    return digests.digest(merged.at(structs.replace(merged.status, additions=additions)))
 
 
 def _is_untouched(context: CycleContext, tip: Oid) -> bool:

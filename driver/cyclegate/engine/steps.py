@@ -6,18 +6,26 @@ Delay or SetupError if something else is in the way. ``driver`` logs the outcome
 
 from dataclasses import replace
 
-from cyclegate.engine import bounding, building, fixers, judging, records, reproducing, waiting
+from cyclegate.engine import (
+    bounding,
+    building,
+    digests,
+    fixers,
+    judging,
+    records,
+    reproducing,
+    waiting,
+)
 from cyclegate.engine.checking import gates_of
 from cyclegate.engine.context import Carryover, CycleContext
 from cyclegate.engine.dispatch import Place, workers_for
-from cyclegate.engine.messages import Message, message_of
+from cyclegate.engine.messages import message_of
 from cyclegate.git import diffs, trees
 from cyclegate.lifecycle import events as ev
 from cyclegate.text import listed, well_formed
 from cyclegate.trust import trailers
 from cyclegate.trust.bounds import Violation, out_of_bounds
 from cyclegate.trust.changes import FILE, Entry, Oid
-from cyclegate.trust.digests import approval_digest
 from cyclegate.trust.reasons import Code, Refusal
 from cyclegate.workspace import shares
 
@@ -142,32 +150,9 @@ def draft(context: CycleContext) -> ev.Event:
     commit = trees.commit(git, tree, [base], message)
     change = diffs.fingerprint(git, base, tree, context=0)
     paths = tuple(well_formed(each.path) for each in context.changes(base, tree))
+    digest, union = digests.digest(context), digests.union_of(context)
     return ev.Drafted(
-        draft=ev.Draft(commit, tree, base, digest(context), change, others), paths=paths
-    )
-
-
-def is_approved(context: CycleContext) -> bool:
-    """Whether the work, as the context has it, is the change that the owner approved."""
-    approval = context.status.approval
-    return approval is not None and approval.digest == digest(context)
-
-
-def digest(context: CycleContext, message: Message | None = None) -> str:
-    """Compute the digest that an approval of this work, with this commit message, would name."""
-    registration, work = context.status.registration, context.work
-    # A reproduction counts as part of the change, because a replay merges it like the work.
-    test = context.status.reproduction
-    before = context.status.base if test and context.status.base else work.start
-    return approval_digest(
-        cycle_id=context.id,
-        branch=registration.branch,
-        cycle_text=registration.text,
-        frozen=[(file.path, file.entry) for file in (registration.file, *registration.files)],
-        message=(message or message_of(context.status, context.policy)).digested,
-        additions=context.status.additions,
-        change=diffs.fingerprint(context.git, before, work.tree, context=3),
-        reproduction=test.paths if test else (),
+        draft=ev.Draft(commit, tree, base, digest, change, others, union), paths=paths
     )
 
 

@@ -33,12 +33,13 @@ def merge(git: Git, old: Oid, new: Oid, onto: Oid, union: Sequence[str]) -> tupl
     return trees.edit(git, tree, resolved), [path for path in conflicts if path not in resolved]
 
 
-def additions(git: Git, changes: Sequence[Change], union: Sequence[str]) -> dict[str, bytes]:
-    """Return the added lines of each file that ``union`` matches, if nothing else changed in it."""
+def additions(git: Git, changes: Sequence[Change]) -> dict[str, bytes]:
+    """Return the added lines of each of these files in which nothing else changed."""
     found = {}
     for path, old, new in changes:
-        is_eligible = new and path == well_formed(path) and matches_any(union, path)
-        if is_eligible and (texts := _contents(git, old, new)) and (added := added_lines(*texts)):
+        texts = _contents(git, old, new) if new else None
+        # The log names these files, and can hold only valid Unicode.
+        if texts and path == well_formed(path) and (added := added_lines(*texts)):
             found[path] = added
     return found
 

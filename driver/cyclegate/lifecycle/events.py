@@ -77,6 +77,8 @@ class Draft(Value, frozen=True):
     """A fingerprint of the whole diff, so an audit can recognise it after a squash or rebase."""
     trailers: tuple[str, ...] = ()
     """The commit's trailers, apart from the driver's own two."""
+    union: tuple[str, ...] = ()
+    """The files of which the digest covers only the added lines, and not the lines around them."""
 
 
 class Revision(Value, frozen=True, kw_only=True):
@@ -238,6 +240,8 @@ class Rebase(Event, frozen=True, kw_only=True, tag="rebase"):
 
 class Refuse(Event, frozen=True, kw_only=True, tag="refuse"):
     reason: Reason
+    refund: bool = False
+    """Whether the attempt is given back, because it was the branch's move that spoiled the work."""
 
 
 class Fail(Event, frozen=True, kw_only=True, tag="fail"):

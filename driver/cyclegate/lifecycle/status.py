@@ -69,6 +69,8 @@ class Status(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     # Attempts
     attempts: int = 0
+    rebuilds: int = 0
+    """How many attempts were given back because the branch moved."""
     candidates: int = 0
     """How many attempts at new work there have been. Unlike ``attempts``, it is never reset."""
     is_building: bool = False
@@ -262,7 +264,7 @@ def _contradiction(status: Status, event: ev.Event) -> str | None:
 
 
 _NOT_WAITING: dict[str, Any] = {"delay": None, "held": None, "waiting_for": ()}
-_NO_ATTEMPTS: dict[str, Any] = {"attempts": 0, "refused_trees": ()}
+_NO_ATTEMPTS: dict[str, Any] = {"attempts": 0, "rebuilds": 0, "refused_trees": ()}
 _UNAPPROVED: dict[str, Any] = {"approval": None, "last_digest": None, "intended": None}
 _UNCHECKED: dict[str, Any] = {
     "gated": (),
@@ -350,8 +352,12 @@ def _effect(status: Status, event: ev.Event) -> dict[str, Any]:
             trees = (*status.refused_trees, judged.tree) if judged else status.refused_trees
             # A failure before the baseline is the base's fault, so keep the work for a retry.
             carried = status.carried if status.state is State.REGISTERED else None
-            refused = {"refusal": event.reason, "refused_trees": trees, "approval": None}
-            return _UNCHECKED | refused | {"carried": carried, "last_digest": None}
+            refused: dict[str, Any] = {"refusal": event.reason, "refused_trees": trees}
+            if isinstance(event, ev.Refuse) and event.refund:
+                refused |= {"attempts": status.attempts - 1, "rebuilds": status.rebuilds + 1}
+            return (
+                _UNCHECKED | refused | {"carried": carried, "approval": None, "last_digest": None}
+            )
         case ev.Wait(reason=reason, waiting_for=ids, refund=refund, held=held):
             waits = {"delay": reason, "held": held, "waiting_for": ids}
             counts = {

@@ -1,6 +1,7 @@
 """``cyclegate init``: writes the first policy, or adds to it and AGENTS.md. It removes nothing."""
 
 import os
+import re
 import shlex
 import stat
 from collections.abc import Sequence
@@ -25,6 +26,10 @@ from cyclegate.text import decode
 from cyclegate.trust.changes import folders_above
 
 AGENTS_FILE = "AGENTS.md"
+_CHANGELOG = re.compile(
+    r"(docs?/)?(change-?log|changes|history|news|release[-_]?notes)(\.(md|rst|txt|adoc))?",
+    re.IGNORECASE | re.ASCII,
+)
 
 
 class Written(NamedTuple):
@@ -70,7 +75,8 @@ def write_policy(repo: Repository, layout: Layout, gate: str | None = None) -> W
     found = [Gate("tests", gate)] if gate else distinct(recipe.gates for recipe in recipes)
     gates = tuple(replace(each, head=head_for(survey.expanded(each.run))) for each in found)
     owner = repo.config.get("user.email", "").strip()
-    text = templates.policy(recipes, gates, owner, layout)
+    changelogs = sorted(filter(_CHANGELOG.fullmatch, survey.tracked))
+    text = templates.policy(recipes, gates, owner, layout, changelogs)
     parse_policy(text.encode(), layout.policy)
     write_whole(repo.root / layout.policy, text.encode())
     notes = [recipe.note for recipe in recipes if recipe.note]

@@ -48,7 +48,13 @@ def unset_gate(layout: Layout) -> tuple[str]:
     return (f"The test command in {layout.policy}",)
 
 
-def policy(recipes: Sequence[Recipe], gates: Sequence[Gate], owner: str, layout: Layout) -> str:
+def policy(
+    recipes: Sequence[Recipe],
+    gates: Sequence[Gate],
+    owner: str,
+    layout: Layout,
+    changelogs: Sequence[str],
+) -> str:
     tables = ["\n".join(_gate(gate)) for gate in gates]
     tables = tables or [_NO_GATE.format(as_toml(unset_gate(layout)))]
     criteria = [recipe.criterion.split() for recipe in recipes if recipe.criterion]
@@ -57,6 +63,7 @@ def policy(recipes: Sequence[Recipe], gates: Sequence[Gate], owner: str, layout:
         protect="\n".join(_protect(recipes)),
         gates="\n\n".join([*tables, *_fixers(recipes)]),
         workspace="\n".join(_workspace(recipes)),
+        union=as_toml(changelogs),
         acceptance=f"[{', '.join(map(as_toml, criteria or [['make', 'test']]))}]",
     )
 
