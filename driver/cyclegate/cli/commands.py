@@ -32,6 +32,7 @@ COMMANDS = {
     },
     "Cron": {
         "run": "loop:run_command",
+        "sync": "forge:sync_command",
         "schedule": "loop:schedule_command",
         "worker": "loop:worker_command",
     },

@@ -336,6 +336,22 @@ class Workers(Table):
     """How long a worker, the broker or the driver may be silent before it is presumed gone."""
 
 
+def _validate_remote(name: str) -> str:
+    if not re.fullmatch(r"\w[\w.-]*", name):
+        raise ValueError('it must be the name of a git remote, such as "origin", and not a URL')
+    return name
+
+
+Remote = Annotated[Line, AfterValidator(_validate_remote)]
+
+
+class Forge(Table):
+    remote: Remote
+    preset: Literal["gh", "glab", "tea"] | None = None
+    log_remote: Remote | None = None
+    """Where `sync --push` carries the log and the drafts. Without it, they stay on this machine."""
+
+
 class Policy(Table):
     format: Literal[1] = 1
     owner: Line | None = None
@@ -359,6 +375,7 @@ class Policy(Table):
     approvals: Approvals = Approvals.model_construct()
     notify: Notify = Notify.model_construct()
     workers: Workers | None = None
+    forge: Forge | None = None
 
     def all_commands(self) -> list[tuple[str, commands.Command]]:
         """List every command that runs on the work, each with a name for what runs it."""

@@ -14,12 +14,13 @@ from cyclegate.git.repository import Repository
 from cyclegate.lifecycle.log import Log, is_log
 from cyclegate.lifecycle.status import Status
 from cyclegate.locks import Busy, is_marked, locked, marked
+from cyclegate.text import decode
 from cyclegate.trust.changes import Oid
 from cyclegate.trust.reproductions import runnable
 
 if TYPE_CHECKING:
     from cyclegate.config.cycle import Cycle
-    from cyclegate.config.policy import Policy
+    from cyclegate.config.policy import Forge, Policy
 
 
 class Rules(NamedTuple):
@@ -35,14 +36,35 @@ class Project:
         self.git = repo.git
         self.log = Log(repo)
         self._rules: dict[Oid, Rules] = {}
+        self._remotes: dict[Oid, str | None] = {}
 
     @classmethod
     def find(cls, folder: Path | None = None) -> "Project":
         return cls(Repository.find(folder or Path.cwd()))
 
     def target(self, branch: str) -> Oid | None:
-        """Return the commit that work for this branch is based on. The engine reads no other."""
-        return self.repo.tip(branch)
+        """Return the commit that work for this branch is based on. The engine reads no other.
+
+        With ``[forge]`` it is the remote's tip, as last fetched.
+        """
+        remote = self.remote(branch)
+        fetched = remote and trees.commit_at(self.git, f"refs/remotes/{remote}/{branch}")
+        return fetched or self.repo.tip(branch)
+
+    def remote(self, branch: str) -> str | None:
+        """Return the remote that this clone's copy of the policy names in ``[forge]``, if any."""
+        local = self.repo.tip(branch)
+        if local and local not in self._remotes:
+            found = self._policy_file(local)
+            self._remotes[local] = forge_remote(found[1]) if found else None
+        return self._remotes[local] if local else None
+
+    def forge(self, branch: str) -> "Forge | None":
+        """Return the ``[forge]`` of the target's policy, or else of this clone's copy."""
+        if self.remote(branch) is None:
+            return None
+        tips = filter(None, (self.target(branch), self.repo.tip(branch)))
+        return next(filter(None, (self.rules(tip).policy.forge for tip in tips)), None)
 
     def tip(self, branch: str) -> Oid:
         """Like ``target``, but raises SetupError if the branch doesn't exist."""
@@ -56,10 +78,16 @@ class Project:
             self._rules[commit] = self._read_rules(commit)
         return self._rules[commit]
 
-    def _read_rules(self, commit: Oid) -> Rules:
+    def _policy_file(self, commit: Oid) -> tuple[Layout, bytes] | None:
         for layout in LAYOUTS:
             if (data := trees.read(self.git, commit, layout.policy)) is not None:
-                return Rules(layout, parse_policy(data, layout.policy))
+                return layout, data
+        return None
+
+    def _read_rules(self, commit: Oid) -> Rules:
+        if found := self._policy_file(commit):
+            layout, data = found
+            return Rules(layout, parse_policy(data, layout.policy))
         local = [each.policy for each in LAYOUTS if (self.repo.root / each.policy).exists()]
         raise BadInput(
             f"{local[0]} isn't committed on the target branch, and only what is committed counts. "
@@ -103,6 +131,19 @@ def parse_policy(data: bytes, name: str) -> "Policy":
     from cyclegate.config.policy import Policy
 
     return parse(Policy, text_of(data, name), name)
+
+
+def forge_remote(policy: bytes) -> str | None:
+    """Return a policy's ``forge.remote``. Most policies have none, and aren't parsed to find it."""
+    if b"forge" not in policy.replace(b"\0", b""):  # The file may be in UTF-16.
+        return None
+    import tomllib
+
+    try:
+        remote = tomllib.loads(decode(policy, "The policy"))["forge"]["remote"]
+    except (BadInput, ValueError, LookupError, TypeError, RecursionError):
+        return None  # If the policy is invalid, whatever needs it says why.
+    return remote if isinstance(remote, str) else None
 
 
 def cycle_of(status: Status) -> "Cycle":

@@ -1,0 +1,48 @@
+"""Fetching from a remote and pushing to one, with git's own credentials and never a prompt."""
+
+import re
+
+from cyclegate.config import limits
+from cyclegate.errors import SetupError
+from cyclegate.git.repository import Repository
+from cyclegate.trust.changes import Oid, decode_path
+
+_CREDENTIALS = re.compile(r"(?<=://)[^/\s]*@")
+_UNATTENDED = {
+    "GIT_TERMINAL_PROMPT": "0",
+    "GIT_HTTP_LOW_SPEED_LIMIT": "1",
+    "GIT_HTTP_LOW_SPEED_TIME": str(limits.FETCH_STALLED_SECONDS),
+}
+
+
+class RemoteFailed(SetupError):
+    """A remote couldn't be reached, or refused a request."""
+
+
+def url_of(repo: Repository, remote: str) -> str:
+    """Return a remote's address without any credentials. Raises if there is no such remote."""
+    if url := repo.config.get(f"remote.{remote}.url"):
+        return _CREDENTIALS.sub("", url)
+    raise SetupError(f"This clone has no remote {remote}. Run `git remote add {remote} URL`.")
+
+
+def fetch(repo: Repository, remote: str, *refspecs: str) -> None:
+    """Fetch exactly these refspecs, and drop the copies of refs that the remote has deleted."""
+    options = ("--quiet", "--prune", "--no-tags", "--no-write-fetch-head", "--refmap=")
+    _contact(repo, remote, "fetch", *options, "--no-auto-maintenance", "--", remote, *refspecs)
+
+
+def push(repo: Repository, remote: str, commit: Oid, ref: str, *, replacing: Oid | None) -> None:
+    """Set one ref, if the remote has it at ``replacing``. None means that it must be absent."""
+    lease = f"--force-with-lease={ref}:{replacing or ''}"
+    options = ("--quiet", "--no-follow-tags", "--recurse-submodules=no", lease)
+    _contact(repo, remote, "push", *options, "--", remote, f"{commit}:{ref}")
+
+
+def _contact(repo: Repository, remote: str, verb: str, *args: str) -> str:
+    url_of(repo, remote)
+    answer = repo.git.using(**_UNATTENDED).attempt(verb, *args)
+    if answer.status:
+        cause = _CREDENTIALS.sub("", " ".join(answer.stderr.split()))
+        raise RemoteFailed(f"git {verb} failed for {remote}: {cause}")
+    return decode_path(answer.stdout)
