@@ -37,6 +37,9 @@ def test_a_note_has_the_builder_go_on_from_the_draft(world):
     assert second["digest"] != first["digest"] and candidates(world) == 3
     refused = world("approve", "fix", "--digest", first["digest"], "--json", code=1).json
     assert refused["error"]["code"] == "digest-mismatch"
+    since, _, whole = world("review", "fix").out.partition("The work (")
+    assert "+# why" in since and "+VALUE" not in since and "docs/y.md" not in since
+    assert "record.json" in whole and '"attempts"' not in whole
 
     world.approve()
     assert world.read("src/a.py") == "VALUE = 2\n# why\n"
@@ -88,10 +91,11 @@ def test_the_owners_commit_on_the_draft_becomes_part_of_the_work(world, tmp_path
 
 
 def test_every_trailer_lands_in_the_one_block_that_git_reads(world):
-    world.policy('[commit]\nsignoff = true\ntrailers = ["Assisted-by: a script"]')
     first = world.draft()
-    revise(world, "--message", "Set it\n\nCyclegate-Cycle: other\n\nFixes: #12")
+    world.policy('[commit]\nsignoff = true\ntrailers = ["Assisted-by: a script"]')
     assert world.run()["draft"]["digest"] != first["digest"]
+    revise(world, "--message", "Set it\n\nCyclegate-Cycle: other\n\nFixes: #12")
+    world.run()
     world.approve()
 
     *others, _log = world.git("log", "-1", "--format=%(trailers:only)").splitlines()

@@ -1,10 +1,10 @@
 """Lays out a review, with its warnings, findings and diff, as rows for a terminal."""
 
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from cyclegate.cli.terminal import Row
-from cyclegate.git.patches import FileDiff, Hunk, Line
+from cyclegate.git.patches import FileDiff, Hunk, Line, Role
 from cyclegate.lifecycle.states import State
 from cyclegate.review import highlighting, wording
 from cyclegate.review.decisions import Occurrence
@@ -34,16 +34,25 @@ def sheet(review: Review, colours: bool = False) -> Iterator[Row]:
         yield from _heading("The end of the failing output")
         for line in safe_output(unix_lines(review.failing_output)).split("\n"):
             yield Row("  | ", line, prose=False)
+    if review.since is not None:
+        yield from _section("Changed since the last draft", review.since, colours)
     for role, group in itertools.groupby(review.diff or (), lambda file: file.role):
-        files = list(group)
-        added, removed = sum(f.added for f in files), sum(f.removed for f in files)
-        size = f"{counted(len(files), 'file')}, +{added} -{removed}"
-        yield from _heading(f"{wording.ROLES[role]} ({size})")
-        for file in files if len(files) > _MAX_UNLISTED else ():
-            yield Row(f"+{file.added} -{file.removed} ".rjust(_LABEL), one_line(file.path))
-        for file in files:
-            yield from _file(file, colours)
+        # Until there is work, the cycle's file is the very thing to review.
+        is_folded = role is Role.DRIVER and review.status.work is not None
+        yield from _section(wording.ROLES[role], list(group), colours, is_folded)
     yield from warnings
+
+
+def _section(
+    title: str, files: Sequence[FileDiff], colours: bool, is_folded: bool = False
+) -> Iterator[Row]:
+    """Yield a group of files with their diffs, or only their names if it is folded."""
+    added, removed = sum(f.added for f in files), sum(f.removed for f in files)
+    yield from _heading(f"{title} ({counted(len(files), 'file')}, +{added} -{removed})")
+    for file in files if is_folded or len(files) > _MAX_UNLISTED else ():
+        yield Row(f"+{file.added} -{file.removed} ".rjust(_LABEL), one_line(file.path))
+    for file in () if is_folded else files:
+        yield from _file(file, colours)
 
 
 def _heading(text: str) -> list[Row]:
@@ -94,7 +103,9 @@ def next_steps(review: Review) -> list[str]:
     status = review.status
     reject = f"cyclegate reject {status.id} --reason TEXT"
     if status.state is State.DRAFTED and status.draft:
-        return [f"cyclegate approve {status.id} --digest {status.draft.digest}", reject]
+        how = "--patch FILE" if status.registration.builder == "submit" else "--note TEXT"
+        approve = f"cyclegate approve {status.id} --digest {status.draft.digest}"
+        return [approve, f"cyclegate revise {status.id} {how}", reject]
     if status.state is State.PROPOSED:
         return [f"cyclegate register {status.id}", reject]
     return list(filter(None, [next_command(status)]))
