@@ -1,11 +1,13 @@
 """The inbox in Chromium, used as its owner would use it."""
 
+import json
 import subprocess
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from tests import findings
+from tests.agents.scripted import AGENT, hire
 from tests.programs import CYCLEGATE, need
 from tests.world import FIX, toml
 
@@ -157,6 +159,32 @@ def test_a_proposal_is_accepted_watched_retried_and_withdrawn(world, server, url
     expect(page.locator("#gone")).to_be_visible()
 
 
+def test_an_agents_question_is_answered_and_its_draft_revised(world, url, page):
+    question = json.dumps({"outcome": "needs-decision", "summary": MARKUP, "usd": 1.5})
+    hire(
+        world,
+        f"if grep -q Two $CYCLEGATE_FEEDBACK; then {FIX}; elif ! grep -q 2 src/a.py; "
+        f"then echo '{question}' > $CYCLEGATE_REPORT; fi; "
+        "if grep -q Explain $CYCLEGATE_FEEDBACK; then echo '# Why' >> src/a.py; fi",
+    )
+    world.register(build=AGENT)
+    world.run(code=1)
+    page.goto(url)
+    expect(page.locator("#summary")).to_contain_text("$1.50")
+    page.locator("#asking").get_by_text(MARKUP).click()
+    expect(page.locator(".quoted")).to_have_text(f'"{MARKUP}"')
+
+    decide(page, "Answer", "Two.", "queued")
+    world.run()
+    expect(button(page, "Approve")).to_be_visible()
+    decide(page, "Revise", "Explain it.", "queued")
+    world.run()
+
+    expect(page.locator("#since .added")).to_have_text(["# Why"])
+    decide(page, "Undo revision", "", "queued")
+    assert world.steps()[-1] == "undo"
+
+
 def test_forty_files_are_read_and_signed_for_on_a_phone(world, url, page):
     key = world.root / ".git" / "key"
     subprocess.run([need("ssh-keygen"), "-qt", "ed25519", "-N", "", "-f", key], check=True)
@@ -171,7 +199,7 @@ def test_forty_files_are_read_and_signed_for_on_a_phone(world, url, page):
     page.locator(".files summary b").click()
     page.get_by_role("link", name="src/m 48.py").click()
     expect(last).to_be_in_viewport()
-    button(page, "Collapse all").click()
+    button(page, "Collapse").click()
     assert page.locator(".file[open]").count() == 0
 
     button(page, "Approve").click()

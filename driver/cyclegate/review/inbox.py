@@ -197,6 +197,10 @@ def _undo(project: Project, seen: Status, _: str) -> Status:
     return revising.undo(project, seen.id)
 
 
+def _retest(project: Project, seen: Status, note: str) -> Status:
+    return decisions.retry(project, seen.id, note, new_test=True)
+
+
 def _by_id(
     decide: Callable[[Project, str, str], Status],
 ) -> Callable[[Project, Status, str], Status]:
@@ -210,6 +214,7 @@ UNDO = Choice("undo", "Undo revision", "z", _undo)
 REJECT = Choice("reject", "Reject", "r", _by_id(decisions.reject), "What is wrong?", True)
 RETRY = Choice("retry", "Retry", "t", _by_id(decisions.retry), "Any advice for the next attempt?")
 ANSWER = RETRY._replace(label="Answer", question="What is your answer?", needs_note=True)
+RETEST = Choice("retest", "Retry with a new test", "n", _retest, "What is wrong with the test?")
 WITHDRAW = Choice("withdraw", "Withdraw", "w", _by_id(decisions.withdraw), "Why withdraw it?")
 
 
@@ -229,6 +234,8 @@ def choices(status: Status) -> Iterator[Choice]:
             yield REVISE
         if group is Group.READY or status.state is State.PROPOSED:
             yield REJECT
+        elif status.reproduction:
+            yield RETEST
         if revising.can_undo(status):
             yield UNDO
     if status.state not in FINISHED:

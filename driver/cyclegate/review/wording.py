@@ -18,7 +18,7 @@ from cyclegate.review.review import Call, Review
 from cyclegate.text import counted, listed, one_line, safe_output
 from cyclegate.trust.verdicts import Finding, Result, Verdict
 
-Tone = Literal["plain", "good", "warn", "bad", "code"]
+Tone = Literal["plain", "good", "warn", "bad", "code", "quoted"]
 
 ROLES = {
     Role.REPRODUCTION: "The test, frozen before the fix",
@@ -132,9 +132,10 @@ def _agent_facts(review: Review) -> Iterator[Fact]:
     """Yield the agent's own words, which nothing has checked."""
     work, test = review.status.work, review.reproduction
     if test and test.summary:
-        yield Fact("Agent says", f'Of the test: "{test.summary}"')
+        yield Fact("Agent says", f'Of the test: "{test.summary}"', "quoted")
     if work and work.statement and work.statement.summary:
-        yield Fact("Agent says", f'{"Of the fix: " if test else ""}"{work.statement.summary}"')
+        words = f'{"Of the fix: " if test else ""}"{work.statement.summary}"'
+        yield Fact("Agent says", words, "quoted")
 
 
 def _plan_facts(review: Review) -> Iterator[Fact]:

@@ -116,7 +116,7 @@ def live(cycle_id: str) -> dict[str, str]:
     ledger = project.log.read()
     status = ledger[cycle_id]
     label, text = latest_output(project, status) or ("", "")
-    others = [each.seq for each in inbox.waiting(ledger)], len(ledger.finished)
+    others = [each.seq for each in inbox.waiting(ledger)], [each.id for each in ledger.queue()]
     is_busy = cycle_id in _landings().in_progress, project.is_driven(status.id)
     version = f"{status.seq} {others} {is_busy}"
     return {"version": version, "label": label, "output": safe_output(text)}
@@ -135,7 +135,7 @@ def approve(cycle_id: str) -> Answer:
     return _back_to(status)
 
 
-@pages.post("/cycles/<cycle_id>/<any(accept, revise, undo, reject, retry, withdraw):name>")
+@pages.post("/cycles/<cycle_id>/<any(accept, revise, undo, reject, retry, retest, withdraw):name>")
 def decide(cycle_id: str, name: str) -> Answer:
     """Take one of the owner's choices. The field ``seen`` says which status the page showed."""
     project, note = _project(), _typed("note") or _typed("reason")
@@ -156,7 +156,7 @@ def decide(cycle_id: str, name: str) -> Answer:
 
 def _was_taken(project: Project, status: Status, seen: int, name: str, note: str) -> bool:
     """Whether this very decision has been logged since the page was shown."""
-    step = "register" if name == "accept" else name
+    step = {"accept": "register", "retest": "retry"}.get(name, name)
     later = (event for event in timeline(project, status) if event.seq > seen)
     notes = [rendering.remark(event) for event in later if event.step == step]
     return bool(notes) if name in ("accept", "undo") else note in notes
