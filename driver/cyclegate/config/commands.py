@@ -26,15 +26,6 @@ _SHELL_WORDS = frozenset(
     if kill printf pwd read set shift source test then trap true type ulimit umask unset until
     wait while""".split()  # noqa: SIM905
 )
-# Wrappers run their arguments as a command. Interpreters run the file that they are given.
-_WRAPPER = re.compile(
-    r"!|\{|if|then|else|do|exec|command|env|nice|nohup|time|timeout|xvfb-run"
-    r"|uv|poetry|pipenv|pdm|hatch|npx|pnpm|yarn|bundle|coverage|run"
-)
-_INTERPRETER = re.compile(
-    r"(python|pypy|ruby|perl|php|lua|tclsh)[0-9.]*|(ba|da|z|k)?sh|\.|source"
-    r"|node|deno|bun|tsx|ts-node|Rscript|pwsh|java|go|awk"
-)
 
 
 def argv(command: Command) -> tuple[str, ...]:
@@ -117,56 +108,6 @@ def program(command: Command) -> str | None:
     first = next(iter(calls(command)), [""])[0]
     unsure = first in _SHELL_WORDS or _METACHARACTER.search(first) or "PATH=" in command
     return None if unsure or not first or "()" in command.replace(" ", "") else first
-
-
-def scripts(command: Command) -> set[str]:
-    """Return the paths that a command may run as a program or script, even if they don't exist."""
-    found: set[str] = set()
-    folder = ""
-    for words in calls(command):
-        if words[0] == "cd" and len(words) > 1:
-            folder = posixpath.join(folder, words[1])
-        paths = {
-            posixpath.join(above, path) for path in _paths_run_by(words) for above in ("", folder)
-        }
-        found |= set(map(posixpath.normpath, paths))
-    return {path for path in found if not path.startswith(("/", "../")) and path not in (".", "..")}
-
-
-def _paths_run_by(words: list[str]) -> set[str]:
-    """Return the paths that one simple command may run, looking past wrappers such as ``env``."""
-    while words and (_WRAPPER.fullmatch(words[0]) or re.match(r"-|\w+=|[0-9.]+[smh]?$", words[0])):
-        words = words[1:]
-    if not words:
-        return set()
-    if (text := _shell_text(words)) is not None:
-        return scripts(text)
-    name, found = posixpath.basename(words[0]), {words[0]}
-    if name in ("make", "gmake"):
-        named = {path for flag, path in itertools.pairwise(words) if flag == "-f"}
-        return found | (named or {"GNUmakefile", "makefile", "Makefile"})
-    if _INTERPRETER.fullmatch(name):
-        return found | _script_candidates(words[1:])
-    return found
-
-
-def _script_candidates(arguments: list[str]) -> set[str]:
-    """Return the arguments of an interpreter that may be its script.
-
-    A word after an option may be the option's value or the script, so it is included too.
-    """
-    found = set()
-    for before, word in itertools.pairwise(["", *arguments]):
-        if before == "-m":
-            module = word.replace(".", "/")
-            return {f"{module}.py", f"{module}/__main__.py"}
-        if before in ("-c", "--test") or word == "test":
-            break
-        if not word.startswith("-") and word != "run":
-            found.add(word)
-            if not before.startswith("-") or "." in posixpath.basename(word):
-                break
-    return found
 
 
 def _shell_text(words: list[str]) -> str | None:

@@ -10,11 +10,11 @@ from pathlib import Path
 from msgspec import field
 from msgspec.structs import replace
 
-from cyclegate.config import commands
 from cyclegate.config.expectations import Expectation
 from cyclegate.config.patterns import matches_any
 from cyclegate.engine import digests, judging, memory
 from cyclegate.engine.context import CycleContext
+from cyclegate.engine.protection import follow
 from cyclegate.git import diffs, trees
 from cyclegate.state_files import StateFile, recall
 from cyclegate.text import well_formed
@@ -46,7 +46,8 @@ def _path(context: CycleContext, declared: Sequence[Expectation]) -> Path:
     git, policy, closed = context.git, context.policy, context.off_limits()
     files = {*closed.scripts, *closed.suspected, *closed.tasks}
     for each in declared:
-        files.update(*(commands.scripts(run) for run in (each.run, each.change) if run))
+        for run in filter(None, (each.run, each.change)):
+            files |= follow(git, context.start, policy, run).scripts
         files.update([each.patch] if each.patch and "\n" not in each.patch else [])
     if closed.gate_files:
         everything = context.changes(trees.empty_tree(git), context.start)
