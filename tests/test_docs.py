@@ -29,8 +29,8 @@ def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
 
 
-def test_the_readmes_first_command_runs_in_a_fresh_copy(tmp_path):
-    demo, test = (line.split()[0] for line in blocks("README.md", "sh")[0].splitlines())
+def test_the_readmes_demo_runs_in_a_fresh_copy(tmp_path):
+    demo, test = (line.split()[0] for line in blocks("README.md", "sh")[2].splitlines())
     assert os.access(ROOT / test, os.X_OK)
     for name in ("driver", "scripts"):
         shutil.copytree(ROOT / name, tmp_path / name)
@@ -56,7 +56,7 @@ def test_the_readmes_five_lines_land_a_change(tmp_path):
     )
     test = "import money\n\ndef test_half():\n    assert money.whole(2.5) == 3\n"
     world.write({"tests/test_rounding.py": test})
-    *lines, last = blocks("README.md", "sh")[1].splitlines()
+    *lines, last = blocks("README.md", "sh")[3].splitlines()
     assert len(lines) == 4
     subprocess.run(["sh", "-ec", "\n".join(lines)], cwd=world.root, check=True)
     with terminal(world, *last.split()[1:]) as screen:

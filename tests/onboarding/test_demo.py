@@ -23,7 +23,10 @@ def test_the_printed_commands_land_the_draft_with_no_identity_and_a_bare_path(tm
         ("drafted", None),
         ("failed", "out-of-bounds"),
         ("failed", "staged-check-failed"),
+        ("drafted", None),
+        ("failed", "declined"),
     ]
+    assert '"""' in world.git("show", f"{cycles[3]['draft']['commit']}:shop/labels.py")
     for command in (lines[-3], lines[-1]):
         assert world.git("rev-list", "--count", "main") == "1"
         subprocess.run(command, shell=True, env=os.environ | bare, check=True)

@@ -27,6 +27,7 @@ from cyclegate.onboarding.doctor import examine
 from cyclegate.onboarding.init import AGENTS_FILE, Written
 from cyclegate.review.documents import document
 from cyclegate.text import counted, listed, well_formed
+from cyclegate.trust.reasons import Code
 
 
 def init_command(
@@ -175,7 +176,7 @@ def demo_command(
     ] = None,
     as_json: Json = False,
 ) -> None:
-    """Run three cycles in a small new repository: one is drafted, and two are refused."""
+    """Run five cycles in a small new repository, to see work drafted, refused and declined."""
     demo = Demo(folder)
     narrate = (lambda _: None) if as_json else say
     narrate(_wrapped(demo.script.opening))
@@ -184,11 +185,11 @@ def demo_command(
         narrate(f"\n{number}. {scene.id}\n{_wrapped(scene.story, 3)}")
         narrate(_wrapped(_demo_outcome(status), 3))
         statuses.append(status)
-        if status.draft:
+        if status.draft and not steps:
             steps["review"] = demo.command("review", status.id)
             steps["approve"] = demo.command("approve", status.id, "--digest", status.draft.digest)
-    narrate(f"\nThe branch hasn't moved: only you can land the draft. Sandbox: {status.sandbox}.")
-    narrate(f"\nRead it:\n  {steps['review']}\nLand it:\n  {steps['approve']}")
+    narrate(f"\nThe branch hasn't moved: only you can land a draft. Sandbox: {status.sandbox}.")
+    narrate(f"\nRead the first one:\n  {steps['review']}\nLand it:\n  {steps['approve']}")
     if as_json:
         print_json(
             {
@@ -202,8 +203,11 @@ def demo_command(
 
 def _demo_outcome(status: Status) -> str:
     if status.draft:
-        return f"=> Drafted as {status.draft.commit[:12]}."
+        subject = status.agent_message or status.registration.title
+        return f"=> Drafted as {status.draft.commit[:12]}: {subject}"
     assert status.reason
+    if status.reason.code is Code.DECLINED:
+        return f"=> Declined. {status.reason.message}"
     return f"=> Refused ({status.reason.code}). {status.reason.message}"
 
 

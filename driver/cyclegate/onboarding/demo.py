@@ -1,4 +1,4 @@
-"""The demo: creates a small repository, and runs three cycles in it with the real driver."""
+"""The demo: creates a small repository, and runs a few cycles in it with the real driver."""
 
 import shlex
 import tempfile
@@ -10,13 +10,14 @@ from string import Template
 import msgspec
 from msgspec import Struct
 
-from cyclegate.backlog import registration
+from cyclegate.backlog import registration, reports
 from cyclegate.engine.project import Project
 from cyclegate.errors import BadInput, Refused, SetupError
 from cyclegate.files import write_whole
 from cyclegate.git.command import Git
 from cyclegate.lifecycle.states import State
 from cyclegate.lifecycle.status import Status
+from cyclegate.review.revising import revise
 from cyclegate.sandbox.environment import interpreter, own_command
 from cyclegate.schedule import loop
 from cyclegate.trust.reasons import Code
@@ -41,6 +42,8 @@ class Scene(Struct, frozen=True, forbid_unknown_fields=True):
     """None for a cycle that should reach its draft."""
     path: str = ""
     """What the refusal should name."""
+    note: str = ""
+    """The note with which the owner revises the draft."""
 
 
 class Script(Struct, frozen=True):
@@ -77,21 +80,31 @@ class Demo:
         """Run each scene. Raises if a cycle ends unexpectedly, or if the branch has moved."""
         project, tip = self._project, self._project.tip("main")
         for scene in self.script.scenes:
-            source = registration.from_file(self.root / f"cycles/{scene.id}.toml")
-            registration.register(project, source)
-            [driven] = loop.run(project, [scene.id])
-            if driven.fault:
-                raise driven.fault
-            self._require_ending(scene, driven.status)
-            yield scene, driven.status
+            if (report := self.root / f"reports/{scene.id}.md").exists():
+                reports.add(project, reports.read([str(report)]))
+            else:
+                file = self.root / f"cycles/{scene.id}.toml"
+                registration.register(project, registration.from_file(file))
+            status = self._run(scene)
+            if scene.note:
+                revise(project, scene.id, note=scene.note)
+                status = self._run(scene)
+            yield scene, status
         if project.tip("main") != tip:
             raise Refused(f"The demo went wrong: main moved without approval in {self.root}.")
+
+    def _run(self, scene: Scene) -> Status:
+        [driven] = loop.run(self._project, [scene.id])
+        if driven.fault:
+            raise driven.fault
+        self._require_ending(scene, driven.status)
+        return driven.status
 
     def _require_ending(self, scene: Scene, status: Status) -> None:
         reason = status.reason
         ending = status.state, reason and reason.code
         expected = State.FAILED if scene.refusal else State.DRAFTED, scene.refusal
-        if ending == expected and (reason is None or scene.path in reason.paths):
+        if ending == expected and (not (reason and scene.path) or scene.path in reason.paths):
             return
         fault = SetupError if reason and reason.code is Code.SETUP_ERROR else Refused
         cause = f" {reason.message}" if reason else ""
