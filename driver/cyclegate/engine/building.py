@@ -90,7 +90,7 @@ def build(context: CycleContext, carryover: Carryover) -> ev.Work:
             work = plugins.builder().run_agent(context, workspace, attempt, notes, take)
         else:
             work = _run_script(context, workspace, notes, take)
-    if first != context.start:
+    if first != context.start and context.status.revision and context.status.revision.note:
         _require_revised(context, work, first, notes)
     carryover.workspace = workspace
     return replace(work, notes=loggable(notes))

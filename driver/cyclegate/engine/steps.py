@@ -52,6 +52,7 @@ def baseline(context: CycleContext) -> ev.Event:
 
 def build(context: CycleContext, carryover: Carryover) -> ev.Event:
     """Get the work: carry it over from a submission or an earlier base, or else run the build."""
+    context.factory().outputs.set_blame_aside()
     if carried := context.status.carried:
         return ev.Build(work=building.carry(context, carryover, carried))
     return ev.Build(work=building.build(context, carryover))
@@ -63,6 +64,7 @@ def bound(context: CycleContext) -> ev.Event:
     status, work = context.status, context.work
     if status.refusal and work.tree in status.refused_trees:
         last = status.refusal
+        context.factory().outputs.blame_as_before()
         message = f"{last.message} The next attempt repeated work that was already refused."
         raise Refusal(last.code, message, last.paths, final=True)
     if not context.work_changes:
