@@ -63,7 +63,7 @@ def test_the_readmes_five_lines_land_a_change(tmp_path):
         assert "int(x + .5)" in re.sub(r"\x1b\[[0-9;]*m", "", screen.until("[y/N]"))
         screen.type("y\n")
         screen.end()
-    assert world.changed("HEAD") > {"src/money.py", "tests/test_rounding.py"}
+    assert world.changed("HEAD") == {"src/money.py", "tests/test_rounding.py"}
 
 
 def test_the_diagram_is_the_tables():
