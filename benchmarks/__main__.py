@@ -1,4 +1,4 @@
-"""Prints each benchmark's rows as a Markdown table."""
+"""Prints each benchmark's rows as Markdown tables."""
 
 import argparse
 import json
@@ -8,11 +8,18 @@ import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from benchmarks import cycles, history, versions
-from benchmarks.timing import Row
+from benchmarks import cycles, history, landings, versions
+from benchmarks.timing import Figure, Row
 
-Part = Callable[[Path, argparse.Namespace], Iterator[Row]]
-PARTS = {"cycle": cycles.beside_hooks, "jobs": cycles.side_by_side, "log": history.long_log}
+Part = Callable[[Path, argparse.Namespace], Iterator[Row | Figure]]
+PARTS: dict[str, Part] = {
+    "runs": landings.mornings,
+    "drafts": landings.hundred_drafts,
+    "queue": landings.queue,
+    "cycle": cycles.beside_hooks,
+    "jobs": cycles.side_by_side,
+    "log": history.long_log,
+}
 
 
 def main() -> None:
@@ -32,12 +39,13 @@ def main() -> None:
     options = parser.parse_args()
     if unknown := set(options.parts) - PARTS.keys():
         parser.error(f"no such part: {', '.join(unknown)}")
-    rows: list[Row] = []
-    print("| What | cyclegate | Beside | Ratio | Target | Peak memory |\n|---|--:|---|--:|--:|--:|")
+    rows: list[Row | Figure] = []
     for part in _chosen_parts(options):
         with tempfile.TemporaryDirectory() as folder:
             _isolate(Path(folder))
             for row in part(Path(folder), options):
+                if not rows or row.heading != rows[-1].heading:
+                    print(f"\n{row.heading}")
                 rows.append(row)
                 print(row, flush=True)
     if options.save:

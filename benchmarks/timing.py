@@ -24,6 +24,11 @@ class Row(NamedTuple):
     theirs: Cost
     target: float | None = None
 
+    @property
+    def heading(self) -> str:
+        names = "| What | cyclegate | Beside | Ratio | Target | Peak memory |"
+        return f"{names}\n|---|--:|---|--:|--:|--:|"
+
     def __str__(self) -> str:
         ratio = self.ours.seconds / self.theirs.seconds
         target = (
@@ -34,6 +39,23 @@ class Row(NamedTuple):
             f"| {self.beside}: {self.theirs.seconds * 1000:,.0f} ms "
             f"| {ratio:.2f} | {target} | {self.ours.megabytes:.0f} MB |"
         )
+
+
+class Figure(NamedTuple):
+    """A line of the results that is one number, with the highest value allowed."""
+
+    what: str
+    value: float
+    unit: str
+    target: float
+
+    @property
+    def heading(self) -> str:
+        return "| What | Measured | Target |\n|---|--:|--:|"
+
+    def __str__(self) -> str:
+        missed = "" if self.value <= self.target else ", missed"
+        return f"| {self.what} | {round(self.value, 2):g} {self.unit} | {self.target:g}{missed} |"
 
 
 def run(folder: Path, *argv: str, stdin: str = "") -> str:

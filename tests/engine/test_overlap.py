@@ -1,6 +1,10 @@
 """Cycles whose work meets in one file: `[landing] overlap` and `union`."""
 
+from cyclegate.audit.approvals import has_digest
+from cyclegate.audit.audit import audit
 from cyclegate.config import limits
+from cyclegate.engine.project import Project
+from cyclegate.schedule import loop
 from tests.world import FIX
 
 CHANGES = "# Changes\n\n## Unreleased\n\n## 1.0\n\n- First.\n"
@@ -19,7 +23,10 @@ def appending(name):
 
 def test_four_fixes_with_a_changelog_line_land_on_four_approvals(world):
     world.commit({"CHANGES.md": CHANGES})
-    world.policy(f'{UNION}overlap = "draft"')
+    world.git("rm", "-rq", "gates")
+    world.commit()
+    world("init", "--gate", "sh tests/gate.sh", code=None)
+    world.commit()
     for name in "abcd":
         world.register(name, **noting(name))
     world("run")
@@ -32,7 +39,9 @@ def test_four_fixes_with_a_changelog_line_land_on_four_approvals(world):
     assert world.read("CHANGES.md") == CHANGES.replace("Unreleased\n", f"Unreleased\n{lines}")
     drafts = [event["draft"] for event in world.events() if event["step"] == "draft"]
     assert all(draft["union"] == ["CHANGES.md"] for draft in drafts)
-    world("audit")
+    project = Project.find(world.root)
+    [*_, [last]] = audit(project).matches.values()
+    assert has_digest(project, project.git, last)
 
 
 def test_a_digest_from_before_the_policy_listed_the_file_stays_valid(world):
@@ -51,6 +60,10 @@ def test_overlapping_work_is_drafted_and_its_rebuild_uses_no_attempt(world):
     world.policy(DRAFT)
     world("run")
     assert world.status("b")["state"] == "drafted"
+    assert [world("review", name, "--json").json["conflicts_with"] for name in "ab"] == [
+        ["b"],
+        ["a"],
+    ]
     world.approve("a")
     world("run")
     status = world.status("b")
@@ -59,14 +72,15 @@ def test_overlapping_work_is_drafted_and_its_rebuild_uses_no_attempt(world):
     assert world.read("src/a.py") == "VALUE = 1\nfirst\nsecond\n"
 
 
-def test_free_rebuilds_run_out(world):
+def test_free_rebuilds_run_out(world, monkeypatch):
+    monkeypatch.setattr(limits, "REBUILDS", 1)
     world.policy(DRAFT)
     world.draft(attempts=1, **appending("mine"))
     states = []
-    for number in range(limits.REBUILDS + 1):
+    for number in range(2):
         world.commit({"src/a.py": f"VALUE = 1{number}\n"})
-        states.append(world.run(code=None)["state"])
-    assert states == ["drafted"] * limits.REBUILDS + ["failed"]
+        states.append(loop.run(Project.find(world.root), ["fix"])[0].status.state)
+    assert states == ["drafted", "failed"]
 
 
 def test_work_that_a_failing_base_holds_leaves_room_for_the_fix(world):

@@ -3,7 +3,7 @@ import pytest
 from cyclegate.git import trees, union
 from cyclegate.git.command import Git
 from cyclegate.trust.changes import FILE, Entry
-from cyclegate.trust.digests import added_lines
+from cyclegate.trust.digests import added_lines, with_added_lines
 
 
 def text(words, end="\n"):
@@ -57,3 +57,9 @@ def test_only_lines_that_both_sides_add_are_kept(world):
 )
 def test_added_lines(old, new, added):
     assert added_lines(text(old), text(new)) == (added and text(added))
+
+
+def test_a_fingerprint_covers_the_added_lines_and_their_file():
+    cases = [{}, {"NEWS": b"a\n"}, {"NEWS": b"b\n"}, {"CHANGES": b"a\n"}]
+    found = [with_added_lines("diff", added) for added in cases]
+    assert (found[0], len(set(found))) == ("diff", len(cases))

@@ -16,7 +16,7 @@ from cyclegate.config import commands
 from cyclegate.config.cycle import Cycle
 from cyclegate.config.fields import Runs
 from cyclegate.config.layout import LAYOUTS
-from cyclegate.engine import protection
+from cyclegate.engine import protection, waiting
 from cyclegate.engine.messages import body_of
 from cyclegate.engine.project import Project, cycle_of
 from cyclegate.git import history, trees
@@ -90,6 +90,8 @@ class Review(Struct, frozen=True, kw_only=True):
     """The base that those results are from."""
     behind: bool
     """Whether the branch has moved on since the draft, so that landing checks it again."""
+    conflicts_with: tuple[str, ...]
+    """The undecided cycles that a draft conflicts with. Of two, the later is built again."""
     failing_output: str
     findings: tuple[Occurrence, ...]
     second_look: tuple[Concern, ...]
@@ -129,6 +131,7 @@ def review(project: Project, cycle_id: str) -> Review:
         and standing_reason(status)
         and status.state in (State.BASELINED, State.FAILED)
     )
+    is_draft = status.state in (State.DRAFTED, State.APPROVED)
     has_output = is_refused or status.held
     return Review(
         status=status,
@@ -147,6 +150,7 @@ def review(project: Project, cycle_id: str) -> Review:
         gates=results[1:],
         checked_on=checked_on if results else None,
         behind=status.state is State.DRAFTED and tip != status.base,
+        conflicts_with=waiting.conflicting(project, status) if is_draft and sides else (),
         failing_output=Outputs(project.repo, status.id).blamed().rstrip() if has_output else "",
         findings=tuple(occurrences(project, status)),
         second_look=tuple(_second_look(project, cycle, diff, sides, tip)) if diff and sides else (),

@@ -52,6 +52,7 @@ def review_document(review: Review) -> dict[str, Any]:
         "gates": review.gates,
         "checked_on": review.checked_on,
         "behind": review.behind,
+        "conflicts_with": review.conflicts_with,
         "controls": status.controls,
         "override": status.override,
         "findings": review.findings,
@@ -113,6 +114,11 @@ def facts(review: Review) -> Iterator[Fact]:
         moved = " It has moved since, so the work is checked again before it lands."
         source = f"The verdicts are from {status.branch} at {review.checked_on[:12]}."
         yield Fact("Base", source + moved if review.behind else source)
+    if rivals := review.conflicts_with:
+        outcome = "If one lands, the work that it conflicts with is built again."
+        yield Fact("Overlap", f"It conflicts with {listed(rivals, 20)}. {outcome}", "warn")
+    if status.draft and (files := status.draft.union):
+        yield Fact("Merging", f"In {listed(files)}, your approval covers only the added lines.")
     for concern in review.second_look:
         yield Fact("Second look", f"{concern.message}: {listed(concern.paths, 20)}", "warn")
     if status.draft:
