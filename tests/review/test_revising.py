@@ -38,6 +38,7 @@ def test_a_note_has_the_builder_go_on_from_the_draft(world):
     refused = world("approve", "fix", "--digest", first["digest"], "--json", code=1).json
     assert refused["error"]["code"] == "digest-mismatch"
     since, _, whole = world("review", "fix").out.partition("The work (")
+    assert "Set the value" in since
     assert "+# why" in since and "+VALUE" not in since and "docs/y.md" not in since
     assert "record.json" in whole and '"attempts"' not in whole
 

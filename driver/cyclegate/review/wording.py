@@ -59,6 +59,8 @@ def review_document(review: Review) -> dict[str, Any]:
         "failing_output": review.failing_output,
         "second_look": review.second_look,
         "cut": review.cut,
+        "message": review.message,
+        "since": review.since,
         "diff": review.diff,
     }
 
@@ -103,6 +105,9 @@ def facts(review: Review) -> Iterator[Fact]:
     if review.goal:
         yield Fact("Report" if status.registration.reproduces else "Goal", review.goal)
     yield from _agent_facts(review)
+    if status.message or status.registration.reproduces or (status.draft and status.draft.trailers):
+        is_agents = status.registration.reproduces and not status.message
+        yield Fact("Message", review.message, "quoted" if is_agents else "plain")
     if status.base:
         yield from _check_facts(review)
         yield from _build_facts(status)
