@@ -116,6 +116,7 @@ def run_check(workspace: Workspace, task: Task) -> Checked:
         tests=None if report is None or report.tests is None else len(report.tests),
         cause=well_formed(cause),
         notes=ran.notes,
+        gain=report.gain if report else None,
     )
     return Checked(result, ran.output, report, modified, ran.read_changes)
 

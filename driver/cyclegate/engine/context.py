@@ -180,6 +180,7 @@ class CycleContext:
             output_name=self.output_name,
             branch=self.status.branch,
             changed=self.changed_paths,
+            candidates=self.status.candidates if number else 0,
         )
 
     def changes(self, old: Oid, new: Oid) -> list[Change]:

@@ -12,7 +12,7 @@ from cyclegate.config import limits
 from cyclegate.errors import BadInput
 from cyclegate.text import decode
 from cyclegate.trust.junit import SUITES, Case, Listing, Mark, parse_xml, read_listing
-from cyclegate.trust.verdicts import Finding, Result, Verdict, may_continue, worst
+from cyclegate.trust.verdicts import Finding, Measurement, Result, Verdict, may_continue, worst
 
 REPORT = "CYCLEGATE_REPORT"
 
@@ -21,6 +21,7 @@ class Report(Struct, frozen=True):
     verdict: Verdict
     findings: tuple[Finding, ...] = ()
     listing: Listing | None = None
+    gain: Measurement | None = None
 
     @property
     def tests(self) -> tuple[Case, ...] | None:
@@ -46,13 +47,22 @@ def _json(text: str) -> Report:
     class Document(Struct):
         verdict: Verdict
         findings: list[str | dict[str, Any]] = []
+        measurement: Any = None
 
     document = msgspec.json.decode(text, type=Document)
     if len(document.findings) > limits.FINDINGS:
         # Ruling on the first few would pass the rest unread.
         verdict = worst(document.verdict, Verdict.FAIL)
         return Report(verdict, tuple(map(_finding, document.findings[: limits.FINDINGS])))
-    return Report(document.verdict, tuple(map(_finding, document.findings)))
+    findings = tuple(map(_finding, document.findings))
+    return Report(document.verdict, findings, gain=_measurement(document.measurement))
+
+
+def _measurement(given: object) -> Measurement | None:
+    try:
+        return msgspec.convert(given, Measurement)
+    except msgspec.ValidationError:  # Another program's report may use the key for something else.
+        return None
 
 
 def _finding(given: str | dict[str, Any]) -> Finding:

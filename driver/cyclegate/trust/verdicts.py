@@ -67,6 +67,33 @@ class Finding(Struct, frozen=True, kw_only=True):
         return hashlib.sha256(json.dumps(parts).encode()).hexdigest()
 
 
+class Interval(Struct, frozen=True):
+    low: float
+    high: float
+    confidence: float
+
+
+class Measurement(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """The figures of a gain that `check gain` tested, whether or not it passed."""
+
+    effect: float
+    """How much better the work is, in the score's unit. Positive is better, even for timings."""
+    p_value: float
+    k: int
+    """How many candidates the test allowed for."""
+    baseline: float
+    candidate: float
+    """The two arms' mean scores."""
+    interval: Interval | None = None
+    lower_is_better: bool = False
+    may_be_partial: bool = False
+    """Whether the trials came down a pipe uncounted, so that a crash could have cut them short."""
+
+    def share(self, amount: float) -> float | None:
+        """Return an amount, such as the effect, as a share of the baseline's mean."""
+        return amount / abs(self.baseline) if self.baseline else None
+
+
 class Result(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """What the log keeps of one run of a check. It never includes the raw output."""
 
@@ -84,6 +111,7 @@ class Result(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """The tests that failed, and were tolerated because they also fail on the base."""
     flaky: tuple[str, ...] = ()
     """What failed and then passed in a rerun: tests, or the gate itself if it names none."""
+    gain: Measurement | None = None
 
     def __str__(self) -> str:
         return f"{self.verdict} ({self.cause or f'exit {self.exit}'})"

@@ -54,6 +54,7 @@ def write_job(factory: WorkspaceFactory, workers: Workers, copy: Copy) -> Job:
         copy=copy,
         cycle_id=factory.cycle_id,
         attempt=factory.attempt,
+        candidates=factory.candidates,
         changed=tuple(map(encode_path, factory.changed)),
         settings=settings.model_dump(exclude={"share"}),
         variables=tuple(factory.passed(names)),

@@ -44,6 +44,7 @@ class Job(Heading, frozen=True, kw_only=True):
     copy: Copy
     cycle_id: str
     attempt: int
+    candidates: int = 0
     changed: tuple[bytes, ...]
     """The paths that the work changes, which need not be UTF-8."""
     settings: Mapping[str, Any]

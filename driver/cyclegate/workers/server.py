@@ -140,6 +140,7 @@ class Worker:
                 job.attempt,
                 relay,
                 changed=frozenset(map(decode_path, job.changed)),
+                candidates=job.candidates,
                 hidden=self._secrets,
                 refs=job.refs,
             )

@@ -143,6 +143,8 @@ class WorkspaceFactory:
     """The branch that the base is on, if it isn't the one that is checked out."""
     changed: frozenset[str] = frozenset()
     """The paths that the work changes. A run without it gets them too, to select the same tests."""
+    candidates: int = 0
+    """How many pieces of work the cycle has ever tried, which `check gain` must allow for."""
 
     @cached_property
     def history(self) -> History:
@@ -318,7 +320,11 @@ class Workspace:
 
     def _env(self, task: Task) -> dict[str, str]:
         factory = self.factory
-        own = {"CYCLEGATE_CYCLE": factory.cycle_id, "CYCLEGATE_ATTEMPT": str(factory.attempt)}
+        own = {
+            "CYCLEGATE_CYCLE": factory.cycle_id,
+            "CYCLEGATE_ATTEMPT": str(factory.attempt),
+            "CYCLEGATE_CANDIDATES": str(factory.candidates),
+        }
         given = dict(factory.settings.env)
         for service in self._services(task):
             given |= service.env

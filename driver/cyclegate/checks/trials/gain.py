@@ -19,14 +19,13 @@ from msgspec.structs import replace
 
 from cyclegate.checks.tables import quoted
 from cyclegate.checks.trials import intervals, significance
-from cyclegate.checks.trials.intervals import Interval
 from cyclegate.checks.trials.readers import Trial, read_trials
 from cyclegate.config import limits
 from cyclegate.config.formats import FORMAT
 from cyclegate.errors import BadInput
 from cyclegate.files import read_text
 from cyclegate.text import counted, listed
-from cyclegate.trust.verdicts import Finding, Verdict
+from cyclegate.trust.verdicts import Finding, Interval, Measurement, Verdict
 
 LEAST_ALPHA = 1e-12
 
@@ -45,7 +44,8 @@ class Comparison(Struct, frozen=True, kw_only=True):
     alpha: float = 0.05
     candidates: int = 1
     attempt: int = 0
-    """The attempt number of the cycle that this runs in. Each attempt tries its own candidates."""
+    tries: int = 0
+    """How often the cycle that this runs in has tried new work, in rounds, attempts and retries."""
     split: str | None = None
     lower_is_better: bool = False
     error_share: float = 0.1
@@ -65,7 +65,7 @@ class Comparison(Struct, frozen=True, kw_only=True):
     @property
     def k(self) -> int:
         """The number of candidates tried in all, which divides alpha (Bonferroni's correction)."""
-        return self.candidates * max(1, self.attempt)
+        return self.candidates * max(1, self.attempt, self.tries)
 
     @property
     def level(self) -> float:
@@ -111,6 +111,8 @@ class Gain(Struct, frozen=True, kw_only=True):
     splits: list[str]
     counts: Counts
     findings: list[Finding]
+    measurement: Measurement | None = None
+    """The figures that the driver keeps in its log."""
 
 
 class _TestResult(NamedTuple):
@@ -120,12 +122,12 @@ class _TestResult(NamedTuple):
     interval: Interval | None
 
 
-def current_attempt() -> int:
-    """Return the cycle's attempt number. It is 0 at the baseline, and outside a cycle."""
-    attempt = os.environ.get("CYCLEGATE_ATTEMPT") or "0"
-    if not attempt.isdecimal() or len(attempt) > 9:
-        raise BadInput(f"$CYCLEGATE_ATTEMPT is {attempt!r}, which isn't a count. Unset it.")
-    return int(attempt)
+def count_in(variable: str) -> int:
+    """Return a count that the driver passes. It is 0 at the baseline, and outside a cycle."""
+    value = os.environ.get(variable) or "0"
+    if not value.isdecimal() or len(value) > 9:
+        raise BadInput(f"${variable} is {value!r}, which isn't a count. Unset it.")
+    return int(value)
 
 
 def check_gain(path: Path, comparison: Comparison) -> Gain:
@@ -254,6 +256,15 @@ def _with_test_result(result: Gain, tested: _TestResult) -> Gain:
         test=tested.test,
         scope="across tasks" if tested.test == "sign-flip" else "this task only",
         draws=tested.chance.draws,
+        measurement=Measurement(
+            effect=tested.effect,
+            p_value=tested.chance.p_value,
+            k=result.k,
+            baseline=result.counts.baseline.mean or 0,
+            candidate=result.counts.candidate.mean or 0,
+            interval=tested.interval,
+            lower_is_better=result.lower_is_better,
+        ),
     )
     if tested.chance.reaches(result.level):
         return result

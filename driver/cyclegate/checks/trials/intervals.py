@@ -8,15 +8,9 @@ import math
 from collections.abc import Sequence
 from statistics import NormalDist, fmean
 
-from msgspec import Struct
+from cyclegate.trust.verdicts import Interval
 
 _MAX_DEGREES_OF_FREEDOM = 1000  # Beyond this, Student's quantiles barely change.
-
-
-class Interval(Struct, frozen=True):
-    low: float
-    high: float
-    confidence: float
 
 
 def paired(gains: Sequence[float], level: float) -> Interval:

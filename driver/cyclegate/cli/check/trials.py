@@ -11,7 +11,7 @@ from rich.cells import cell_len, set_cell_size
 
 from cyclegate.checks.arms import Disclosure
 from cyclegate.checks.tables import label
-from cyclegate.checks.trials.gain import Arm, Comparison, Gain, check_gain, current_attempt
+from cyclegate.checks.trials.gain import Arm, Comparison, Gain, check_gain, count_in
 from cyclegate.checks.trials.scores import Axis, Scorecard, Standing, check_scores
 from cyclegate.cli.arguments import Json
 from cyclegate.cli.check.options import Excluded, Pooled
@@ -64,7 +64,8 @@ def gain_command(
         candidate=label(candidate),
         alpha=alpha,
         candidates=candidates,
-        attempt=current_attempt(),
+        attempt=count_in("CYCLEGATE_ATTEMPT"),
+        tries=count_in("CYCLEGATE_CANDIDATES"),
         split=split and label(split),
         lower_is_better=lower_is_better,
         error_share=error_share,
@@ -80,7 +81,8 @@ def _gain_lines(result: Gain) -> Iterator[str]:
         yield from finding_lines(result.findings)
     else:
         yield from _test_lines(result)
-    attempt = f": {result.candidates} x attempt {result.attempt}" if result.attempt > 1 else ""
+    tries = result.k // result.candidates
+    attempt = f": {result.candidates} x attempt {tries}" if tries > 1 else ""
     yield f"  level      {result.level:.3g} (alpha {result.alpha:g}, K = {result.k}{attempt})"
     left_out = f", and {counts.tasks_left_out} left out" if counts.tasks_left_out else ""
     splits = f", from {listed(result.splits)}" if result.splits else ""
