@@ -90,6 +90,8 @@ def test_it_reproduces_a_report_fixes_it_and_declines_another(world, model, empl
         *turn(f"test $CYCLEGATE_ROLE = build && {FIX}", EDIT, message="Refresh VALUE"),
         json.dumps({"outcome": "cannot-reproduce", "summary": "It works here."}),
     ]
+    if preset == "aider":  # It asks again, with the file that the first reply mentions.
+        model.script.insert(0, model.script[0])
     world("add", "Stale value", "Wrong colour")
     commit = world.run("stale-value")["draft"]["commit"]
     assert world.changed(commit) == {TEST, "src/a.py"}

@@ -161,7 +161,7 @@ def test_a_report_is_only_ever_a_title_and_a_goal(world):
         "r/$(touch pwned) `x`.md": attack,
         "r/crash.txt": "From: Jo <jo@example.com>\nSubject: It crashes\n\nHello,".encode("utf-16"),
         "r/old/crash.md": "Hi team, all of you\r\n\r\nThe total is wrong. \r\n",
-        "r/copy.md": f"\ufeff{attack}\n\n",
+        "r/copy.md": "\ufeff" + attack.replace(" ", "\xa0") + "\n\n",
         "r/shot.png": b"\x89PNG\0",
         "r/.hidden.md": "Hidden",
     }

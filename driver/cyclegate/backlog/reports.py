@@ -24,9 +24,7 @@ from cyclegate.lifecycle.status import Status
 from cyclegate.text import escape_controls, unix_lines, well_formed
 
 _SUFFIXES = (".md", ".markdown", ".txt", ".text", ".rst", "")
-_TITLE = re.compile(
-    r"\A#{1,2} +(.*\w.*)|\A(?:.+\n){0,50}?(?:subject|title): *(.*\w.*)", re.IGNORECASE
-)
+_TITLE = re.compile(r"\A#{1,2}\s(.+)|\A(?:.+\n){0,50}?(?:subject|title):(.+)", re.IGNORECASE)
 _NOT_A_TITLE = re.compile(r"^(\W|(hi|hello|hey|dear|good \w+)\b)|@|,$", re.IGNORECASE)
 _TITLE_LENGTH = 72
 _NAME_LENGTH = 48
@@ -99,15 +97,20 @@ def add(project: Project, reports: Sequence[Report], branch: str | None = None) 
             limit = f"{limits.BUG_REPORT_BYTES:,} bytes"
             raise BadInput(f"The report {_id(report.name)} is over {limit}. Shorten it.")
     cycles = (each for each in project.log.read().everything() if each.registration.reproduces)
-    known = {cycle_of(each).goal: each for each in cycles if each.branch == branch}
+    known = {_wording(cycle_of(each).goal): each for each in cycles if each.branch == branch}
     added = []
     for report in reports:
         text = unix_lines(well_formed(report.text)).replace("\0", "").strip()
-        if is_new := text not in known:
+        if is_new := (key := _wording(text)) not in known:
             source = _cycle_file(project, report._replace(text=text), policy.backlog)
-            known[text] = registration.register(project, source, branch)
-        added.append(Added(known[text], is_new))
+            known[key] = registration.register(project, source, branch)
+        added.append(Added(known[key], is_new))
     return added
+
+
+def _wording(text: str) -> str:
+    """Reduce a report to what stays the same when another editor saves it."""
+    return " ".join(composed(text).split())
 
 
 def _cycle_file(project: Project, report: Report, backlog: Backlog) -> registration.Source:
@@ -138,6 +141,6 @@ def _id(name: str) -> str:
 def _title(text: str) -> str | None:
     """Find a report's heading or subject, or else its first line that says something."""
     if match := _TITLE.match(text):
-        return (match[1] or match[2]).strip("\"' #")
+        return (match[1] or match[2]).strip().strip("\"'#")
     lines = (line.strip() for line in text.split("\n"))
     return next((x for x in lines if len(x.split()) > 2 and not _NOT_A_TITLE.search(x)), None)

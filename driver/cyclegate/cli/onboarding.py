@@ -180,7 +180,8 @@ def demo_command(
     demo = Demo(folder)
     narrate = (lambda _: None) if as_json else say
     narrate(_wrapped(demo.script.opening))
-    statuses, steps = [], {}
+    statuses = []
+    steps: dict[str, str] = {}
     for number, (scene, status) in enumerate(demo.play(), 1):
         narrate(f"\n{number}. {scene.id}\n{_wrapped(scene.story, 3)}")
         narrate(_wrapped(_demo_outcome(status), 3))
