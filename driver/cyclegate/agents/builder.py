@@ -11,7 +11,7 @@ from cyclegate.agents import prompts, sessions
 from cyclegate.config import limits
 from cyclegate.config.patterns import matches_any
 from cyclegate.config.presets import PRESETS
-from cyclegate.engine import building, feedback, judging
+from cyclegate.engine import building, feedback, judging, sealing
 from cyclegate.engine.checking import run_check
 from cyclegate.engine.context import CycleContext
 from cyclegate.git import trees
@@ -80,7 +80,7 @@ def run_agent(
         except Refusal:
             outputs.blame(None)
             raise
-        has_changed = work.tree != workspace.tree
+        has_changed = sealing.visible(context, work.tree) != workspace.tree
         run.stopped = _stopped(run, has_changed)
         is_refundable = run.stopped is Stopped.AT_ONCE or (run.stopped and _has_refunds(context))
     if is_refundable and not (has_changed and _is_done(context, workspace)):
@@ -121,6 +121,8 @@ def _is_done(context: CycleContext, workspace: Workspace) -> bool:
         return False  # Half a refactoring would pass too.
     if context.status.is_reproducing:
         return False  # There is no criterion yet.
+    if acceptance.sealed:
+        return False  # This workspace lacks the criterion's files.
     return run_check(workspace, judging.criterion(context).task).result.verdict is Verdict.PASS
 
 

@@ -1,6 +1,7 @@
 """The prompts for an agent: to reproduce a report, to build, and to review."""
 
 from cyclegate.config import commands
+from cyclegate.config.patterns import matches_any
 from cyclegate.config.policy import Gate
 from cyclegate.engine.context import CycleContext
 from cyclegate.engine.feedback import bullets, feedback, mutant_instructions, paragraphs
@@ -78,9 +79,14 @@ def _goal(context: CycleContext) -> str:
 
 def _restrictions(context: CycleContext) -> list[str]:
     policy, layout, records = context.policy, context.layout, context.cycle.records
-    barred = [*context.status.frozen_paths, *policy.protect, layout.policy, layout.cycle("*")]
+    sealed = context.cycle.acceptance.sealed
+    frozen = [path for path in context.status.frozen_paths if not matches_any(sealed, path)]
+    barred = [*frozen, *policy.protect, layout.policy, layout.cycle("*")]
     return [
         bullets("Leave these as they are, and the scripts that the checks run:", *barred),
+        bullets(
+            "Only the checks can read these, so you don't have them. Don't make them:", *sealed
+        ),
         bullets("As an exception, you may change these:", *context.off_limits().granted),
         bullets("Add nothing to these folders, and remove nothing, at their top:", *policy.fixed),
         bullets("Leave these to be written afterwards:", *(each.path for each in records)),
@@ -95,9 +101,18 @@ def _closing(context: CycleContext, fields: str) -> list[str]:
     return [
         _HOW_IT_ENDS,
         _HOW_TO_REPORT.format(fields=fields),
-        f"This is attempt {context.status.attempts + 1} of {context.max_attempts}.",
+        _which_build(context),
         feedback(context).removesuffix("\n"),
     ]
+
+
+def _which_build(context: CycleContext) -> str:
+    if not (number := context.status.round):
+        return f"This is attempt {context.status.attempts + 1} of {context.max_attempts}."
+    return (
+        f"This is round {number} of {context.cycle.rounds}. The files already have the rounds that "
+        "were kept. Make one more improvement, which is judged against them."
+    )
 
 
 def review_task(context: CycleContext, gate: Gate, diff: str) -> str:

@@ -18,7 +18,7 @@ from msgspec.structs import replace
 from cyclegate.agents import prompts, sessions
 from cyclegate.config import limits
 from cyclegate.config.policy import Gate
-from cyclegate.engine import digests, feedback
+from cyclegate.engine import digests, feedback, sealing
 from cyclegate.engine.context import CycleContext, Reviewed
 from cyclegate.errors import SetupError
 from cyclegate.lifecycle.spending import Review, Stopped
@@ -121,7 +121,7 @@ def _ask(context: CycleContext, gate: Gate, subject: str, diff: str) -> Reviewed
     request = replace(task(gate.name, (), gate), stdin=question, read_only=True)
     sessions.require_room(context, gate.agent, request)
     # Use a separate workspace: if the sandbox can't deny writes, no check must see the agent's.
-    with context.factory().open(context.work.tree, "review") as workspace:
+    with sealing.open(context, context.factory(), context.work.tree, "review") as workspace:
         sessions.require_ready(context, workspace, gate.agent)
         with sessions.session(context, workspace, gate.agent, request) as run:
             reported, ran = run.account, run.ran

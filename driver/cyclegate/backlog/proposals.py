@@ -136,6 +136,8 @@ def objections(
         yield f"build.agent: {one_line(cycle.build.agent)} isn't pre-approved."
     if cycle.every:
         yield f"every: it would recur every {period_of(cycle.every)}."
+    if cycle.rounds:
+        yield f"rounds: it would build up to {cycle.rounds} times, whatever limits.attempts says."
     if drops := cycle.acceptance.drops:
         yield f"acceptance.drops: it would allow these tests to be removed: {listed(drops)}."
 

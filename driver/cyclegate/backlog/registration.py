@@ -12,6 +12,7 @@ from cyclegate.config import limits
 from cyclegate.config.cycle import Cycle
 from cyclegate.config.layout import clean_id
 from cyclegate.config.parsing import text_of
+from cyclegate.config.patterns import matches
 from cyclegate.config.policy import Policy
 from cyclegate.controls import of_cycle
 from cyclegate.engine.building import forbidden_program
@@ -136,6 +137,9 @@ def prepare(
     rules = project.rules(tip)
     project.clear_locks()
     paths = [each for path in cycle.acceptance.files for each in _files_at(project, path, source)]
+    paths += [
+        each for sealed in cycle.acceptance.sealed for each in _sealed(project, sealed, source)
+    ]
     validate(project, source, cycle, tip, paths, batch)
     own = rules.layout.cycle(source.id)
     was = trees.entries(project.git, tip, [own, *paths])
@@ -151,6 +155,8 @@ def prepare(
         after=cycle.after,
         every=cycle.every,
         reproduces=bool(cycle.acceptance.tests),
+        rounds=cycle.rounds,
+        patience=cycle.patience,
     )
     return Prepared(source.id, cycle, registration, tip, rules)
 
@@ -194,6 +200,27 @@ def _files_at(project: Project, path: str, source: Source) -> list[str]:
             f"{place}: the checkout has no file at {path}. "
             "Write it first, or list it under `written` if the work is to supply it."
         )
+    return _freezable(root, found, place)
+
+
+def _sealed(project: Project, pattern: str, source: Source) -> list[str]:
+    """Return the files that match a pattern. Ignored files count only if no others match."""
+    root, place = project.repo.root, f"{source.name}: acceptance.sealed"
+    for options in (["--exclude-standard"], []):
+        names = project.git.fields("ls-files", "-z", "--cached", "--others", *options)
+        if found := [
+            each for each in names if matches(pattern, each) and checkout.kind(root, each)
+        ]:
+            break
+    else:
+        raise BadInput(f"{place}: the checkout has no file at {pattern}. Write it first.")
+    for each in found:
+        if checkout.kind(root, each) != stat.S_IFREG:
+            raise BadInput(f"{place}: {each} is a link or a repository. Seal only plain files.")
+    return _freezable(root, found, place)
+
+
+def _freezable(root: Path, found: list[str], place: str) -> list[str]:
     for each in found:
         if well_formed(each) != each:
             raise BadInput(f"{place}: the name {well_formed(each)} isn't UTF-8. Rename the file.")

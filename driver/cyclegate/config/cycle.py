@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, PlainValidator, model_validator
 
-from cyclegate.config import commands
+from cyclegate.config import commands, limits
 from cyclegate.config.expectations import Expectation, Mutants
 from cyclegate.config.fields import (
     Command,
@@ -34,6 +34,8 @@ def require_room_for_files(command: commands.Command) -> commands.Command:
 class Acceptance(Runs):
     run: Command
     files: Many[Path] = ()
+    sealed: Many[Pattern] = ()
+    """Files that are frozen like ``files``, and that only the checks can read."""
     written: Many[Path] = ()
     tests: Many[Pattern] = ()
     """Where the cycle's agent may add the test that reproduces the goal, before it builds."""
@@ -100,6 +102,10 @@ class Cycle(Table):
     allow: Annotated[Many[Pattern], Field(min_length=1)]
     after: Many[Line] = ()
     attempts: Count | None = None
+    rounds: Annotated[int, Field(strict=True, ge=1, le=limits.ROUNDS)] | None = None
+    """How many builds to run, each on top of the last one that passed."""
+    patience: Count | None = None
+    """End the rounds early once this many in a row have been dropped."""
     every: Duration | None = None
     acceptance: Acceptance
     build: Build | None = None
@@ -111,6 +117,23 @@ class Cycle(Table):
     def _check_recurring_has_build(self) -> Self:
         if self.every is not None and self.build is None:
             raise ValueError("every: a recurring cycle needs a [build]. Add one")
+        return self
+
+    @model_validator(mode="after")
+    def _check_rounds(self) -> Self:
+        if self.patience and not self.rounds:
+            raise ValueError("patience: it ends rounds early, so it needs `rounds`. Add that")
+        if self.rounds and (not self.build or self.acceptance.written or self.acceptance.tests):
+            raise ValueError("rounds: they need a [build], and no acceptance.written or tests")
+        return self
+
+    @model_validator(mode="after")
+    def _check_sealed_has_build(self) -> Self:
+        if self.acceptance.sealed and (not self.build or self.acceptance.tests):
+            raise ValueError(
+                "acceptance.sealed: it needs a [build], and no acceptance.tests. "
+                "Whoever submits work from the checkout can read every file there"
+            )
         return self
 
     @model_validator(mode="after")

@@ -39,6 +39,8 @@ REFUSED_HOSTS = 100
 # Text that is passed to a builder, shown to the owner, or kept in the log
 FEEDBACK_OUTPUT_BYTES = 8 * KB
 FEEDBACK_DIFF_BYTES = 32 * KB
+FEEDBACK_ROUNDS = 30
+FEEDBACK_ROUND_LENGTH = 400
 REVIEW_DIFF_BYTES = 16 * MB
 REASON_PATHS = 200
 NOTE_LENGTH = 16 * KB
@@ -84,6 +86,7 @@ NOTIFY_SEND_SECONDS = 30
 NOTIFY_SENDER_SECONDS = 300
 
 # Retries and retention
+ROUNDS = 1000
 REPLAYS = 5
 REBUILDS = 10
 """How many builds that a moved branch forced a cycle gets without using its attempts."""

@@ -11,7 +11,7 @@ from cyclegate.config import commands
 from cyclegate.config.cycle import Cycle
 from cyclegate.config.patterns import matches_any
 from cyclegate.config.policy import Policy
-from cyclegate.engine import capacity
+from cyclegate.engine import capacity, sealing
 from cyclegate.engine.context import Carryover, CycleContext
 from cyclegate.engine.feedback import feedback, starting_tree
 from cyclegate.engine.full_disk import watching_the_disk
@@ -76,15 +76,17 @@ def build(context: CycleContext, carryover: Carryover) -> ev.Work:
     attempt = plugins.builder().admit(context, agent) if agent else None
     factory = context.factory(context.status.attempts + 1)
     first = starting_tree(context)
-    workspace = carryover.resources.enter_context(factory.open(first, "workspace"))
+    workspace = carryover.resources.enter_context(
+        sealing.open(context, factory, first, "workspace")
+    )
     for gate in context.policy.gates:
         if gate.agent:  # Find a missing reviewer before a build is paid for.
             plugins.reviewer().require_ready(context, workspace, gate.agent)
     # Files that the set-up made aren't part of the work, even if git doesn't ignore them.
     is_prepared = bool(factory.settings.preparations)
-    prepared = _snapshot(workspace) if is_prepared else Snapshot(first, ())
+    prepared = _snapshot(workspace) if is_prepared else Snapshot(workspace.tree, ())
     workspace.working_copy.disown()
-    take = functools.partial(_take_work, context, workspace, prepared)
+    take = functools.partial(_take_work, context, workspace, first, prepared)
     with _watching_the_checkout(context, workspace) as notes, watching_the_disk(workspace):
         if attempt:
             work = plugins.builder().run_agent(context, workspace, attempt, notes, take)
@@ -97,11 +99,15 @@ def build(context: CycleContext, carryover: Carryover) -> ev.Work:
 
 
 def _take_work(
-    context: CycleContext, workspace: Workspace, prepared: Snapshot, secrets: Sequence[str]
+    context: CycleContext,
+    workspace: Workspace,
+    first: Oid,
+    prepared: Snapshot,
+    secrets: Sequence[str],
 ) -> ev.Work:
     left = _snapshot(workspace, secrets)
     ignored = loggable(path for path in left.ignored if path not in prepared.ignored)
-    return ev.Work(context.start, workspace.working_copy.work, ignored)
+    return ev.Work(context.start, sealing.work_in(context, workspace, first), ignored)
 
 
 def _require_revised(context: CycleContext, work: ev.Work, first: Oid, notes: list[str]) -> None:

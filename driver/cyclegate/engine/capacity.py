@@ -46,7 +46,10 @@ def _has_place(status: Status) -> bool:
     if status.delay and status.delay.code is Code.BASE_FAILING:
         return False  # Or held work could keep out the very cycle that would fix the base.
     is_replayed = status.carried and not status.uncounted and status.state is not State.FAILED
-    return not status.approval and (status.state in _WITH_WORK or bool(is_replayed))
+    is_between_rounds = status.round > 1 and status.state is State.BASELINED
+    return not status.approval and bool(
+        status.state in _WITH_WORK or is_replayed or is_between_rounds
+    )
 
 
 def deciding(project: Project) -> AbstractContextManager[None]:

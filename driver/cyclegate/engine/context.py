@@ -168,7 +168,8 @@ class CycleContext:
 
     def factory(self, attempt: int | None = None) -> WorkspaceFactory:
         """Makes workspaces for the current attempt. Attempt 0 is a run without the work."""
-        number = self.status.attempts if attempt is None else attempt
+        least = 1 if self.cycle.rounds else 0  # Rounds count no attempt.
+        number = max(self.status.attempts, least) if attempt is None else attempt
         repo, settings = self.project.repo, self.policy.workspace
         return WorkspaceFactory(
             repo,
@@ -180,6 +181,7 @@ class CycleContext:
             output_name=self.output_name,
             branch=self.status.branch,
             changed=self.changed_paths,
+            round=self.status.round if number else 0,
             candidates=self.status.candidates if number else 0,
         )
 
@@ -205,7 +207,8 @@ def off_limits(
     project: Project, rules: Rules, base: Oid, frozen: set[str], cycle: Cycle | None = None
 ) -> OffLimits:
     """Collect the paths that no work on this base may touch."""
-    declared = OffLimits(rules.layout, rules.policy.protect, frozen)
+    sealed = cycle.acceptance.sealed if cycle else ()
+    declared = OffLimits(rules.layout, rules.policy.protect, frozen, sealed=sealed)
     return protection.with_scripts(declared, project.git, base, rules.policy, cycle)
 
 

@@ -10,7 +10,16 @@ from dataclasses import replace
 
 from cyclegate import diagnostics
 from cyclegate.config import limits
-from cyclegate.engine import blaming, findings, landing, rebasing, reproducing, steps, waiting
+from cyclegate.engine import (
+    blaming,
+    findings,
+    landing,
+    rebasing,
+    reproducing,
+    rounds,
+    steps,
+    waiting,
+)
 from cyclegate.engine.context import Carryover, CycleContext, Plugins
 from cyclegate.engine.project import Project
 from cyclegate.errors import SetupError
@@ -34,6 +43,10 @@ STEPS: dict[Action, Step] = {
     Action.BUILD: steps.build,
     Action.BOUND: lambda context, _: steps.bound(context),
     Action.GATE: steps.gate,
+    Action.BUILD_ROUND: rounds.build,
+    Action.BOUND_ROUND: lambda context, _: rounds.bound(context),
+    Action.JUDGE_ROUND: rounds.judge,
+    Action.CONCLUDE: lambda context, _: rounds.conclude(context),
     Action.RECORD: lambda context, _: steps.record(context),
     Action.STAGE: lambda context, _: steps.stage(context),
     Action.VERIFY: lambda context, _: steps.verify(context),
@@ -167,7 +180,8 @@ def _outcome(
 def _refused(context: CycleContext, refusal: Refusal) -> ev.Event:
     """Send the work back for another build, or fail the cycle if it can't have one."""
     status = context.journal.status
-    if refusal.final or status.is_owners_work:
+    is_from_rounds = status.registration.rounds and not status.revision
+    if refusal.final or status.is_owners_work or is_from_rounds:
         return ev.Fail(reason=refusal.reason)
     # Work that is drafted beside its rivals must expect to lose to one of them.
     is_overtaken = status.was_verified or refusal.reason.code is Code.CONFLICT

@@ -2,12 +2,16 @@
 
 from cyclegate.config import limits
 from cyclegate.config.expectations import Mutants
-from cyclegate.engine import findings
+from cyclegate.engine import findings, sealing
 from cyclegate.engine.context import CycleContext
 from cyclegate.git import diffs
 from cyclegate.lifecycle import events as ev
 from cyclegate.text import counted, one_line, well_formed
 from cyclegate.trust.changes import Oid
+from cyclegate.trust.reasons import Code, Reason
+
+_BEFORE_ANY_CHECK = (Code.OUT_OF_BOUNDS, Code.NO_CHANGE, Code.CONFLICT)
+"""The refusals whose words can't come from a command that had the sealed files."""
 
 
 def starting_tree(context: CycleContext) -> Oid:
@@ -24,14 +28,17 @@ def starting_tree(context: CycleContext) -> Oid:
 
 def feedback(context: CycleContext) -> str:
     """Describe the last attempt and why it was refused. Empty for a first attempt."""
-    status, parts = context.status, []
-    if refusal := status.refusal:
-        parts.append(f"The last attempt was refused ({refusal.code}). {refusal.message}")
+    status, parts = context.status, [_earlier_rounds(context)]
+    is_sealed = bool(context.cycle.acceptance.sealed)
+    if refusal := status.refusal and _as_told(context, status.refusal):
+        what = "round was dropped" if status.round > 1 else "attempt was refused"
+        parts.append(f"The last {what} ({refusal.code}). {refusal.message}")
         if refusal.paths:
             parts.append("\n".join(["Paths:", *refusal.paths]))
-        if output := context.factory().outputs.blamed().strip():
+        if not is_sealed and (output := context.factory().outputs.blamed().strip()):
             parts.append(f"The end of the failing output:\n{output}")
-    parts.append(bullets("Findings that the owner ruled real:", *_real_findings(context)))
+    if not is_sealed:
+        parts.append(bullets("Findings that the owner ruled real:", *_real_findings(context)))
     if status.note:
         parts.append(f"The owner's note:\n{status.note}")
     first, work = starting_tree(context), status.work
@@ -46,6 +53,25 @@ def feedback(context: CycleContext) -> str:
     return paragraphs(*parts)
 
 
+def _as_told(context: CycleContext, reason: Reason) -> Reason:
+    """Return as much of a reason as the builder may read."""
+    if not context.cycle.acceptance.sealed or reason.code in _BEFORE_ANY_CHECK:
+        return reason
+    return Reason(reason.code, "The details are withheld, because the cycle has sealed files.")
+
+
+def _earlier_rounds(context: CycleContext) -> str:
+    """List what the latest rounds tried, and how they scored."""
+    finished = context.status.rounds.finished if context.status.round else ()
+    lines = []
+    for each in finished[-limits.FEEDBACK_ROUNDS :]:
+        outcome = f"dropped ({each.reason.code})" if each.reason else "kept"
+        gain = f", gain {each.gain.amount(each.gain.effect)}" if each.gain else ""
+        line = f"Round {each.number}: {outcome}{gain}. {each.summary or ''}".strip()
+        lines.append(line[: limits.FEEDBACK_ROUND_LENGTH])
+    return bullets("The latest rounds. Each was judged against the last one that was kept:", *lines)
+
+
 def _shown(context: CycleContext, heading: str, work: ev.Work) -> str:
     diff, is_cut = work_diff(context, limits.FEEDBACK_DIFF_BYTES, work)
     return diff and f"{heading}:\n{diff}" + "\n[cut]" * is_cut
@@ -54,7 +80,8 @@ def _shown(context: CycleContext, heading: str, work: ev.Work) -> str:
 def work_diff(context: CycleContext, size: int, work: ev.Work | None = None) -> tuple[str, bool]:
     """Return up to ``size`` bytes of a work's diff, by default the latest's, and if it was cut."""
     work = work or context.work
-    with diffs.patch(context.git, work.start, work.tree) as patch:
+    old, new = (sealing.visible(context, tree) for tree in (work.start, work.tree))
+    with diffs.patch(context.git, old, new) as patch:
         data = patch.read(size + 1)
     text = data[:size].decode(errors="replace").replace("\0", "\ufffd")
     return text.rstrip("\n"), len(data) > size

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from cyclegate.config import commands
 from cyclegate.config.patterns import within
 from cyclegate.config.policy import Policy
-from cyclegate.engine import bounding
+from cyclegate.engine import bounding, sealing
 from cyclegate.engine.context import CycleContext
 from cyclegate.git import trees
 from cyclegate.text import listed
@@ -79,7 +79,7 @@ def _run(context: CycleContext, tree: Oid, phase: str, notes: list[str]) -> Edit
     factory, fixers = context.factory(), tasks(context.policy)
     secrets = factory.secrets([name for fixer in fixers for name in fixer.pass_env])
     try:
-        with factory.open(tree, phase) as workspace:
+        with sealing.open(context, factory, tree, phase) as workspace:
             before = workspace.working_copy.snapshot().tree  # The setup may have added files.
             for fixer in fixers:
                 ran = workspace.run(fixer)

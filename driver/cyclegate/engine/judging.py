@@ -193,4 +193,6 @@ def _refusal(
         paths += ignored
         sentences.append(f"The work made {listed(ignored)}, which git ignores and no commit holds.")
     hint = workspace.factory.unshared(tail(checked.output))
-    return Refusal(Code.TIMEOUT if result.timed_out else code, " ".join(sentences) + hint, paths)
+    refusal = Refusal(Code.TIMEOUT if result.timed_out else code, " ".join(sentences) + hint, paths)
+    refusal.gain = result.gain
+    return refusal

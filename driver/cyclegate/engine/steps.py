@@ -14,6 +14,7 @@ from cyclegate.engine import (
     judging,
     records,
     reproducing,
+    sealing,
     waiting,
 )
 from cyclegate.engine.checking import gates_of
@@ -39,6 +40,7 @@ def baseline(context: CycleContext) -> ev.Event:
         start, factory = with_frozen_files(context), context.factory(0)
     except reproducing.Conflict:
         return ev.Unfreeze()
+    sealing.require_sealable(context)
     with factory.open(start, "baseline") as workspace:
         for gate in gates_of(context.policy):  # Find a missing program before a build is paid for.
             if not workers_for(context, gate):
@@ -85,8 +87,9 @@ def gate(context: CycleContext, carryover: Carryover) -> ev.Event:
     factory, work = context.factory(), context.work
     before = judging.take_written_baseline(context)
     built = carryover.workspace
+    is_incomplete = work.fixed or context.cycle.acceptance.sealed
     if built and not (
-        work.fixed or shares.outdated(context.git, factory.settings, work.start, work.tree)
+        is_incomplete or shares.outdated(context.git, factory.settings, work.start, work.tree)
     ):
         results = judging.judge(context, built, Place.BUILD)
     else:

@@ -15,7 +15,7 @@ from cyclegate.trust.digests import Addition
 from cyclegate.trust.reasons import Reason
 from cyclegate.trust.rulings import Ruling
 from cyclegate.trust.statements import Statement
-from cyclegate.trust.verdicts import Result
+from cyclegate.trust.verdicts import Measurement, Result
 
 
 class Value(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -42,6 +42,8 @@ class Registration(Value, frozen=True, kw_only=True):
     every: float | None = None
     reproduces: bool = False
     """Whether the goal is a report, for which the agent first writes the criterion's test."""
+    rounds: int | None = None
+    patience: int | None = None
 
 
 class Work(Value, frozen=True):
@@ -158,6 +160,26 @@ class Keep(Event, frozen=True, kw_only=True, tag="keep"):
 
 class Build(Event, frozen=True, kw_only=True, tag="build"):
     work: Work
+
+
+class Round(Event, frozen=True, kw_only=True, tag="round"):
+    number: int
+    kept: Work | None = None
+    """If the round was kept, its work together with that of the earlier kept rounds."""
+    reason: Reason | None = None
+    """Why it was dropped."""
+    is_final: bool = False
+    """Whether that reason also rules out another round."""
+    gain: Measurement | None = None
+    """What it gained on the last kept round."""
+    summary: str | None = None
+    """What the agent said about it."""
+
+
+class Conclude(Event, frozen=True, kw_only=True, tag="conclude"):
+    work: Work
+    why: str
+    """A sentence that says why the rounds ended."""
 
 
 class Reproduce(Event, frozen=True, kw_only=True, tag="reproduce"):
@@ -327,7 +349,7 @@ AnyEvent: TypeAlias = (
     Propose | Register | Baseline | Submit | Attempt | Build | Bound | Gate | Record | Stage
     | Verify | Drafted | Approve | Reaffirm | Intend | Land | Return | Replay | Refuse | Fail
     | Wait | Spent | Settle | Block | Adjudicate | Unblock | Reject | Retry | Withdraw
-    | Keep | Rebase | Reproduce | Unfreeze
+    | Keep | Rebase | Reproduce | Unfreeze | Round | Conclude
     | Revise | Replace | Undo | Correct | Pause | Resume
 )
 # fmt: on

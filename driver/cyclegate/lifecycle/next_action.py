@@ -22,6 +22,10 @@ class Action(StrEnum):
     BUILD = auto()
     BOUND = auto()
     GATE = auto()
+    BUILD_ROUND = auto()
+    BOUND_ROUND = auto()
+    JUDGE_ROUND = auto()
+    CONCLUDE = auto()
     RECORD = auto()
     STAGE = auto()
     VERIFY = auto()
@@ -46,6 +50,12 @@ _FORWARD = {
 }
 _REPRODUCING = _FORWARD | {State.BASELINED: Action.REPRODUCE, State.BUILT: Action.FREEZE}
 """A cycle from a report goes this way until it has a failing test."""
+_ROUND = _FORWARD | {
+    State.BASELINED: Action.BUILD_ROUND,
+    State.BUILT: Action.BOUND_ROUND,
+    State.BOUNDED: Action.JUDGE_ROUND,
+}
+"""A cycle with rounds goes this way until they end. What they kept then goes the usual way."""
 
 
 def next_action(
@@ -75,6 +85,9 @@ def next_action(
         return Action.END_WAIT if status.delay else None
     if status.state is State.BLOCKED:
         return None if status.unruled else Action.UNBLOCK
+    if status.round:
+        is_over = status.state is State.BASELINED and status.rounds.why_over(status.registration)
+        return Action.CONCLUDE if is_over else _ROUND.get(status.state)
     return (_REPRODUCING if status.is_reproducing else _FORWARD).get(status.state)
 
 

@@ -48,6 +48,7 @@ PINNED = _span(S.BASELINED, S.APPROVED)
 """The states in which a cycle is tied to one base commit of the target branch."""
 CHECKING = _span(S.BOUNDED, S.STAGED)
 """The states in which checks run, and so in which work can be held when one of them fails."""
+IN_A_ROUND = _span(S.BASELINED, S.BOUNDED)
 PAST_THE_GATE = _span(S.GATED, S.APPROVED)
 FINISHED = (S.LANDED, S.UNCHANGED, S.WITHDRAWN)
 OPEN = tuple(state for state in State if state not in FINISHED)
@@ -97,6 +98,8 @@ TABLE = (
     Row((S.BUILT,), "reproduce", S.BASELINED, "the work is a failing test for a report; freeze it"),
     Row((S.REGISTERED,), "unfreeze", Elsewhere.STAYS, "that test conflicts with the new base"),
     Row((S.BASELINED,), "keep", Elsewhere.STAYS, "keep the work of a build that was cut short"),
+    Row(IN_A_ROUND, "round", S.BASELINED, "a round is kept or dropped"),
+    Row((S.BASELINED,), "conclude", Elsewhere.STAYS, "the rounds end; check what they kept"),
     Row(CHECKING, "submit", S.BASELINED, "new work takes the place of held work"),
     Row(CHECKING, "retry", S.REGISTERED, "the owner gives up held work, to build again"),
     Row(PINNED, "replay", S.REGISTERED, "the base moved; keep the work"),

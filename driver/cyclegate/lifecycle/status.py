@@ -7,6 +7,7 @@ from msgspec.structs import asdict, replace
 
 from cyclegate.errors import Refused
 from cyclegate.lifecycle import events as ev
+from cyclegate.lifecycle.rounds import Rounds
 from cyclegate.lifecycle.spending import Spend
 from cyclegate.lifecycle.states import CHECKING, FINISHED, State, sources, target
 from cyclegate.trust.changes import Oid
@@ -30,6 +31,7 @@ class Version(Struct, frozen=True, kw_only=True, omit_defaults=True):
     reproduction: ev.Reproduction | None = None
     message: str | None = None
     agent_message: str | None = None
+    rounds: Rounds = Rounds()
 
     @property
     def objects(self) -> list[Oid]:
@@ -72,7 +74,8 @@ class Status(Struct, frozen=True, kw_only=True, omit_defaults=True):
     rebuilds: int = 0
     """How many attempts were given back because the branch moved."""
     candidates: int = 0
-    """How many attempts at new work there have been. Unlike ``attempts``, it is never reset."""
+    """How many attempts and rounds have made new work. Unlike ``attempts``, it is never reset."""
+    rounds: Rounds = Rounds()
     is_building: bool = False
     """Whether an attempt has been counted, and its build hasn't ended."""
     override: str | None = None
@@ -162,6 +165,12 @@ class Status(Struct, frozen=True, kw_only=True, omit_defaults=True):
         return self.registration.reproduces and self.reproduction is None
 
     @property
+    def round(self) -> int:
+        """The number of the round that is under way or next, or 0 if there is none."""
+        is_in_rounds = self.registration.rounds and not self.rounds.ending
+        return len(self.rounds.finished) + 1 if is_in_rounds else 0
+
+    @property
     def frozen_paths(self) -> tuple[str, ...]:
         """The criterion's files, which the work may not touch."""
         registered = tuple(file.path for file in self.registration.files)
@@ -189,7 +198,7 @@ class Status(Struct, frozen=True, kw_only=True, omit_defaults=True):
         if self.state not in FINISHED:
             files = (self.registration.file, *self.registration.files)
             revised = self.revision.work if self.revision else None
-            works = filter(None, (self.work, self.carried, self.shelved, revised))
+            works = filter(None, (self.work, self.carried, self.shelved, revised, self.rounds.kept))
             kept += [file.entry.oid for file in files]
             kept += [tree for work in works for tree in (work.start, work.tree)]
             kept += [self.base, self.start, self.submitted, self.recorded, self.staged]
@@ -250,6 +259,12 @@ def _contradiction(status: Status, event: ev.Event) -> str | None:
             return "no test reproduces its report yet"
         case ev.Reproduce() if not status.is_reproducing:
             return "its criterion is frozen"
+        case ev.Round() if event.number != status.round:
+            return "that round isn't under way"
+        case ev.Conclude() if not status.round:
+            return "it has no rounds to end"
+        case ev.Gate() if status.round:
+            return "its rounds haven't ended"
         case ev.Unfreeze() if not status.reproduction:
             return "it has no frozen test"
         case ev.Retry(new_test=True) if not status.registration.reproduces:
@@ -296,6 +311,16 @@ def _effect(status: Status, event: ev.Event) -> dict[str, Any]:
             submitted: dict[str, Any] = {"carried": work, "submitted": work.tree, "uncounted": True}
             submitted |= {"approval": None, "is_owners_work": False}
             return _UNCHECKED | _superseded(status) | submitted
+        case ev.Attempt() if status.round:
+            started = {"work": None, "override": event.override, "was_cut_short": False}
+            return _superseded(status) | started | {"candidates": status.candidates + 1}
+        case ev.Round():
+            rounds = Rounds((*status.rounds.finished, event))
+            dropped = {"work": None if event.kept else status.work, "refusal": event.reason}
+            return _superseded(status) | dropped | {"rounds": rounds, "carried": None}
+        case ev.Conclude(work=work, why=why):
+            ended = {"rounds": replace(status.rounds, ending=why), "refusal": None}
+            return _superseded(status) | ended | {"carried": work, "work": work}
         case ev.Attempt():
             counted = {"attempts": event.number, "override": event.override, "uncounted": False}
             is_new = not (status.carried and status.was_verified)
@@ -361,7 +386,7 @@ def _effect(status: Status, event: ev.Event) -> dict[str, Any]:
         case ev.Wait(reason=reason, waiting_for=ids, refund=refund, held=held):
             waits = {"delay": reason, "held": held, "waiting_for": ids}
             counts = {
-                "attempts": status.attempts - refund,
+                "attempts": status.attempts - (refund and not status.round),
                 "candidates": status.candidates - refund,
             }
             return waits | counts
@@ -384,6 +409,8 @@ def _effect(status: Status, event: ev.Event) -> dict[str, Any]:
             if status.held:
                 afresh |= {"refusal": status.held, "builds_on": True}
                 afresh |= {"approval": None, "last_digest": None}
+            if status.rounds.why_over(status.registration) and not (status.held or status.carried):
+                afresh |= {"rounds": status.rounds if status.revision else Rounds()}
             if event.new_test and status.reproduction:
                 afresh |= _without_reproduction(status)
             return _UNCHECKED | afresh | {"note": _joined(status.note, event.note)}
@@ -408,6 +435,7 @@ def _version(status: Status, draft: ev.Draft) -> Version:
         reproduction=status.reproduction,
         message=status.message,
         agent_message=status.agent_message,
+        rounds=status.rounds,
     )
 
 
@@ -423,7 +451,9 @@ def _sent_back(status: Status) -> dict[str, Any]:
 def _revised(status: Status, event: ev.Revise) -> dict[str, Any]:
     revision = event.revision
     fields = {"revision": revision, "note": revision.note, "work": revision.work}
-    said = {"message": event.message or status.message, "was_cut_short": False}
+    said: dict[str, Any] = {"message": event.message or status.message, "was_cut_short": False}
+    if status.round:
+        said |= {"rounds": replace(status.rounds, ending="The owner revised the draft.")}
     if revision.note:
         return fields | said
     carried = {"carried": revision.work, "uncounted": True, "is_owners_work": True}
@@ -440,6 +470,7 @@ def _replaced(status: Status, registration: ev.Registration) -> dict[str, Any]:
         "registration": registration,
         "objections": (),
         "preapproved": False,
+        "rounds": Rounds(),
         "carried": carried,
         "uncounted": bool(carried),
         "message": None if is_retitled else status.message,

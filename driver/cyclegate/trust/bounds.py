@@ -32,11 +32,14 @@ class OffLimits(NamedTuple):
     gate_files: Sequence[str] = ()
     granted: Sequence[str] = ()
     """The exceptions to ``protect`` that the owner made for one cycle."""
+    sealed: Sequence[str] = ()
 
     def why(self, path: str) -> str | None:
         """Return the reason that a path is off limits, or None if it isn't."""
         if is_the_drivers(self.layout, path):
             return "kept by the driver"
+        if matches_any(self.sealed, path):
+            return "sealed"
         if path in self.frozen:
             return "frozen at registration"
         if path in self.scripts:

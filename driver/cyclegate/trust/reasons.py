@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from cyclegate.config import limits
 from cyclegate.text import well_formed
+from cyclegate.trust.verdicts import Measurement
 
 
 class Code(StrEnum):
@@ -45,6 +46,9 @@ def loggable(paths: Iterable[str]) -> tuple[str, ...]:
 
 class Refusal(Exception):
     """Raised when a step finds the work at fault. ``final`` means another attempt can't help."""
+
+    gain: Measurement | None = None
+    """What the check that refused the work measured, if anything."""
 
     def __init__(
         self, code: Code, message: str, paths: Iterable[str] = (), *, final: bool = False

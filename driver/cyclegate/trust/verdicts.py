@@ -93,6 +93,11 @@ class Measurement(Struct, frozen=True, kw_only=True, omit_defaults=True):
         """Return an amount, such as the effect, as a share of the baseline's mean."""
         return amount / abs(self.baseline) if self.baseline else None
 
+    def amount(self, amount: float) -> str:
+        """Format an amount as a percentage of the baseline, or as it is if the baseline is 0."""
+        share = self.share(amount)
+        return f"{amount:+.3g}" if share is None else f"{share:+.1%}"
+
 
 class Result(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """What the log keeps of one run of a check. It never includes the raw output."""

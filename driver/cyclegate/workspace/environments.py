@@ -75,7 +75,9 @@ class Environments:
         inputs = _only(git, tree, setup.inputs)
 
         def workspace() -> AbstractContextManager[WorkingCopy]:
-            history = History(trees.commit(git, inputs, [], "The inputs of setup"))
+            # Its outputs reach every builder, so it must not find sealed files in git's objects.
+            commit = trees.commit(git, inputs, [], "The inputs of setup")
+            history = History(commit, is_isolated=True)
             provided = Provisions(home=_in_home(setup.outputs), mounted=self._is_mounted)
             return open_workspace(self.repo, inputs, history, provided, kind="fill")
 

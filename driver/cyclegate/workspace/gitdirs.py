@@ -50,6 +50,8 @@ class History(NamedTuple):
 
     base: Oid
     refs: Mapping[str, Oid] = {}
+    is_isolated: bool = False
+    """Whether it has only that commit and the checked-out tree, and none of the owner's objects."""
 
 
 def tags(git: Git, merged: Oid | None = None) -> dict[str, Oid]:
@@ -91,19 +93,22 @@ class GitDirs:
             GIT_CONFIG_COUNT="0",
         )
 
-    def throwaway(
-        self, folder: Path, head: Oid, refs: Mapping[str, Oid], links: Path
-    ) -> list[Path]:
+    def throwaway(self, folder: Path, history: History, tree: Oid, links: Path) -> list[Path]:
         """Write a git directory for commands, without an index. Return the host paths it needs.
 
         It reaches the owner's objects through links, because a sandbox mounts the workspace over
         the owner's git directory.
         """
+        head, refs, is_isolated = history
         lfs = {key: text for key, text in self._filters().items() if key.startswith("filter.lfs.")}
         self._write(folder, head, lfs | _THROWAWAY | {"core.attributesfile": ".git/info/user"})
         _write_file(folder / "info/user", self._attributes)
         packed = "".join(f"{oid} {name}\n" for name, oid in refs.items())
         _write_file(folder / "packed-refs", encode_path(packed))
+        if is_isolated:
+            store = self._copy_objects([head, tree], links / "objects")
+            _write_file(folder / "objects/info/alternates", bytes(store) + b"\n")
+            return [store]
         stores = _object_stores(self.repo.common / "objects")
         links_made = [
             _link(links / f"{number}/objects", store) for number, store in enumerate(stores)
@@ -114,6 +119,18 @@ class GitDirs:
         if (self._lfs / "objects").is_dir():  # LFS looks for its objects beside each alternate.
             links_made.append(_link(links / "0/lfs/objects", self._lfs / "objects"))
         return links_made + stores[1:]
+
+    def _copy_objects(self, tips: list[Oid], store: Path) -> Path:
+        """Make an object store that has only what these tips reach."""
+        (store / "pack").mkdir(parents=True, exist_ok=True)
+        # Git writes the pack in the repository first, and can't move it to another file system.
+        git = self.repo.git.using(
+            GIT_OBJECT_DIRECTORY=store,
+            GIT_ALTERNATE_OBJECT_DIRECTORIES=_quoted(str(self.repo.common / "objects")),
+        )
+        command = ("pack-objects", "--revs", "--quiet", "--window=0", str(store / "pack/pack"))
+        git.run(*command, stdin="".join(f"{tip}\n" for tip in tips).encode())
+        return store
 
     def _write(self, folder: Path, head: str, settings: Mapping[str, str]) -> None:
         layout = {"core.repositoryformatversion": "0"}

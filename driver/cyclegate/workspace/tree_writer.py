@@ -102,7 +102,8 @@ class Checkout:
 
     def write_throwaway_git(self, folder: Path, history: History) -> list[Path]:
         """Write all of a ``.git`` but its index. Return the host paths that it needs."""
-        return self._dirs.throwaway(folder, *history, self.scratch / "links" / self._key)
+        links = self.scratch / "links" / self._key
+        return self._dirs.throwaway(folder, history, self.placed.tree, links)
 
     def write_index(self, path: Path, staged: Oid) -> None:
         """Write a new index that holds a tree."""

@@ -145,13 +145,17 @@ class WorkspaceFactory:
     """The paths that the work changes. A run without it gets them too, to select the same tests."""
     candidates: int = 0
     """How many pieces of work the cycle has ever tried, which `check gain` must allow for."""
+    round: int = 0
+    is_isolated: bool = False
+    """Whether git in the workspace has only the base and the tree, and no other object."""
 
     @cached_property
     def history(self) -> History:
         """The base, under the branch's names, and the owner's tags."""
         branch = self.branch or self.repo.current_branch()
         names = [f"refs/heads/{branch}", f"refs/remotes/origin/{branch}"] if branch else []
-        return History(self.base, dict.fromkeys(names, self.base) | tags(self.repo.git))
+        tagged = {} if self.is_isolated else tags(self.repo.git)
+        return History(self.base, dict.fromkeys(names, self.base) | tagged, self.is_isolated)
 
     @property
     def sandbox(self) -> Sandbox:
@@ -254,9 +258,8 @@ class Workspace:
     def run(self, task: Task, *, home: Path | None = None, secrets: Sequence[str] = ()) -> Ran:
         """Run a task in the sandbox. ``secrets`` are extra values to mask in its output."""
         factory = self.factory
-        label = ", ".join(
-            [f"attempt {factory.attempt}"] * bool(factory.attempt) + [self.phase, task.name]
-        )
+        build = f"round {factory.round}" if factory.round else f"attempt {factory.attempt}"
+        label = ", ".join([build] * bool(factory.attempt) + [self.phase, task.name])
         output = factory.outputs.new(label)
         factory.progress.running(factory.cycle_id, label, output)
         hidden = (*secrets, *factory.secrets(task.pass_env))
@@ -325,6 +328,8 @@ class Workspace:
             "CYCLEGATE_ATTEMPT": str(factory.attempt),
             "CYCLEGATE_CANDIDATES": str(factory.candidates),
         }
+        if factory.round:
+            own["CYCLEGATE_ROUND"] = str(factory.round)
         given = dict(factory.settings.env)
         for service in self._services(task):
             given |= service.env

@@ -1,0 +1,123 @@
+"""The steps of an optimiser's rounds.
+
+A round takes the ordinary steps, but sees the last kept round as its base. So its bounds, its
+checks and their blame all concern its own change. What would refuse an attempt drops the round.
+
+A kept round is only a guess, because the best of many noisy results is too good. So ``conclude``
+hands the kept work to the ordinary steps as one change, to be measured again on the real base.
+"""
+
+from collections.abc import Callable
+from functools import partial
+
+from msgspec.structs import replace
+
+from cyclegate.config import limits
+from cyclegate.engine import building, judging, steps
+from cyclegate.engine.context import Carryover, CycleContext
+from cyclegate.engine.dispatch import Place
+from cyclegate.engine.findings import NeedsRuling
+from cyclegate.git import trees
+from cyclegate.lifecycle import events as ev
+from cyclegate.text import counted, listed, well_formed
+from cyclegate.trust.reasons import Code, Delay, Held, Refusal
+
+_NO_GAIN = (Code.ACCEPTANCE_FAILED, Code.NO_CHANGE)
+
+
+def build(context: CycleContext, carryover: Carryover) -> ev.Event:
+    """Build on top of the last kept round. If a budget has run out, settle for what is kept."""
+    try:
+        return _in_round(context, partial(steps.build, carryover=carryover))
+    except Delay as delay:
+        if delay.reason.code is not Code.BUDGET or not context.status.rounds.kept:
+            raise
+        return conclude(context, f"A budget ended them early: {_first_sentence(delay)}")
+
+
+def bound(context: CycleContext) -> ev.Event:
+    return _in_round(context, steps.bound)
+
+
+def judge(context: CycleContext, carryover: Carryover) -> ev.Event:
+    """Run the criterion and the gates in a clean checkout, and keep the round if they pass.
+
+    Reviewing agents wait for the end, since their findings need the owner.
+    """
+    carryover.release()
+
+    def keep(on_kept: CycleContext) -> ev.Event:
+        with on_kept.factory().open(on_kept.work.tree, "workspace") as workspace:
+            results = judging.run_commands(on_kept, workspace, Place.CHECKOUT)
+        gain = next((result.gain for result in results if result.gain), None)
+        kept = ev.Work(context.start, on_kept.work.tree, fixed=())
+        return replace(_finished(context), kept=kept, gain=gain)
+
+    return _in_round(context, keep)
+
+
+def conclude(context: CycleContext, why: str | None = None) -> ev.Event:
+    """End the rounds, and pass on what they kept. Raises Refusal if that is nothing."""
+    rounds, registration = context.status.rounds, context.status.registration
+    why = why or rounds.why_over(registration)
+    last = rounds.finished[-1].reason
+    assert why
+    if rounds.kept:
+        return ev.Conclude(work=rounds.kept, why=why)
+    assert last
+    if registration.every and last.code in _NO_GAIN:
+        return ev.Conclude(work=ev.Work(context.start, context.start), why=why)
+    tried = counted(len(rounds.finished), "round")
+    message = f"It ran {tried}, and kept none. In the last: {last.message}"
+    raise Refusal(last.code, message, last.paths, final=True)
+
+
+def _in_round(context: CycleContext, step: Callable[[CycleContext], ev.Event]) -> ev.Event:
+    """Take a step on top of the last kept round, and drop the round if its work doesn't pass."""
+    try:
+        on_kept = _on_kept(context)
+    except Refusal:  # The next step reports the conflict.
+        return conclude(context, f"They ended early, because {context.status.branch} changed.")
+    try:
+        return step(on_kept)
+    except Refusal as refusal:
+        dropped = replace(_finished(context), reason=refusal.reason, is_final=refusal.final)
+        return replace(dropped, gain=refusal.gain)
+    except NeedsRuling as needed:
+        context.factory().outputs.blame(None)
+        found = counted(len(needed.findings), "finding")
+        unruled = Refusal(Code.GATE_FAILED, f"The checks had {found}, with no ruling.")
+        return replace(_finished(context), reason=unruled.reason)
+    except Held as held:
+        if held.reason.code is Code.BASE_FAILING:  # Every later round would fail in the same way.
+            raise
+        return replace(_finished(context), reason=held.refusal)
+
+
+def _on_kept(context: CycleContext) -> CycleContext:
+    """Return the context with the last kept round as its base. Raises Refusal on a conflict."""
+    status = context.status
+    # An empty change finishes a recurring cycle, but in a round it only drops that round.
+    status = replace(status, registration=replace(status.registration, every=None))
+    if kept := status.rounds.kept:
+        tree = building.rebase(context, kept).tree
+        base = trees.commit(context.git, tree, [context.base], "The rounds that were kept\n")
+        status = replace(status, base=base, start=tree)
+    return context.at(status)
+
+
+def _finished(context: CycleContext) -> ev.Round:
+    """Return the event for the current round, with what it tried and no outcome yet."""
+    status = context.journal.status
+    summary = None
+    if work := status.work:
+        paths = [change.path for change in context.changes(work.start, work.tree)]
+        said = work.statement and work.statement.summary
+        summary = said or (f"It changed {listed(paths)}." if paths else None)
+    shortened = summary and well_formed(summary)[: limits.FEEDBACK_ROUND_LENGTH]
+    return ev.Round(number=status.round, summary=shortened)
+
+
+def _first_sentence(delay: Delay) -> str:
+    """Leave out the advice on how to end the wait, since nothing is waiting."""
+    return f"{delay.reason.message.partition('. ')[0].rstrip('.')}."

@@ -1,0 +1,73 @@
+"""Keeps a cycle's sealed files from its builder, its fixers and its reviewers.
+
+They get a workspace of the tree without those files. Its git has one commit, which also lacks them,
+and no link to the owner's objects. What they change there is then applied to the whole tree, which
+only the checks see. ``feedback`` withholds what the checks say.
+"""
+
+import os
+from contextlib import AbstractContextManager
+from dataclasses import replace
+
+from cyclegate.config.patterns import matches_any, within
+from cyclegate.engine.context import CycleContext
+from cyclegate.errors import SetupError
+from cyclegate.git import trees
+from cyclegate.trust.changes import Oid
+from cyclegate.workspace.workspace import Workspace, WorkspaceFactory
+
+
+def open(
+    context: CycleContext, factory: WorkspaceFactory, tree: Oid, phase: str
+) -> AbstractContextManager[Workspace]:
+    """Open a workspace in which no sealed file can be read. Raises SetupError if there is none."""
+    sealed = context.cycle.acceptance.sealed
+    if not sealed:
+        return factory.open(tree, phase)
+    require_sealable(context)
+    factory = replace(
+        factory,
+        base=trees.commit(context.git, visible(context, factory.base), [], "The base\n"),
+        is_isolated=True,
+        changed=frozenset(path for path in factory.changed if not matches_any(sealed, path)),
+        # A build cache is made from the whole base, so it may have the files in compiled form.
+        settings=factory.settings.model_copy(update={"cache": None}),
+    )
+    return factory.open(visible(context, tree), phase)
+
+
+def visible(context: CycleContext, tree: Oid) -> Oid:
+    """Return a tree without the sealed files."""
+    if not (sealed := context.cycle.acceptance.sealed):
+        return tree
+    paths = (change.path for change in context.changes(trees.empty_tree(context.git), tree))
+    return trees.edit(context.git, tree, {p: None for p in paths if matches_any(sealed, p)})
+
+
+def work_in(context: CycleContext, workspace: Workspace, tree: Oid) -> Oid:
+    """Return the whole tree that a workspace was opened for, with the work that was done there."""
+    work = workspace.working_copy.work
+    if workspace.tree == tree:
+        return work
+    edits = {change.path: change.new for change in context.changes(workspace.tree, work)}
+    return trees.edit(context.git, tree, edits)
+
+
+def require_sealable(context: CycleContext) -> None:
+    """Raise SetupError if a builder could read the cycle's sealed files in spite of all that."""
+    if not (sealed := context.cycle.acceptance.sealed):
+        return
+    sandbox, root = context.factory().sandbox, context.project.repo.root
+    if not sandbox.isolates:
+        raise SetupError(
+            f"Nothing is built, because the sandbox `{sandbox.level}` can't keep the sealed files "
+            "from the builder. Use bubblewrap; `cyclegate doctor` says what it needs."
+        )
+    paths = [path for path in context.status.frozen_paths if matches_any(sealed, path)]
+    places = [os.path.realpath(root / path) for path in paths]
+    for share in context.policy.workspace.share:
+        if any(within(place, os.path.realpath(root / share)) for place in places):
+            raise SetupError(
+                f"Nothing is built, because the builder could read sealed files in the shared "
+                f"{share}. Move them, or take it out of `share` in the policy."
+            )

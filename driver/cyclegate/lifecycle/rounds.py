@@ -1,0 +1,30 @@
+"""What an optimiser's rounds have come to so far, and the rule for when they end."""
+
+from msgspec import Struct
+
+from cyclegate.lifecycle import events as ev
+
+
+class Rounds(Struct, frozen=True, omit_defaults=True):
+    finished: tuple[ev.Round, ...] = ()
+    ending: str | None = None
+    """Why they ended, once they have."""
+
+    @property
+    def kept(self) -> ev.Work | None:
+        """The work of all the rounds that were kept."""
+        return next((each.kept for each in reversed(self.finished) if each.kept), None)
+
+    def why_over(self, registration: ev.Registration) -> str | None:
+        """Return why no further round may start, or None if one may."""
+        if self.ending or not self.finished:
+            return self.ending
+        last, patience = self.finished[-1], registration.patience
+        if last.reason and last.is_final:
+            return f"Round {last.number} ended them early ({last.reason.code})."
+        if last.number == registration.rounds:
+            return "They ran to the end."
+        last_kept = max((each.number for each in self.finished if each.kept), default=0)
+        if patience and last.number - last_kept >= patience:
+            return f"They ended early, after {patience} in a row with no gain."
+        return None
