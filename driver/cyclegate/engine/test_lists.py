@@ -54,7 +54,8 @@ def _compare_with_base(
         if base.listing:
             cause = "it wrote no JUnit report, though it did before the work"
             return replace(result, verdict=Verdict.FAIL, cause=cause)
-        if base.result.verdict is Verdict.ERROR and result.name != CRITERION:
+        crashed = base.result.verdict is Verdict.ERROR and not base.report
+        if crashed and result.name != CRITERION and memory.mentions(context, check, REPORT):
             raise _no_list_error(context, check, base)
     return result
 
