@@ -1,5 +1,8 @@
 """Rounds on a real repository. examples/night has a whole night with a measured gain."""
 
+import subprocess
+import time
+
 import pytest
 
 from cyclegate.lifecycle import events as ev
@@ -7,6 +10,8 @@ from cyclegate.lifecycle.next_action import Action, next_action
 from cyclegate.lifecycle.status import WrongState, apply
 from cyclegate.trust.changes import Entry
 from cyclegate.trust.reasons import Code, Reason
+from tests.agents.scripted import AGENT, costs, hire
+from tests.programs import CYCLEGATE
 
 GROWS = 'test $(wc -l < src/a.py) -gt $(git show "$CYCLEGATE_BASE:src/a.py" | wc -l)'
 ADD = 'echo "# $CYCLEGATE_ROUND" >> src/a.py'
@@ -54,6 +59,28 @@ def test_kept_rounds_that_fail_on_the_original_base_make_no_draft(world):
     status = world.run(code=1)
     assert all("kept" in each for each in rounds_of(world))
     assert (status["state"], status["reason"]["code"]) == ("failed", "acceptance-failed")
+
+
+def test_a_budget_ends_the_rounds_with_what_was_kept(world):
+    hire(world, f"grep -i 'is round' >> src/told; {ADD}; {costs(1)}", limits={"usd_per_cycle": 2.5})
+    draft = world.draft(build=AGENT, accept=GROWS, rounds=5)
+    assert world.git("show", f"{draft['commit']}:src/a.py") == "VALUE = 1\n# 1\n# 2"
+    assert "round 2 of 5" in world.git("show", f"{draft['commit']}:src/told")
+
+
+def test_killed_rounds_go_on_even_after_the_branch_has_moved(world, tmp_path):
+    mark = tmp_path / "building"
+    world.policy('[workspace]\nsandbox = "none"')
+    hang = f"if [ $CYCLEGATE_ROUND = 2 ] && mkdir {mark}; then sleep 60; fi"
+    world.register(build=f"{ADD}; {hang}", accept=GROWS, rounds=2)
+    with subprocess.Popen([CYCLEGATE, "run"], cwd=world.root) as driver:
+        while not mark.exists() and driver.poll() is None:
+            time.sleep(0.05)
+        driver.kill()
+    head = world.commit({"docs/x.md": "# Y\n"})
+    draft = world.run()["draft"]
+    assert world.git("show", f"{draft['commit']}:src/a.py") == "VALUE = 1\n# 1\n# 2"
+    assert draft["base"] == head and "docs/x.md" not in world.changed(draft["commit"])
 
 
 START = "a" * 40

@@ -13,6 +13,7 @@ from cyclegate.lifecycle import events as ev
 from cyclegate.lifecycle.progress import Progress
 from cyclegate.lifecycle.status import Status
 from cyclegate.text import one_line
+from cyclegate.trust.reasons import Reason
 from cyclegate.workspace.outputs import tail
 
 if TYPE_CHECKING:
@@ -52,6 +53,12 @@ class _Display(Progress):
         match event:
             case ev.Refuse(reason=reason):
                 mark, style, words = "x", "yellow", f"refused ({reason.code}). {reason.message}"
+            case ev.Round(number=number, reason=None):
+                mark, style, words = "+", "green", f"kept round {number}"
+            case ev.Round(number=number, reason=Reason(code=code)):
+                mark, style, words = "x", "yellow", f"dropped round {number} ({code})"
+            case ev.Conclude():
+                mark, style, words = "+", "green", "ended its rounds, and checks what they kept"
             case ev.Replay():
                 mark, style, words = "~", "yellow", "replaying the work"
             case ev.Rebase():

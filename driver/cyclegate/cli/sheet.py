@@ -5,8 +5,9 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from cyclegate.cli.terminal import Row
 from cyclegate.git.patches import FileDiff, Hunk, Line, Role
+from cyclegate.lifecycle.events import Round
 from cyclegate.lifecycle.states import State
-from cyclegate.review import highlighting, wording
+from cyclegate.review import highlighting, rounds, wording
 from cyclegate.review.decisions import Occurrence
 from cyclegate.review.documents import next_command
 from cyclegate.review.review import Review
@@ -27,6 +28,9 @@ def sheet(review: Review, colours: bool = False) -> Iterator[Row]:
     for label, facts in itertools.groupby(wording.facts(review), lambda fact: fact.label):
         for index, fact in enumerate(facts):
             yield Row(("" if index else label).ljust(_LABEL), fact.text, fact.tone)
+    if finished := review.status.rounds.finished:
+        yield from _heading("Rounds, each against the last one that was kept")
+        yield from _rounds(finished)
     if review.findings:
         yield from _heading("Findings")
         yield from findings(review.findings)
@@ -41,6 +45,14 @@ def sheet(review: Review, colours: bool = False) -> Iterator[Row]:
         is_folded = role is Role.DRIVER and review.status.work is not None
         yield from _section(wording.ROLES[role], list(group), colours, is_folded)
     yield from warnings
+
+
+def _rounds(finished: Sequence[Round]) -> Iterator[Row]:
+    layout = "{:>5}  {:<17}  {:>8}  {:>7}  ".format
+    yield Row(layout(*rounds.HEADINGS), rounds.HEADINGS[-1], "dim")
+    for each in finished:
+        *figures, summary = rounds.cells(each)
+        yield Row(layout(*figures), summary, "good" if each.kept else "dim")
 
 
 def _section(

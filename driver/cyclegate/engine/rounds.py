@@ -30,7 +30,9 @@ def build(context: CycleContext, carryover: Carryover) -> ev.Event:
     try:
         return _in_round(context, partial(steps.build, carryover=carryover))
     except Delay as delay:
-        if delay.reason.code is not Code.BUDGET or not context.status.rounds.kept:
+        # A provider's usage limit is waited out, with a back-off. The owner's own limits aren't.
+        is_spent = delay.reason.code is Code.BUDGET and not delay.back_off
+        if not (is_spent and context.status.rounds.kept):
             raise
         return conclude(context, f"A budget ended them early: {_first_sentence(delay)}")
 

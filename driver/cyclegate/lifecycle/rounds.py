@@ -15,6 +15,10 @@ class Rounds(Struct, frozen=True, omit_defaults=True):
         """The work of all the rounds that were kept."""
         return next((each.kept for each in reversed(self.finished) if each.kept), None)
 
+    @property
+    def number_kept(self) -> int:
+        return sum(each.kept is not None for each in self.finished)
+
     def why_over(self, registration: ev.Registration) -> str | None:
         """Return why no further round may start, or None if one may."""
         if self.ending or not self.finished:

@@ -98,6 +98,9 @@ def _situation(status: Status) -> str:
         case State.REGISTERED if is_template(status):
             every = period_of(status.registration.every)
             return f"is registered, and will run every {every} as {status.id}@DATE until withdrawn"
+        case State.BASELINED | State.BUILT | State.BOUNDED if status.round:
+            done = f"{status.round - 1} of {status.registration.rounds} rounds"
+            return f"has run {done}, and kept {status.rounds.number_kept}"
         case State.BASELINED if status.is_building:
             what = "writing a test in" if status.is_reproducing else "building"
             return f"is {what} attempt {status.attempts}"
@@ -134,7 +137,7 @@ def next_command(status: Status) -> str | None:
             return f"cyclegate revise {status.id} --undo"
         case State.BASELINED if status.is_building:
             return f"cyclegate logs {status.id} --follow"
-        case State.FAILED if not status.attempts:
+        case State.FAILED if not (status.attempts or status.rounds.finished):
             verb = "logs"  # Its criterion is frozen, so a retry would most likely end the same.
         case State.FAILED | State.REJECTED:
             verb = "retry"

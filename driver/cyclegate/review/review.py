@@ -16,6 +16,7 @@ from cyclegate.config import commands
 from cyclegate.config.cycle import Cycle
 from cyclegate.config.fields import Runs
 from cyclegate.config.layout import LAYOUTS
+from cyclegate.config.patterns import matches_any
 from cyclegate.engine import protection, waiting
 from cyclegate.engine.messages import body_of
 from cyclegate.engine.project import Project, cycle_of
@@ -54,6 +55,7 @@ class Criterion(Struct, frozen=True):
     frozen: tuple[str, ...]
     written: tuple[str, ...]
     """The criterion's files that the work itself supplies."""
+    sealed: tuple[str, ...]
 
 
 class Reproduction(Struct, frozen=True):
@@ -146,6 +148,7 @@ def review(project: Project, cycle_id: str) -> Review:
             after=results[0] if results else None,
             frozen=status.frozen_paths,
             written=cycle.acceptance.written,
+            sealed=cycle.acceptance.sealed,
         ),
         gates=results[1:],
         checked_on=checked_on if results else None,
@@ -307,13 +310,15 @@ def _second_look(
     policy = project.rules(tip).policy if tip and work else None
     granted = grants(cycle.allow, policy.protect, policy.grantable) if policy else ()
     yield from concern("granted", "This cycle was granted protected paths", granted)
+    added = [file.path for file in files if not file.old_mode]
+    unsealed = [path for path in added if matches_any(cycle.acceptance.sealed, path)]
+    yield from concern("sealed", "These sealed files will be committed", unsealed)
     manifests = [file for file in files if is_manifest(file.path)]
     same = [file.path for file in manifests if _keeps_packages(project, file, sides)]
     changed = (file.path for file in manifests if file.path not in same)
     yield from concern("dependencies", "Dependencies change", changed)
     yield from concern("settings", "Project settings change", same)
     yield from concerns.in_files(files, [f.path for f in files if _gains_tests(project, f, sides)])
-    added = [file.path for file in files if not file.old_mode]
     message = "Names differ only in case or accents, so Windows and macOS would mix them up"
     yield from concern("twins", message, _with_twins(project, added, sides[1]))
 

@@ -12,6 +12,7 @@ from cyclegate.git.patches import FileDiff, Role
 from cyclegate.lifecycle.spending import total
 from cyclegate.lifecycle.states import State
 from cyclegate.lifecycle.status import Status
+from cyclegate.review import rounds
 from cyclegate.review.decisions import Occurrence
 from cyclegate.review.documents import document, summary
 from cyclegate.review.review import Call, Review
@@ -50,6 +51,7 @@ def review_document(review: Review) -> dict[str, Any]:
         "reproduction": review.reproduction,
         "criterion": review.criterion,
         "gates": review.gates,
+        "rounds": [rounds.document(each) for each in status.rounds.finished],
         "checked_on": review.checked_on,
         "behind": review.behind,
         "conflicts_with": review.conflicts_with,
@@ -109,6 +111,7 @@ def facts(review: Review) -> Iterator[Fact]:
         is_agents = status.registration.reproduces and not status.message
         yield Fact("Message", review.message, "quoted" if is_agents else "plain")
     if status.base:
+        yield from _gain_facts(review)
         yield from _check_facts(review)
         yield from _build_facts(status)
     else:
@@ -167,6 +170,17 @@ def _access(call: Call) -> str:
     return f"  network: {network}; pass_env: {variables}"
 
 
+def _gain_facts(review: Review) -> Iterator[Fact]:
+    """Yield the latest measurement of the whole work, and never the best of its rounds."""
+    results = [each for each in (review.criterion.after, *review.gates) if each]
+    for result in results:
+        if result.gain:
+            source = "" if result is review.criterion.after else f"{result.name}: "
+            yield Fact("Gain", source + rounds.describe_gain(result.gain), _tone(result))
+    if review.status.rounds.finished:
+        yield Fact("Rounds", rounds.overview(review.status.rounds))
+
+
 def _check_facts(review: Review) -> Iterator[Fact]:
     criterion, status = review.criterion, review.status
     yield Fact("Criterion", one_line(criterion.run), "code")
@@ -175,6 +189,8 @@ def _check_facts(review: Review) -> Iterator[Fact]:
         yield Fact("Criterion", f"before: {_outcome(criterion.before)}{why}")
     if criterion.after:
         yield Fact("Criterion", f"after:  {_outcome(criterion.after)}", _tone(criterion.after))
+    if criterion.sealed:
+        yield Fact("Criterion", f"sealed from the builder: {listed(criterion.sealed, 20)}")
     if criterion.written and status.work:
         yield Fact("Criterion", "the work wrote its own criterion", "warn")
     for gate in review.gates:
@@ -197,7 +213,8 @@ def _tone(result: Result) -> Tone:
 
 
 def _build_facts(status: Status) -> Iterator[Fact]:
-    yield Fact("Attempts", str(status.attempts))
+    if status.attempts or not status.registration.rounds:
+        yield Fact("Attempts", str(status.attempts))
     yield Fact("Cost", str(total(status.spending)))
     yield Fact("Sandbox", status.sandbox or "none", "warn" if status.sandbox == "none" else "plain")
     if status.override:

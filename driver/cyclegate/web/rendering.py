@@ -9,8 +9,9 @@ from markupsafe import Markup
 
 from cyclegate.git.patches import FileDiff, Role
 from cyclegate.lifecycle import events as ev
-from cyclegate.review import decisions, documents, highlighting, inbox, wording
+from cyclegate.review import decisions, documents, highlighting, inbox, rounds, wording
 from cyclegate.text import counted, escape_controls, one_line, safe_output
+from cyclegate.web.chart import chart
 
 OPEN_LINES = 300
 """Files start collapsed once this many lines of the diff are showing."""
@@ -23,7 +24,9 @@ def configure(app: Flask, repository: str) -> None:
     )
     app.jinja_env.globals.update(
         can_rule=decisions.can_rule,
+        chart=chart,
         documents=documents,
+        optimiser=rounds,
         inbox=inbox,
         reviews=wording,
         spans=highlighting.spans,
@@ -69,6 +72,10 @@ def remark(event: ev.Event) -> str:
             return ", ".join(event.waiting_for)
         case ev.Reject() | ev.Retry() | ev.Withdraw():
             return event.note or ""
+        case ev.Round():
+            return f"{event.number}: {event.reason.message if event.reason else 'kept'}"
+        case ev.Conclude():
+            return event.why
         case ev.Revise():
             return event.revision.note or ""
         case ev.Adjudicate() | ev.Correct():
