@@ -25,7 +25,7 @@ def test_rounds_stack_and_only_those_that_pass_reach_the_draft(world):
     build = f"""case $CYCLEGATE_ROUND in
         2) echo '# BROKEN' >> src/a.py;;
         3) sed -i s/VALUE/OTHER/ src/a.py;;
-        4) {ADD}; grep '^Round' "$CYCLEGATE_FEEDBACK" > src/told;;
+        4) {ADD}; grep Round "$CYCLEGATE_FEEDBACK" > src/told;;
         5) {ADD}; echo more >> docs/x.md;;
         6) exit 1;;
         7) ;;

@@ -22,7 +22,7 @@ def world(world):
 
 
 def test_only_the_checks_can_read_sealed_files(world):
-    fixer = toml(f"{LOOK} | grep -e answer- -e 'VALUE = 1' >> src/fixer")
+    fixer = toml(f"{LOOK} | grep -a -e answer- -e 'VALUE = 1' >> src/fixer")
     world.policy(f"[[fixers]]\nrun = {fixer}", top="limits.attempts = 3")
     build = f"""{LOOK} > src/seen-$CYCLEGATE_ATTEMPT; echo > src/fixer
     case $CYCLEGATE_ATTEMPT in
@@ -42,11 +42,14 @@ def test_only_the_checks_can_read_sealed_files(world):
     assert "VALUE = 1" in world.git("show", f"{draft['tree']}:src/fixer")
 
 
-@pytest.mark.parametrize("setting", ['sandbox = "none"', 'share = ["build"]'])
+@pytest.mark.parametrize(
+    "setting", ['sandbox = "none"', 'share = ["build"]', 'read = ["../other"]']
+)
 def test_it_waits_where_the_builder_could_read_them(world, setting):
     world.policy(f"[workspace]\n{setting}")
+    world.git("worktree", "add", "--detach", "../other")
     world.write({"build/answers": SECRET})
-    world.register(acceptance={"sealed": ["build/answers"]})
+    world.register(acceptance={"sealed": ["build/answers", "held"]})
     status = world.run(code=3)
     assert (status["reason"]["code"], status["candidates"]) == ("setup-error", 0)
     assert "sealed files" in status["reason"]["message"]

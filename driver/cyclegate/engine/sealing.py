@@ -12,7 +12,7 @@ from dataclasses import replace
 from cyclegate.config.patterns import matches_any, within
 from cyclegate.engine.context import CycleContext
 from cyclegate.errors import SetupError
-from cyclegate.git import trees
+from cyclegate.git import trees, worktrees
 from cyclegate.trust.changes import Oid
 from cyclegate.workspace.workspace import Workspace, WorkspaceFactory
 
@@ -64,10 +64,16 @@ def require_sealable(context: CycleContext) -> None:
             "from the builder. Use bubblewrap; `cyclegate doctor` says what it needs."
         )
     paths = [path for path in context.status.frozen_paths if matches_any(sealed, path)]
-    places = [os.path.realpath(root / path) for path in paths]
-    for share in context.policy.workspace.share:
-        if any(within(place, os.path.realpath(root / share)) for place in places):
-            raise SetupError(
-                f"Nothing is built, because the builder could read sealed files in the shared "
-                f"{share}. Move them, or take it out of `share` in the policy."
-            )
+    checkouts = {root, *worktrees.folders(context.project.repo)}
+    settings = context.policy.workspace
+    # The workspace covers the owner's own checkout, except where that is shared.
+    exposed = {"share": (settings.share, checkouts), "read": (settings.read, checkouts - {root})}
+    for key, (names, folders) in exposed.items():
+        copies = [os.path.realpath(folder / path) for folder in folders for path in paths]
+        for name in names:
+            place = os.path.realpath(root / os.path.expanduser(name))
+            if matches_any(sealed, name) or any(within(copy, place) for copy in copies):
+                raise SetupError(
+                    f"Nothing is built, because the builder could read sealed files in {name}. "
+                    f"Move them, or take it out of `{key}` in the policy."
+                )

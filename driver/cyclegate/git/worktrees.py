@@ -59,6 +59,12 @@ def find_worktree(repo: Repository, branch: str) -> Worktree | None:
     return None
 
 
+def folders(repo: Repository) -> list[Path]:
+    """Return the folder of every worktree."""
+    lines = repo.git.fields("worktree", "list", "--porcelain", "-z")
+    return [Path(line.removeprefix("worktree ")) for line in lines if line.startswith("worktree ")]
+
+
 def _open_worktree(repo: Repository, folder: Path) -> Worktree:
     # For a submodule or a separate git directory, git lists the directory as the worktree.
     git = Git(repo.root if folder == repo.common else folder)
