@@ -91,7 +91,8 @@ def _show_one(project: Project, status: Status, as_json: bool) -> None:
 
     ledger, text = project.log.ledger, told(status)
     if status.is_building and not project.is_driven(status.id):
-        text = f"Attempt {status.attempts} at {status.id} was interrupted.\nNext: cyclegate run"
+        which = f"Round {status.round} of" if status.round else f"Attempt {status.attempts} at"
+        text = f"{which} {status.id} was interrupted.\nNext: cyclegate run"
     enforced, latest = guarantees(status.sandbox or ""), ledger.latest_instance.get(status.id)
     queue = _queue(ledger)
     facts = {

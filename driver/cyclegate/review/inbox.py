@@ -125,6 +125,8 @@ def activity(project: Project, status: Status) -> str | None:
     """Say what is being done to a cycle right now, or return None if nothing is."""
     if status.state not in WORKING or not project.is_driven(status.id):
         return None
+    if status.round:
+        return f"{status.id} is in round {status.round} of {status.registration.rounds}."
     if status.state is State.BASELINED and not status.carried:
         return f"{status.id} is being built (attempt {max(status.attempts, 1)})."
     return f"{status.id} is being checked."
