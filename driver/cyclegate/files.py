@@ -1,33 +1,44 @@
 """Reading users' files with a size limit, writing files atomically, and removing folders."""
 
+import io
 import os
 import stat
 import sys
 import threading
 from contextlib import suppress
 from pathlib import Path
+from typing import BinaryIO
 
 from cyclegate.errors import BadInput
 from cyclegate.text import decode
 
 _LONG_PATH = 512
+_PIECE_BYTES = 1 << 20
 
 
 def read_bytes(path: Path, limit: int) -> bytes:
     """Read a file that the user named, or stdin for ``-``. Raises BadInput if that fails."""
     try:
         if str(path) == "-":
-            data = sys.stdin.buffer.read(limit + 1)
+            data = _read_up_to(sys.stdin.buffer, limit + 1)
         else:
             with path.open("rb") as file:
-                data = b"" if os.fstat(file.fileno()).st_size > limit else file.read(limit + 1)
-                if not data and file.read(1):
+                if os.fstat(file.fileno()).st_size > limit:
                     raise _too_large(path, limit)
+                data = _read_up_to(file, limit + 1)
     except OSError as error:
         raise BadInput(f"{path} can't be read: {error.strerror}. Check the path.") from None
     if len(data) > limit:
         raise _too_large(path, limit)
     return data
+
+
+def _read_up_to(file: BinaryIO, size: int) -> bytes:
+    """Read in pieces, because ``read(size)`` reserves that much memory however little there is."""
+    data = io.BytesIO()
+    while piece := file.read(min(size - data.tell(), _PIECE_BYTES)):
+        data.write(piece)
+    return data.getvalue()
 
 
 def _too_large(path: Path, limit: int) -> BadInput:

@@ -57,6 +57,8 @@ class Table(NamedTuple):
     unit: str
     """What ``places`` counts: ``line``, or ``row`` in a JSON list."""
     delimiter: str
+    is_cut_short: bool = False
+    """Whether the last row, and no other, has fewer cells than there are headings."""
 
     def place(self, row: int) -> str:
         return f"{self.unit} {self.places[row]}"
@@ -115,12 +117,13 @@ def read_table(text: str, name: str, required: Sequence[str], optional: Sequence
     text, wanted = _unfenced(unix_lines(text).removesuffix("\x1a")), (*required, *optional)
     if not text or text.isspace():
         raise BadInput(f"{name} is empty. It needs rows with {listed(required)}.")
+    short: list[int] = []
     if _STARTS_AS_JSON.match(text):
         unit, objects = _json_objects(text, name)
         delimiter, rows = "", _object_rows(objects, name, unit, required, wanted)
     else:
         delimiter = _delimiter(text, name, required)
-        unit, rows = "line", _delimited_rows(text, name, delimiter, required, wanted)
+        unit, rows = "line", _delimited_rows(text, name, delimiter, required, wanted, short)
     places, cells = [], list[str]()
     for place, row in rows:
         places.append(place)
@@ -128,7 +131,7 @@ def read_table(text: str, name: str, required: Sequence[str], optional: Sequence
     if not places:
         raise BadInput(f"{name} has no rows. It needs rows with {listed(required)}.")
     columns = {column: _tidy(cells[at :: len(wanted)]) for at, column in enumerate(wanted)}
-    return Table(name, columns, places, unit, delimiter)
+    return Table(name, columns, places, unit, delimiter, short == places[-1:])
 
 
 def _unfenced(text: str) -> str:
@@ -256,8 +259,14 @@ def _records(text: str, name: str, delimiter: str) -> Iterator[tuple[int, list[s
 
 
 def _delimited_rows(
-    text: str, name: str, delimiter: str, required: Sequence[str], wanted: Sequence[str]
+    text: str,
+    name: str,
+    delimiter: str,
+    required: Sequence[str],
+    wanted: Sequence[str],
+    short: list[int],
 ) -> Iterator[Row]:
+    """Yield the wanted cells of each row, and add the lines that lack cells to ``short``."""
     records = _records(text, name, delimiter)
     line, header = next(
         ((at, r) for at, r in records if not _missing_columns(r, required)), (0, [])
@@ -273,6 +282,8 @@ def _delimited_rows(
             raise _error_at(
                 name, f"line {line}", f"{cause}. Quote any cell that holds {delimiter!r}."
             )
+        if len(record) < width:
+            short.append(line)
         record += [""] * max(1, width + 1 - len(record))  # Absent columns read the last cell.
         yield line, [record[at] for at in positions]
 
@@ -291,7 +302,7 @@ def numbers(table: Table, column: str, skip: Iterable[bool] | None = None) -> li
     cells = table.columns[column]
     if skip is not None:
         cells = ["" if skipped else cell for cell, skipped in zip(cells, skip, strict=True)]
-    point_is_usual = table.delimiter != ";"
+    point_is_usual = table.delimiter not in (";", "\t")  # Spreadsheets of any locale write those.
     if point_is_usual and all(map(_PLAIN.fullmatch, filter(None, cells))):
         plain = [float(cell) if cell else None for cell in cells]
         if max(map(abs, filter(None, plain)), default=0) <= LARGEST:

@@ -29,6 +29,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 128 + signal.SIGPIPE
     except OSError as error:
         failure = SetupError(f"Stopped by a system error: {error}. Fix that, then run again.")
+    except MemoryError:
+        failure = SetupError("Stopped because memory ran out: allow more, or give less input.")
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
     if "--json" in args:

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from cyclegate.checks.trials.gain import Comparison, judge
+from cyclegate.checks.trials.gain import Amount, Comparison, judge
 from cyclegate.checks.trials.readers import Trial, read_trials
 from cyclegate.errors import BadInput
 
@@ -135,6 +135,110 @@ def test_a_senseless_question_is_refused(options):
         ask(tasks(6), **options)
 
 
+def timings(*pairs, trials=5):
+    return [
+        Trial(arm, f"t{task}", seconds * (1 + trial / 100))
+        for task, pair in enumerate(pairs)
+        for arm, seconds in zip(("old", "new"), pair, strict=True)
+        for trial in range(trials)
+    ]
+
+
+@pytest.mark.parametrize(("attempt", "tries", "k"), [(1, 4, 8), (3, 2, 6), (0, 0, 2)])
+def test_k_counts_every_try(attempt, tries, k):
+    result = ask(tasks(9), candidates=2, attempt=attempt, tries=tries)
+    assert (result.k, result.measurement.k) == (k, k)
+
+
+@pytest.mark.parametrize(
+    ("new", "least", "reason"),
+    [
+        (99.9999, "0", None),
+        (99.9999, "1%", "too-small"),
+        (99.9999, "0.01", "too-small"),
+        (95, "5%", None),
+        (95, "5.1%", "too-small"),
+        (95, "5", None),
+    ],
+)
+def test_a_gain_can_be_too_small(new, least, reason):
+    trials = timings(*[(100, new)] * 6)
+    assert ask(trials, lower_is_better=True, min_gain=Amount.parse(least, "")).reason == reason
+
+
+@pytest.mark.parametrize("text", ["", "%", "-1", "nan", "inf%", "5 s", "0,5"])
+def test_a_senseless_amount_is_refused(text):
+    with pytest.raises(BadInput, match="--min-gain"):
+        Amount.parse(text, "--min-gain")
+
+
+@pytest.mark.parametrize(
+    ("most", "regressed"),
+    [(None, []), ("0", ["t0", "t1"]), ("10%", ["t0"]), ("3000%", []), ("4", ["t1"])],
+)
+def test_one_tasks_regression_is_shown_and_can_be_capped(most, regressed):
+    trials = timings((0.1, 3.1), (100, 105), *[(100, 50)] * 10)
+    result = ask(trials, lower_is_better=True, max_regression=most and Amount.parse(most, ""))
+    assert [(f.basis, f.item) for f in result.findings] == [
+        ("task-regressed", t) for t in regressed
+    ]
+    assert (result.worst_task.task, result.verdict.clear) == ("t0", not regressed)
+
+
+def test_the_candidates_errors_can_count_against_it():
+    def errors(arm, count):
+        return [Trial(arm, "t", None)] * count
+
+    trials = one_task(2, 18, trials=18) + errors("new", 2)
+    assert outcome(trials) == ("pass", None)
+    assert outcome(trials, count_errors=True) == ("fail", "more-errors")
+    assert outcome(trials + errors("new", 9), count_errors=True) == ("fail", "more-errors")
+    assert outcome(trials + errors("old", 2), count_errors=True) == ("pass", None)
+
+
+def test_a_few_tasks_can_be_tested_for_themselves():
+    trials = timings(*[(9 * n, n) for n in range(1, 5)], trials=30)
+    assert outcome(trials, lower_is_better=True) == ("unscorable", "too-few")
+    result = ask(trials, lower_is_better=True, these_tasks_only=True)
+    assert (result.verdict, result.scope) == ("pass", "these tasks only")
+    assert 0 < result.interval.low < result.effect < result.interval.high
+    assert outcome(timings((1, 2), (1, 2), trials=1), these_tasks_only=True)[1] == "too-few"
+
+
+def test_tasks_of_unlike_sizes_are_dealt_apart():
+    # Of the 3 x 6 ways to deal the two tasks, only the observed one is as good.
+    first = [Trial("old", "a", 1), Trial("old", "a", 2), Trial("new", "a", 3)]
+    second = [Trial(arm, "b", 900 + n) for n, arm in enumerate(["old", "old", "new", "new"])]
+    result = ask(first + second, these_tasks_only=True, alpha=0.1)
+    assert result.p_value == pytest.approx(1 / 18, abs=0.007)
+
+
+@pytest.mark.parametrize(("ran", "reason"), [(6, "wrong-count"), (20, None), (21, "wrong-count")])
+def test_the_count_of_trials_must_be_the_expected_one(ran, reason):
+    assert ask(tasks(ran), expected_trials=200).reason == reason
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("arm\ttask\tscore\nold\tt\t900\nnew\tt\t1.200", "line 3: .* or a thousands mark"),
+        ("arm,task,score,errors\nold,t,1,0\nnew,t,0,timeout", "line 3: the column `errors`"),
+        ("arm,task,score\nold,t,1\nnew,t,2\nold,Total,7", 'line 4: the task "Total"'),
+        ("arm,task,score\nold,a,1\nold,b,2\nnew,a,2\nold,Mean,1.5", 'line 5: the task "Mean"'),
+        ("arm,task,score\nold,parse,1\nnew,Parse,2", 'line 3: the task "Parse" looks like'),
+        ("arm,task,score,error\nold,t,900,\nnew,t,9", "line 3: the last row is cut short"),
+    ],
+)
+def test_a_misleading_table_is_refused(text, cause):
+    with pytest.raises(BadInput, match=cause):
+        read_trials(text, "trials.csv", ("old", "new"), 1)
+
+
+def test_an_honest_table_may_resemble_a_misleading_one():
+    text = "arm\ttask\tscore\terrors\nold\tsort\t0.125\t0\nold\tsum\t1.200\nnew\tsum\t1"
+    assert [t.score for t in read_trials(text, "t", ("old", "new"), 1)] == [0.125, 1.2, 1]
+
+
 def read(last_row, candidates=1):
     text = f"arm,task,trial,score,error\nold,t,1,0,\nnew,t,1,1,\n{last_row}"
     return read_trials(text, "trials.csv", ("old", "new"), candidates)
@@ -165,5 +269,6 @@ def test_an_errored_trial_has_no_score_whatever_its_cell_says(score):
 
 def test_the_simulation_meets_its_targets():
     script = Path(__file__).parents[3] / "scripts/simulate-gain"
-    done = subprocess.run([sys.executable, script, "--runs", "1000"], capture_output=True)
-    assert (done.returncode, len(done.stdout.splitlines())) == (0, 7), done
+    command = [sys.executable, script, "--runs", "1000", "--nights", "40"]
+    done = subprocess.run(command, capture_output=True)
+    assert (done.returncode, len(done.stdout.splitlines())) == (0, 12), done

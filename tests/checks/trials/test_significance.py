@@ -106,7 +106,10 @@ def test_intervals_agree_with_scipy(size):
     paired = intervals.paired(new, 0.01)
     expected = stats.ttest_1samp(new, 0).confidence_interval(0.99)
     assert (paired.low, paired.high) == pytest.approx(tuple(expected))
-    welch, unpaired = stats.ttest_ind(new, old, equal_var=False), intervals.unpaired(old, new, 0.05)
+    welch, unpaired = (
+        stats.ttest_ind(new, old, equal_var=False),
+        intervals.unpaired([(old, new)], 0.05),
+    )
     gain = numpy.mean(new) - numpy.mean(old)
     margin = stats.t.ppf(0.975, int(welch.df)) * gain / welch.statistic
     assert (unpaired.low, unpaired.high) == pytest.approx((gain - margin, gain + margin))

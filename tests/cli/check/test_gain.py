@@ -1,9 +1,13 @@
 import json
+import resource
+import subprocess
+from pathlib import Path
 
 import pytest
 
-from tests.programs import cyclegate
+from tests.programs import CYCLEGATE, cyclegate
 
+SOURCE = Path(__file__).parents[3] / "driver"
 ARMS = ("--baseline", "old", "--candidate", "new")
 ROWS = [
     {"arm": arm, "task": "t", "trial": trial, "score": trial < wins, "cost": 0.5}
@@ -45,3 +49,95 @@ def test_bad_usage_exits_2(trials, candidate, attempt):
     options = ("--baseline", "old", "--candidate", candidate, "--json")
     ran = cyclegate("check", "gain", trials, *options, env={"CYCLEGATE_ATTEMPT": attempt}, code=2)
     assert ran.json["error"]["code"] == "bad-input"
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        (),
+        ("x.csv",),
+        ("x.csv", "--run", "true"),
+        ("--run", "true"),
+        ("--run", "true", "--base", "nowhere"),
+        ("--run", "true", "--base", "HEAD", "--harness", ".."),
+    ],
+)
+def test_a_run_needs_a_command_and_a_base(world, options):
+    world("check", "gain", *options, code=2)
+
+
+def test_running_out_of_memory_is_one_sentence(trials, tmp_path):
+    def capped(path):
+        def cap():
+            resource.setrlimit(resource.RLIMIT_AS, (250 << 20, 250 << 20))
+
+        command = [CYCLEGATE, "check", "gain", path, *ARMS]
+        return subprocess.run(command, preexec_fn=cap, capture_output=True, text=True)
+
+    large = tmp_path / "large.csv"
+    large.write_text("arm,task,score\n" + "old,t1,10\nnew,t1,11\n" * 1_000_000)
+    assert capped(trials).returncode == 0
+    done = capped(large)
+    assert (done.returncode, len(done.stderr.splitlines())) == (3, 1), done.stderr
+
+
+SCORE = "cut -d= -f2 src/a.py"
+
+
+def measure(world, command, *options, code):
+    arguments = ("--run", command, "--base", "HEAD", "--trials", "6", "--json", *options)
+    return world("check", "gain", *arguments, code=code).json
+
+
+def test_a_run_times_the_base_and_the_work_in_turns(world, tmp_path):
+    order = tmp_path / "order"
+    world.commit({"src/job.sh": f"echo base >> {order}; sleep 0.2"})
+    world.write({"src/job.sh": f"echo work >> {order}", "new.sh": ". src/job.sh; touch litter"})
+    before = world.owners_things()
+    result = measure(world, "sh new.sh", "--min-gain", "20%", code=0)
+    assert result["lower_is_better"] and result["counts"]["baseline"]["trials"] == 6
+    arms = order.read_text().split()
+    assert [sorted(arms[at : at + 2]) for at in range(0, len(arms), 2)] == [["base", "work"]] * 7
+    assert world.owners_things() == before and not (world.root / "litter").exists()
+
+
+def test_a_run_reads_a_printed_score(world):
+    world.write({"src/a.py": "VALUE = 3\n"})
+    assert measure(world, f"echo hello; {SCORE}", "--printed", code=0)["effect"] == 2
+    assert measure(world, SCORE, "--printed", "--lower-is-better", code=1)["effect"] == -2
+
+
+@pytest.mark.parametrize(
+    ("command", "verdict"),
+    [
+        (f"{SCORE}; grep -q 1 src/a.py", "fail"),
+        (f"{SCORE} | sed s/3/inf/", "fail"),
+        (f"{SCORE}; grep -q 3 src/a.py", "unscorable"),
+    ],
+)
+def test_a_run_that_fails_has_no_score(world, command, verdict):
+    world.write({"src/a.py": "VALUE = 3\n"})
+    assert measure(world, command, "--printed", code=1)["verdict"] == verdict
+
+
+def test_both_arms_get_the_harness_and_the_installed_packages(world, tmp_path):
+    outside = tmp_path / "outside"
+    outside.mkdir()
+    (outside / "score").write_text("1")
+    (world.root / "bench").symlink_to(outside)
+    world.commit()
+    (world.root / "bench").unlink()
+    world.write({"bench/score": "5", ".venv/pyvenv.cfg": "", "build/made": ""})
+    command = "test -f .venv/pyvenv.cfg && test ! -e build && cat bench/score"
+    assert measure(world, command, "--printed", "--harness", "bench/score", code=1)["effect"] == 0
+    assert (outside / "score").read_text() == "1"
+
+
+def test_a_cycle_measures_against_its_base_and_counts_tries_after_a_retry(world):
+    world.policy(top=f"[workspace]\nread = [{json.dumps(str(SOURCE))}]")
+    world.draft(accept=f"{CYCLEGATE} check gain --run '{SCORE}' --printed --trials 5")
+    world("reject", "fix", "--reason", "Again")
+    world("retry", "fix")
+    world.run()
+    results = [event["results"][0] for event in world.events("fix") if event["step"] == "verify"]
+    assert [(each["gain"]["effect"], each["gain"]["k"]) for each in results] == [(1, 1), (1, 2)]

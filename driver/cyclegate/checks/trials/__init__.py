@@ -1,5 +1,6 @@
 """Checks on benchmark results: whether a ``gain`` is real, and what ``scores`` mean.
 
-``readers`` parses their input. ``significance`` and ``intervals`` are the statistics, and do no
-I/O. This package may import whatever ``checks`` may, but not ``grounding`` or ``claims``.
+``readers`` and ``result_files`` parse their input, and ``measuring`` runs trials itself. ``gain``,
+``flaws``, ``significance`` and ``intervals`` decide, and do no I/O. This package may import
+whatever ``checks`` may, but not ``grounding`` or ``claims``.
 """

@@ -2,38 +2,59 @@
 
 The trials' integrity is checked first, since a test of flawed trials means nothing. Then one exact
 test is run, chosen by the design: sign-flip for several tasks, and for a single task, Fisher's test
-on pass/fail scores or a permutation test on any others.
+on pass/fail scores or a permutation test on any others. Last come the limits that the owner set,
+such as the smallest gain that is worth having.
 """
 
 import math
-import os
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, count, islice
-from pathlib import Path
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice
 from statistics import fmean
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, Self
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from cyclegate.checks.tables import quoted
-from cyclegate.checks.trials import intervals, significance
-from cyclegate.checks.trials.readers import Trial, read_trials
+from cyclegate.checks.trials import flaws, intervals, significance
+from cyclegate.checks.trials.flaws import finding
+from cyclegate.checks.trials.readers import Trial
+from cyclegate.checks.trials.significance import Samples
 from cyclegate.config import limits
 from cyclegate.config.formats import FORMAT
 from cyclegate.errors import BadInput
-from cyclegate.files import read_text
-from cyclegate.text import counted, listed
+from cyclegate.text import listed
 from cyclegate.trust.verdicts import Finding, Interval, Measurement, Verdict
 
 LEAST_ALPHA = 1e-12
 
-RULE = "gain/1"
-
 Test = Literal["sign-flip", "fisher", "permutation"]
-Samples = tuple[list[float], list[float]]
-"""The baseline's scores on one task, and the candidate's."""
+
+
+class Amount(Struct, frozen=True):
+    """A limit on a difference of scores: a value in their unit, or a percentage of the baseline."""
+
+    value: float
+    is_percentage: bool = False
+
+    @classmethod
+    def parse(cls, text: str, option: str) -> Self:
+        try:
+            value = float(text.removesuffix("%"))
+        except ValueError:
+            value = math.nan
+        if not 0 <= value < math.inf:
+            raise BadInput(f"{option} {quoted(text)} is refused. Give a value, as in 0.2, or 5%.")
+        return cls(value, text.endswith("%"))
+
+    def __str__(self) -> str:
+        return f"{self.value:g}{'%' * self.is_percentage}"
+
+    def compare(self, difference: float, baseline: float) -> float:
+        """Return how far a difference is above the limit. A rounding error counts as 0."""
+        limit = self.value * abs(baseline) / 100 if self.is_percentage else self.value
+        return 0 if math.isclose(difference, limit) else difference - limit
 
 
 class Comparison(Struct, frozen=True, kw_only=True):
@@ -49,6 +70,12 @@ class Comparison(Struct, frozen=True, kw_only=True):
     split: str | None = None
     lower_is_better: bool = False
     error_share: float = 0.1
+    these_tasks_only: bool = False
+    min_gain: Amount | None = None
+    max_regression: Amount | None = None
+    count_errors: bool = False
+    expected_trials: int | None = None
+    is_piped: bool = False
 
     def __post_init__(self) -> None:
         if self.baseline == self.candidate:
@@ -89,6 +116,15 @@ class Counts(Struct, frozen=True):
     candidate: Arm
 
 
+class TaskGain(Struct, frozen=True):
+    """The two arms' mean scores on one task, and how much better the candidate's is."""
+
+    task: str
+    baseline: float
+    candidate: float
+    effect: float
+
+
 class Gain(Struct, frozen=True, kw_only=True):
     """The result of `check gain`."""
 
@@ -111,6 +147,8 @@ class Gain(Struct, frozen=True, kw_only=True):
     splits: list[str]
     counts: Counts
     findings: list[Finding]
+    worst_task: TaskGain | None = None
+    """Of several tasks, the one that lost the largest share of its baseline, if any lost."""
     measurement: Measurement | None = None
     """The figures that the driver keeps in its log."""
 
@@ -122,63 +160,30 @@ class _TestResult(NamedTuple):
     interval: Interval | None
 
 
-def count_in(variable: str) -> int:
-    """Return a count that the driver passes. It is 0 at the baseline, and outside a cycle."""
-    value = os.environ.get(variable) or "0"
-    if not value.isdecimal() or len(value) > 9:
-        raise BadInput(f"${variable} is {value!r}, which isn't a count. Unset it.")
-    return int(value)
-
-
-def check_gain(path: Path, comparison: Comparison) -> Gain:
-    """Read a file of trials, and test whether the candidate beats the baseline."""
-    arms = (comparison.baseline, comparison.candidate)
-    trials = read_trials(
-        read_text(path, limits.TABLE_BYTES), str(path), arms, comparison.candidates
-    )
-    return judge(trials, comparison)
-
-
 def judge(trials: Sequence[Trial], comparison: Comparison) -> Gain:
-    """Check the trials' integrity, then run the test that suits their design."""
+    """Check the trials' integrity, run the test that suits their design, and apply the limits."""
     chosen = _select_trials(trials, comparison)
     old, new = (
         [t for t in chosen if t.arm == a] for a in (comparison.baseline, comparison.candidate)
     )
-    old_scores, new_scores = _scores_by_task(old), _scores_by_task(new)
-    tasks = len(old_scores.keys() | new_scores.keys())
-    samples = [
-        (s, new_scores[task]) for task, s in old_scores.items() if s and new_scores.get(task)
-    ]
-    means = [(fmean(before), fmean(after)) for before, after in samples]
+    before, after = _scores_by_task(old), _scores_by_task(new)
+    samples = {task: (s, after[task]) for task, s in before.items() if s and after.get(task)}
+    gains = [_task_gain(task, each, comparison) for task, each in samples.items()]
     counts = Counts(
         len(samples),
-        tasks - len(samples),
-        _summarise_arm(comparison.baseline, old, [mean for mean, _ in means]),
-        _summarise_arm(comparison.candidate, new, [mean for _, mean in means]),
+        len(before.keys() | after.keys()) - len(samples),
+        _summarise_arm(comparison.baseline, old, [gain.baseline for gain in gains]),
+        _summarise_arm(comparison.candidate, new, [gain.candidate for gain in gains]),
     )
-    share, level = comparison.error_share, comparison.level
-    problems = chain(
-        _split_overlaps(trials),
-        _mislabelled_tasks(trials),
-        *(
-            _too_many_errors(arm.arm, arm.errored, arm.trials, share)
-            for arm in (counts.baseline, counts.candidate)
-        ),
-        _too_few_trials(len(samples[0][0]), len(samples[0][1]), level)
-        if tasks == len(samples) == 1
-        else _too_few_tasks(len(samples), level),
-        _unpaired_tasks(sorted(old_scores.keys() ^ new_scores.keys()), tasks, share),
-    )
-    result = _unscorable_result(comparison, chosen, counts, list(islice(problems, limits.FINDINGS)))
-    if result.findings:
-        return result
-    tested = (
-        _test_one_task(samples[0], comparison)
-        if tasks == 1
-        else _test_several_tasks(means, comparison)
-    )
-    return _with_test_result(result, tested)
+    result = _untested_result(comparison, chosen, counts)
+    errors = list(_more_errors(counts) if comparison.count_errors else ())
+    lone = sorted(before.keys() ^ after.keys())
+    if found := list(islice(_flaws(trials, samples, lone, counts, comparison), limits.FINDINGS)):
+        return _concluded(result, Verdict.FAIL if errors else Verdict.UNSCORABLE, errors + found)
+    tested = _test(list(samples.values()), counts, comparison)
+    result = _with_figures(result, tested, gains, comparison)
+    objections = [*errors, *islice(_objections(result, tested, gains, comparison), limits.FINDINGS)]
+    return _concluded(result, Verdict.FAIL if objections else Verdict.PASS, objections)
 
 
 def _select_trials(trials: Sequence[Trial], comparison: Comparison) -> list[Trial]:
@@ -208,32 +213,61 @@ def _summarise_arm(name: str, trials: Sequence[Trial], means: Sequence[float]) -
     return Arm(name, len(trials), errored, mean, math.fsum(costs) if costs else None)
 
 
-def _test_one_task(samples: Samples, comparison: Comparison) -> _TestResult:
-    # If lower is better, swap the arms so that a gain is still positive.
-    low, high = samples[::-1] if comparison.lower_is_better else samples
-    level, effect = comparison.level, fmean(high) - fmean(low)
-    if {*low, *high} <= {0, 1}:
+def _task_gain(task: str, samples: Samples, comparison: Comparison) -> TaskGain:
+    old, new = map(fmean, samples)
+    return TaskGain(task, old, new, old - new if comparison.lower_is_better else new - old)
+
+
+def _is_within_tasks(counts: Counts, comparison: Comparison) -> bool:
+    """Whether the test is of the trials within each task, and so says nothing of other tasks."""
+    is_single = (counts.tasks, counts.tasks_left_out) == (1, 0)
+    return is_single or (comparison.these_tasks_only and counts.tasks > 0)
+
+
+def _flaws(
+    trials: Sequence[Trial],
+    samples: Mapping[str, Samples],
+    lone: Sequence[str],
+    counts: Counts,
+    comparison: Comparison,
+) -> Iterator[Finding]:
+    share, level = comparison.error_share, comparison.level
+    yield from flaws.split_overlaps(trials)
+    yield from flaws.mislabelled_tasks(trials)
+    for arm in (counts.baseline, counts.candidate):
+        yield from flaws.too_many_errors(arm.arm, arm.errored, arm.trials, share)
+    for arm in (counts.baseline, counts.candidate):
+        yield from flaws.wrong_count(arm.arm, arm.trials, comparison.expected_trials)
+    if _is_within_tasks(counts, comparison):
+        yield from flaws.too_few_trials(list(samples.values()), level)
+    else:
+        yield from flaws.too_few_tasks(counts.tasks, level)
+    yield from flaws.unpaired_tasks(lone, counts.tasks + counts.tasks_left_out, share)
+
+
+def _test(samples: list[Samples], counts: Counts, comparison: Comparison) -> _TestResult:
+    if comparison.lower_is_better:  # Swap the arms, so that a gain is still positive.
+        samples = [(new, old) for old, new in samples]
+    level, means = comparison.level, [(fmean(low), fmean(high)) for low, high in samples]
+    gains = [high - low for low, high in means]
+    effect, (low, high) = fmean(gains), samples[0]
+    if not _is_within_tasks(counts, comparison):
+        chance = significance.sign_flip(means, level)
+        return _TestResult("sign-flip", chance, effect, intervals.paired(gains, level))
+    if len(samples) > 1:
+        chance = significance.permutation_within_tasks(samples, level)
+    elif {*low, *high} <= {0, 1}:
         interval = intervals.proportions(low, high, level)
         return _TestResult("fisher", significance.fisher(low, high), effect, interval)
-    chance = significance.permutation(low, high, level)
-    return _TestResult("permutation", chance, effect, intervals.unpaired(low, high, level))
+    else:
+        chance = significance.permutation(low, high, level)
+    return _TestResult("permutation", chance, effect, intervals.unpaired(samples, level))
 
 
-def _test_several_tasks(
-    means: Sequence[tuple[float, float]], comparison: Comparison
-) -> _TestResult:
-    pairs = [(new, old) for old, new in means] if comparison.lower_is_better else means
-    gains = [high - low for low, high in pairs]
-    chance = significance.sign_flip(pairs, comparison.level)
-    return _TestResult("sign-flip", chance, fmean(gains), intervals.paired(gains, comparison.level))
-
-
-def _unscorable_result(
-    comparison: Comparison, chosen: Sequence[Trial], counts: Counts, findings: list[Finding]
-) -> Gain:
+def _untested_result(comparison: Comparison, chosen: Sequence[Trial], counts: Counts) -> Gain:
     return Gain(
         verdict=Verdict.UNSCORABLE,
-        reason=findings[0].basis if findings else None,
+        reason=None,
         alpha=comparison.alpha,
         candidates=comparison.candidates,
         attempt=comparison.attempt,
@@ -242,20 +276,24 @@ def _unscorable_result(
         lower_is_better=comparison.lower_is_better,
         splits=sorted({trial.split for trial in chosen} - {""}),
         counts=counts,
-        findings=findings,
+        findings=[],
     )
 
 
-def _with_test_result(result: Gain, tested: _TestResult) -> Gain:
-    result = replace(
+def _with_figures(
+    result: Gain, tested: _TestResult, gains: Sequence[TaskGain], comparison: Comparison
+) -> Gain:
+    within = "these tasks only" if len(gains) > 1 else "this task only"
+    losses = [gain for gain in gains if gain.effect < 0 and len(gains) > 1]
+    return replace(
         result,
-        verdict=Verdict.PASS,
         p_value=tested.chance.p_value,
         effect=tested.effect,
         interval=tested.interval,
         test=tested.test,
-        scope="across tasks" if tested.test == "sign-flip" else "this task only",
+        scope="across tasks" if tested.test == "sign-flip" else within,
         draws=tested.chance.draws,
+        worst_task=max(losses, key=lambda gain: abs(gain.baseline) / gain.effect, default=None),
         measurement=Measurement(
             effect=tested.effect,
             p_value=tested.chance.p_value,
@@ -264,81 +302,41 @@ def _with_test_result(result: Gain, tested: _TestResult) -> Gain:
             candidate=result.counts.candidate.mean or 0,
             interval=tested.interval,
             lower_is_better=result.lower_is_better,
+            may_be_partial=comparison.is_piped and comparison.expected_trials is None,
         ),
     )
-    if tested.chance.reaches(result.level):
-        return result
-    text = f"No gain is shown: p = {result.p_value:.3g} is above {result.level:.3g}."
-    finding = _finding("not-significant", result.counts.candidate.arm, text)
-    return replace(result, verdict=Verdict.FAIL, reason=finding.basis, findings=[finding])
 
 
-def _finding(reason: str, item: str, text: str) -> Finding:
-    return Finding(text=text, basis=reason, item=item, rule=RULE)
-
-
-def _split_overlaps(trials: Sequence[Trial]) -> Iterator[Finding]:
-    for task, splits in _disagreements((t.task, t.split) for t in trials if t.split):
-        text = f"The task {quoted(task)} is in the splits {listed(splits)}. Keep it in one."
-        yield _finding("split-overlap", task, text)
-
-
-def _mislabelled_tasks(trials: Sequence[Trial]) -> Iterator[Finding]:
-    for task, inputs in _disagreements((t.task, t.input_sha256) for t in trials if t.input_sha256):
+def _more_errors(counts: Counts) -> Iterator[Finding]:
+    old, new = counts.baseline, counts.candidate
+    if new.errored * old.trials > old.errored * new.trials:
         text = (
-            f"The trials of {quoted(task)} ran on {len(inputs)} different inputs "
-            f"({listed([digest[:12] for digest in inputs])}). Give each input its own task."
+            f"{quoted(new.arm)} errored in {new.errored} of {new.trials} trials, and "
+            f"{quoted(old.arm)} in {old.errored} of {old.trials}."
         )
-        yield _finding("mislabelled", task, text)
+        yield finding("more-errors", new.arm, text)
 
 
-def _disagreements(pairs: Iterable[tuple[str, str]]) -> list[tuple[str, list[str]]]:
-    """Return the tasks that have more than one value, each with its values."""
-    first: dict[str, str] = {}
-    several: dict[str, set[str]] = {}
-    for task, value in pairs:
-        if first.setdefault(task, value) != value:
-            several.setdefault(task, {first[task]}).add(value)
-    return [(task, sorted(values)) for task, values in sorted(several.items())]
+def _objections(
+    result: Gain, tested: _TestResult, gains: Sequence[TaskGain], comparison: Comparison
+) -> Iterator[Finding]:
+    """Yield the reasons for which sound trials still fail."""
+    least, most, arm = comparison.min_gain, comparison.max_regression, comparison.candidate
+    if not tested.chance.reaches(result.level):
+        text = f"No gain is shown: p = {result.p_value:.3g} is above {result.level:.3g}."
+        yield finding("not-significant", arm, text)
+    if least and least.compare(tested.effect, result.counts.baseline.mean or 0) < 0:
+        text = f"The gain of {tested.effect:.4g} is less than the minimum, {least}."
+        yield finding("too-small", arm, text)
+    for gain in gains:
+        if most and most.compare(-gain.effect, gain.baseline) > 0:
+            text = (
+                f"The task {quoted(gain.task)} went from {gain.baseline:.4g} to "
+                f"{gain.candidate:.4g}, and may get worse by {most} at most."
+            )
+            yield finding("task-regressed", gain.task, text)
 
 
-def _too_many_errors(arm: str, errors: int, trials: int, share: float) -> Iterator[Finding]:
-    if errors and errors / trials > share:
-        text = (
-            f"{errors} of {counted(trials, 'trial')} of {quoted(arm)} errored, and the limit is "
-            f"{share * 100:g}%. Mend the cause, and run them again."
-        )
-        yield _finding("errored-trials", arm, text)
-
-
-def _too_few_tasks(tasks: int, level: float) -> Iterator[Finding]:
-    """Report if no result could be significant: even a gain on all n tasks has p = 1 / 2^n."""
-    needed = math.ceil(-math.log2(level))
-    if tasks < needed:
-        text = (
-            f"No result on {counted(tasks, 'task')} scored in both arms could reach {level:.3g}. "
-            f"Run at least {needed} tasks."
-        )
-        yield _finding("too-few", "", text)
-
-
-def _too_few_trials(baseline: int, candidate: int, level: float) -> Iterator[Finding]:
-    """Report if no result could be significant, even with all the top scores in the candidate."""
-    ways = (1 - 1e-12) / level
-    needed = next(n for n in count(1) if math.comb(2 * n, n) >= ways)
-    if min(baseline, candidate) < needed and math.comb(baseline + candidate, baseline) < ways:
-        text = (
-            f"No result of {counted(baseline, 'trial')} against {candidate} could reach "
-            f"{level:.3g}. Run at least {needed} trials in each arm."
-        )
-        yield _finding("too-few", "", text)
-
-
-def _unpaired_tasks(lone: Sequence[str], tasks: int, share: float) -> Iterator[Finding]:
-    """Report too many tasks run in only one arm, which could win by omitting its worst tasks."""
-    if lone and len(lone) / tasks > share:
-        text = (
-            f"{len(lone)} of {tasks} tasks ran in one arm only ({listed(lone)}), and the limit is "
-            f"{share * 100:g}%. Run them in both."
-        )
-        yield _finding("unpaired-tasks", "", text)
+def _concluded(result: Gain, verdict: Verdict, findings: list[Finding]) -> Gain:
+    reason = findings[0].basis if findings else None
+    return replace(result, verdict=verdict, reason=reason, findings=findings)

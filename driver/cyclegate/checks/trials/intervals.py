@@ -8,6 +8,7 @@ import math
 from collections.abc import Sequence
 from statistics import NormalDist, fmean
 
+from cyclegate.checks.trials.significance import Samples
 from cyclegate.trust.verdicts import Interval
 
 _MAX_DEGREES_OF_FREEDOM = 1000  # Beyond this, Student's quantiles barely change.
@@ -19,17 +20,16 @@ def paired(gains: Sequence[float], level: float) -> Interval:
     return Interval(fmean(gains) - margin, fmean(gains) + margin, 1 - level)
 
 
-def unpaired(
-    baseline: Sequence[float], candidate: Sequence[float], level: float
-) -> Interval | None:
-    """Return Welch's interval for a difference of means, or None if an arm has only one trial."""
-    if min(len(baseline), len(candidate)) < 2:
+def unpaired(samples: Sequence[Samples], level: float) -> Interval | None:
+    """Return Welch's interval for the tasks' mean gain, or None if an arm has only one trial."""
+    arms = [scores for task in samples for scores in task]
+    if min(map(len, arms)) < 2:
         return None
-    parts = [(_variance_of_mean(scores), len(scores) - 1) for scores in (baseline, candidate)]
+    parts = [(_variance_of_mean(scores) / len(samples) ** 2, len(scores) - 1) for scores in arms]
     variance = sum(part for part, _ in parts)
     freedom = 1 / sum((part / variance) ** 2 / n for part, n in parts) if variance else 1
     margin = _t_quantile(level, int(freedom + 1e-9)) * math.sqrt(variance)
-    gain = fmean(candidate) - fmean(baseline)
+    gain = fmean(fmean(candidate) - fmean(baseline) for baseline, candidate in samples)
     return Interval(gain - margin, gain + margin, 1 - level)
 
 

@@ -3,12 +3,18 @@
 An arm is one of the things being compared, such as the old code or the new.
 """
 
+import math
 from collections.abc import Collection, Sequence
 
 from msgspec import Struct
 
 from cyclegate.checks.arms import require_arms
 from cyclegate.checks.tables import Table, flags, numbers, quoted, read_table
+
+_LIKE_ERROR = ("errors", "errored", "error_message")
+_TOTALS = {"total", "totals", "subtotal", "grand total", "overall"}
+_MAYBE_TOTALS = {"sum", "mean", "average", "avg", "all"}
+"""Names that a real task may have too, so the row's score must also look like a summary."""
 
 
 class Trial(Struct, frozen=True, gc=False):
@@ -38,15 +44,19 @@ class Mark(Struct, frozen=True, gc=False, omit_defaults=True):
 
 def read_trials(text: str, name: str, compared: Sequence[str], candidates: int) -> list[Trial]:
     """Parse trials. Besides the compared arms, the file may have the other declared candidates."""
-    optional = ("trial", "split", "error", "input_sha256", "cost")
+    optional = ("trial", "split", "error", "input_sha256", "cost", *_LIKE_ERROR)
     table = read_table(text, name, ("arm", "task", "score"), optional)
+    if table.is_cut_short:
+        raise table.fault(-1, "the last row is cut short. Check that the file is whole.")
     arms, tasks = table.labels("arm"), table.labels("task")
-    table.refuse_lookalikes("arm", "split")
+    table.refuse_lookalikes("arm", "task", "split")
     require_arms(compared, dict.fromkeys(arms), name)
     _refuse_unknown_arms(table, compared, candidates)
     table.refuse_repeats("arm", "task", "split", "trial")
     errored = flags(table, "error")
+    _refuse_unread_errors(table, errored)
     scores = numbers(table, "score", skip=errored)
+    _refuse_summaries(table, scores)
     for row, (score, error) in enumerate(zip(scores, errored, strict=True)):
         if score is None and not error:
             raise table.fault(row, "it has no score. Give it one, or say why not under `error`.")
@@ -76,3 +86,29 @@ def _refuse_unknown_arms(table: Table, compared: Sequence[str], candidates: int)
             f"the arm {quoted(unknown)} is unknown. Fix its name, or if it is another candidate "
             f"that was tried, count them all: --candidates {len(others) + 1}.",
         )
+
+
+def _refuse_unread_errors(table: Table, errored: Sequence[bool]) -> None:
+    """Reject errors under a heading that isn't read, since those trials' scores would count."""
+    for column in _LIKE_ERROR:
+        for row, is_set in enumerate(flags(table, column)):
+            if is_set and not errored[row]:
+                advice = "Call it `error` if the trial didn't run, or else something unlike that."
+                raise table.fault(row, f"the column `{column}` isn't read. {advice}")
+
+
+def _refuse_summaries(table: Table, scores: Sequence[float | None]) -> None:
+    """Reject a row that sums up the others, which would count as one more task won."""
+    arms, tasks = table.columns["arm"], table.columns["task"]
+    for task in dict.fromkeys(tasks):
+        word = task.casefold().rstrip(":")
+        if word not in _TOTALS and word not in _MAYBE_TOTALS:
+            continue
+        row = tasks.index(task)
+        rows = zip(arms, tasks, scores, strict=True)
+        rest = [s for a, t, s in rows if a == arms[row] and t != task and s is not None]
+        summaries = (sum(rest), sum(rest) / len(rest)) if rest else ()
+        is_summary = any(math.isclose(scores[row] or 0, x, rel_tol=0.01) for x in summaries)
+        if is_summary or (rest and word in _TOTALS):
+            cause = f"the task {quoted(task)} looks like a summary of the others"
+            raise table.fault(row, f"{cause}. Drop the row, or rename the task.")

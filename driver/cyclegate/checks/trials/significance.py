@@ -26,9 +26,14 @@ COUNTED_TRIALS = 1000
 _DRAWS_RANGE = range(400, 100_000)
 _DRAWING_BUDGET = 50_000_000
 """The cap on draws times weights, as long as the draws stay within ``_DRAWS_RANGE``."""
+_DEALING_BUDGET, _MOST_DEALS = 1_000_000, 10_000
+"""The same for dealing scores within tasks, which is slower."""
 _MIN_TAIL_DRAWS = 20
 """With no gain, at least this many draws are expected beyond the significance level."""
 _MAX_DRAWS = 2_000_000
+
+Samples = tuple[list[float], list[float]]
+"""The baseline's scores on one task, and the candidate's."""
 
 
 class Significance(NamedTuple):
@@ -82,6 +87,25 @@ def permutation(
             ways = sum(_reaching(sums, right.get(size - k, {}), target) for k, sums in left.items())
             return Significance(_rounded(ways / math.comb(len(weights), size)))
     return Significance(*estimate_p_value(weights, target, size, level))
+
+
+def permutation_within_tasks(samples: Sequence[Samples], level: float) -> Significance:
+    """Test the tasks' mean gain, by dealing each task's scores between the arms at random."""
+    # A task's gain is a constant plus the sum of these weights over the candidate's trials.
+    tasks = [
+        ([score * (1 / len(old) + 1 / len(new)) for score in (*new, *old)], len(new))
+        for old, new in samples
+    ]
+    every = [weight for weights, _ in tasks for weight in weights]
+    rounding = len(every) * _unit(every)
+    target = math.fsum(math.fsum(weights[:size]) for weights, size in tasks) - rounding
+    tasks = sorted((sorted(weights), size) for weights, size in tasks)
+    draws, random = _draws(min(_DEALING_BUDGET // len(every), _MOST_DEALS), level), Random(0)
+    reached = sum(
+        math.fsum(math.fsum(random.sample(weights, size)) for weights, size in tasks) >= target
+        for _ in range(draws)
+    )
+    return Significance((reached + 1) / (draws + 1), draws)
 
 
 def _unit(scores: Sequence[float]) -> float:
@@ -175,13 +199,7 @@ def estimate_p_value(
     Summing a subset then takes a few dozen ANDs and bit counts, not a loop over a million weights.
     """
     count = len(weights)
-    usual = min(max(_DRAWING_BUDGET // count, _DRAWS_RANGE.start), _DRAWS_RANGE.stop)
-    if level * _MAX_DRAWS < _MIN_TAIL_DRAWS:
-        raise BadInput(
-            f"A level of {level:.3g} is too small: these scores need random draws, which resolve "
-            f"{_MIN_TAIL_DRAWS / _MAX_DRAWS:g} at best. Raise --alpha, or try fewer candidates."
-        )
-    draws = max(usual, math.ceil(_MIN_TAIL_DRAWS / level))
+    draws = _draws(_DRAWING_BUDGET // count, level)
     planes, random = _bit_planes(weights), Random(0)
     reached = 0
     for _ in range(draws):
@@ -191,6 +209,17 @@ def estimate_p_value(
             total = 2 * total + (plane & subset).bit_count()
         reached += total >= target
     return (reached + 1) / (draws + 1), draws
+
+
+def _draws(affordable: int, level: float) -> int:
+    """Return how many draws to make: those that are affordable, or more if the level needs them."""
+    usual = min(max(affordable, _DRAWS_RANGE.start), _DRAWS_RANGE.stop)
+    if level * _MAX_DRAWS < _MIN_TAIL_DRAWS:
+        raise BadInput(
+            f"A level of {level:.3g} is too small: these scores need random draws, which resolve "
+            f"{_MIN_TAIL_DRAWS / _MAX_DRAWS:g} at best. Raise --alpha, or try fewer candidates."
+        )
+    return max(usual, math.ceil(_MIN_TAIL_DRAWS / level))
 
 
 def _bit_planes(weights: Sequence[int]) -> list[int]:

@@ -9,8 +9,8 @@ from cyclegate.cli.group import lazy_group
 CHECKS = {
     "Tests and benchmarks": {
         "controls": "controls:controls_command",
-        "gain": "trials:gain_command",
-        "scores": "trials:scores_command",
+        "gain": "gain:gain_command",
+        "scores": "scores:scores_command",
     },
     "Generated text": {
         "names": "texts:names_app",

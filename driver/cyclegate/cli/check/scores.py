@@ -1,4 +1,4 @@
-"""The commands that check benchmark results: `check gain` and `check scores`."""
+"""`check scores`: its options, and its scorecard as text or Markdown."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -11,19 +11,11 @@ from rich.cells import cell_len, set_cell_size
 
 from cyclegate.checks.arms import Disclosure
 from cyclegate.checks.tables import label
-from cyclegate.checks.trials.gain import Arm, Comparison, Gain, check_gain, count_in
 from cyclegate.checks.trials.scores import Axis, Scorecard, Standing, check_scores
 from cyclegate.cli.arguments import Json
 from cyclegate.cli.check.options import Excluded, Pooled
 from cyclegate.cli.check.reporting import conclude, finding_lines, format_number
 from cyclegate.text import counted, listed, one_line
-from cyclegate.trust.verdicts import Verdict
-
-_TEST_NAMES = {
-    "sign-flip": "sign-flip test",
-    "fisher": "Fisher's test",
-    "permutation": "permutation test",
-}
 
 _SCORE_HEADINGS = ("score", "floor", "above floor", "rank", "checks")
 
@@ -34,83 +26,6 @@ class Section(NamedTuple):
     title: str
     rows: list[list[str]]
     notes: list[str]
-
-
-def gain_command(
-    trials: Annotated[
-        Path,
-        typer.Argument(
-            metavar="TRIALS", help="Rows of arm, task and score: JSON Lines, JSON or CSV; or `-`."
-        ),
-    ],
-    baseline: Annotated[str, typer.Option(metavar="ARM", help="The arm to beat.")],
-    candidate: Annotated[str, typer.Option(metavar="ARM", help="The arm that claims a gain.")],
-    alpha: Annotated[float, typer.Option(help="The accepted chance of a false pass.")] = 0.05,
-    candidates: Annotated[
-        int, typer.Option(metavar="K", help="How many candidates were tried. Divides alpha.")
-    ] = 1,
-    split: Annotated[str | None, typer.Option(metavar="NAME", help="Test this split only.")] = None,
-    lower_is_better: Annotated[
-        bool, typer.Option("--lower-is-better", help="A lower score wins, as for timings.")
-    ] = False,
-    error_share: Annotated[
-        float, typer.Option(help="The share of an arm's trials that may have errored.")
-    ] = 0.1,
-    as_json: Json = False,
-) -> None:
-    """Test whether a candidate beats a baseline by more than chance."""
-    comparison = Comparison(
-        baseline=label(baseline),
-        candidate=label(candidate),
-        alpha=alpha,
-        candidates=candidates,
-        attempt=count_in("CYCLEGATE_ATTEMPT"),
-        tries=count_in("CYCLEGATE_CANDIDATES"),
-        split=split and label(split),
-        lower_is_better=lower_is_better,
-        error_share=error_share,
-    )
-    result = check_gain(trials, comparison)
-    conclude(result, "\n".join(_gain_lines(result)), as_json)
-
-
-def _gain_lines(result: Gain) -> Iterator[str]:
-    counts = result.counts
-    if result.verdict is Verdict.UNSCORABLE:
-        yield f"unscorable ({result.reason}): these trials can't show a gain, or rule one out."
-        yield from finding_lines(result.findings)
-    else:
-        yield from _test_lines(result)
-    tries = result.k // result.candidates
-    attempt = f": {result.candidates} x attempt {tries}" if tries > 1 else ""
-    yield f"  level      {result.level:.3g} (alpha {result.alpha:g}, K = {result.k}{attempt})"
-    left_out = f", and {counts.tasks_left_out} left out" if counts.tasks_left_out else ""
-    splits = f", from {listed(result.splits)}" if result.splits else ""
-    pooled = " together (choose one with --split)" if len(result.splits) > 1 else ""
-    yield f"  tasks      {counts.tasks}{left_out}{splits}{pooled}"
-    yield f"  baseline   {_arm_summary(counts.baseline)}"
-    yield f"  candidate  {_arm_summary(counts.candidate)}"
-
-
-def _test_lines(result: Gain) -> Iterator[str]:
-    old, new = one_line(result.counts.baseline.arm), one_line(result.counts.candidate.arm)
-    beats = "beats" if result.verdict is Verdict.PASS else "isn't shown to beat"
-    yield f"{result.verdict}: {new} {beats} {old} ({result.scope})."
-    draws = f", {result.draws:,} seeded draws" if result.draws else ""
-    yield f"  p          {result.p_value:.3g} (one-sided {_TEST_NAMES[result.test or '']}{draws})"
-    gain = f"  gain       {format_number(result.effect)}"
-    if interval := result.interval:
-        confidence = f"{interval.confidence * 100:.6g}%"
-        low, high = format_number(interval.low), format_number(interval.high)
-        gain += f" ({confidence} interval {low} to {high})"
-    yield gain + (", where lower is better" if result.lower_is_better else "")
-
-
-def _arm_summary(arm: Arm) -> str:
-    errored = f", {arm.errored} errored and left out" if arm.errored else ""
-    cost = "" if arm.cost is None else f", cost {format_number(arm.cost)}"
-    trials = counted(arm.trials, "trial")
-    return f"{one_line(arm.arm)}: mean {format_number(arm.mean)}, {trials}{errored}{cost}"
 
 
 def scores_command(
