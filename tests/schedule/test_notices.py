@@ -79,6 +79,7 @@ def test_each_event_is_told_once(world, inbox, tick):
     ]
     world.commit({"docs/y.md": ""})
     shutil.rmtree(os.environ["CYCLEGATE_HOME"])
+    world.run()  # Naming the draft replays it.
     tick()
     assert (world.steps().count("draft"), inbox.take()) == (2, [])
 
