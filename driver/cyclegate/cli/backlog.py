@@ -19,6 +19,7 @@ from cyclegate.config.patterns import clean_pattern, composed, matches_any
 from cyclegate.engine.building import uncommitted_files
 from cyclegate.engine.project import Project, cycle_of
 from cyclegate.errors import BadInput, SetupError
+from cyclegate.forge.client import issues
 from cyclegate.lifecycle.status import Status
 from cyclegate.review.documents import document, summary
 from cyclegate.text import counted, listed, one_line
@@ -26,19 +27,29 @@ from cyclegate.text import counted, listed, one_line
 
 def add_command(
     given: Annotated[
-        list[str],
+        list[str] | None,
         typer.Argument(
             metavar="PATH|SENTENCE...",
             help="Markdown or text files, folders of them, or a report in one quoted sentence.",
             show_default=False,
         ),
-    ],
+    ] = None,
+    issue: Annotated[
+        list[int] | None, typer.Option(metavar="N", min=1, help="Take this issue from the forge.")
+    ] = None,
+    label: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="Take the open issues with this label.")
+    ] = None,
     branch: Branch = None,
     as_json: Json = False,
 ) -> None:
     """Turn bug reports into cycles. An agent writes a failing test for each, and then a fix."""
-    project = Project.find()
-    added = reports.add(project, reports.read(given), branch)
+    if not (given or issue or label):
+        raise BadInput("Give a report: a file, a sentence, --issue or --label.", code="usage")
+    project, found = Project.find(), reports.read(given or ())
+    if issue or label:
+        found += issues(project, branch, issue or (), label or ())
+    added = reports.add(project, found, branch)
     new = [each.status for each in added if each.is_new]
     for warning in cautions(project, new[0]) if new else ():
         tell(warning)

@@ -16,6 +16,9 @@ def sync_command(
     push: Annotated[
         bool, typer.Option("--push", help="Also push approved branches, and open pull requests.")
     ] = False,
+    quiet: Annotated[
+        bool, typer.Option("--quiet", help="Print nothing if nothing changed, as cron needs.")
+    ] = False,
     as_json: Json = False,
 ) -> int:
     """Fetch from the forge, and learn what became of each pull request."""
@@ -30,7 +33,9 @@ def sync_command(
         "faults": [fault_document(fault) for fault in report.faults],
         "cycles": [document(status) for status in changed],
     }
-    show(as_json, answer, "\n".join(report.done) or ("" if report.faults else "Up to date."))
+    show(
+        as_json, answer, "\n".join(report.done) or ("" if report.faults or quiet else "Up to date.")
+    )
     for text in (*report.warnings, *(fault.message for fault in report.faults)):
         tell(text)
     return report.exit_code

@@ -131,6 +131,9 @@ def schedule_command(
         Path | None,
         typer.Option(metavar="FILE", help="NAME='value' lines, read before each tick."),
     ] = None,
+    sync: Annotated[
+        bool, typer.Option("--sync", help="Run `sync` before each tick, and `sync --push` after.")
+    ] = False,
     install: Annotated[
         bool, typer.Option("--install", help="Install or update the schedule.")
     ] = False,
@@ -147,7 +150,7 @@ def schedule_command(
         text = f"The {what} is removed." if changed else f"This repository has no {what}."
         show(as_json, {"format": FORMAT, "changed": changed}, text)
         return
-    tick = schedulers.tick(project, _seconds(every), env_file)
+    tick = schedulers.tick(project, _seconds(every), env_file, sync=sync)
     variables = schedulers.passed_variables(project)
     entry = timers.units(tick) if systemd else timers.crontab_line(tick)
     changed = install and schedulers.install(project, tick, systemd=systemd)

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 from msgspec.structs import replace
 
-from cyclegate.cli.output import aligned, print_json, say, show
+from cyclegate.cli.output import aligned, print_json, say, show, tell
 from cyclegate.config.durations import spoken
 from cyclegate.config.formats import FORMAT
 from cyclegate.engine.project import Project
@@ -13,7 +13,8 @@ from cyclegate.lifecycle.ledger import Ledger
 from cyclegate.lifecycle.recurrence import is_template, period_of
 from cyclegate.lifecycle.spending import Total, dollars, runs, total
 from cyclegate.lifecycle.status import Status
-from cyclegate.review.documents import document, standing_reason, told
+from cyclegate.review import upstream
+from cyclegate.review.documents import document, pull_state, standing_reason, told
 from cyclegate.schedule import heartbeat, notices
 from cyclegate.schedule.heartbeat import Heartbeat
 from cyclegate.text import counted, listed, one_line
@@ -25,6 +26,9 @@ def print_status(cycle_id: str | None, *, as_json: bool) -> None:
     """Print an overview of the cycles and the loop, or one cycle in detail."""
     project = Project.find()
     ledger = project.log.read()
+    branches = {status.branch for status in ledger.unfinished()} or {project.repo.current_branch()}
+    for warning in upstream.behind(project, filter(None, branches)):
+        tell(warning)
     if cycle_id is not None:
         _show_one(project, ledger[cycle_id], as_json)
         return
@@ -111,7 +115,8 @@ def _show_one(project: Project, status: Status, as_json: bool) -> None:
 
 
 def _overview(ledger: Ledger) -> str:
-    recent = [ledger[cycle_id] for cycle_id in list(ledger.finished)[-_RECENT:]]
+    shown = dict.fromkeys([*ledger.unmerged, *list(ledger.finished)[-_RECENT:]])
+    recent = [ledger[cycle_id] for cycle_id in shown]
     rows = [_row(status) for status in (*recent, *ledger.unfinished())]
     lines = ["The loop is paused. Run `cyclegate resume`."] if ledger.paused else []
     if not rows:
@@ -134,4 +139,4 @@ def _row(status: Status) -> tuple[str, ...]:
     spent = total(status.spending)
     cost = "" if not spent.runs else "unknown" if spent.usd is None else dollars(spent.usd)
     title = one_line(status.registration.title)
-    return status.id, status.state, str(status.attempts), cost, why, title
+    return status.id, pull_state(status) or status.state, str(status.attempts), cost, why, title

@@ -58,16 +58,22 @@ def check(project: Project, status: Status, new_branch: str | None) -> None:
     """Raise Obstructed if the draft couldn't land as things stand."""
     assert status.draft
     if new_branch:
-        _require_new(project, new_branch)
+        _require_free(project, status, new_branch)
     elif project.tip(status.branch) == status.draft.base:
         branch_update.check(project.repo, _landing(status, status.draft.commit))
     else:
         find_worktree(project.repo, status.branch)
 
 
-def _require_new(project: Project, branch: str) -> None:
-    if project.repo.tip(branch):
-        raise Obstructed(f"The branch {branch} exists already. Name a new one.")
+def _require_free(project: Project, status: Status, branch: str) -> Oid | None:
+    """Raise unless the branch is new, or has only this cycle's earlier commit. Returns its tip."""
+    tip = project.repo.tip(branch)
+    if tip and tip not in status.earlier_commits:
+        advice = "Rename it" if branch == status.pull_branch else "Name a new one"
+        raise Obstructed(f"The branch {branch} exists already. {advice}.")
+    if tip and find_worktree(project.repo, branch):
+        raise Obstructed(f"The branch {branch} is checked out. Switch to another branch first.")
+    return tip
 
 
 def _landing(status: Status, commit: Oid) -> Landing:
@@ -90,10 +96,10 @@ def _move_branch(context: CycleContext) -> bool:
         return branch_update.land(
             project.repo, request, intend=intend, exclusive=project.log.exclusive
         )
-    _require_new(project, status.lands_on)
+    earlier = _require_free(project, status, status.lands_on)
     intend()
     with project.log.exclusive():
-        create = refs.Move(f"refs/heads/{status.lands_on}", commit, refs.ABSENT)
+        create = refs.Move(f"refs/heads/{status.lands_on}", commit, earlier or refs.ABSENT)
         refs.move(project.repo, [create], why="cyclegate: land")
     return True
 

@@ -10,13 +10,12 @@ from pathlib import Path
 
 from cyclegate.config import limits
 from cyclegate.config.layout import LAYOUTS
-from cyclegate.engine.messages import body_of
+from cyclegate.engine import merges
 from cyclegate.engine.project import Project
-from cyclegate.git import history, trees, union
+from cyclegate.git import trees, union
 from cyclegate.lifecycle.states import PAST_THE_GATE, State
 from cyclegate.lifecycle.status import Status
 from cyclegate.state_files import StateFile, keep, recall
-from cyclegate.trust import trailers
 from cyclegate.trust.changes import Oid, folders_above
 
 
@@ -106,32 +105,11 @@ def _has_landed(project: Project, cycle_id: str, branch: str) -> bool:
     other = project.log.ledger.get(cycle_id)
     if other is None or other.state is not State.LANDED:
         return other is not None and other.state is State.UNCHANGED
-    if other.lands_on == branch:
+    is_merged = other.pull and other.pull.state == "merged"
+    if other.lands_on == branch or (is_merged and other.branch == branch):
         return True
-    # It went to another branch, and may have been merged, squashed or rebased since.
     tip = project.target(branch)
-    mentions = history.commits(project.git, "-F", f"--grep={cycle_id}", tip) if tip else ()
-    return any(_contains(project, commit, other) for commit in mentions)
-
-
-def _contains(project: Project, commit: history.Commit, landed: Status) -> bool:
-    """Whether a commit is a cycle's own, or a copy that cites it and changes its files."""
-    if commit.oid == landed.landed:
-        return True
-    cited = trailers.citations(commit.message)
-    if not commit.parents or not any(each.cycle == landed.id and each.anchor for each in cited):
-        return False
-    assert landed.draft
-    sides = (landed.draft.base, landed.draft.tree)
-    is_known = None not in history.look_up(project.git, sides)
-    if is_known and not _paths(project, *sides) <= _paths(project, commit.parents[0], commit.oid):
-        return False
-
-    def cited_body(citation: trailers.Citation) -> str:
-        status = project.log.ledger.get(citation.cycle)
-        return body_of(status) if status else ""
-
-    return any(each.cycle == landed.id for each in trailers.unquoted(cited, cited_body))
+    return bool(tip and merges.is_merged(project, other, tip))
 
 
 def _may_hold(other: Status, status: Status) -> bool:
@@ -154,17 +132,13 @@ def conflicting(project: Project, status: Status) -> tuple[str, ...]:
     if not others:
         return ()
     assert status.work and status.base
-    mine = _paths(project, status.base, status.work.tree)
+    mine = merges.changed_paths(project, status.base, status.work.tree)
     return tuple(other.id for other in others if _conflicts(project, other, status, mine))
-
-
-def _paths(project: Project, old: Oid, new: Oid) -> set[str]:
-    return {change.path for change in trees.changes(project.git, old, new)}
 
 
 def _conflicts(project: Project, other: Status, status: Status, mine: set[str]) -> bool:
     assert other.work and other.base and status.work and status.base
-    theirs = _paths(project, other.base, other.work.tree)
+    theirs = merges.changed_paths(project, other.base, other.work.tree)
     if not (_overlaps(mine, theirs) or _overlaps(theirs, mine)):
         return False
     old = trees.tree_of(project.git, other.base)

@@ -106,6 +106,17 @@ class Approval(Value, frozen=True):
         return f"{self.name} <{self.email}>"
 
 
+class Pull(Value, frozen=True):
+    """What became of a branch that was published for merging."""
+
+    state: Literal["pushed", "open", "merged", "closed"]
+    """``pushed`` means that its pull request has yet to be opened."""
+    commit: Oid
+    """The approved commit that was published."""
+    number: int | None = None
+    url: str | None = None
+
+
 class Event(Value, frozen=True, kw_only=True, tag_field="step"):
     """The fields that every event has. ``Log.append`` fills them in."""
 
@@ -246,6 +257,10 @@ class Land(Event, frozen=True, kw_only=True, tag="land"):
     branch: str
 
 
+class Follow(Event, frozen=True, kw_only=True, tag="follow"):
+    pull: Pull
+
+
 class Return(Event, frozen=True, kw_only=True, tag="return"):
     reason: Reason
 
@@ -350,6 +365,6 @@ AnyEvent: TypeAlias = (
     | Verify | Drafted | Approve | Reaffirm | Intend | Land | Return | Replay | Refuse | Fail
     | Wait | Spent | Settle | Block | Adjudicate | Unblock | Reject | Retry | Withdraw
     | Keep | Rebase | Reproduce | Unfreeze | Round | Conclude
-    | Revise | Replace | Undo | Correct | Pause | Resume
+    | Revise | Replace | Undo | Correct | Follow | Pause | Resume
 )
 # fmt: on

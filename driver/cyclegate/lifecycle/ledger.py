@@ -24,6 +24,8 @@ class Ledger(Struct):
     open: dict[str, Status] = {}
     finished: dict[str, Raw] = {}
     """In the order they finished. They stay encoded, because most commands never read them."""
+    unmerged: list[str] = []
+    """The finished cycles whose pull request is neither merged nor closed."""
     usd_by_day: dict[str, float] = {}
     last_spent: dict[str, str] = {}
     """For each cycle that has run an agent, the latest day on which it did."""
@@ -71,8 +73,15 @@ class Ledger(Struct):
         self.tip, self.seq = commit, event.seq
 
     def _store(self, status: Status) -> None:
+        is_closed = status.pull and (status.pull.state, status.pull.commit) == (
+            "closed",
+            status.landed,
+        )
+        self.unmerged = [name for name in self.unmerged if name != status.id]
+        self.unmerged += [status.id] if status.awaits_merge and not is_closed else []
         if status.state in FINISHED:
             self.finished[status.id] = Raw(msgspec.msgpack.encode(status))
             self.open.pop(status.id, None)
         else:
             self.open[status.id] = status
+            self.finished.pop(status.id, None)  # A pull request is being revised.

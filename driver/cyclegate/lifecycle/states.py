@@ -91,6 +91,8 @@ TABLE = (
     Row((S.APPROVED,), "land", S.LANDED, "the branch has moved"),
     Row((S.APPROVED,), "return", S.DRAFTED, "it can't land, and nothing was written"),
     Row((S.DRAFTED,), "reaffirm", S.APPROVED, "a replay kept the digest that the owner approved"),
+    Row((S.LANDED,), "follow", Elsewhere.STAYS, "log what became of its pull request"),
+    Row((S.LANDED,), "revise", S.REGISTERED, "the owner revises an unmerged pull request"),
 
     Row((None,), "propose", S.PROPOSED, "the policy doesn't pre-approve the proposal"),
     Row((S.REGISTERED, S.BASELINED), "submit", Elsewhere.STAYS, "work is submitted"),

@@ -141,6 +141,9 @@ class Status(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """The sequence number of the approval, which gives the cycle its place in the queue."""
     intended: Oid | None = None
     landed: Oid | None = None
+    pull: ev.Pull | None = None
+    earlier_commits: tuple[Oid, ...] = ()
+    """The commits that it landed on its own branch before it was revised."""
 
     @property
     def reason(self) -> Reason | None:
@@ -153,6 +156,17 @@ class Status(Struct, frozen=True, kw_only=True, omit_defaults=True):
     @property
     def lands_on(self) -> str:
         return (self.approval and self.approval.branch) or self.branch
+
+    @property
+    def pull_branch(self) -> str:
+        """The branch that it lands on if the policy has ``[forge]``."""
+        return f"cycle/{self.id}"
+
+    @property
+    def awaits_merge(self) -> bool:
+        """Whether it has landed on ``pull_branch``, and isn't known to be merged."""
+        is_merged = self.pull is not None and self.pull.state == "merged"
+        return self.state is State.LANDED and self.lands_on == self.pull_branch and not is_merged
 
     @property
     def is_landing(self) -> bool:
@@ -184,7 +198,7 @@ class Status(Struct, frozen=True, kw_only=True, omit_defaults=True):
     @property
     def objects(self) -> set[Oid]:
         """The git objects that ``git gc`` must keep for this cycle."""
-        if self.state in FINISHED:
+        if self.state in FINISHED and not self.awaits_merge:
             return self.needed_objects
         drafts = filter(None, (self.last_draft, self.previous_draft))
         return self.needed_objects.union(self.earlier_trees, *(each.objects for each in drafts))
@@ -271,6 +285,8 @@ def _contradiction(status: Status, event: ev.Event) -> str | None:
             return "its test wasn't written by an agent, so --new-test doesn't apply"
         case ev.Revise() | ev.Replace() | ev.Undo() | ev.Correct() if status.is_landing:
             return "it has begun to land. Run `cyclegate run` to finish that"
+        case ev.Revise() | ev.Follow() if status.landed and not status.awaits_merge:
+            return "it has no unmerged pull request"
         case ev.Undo() if not status.previous_draft:
             return "it has no earlier draft"
         case ev.Retry() if status.objections:
@@ -363,6 +379,8 @@ def _effect(status: Status, event: ev.Event) -> dict[str, Any]:
             return {"intended": event.commit}
         case ev.Land():
             return {"landed": event.commit}
+        case ev.Follow():
+            return {"pull": event.pull}
         case ev.Return():
             return {"refusal": event.reason, "approval": None}
         case ev.Replay():
@@ -444,7 +462,9 @@ def _sent_back(status: Status) -> dict[str, Any]:
     cleared = dict.fromkeys(("refusal", "note", "revision", "carried", "shelved", "blocked_from"))
     unset = dict.fromkeys(("uncounted", "builds_on", "is_owners_work"), False)
     earlier = _superseded(status, status.revision.work.tree if status.revision else None)
-    kept = {"previous_draft": status.last_draft, "unruled": ()}
+    kept: dict[str, Any] = {"previous_draft": status.last_draft, "unruled": ()}
+    if status.landed:
+        kept |= {"landed": None, "earlier_commits": (*status.earlier_commits, status.landed)}
     return _UNCHECKED | _UNAPPROVED | _NO_ATTEMPTS | cleared | unset | earlier | kept
 
 

@@ -29,6 +29,7 @@ from cyclegate.onboarding.proof import Passing, prove
 from cyclegate.onboarding.protected import protected
 from cyclegate.onboarding.survey import Survey
 from cyclegate.onboarding.templates import unset_gate
+from cyclegate.review import upstream
 from cyclegate.text import listed
 from cyclegate.trust.changes import Oid
 from cyclegate.trust.verdicts import Verdict
@@ -51,6 +52,8 @@ def examine(folder: Path, progress: Progress) -> Iterator[Diagnosis]:
         project = Project.find(folder)
         tip, diagnosis = diagnoses.target(project)
         yield diagnosis
+        branches = filter(None, [project.repo.current_branch()])
+        yield from (warning("repository", text) for text in upstream.behind(project, branches))
         yield from _continue_on_error("repository", lambda: diagnoses.gaps(project, tip))
         yield from _continue_on_error("log", lambda: [diagnoses.log(project)])
         yield diagnoses.identity(project)

@@ -43,6 +43,8 @@ def document(status: Status) -> dict[str, Any]:
         "notes": status.work.notes if status.work else (),
         "agent": status.work and status.work.statement,
         "landed": status.landed and {"commit": status.landed},
+        "pull_request": status.pull
+        and {"state": status.pull.state, "number": status.pull.number, "url": status.pull.url},
         "draft": draft
         and {
             "commit": draft.commit,
@@ -68,6 +70,8 @@ def standing_reason(status: Status) -> Reason | None:
 
 def summary(status: Status) -> str:
     """Say what is happening to a cycle, and why."""
+    if status.landed and status.lands_on == status.pull_branch:
+        return _pull_summary(status)
     if status.landed:
         return f"{status.id} has landed on {status.lands_on} as {status.landed[:12]}."
     if status.waiting_for:
@@ -88,6 +92,27 @@ def summary(status: Status) -> str:
     if status.state is State.DRAFTED:
         return f"{status.id} couldn't land, and needs a new approval. {reason.message}"
     return f"{status.id} needs another attempt: the last one was refused. {reason.message}"
+
+
+def pull_state(status: Status) -> str | None:
+    """Return ``unpushed``, ``pushed``, ``open``, ``merged`` or ``closed``, for a pull request."""
+    if not status.landed or status.lands_on != status.pull_branch:
+        return None
+    pull = status.pull
+    is_current = pull and (pull.commit == status.landed or pull.state == "merged")
+    return pull.state if pull and is_current else "unpushed"
+
+
+def _pull_summary(status: Status) -> str:
+    state, pull = pull_state(status), status.pull
+    if pull is None or state == "unpushed":
+        return f"{status.id} is approved and on {status.lands_on}, which hasn't been pushed."
+    if state == "pushed":
+        return f"{status.id} is pushed as {status.lands_on}, but has no pull request yet."
+    subject = f"pull request #{pull.number}" if pull.number else f"the branch {status.lands_on}"
+    outcome = {"merged": f"merged into {status.branch}", "closed": "closed, and not merged"}
+    sentence = f"{status.id}: {subject} is {outcome.get(pull.state, 'open')}."
+    return f"{sentence} {pull.url}" if pull.url else sentence
 
 
 def _situation(status: Status) -> str:
@@ -123,6 +148,8 @@ def next_command(status: Status) -> str | None:
     """Return the command that moves this cycle on, or None if there is nothing left to do."""
     awaits_work = status.registration.builder == "submit" and not status.carried
     match status.state:
+        case State.LANDED if pull_state(status) in ("unpushed", "pushed"):
+            return f"cyclegate sync --push  # publishes {status.lands_on}, with its evidence"
         case State.LANDED | State.UNCHANGED | State.WITHDRAWN:
             return None
         case State.PROPOSED | State.DRAFTED:

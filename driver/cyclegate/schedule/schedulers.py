@@ -20,14 +20,17 @@ from cyclegate.schedule.timers import Tick
 _COPIED_VARIABLES = ("LANG", "LC_ALL", "TZ", "XDG_CONFIG_HOME", "GIT_CONFIG_GLOBAL")
 
 
-def tick(project: Project, every: float, env_file: Path | None) -> Tick:
+def tick(project: Project, every: float, env_file: Path | None, *, sync: bool = False) -> Tick:
     """Describe a scheduled run that has the same PATH and settings as this shell."""
     if env_file and not env_file.is_file():
         raise BadInput(f"--env-file: there is no file at {env_file}. Write it first.")
+    if sync and not project.remote(registration.target(project, None)[0]):
+        raise BadInput("--sync needs [forge] in the policy. Add it, and commit.", code="no-forge")
     env = {"PATH": _search_path(), "CYCLEGATE_HOME": str(state_home().absolute())}
     env |= {name: os.environ[name] for name in _COPIED_VARIABLES if os.environ.get(name)}
     argv = (*own_command(), "-C", str(project.repo.root), "run")
-    return Tick(_name(project), every, argv, env, os.path.abspath(env_file) if env_file else None)
+    file = os.path.abspath(env_file) if env_file else None
+    return Tick(_name(project), every, argv, env, file, sync)
 
 
 def install(project: Project, tick: Tick, *, systemd: bool) -> bool:

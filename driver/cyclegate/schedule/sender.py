@@ -65,7 +65,7 @@ def _send(project: Project, branch: str, notices: Sequence[Notice]) -> list[str]
 
 
 def _urls(project: Project, branch: str) -> tuple[list[str], list[str]]:
-    if (tip := project.repo.tip(branch)) is None:
+    if (tip := project.target(branch)) is None:
         return [], []
     settings = project.rules(tip).policy.notify
     name = settings.urls_env

@@ -45,6 +45,8 @@ class Tick(NamedTuple):
     argv: tuple[str, ...]
     env: Mapping[str, str]
     env_file: str | None = None
+    sync: bool = False
+    """Whether to run `sync` before the command, and `sync --push` after it."""
 
 
 def crontab_line(tick: Tick) -> str:
@@ -110,7 +112,13 @@ def _script(tick: Tick, quote: Callable[[str], str]) -> str:
             )
     reading = [f"set -a; . {quote(tick.env_file)};"] if tick.env_file else []
     settings = [f"{name}={quote(value)}" for name, value in tick.env.items()]
-    return " ".join([*reading, *settings, *map(quote, tick.argv)])
+    *program, verb = map(quote, tick.argv)
+    if not tick.sync:
+        return " ".join([*reading, *settings, *program, verb])
+    # A function keeps the line short enough for cron. A failed sync doesn't stop the run.
+    function = " ".join(["c() {", *settings, *program, '"$@"; };'])
+    steps = f"c sync --quiet; c {verb}; code=$?; c sync --push --quiet && exit $code"
+    return " ".join([*reading, function, steps])
 
 
 def _for_cron(word: str) -> str:

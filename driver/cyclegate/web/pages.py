@@ -102,7 +102,7 @@ def _sign_command(project: Project, status: Status) -> str | None:
     """Return the command that signs this draft's approval, if the policy requires a signature."""
     if not status.draft or inbox.group_of(status) is not inbox.Group.READY:
         return None
-    tip = project.repo.tip(status.branch)
+    tip = project.target(status.branch)
     if not tip or not project.rules(tip).policy.approvals.keys:
         return None
     words = ssh_keys.statement(status.id, status.draft.digest).decode().strip()
