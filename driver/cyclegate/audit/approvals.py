@@ -9,11 +9,12 @@ import functools
 import hashlib
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 from msgspec import structs
 
-from cyclegate.audit.logs import AuditError, Fault, MatchedCommit
+from cyclegate.audit.logs import AuditError, Fault, Landing, MatchedCommit, Remark
 from cyclegate.config.cycle import Record
 from cyclegate.config.layout import LAYOUTS
 from cyclegate.config.patterns import matches_any
@@ -27,6 +28,7 @@ from cyclegate.git.command import Git
 from cyclegate.lifecycle import events as ev
 from cyclegate.plugins import PLUGINS
 from cyclegate.text import unix_lines
+from cyclegate.trust import requests
 from cyclegate.trust.changes import FILE, LFS_POINTER, Change, Entry, Oid
 from cyclegate.trust.reasons import Refusal
 from cyclegate.trust.rulings import Ruling, parse_rulings
@@ -38,9 +40,9 @@ def has_digest(project: Project, git: Git, matched: MatchedCommit) -> bool | Non
     """Whether the change is the one that the approval names. None if this clone can't tell."""
     commit, landing, old, new, _ = matched
     old_tree, new_tree = history.look_up(git, [f"{old}^{{tree}}", new])
-    if old_tree is None or new_tree is None:
+    if old_tree is None or new_tree is None or lacks_policy(git, landing):
         return None
-    context = CycleContext.of(project, landing.status, PLUGINS)
+    context = CycleContext.of(project.under(landing.policy), landing.status, PLUGINS)
     context = replace(context, git=git, base=commit.parents[0])
     frozen = {file.path: file.entry for file in context.status.registration.files}
     start = trees.edit(git, old_tree, frozen) if frozen else old_tree
@@ -57,6 +59,11 @@ def has_digest(project: Project, git: Git, matched: MatchedCommit) -> bool | Non
     is_overwritten = any(record.append is None for record in _shared(context))
     # A copy may stand among other lines than those that the digest covers.
     return None if is_overwritten or new != landing.draft.tree or next(works, None) else False
+
+
+def lacks_policy(git: Git, landing: Landing) -> bool:
+    """Whether the cycle was judged by a policy on a branch that this clone doesn't have."""
+    return landing.policy is not None and history.look_up(git, [landing.policy]) == [None]
 
 
 def _shared(context: CycleContext) -> list[Record]:
@@ -172,6 +179,46 @@ def covers(project: Project, git: Git, matched: MatchedCommit) -> bool:
         )
         raise AuditError(Fault.BAD_SIGNATURE, message, commit, cycle_id)
     return bool(answer)
+
+
+def false_requests(git: Git, events: Sequence[ev.Event], tips: Sequence[Oid]) -> Iterator[Remark]:
+    """Yield a fault for each decision that the request logged with it doesn't bear out.
+
+    The log doesn't say which keys were listed at the time, so any that has ever been will do.
+    """
+    if not events:
+        return
+    paths = [layout.policy for layout in LAYOUTS]
+    versions = [each.oid for each in history.commits(git, *tips, paths=paths)] if tips else []
+    keys: set[Key] = set()
+    for policy in policies(git, [*versions, *{each.policy for each in events if each.policy}]):
+        with suppress(BadInput):
+            keys.update(_keys(git, policy) if policy else ())
+    seen = set()
+    for event in events:
+        signed = ev.request_in(event)
+        assert signed
+        is_true = signed.text not in seen and _is_as_requested(event, signed.text)
+        is_checkable = not event.policy or history.look_up(git, [event.policy]) != [None]
+        seen.add(signed.text)
+        if not is_true or (is_checkable and not signatures.signer_of(signed, list(keys))):
+            message = (
+                f"Event {event.seq} cites a request to {event.step} {event.cycle} that is "
+                "replayed, says something else, or isn't signed by a listed key."
+            )
+            yield Remark(Fault.BAD_SIGNATURE, message, cycle=event.cycle)
+
+
+def _is_as_requested(event: ev.Event, text: str) -> bool:
+    claimed: dict[str, object] = {"verb": event.step, "cycle": event.cycle, "email": event.actor}
+    match event:
+        case ev.Approve():
+            claimed["digest"] = event.approval.digest
+        case ev.Reject():
+            claimed["note"] = event.note
+        case ev.Revise():  # Its note may have been joined to that of an earlier revision.
+            claimed["message"] = event.message
+    return requests.says(text, **claimed)
 
 
 @functools.lru_cache(maxsize=64)

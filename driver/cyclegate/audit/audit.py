@@ -81,6 +81,8 @@ class _Audit:
             self._check_commits(tips)
             self._find_without_trailers(tips)
         self._check_approvals(span)
+        for log in self.verified_logs:
+            self.remarks += approvals.false_requests(self.git, log.requested, tips)
         accounted = {remark.commit for remark in self.remarks}
         self._note_matches()
         explained = {remark.cycle for remark in self.remarks if remark.code is Fault.ALTERED_COMMIT}
@@ -127,8 +129,20 @@ class _Audit:
         joined = list(approvals.policies(self.git, span.excluded)) if span else []
         required = {commit.oid for commit in span.commits} if span else set()
         for match, policy in zip(matches, before, strict=True):
+            others = [*joined * (match.commit.oid in required), *self._own_policy(match)]
             with self._recording_faults():
-                self._check_signature(match, policy, *joined * (match.commit.oid in required))
+                self._check_signature(match, policy, *others)
+
+    def _own_policy(self, match: MatchedCommit) -> list[Oid | None]:
+        """Return the policy from a branch of its own. Its keys apply as well as the target's."""
+        landing = match.landing
+        if landing.policy and approvals.lacks_policy(self.git, landing):
+            message = (
+                f"{landing.cycle} was judged by the policy at {landing.policy[:12]}, which isn't "
+                "in this clone. Fetch its branch to check the approval against its keys."
+            )
+            self.remarks.append(Remark(Note.UNCHECKED, message, cycle=landing.cycle))
+        return list(approvals.policies(self.git, [landing.policy])) if landing.policy else []
 
     def _check_signature(self, match: MatchedCommit, *policies: Oid | None) -> None:
         keys = [approvals.signer(self.git, match, each) for each in dict.fromkeys(policies)]

@@ -81,6 +81,10 @@ class VerifiedLog:
     places: dict[Oid, int] = field(default_factory=dict)
     """The event number of each of the log's commits."""
     landings: dict[str, "Landing"] = field(default_factory=dict)
+    policies: dict[str, Oid] = field(default_factory=dict)
+    """For each cycle that a policy on a branch of its own judged, that policy's commit."""
+    requested: list[ev.Event] = field(default_factory=list)
+    """The decisions that came from other clones."""
 
 
 class Landing(NamedTuple):
@@ -99,6 +103,10 @@ class Landing(NamedTuple):
     @property
     def status(self) -> Status:
         return self.log.ledger[self.cycle]
+
+    @property
+    def policy(self) -> Oid | None:
+        return self.log.policies.get(self.cycle)
 
     @property
     def message(self) -> Message:
@@ -177,7 +185,13 @@ def read(repo: Repository, tip: Tip) -> VerifiedLog:
     paths: dict[str, tuple[str, ...]] = {}
     for commit, event in _checked(repo, verified):
         verified.places[commit] = event.seq
+        if ev.request_in(event):
+            verified.requested.append(event)
         match event:
+            case ev.Baseline() | ev.Gate() | ev.Verify() if event.policy:
+                verified.policies[event.cycle] = event.policy
+            case ev.Baseline() | ev.Gate() | ev.Verify():
+                verified.policies.pop(event.cycle, None)
             case ev.Drafted():
                 paths[event.cycle] = event.paths
             case ev.Approve():  # It stands through any rebase or replay that leads to a landing.

@@ -39,6 +39,11 @@ class Report(NamedTuple):
     def events(self) -> int:
         return sum(log.ledger.seq for log in self.logs)
 
+    @property
+    def policies(self) -> dict[str, Oid]:
+        """For each cycle that a policy on a branch of its own judged, that policy's commit."""
+        return {name: commit for log in self.logs for name, commit in log.policies.items()}
+
     def signer(self, match: MatchedCommit) -> Key | None:
         return self.signers.get((match.commit.oid, match.landing.cycle))
 
@@ -103,6 +108,7 @@ def statement(repo: Repository, report: Report, name: str) -> dict[str, Any]:
                 "base": landing.draft.base,
                 # After a squash or a rebase, the checks never saw the subject's tree.
                 "is_subject": commit.tree == landing.draft.tree,
+                "policy": landing.policy or landing.draft.base,
                 "sandbox": status.sandbox,
                 "results": status.verified,
             },
@@ -112,6 +118,7 @@ def statement(repo: Repository, report: Report, name: str) -> dict[str, Any]:
                 "digest": approval.digest,
                 "key": key and key.fingerprint,
                 "signature": key and approval.signature,
+                "request": key and approval.request,
             },
         },
     }

@@ -40,7 +40,7 @@ def rerun(project: Project, matched: MatchedCommit, progress: Progress) -> Rerun
     assert status.work
     # A clone has only the commit, and not the trees that led to it.
     landed = structs.replace(status, base=base, work=Work(base, commit.tree))
-    context = CycleContext.of(project, landed, PLUGINS, progress)
+    context = CycleContext.of(project.under(matched.landing.policy), landed, PLUGINS, progress)
     factory = context.factory()
     skipped = tuple(gate.name for gate in context.policy.gates if gate.agent)
     checks = judging.checks(context)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from msgspec import structs
 
 from cyclegate.backlog import submission
-from cyclegate.engine import building, judging, steps
+from cyclegate.engine import building, judging, steps, writer
 from cyclegate.engine.context import CycleContext
 from cyclegate.engine.dispatch import Place
 from cyclegate.engine.findings import NeedsRuling
@@ -37,6 +37,7 @@ class DryRun(NamedTuple):
 def dry_run(project: Project, cycle_id: str, *, only_allowed: bool = False) -> DryRun:
     status = project.log.read()[cycle_id]
     _require_open_to_work(status)
+    writer.require_own(project, status)
     work = submission.take(project, status, only_allowed=only_allowed)
     fresh = Status(
         id=status.id,

@@ -16,7 +16,7 @@ from cyclegate.config.durations import spoken
 from cyclegate.config.fields import Command, Runs, Table
 from cyclegate.config.patterns import composed, covered
 from cyclegate.config.policy import Policy
-from cyclegate.engine import bounding
+from cyclegate.engine import bounding, writer
 from cyclegate.engine.context import off_limits
 from cyclegate.engine.project import Project, is_owners_branch, parse_cycle
 from cyclegate.errors import Refused
@@ -72,7 +72,8 @@ def accept(project: Project, cycle_id: str) -> Status:
     registration.require_true_ceiling(project, cycle, project.rules(tip).policy)
     project.clear_locks()
     event = ev.Register(registration=frozen, actor=person(project.repo))
-    return project.log.append(status.id, event, seen=status)[status.id]
+    writer.take_over(project)
+    return registration.redefine(project, status.id, event, seen=status)
 
 
 def _is_undecided(status: Status) -> bool:

@@ -15,6 +15,7 @@ from cyclegate.config.parsing import text_of
 from cyclegate.config.patterns import matches
 from cyclegate.config.policy import Policy
 from cyclegate.controls import of_cycle
+from cyclegate.engine import writer
 from cyclegate.engine.building import forbidden_program
 from cyclegate.engine.context import off_limits
 from cyclegate.engine.project import Project, Rules, parse_cycle
@@ -93,9 +94,19 @@ def register_all(
         require_true_ceiling(project, each.cycle, each.rules.policy)
     kind, actor = ev.Replace if replace else ev.Register, person(project.repo)
     events = {each.id: kind(registration=each.registration, actor=actor) for each in ready}
+    writer.take_over(project)
     if replace:
-        return [project.log.append(name, event)[name] for name, event in events.items()]
+        return [redefine(project, name, event) for name, event in events.items()]
     return [open_cycle(project, name, event) for name, event in events.items()]
+
+
+def redefine(
+    project: Project, cycle_id: str, event: ev.Event, seen: Status | None = None
+) -> Status:
+    """Log the owner's definition for an existing cycle, which makes it this clone's own."""
+    status = project.log.append(cycle_id, event, seen=seen)[cycle_id]
+    writer.adopt(project, cycle_id)
+    return status
 
 
 def _replaceable(project: Project, cycle_id: str) -> Status:

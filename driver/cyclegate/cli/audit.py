@@ -175,6 +175,7 @@ def _audit_document(report: Report) -> dict[str, object]:
         "events": report.events,
         "landings": len(report.matches),
         "signers": report.signed,
+        "policies": report.policies,
         "required": report.required,
     }
 

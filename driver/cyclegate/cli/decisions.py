@@ -9,13 +9,15 @@ import typer
 
 from cyclegate.cli import live
 from cyclegate.cli.arguments import CycleId, Json, show_status
-from cyclegate.cli.output import say, tell
+from cyclegate.cli.output import say, show, tell
 from cyclegate.config import limits
 from cyclegate.engine.project import Project
 from cyclegate.errors import BadInput, Refused
-from cyclegate.review import revising
+from cyclegate.lifecycle.status import Status
+from cyclegate.review import outbox, revising
 from cyclegate.review.approval import approve, require_draft, standing_approval
 from cyclegate.review.decisions import reject, retry, withdraw
+from cyclegate.review.documents import document
 from cyclegate.text import decode
 
 
@@ -57,10 +59,22 @@ def approve_command(
             signature=signed,
             progress=progress,
         )
-    show_status(status, as_json)
-    if status.lands_on != status.branch:
-        push = shlex.join(["git", "push", "origin", status.lands_on, project.log.branch])
-        (tell if as_json else say)(f"To open a pull request: {push}")
+    _show_decision(project, status, as_json)
+    if status.lands_on != status.branch and not project.remote(status.branch):
+        push = shlex.join(["git", "push", "origin", status.lands_on])
+        (tell if as_json else say)(
+            f"To open a pull request: {push}\n"
+            f"That publishes this commit and its history. Pushing {project.log.branch} too, for "
+            "an audit, would publish every cycle's goal and commands, approved or not."
+        )
+
+
+def _show_decision(project: Project, status: Status, as_json: bool) -> None:
+    """Show the new status, or say that the decision is only a request so far."""
+    if request := outbox.pending(project, status):
+        show(as_json, document(status) | {"request": request.verb}, outbox.told(request))
+    else:
+        show_status(status, as_json)
 
 
 def _confirm_draft(project: Project, cycle_id: str) -> str:
@@ -116,7 +130,7 @@ def revise_command(
         status = revising.undo(project, cycle_id)
     else:
         raise BadInput("Give --undo on its own.", code="usage")
-    show_status(status, as_json)
+    _show_decision(project, status, as_json)
 
 
 def reject_command(
@@ -128,7 +142,8 @@ def reject_command(
     as_json: Json = False,
 ) -> None:
     """Reject a draft or a proposal."""
-    show_status(reject(Project.find(), cycle_id, reason), as_json)
+    project = Project.find()
+    _show_decision(project, reject(project, cycle_id, reason), as_json)
 
 
 def retry_command(

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from cyclegate.cli import live
 from cyclegate.cli.output import print_json, say, tell
 from cyclegate.config.formats import FORMAT
+from cyclegate.engine import writer
 from cyclegate.engine.project import Project
 from cyclegate.errors import gravest
 from cyclegate.review.documents import document, fault_document, told
@@ -15,6 +16,8 @@ def run(ids: Sequence[str], *, jobs: int = 1, as_json: bool = False) -> int:
     """Drive the named cycles, or all of them, print what changed, and return the exit code."""
     project = Project.find()
     unsent = notices.told(project).fault
+    if writer.take_over(project):
+        _take_requests(project)
     with live.progress() as progress:
         driven = loop.run(project, ids, jobs=jobs, progress=progress)
     ledger = project.log.ledger
@@ -38,3 +41,12 @@ def run(ids: Sequence[str], *, jobs: int = 1, as_json: bool = False) -> int:
     if ledger.paused and ids:
         tell("The loop is paused. Run `cyclegate resume`.")
     return gravest(each.exit_code for each in driven)
+
+
+def _take_requests(project: Project) -> None:
+    """Take the requests that `sync` fetched before this clone was the writer."""
+    from cyclegate.review import intake  # An idle tick has no time to load it.
+
+    for outcome in intake.receive(project):
+        if outcome.message:
+            tell(outcome.message)

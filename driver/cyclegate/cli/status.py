@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from cyclegate.cli.output import aligned, print_json, say, show, tell
 from cyclegate.config.durations import spoken
 from cyclegate.config.formats import FORMAT
+from cyclegate.engine import writer
 from cyclegate.engine.project import Project
 from cyclegate.lifecycle.ledger import Ledger
 from cyclegate.lifecycle.recurrence import is_template, period_of
@@ -29,6 +30,8 @@ def print_status(cycle_id: str | None, *, as_json: bool) -> None:
     branches = {status.branch for status in ledger.unfinished()} or {project.repo.current_branch()}
     for warning in upstream.behind(project, filter(None, branches)):
         tell(warning)
+    if fork := writer.fork_warning(project):
+        tell(fork)
     if cycle_id is not None:
         _show_one(project, ledger[cycle_id], as_json)
         return
@@ -41,6 +44,7 @@ def print_status(cycle_id: str | None, *, as_json: bool) -> None:
                 "format": FORMAT,
                 "paused": bool(ledger.paused),
                 "loop": _loop_document(beat),
+                "forked": bool(fork),
                 "notify_error": unsent,
                 "spending_today": today,
                 "queue": _queue(ledger),

@@ -11,6 +11,7 @@ from dataclasses import replace
 from cyclegate import diagnostics
 from cyclegate.config import limits
 from cyclegate.engine import (
+    admission,
     blaming,
     findings,
     landing,
@@ -19,6 +20,7 @@ from cyclegate.engine import (
     rounds,
     steps,
     waiting,
+    writer,
 )
 from cyclegate.engine.context import Carryover, CycleContext, Plugins
 from cyclegate.engine.project import Project
@@ -100,6 +102,12 @@ def drive(
 
 def _take_steps(context: CycleContext, carryover: Carryover, *, named: bool) -> None:
     journal, replays = context.journal, 0
+    is_foreign = writer.is_foreign(context.project, context.id)
+    if is_foreign and _next_action(context, None, named=named):
+        admission.admit(context)
+        context = context.at(journal.status)
+    elif is_foreign:
+        return
     was_approved = context.status.approval is not None
     event: ev.Event | None = None
     while action := _next_action(context, event, named=named):

@@ -1,5 +1,6 @@
 """A repository together with its log, policy and locks. Every command starts from a ``Project``."""
 
+import copy
 import functools
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
@@ -34,7 +35,7 @@ class Project:
     def __init__(self, repo: Repository) -> None:
         self.repo = repo
         self.git = repo.git
-        self.log = Log(repo)
+        self.log = Log(repo, self._log_source, lambda: self.policy_commit)
         self._rules: dict[Oid, Rules] = {}
         self._remotes: dict[Oid, str | None] = {}
 
@@ -53,7 +54,7 @@ class Project:
 
     def remote(self, branch: str) -> str | None:
         """Return the remote that this clone's copy of the policy names in ``[forge]``, if any."""
-        local = self.repo.tip(branch)
+        local = self.policy_commit or self.repo.tip(branch)
         if local and local not in self._remotes:
             found = self._policy_file(local)
             self._remotes[local] = forge_remote(found[1]) if found else None
@@ -66,14 +67,50 @@ class Project:
         tips = filter(None, (self.target(branch), self.repo.tip(branch)))
         return next(filter(None, (self.rules(tip).policy.forge for tip in tips)), None)
 
+    @functools.cached_property
+    def home_branch(self) -> str:
+        """The branch whose policy says what `sync` does, and whose keys other clones must use."""
+        return main_branch(self) or self.repo.current_branch() or ""
+
+    def log_remote(self) -> str | None:
+        forge = self.forge(self.home_branch)
+        return forge.log_remote if forge else None
+
+    def _log_source(self) -> str | None:
+        """Without ``log_remote``, a log that somebody pushed by hand is still fetched."""
+        return self.log_remote() or self.remote(self.home_branch)
+
     def tip(self, branch: str) -> Oid:
         """Like ``target``, but raises SetupError if the branch doesn't exist."""
         if tip := self.target(branch):
             return tip
         raise SetupError(f"The branch {branch} is gone. Bring it back, or withdraw its cycles.")
 
+    @functools.cached_property
+    def policy_commit(self) -> Oid | None:
+        """The tip of the branch that ``cyclegate.policy`` names, as this command first saw it."""
+        branch = self.repo.config.get("cyclegate.policy")
+        tip = self.repo.tip(branch) if branch else None
+        if branch and not (tip and self._policy_file(tip)):
+            raise BadInput(
+                f"Git's cyclegate.policy names the branch {branch}, which has no policy here. "
+                "Commit one to it, or run `git config --unset cyclegate.policy`.",
+                code="no-policy",
+            )
+        return tip
+
+    def under(self, policy_commit: Oid | None) -> "Project":
+        """Return this project with the policy that a log's event records."""
+        project = copy.copy(self)
+        project.policy_commit = policy_commit
+        return project
+
     def rules(self, commit: Oid) -> Rules:
-        """Read the policy from a commit, never from files that a builder could have written."""
+        """Read the policy from a commit, never from files that a builder could have written.
+
+        A policy on a branch of its own applies to every commit.
+        """
+        commit = self.policy_commit or commit
         if commit not in self._rules:
             self._rules[commit] = self._read_rules(commit)
         return self._rules[commit]

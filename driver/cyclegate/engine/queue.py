@@ -14,7 +14,7 @@ from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
-from cyclegate.engine import digests, driver, landing, rebasing, waiting
+from cyclegate.engine import digests, driver, landing, rebasing, waiting, writer
 from cyclegate.engine.context import CycleContext, Plugins
 from cyclegate.engine.project import Project
 from cyclegate.errors import CyclegateError
@@ -91,6 +91,8 @@ class Queue:
         """Stage a draft on a base and start its checks, or return None to leave it to its turn."""
         needs_rebase = may_rebase(status) and status.base != base and not status.is_landing
         if not needs_rebase or status.lands_on != status.branch:
+            return None
+        if writer.is_foreign(self._project, status.id):
             return None
         context = CycleContext.of(self._project, status, self._plugins, self._progress)
         with suppress(CyclegateError):  # It will happen again at the draft's turn.

@@ -19,6 +19,8 @@ from cyclegate.errors import BadInput, Refused, SetupError
 from cyclegate.git.repository import Repository
 from cyclegate.lifecycle import events as ev
 from cyclegate.lifecycle.status import Status
+from cyclegate.trust import requests
+from cyclegate.trust.requests import Signed
 
 if TYPE_CHECKING:
     from cyclegate.config.policy import Policy
@@ -87,9 +89,37 @@ def keys(policy: "Policy") -> tuple[Key, ...]:
 
 def signer(cycle_id: str, approval: ev.Approval, listed: Sequence[Key]) -> Key | None:
     """Return the listed key that signed this approval, if any."""
-    signature = approval.signature
-    return (
-        signing_key(listed, statement(cycle_id, approval.digest), signature) if signature else None
+    if approval.signature is None:
+        return None
+    if approval.request is None:
+        return signing_key(listed, statement(cycle_id, approval.digest), approval.signature)
+    claimed = {"digest": approval.digest, "name": approval.name, "email": approval.email}
+    if not requests.says(approval.request, verb="approve", cycle=cycle_id, **claimed):
+        return None
+    return signer_of(Signed(approval.request, approval.signature), listed)
+
+
+def signer_of(signed: Signed, listed: Sequence[Key]) -> Key | None:
+    """Return the listed key that signed a request or an endorsement, if any."""
+    return signing_key(listed, f"{signed.text}\n".encode(errors="replace"), signed.signature)
+
+
+def sign_text(
+    repo: Repository, listed: Sequence[Key], text: str, key: Path | None = None
+) -> Signed:
+    """Sign a request or an endorsement with ``key``, or else with the user's own."""
+    if not listed:
+        raise Unsigned(
+            "Nothing was signed: another clone writes the log, and takes only decisions that a "
+            "key in [approvals] keys has signed. Add your key to the policy."
+        )
+    if chosen := _chosen_key(repo, listed, key):
+        result = Signed(text, sign(chosen, f"{text}\n".encode()))
+        if signer_of(result, listed):
+            return result
+    raise Unsigned(
+        "Nothing was signed: it needs a key that the policy lists. Load yours with `ssh-add`, "
+        "or run `git config user.signingkey FILE`."
     )
 
 
@@ -158,9 +188,7 @@ def signed(
 def _sign_as_user(
     repo: Repository, policy: "Policy", cycle_id: str, digest: str, key: Path | None
 ) -> str:
-    if key and not key.is_file():
-        raise BadInput(f"--key: {key} isn't a file. Name an SSH key, or its .pub file.")
-    chosen = key.absolute() if key else _own_key(repo, keys(policy))
+    chosen = _chosen_key(repo, keys(policy), key)
     if chosen is None:
         raise Unsigned(
             f"{cycle_id} wasn't approved: the policy asks for a signature, and neither git's "
@@ -169,7 +197,13 @@ def _sign_as_user(
     return sign(chosen, statement(cycle_id, digest))
 
 
-def _own_key(repo: Repository, listed: Sequence[Key]) -> Path | Key | None:
+def _chosen_key(repo: Repository, listed: Sequence[Key], key: Path | None) -> Path | Key | None:
+    if key and not key.is_file():
+        raise BadInput(f"--key: {key} isn't a file. Name an SSH key, or its .pub file.")
+    return key.absolute() if key else own_key(repo, listed)
+
+
+def own_key(repo: Repository, listed: Sequence[Key]) -> Path | Key | None:
     """Return git's signing key, unless it is known not to be listed; else a listed agent key."""
     setting = repo.config.get("user.signingkey", "")
     if (literal := _parse_public_key(setting.removeprefix("key::"))) in listed:

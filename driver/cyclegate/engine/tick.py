@@ -7,7 +7,7 @@ from contextlib import ExitStack, suppress
 from typing import NamedTuple
 
 from cyclegate.diagnostics import debug
-from cyclegate.engine import waiting
+from cyclegate.engine import waiting, writer
 from cyclegate.engine.project import Project
 from cyclegate.errors import CyclegateError, SetupError
 from cyclegate.lifecycle import events as ev
@@ -170,6 +170,7 @@ def _start_instance(project: Project, template_id: str) -> None:
         template = ledger[template_id]
         if (instance := _due_instance(ledger, template)) is None:
             return
+        writer.require_own(project, template)
         older = [each for each in ledger.unfinished() if _is_superseded(each, template_id)]
         for status in older:
             locks.enter_context(project.driving(status.id))

@@ -1,9 +1,11 @@
 """Fetching from a remote and pushing to one, with git's own credentials and never a prompt."""
 
 import re
+from collections.abc import Sequence
 
 from cyclegate.config import limits
 from cyclegate.errors import SetupError
+from cyclegate.git.refs import Move
 from cyclegate.git.repository import Repository
 from cyclegate.trust.changes import Oid, decode_path
 
@@ -34,9 +36,15 @@ def fetch(repo: Repository, remote: str, *refspecs: str) -> None:
 
 def push(repo: Repository, remote: str, commit: Oid, ref: str, *, replacing: Oid | None) -> None:
     """Set one ref, if the remote has it at ``replacing``. None means that it must be absent."""
-    lease = f"--force-with-lease={ref}:{replacing or ''}"
-    options = ("--quiet", "--no-follow-tags", "--recurse-submodules=no", lease)
-    _contact(repo, remote, "push", *options, "--", remote, f"{commit}:{ref}")
+    push_together(repo, remote, [Move(ref, commit, replacing)])
+
+
+def push_together(repo: Repository, remote: str, moves: Sequence[Move]) -> None:
+    """Make all of these moves or none. A ref whose ``old`` is None must be absent."""
+    leases = (f"--force-with-lease={each.ref}:{each.old or ''}" for each in moves)
+    options = ("--quiet", "--atomic", "--no-follow-tags", "--recurse-submodules=no", *leases)
+    refspecs = (f"{each.new or ''}:{each.ref}" for each in moves)
+    _contact(repo, remote, "push", *options, "--", remote, *refspecs)
 
 
 def _contact(repo: Repository, remote: str, verb: str, *args: str) -> str:

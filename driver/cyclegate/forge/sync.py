@@ -1,15 +1,16 @@
 """The steps of `cyclegate sync`, in order. Each can be repeated, so a sync can always be rerun."""
 
-from cyclegate.engine.project import Project, main_branch
+from cyclegate.engine.project import Project
 from cyclegate.errors import BadInput
 from cyclegate.forge import remotes
 from cyclegate.forge.report import Report
+from cyclegate.forge.sharing import Exchange
 from cyclegate.locks import locked
 
 
 def sync(project: Project, *, push: bool) -> Report:
     """Fetch from the forge. With ``push``, also publish what the owner has approved."""
-    branch = main_branch(project) or project.repo.current_branch() or ""
+    branch = project.home_branch
     remote = project.remote(branch)
     if remote is None:
         raise BadInput(
@@ -22,7 +23,12 @@ def sync(project: Project, *, push: bool) -> Report:
         remotes.fetch(project.repo, remote, f"+refs/heads/*:refs/remotes/{remote}/*")
         forge = project.forge(branch)
         assert forge
-        # With forge.log_remote, the log and other clones' requests are received here.
+        exchange = Exchange(project, forge.log_remote, report) if forge.log_remote else None
+        if exchange:
+            project.clear_locks()
+            exchange.receive()
         # Pull requests are followed and published here.
-        # With push and forge.log_remote, the log is sent here.
+        if exchange and push:
+            with report.carrying_on():
+                exchange.send()
     return report

@@ -13,6 +13,7 @@ from cyclegate.trust.changes import Entry, Oid
 from cyclegate.trust.control_results import Controls
 from cyclegate.trust.digests import Addition
 from cyclegate.trust.reasons import Reason
+from cyclegate.trust.requests import Signed
 from cyclegate.trust.rulings import Ruling
 from cyclegate.trust.statements import Statement
 from cyclegate.trust.verdicts import Measurement, Result
@@ -100,6 +101,8 @@ class Approval(Value, frozen=True):
     branch: str | None = None
     """A new branch to land on, in place of the target."""
     signature: str | None = None
+    request: str | None = None
+    """The text that was signed, if the approval came from another clone."""
 
     @property
     def approver(self) -> str:
@@ -127,6 +130,8 @@ class Event(Value, frozen=True, kw_only=True, tag_field="step"):
     actor: str = ""
     cycle: str = ""
     state: State | None = None
+    policy: Oid | None = None
+    """The commit of the policy in force, if that is on a branch of its own."""
 
     @property
     def step(self) -> str:
@@ -323,6 +328,7 @@ class Unblock(Event, frozen=True, kw_only=True, tag="unblock"):
 
 class Reject(Event, frozen=True, kw_only=True, tag="reject"):
     note: str
+    request: Signed | None = None
 
 
 class Retry(Event, frozen=True, kw_only=True, tag="retry"):
@@ -335,6 +341,7 @@ class Revise(Event, frozen=True, kw_only=True, tag="revise"):
     revision: Revision
     message: str | None = None
     """The commit message from now on."""
+    request: Signed | None = None
 
 
 class Replace(Event, frozen=True, kw_only=True, tag="replace"):
@@ -357,6 +364,13 @@ class Pause(Event, frozen=True, kw_only=True, tag="pause"):
 
 class Resume(Event, frozen=True, kw_only=True, tag="resume"):
     pass
+
+
+def request_in(event: Event) -> Signed | None:
+    """Return the request from another clone that an event answers, if there is one."""
+    if isinstance(event, Approve) and event.approval.request:
+        return Signed(event.approval.request, event.approval.signature or "")
+    return event.request if isinstance(event, Reject | Revise) else None
 
 
 # fmt: off

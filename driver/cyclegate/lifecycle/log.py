@@ -7,7 +7,7 @@ sequence number, so editing, dropping or moving one is detected even if the comm
 import getpass
 import threading
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from typing import NamedTuple
@@ -39,6 +39,19 @@ def is_log(branch: str) -> bool:
 
 class Superseded(WrongState):
     """Another process changed the cycle while this step was running."""
+
+
+class NotWriter(Refused):
+    """This clone only follows the log."""
+
+    code = "not-writer"
+
+    def __init__(self) -> None:
+        super().__init__(
+            "Nothing was changed, because another clone writes this log. Do it there, or make "
+            "this clone the writer with `cyclegate run`. With forge.log_remote, any clone can "
+            "approve, reject and revise."
+        )
 
 
 class Damaged(Refused):
@@ -101,8 +114,18 @@ def fold(ledger: Ledger, logged: Logged) -> None:
 class Log:
     """Reads and appends to one repository's log. Threads may share an instance."""
 
-    def __init__(self, repo: Repository) -> None:
+    def __init__(
+        self,
+        repo: Repository,
+        remote: Callable[[], str | None] = lambda: None,
+        policy: Callable[[], Oid | None] = lambda: None,
+    ) -> None:
+        """``remote`` gives the remote from which `sync` fetches the log, if there is one, and
+        ``policy`` gives the value of ``Event.policy``.
+        """
+        self._policy = policy
         self._repo = repo
+        self._remote = remote
         self._ledger: Ledger | None = None
         self._is_local = False
         self._thread_lock = threading.RLock()
@@ -135,7 +158,26 @@ class Log:
         lines = self._repo.git.line("for-each-ref", *query)
         tips = dict(line.split() for line in lines.splitlines())
         self._is_local = local in tips
+        if tips and not self._is_local and self._remote():
+            return self.fetched_tip()
         return tips.get(local) or next(iter(tips.values()), None)
+
+    def fetched_tip(self) -> Oid | None:
+        """Return the latest commit of the copy that `sync` fetches."""
+        remote = self._remote()
+        return remote and trees.commit_at(self._repo.git, f"refs/remotes/{remote}/{self.branch}")
+
+    def is_followed(self) -> bool:
+        """Whether another clone writes the log, so that this one has only the fetched copy."""
+        return self.tip() is not None and not self._is_local and self._remote() is not None
+
+    def place_of(self, commit: Oid | None) -> int | None:
+        """Return the number of the event in a commit, or None if that isn't in this log."""
+        git, tip = self._repo.git, self.tip()
+        if not (commit and tip and commit.isalnum() and trees.commit_at(git, commit) == commit):
+            return None
+        is_in_log = self._repo.is_ancestor(commit, tip)
+        return int(git.line("rev-list", "--count", commit)) if is_in_log else None
 
     @contextmanager
     def exclusive(self) -> Iterator[None]:
@@ -161,6 +203,8 @@ class Log:
     def _append(
         self, ledger: Ledger, cycle_id: str, event: ev.Event, seen: Status | None
     ) -> Ledger:
+        if not self._is_local and self.is_followed():
+            raise NotWriter
         before = ledger.get(cycle_id)
         if seen and before and before.seq != seen.seq:
             raise Superseded(f"{cycle_id} has just become {before.state}. Check its status.")
@@ -188,6 +232,7 @@ class Log:
             at=now(),
             actor=event.actor or "driver",
             cycle=cycle_id,
+            policy=self._policy(),
         )
 
     def _catch_up(self, ledger: Ledger, tip: Oid | None) -> Ledger:

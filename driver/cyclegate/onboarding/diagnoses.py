@@ -13,6 +13,7 @@ from msgspec import Struct
 from cyclegate.agents.sessions import forecast
 from cyclegate.config import limits
 from cyclegate.config.policy import Policy
+from cyclegate.engine import writer
 from cyclegate.engine.project import Project, parse_policy
 from cyclegate.errors import BadInput, CyclegateError, Refused, SetupError
 from cyclegate.files import read_bytes
@@ -105,6 +106,8 @@ def log(project: Project) -> Diagnosis:
             f"The branch cyclegate prevents git from creating the log, {project.log.branch}. "
             "Rename it: `git branch -m cyclegate NAME`."
         )
+    if fork := writer.fork_warning(project):
+        raise Refused(fork, code="forked-log")
     ledger = project.log.read()
     if ledger.paused:
         return warning("log", "The loop is paused, so no cycle will run. Run `cyclegate resume`.")
@@ -152,6 +155,10 @@ def committed(project: Project, tip: Oid) -> Iterator[Diagnosis]:
     layout, policy = project.rules(tip)
     path = layout.policy
     yield ok("policy", f"{path} is committed and valid, with {counted(len(policy.gates), 'gate')}.")
+    if project.policy_commit:
+        branch = project.repo.config["cyclegate.policy"]
+        yield ok("policy", f"It is read from the branch {branch}, which `sync` never moves.")
+        return
     entries = trees.entries(project.git, tip, [path])
     local = checkout.file_entries(project.git, [path], entries, store=False)
     if not local or local[path].oid == entries[path].oid:

@@ -18,8 +18,10 @@ from cyclegate.lifecycle.progress import Progress
 from cyclegate.lifecycle.states import WORKING, State
 from cyclegate.lifecycle.status import Status, WrongState
 from cyclegate.plugins import PLUGINS
+from cyclegate.review import outbox
 from cyclegate.text import well_formed
 from cyclegate.trust.reasons import Code, reason
+from cyclegate.trust.requests import Request, Signed
 
 
 def standing_approval(status: Status) -> ev.Approval | None:
@@ -54,6 +56,8 @@ def approve(
     or else with git's signing key or the SSH agent.
     """
     status = project.log.read()[cycle_id]
+    if project.log.is_followed():
+        return _ask(project, status, digest, to_branch, key, signature)
     project.clear_locks()
     with ExitStack() as locks:
         if digest == status.last_digest:  # A run may be replaying this draft. Wait for it.
@@ -77,6 +81,42 @@ def approve(
     return status
 
 
+def _ask(
+    project: Project,
+    status: Status,
+    digest: str,
+    to_branch: str | None,
+    key: Path | None,
+    signature: str | None,
+) -> Status:
+    """Ask the clone that writes the log to take an approval."""
+    if digest != require_draft(status).digest:
+        raise _another_digest(status)
+    if signature is not None:
+        raise BadInput("Another clone writes the log, so this one has to sign. Use --key.")
+    if to_branch is not None:
+        _require_branch_name(project, to_branch)
+    return outbox.ask(project, status, "approve", key, branch=to_branch)
+
+
+def approve_for(project: Project, status: Status, request: Request, signed: Signed) -> Status:
+    """Log the approval in another clone's verified request. The next run lands it."""
+    digest = require_draft(status).digest
+    branch = _destination(project, status, request.branch)
+    approval = ev.Approval(
+        digest, request.name, request.email, branch, signed.signature, signed.text
+    )
+    return _log(project, status, approval)
+
+
+def _destination(project: Project, status: Status, to_branch: str | None) -> str | None:
+    """Return the new branch to land on, if any. Raises if the draft couldn't land."""
+    if to_branch is not None:
+        _require_branch_name(project, to_branch)
+    landing.check(project, status, to_branch)
+    return to_branch
+
+
 def _has_lapsed(project: Project, status: Status) -> bool:
     """Whether the policy's keys have changed under an approval that waits to land."""
     if status.state is not State.APPROVED or status.intended or not status.approval:
@@ -93,12 +133,9 @@ def _approval(
     key: Path | None,
     signature: str | None,
 ) -> ev.Approval:
-    if to_branch is not None:
-        _require_branch_name(project, to_branch)
     name, email = repository.identity(project.repo)
     policy = project.rules(project.tip(status.branch)).policy
-    landing.check(project, status, to_branch)
-    approval = ev.Approval(digest, name, email, to_branch)
+    approval = ev.Approval(digest, name, email, _destination(project, status, to_branch))
     return signatures.signed(project.repo, policy, status.id, approval, key, signature)
 
 
@@ -155,5 +192,5 @@ def land(project: Project, cycle_id: str, progress: Progress) -> Status:
     """Finish an approval that was logged without waiting. Any other cycle is left as it is."""
 
     status = project.log.read()[cycle_id]
-    standing = standing_approval(status)
+    standing = None if project.log.is_followed() else standing_approval(status)
     return approve(project, cycle_id, standing.digest, progress=progress) if standing else status

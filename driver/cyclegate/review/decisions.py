@@ -17,7 +17,8 @@ from cyclegate.git import history
 from cyclegate.lifecycle import events as ev
 from cyclegate.lifecycle.log import Superseded, now, person
 from cyclegate.lifecycle.states import CORRECTABLE, State
-from cyclegate.lifecycle.status import Status, WrongState
+from cyclegate.lifecycle.status import Status, WrongState, apply
+from cyclegate.review import outbox
 from cyclegate.text import listed, well_formed
 from cyclegate.trust.rulings import Ruling
 from cyclegate.trust.verdicts import Finding
@@ -38,7 +39,12 @@ def reject(project: Project, cycle_id: str, reason: str) -> Status:
     """Reject a draft or a proposal. The reason is shown to the next attempt."""
     if not reason.strip():
         raise BadInput("--reason is empty. Say what is wrong, so the next attempt can fix it.")
-    return decide(project, cycle_id, ev.Reject(note=as_note(reason)))
+    status = project.log.read()[cycle_id]
+    event = ev.Reject(note=as_note(reason), cycle=status.id)
+    if project.log.is_followed():
+        apply(status, event)  # Raises now what the writer would refuse later.
+        return outbox.ask(project, status, "reject", note=event.note)
+    return decide(project, status.id, event)
 
 
 def retry(
@@ -73,7 +79,7 @@ def decide(project: Project, cycle_id: str, event: ev.Event, seen: Status | None
     """Log an event in the owner's name, and return the cycle's new status."""
     cycle_id = project.log.read()[cycle_id].id
     project.clear_locks()
-    event = replace(event, actor=person(project.repo))
+    event = replace(event, actor=event.actor or person(project.repo))
     return project.log.append(cycle_id, event, seen=seen)[cycle_id]
 
 

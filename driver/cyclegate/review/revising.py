@@ -9,12 +9,16 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from cyclegate.backlog.submission import apply_patch
+from cyclegate.engine import admission, writer
+from cyclegate.engine.context import CycleContext
 from cyclegate.engine.project import Project
 from cyclegate.errors import BadInput, Refused, SetupError
 from cyclegate.git import history, trees
 from cyclegate.lifecycle import events as ev
 from cyclegate.lifecycle.states import REVISABLE, State
 from cyclegate.lifecycle.status import Status, Version, WrongState
+from cyclegate.plugins import PLUGINS
+from cyclegate.review import outbox
 from cyclegate.review.decisions import as_note, decide
 from cyclegate.review.review import timeline
 from cyclegate.text import listed, unix_lines
@@ -40,7 +44,7 @@ def revise(
     and they add to a revision that is still under way. With ``digest``, only that draft is revised.
     """
     status = project.log.read()[cycle_id]
-    version = _last_draft(project, status, digest)
+    version = last_draft(project, status, digest)
     note, message = _text(note, "note"), _text(message, "message")
     if note and status.registration.builder == "submit":
         raise WrongState(
@@ -49,10 +53,30 @@ def revise(
     edited = _edited(project, status, version, commit, patch)
     if not (note or message or edited):
         raise BadInput("Say what to revise: --note, --commit, --patch or --message.", code="usage")
-    revision = ev.Revision(work=edited or version.work, note=note, is_edited=bool(edited))
+    if project.log.is_followed():
+        tree = edited.tree if edited else None
+        return outbox.ask(project, status, "revise", note=note, message=message, tree=tree)
+    revision = revision_of(status, version.work, edited, note)
+    return send_back(project, status, ev.Revise(revision=revision, message=message))
+
+
+def revision_of(
+    status: Status, work: ev.Work, edited: ev.Work | None, note: str | None
+) -> ev.Revision:
+    """Return the revision to log, which adds to one that is still under way."""
+    revision = ev.Revision(work=edited or work, note=note, is_edited=bool(edited))
     if status.revision and status.state is not State.FAILED:
         revision = _added_to(status.revision, revision)
-    return decide(project, status.id, ev.Revise(revision=revision, message=message), seen=status)
+    return revision
+
+
+def send_back(project: Project, status: Status, event: ev.Revise) -> Status:
+    """Log a revision. Whoever revises a genuine draft from a fetched log answers for it."""
+    revised = decide(project, status.id, event, seen=status)
+    is_foreign = writer.is_foreign(project, status.id)
+    if is_foreign and admission.is_genuine(CycleContext.of(project, status, PLUGINS)):
+        writer.adopt(project, status.id)
+    return revised
 
 
 def undo(project: Project, cycle_id: str) -> Status:
@@ -83,7 +107,8 @@ def _is_open(status: Status) -> bool:
     return status.state in REVISABLE and not status.is_landing
 
 
-def _last_draft(project: Project, status: Status, digest: str | None) -> Version:
+def last_draft(project: Project, status: Status, digest: str | None) -> Version:
+    """Return the draft to revise. Raises if there is none, or it has another digest."""
     version = status.last_draft
     if not _is_open(status):
         state = "landing" if status.is_landing else status.state

@@ -69,7 +69,7 @@ def notify(project: Project) -> None:
 
 def _may_notify(project: Project, branch: str) -> bool:
     """Whether the policy has ``[notify]``. Validating it would slow down an idle tick."""
-    tip = project.target(branch)
+    tip = project.policy_commit or project.target(branch)
     for layout in LAYOUTS:
         if data := tip and trees.read(project.git, tip, layout.policy):
             return bool(tomllib.loads(unix_lines(decode(data, layout.policy))).get("notify"))

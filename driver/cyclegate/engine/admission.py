@@ -1,0 +1,66 @@
+"""What becomes of a foreign cycle: one with events from a fetched log that no key has endorsed.
+
+A clone without a key, such as a CI job, can't endorse its own results. So the next clone believes
+none of them. It keeps only what a key has signed, and does the rest again.
+"""
+
+from cyclegate.engine import digests, signatures, writer
+from cyclegate.engine.context import CycleContext
+from cyclegate.engine.messages import Message, body_of
+from cyclegate.git import history, trees
+from cyclegate.lifecycle import events as ev
+
+
+def admit(context: CycleContext) -> None:
+    """Send a foreign cycle back to the part of it that is signed. Raises if there is none."""
+    project, status = context.project, context.status
+    signed = writer.endorsement(project)
+    if not writer.is_endorsed(project, status, signed):
+        if _is_approved(context):
+            context.journal.append(ev.Replay())
+        elif not writer.has_endorsed_definition(status, signed) or _has_owners_input(context):
+            raise writer.Unendorsed(status)
+        elif status.seq != status.opened:
+            context.journal.append(ev.Replace(registration=status.registration))
+    writer.adopt(project, status.id)
+
+
+def _has_owners_input(context: CycleContext) -> bool:
+    """Whether starting afresh would drop a note or an edit, or would run submitted work."""
+    status = context.status
+    is_submitted = status.registration.builder == "submit" and (status.carried or status.work)
+    return bool(status.note or status.revision or is_submitted)
+
+
+def _is_approved(context: CycleContext) -> bool:
+    approval, draft = context.status.approval, context.status.draft
+    if not (approval and draft and approval.digest == draft.digest):
+        return False
+    keys = writer.trusted_keys(context.project)
+    return signatures.signer(context.id, approval, keys) is not None and is_genuine(context)
+
+
+def is_genuine(context: CycleContext) -> bool:
+    """Whether the draft that a review shows is the work that its digest covers.
+
+    The log only claims so. A forged one could show one change, and have another signed.
+    """
+    git, status = context.git, context.status
+    draft, work = status.draft, status.work
+    if not (draft and work) or None in history.look_up(git, sorted(status.needed_objects)):
+        return False
+    base_to_start, edited, recorded = (
+        {change.path for change in trees.changes(git, old, new)}
+        for old, new in ((draft.base, work.start), (work.start, work.tree), (work.tree, draft.tree))
+    )
+    frozen = {file.path: file.entry for file in status.registration.files}
+    drivers = {status.registration.file.path, context.layout.record(status.id)}
+    message = Message(body_of(status), draft.trailers)
+    return (
+        work.start == status.start
+        and base_to_start <= set(status.frozen_paths)
+        and edited.isdisjoint(status.frozen_paths)
+        and trees.entries(git, work.start, list(frozen)) == frozen
+        and recorded <= drivers | {addition.path for addition in status.additions}
+        and digests.digest(context, message, draft.union) == draft.digest
+    )

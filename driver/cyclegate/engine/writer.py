@@ -1,0 +1,171 @@
+"""Which clone writes a shared log, and which of its cycles that clone may run.
+
+The clone that has the log as a local branch is its writer. One that has only a fetched copy follows
+it. `register` and `run` create the branch, and `sync` deletes it once another clone has written on.
+
+Anyone who can push can add to a fetched log. So a clone that takes over marks each cycle with
+somebody else's events as foreign, unless a key in the policy has endorsed it as it stands.
+``engine/admission.py`` decides what becomes of a foreign cycle.
+"""
+
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from cyclegate.config.formats import FORMAT, require_known
+from cyclegate.config.ssh_keys import Key
+from cyclegate.engine import signatures
+from cyclegate.engine.project import Project
+from cyclegate.errors import BadInput, Refused, SetupError
+from cyclegate.files import write_whole
+from cyclegate.git import history, parcels, refs, trees
+from cyclegate.lifecycle.recurrence import is_template, template_of
+from cyclegate.lifecycle.status import Status
+from cyclegate.trust import requests
+from cyclegate.trust.changes import Oid
+from cyclegate.trust.requests import Endorsement
+
+
+class Provenance(Struct, frozen=True):
+    """What this clone knows of who wrote its log. It is kept in the git directory."""
+
+    format: int = FORMAT
+    own: Oid | None = None
+    """The log's tip when this clone last wrote it."""
+    foreign: frozenset[str] = frozenset()
+
+
+class Unendorsed(Refused):
+    code = "bad-signature"
+
+    def __init__(self, status: Status) -> None:
+        super().__init__(
+            f"{status.id} wasn't run: it comes from a fetched log, and no key in the policy has "
+            f"signed it as it stands. Read it with `cyclegate review {status.id}`. Then withdraw "
+            "it, or make it yours with `register --replace`."
+        )
+
+
+def shared_refs(project: Project) -> str:
+    """Return the prefix of the refs that travel with the log, here and on the remote."""
+    return f"refs/cyclegate-shared/{project.log.branch.removeprefix('cyclegate/')}/"
+
+
+def trusted_keys(project: Project) -> tuple[Key, ...]:
+    """Return the main branch's keys. A fetched cycle could name a branch with keys of its own."""
+    return signatures.keys(project.rules(project.tip(project.home_branch)).policy)
+
+
+def take_over(project: Project) -> bool:
+    """Become the writer of a fetched log. Returns False if this clone wasn't following one."""
+    if not project.log.is_followed():
+        return False
+    project.clear_locks()
+    with project.log.exclusive():
+        ledger, known = project.log.read(), provenance(project)
+        if not (project.log.is_followed() and ledger.tip):
+            return False
+        shared = known.own and project.git.attempt("merge-base", known.own, ledger.tip).stdout
+        own = (shared and project.log.place_of(shared.decode().strip())) or 0
+        signed = endorsement(project)
+        foreign = {
+            status.id
+            for status in ledger.everything()
+            if (status.seq > own or status.id in known.foreign)
+            and not is_endorsed(project, status, signed)
+        }
+        _record(project, replace(known, foreign=frozenset(foreign)))
+        moves = [
+            refs.Move(f"refs/cyclegate/{status.id}/{oid}", oid)
+            for status in ledger.unfinished()
+            for oid in filter(None, history.look_up(project.git, sorted(status.objects)))
+        ]
+        moves.append(refs.Move(f"refs/heads/{project.log.branch}", ledger.tip, refs.ABSENT))
+        refs.move(project.repo, moves, why="cyclegate: take over")
+    return True
+
+
+def note_own(project: Project, tip: Oid) -> None:
+    """Remember how far the log is this clone's own, before it gives up the branch."""
+    with project.log.exclusive():
+        _record(project, replace(provenance(project), own=tip))
+
+
+def is_foreign(project: Project, cycle_id: str) -> bool:
+    return cycle_id in provenance(project).foreign
+
+
+def require_own(project: Project, status: Status) -> None:
+    """Raise unless this clone may run the cycle's commands as the cycle stands."""
+    is_in_doubt = project.log.is_followed() or is_foreign(project, status.id)
+    if is_in_doubt and not is_endorsed(project, status, endorsement(project)):
+        raise Unendorsed(status)
+
+
+def adopt(project: Project, cycle_id: str) -> None:
+    """Treat a cycle as this clone's own from now on."""
+    if is_foreign(project, cycle_id):
+        with project.log.exclusive():
+            known = provenance(project)
+            _record(project, replace(known, foreign=known.foreign - {cycle_id}))
+
+
+def endorsement(project: Project) -> Endorsement | None:
+    """Return the endorsement that came with the log, if a key in the policy has signed it."""
+    if parcel := trees.commit_at(project.git, f"{shared_refs(project)}drafts"):
+        signed = parcels.read(project.git, parcel)
+        if signatures.signer_of(signed, trusted_keys(project)):
+            with suppress(BadInput):
+                return requests.parse(signed.text, Endorsement)
+    return None
+
+
+def is_endorsed(project: Project, status: Status, signed: Endorsement | None) -> bool:
+    """Whether a cycle may go on as it stands. A recurring one consists only of its definition."""
+    if signed is None or is_template(status):
+        return has_endorsed_definition(status, signed)
+    return status.id in signed.cycles and status.seq <= (project.log.place_of(signed.position) or 0)
+
+
+def has_endorsed_definition(status: Status, signed: Endorsement | None) -> bool:
+    return signed is not None and definition_of(status) in signed.definitions
+
+
+def definition_of(status: Status) -> str:
+    return requests.definition(template_of(status.id), status.registration)
+
+
+def provenance(project: Project) -> Provenance:
+    """Unlike a state file, a damaged one is an error: it may have listed foreign cycles."""
+    try:
+        known = msgspec.json.decode(_path(project).read_bytes(), type=Provenance)
+    except FileNotFoundError:
+        return Provenance()
+    except (msgspec.MsgspecError, ValueError):
+        raise SetupError(f"{_path(project)} is damaged. Go on in a fresh clone.") from None
+    require_known(known.format, str(_path(project)))
+    return known
+
+
+def _record(project: Project, known: Provenance) -> None:
+    write_whole(_path(project), msgspec.json.encode(known))
+
+
+def _path(project: Project) -> Path:
+    return project.repo.locks / "provenance.json"
+
+
+def fork_warning(project: Project) -> str | None:
+    """If this clone and the remote have each added to the log, say so and give the way out."""
+    repo, branch = project.repo, project.log.branch
+    theirs, ours = project.log.fetched_tip(), repo.tip(branch)
+    if not (ours and theirs) or repo.is_ancestor(theirs, ours) or repo.is_ancestor(ours, theirs):
+        return None
+    return (
+        "The log has forked: this clone and another have both written to it, so it can't be "
+        f"pushed. To follow the other, run `git branch -m {branch} {branch}-{ours[:8]}`, which "
+        "keeps this clone's events for `log` and `audit`. Then sync, and repeat what is missing."
+    )

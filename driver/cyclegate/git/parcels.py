@@ -1,0 +1,39 @@
+"""Commits that carry objects and a signed text to another clone.
+
+A forge may refuse a ref that isn't a commit, so trees and blobs travel in a commit's tree, and
+commits as its parents.
+"""
+
+from collections.abc import Iterable
+
+from cyclegate.git import history, trees
+from cyclegate.git.command import Git, nul_terminated
+from cyclegate.trust.changes import Oid
+from cyclegate.trust.requests import Signed
+
+_MODES = {"tree": "040000", "blob": "100644"}
+
+
+def write(git: Git, objects: Iterable[Oid], signed: Signed | None) -> Oid:
+    """Write a parcel with those of the objects that this repository has."""
+    query = ("cat-file", "--batch-check=%(objectname) %(objecttype)", "-z")
+    lines = git.line(*query, stdin=nul_terminated(sorted(objects))).splitlines()
+    kinds = {oid: kind for oid, _, kind in (line.partition(" ") for line in lines)}
+    entries = [f"{_MODES[k]} {k} {oid}\t{oid}" for oid, k in kinds.items() if k in _MODES]
+    tree = git.line("mktree", "-z", stdin=nul_terminated(entries))
+    parents = [oid for oid, kind in kinds.items() if kind == "commit"]
+    return trees.commit(git, tree, parents, f"{signed.text}\n{signed.signature}" if signed else "")
+
+
+def read(git: Git, commit: Oid) -> Signed:
+    """Return a parcel's text and signature, unverified. Either may be empty."""
+    [found] = history.commits(git, "-1", commit)
+    text, _, signature = found.message.partition("\n")
+    return Signed(text, signature)
+
+
+def under(git: Git, prefix: str) -> dict[str, Oid]:
+    """Return the parcels whose refs have a prefix, by the rest of the ref's name."""
+    listing = git.line("for-each-ref", "--format=%(objecttype) %(objectname) %(refname)", prefix)
+    rows = (line.split(" ", 2) for line in listing.split("\n") if line.startswith("commit "))
+    return {ref.removeprefix(prefix): oid for _, oid, ref in rows}
