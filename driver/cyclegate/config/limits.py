@@ -75,6 +75,7 @@ LISTED_FINDINGS = 100_000
 TABLE_BYTES = 512 * MB
 TITLE_ROWS = 50
 """How many lines are searched for a table's header."""
+BASELINE_DRAWS = 3
 CANDIDATES = 1_000_000
 URL_TIMEOUT_SECONDS = 30
 

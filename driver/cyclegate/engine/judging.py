@@ -63,7 +63,7 @@ def _skipped(name: str) -> Result:
 def take_baseline(context: CycleContext, workspace: Workspace) -> Result:
     """Run the criterion without the work. Raises Refusal unless it gives ``acceptance.before``."""
     acceptance = context.cycle.acceptance
-    checked = run_check(workspace, criterion(context).task)
+    checked = _run_without_luck(context, workspace)
     context.base_runs.add(workspace.tree, CRITERION, context.changed_paths, checked)
     result, pattern = checked.result, acceptance.before_matches
     if result.verdict is Verdict.ERROR and not acceptance.written:
@@ -88,6 +88,19 @@ def take_baseline(context: CycleContext, workspace: Workspace) -> Result:
         raise Delay(Code.BASE_FAILING, message, back_off=True)
     code = Code.TIMEOUT if result.timed_out else Code.BASELINE_MISMATCH
     raise Refusal(code, f"The criterion {problem}.", final=not acceptance.written)
+
+
+def _run_without_luck(context: CycleContext, workspace: Workspace) -> Checked:
+    """Run the criterion on the base, and again if the base shows a gain over itself.
+
+    A sound test does that by chance, as often as its alpha. One that does it every time is broken.
+    """
+    must_fail = context.cycle.acceptance.before == "fail"
+    for _ in range(limits.BASELINE_DRAWS):
+        checked = run_check(workspace, criterion(context).task)
+        if not (must_fail and checked.result.gain and checked.result.verdict is Verdict.PASS):
+            break
+    return checked
 
 
 def take_written_baseline(context: CycleContext) -> Result | None:

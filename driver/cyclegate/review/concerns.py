@@ -18,6 +18,7 @@ from cyclegate.trust.changes import (
     is_test,
 )
 from cyclegate.trust.portability import is_portable
+from cyclegate.trust.verdicts import Result
 
 _CI = (
     *(".github/workflows", ".github/actions", ".gitea/workflows", ".forgejo/workflows", ".ci"),
@@ -88,3 +89,13 @@ def in_files(files: Sequence[FileDiff], appended: Collection[str] = ()) -> Itera
     yield from concern("new-tests", "The work adds tests of its own", added)
     for kind, message, applies in _RULES:
         yield from concern(kind, message, (file.path for file in files if applies(file)))
+
+
+def in_results(results: Iterable[Result]) -> list[Concern]:
+    """Return the concerns about how the work was checked. Their paths are the checks' names."""
+    message = (
+        "A pipe hides a crash of the program that ran the trials, so some may be missing. "
+        "Give `check gain` --run or --trials in"
+    )
+    piped = (result.name for result in results if result.gain and result.gain.may_be_partial)
+    return concern("uncounted-trials", message, piped)

@@ -156,7 +156,10 @@ def review(project: Project, cycle_id: str) -> Review:
         conflicts_with=waiting.conflicting(project, status) if is_draft and sides else (),
         failing_output=Outputs(project.repo, status.id).blamed().rstrip() if has_output else "",
         findings=tuple(occurrences(project, status)),
-        second_look=tuple(_second_look(project, cycle, diff, sides, tip)) if diff and sides else (),
+        second_look=(
+            *concerns.in_results(results),
+            *(_second_look(project, cycle, diff, sides, tip) if diff and sides else ()),
+        ),
         diff=diff,
         message=_message(status),
         since=_since(project, status),

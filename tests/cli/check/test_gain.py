@@ -1,13 +1,11 @@
 import json
 import resource
 import subprocess
-from pathlib import Path
 
 import pytest
 
 from tests.programs import CYCLEGATE, cyclegate
 
-SOURCE = Path(__file__).parents[3] / "driver"
 ARMS = ("--baseline", "old", "--candidate", "new")
 ROWS = [
     {"arm": arm, "task": "t", "trial": trial, "score": trial < wins, "cost": 0.5}
@@ -134,10 +132,38 @@ def test_both_arms_get_the_harness_and_the_installed_packages(world, tmp_path):
 
 
 def test_a_cycle_measures_against_its_base_and_counts_tries_after_a_retry(world):
-    world.policy(top=f"[workspace]\nread = [{json.dumps(str(SOURCE))}]")
-    world.draft(accept=f"{CYCLEGATE} check gain --run '{SCORE}' --printed --trials 5")
+    world.draft(accept=f"cyclegate check gain --run '{SCORE}' --printed --trials 5")
     world("reject", "fix", "--reason", "Again")
     world("retry", "fix")
     world.run()
     results = [event["results"][0] for event in world.events("fix") if event["step"] == "verify"]
     assert [(each["gain"]["effect"], each["gain"]["k"]) for each in results] == [(1, 1), (1, 2)]
+    assert world("review", "fix", "--json").json["second_look"] == []
+
+
+def piped(lucky_draws):
+    """A producer that stops after six tasks. The new arm wins with the work, or by luck."""
+    draw = f"new=$({SCORE}); mkdir -p build; echo >> build/draws"
+    luck = f"test $(wc -l < build/draws) -gt {lucky_draws} || new=2"
+    rows = 'echo arm,task,score; for t in 1 2 3 4 5 6; do echo "old,$t,1"; echo "new,$t,$new"; done'
+    return f"({draw}; {luck}; {rows}; exit 1) | cyclegate check gain - {' '.join(ARMS)}"
+
+
+def test_a_lucky_baseline_is_drawn_again_and_an_uncounted_pipe_is_flagged(world):
+    world.draft(accept=piped(lucky_draws=1))
+    concerns = world("review", "fix", "--json").json["second_look"]
+    assert [(each["kind"], each["paths"]) for each in concerns] == [
+        ("uncounted-trials", ["criterion"])
+    ]
+
+
+def test_a_base_that_always_beats_itself_fails_the_cycle(world):
+    assert world.refusal(accept=piped(lucky_draws=3))["code"] == "baseline-mismatch"
+
+
+def test_a_producer_that_crashes_is_refused_by_the_count(trials):
+    options = ("check", "gain", "-", *ARMS, "--json", "--trials")
+    cut = cyclegate(*options, 20, stdin=trials.read_bytes(), code=1).json
+    assert (cut["verdict"], cut["reason"]) == ("unscorable", "wrong-count")
+    whole = cyclegate(*options, 10, stdin=trials.read_bytes(), code=0).json
+    assert "may_be_partial" not in whole["measurement"]
