@@ -3,6 +3,7 @@
 import csv
 import sys
 import unicodedata
+from collections import Counter
 from collections.abc import Iterable
 from datetime import time
 from enum import StrEnum
@@ -193,6 +194,8 @@ def _audit_text(report: Report) -> str:
     if report.required is not None:
         lines.append(f"The range has {counted(report.required, 'commit')}, none without a cycle.")
     lines += [f"{key} signed {counted(n, 'approval')}." for key, n in report.signed.items()]
+    for commit, count in Counter(report.policies.values()).items():
+        lines.append(f"The policy at {commit[:12]} judged {counted(count, 'cycle')}.")
     if unsigned := len(report.matches) - report.signed.total():
         lines.append(
             f"No signature backs {counted(unsigned, 'approval')}, so the log is the only evidence."

@@ -15,7 +15,7 @@ from cyclegate.engine.project import Project
 from cyclegate.errors import BadInput, CyclegateError, SetupError, gravest
 from cyclegate.lifecycle.states import State
 from cyclegate.lifecycle.status import Status
-from cyclegate.review import approval, decisions, documents, inbox
+from cyclegate.review import approval, decisions, documents, inbox, outbox
 from cyclegate.review.documents import document, told
 from cyclegate.review.review import review
 from cyclegate.review.wording import review_document
@@ -81,7 +81,8 @@ def _land_if_approved(project: Project, status: Status) -> int:
     except CyclegateError as fault:
         tell(fault.message)
         return fault.exit_code
-    say(told(status))
+    request = outbox.pending(project, status)
+    say(outbox.told(request) if request else told(status))
     return 0
 
 

@@ -161,8 +161,12 @@ def _path(project: Project) -> Path:
 def fork_warning(project: Project) -> str | None:
     """If this clone and the remote have each added to the log, say so and give the way out."""
     repo, branch = project.repo, project.log.branch
-    theirs, ours = project.log.fetched_tip(), repo.tip(branch)
-    if not (ours and theirs) or repo.is_ancestor(theirs, ours) or repo.is_ancestor(ours, theirs):
+    if not (ours := repo.tip(branch)):
+        return None
+    # Any remote's copy is looked at first, because `status` has no time to parse the policy.
+    query = (f"--no-merged={ours}", f"--no-contains={ours}", f"refs/remotes/*/{branch}")
+    diverged = project.git.line("for-each-ref", "--format=%(objectname)", *query).split()
+    if not diverged or project.log.fetched_tip() not in diverged:
         return None
     return (
         "The log has forked: this clone and another have both written to it, so it can't be "

@@ -13,7 +13,7 @@ from cyclegate.lifecycle.ledger import Ledger
 from cyclegate.lifecycle.spending import Total, dollars, runs, total
 from cyclegate.lifecycle.states import FINISHED, WORKING, State
 from cyclegate.lifecycle.status import Status
-from cyclegate.review import approval, decisions, revising
+from cyclegate.review import approval, decisions, outbox, revising
 from cyclegate.review.documents import summary
 from cyclegate.review.review import timeline
 from cyclegate.text import counted
@@ -133,7 +133,9 @@ def activity(project: Project, status: Status) -> str | None:
 
 
 def lapsed_approval(project: Project, status: Status) -> str:
-    """Return a warning if the owner's last decision was an approval that no longer holds."""
+    """Return a warning if the owner's last decision is unsent, or an approval that has lapsed."""
+    if request := outbox.pending(project, status):
+        return outbox.told(request)
     if not status.approved_seq or status.approval or status.state in FINISHED:
         return ""
     by_people = (event for event in reversed(timeline(project, status)) if event.actor != "driver")

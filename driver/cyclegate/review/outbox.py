@@ -49,6 +49,8 @@ def ask(
 
 def pending(project: Project, status: Status) -> Request | None:
     """Return the decision on a cycle that this clone has signed, and not sent yet."""
+    if not project.log.is_followed():
+        return None
     unsent = parcels.under(project.git, f"{OUTBOX}{status.id}/").values()
     texts = (parcels.read(project.git, parcel).text for parcel in unsent)
     return next((requests.parse(text, Request) for text in texts), None)
