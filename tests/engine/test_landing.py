@@ -103,7 +103,7 @@ def test_a_new_branch_leaves_the_target_alone(world):
     for name, code in (("main", 1), ("main/x", 1), ("a..b", 2), ("cyclegate/log", 2)):
         world.approve("fix", "--to-branch", name, code=code)
     said = world("approve", "fix", "--digest", draft["digest"], "--to-branch", "pr/fix").out
-    assert "git push origin pr/fix cyclegate/log" in said
+    assert "git push origin pr/fix\nThat publishes" in said
     assert world.git("rev-parse", "pr/fix^{tree}") == draft["tree"]
     assert world.owners_things() | {"refs": []} == before | {"refs": []}
     assert world.head == draft["base"]
