@@ -5,9 +5,9 @@ import random
 import pytest
 
 from cyclegate.lifecycle import events as ev
+from cyclegate.lifecycle.fold import apply
 from cyclegate.lifecycle.next_action import Action, next_action
 from cyclegate.lifecycle.states import State
-from cyclegate.lifecycle.status import apply
 from cyclegate.trust.blame import Fault, fault_of
 from cyclegate.trust.changes import FILE, Entry
 from cyclegate.trust.reasons import Code, reason

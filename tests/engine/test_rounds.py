@@ -6,8 +6,9 @@ import time
 import pytest
 
 from cyclegate.lifecycle import events as ev
+from cyclegate.lifecycle.fold import apply
 from cyclegate.lifecycle.next_action import Action, next_action
-from cyclegate.lifecycle.status import WrongState, apply
+from cyclegate.lifecycle.status import WrongState
 from cyclegate.trust.changes import Entry
 from cyclegate.trust.reasons import Code, Reason
 from tests.agents.scripted import AGENT, costs, hire

@@ -16,8 +16,9 @@ from cyclegate.engine.dispatch import Place
 from cyclegate.engine.findings import NeedsRuling
 from cyclegate.engine.project import Project
 from cyclegate.lifecycle import events as ev
+from cyclegate.lifecycle.fold import apply
 from cyclegate.lifecycle.states import State
-from cyclegate.lifecycle.status import Status, WrongState, apply
+from cyclegate.lifecycle.status import Status, WrongState
 from cyclegate.plugins import PLUGINS
 from cyclegate.trust.reasons import Delay, Reason, Refusal, loggable
 from cyclegate.trust.verdicts import Finding, Result, Verdict

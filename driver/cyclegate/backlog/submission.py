@@ -13,8 +13,9 @@ from cyclegate.git import checkout, trees
 from cyclegate.git.diffs import EditError, patched
 from cyclegate.git.patches import skipped_line
 from cyclegate.lifecycle import events as ev
+from cyclegate.lifecycle.fold import apply
 from cyclegate.lifecycle.log import person
-from cyclegate.lifecycle.status import Status, WrongState, apply
+from cyclegate.lifecycle.status import Status, WrongState
 from cyclegate.text import listed
 from cyclegate.trust.changes import SUBMODULE, Entry, Oid, decode_path
 from cyclegate.trust.reasons import Code

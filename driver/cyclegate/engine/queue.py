@@ -19,10 +19,11 @@ from cyclegate.engine.context import CycleContext, Plugins
 from cyclegate.engine.project import Project
 from cyclegate.errors import CyclegateError
 from cyclegate.lifecycle import events as ev
+from cyclegate.lifecycle.fold import apply
 from cyclegate.lifecycle.log import Superseded
 from cyclegate.lifecycle.next_action import Action, may_rebase
 from cyclegate.lifecycle.progress import Progress
-from cyclegate.lifecycle.status import Status, apply
+from cyclegate.lifecycle.status import Status
 from cyclegate.locks import Busy
 from cyclegate.sandbox.runner import cancel_all, in_background
 from cyclegate.trust.changes import Oid

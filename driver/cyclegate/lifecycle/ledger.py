@@ -9,9 +9,10 @@ from msgspec import Raw, Struct
 from cyclegate.config.patterns import composed
 from cyclegate.errors import BadInput
 from cyclegate.lifecycle import events as ev
+from cyclegate.lifecycle.fold import apply
 from cyclegate.lifecycle.recurrence import template_of
 from cyclegate.lifecycle.states import FINISHED
-from cyclegate.lifecycle.status import Status, apply
+from cyclegate.lifecycle.status import Status
 from cyclegate.trust.changes import Oid
 
 

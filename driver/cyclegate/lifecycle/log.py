@@ -23,8 +23,9 @@ from cyclegate.git import refs, trees
 from cyclegate.git.command import Git, GitFailed
 from cyclegate.git.repository import Repository
 from cyclegate.lifecycle import events as ev
+from cyclegate.lifecycle.fold import apply
 from cyclegate.lifecycle.ledger import Ledger
-from cyclegate.lifecycle.status import Status, WrongState, apply
+from cyclegate.lifecycle.status import Status, WrongState
 from cyclegate.locks import locked
 from cyclegate.text import well_formed
 from cyclegate.trust.changes import Oid

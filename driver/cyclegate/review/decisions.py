@@ -15,9 +15,10 @@ from cyclegate.engine.project import Project
 from cyclegate.errors import BadInput
 from cyclegate.git import history
 from cyclegate.lifecycle import events as ev
+from cyclegate.lifecycle.fold import apply
 from cyclegate.lifecycle.log import Superseded, now, person
 from cyclegate.lifecycle.states import CORRECTABLE, State
-from cyclegate.lifecycle.status import Status, WrongState, apply
+from cyclegate.lifecycle.status import Status, WrongState
 from cyclegate.review import outbox
 from cyclegate.text import listed, well_formed
 from cyclegate.trust.rulings import Ruling
