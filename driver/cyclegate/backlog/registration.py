@@ -190,7 +190,7 @@ def target(project: Project, branch: str | None) -> tuple[str, Oid]:
     if branch is None:
         raise BadInput("HEAD is detached, so there is no target branch. Name one with --branch.")
     is_name = project.git.attempt("check-ref-format", f"refs/heads/{branch}").status == 0
-    if not (is_name and well_formed(branch) == branch and (tip := project.repo.tip(branch))):
+    if not (is_name and well_formed(branch) == branch and (tip := project.target(branch))):
         raise BadInput(f"The branch {branch} has no commit. Commit to it, or name another.")
     return branch, tip
 

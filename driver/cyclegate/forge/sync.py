@@ -2,7 +2,7 @@
 
 from cyclegate.engine.project import Project
 from cyclegate.errors import BadInput
-from cyclegate.forge import remotes
+from cyclegate.forge import pulls, remotes
 from cyclegate.forge.report import Report
 from cyclegate.forge.sharing import Exchange
 from cyclegate.locks import locked
@@ -27,7 +27,8 @@ def sync(project: Project, *, push: bool) -> Report:
         if exchange:
             project.clear_locks()
             exchange.receive()
-        # Pull requests are followed and published here.
+        with report.carrying_on():
+            pulls.follow(project, remote, forge.preset, report, push=push)
         if exchange and push:
             with report.carrying_on():
                 exchange.send()

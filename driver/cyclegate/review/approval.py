@@ -113,6 +113,8 @@ def _destination(project: Project, status: Status, to_branch: str | None) -> str
     """Return the new branch to land on, if any. Raises if the draft couldn't land."""
     if to_branch is not None:
         _require_branch_name(project, to_branch)
+    elif project.remote(status.branch):
+        to_branch = status.pull_branch
     landing.check(project, status, to_branch)
     return to_branch
 

@@ -18,7 +18,7 @@ from cyclegate.lifecycle import events as ev
 from cyclegate.lifecycle.states import REVISABLE, State
 from cyclegate.lifecycle.status import Status, Version, WrongState
 from cyclegate.plugins import PLUGINS
-from cyclegate.review import outbox
+from cyclegate.review import comments, outbox
 from cyclegate.review.decisions import as_note, decide
 from cyclegate.review.review import timeline
 from cyclegate.text import listed, unix_lines
@@ -42,10 +42,13 @@ def revise(
     ``note`` has the builder go on from the draft's work. ``commit`` or ``patch`` is the owner's own
     edit on top of the draft, and ``message`` replaces the commit message. They can be combined,
     and they add to a revision that is still under way. With ``digest``, only that draft is revised.
+    With none of them, the note is made from the comments on the cycle's pull request.
     """
     status = project.log.read()[cycle_id]
     version = last_draft(project, status, digest)
     note, message = _text(note, "note"), _text(message, "message")
+    if status.pull and (note, commit, patch, message) == (None,) * 4:
+        note = comments.as_note(project, status)
     if note and status.registration.builder == "submit":
         raise WrongState(
             f"{status.id} has no builder to give a note to. Revise it with --commit or --patch."
@@ -100,11 +103,12 @@ def can_revise(status: Status) -> bool:
 def can_undo(status: Status) -> bool:
     """Whether there is an earlier draft, other than the present one, to go back to."""
     previous = status.previous_draft
-    return _is_open(status) and bool(previous and previous.draft.digest != status.last_digest)
+    is_other = previous and previous.draft.digest != status.last_digest
+    return _is_open(status) and not status.landed and bool(is_other)
 
 
 def _is_open(status: Status) -> bool:
-    return status.state in REVISABLE and not status.is_landing
+    return (status.state in REVISABLE and not status.is_landing) or status.awaits_merge
 
 
 def last_draft(project: Project, status: Status, digest: str | None) -> Version:
