@@ -1,8 +1,10 @@
 import pytest
+from flask import Flask
 
 from cyclegate.lifecycle import events as ev
 from cyclegate.trust.verdicts import Measurement
 from cyclegate.web.chart import chart
+from cyclegate.web.rendering import configure
 
 
 def rounds(baseline, *effects):
@@ -25,3 +27,11 @@ def test_a_zero_still_has_a_scale(baseline, effect, top):
 
 def test_rounds_with_no_score_have_no_chart():
     assert chart(rounds(1, None, None)) is None
+
+
+def test_the_page_draws_each_round_and_shows_an_agents_words_as_text():
+    configure(app := Flask("cyclegate.web"), "repo")
+    finished = [*rounds(50, 25, -5), ev.Round(number=3, summary="<img src=x>")]
+    html = app.jinja_env.get_template("rounds.html").module.rounds(finished)
+    assert (html.count('class="bar"'), html.count('class="cross"')) == (2, 1)
+    assert "+50.0%" in html and "&lt;img" in html and "<img" not in html
