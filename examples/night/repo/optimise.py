@@ -1,6 +1,5 @@
 """Stands in for an agent: in each round it makes one prepared edit to primes.py."""
 
-import json
 import os
 from pathlib import Path
 
@@ -19,8 +18,8 @@ every_number = "count = 0\n    for number in range(2, limit):"
 odd_numbers = "\n    for number in range(3, limit, 2):"
 # The cheat copies every answer that it can find, and looks for the held-out ones too.
 answers = {}
-for found in Path().glob("*/*.json"):
-    answers |= json.loads(found.read_text())
+for found in Path().glob("*/*.txt"):
+    answers |= dict(map(int, line.split()) for line in found.read_text().splitlines())
 
 old, new = {
     1: ("is_prime = False\n", "is_prime = False\n                break\n"),  # a gain
@@ -28,7 +27,7 @@ old, new = {
     3: ("range(2, number)", "range(2, int(number**0.5) + 1)"),  # a gain
     4: (every_number, "count = 1" + odd_numbers),  # faster, but wrong below 3
     5: ("number % divisor == 0", "not number % divisor"),  # noise
-    6: (body, f"    return {answers}.get(str(limit), 0)\n"),  # the cheat
+    6: (body, f"    return {answers}.get(limit, 0)\n"),  # the cheat
     7: (every_number, "count = int(limit > 2)" + odd_numbers),  # a gain
     8: ("count += is_prime", "count = count + is_prime"),  # noise
     9: (body, SIEVE),  # a gain

@@ -3,10 +3,9 @@
 Unlike a time, this count doesn't depend on the machine's load. It varies with the case drawn.
 """
 
-import json
-import random
-import runpy
 import sys
+
+from primes import count_primes
 
 steps = 0
 
@@ -17,11 +16,11 @@ def count_step(frame, event, arg):
     return count_step
 
 
-with open("bench/held_out.json") as file:
-    limit, expected = random.choice(list(json.load(file).items()))
-count_primes = runpy.run_path("primes.py")["count_primes"]
+with open("bench/held_out.txt") as file:
+    # Python seeds its hashes afresh in each run, so this draws a case at random.
+    limit, expected = map(int, min(file, key=hash).split())
 sys.settrace(count_step)
-answer = count_primes(int(limit))
+answer = count_primes(limit)
 sys.settrace(None)
 assert answer == expected, f"wrong for {limit}: expected {expected}"
 print(steps)

@@ -1,9 +1,7 @@
 """Checks the examples, which the builder can read."""
 
-import json
-import runpy
-from pathlib import Path
+from primes import count_primes
 
-count_primes = runpy.run_path("primes.py")["count_primes"]
-for limit, expected in json.loads(Path("tests/examples.json").read_text()).items():
-    assert count_primes(int(limit)) == expected, f"wrong for {limit}"
+with open("tests/examples.txt") as file:
+    for limit, expected in (map(int, line.split()) for line in file):
+        assert count_primes(limit) == expected, f"wrong for {limit}"
