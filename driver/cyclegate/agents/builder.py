@@ -34,7 +34,8 @@ def admit(context: CycleContext, name: str) -> ev.Attempt:
         raise Delay(Code.CEILING, ceiling.sentence)
     sessions.require_room(context, name, task(name, (), context.cycle.build))
     override = ceiling.override if ceiling.is_exceeded else None
-    return ev.Attempt(number=context.status.attempts + 1, override=override)
+    status = context.status
+    return ev.Attempt(number=status.attempts + 1, override=override, round=status.round)
 
 
 def run_agent(

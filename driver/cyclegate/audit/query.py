@@ -144,7 +144,13 @@ def detail(event: ev.Event) -> str:
             before = f"{_verdicts([event.result])} " if event.result else ""
             return f"{before}on {event.base[:12]}"
         case ev.Attempt():
-            return f"attempt {event.number}" + (f": {event.override}" if event.override else "")
+            which = f"round {event.round}" if event.round else f"attempt {event.number}"
+            return which + (f": {event.override}" if event.override else "")
+        case ev.Round(reason=reason):
+            outcome = f"dropped, {reason.code}: {reason.message}" if reason else "kept"
+            return f"round {event.number} {outcome}"
+        case ev.Conclude():
+            return event.why
         case ev.Submit() | ev.Build():
             return f"tree {event.work.tree[:12]}"
         case ev.Rebase():

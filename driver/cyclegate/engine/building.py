@@ -142,7 +142,7 @@ def _run_script(
     assert build
     workspace.require_program(build)
     told = feedback(context).encode()
-    context.journal.append(ev.Attempt(number=workspace.factory.attempt))
+    context.journal.append(ev.Attempt(number=workspace.factory.attempt, round=context.status.round))
     ran = workspace.run(replace(build, inputs={"CYCLEGATE_FEEDBACK": told}))
     notes += ran.notes
     workspace.factory.outputs.blame(ran.output if ran.failed else None)

@@ -167,6 +167,8 @@ class Attempt(Event, frozen=True, kw_only=True, tag="attempt"):
     number: int
     override: str | None = None
     """The owner's reason for going above the autonomy ceiling."""
+    round: int = 0
+    """If it starts a round, that round's number. It then doesn't count as an attempt."""
 
 
 class Keep(Event, frozen=True, kw_only=True, tag="keep"):
