@@ -60,7 +60,7 @@ def change_directory(folder: str | None) -> None:
         raise BadInput(f"-C {folder} can't be entered: {error.strerror}.") from None
 
 
-def write_whole(path: Path, data: bytes) -> None:
+def write_atomically(path: Path, data: bytes) -> None:
     """Replace a file atomically, so that a reader finds either the old content or the new."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name}.{os.getpid()}-{threading.get_ident()}")

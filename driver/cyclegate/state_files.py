@@ -7,7 +7,7 @@ from typing import TypeVar
 import msgspec
 
 from cyclegate.config.formats import FORMAT
-from cyclegate.files import write_whole
+from cyclegate.files import write_atomically
 
 
 class StateFile(msgspec.Struct, frozen=True, kw_only=True):
@@ -19,7 +19,7 @@ class StateFile(msgspec.Struct, frozen=True, kw_only=True):
 Kind = TypeVar("Kind", bound=StateFile)
 
 
-def recall(path: Path, kind: type[Kind]) -> Kind:
+def read_state(path: Path, kind: type[Kind]) -> Kind:
     """Read a state file. If it is missing, damaged or in another format, return the defaults."""
     try:
         state = msgspec.json.decode(path.read_bytes(), type=kind)
@@ -35,6 +35,6 @@ def boot_id() -> str:
     return ""
 
 
-def keep(path: Path, state: StateFile) -> None:
+def write_state(path: Path, state: StateFile) -> None:
     """Write a state file atomically."""
-    write_whole(path, msgspec.json.encode(state))
+    write_atomically(path, msgspec.json.encode(state))

@@ -6,7 +6,7 @@ import typer
 
 from cyclegate.cli.output import show
 from cyclegate.lifecycle.status import Status
-from cyclegate.review.documents import document, told
+from cyclegate.review.documents import describe, document
 
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document and nothing else.")]
 CycleId = Annotated[str, typer.Argument(metavar="ID", help="The cycle's id.", show_default=False)]
@@ -22,4 +22,4 @@ Jobs = Annotated[
 
 
 def show_status(status: Status, as_json: bool) -> None:
-    show(as_json, document(status), told(status))
+    show(as_json, document(status), describe(status))

@@ -16,7 +16,7 @@ from cyclegate.errors import BadInput, CyclegateError, SetupError, gravest
 from cyclegate.lifecycle.states import State
 from cyclegate.lifecycle.status import Status
 from cyclegate.review import approval, decisions, documents, inbox, outbox
-from cyclegate.review.documents import document, told
+from cyclegate.review.documents import describe, document
 from cyclegate.review.review import review
 from cyclegate.review.wording import review_document
 from cyclegate.text import listed
@@ -62,7 +62,7 @@ def _review_inbox(project: Project) -> int:
         session.browse()
     except KeyboardInterrupt:
         for status in session.decided.values():
-            say(told(status))
+            say(describe(status))
         raise
     for fault in session.faults:
         tell(fault.message)
@@ -82,7 +82,7 @@ def _land_if_approved(project: Project, status: Status) -> int:
         tell(fault.message)
         return fault.exit_code
     request = outbox.pending(project, status)
-    say(outbox.told(request) if request else told(status))
+    say(outbox.told(request) if request else describe(status))
     return 0
 
 
@@ -123,7 +123,7 @@ def adjudicate_command(
     elif reason is not None:
         say(f"{status.id} has its rulings, and the next run applies them.\nNext: cyclegate run")
     else:
-        say(told(status))
+        say(describe(status))
 
 
 def serve_command(

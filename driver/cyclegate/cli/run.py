@@ -8,14 +8,14 @@ from cyclegate.config.formats import FORMAT
 from cyclegate.engine import writer
 from cyclegate.engine.project import Project
 from cyclegate.errors import gravest
-from cyclegate.review.documents import document, fault_document, told
+from cyclegate.review.documents import describe, document, fault_document
 from cyclegate.schedule import loop, notices
 
 
 def run(ids: Sequence[str], *, jobs: int = 1, as_json: bool = False) -> int:
     """Drive the named cycles, or all of them, print what changed, and return the exit code."""
     project = Project.find()
-    unsent = notices.told(project).fault
+    unsent = notices.read_sent(project).fault
     if writer.take_over(project):
         _take_requests(project)
     with live.progress() as progress:
@@ -33,10 +33,10 @@ def run(ids: Sequence[str], *, jobs: int = 1, as_json: bool = False) -> int:
         print_json(answer)
     else:
         for status in statuses:
-            say(told(status))
+            say(describe(status))
     for cycle_id, fault in faults:
         tell(f"{cycle_id} couldn't be advanced. {fault.message}")
-    if (fault_now := notices.told(project).fault) not in (None, unsent):
+    if (fault_now := notices.read_sent(project).fault) not in (None, unsent):
         tell(f"A notification wasn't sent, and each run will try again. {fault_now}")
     if ledger.paused and ids:
         tell("The loop is paused. Run `cyclegate resume`.")

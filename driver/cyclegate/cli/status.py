@@ -15,7 +15,7 @@ from cyclegate.lifecycle.recurrence import is_template, period_of
 from cyclegate.lifecycle.spending import Total, dollars, runs, total
 from cyclegate.lifecycle.status import Status
 from cyclegate.review import upstream
-from cyclegate.review.documents import document, pull_state, standing_reason, told
+from cyclegate.review.documents import describe, document, pull_state, standing_reason
 from cyclegate.schedule import heartbeat, notices
 from cyclegate.schedule.heartbeat import Heartbeat
 from cyclegate.text import counted, listed, one_line
@@ -27,7 +27,8 @@ def print_status(cycle_id: str | None, *, as_json: bool) -> None:
     """Print an overview of the cycles and the loop, or one cycle in detail."""
     project = Project.find()
     ledger = project.log.read()
-    branches = {status.branch for status in ledger.unfinished()} or {project.repo.current_branch()}
+    in_use: set[str | None] = {status.branch for status in ledger.unfinished()}
+    branches = in_use or {project.repo.current_branch()}
     for warning in upstream.behind(project, filter(None, branches)):
         tell(warning)
     if fork := writer.fork_warning(project):
@@ -35,7 +36,7 @@ def print_status(cycle_id: str | None, *, as_json: bool) -> None:
     if cycle_id is not None:
         _show_one(project, ledger[cycle_id], as_json)
         return
-    beat, unsent = heartbeat.read(project), notices.told(project).fault
+    beat, unsent = heartbeat.read(project), notices.read_sent(project).fault
     today = _spent_on(ledger, datetime.now(UTC).date().isoformat())
     if as_json:
         statuses = sorted(ledger.everything(), key=lambda status: status.opened)
@@ -97,7 +98,7 @@ def _loop_sentence(beat: Heartbeat) -> str:
 def _show_one(project: Project, status: Status, as_json: bool) -> None:
     from cyclegate.sandbox.runner import guarantees
 
-    ledger, text = project.log.ledger, told(status)
+    ledger, text = project.log.ledger, describe(status)
     if status.is_building and not project.is_driven(status.id):
         which = f"Round {status.round} of" if status.round else f"Attempt {status.attempts} at"
         text = f"{which} {status.id} was interrupted.\nNext: cyclegate run"

@@ -16,7 +16,7 @@ from cyclegate.engine import digests, judging, memory
 from cyclegate.engine.context import CycleContext
 from cyclegate.engine.protection import follow
 from cyclegate.git import diffs, trees
-from cyclegate.state_files import StateFile, recall
+from cyclegate.state_files import StateFile, read_state
 from cyclegate.text import well_formed
 from cyclegate.trust.changes import Oid
 from cyclegate.trust.control_results import Controls, Hunk, Part
@@ -34,7 +34,7 @@ def once(
 ) -> Controls:
     """Return what the controls showed for this digest before, or else ``run`` them on ``tree``."""
     path = _path(context, declared)
-    entry = recall(path, _Entry)
+    entry = read_state(path, _Entry)
     if entry.controls and (moved := _moved(entry, _hunks(context, tree, entry.controls))):
         return replace(moved, ran_on=None if entry.base == context.base else entry.base)
     controls = run()

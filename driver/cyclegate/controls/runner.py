@@ -281,7 +281,7 @@ class Runner:
         return self.factory.outputs.new(f"attempt {attempt}, controls" if attempt else "controls")
 
     def _with_rulings(self, probe: Probe) -> Probe:
-        return replace(probe, check=probe.check.told(self.rulings))
+        return replace(probe, check=probe.check.with_rulings(self.rulings))
 
     def _apply_rulings(self, check: Check, probe_result: ProbeResult) -> ProbeResult:
         """Turn the result into a pass if the owner has ruled all of its findings benign."""

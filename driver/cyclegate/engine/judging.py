@@ -45,7 +45,7 @@ def checks(context: CycleContext, *, every: bool = False) -> list[Check]:
     """
     gates = gates_of(context.policy, None if every else context.changed_paths)
     rulings, each = context.rulings, [criterion(context), *gates]
-    return [replace(check, task=check.task.told(rulings)) for check in each]
+    return [replace(check, task=check.task.with_rulings(rulings)) for check in each]
 
 
 def with_skipped(context: CycleContext, results: Sequence[Result]) -> tuple[Result, ...]:

@@ -18,7 +18,7 @@ from cyclegate.engine.context import CycleContext
 from cyclegate.engine.protection import follow
 from cyclegate.git import trees
 from cyclegate.sandbox.environment import scrubbed, search_path
-from cyclegate.state_files import StateFile, keep, recall
+from cyclegate.state_files import StateFile, read_state, write_state
 from cyclegate.trust.changes import Oid
 from cyclegate.trust.reports import REPORT, Report
 from cyclegate.trust.verdicts import Result, Verdict
@@ -35,7 +35,7 @@ def recall_pass(context: CycleContext, check: Check, tree: Oid) -> Checked | Non
 
     The machine may have changed since, so a failure is never blamed on the work on this evidence.
     """
-    found = recall(_path_of_run(context, check, tree), _Pass)
+    found = read_state(_path_of_run(context, check, tree), _Pass)
     return Checked(found.result, Path(os.devnull), found.report) if found.result else None
 
 
@@ -107,7 +107,7 @@ def path_of(context: CycleContext, *facts: object) -> Path:
 def store(path: Path, entry: StateFile) -> None:
     """Write an entry if the disk allows, and delete the oldest ones beyond the limits."""
     with suppress(OSError):
-        keep(path, entry)
+        write_state(path, entry)
         files = {file: file.stat() for file in path.parent.iterdir()}
         total = 0
         for number, file in enumerate(sorted(files, key=lambda each: -files[each].st_mtime)):

@@ -15,7 +15,7 @@ from cyclegate.engine.project import Project
 from cyclegate.git import trees, union
 from cyclegate.lifecycle.states import PAST_THE_GATE, State
 from cyclegate.lifecycle.status import Status
-from cyclegate.state_files import StateFile, keep, recall
+from cyclegate.state_files import StateFile, read_state, write_state
 from cyclegate.trust.changes import Oid, folders_above
 
 
@@ -31,13 +31,13 @@ def _backoff_path(project: Project, cycle_id: str) -> Path:
 
 def lengthen_backoff(project: Project, status: Status) -> None:
     seconds = (
-        2 * recall(_backoff_path(project, status.id), _Backoff).seconds
+        2 * read_state(_backoff_path(project, status.id), _Backoff).seconds
         or limits.BACKOFF_FIRST_SECONDS
     )
     tip = project.target(status.branch)
     backoff = _Backoff(time.time(), min(seconds, limits.BACKOFF_LONGEST_SECONDS), tip)
     with suppress(OSError):
-        keep(_backoff_path(project, status.id), backoff)
+        write_state(_backoff_path(project, status.id), backoff)
 
 
 def forget(project: Project, cycle_id: str) -> None:
@@ -49,7 +49,8 @@ def forget(project: Project, cycle_id: str) -> None:
 
 def is_backing_off(project: Project, status: Status, tip: Oid | None) -> bool:
     """Whether it is too early to try again. A new commit may fix the fault, so it ends the wait."""
-    backoff = recall(_backoff_path(project, status.id), _Backoff) if status.delay else _Backoff()
+    path = _backoff_path(project, status.id)
+    backoff = read_state(path, _Backoff) if status.delay else _Backoff()
     return backoff.tip == tip and 0 <= time.time() - backoff.since < backoff.seconds
 
 
@@ -66,13 +67,13 @@ def note_merge(project: Project, status: Status, tip: Oid) -> None:
     """Remember that a draft keeps its digest on this tip, so that later ticks needn't merge it."""
     assert status.draft
     with suppress(OSError):
-        keep(_merge_path(project, status.id), _Merge(status.draft.commit, tip))
+        write_state(_merge_path(project, status.id), _Merge(status.draft.commit, tip))
 
 
 def is_known_to_merge(project: Project, status: Status, tip: Oid | None) -> bool:
     if not status.draft or status.approval or tip == status.base:
         return False
-    return recall(_merge_path(project, status.id), _Merge) == _Merge(status.draft.commit, tip)
+    return read_state(_merge_path(project, status.id), _Merge) == _Merge(status.draft.commit, tip)
 
 
 def is_held(project: Project, status: Status) -> bool:

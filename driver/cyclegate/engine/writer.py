@@ -20,7 +20,7 @@ from cyclegate.config.ssh_keys import Key
 from cyclegate.engine import signatures
 from cyclegate.engine.project import Project
 from cyclegate.errors import BadInput, Refused, SetupError
-from cyclegate.files import write_whole
+from cyclegate.files import write_atomically
 from cyclegate.git import history, parcels, refs, trees
 from cyclegate.lifecycle.recurrence import is_template, template_of
 from cyclegate.lifecycle.status import Status
@@ -151,7 +151,7 @@ def provenance(project: Project) -> Provenance:
 
 
 def _record(project: Project, known: Provenance) -> None:
-    write_whole(_path(project), msgspec.json.encode(known))
+    write_atomically(_path(project), msgspec.json.encode(known))
 
 
 def _path(project: Project) -> Path:

@@ -18,7 +18,7 @@ from msgspec.structs import replace
 from cyclegate import __version__
 from cyclegate.config.formats import LOG_FORMAT, require_known
 from cyclegate.errors import Refused
-from cyclegate.files import write_whole
+from cyclegate.files import write_atomically
 from cyclegate.git import refs, trees
 from cyclegate.git.command import Git, GitFailed
 from cyclegate.git.repository import Repository
@@ -261,7 +261,7 @@ class Log:
     def _write_cache(self, ledger: Ledger) -> None:
         data = msgspec.msgpack.encode(ledger)
         with suppress(OSError):
-            write_whole(self._repo.state / "ledger", _checksum(data) + data)
+            write_atomically(self._repo.state / "ledger", _checksum(data) + data)
 
 
 def _checksum(data: bytes | memoryview) -> bytes:

@@ -13,7 +13,7 @@ from msgspec import Struct
 from cyclegate.backlog import registration, reports
 from cyclegate.engine.project import Project
 from cyclegate.errors import BadInput, Refused, SetupError
-from cyclegate.files import write_whole
+from cyclegate.files import write_atomically
 from cyclegate.git.command import Git
 from cyclegate.lifecycle.states import State
 from cyclegate.lifecycle.status import Status
@@ -74,7 +74,7 @@ class Demo:
         # This interpreter is the only Python that is certain to exist, and to work in the sandbox.
         python = msgspec.json.encode(interpreter()).decode()
         for path, text in contents.items():
-            write_whole(self.root / path, Template(text).substitute(python=python).encode())
+            write_atomically(self.root / path, Template(text).substitute(python=python).encode())
 
     def play(self) -> Iterator[tuple[Scene, Status]]:
         """Run each scene. Raises if a cycle ends unexpectedly, or if the branch has moved."""

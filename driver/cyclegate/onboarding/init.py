@@ -14,7 +14,7 @@ from cyclegate.config.layout import LAYOUTS, Layout
 from cyclegate.config.patterns import within
 from cyclegate.engine.project import parse_policy
 from cyclegate.errors import BadInput, Refused
-from cyclegate.files import read_bytes, write_whole
+from cyclegate.files import read_bytes, write_atomically
 from cyclegate.git import checkout, trees
 from cyclegate.git.repository import Repository
 from cyclegate.onboarding import agent_tables, templates
@@ -78,7 +78,7 @@ def write_policy(repo: Repository, layout: Layout, gate: str | None = None) -> W
     changelogs = sorted(filter(_CHANGELOG.fullmatch, survey.tracked))
     text = templates.policy(recipes, gates, owner, layout, changelogs)
     parse_policy(text.encode(), layout.policy)
-    write_whole(repo.root / layout.policy, text.encode())
+    write_atomically(repo.root / layout.policy, text.encode())
     notes = [recipe.note for recipe in recipes if recipe.note]
     notes += [
         f"{folder}/ already has files of yours, which cycles now can't change. To avoid that, "

@@ -11,7 +11,7 @@ from cyclegate.engine.project import Project
 from cyclegate.lifecycle import events as ev
 from cyclegate.lifecycle.status import Status
 from cyclegate.review.review import timeline
-from cyclegate.state_files import StateFile, keep, recall
+from cyclegate.state_files import StateFile, read_state, write_state
 from cyclegate.text import escape_controls, one_line
 
 _PREFACE = (
@@ -42,8 +42,8 @@ def _path(project: Project, status: Status) -> Path:
 
 def store(project: Project, status: Status, comments: Iterable[Comment]) -> int:
     """Keep the comments, and return how many are new since the last time."""
-    old, new = recall(_path(project, status), _Comments), _Comments(tuple(comments))
-    keep(_path(project, status), new)
+    old, new = read_state(_path(project, status), _Comments), _Comments(tuple(comments))
+    write_state(_path(project, status), new)
     return len(set(new.comments) - set(old.comments))
 
 
@@ -52,7 +52,7 @@ def as_note(project: Project, status: Status) -> str | None:
     revisions = (each.revision for each in timeline(project, status) if isinstance(each, ev.Revise))
     given = {part for each in revisions for part in (each.note or "").split("\n\n")}
     note = _PREFACE
-    for quoted in map(Comment.quoted, recall(_path(project, status), _Comments).comments):
+    for quoted in map(Comment.quoted, read_state(_path(project, status), _Comments).comments):
         if quoted not in given and len(note) + len(quoted) + 2 <= limits.NOTE_LENGTH:
             note += f"\n\n{quoted}"
     return None if note == _PREFACE else note

@@ -177,7 +177,7 @@ def next_command(status: Status) -> str | None:
     return f"cyclegate {verb} {status.id}"
 
 
-def told(status: Status) -> str:
+def describe(status: Status) -> str:
     """Return the summary, the build's notes and the next command, as one message."""
     text = summary(status)
     build_notes = status.work.notes if status.work and not status.landed else ()

@@ -21,7 +21,7 @@ from cyclegate.sandbox.job import Job, Outcome
 from cyclegate.sandbox.level import Sandbox
 from cyclegate.sandbox.mounts import Access, Layout, Mount
 from cyclegate.sandbox.process import READY, Launch, NotStarted, ServiceFailed, supervise
-from cyclegate.state_files import StateFile, boot_id, keep, recall
+from cyclegate.state_files import StateFile, boot_id, read_state, write_state
 
 _DRIVER_DIR = "/run/cyclegate"
 _HOME = f"{_DRIVER_DIR}/home"
@@ -73,14 +73,14 @@ class Bubblewrap(Sandbox):
     @cached_property
     def overlays(self) -> bool:
         with suppress(OSError):
-            if recall(self._probe_file, _OverlayProbe).circumstances == self._circumstances():
+            if read_state(self._probe_file, _OverlayProbe).circumstances == self._circumstances():
                 return True
         try:
             self.trial(overlay=True)
         except SetupError:
             return False
         with suppress(OSError):
-            keep(self._probe_file, _OverlayProbe(self._circumstances()))
+            write_state(self._probe_file, _OverlayProbe(self._circumstances()))
         return True
 
     def _circumstances(self) -> str:

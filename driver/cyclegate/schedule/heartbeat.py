@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from cyclegate.engine.project import Project
 from cyclegate.locks import is_marked, marked
-from cyclegate.state_files import StateFile, keep, recall
+from cyclegate.state_files import StateFile, read_state, write_state
 
 TICKS_KEPT = 10
 MISSED_TICKS = 3
@@ -72,13 +72,13 @@ def _usual_gap(times: tuple[float, ...]) -> float:
 
 
 def _beats(project: Project) -> _Beats:
-    return recall(project.repo.state / "heartbeat", _Beats)
+    return read_state(project.repo.state / "heartbeat", _Beats)
 
 
 def _schedule(project: Project) -> _Schedule:
-    return recall(project.repo.state / "schedule", _Schedule)
+    return read_state(project.repo.state / "schedule", _Schedule)
 
 
 def _write(project: Project, name: str, value: StateFile) -> None:
     with suppress(OSError):
-        keep(project.repo.state / name, value)
+        write_state(project.repo.state / name, value)

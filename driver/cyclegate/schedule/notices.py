@@ -24,7 +24,7 @@ from cyclegate.errors import CyclegateError
 from cyclegate.git import trees
 from cyclegate.lifecycle.states import State
 from cyclegate.lifecycle.status import Status
-from cyclegate.state_files import StateFile, keep, recall
+from cyclegate.state_files import StateFile, read_state, write_state
 from cyclegate.text import counted, decode, one_line, unix_lines
 
 NOTICES_SHOWN = 20
@@ -44,7 +44,7 @@ class Notice(NamedTuple):
     verb: str
 
 
-class Told(StateFile, frozen=True):
+class Sent(StateFile, frozen=True):
     """The record of which notices have been sent."""
 
     keys: frozenset[str] = frozenset()
@@ -56,13 +56,13 @@ class Told(StateFile, frozen=True):
 def notify(project: Project) -> None:
     """Send any new notices. Never raises, or waits longer than ``limits.NOTIFY_WAIT_SECONDS``."""
     try:
-        sent = told(project)
-        waiting = untold(project, sent)
+        sent = read_sent(project)
+        waiting = unsent(project, sent)
         if any(_may_notify(project, branch) for branch in waiting):
             _start_sender(project)
         elif waiting or sent.fault:
             keys = {each.key for notices in waiting.values() for each in notices}
-            remember(project, Told(sent.keys | keys))
+            write_sent(project, Sent(sent.keys | keys))
     except (CyclegateError, OSError, ValueError, RecursionError):
         debug("notify", exc_info=True)
 
@@ -155,21 +155,21 @@ def _path(project: Project) -> Path:
     return project.repo.locks / "notified"
 
 
-def told(project: Project) -> Told:
-    return recall(_path(project), Told)
+def read_sent(project: Project) -> Sent:
+    return read_state(_path(project), Sent)
 
 
-def remember(project: Project, sent: Told) -> None:
+def write_sent(project: Project, sent: Sent) -> None:
     """Save the record of sent notices, dropping those of finished cycles."""
     ledger = project.log.ledger
     keys, receipts = (
         frozenset(key for key in keys if id_in(key) not in ledger.finished)
         for keys in (sent.keys, sent.receipts)
     )
-    keep(_path(project), Told(keys, receipts, sent.fault))
+    write_state(_path(project), Sent(keys, receipts, sent.fault))
 
 
-def untold(project: Project, sent: Told) -> dict[str, list[Notice]]:
+def unsent(project: Project, sent: Sent) -> dict[str, list[Notice]]:
     """Group the unsent notices by the branch whose policy has the addresses.
 
     A branch that a proposer made is never used, since its policy could name any address.

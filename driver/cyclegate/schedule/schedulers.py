@@ -9,7 +9,7 @@ from cyclegate.backlog import registration
 from cyclegate.config import limits
 from cyclegate.engine.project import Project, cycle_of
 from cyclegate.errors import BadInput, SetupError
-from cyclegate.files import write_whole
+from cyclegate.files import write_atomically
 from cyclegate.git.repository import state_home
 from cyclegate.locks import locked
 from cyclegate.sandbox.environment import own_command
@@ -102,7 +102,7 @@ def install_units(name: str, units: Mapping[str, str]) -> bool:
     changed = any(not path.exists() or path.read_bytes() != data for path, data in paths.items())
     _systemctl("daemon-reload")  # If systemd isn't running, fail before writing any file.
     for path, data in paths.items():
-        write_whole(path, data)
+        write_atomically(path, data)
     _systemctl("daemon-reload")
     _systemctl("enable", "--now", timers.unit_names(name)[1])
     return changed

@@ -16,7 +16,7 @@ from cyclegate.config import limits
 from cyclegate.engine.project import Project
 from cyclegate.errors import CyclegateError, SetupError
 from cyclegate.locks import Busy, locked
-from cyclegate.schedule.notices import Notice, message, remember, told, untold
+from cyclegate.schedule.notices import Notice, message, read_sent, unsent, write_sent
 from cyclegate.text import well_formed
 
 
@@ -40,9 +40,10 @@ def send(url: str, title: str, body: str) -> None:
 def send_all(project: Project) -> None:
     with suppress(Busy), locked(project.repo.locks / "notify.lock", wait=0):
         faults: list[str] = []
-        for branch, notices in untold(project, told(project)).items():
+        for branch, notices in unsent(project, read_sent(project)).items():
             faults += _send(project, branch, notices)
-        remember(project, replace(told(project), fault=well_formed(" ".join(faults)) or None))
+        fault = well_formed(" ".join(faults)) or None
+        write_sent(project, replace(read_sent(project), fault=fault))
 
 
 def _send(project: Project, branch: str, notices: Sequence[Notice]) -> list[str]:
@@ -59,8 +60,8 @@ def _send(project: Project, branch: str, notices: Sequence[Notice]) -> list[str]
         except Exception as error:  # Nobody reads this process's output. The text may hold the URL.
             faults.append(f"The sender stopped: {type(error).__name__}.")
     if not faults:
-        sent = told(project)
-        remember(project, replace(sent, keys=sent.keys | {each.key for each in notices}))
+        sent = read_sent(project)
+        write_sent(project, replace(sent, keys=sent.keys | {each.key for each in notices}))
     return list(dict.fromkeys(faults))
 
 
@@ -75,11 +76,11 @@ def _urls(project: Project, branch: str) -> tuple[list[str], list[str]]:
 
 
 def _send_to(project: Project, url: str, notices: Sequence[Notice]) -> None:
-    sent, address = told(project), hashlib.sha256(os.fsencode(url)).hexdigest()[:8]
+    sent, address = read_sent(project), hashlib.sha256(os.fsencode(url)).hexdigest()[:8]
     receipts = {f"{each.key} {address}": each for each in notices}
     if fresh := [each for receipt, each in receipts.items() if receipt not in sent.receipts]:
         send(url, *message(project.repo.root.name, fresh))
-        remember(project, replace(sent, receipts=sent.receipts.union(receipts)))
+        write_sent(project, replace(sent, receipts=sent.receipts.union(receipts)))
 
 
 if __name__ == "__main__":

@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from cyclegate.config import limits
-from cyclegate.files import remove, write_whole
+from cyclegate.files import remove, write_atomically
 from cyclegate.git.repository import Repository
 
 
@@ -31,11 +31,11 @@ class Outputs:
 
     def blame(self, output: Path | None) -> None:
         """Keep the end of the output that explains a refusal, for the next attempt."""
-        write_whole(self._folder / "blamed", tail(output).encode() if output else b"")
+        write_atomically(self._folder / "blamed", tail(output).encode() if output else b"")
 
     def set_blame_aside(self) -> None:
         """Copy that text before a new attempt, which may only repeat the refused work."""
-        write_whole(self._folder / "blamed-before", self.blamed().encode())
+        write_atomically(self._folder / "blamed-before", self.blamed().encode())
 
     def blame_as_before(self) -> None:
         self.blame(self._folder / "blamed-before")
@@ -62,7 +62,7 @@ def sweep(repo: Repository) -> None:
     """
     _follow_move(repo)
     with suppress(OSError):
-        write_whole(repo.locks / "path", os.fsencode(repo.common))
+        write_atomically(repo.locks / "path", os.fsencode(repo.common))
     oldest = time.time() - limits.OUTPUT_DAYS * 24 * 3600
     for folder in (*repo.state.glob("output/*"), *repo.state.glob("jobs/*")):
         with suppress(OSError):

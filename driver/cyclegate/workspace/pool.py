@@ -15,7 +15,7 @@ from typing import Literal, NamedTuple
 
 from cyclegate.config import limits
 from cyclegate.errors import SetupError
-from cyclegate.files import remove, write_whole
+from cyclegate.files import remove, write_atomically
 from cyclegate.git import trees
 from cyclegate.git.repository import Repository, state_home
 from cyclegate.locks import first_free
@@ -131,7 +131,7 @@ def _release(slot: Path, record: _Record | None) -> None:
             remove(slot)
         else:
             remove(record.home / "scratch")
-            write_whole(slot / "record", _record_header() + pickle.dumps(record))
+            write_atomically(slot / "record", _record_header() + pickle.dumps(record))
 
 
 def _record_header() -> bytes:

@@ -19,7 +19,7 @@ from cyclegate.files import remove
 from cyclegate.git.repository import Repository
 from cyclegate.locks import Busy, locked
 from cyclegate.sandbox.process import require_wanted
-from cyclegate.state_files import StateFile, boot_id, keep, recall
+from cyclegate.state_files import StateFile, boot_id, read_state, write_state
 from cyclegate.workspace.copies import walk
 
 
@@ -51,7 +51,7 @@ class Store:
         entry = self._folder / key
         with ExitStack() as holding, suppress(FileNotFoundError):
             fd = holding.enter_context(_flocked(entry, fcntl.LOCK_SH))
-            record = recall(entry / "record", _Record)
+            record = read_state(entry / "record", _Record)
             is_same = os.path.samestat(os.fstat(fd), entry.stat())
             if is_same and record.origin and _is_whole(entry, record):
                 os.utime(entry)
@@ -83,7 +83,7 @@ class Store:
         """Move in a folder that has the outputs under ``files``, and hold it as ``hold`` does."""
         entry = self._folder / key
         record = _Record(tuple(paths), os.path.realpath(origin), _size(made), boot_id())
-        keep(made / "record", record)
+        write_state(made / "record", record)
         stack.enter_context(_flocked(made, fcntl.LOCK_SH))
         self._folder.mkdir(exist_ok=True)
         remove(entry)
@@ -96,7 +96,7 @@ class Store:
         total = 0
         for number, key in enumerate(self.keys()):
             entry = self._folder / key
-            total += recall(entry / "record", _Record).size
+            total += read_state(entry / "record", _Record).size
             if number >= limits.ENVIRONMENTS_KEPT or total > limits.ENVIRONMENT_BYTES:
                 with suppress(OSError), _flocked(entry, fcntl.LOCK_EX | fcntl.LOCK_NB):
                     remove(entry / "record")  # First, so that half an entry is never used.
@@ -118,7 +118,7 @@ def _is_whole(entry: Path, record: _Record) -> bool:
     if record.boot != boot_id():
         if _size(entry) != record.size:
             return False
-        keep(entry / "record", replace(record, boot=boot_id()))
+        write_state(entry / "record", replace(record, boot=boot_id()))
     return True
 
 

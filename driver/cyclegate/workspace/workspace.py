@@ -64,7 +64,7 @@ class Task(Struct, frozen=True, kw_only=True):
     is_preparation: bool = False
     """Whether it prepares the workspace, which the policy's services may need before they start."""
 
-    def told(self, rulings: Mapping[str, Ruling]) -> "Task":
+    def with_rulings(self, rulings: Mapping[str, Ruling]) -> "Task":
         """Pass the command the findings that were ruled benign.
 
         A script that stops at a check's findings must get past those, or the rest of it never runs.

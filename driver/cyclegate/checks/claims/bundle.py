@@ -16,7 +16,7 @@ from cyclegate.config import limits
 from cyclegate.config.formats import FORMAT, Versioned, require_known
 from cyclegate.config.layout import LAYOUTS
 from cyclegate.errors import BadInput
-from cyclegate.files import read_text, write_whole
+from cyclegate.files import read_text, write_atomically
 from cyclegate.text import well_formed
 from cyclegate.trust.verdicts import Finding
 
@@ -72,7 +72,7 @@ def write_bundle(
     files = [_manifest_entry(name, now[name]) for name in sorted(now)]
     all_gaps = list(dict.fromkeys([*old.gaps, *map(well_formed, gaps)]))
     new = Manifest(FORMAT, files, all_gaps, {**old.costs, **costs})
-    write_whole(path, msgspec.json.format(msgspec.json.encode(new), indent=2) + b"\n")
+    write_atomically(path, msgspec.json.format(msgspec.json.encode(new), indent=2) + b"\n")
     changes = judge(old, now).findings if old.files else []
     name = well_formed(str(path))
     return WrittenBundle(

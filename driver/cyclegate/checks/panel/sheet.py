@@ -10,7 +10,7 @@ from cyclegate.checks.panel.record import Answer, Judge, Record
 from cyclegate.checks.tables import quoted, read_table
 from cyclegate.config import limits
 from cyclegate.errors import BadInput
-from cyclegate.files import read_text, write_whole
+from cyclegate.files import read_text, write_atomically
 from cyclegate.text import unix_lines
 
 CELL_LENGTH = 32_767
@@ -29,7 +29,8 @@ def export_sheet(panel: Panel, path: Path) -> None:
     writer = csv.DictWriter(text, list(rows[0]), quoting=csv.QUOTE_ALL)
     writer.writeheader()
     writer.writerows(rows)
-    write_whole(path, text.getvalue().encode("utf-8-sig"))  # Excel needs the mark to read UTF-8.
+    # Excel needs the byte-order mark to read UTF-8.
+    write_atomically(path, text.getvalue().encode("utf-8-sig"))
 
 
 def _row(question: Question) -> dict[str, str]:

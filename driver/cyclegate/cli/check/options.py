@@ -9,7 +9,7 @@ import typer
 
 from cyclegate.checks.trials.readers import Mark
 from cyclegate.errors import BadInput
-from cyclegate.files import write_whole
+from cyclegate.files import write_atomically
 
 Excluded = Annotated[
     list[str] | None, typer.Option(metavar="ARM", help="An arm to leave out of every count.")
@@ -29,4 +29,4 @@ def write_scores(path: Path | None, marks: Iterable[Mark], inputs: Iterable[Path
         return
     if path.resolve() in map(Path.resolve, inputs):
         raise BadInput(f"--scores would replace {path}, which is an input. Name another file.")
-    write_whole(path, msgspec.json.Encoder().encode_lines(marks))
+    write_atomically(path, msgspec.json.Encoder().encode_lines(marks))
