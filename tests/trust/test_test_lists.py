@@ -4,7 +4,7 @@ import pytest
 
 from cyclegate.trust.junit import Case, Listing, Mark
 from cyclegate.trust.reports import parse_report
-from cyclegate.trust.test_lists import Files, compare, files_of, new_failures
+from cyclegate.trust.test_lists import Files, compare
 
 P, S, F, U = Mark
 
@@ -112,19 +112,6 @@ def test_jest_reports_a_todo_as_a_pass_and_names_a_suite_after_its_first_test():
     before = jest("x", 2, "a", "b")
     assert compare(before, jest("x", 1, "a", "b")).lost == ["test.todo"]
     assert compare(before, jest("y", 2, "todo", "a", "b")).lost == []
-
-
-def test_new_failures_count_each_occurrence():
-    failure = case("a", F)
-    assert new_failures([failure, B], [failure, failure, case("b", F)]) == [failure, case("b", F)]
-    assert new_failures([failure], [failure, B]) == []
-
-
-def test_the_files_that_may_hold_a_test():
-    paths = [PYTHON, "t/more.py", SCRIPT]
-    assert files_of(case("a", classname="t.m.TestClass"), paths) == [PYTHON]
-    assert files_of(case("a", classname="", file=SCRIPT), paths) == [SCRIPT]
-    assert files_of(case("a", classname="test"), paths) == []
 
 
 def test_the_comparison_takes_linear_time():

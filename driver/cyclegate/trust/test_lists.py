@@ -67,17 +67,6 @@ def compare(
     )
 
 
-def new_failures(before: Iterable[Case], after: Iterable[Case]) -> list[Case]:
-    """Return the failures in ``after`` beyond those that the same tests had in ``before``."""
-    return _unmatched([c for c in after if c.failed], [c for c in before if c.failed])
-
-
-def files_of(case: Case, paths: Iterable[str]) -> list[str]:
-    """Return the paths that may hold a test. There are none if its report doesn't tell."""
-    containers = _containers(case)
-    return [path for path in paths if containers & _module_names([path])]
-
-
 def _key(case: Case) -> Hashable:
     return case.identity, case.mark is Mark.UNLOADED
 
