@@ -1,5 +1,5 @@
 from cyclegate.engine.project import Project
-from cyclegate.onboarding.protected import protected
+from cyclegate.onboarding.diagnoses import protected
 from tests.world import FIX, FIXED
 
 

@@ -5,7 +5,7 @@ import textwrap
 import pytest
 
 from cyclegate.onboarding.differences import narrow
-from cyclegate.onboarding.git_usage import head_for
+from cyclegate.onboarding.survey import head_for
 from tests.programs import cyclegate, need
 from tests.world import toml
 

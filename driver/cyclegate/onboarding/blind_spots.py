@@ -9,8 +9,7 @@ from cyclegate.engine.checking import Check, Checked
 from cyclegate.errors import Refused
 from cyclegate.onboarding.diagnoses import Diagnosis, problem, warning
 from cyclegate.onboarding.differences import UNEXPLAINED, explain, marked
-from cyclegate.onboarding.git_usage import head_for
-from cyclegate.onboarding.survey import Survey, text_of
+from cyclegate.onboarding.survey import Survey, head_for, text_of
 from cyclegate.text import counted, listed
 from cyclegate.trust.junit import Mark
 from cyclegate.workspace.workspace import WorkspaceFactory

@@ -15,6 +15,7 @@ from cyclegate.config import limits
 from cyclegate.config.policy import Policy
 from cyclegate.engine import writer
 from cyclegate.engine.project import Project, parse_policy
+from cyclegate.engine.protection import reaches
 from cyclegate.errors import BadInput, CyclegateError, Refused, SetupError
 from cyclegate.files import read_bytes
 from cyclegate.git import checkout, repository, trees
@@ -26,6 +27,7 @@ from cyclegate.trust.changes import SUBMODULE, Entry, Oid
 
 OLDEST_GIT = (2, 38)
 LOW_DISK_BYTES = 500 * limits.MB
+_PATHS_SHOWN = 20
 
 
 class Diagnosis(Struct, frozen=True):
@@ -221,3 +223,29 @@ def ceilings(project: Project, tip: Oid) -> Iterator[Diagnosis]:
             yield problem("ceiling", Refused(message))
         else:
             yield (warning if ceiling.is_exceeded else ok)("ceiling", message)
+
+
+def protected(project: Project, tip: Oid) -> Iterator[Diagnosis]:
+    """List what is protected for each command, and warn if it may run more than that."""
+    policy = project.rules(tip).policy
+    declared = {f"the gate {gate.name}": gate.files for gate in policy.gates}
+    for user, found in reaches(project.git, tip, policy):
+        files = declared.get(user, ())
+        guarded = [
+            *sorted(found.run),
+            *files,
+            *(f"the scripts that it runs from {path}" for path in found.tasks),
+            *(
+                f"{path} (unless `allow` has its exact path)"
+                for path in sorted(found.suspected & found.named - found.run)
+            ),
+        ]
+        what = listed(guarded, _PATHS_SHOWN) or "nothing, as it names no script in the repository"
+        yield ok("protected", f"Protected for {user}: {what}.")
+        if found.doubts and not files:
+            key = "its `files`" if user in declared else "`protect`"
+            yield warning(
+                "protected",
+                f"The work may be able to change what {user} runs: "
+                f"{listed(sorted(found.doubts))}. List the files that it depends on in {key}.",
+            )

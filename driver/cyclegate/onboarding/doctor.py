@@ -26,7 +26,6 @@ from cyclegate.onboarding import blind_spots, diagnoses, differences
 from cyclegate.onboarding.diagnoses import Diagnosis, ok, problem, warning
 from cyclegate.onboarding.facts import is_idle
 from cyclegate.onboarding.proof import Passing, prove
-from cyclegate.onboarding.protected import protected
 from cyclegate.onboarding.survey import Survey
 from cyclegate.onboarding.templates import unset_gate
 from cyclegate.review import upstream
@@ -71,7 +70,7 @@ def examine(folder: Path, progress: Progress) -> Iterator[Diagnosis]:
 def _under_the_policy(project: Project, tip: Oid, progress: Progress) -> Iterator[Diagnosis]:
     yield from diagnoses.shares(project, tip)
     yield from diagnoses.ceilings(project, tip)
-    yield from protected(project, tip)
+    yield from diagnoses.protected(project, tip)
     survey, policy = Survey(project.repo), project.rules(tip).policy
     yield from _continue_on_error("diff", lambda: blind_spots.empty_diffs(survey, policy))
     yield from _continue_on_error("hooks", lambda: blind_spots.hooks(survey, policy))

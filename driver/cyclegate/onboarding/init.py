@@ -19,9 +19,8 @@ from cyclegate.git import checkout, trees
 from cyclegate.git.repository import Repository
 from cyclegate.onboarding import agent_tables, templates
 from cyclegate.onboarding.facts import is_idle
-from cyclegate.onboarding.git_usage import head_for
 from cyclegate.onboarding.recipes import Gate, distinct, recognise
-from cyclegate.onboarding.survey import Survey
+from cyclegate.onboarding.survey import Survey, head_for
 from cyclegate.text import decode
 from cyclegate.trust.changes import folders_above
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import tomllib
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -10,6 +11,7 @@ from typing import Any
 from cyclegate.config import commands, limits
 from cyclegate.config.commands import Command
 from cyclegate.config.patterns import matches_any
+from cyclegate.config.policy import Head
 from cyclegate.errors import BadInput
 from cyclegate.files import read_text
 from cyclegate.git import checkout
@@ -18,6 +20,14 @@ from cyclegate.text import unix_lines
 from cyclegate.trust.changes import FILE, FOLDER, Entry
 from cyclegate.trust.scripts import Tree, reach
 
+_READS_COMMITS = re.compile(
+    r"\bgit\b[^\n|;&]*\b(diff|log|rev-list)\b[^\n|;&]*(\w\.\.|[}\"]\.\.|HEAD[~^]|merge-base)"
+    r"|\bgit (show|diff-tree)\b|--from-ref\b|\b(commitlint|gitlint)\b"
+)
+_READS_INDEX = re.compile(
+    r"\bgit\b[^\n|;&]*\bdiff\b[^\n|;&]*(--cached|--staged|\sHEAD(\s|$))|\bgit diff-index\b"
+    r"|\b(lint-staged|pretty-quick)\b|\b(pre-commit|prek) run\b(?![^\n|;&]*( -a\b|files|-ref))"
+)
 _HOOKS = ("pre-commit", "commit-msg", "pre-push")
 """The hooks that can reject a change."""
 
@@ -88,3 +98,10 @@ def text_of(file: Path) -> str:
         return unix_lines(read_text(file, limits.TEXT_BYTES)) if file.is_file() else ""
     except BadInput:
         return ""
+
+
+def head_for(text: str) -> Head | None:
+    """Return the only ``head`` under which a gate's diff shows the work, or None if either does."""
+    code = re.sub(r"(?m)^\s*#.*", "", text)
+    commits, index = _READS_COMMITS.search(code), _READS_INDEX.search(code)
+    return None if bool(commits) == bool(index) else "work" if commits else "base"
