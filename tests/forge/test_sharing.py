@@ -204,7 +204,8 @@ def test_a_forked_log_is_reported_with_a_way_out(team):
     message = server("sync", "--push", code=1).err
     assert team.origin.git("rev-parse", "cyclegate/log") == pushed
     way_out = message.split("`")[1]
-    assert way_out in server("status").err and way_out in server("doctor", code=1).out
+    assert way_out in server("status").err
+    assert way_out in " ".join(server("doctor", code=1).out.split())
     server.git(*way_out.split()[1:])
     server("sync")
     assert server.status("theirs")["state"] == "registered"
@@ -248,7 +249,7 @@ def test_a_policy_on_its_own_branch_is_recorded_and_stays_out_of_the_change(team
 
     server("sync")
     server.draft()
-    landed = server.approve("fix", "--key", team.key)["landed"]
+    landed = server.approve("fix", "--key", team.key)["landed"]["commit"]
     server("sync", "--push")
     assert server.git("rev-parse", "rules") == rules
     assert not server.git("ls-tree", "-r", landed, "gates")
