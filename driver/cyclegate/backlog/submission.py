@@ -17,10 +17,8 @@ from cyclegate.lifecycle.fold import apply
 from cyclegate.lifecycle.log import person
 from cyclegate.lifecycle.status import Status, WrongState
 from cyclegate.text import listed
-from cyclegate.trust.changes import SUBMODULE, Entry, Oid, decode_path
+from cyclegate.trust.changes import SUBMODULE, Edits, Oid, decode_path
 from cyclegate.trust.reasons import Code
-
-Edits = dict[str, Entry | None]
 
 
 def submit(

@@ -2,23 +2,26 @@
 
 import functools
 import os
+import shutil
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 
 from msgspec.structs import replace
 
-from cyclegate.config import commands
+from cyclegate.config import commands, limits
 from cyclegate.config.cycle import Cycle
 from cyclegate.config.patterns import matches_any
 from cyclegate.config.policy import Policy
 from cyclegate.engine import capacity, sealing
 from cyclegate.engine.context import Carryover, CycleContext
 from cyclegate.engine.feedback import feedback, starting_tree
-from cyclegate.engine.full_disk import watching_the_disk
 from cyclegate.engine.project import Project
+from cyclegate.errors import SetupError
+from cyclegate.files import remove
 from cyclegate.git import checkout
 from cyclegate.lifecycle import events as ev
 from cyclegate.text import listed
+from cyclegate.trust.blame import filled_the_disk
 from cyclegate.trust.changes import Oid
 from cyclegate.trust.reasons import Code, Refusal, loggable
 from cyclegate.workspace.snapshot import InvalidSnapshot
@@ -87,7 +90,7 @@ def build(context: CycleContext, carryover: Carryover) -> ev.Work:
     prepared = _snapshot(workspace) if is_prepared else Snapshot(workspace.tree, ())
     workspace.working_copy.disown()
     take = functools.partial(_take_work, context, workspace, first, prepared)
-    with _watching_the_checkout(context, workspace) as notes, watching_the_disk(workspace):
+    with _watching_the_checkout(context, workspace) as notes, _watching_the_disk(workspace):
         if attempt:
             work = plugins.builder().run_agent(context, workspace, attempt, notes, take)
         else:
@@ -141,9 +144,9 @@ def _run_script(
     build = script(context.cycle)
     assert build
     workspace.require_program(build)
-    told = feedback(context).encode()
+    text = feedback(context).encode()
     context.journal.append(ev.Attempt(number=workspace.factory.attempt, round=context.status.round))
-    ran = workspace.run(replace(build, inputs={"CYCLEGATE_FEEDBACK": told}))
+    ran = workspace.run(replace(build, inputs={"CYCLEGATE_FEEDBACK": text}))
     notes += ran.notes
     workspace.factory.outputs.blame(ran.output if ran.failed else None)
     secrets = workspace.factory.secrets(build.pass_env)
@@ -213,3 +216,23 @@ def _watching_the_checkout(context: CycleContext, workspace: Workspace) -> Itera
         code, message, paths = refusal.reason.code, refusal.reason.message, refusal.reason.paths
         raise Refusal(code, " ".join([message, *notes]), paths, final=refusal.final) from None
     compare()
+
+
+@contextmanager
+def _watching_the_disk(workspace: Workspace) -> Iterator[None]:
+    """Raise Refusal in place of the error from a full disk, if the build's own files filled it."""
+    state, view = workspace.factory.repo.state, workspace.working_copy.view
+    before = shutil.disk_usage(state)
+    try:
+        yield
+    except (SetupError, OSError):
+        if shutil.disk_usage(state).free < limits.LOW_DISK_BYTES:
+            remove(view.overlay.upper if view.overlay else view.files)
+            if filled_the_disk(before.total, before.free, shutil.disk_usage(state).free):
+                workspace.factory.outputs.blame(None)
+                message = (
+                    f"The build filled the disk of {state}, which had "
+                    f"{before.free // limits.MB:,} MB free. Its files have been removed."
+                )
+                raise Refusal(Code.BUILD_FAILED, message) from None
+        raise

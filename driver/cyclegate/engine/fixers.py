@@ -14,13 +14,11 @@ from cyclegate.engine import bounding, sealing
 from cyclegate.engine.context import CycleContext
 from cyclegate.git import trees
 from cyclegate.text import listed
-from cyclegate.trust.changes import Entry, Oid
+from cyclegate.trust.changes import Edits, Oid
 from cyclegate.trust.reasons import loggable
 from cyclegate.trust.verdicts import Verdict, verdict_of_exit
 from cyclegate.workspace.snapshot import InvalidSnapshot
 from cyclegate.workspace.workspace import Task, task
-
-Edits = dict[str, Entry | None]
 
 
 class _Unusable(Exception):

@@ -29,6 +29,10 @@ class Entry(NamedTuple):
     oid: Oid
 
 
+Edits: TypeAlias = dict[str, Entry | None]
+"""The new entry for each path, or None to delete it."""
+
+
 class Change(NamedTuple):
     """One path that differs between two trees. A rename is a deletion and an addition."""
 
