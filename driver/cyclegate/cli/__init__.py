@@ -1,8 +1,9 @@
 """The command line. It parses arguments and prints results, and decides nothing.
 
 `main` is the entry point, and `commands` has the table of commands. The commands themselves are
-grouped by subject: `onboarding`, `backlog`, `loop`, `review`, `decisions`, `audit`, `bundle` and
-`check`. `output`, `live`, `terminal` and `sheet` do the printing.
+grouped by subject: `onboarding`, `backlog`, `loop`, `review`, `decisions`, `forge`, `audit`,
+`bundle`, `panel` and `check`. `inbox` is the interactive review. `output`, `live`, `terminal` and
+`sheet` do the printing.
 
 This package may import any other, and none imports it. `main`, `run`, `status`, `output` and
 `live` must not import typer, pydantic or rich at the top: an idle tick loads them.
