@@ -179,7 +179,7 @@ def judge(trials: Sequence[Trial], comparison: Comparison) -> Gain:
     errors = list(_more_errors(counts) if comparison.count_errors else ())
     lone = sorted(before.keys() ^ after.keys())
     if found := list(islice(_flaws(trials, samples, lone, counts, comparison), limits.FINDINGS)):
-        return _concluded(result, Verdict.FAIL if errors else Verdict.UNSCORABLE, errors + found)
+        return _concluded(result, Verdict.FAIL if errors else Verdict.UNSCORABLE, errors or found)
     tested = _test(list(samples.values()), counts, comparison)
     result = _with_figures(result, tested, gains, comparison)
     objections = [*errors, *islice(_objections(result, tested, gains, comparison), limits.FINDINGS)]

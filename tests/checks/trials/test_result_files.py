@@ -1,0 +1,85 @@
+"""The readers, on files that the tools wrote. `tests/fixtures/results/README.md` says how."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from cyclegate.checks.trials.gain import Comparison
+from cyclegate.checks.trials.result_files import read_result_file
+from cyclegate.checks.trials.sources import check_file, check_files
+from cyclegate.errors import BadInput
+
+RESULTS = Path(__file__).parents[2] / "fixtures/results"
+
+
+def check(*names, **options):
+    comparison = Comparison(**{"baseline": "old", "candidate": "new", **options})
+    paths = [RESULTS / f"{name}.json" for name in names]
+    return (check_files if len(paths) == 2 else check_file)(*paths, comparison)
+
+
+def test_hyperfines_commands_are_arms_and_less_time_wins():
+    result = check("hyperfine", candidates=2)
+    assert (result.verdict, result.counts.candidate.trials) == ("pass", 6)
+    assert check("hyperfine", baseline="new", candidate="old", candidates=2).verdict == "fail"
+
+
+def test_a_command_that_fails_quickly_is_no_gain():
+    assert check("hyperfine", candidate="broken", candidates=2).reason == "errored-trials"
+
+
+def test_pytest_benchmarks_tests_are_tasks():
+    files = ("pytest-benchmark-old", "pytest-benchmark-new")
+    result = check(*files, these_tasks_only=True)
+    assert (result.verdict, result.counts.tasks, result.counts.baseline.trials) == ("pass", 2, 10)
+    assert check(*reversed(files), these_tasks_only=True).verdict == "fail"
+
+
+def test_inspects_epochs_are_trials_and_its_errors_have_no_score():
+    result = check("inspect-old", "inspect-new", these_tasks_only=True, error_share=0.2)
+    old, new = result.counts.baseline, result.counts.candidate
+    assert (result.verdict, result.counts.tasks) == ("pass", 2)
+    assert (old.mean, new.mean, new.trials, new.errored) == (0, 1, 6, 1)
+
+
+@pytest.mark.parametrize(
+    ("names", "cause"),
+    [
+        (["hyperfine"], "--candidates 2"),
+        (["inspect-old"], "Give two files"),
+        (["inspect-old", "inspect-stopped"], "status is error"),
+        (["inspect-old", "pytest-benchmark-new"], "only one has timings"),
+    ],
+)
+def test_files_that_cannot_be_compared_are_refused(names, cause):
+    with pytest.raises(BadInput, match=cause):
+        check(*names)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [{"times": ["fast"]}, {"times": [1e300] * 6}, {"exit_codes": [0]}, {"command": "new"}],
+)
+def test_a_damaged_file_is_refused(change):
+    document = json.loads((RESULTS / "hyperfine.json").read_text())
+    document["results"][0] |= change
+    with pytest.raises(BadInput, match="is refused"):
+        read_result_file(json.dumps(document), "times.json")
+
+
+def test_promptfoos_prompts_are_arms_and_only_an_error_has_no_score():
+    def output(prompt, index, score, reason):
+        return {
+            "provider": {"id": "echo", "label": ""},
+            "prompt": {"raw": "Hello", "label": prompt},
+            "testCase": {"vars": {"name": "a"}},
+            "testIdx": index,
+            "score": score,
+            "failureReason": reason,
+        }
+
+    outputs = [output("old", 0, 0, 1), output("new", 0, 1, 0), output("new", 1, 0, 2)]
+    trials = read_result_file(json.dumps({"results": {"results": outputs}}), "eval.json").trials
+    assert [(t.arm, t.score) for t in trials] == [("old", 0), ("new", 1), ("new", None)]
+    assert len({trial.task for trial in trials}) == 1
