@@ -187,6 +187,29 @@ def test_a_draft_that_its_digest_does_not_cover_is_not_signed(team):
     assert answer["error"]["code"] == "digest-mismatch"
 
 
+@pytest.mark.parametrize("is_signed", [True, False])
+def test_a_fetched_landing_is_published_only_if_it_is_signed(team, is_signed):
+    server = team.server
+    draft = server.draft()
+    server("sync", "--push")
+    if is_signed:
+        server.approve("fix", "--key", team.key)
+        server.git("push", "-q", "origin", "cycle/fix:elsewhere")
+    else:
+        log = Project.find(server.root).log
+        log.append(
+            "fix", ev.Approve(approval=ev.Approval(draft["digest"], "A", "a@b", "cycle/fix"))
+        )
+        log.append("fix", ev.Intend(commit=draft["commit"]))
+        log.append("fix", ev.Land(commit=draft["commit"], branch="cycle/fix"))
+    server.git("push", "-q", "origin", "cyclegate/log")
+
+    job = team.clone("job")
+    job("run")
+    job("sync", "--push", code=0 if is_signed else 1)
+    assert bool(team.origin.git("branch", "--list", "cycle/fix")) == is_signed
+
+
 def log_of(project):
     return list(events(project.git, project.log.tip()))
 

@@ -40,6 +40,19 @@ def _is_approved(context: CycleContext) -> bool:
     return signatures.signer(context.id, approval, keys) is not None and is_genuine(context)
 
 
+def require_publishable(context: CycleContext) -> None:
+    """Raise if a foreign cycle's landed commit isn't a draft that a listed key approved."""
+    status, draft = context.status, context.status.draft
+    if not writer.is_foreign(context.project, status.id):
+        return
+    made_of = history.look_up(context.git, [f"{status.landed}^{{tree}}", f"{status.landed}^"])
+    if not (draft and made_of == [draft.tree, draft.base] and _is_approved(context)):
+        raise signatures.Unsigned(
+            f"{status.id} wasn't published: a fetched log says that it was approved, but no key in "
+            f"the policy has signed its change. See `cyclegate log {status.id}`."
+        )
+
+
 def is_genuine(context: CycleContext) -> bool:
     """Whether the draft that a review shows is the work that its digest covers.
 
@@ -47,7 +60,9 @@ def is_genuine(context: CycleContext) -> bool:
     """
     git, status = context.git, context.status
     draft, work = status.draft, status.work
-    if not (draft and work) or None in history.look_up(git, sorted(status.needed_objects)):
+    if not (draft and work):
+        return False
+    if None in history.look_up(git, [draft.base, draft.tree, work.start, work.tree]):
         return False
     base_to_start, edited, recorded = (
         {change.path for change in trees.changes(git, old, new)}

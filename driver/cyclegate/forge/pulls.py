@@ -9,7 +9,8 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from cyclegate.engine import merges
+from cyclegate.engine import admission, merges
+from cyclegate.engine.context import CycleContext
 from cyclegate.engine.project import Project
 from cyclegate.errors import Refused
 from cyclegate.forge import evidence, remotes
@@ -19,6 +20,7 @@ from cyclegate.git import trees
 from cyclegate.lifecycle import events as ev
 from cyclegate.lifecycle.log import Superseded
 from cyclegate.lifecycle.status import Status
+from cyclegate.plugins import PLUGINS
 from cyclegate.review import comments
 from cyclegate.review.documents import summary
 from cyclegate.review.review import review
@@ -102,6 +104,8 @@ class _Branch:
         assert commit
         if not self.status.awaits_merge:
             return
+        if known is None or known.commit != commit or known.state == "pushed":
+            admission.require_publishable(CycleContext.of(self.project, self.status, PLUGINS))
         if known is None or known.commit != commit:
             self._push(commit)
             if client and known and known.number and known.state == "open":
