@@ -8,10 +8,13 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
+from cyclegate.engine.project import Project
 from cyclegate.forge.api import Reply, locate
+from cyclegate.forge.client import issues
 from tests.programs import need
 
 TOKEN = "made-up-token-for-a-test"
+ISSUE = {"number": 3, "iid": 3, "title": "It fails", "labels": ["bug"]}
 PULL = {
     "gh": lambda sha: {"number": 7, "head": {"ref": "cycle/fix", "sha": sha}, "state": "open"},
     "glab": lambda sha: {"iid": 7, "source_branch": "cycle/fix", "sha": sha, "state": "opened"},
@@ -39,6 +42,10 @@ class Forge(BaseHTTPRequestHandler):
         if not server.has_limited:
             server.has_limited = True
             self.reply(429, {"message": "Slow down"}, [("Retry-After", "0")])
+        elif path.endswith("/issues/3"):
+            self.reply(200, ISSUE)
+        elif path.endswith("/issues"):
+            self.reply(200, [ISSUE | {"number": 4, "iid": 4, "pull_request": {"url": ""}}, ISSUE])
         elif path.endswith("/7"):
             self.reply(200, server.pull)
         elif "/7/" in path:
@@ -96,6 +103,9 @@ def test_a_pull_request_is_opened_once_whatever_fails(world, server, tmp_path, p
     assert "#7 is closed" in world("sync", "--push").out
     world("revise", "fix")
     assert world.events()[-1]["revision"]["note"].endswith("> Say why.")
+
+    reports = issues(Project.find(world.root), None, [3], ["bug"])
+    assert [(each.name, each.title) for each in reports] == [("issue-3", "It fails")] * 2
 
 
 @pytest.mark.parametrize(
