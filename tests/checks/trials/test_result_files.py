@@ -68,7 +68,8 @@ def test_a_damaged_file_is_refused(change):
         read_result_file(json.dumps(document), "times.json")
 
 
-def test_promptfoos_prompts_are_arms_and_only_an_error_has_no_score():
+@pytest.mark.parametrize("is_old", [False, True])
+def test_promptfoos_prompts_are_arms_and_only_an_error_has_no_score(is_old):
     def output(prompt, index, score, reason):
         return {
             "provider": {"id": "echo", "label": ""},
@@ -76,7 +77,8 @@ def test_promptfoos_prompts_are_arms_and_only_an_error_has_no_score():
             "testCase": {"vars": {"name": "a"}},
             "testIdx": index,
             "score": score,
-            "failureReason": reason,
+            "gradingResult": None if reason == 2 else {"pass": not reason},
+            **({} if is_old else {"failureReason": reason}),
         }
 
     outputs = [output("old", 0, 0, 1), output("new", 0, 1, 0), output("new", 1, 0, 2)]

@@ -124,8 +124,13 @@ class _Output(Struct, rename="camel"):
     prompt: _Named
     test_case: _Case
     score: float
-    failure_reason: int
-    """0 for a pass, 1 for a failed assertion, and 2 for an error."""
+    grading_result: Any = None
+    failure_reason: int | None = None
+    """0 for a pass, 1 for a failed assertion, and 2 for an error. Older versions lack it."""
+
+    @property
+    def is_error(self) -> bool:
+        return not self.grading_result if self.failure_reason is None else self.failure_reason == 2
 
 
 class _Outputs(Struct):
@@ -143,7 +148,7 @@ class _Promptfoo(_Format):
         prompts = [each.prompt.label for each in outputs]
         varying = [names for names in (providers, prompts) if len(set(names)) > 1] or [providers]
         for each, *names in zip(outputs, *varying, strict=True):
-            score = None if each.failure_reason == 2 else each.score
+            score = None if each.is_error else each.score
             yield Trial(label(": ".join(names)), each.test_case.name, score)
 
 
