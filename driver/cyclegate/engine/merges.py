@@ -19,19 +19,22 @@ def _is_copy(project: Project, commit: history.Commit, landed: Status) -> bool:
     """Whether a commit is a cycle's own, or a copy that cites it and changes its files."""
     if commit.oid == landed.landed:
         return True
-    cited = trailers.citations(commit.message)
-    if not commit.parents or not any(each.cycle == landed.id and each.anchor for each in cited):
+    if not commit.parents or landed.id not in _cited_cycles(project, commit):
         return False
     if landed.earlier_commits:  # The copy could be of the commit from before a revision.
         return False
-    if not _paths(project, landed) <= changed_paths(project, commit.parents[0], commit.oid):
-        return False
+    return _paths(project, landed) <= changed_paths(project, commit.parents[0], commit.oid)
+
+
+def _cited_cycles(project: Project, commit: history.Commit) -> set[str]:
+    """Return the cycles that a commit claims to come from, without those that it only quotes."""
 
     def cited_body(citation: trailers.Citation) -> str:
         status = project.log.ledger.get(citation.cycle)
         return body_of(status) if status else ""
 
-    return any(each.cycle == landed.id for each in trailers.unquoted(cited, cited_body))
+    cited = trailers.unquoted(trailers.citations(commit.message), cited_body)
+    return {each.cycle for each in cited if each.anchor}
 
 
 def _has_change(project: Project, landed: Status, tip: Oid) -> bool:
@@ -41,6 +44,8 @@ def _has_change(project: Project, landed: Status, tip: Oid) -> bool:
         return False
     old = trees.tree_of(git, draft.base)
     for commit in history.commits(git, tip, f"^{draft.base}", paths=sorted(paths)[:100]):
+        if (cited := _cited_cycles(project, commit)) and landed.id not in cited:
+            continue  # It is another cycle's own work.
         tree, conflicts = trees.merge(git, old, draft.tree, commit.tree)
         if tree == commit.tree and not conflicts:
             return True
