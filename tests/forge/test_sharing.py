@@ -98,11 +98,11 @@ def test_a_laptop_revises_rejects_and_approves(team):
 
     assert decide("approve", "fix", "--digest", laptop.status()["draft"]["digest"]) == "approved"
     carry_on()
-    landed = server.events()[-1]["commit"]
+    landed = team.origin.git("rev-parse", "cycle/fix")
     assert server.git("log", "-1", "--format=%ae", landed) == "laptop@example.com"
     assert server.git("show", f"{landed}:src/a.py", f"{landed}:src/b.py") == "VALUE = 2\n#\nB = 1"
     assert not laptop.git("branch", "--list", "cyclegate/log")
-    server("audit", "--require", f"{landed}^..{landed}")
+    laptop("audit", "--require", f"{landed}^..{landed}")
 
 
 def test_a_request_by_an_unlisted_key_is_ignored(team):
