@@ -100,7 +100,8 @@ def test_a_run_that_read_the_changed_paths_holds_for_no_other_change(world):
 
 def test_a_runner_that_selects_tests_through_git_is_not_held_to_another_changes_list(world):
     select = "only=$(git diff --cached --name-only | sed -n 's,^src/,,p'); : ${only:=none}"
-    Suite(world, select=select, tests=f"{SUITE}always true\n")
+    # The lists differ in length, so they can't pass for the same tests under new ids.
+    Suite(world, select=select, tests=f"{SUITE}a-three true\nalways true\n")
     world.draft("a", **adding("a"))
     world.approve("a")
     world.draft("b", **adding("b"))
