@@ -37,6 +37,6 @@ class SetupError(CyclegateError):
     code = "setup-error"
 
 
-def gravest(exit_codes: Iterable[int]) -> int:
+def combined_exit_code(exit_codes: Iterable[int]) -> int:
     """Combine exit codes. If several apply, the lowest non-zero code is returned."""
     return min(filter(None, exit_codes), default=0)

@@ -9,7 +9,7 @@ import pytest
 
 from cyclegate.config import limits
 from cyclegate.engine.project import Project
-from cyclegate.errors import gravest
+from cyclegate.errors import combined_exit_code
 from cyclegate.lifecycle import events as ev
 from cyclegate.lifecycle.states import State
 from cyclegate.lifecycle.status import Status
@@ -60,7 +60,7 @@ def inbox(monkeypatch):
 def tick(world, monkeypatch):
     """A tick that waits for its sender, however busy the machine is."""
     monkeypatch.setattr(limits, "NOTIFY_WAIT_SECONDS", 120)
-    return lambda: gravest(each.exit_code for each in loop.run(Project.find(world.root)))
+    return lambda: combined_exit_code(each.exit_code for each in loop.run(Project.find(world.root)))
 
 
 def test_each_event_is_told_once(world, inbox, tick):

@@ -17,7 +17,7 @@ from cyclegate.config.parsing import json_schema
 from cyclegate.config.policy import Policy
 from cyclegate.config.presets import PRESETS
 from cyclegate.engine.project import Project
-from cyclegate.errors import gravest
+from cyclegate.errors import combined_exit_code
 from cyclegate.lifecycle.progress import Progress
 from cyclegate.lifecycle.status import Status
 from cyclegate.onboarding import agent_tables, blind_spots, init
@@ -118,7 +118,7 @@ def doctor_command(as_json: Json = False) -> None:
         found.append(diagnosis)
         if not as_json:
             say(_format_diagnosis(diagnosis))
-    code = gravest(each.exit_code for each in found)
+    code = combined_exit_code(each.exit_code for each in found)
     if as_json:
         print_json(
             {"format": FORMAT, "ok": not code, "findings": list(map(_diagnosis_document, found))}

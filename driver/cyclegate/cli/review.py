@@ -12,7 +12,7 @@ from cyclegate.cli.output import print_json, say, show, tell
 from cyclegate.cli.terminal import page
 from cyclegate.config.formats import FORMAT
 from cyclegate.engine.project import Project
-from cyclegate.errors import BadInput, CyclegateError, SetupError, gravest
+from cyclegate.errors import BadInput, CyclegateError, SetupError, combined_exit_code
 from cyclegate.lifecycle.states import State
 from cyclegate.lifecycle.status import Status
 from cyclegate.review import approval, decisions, documents, inbox, outbox
@@ -70,7 +70,7 @@ def _review_inbox(project: Project) -> int:
     codes += [_land_if_approved(project, status) for status in session.decided.values()]
     if left := [status.id for status in inbox.waiting(project.log.read())]:
         say(f"Still waiting for you: {listed(left)}.")
-    return gravest(codes)
+    return combined_exit_code(codes)
 
 
 def _land_if_approved(project: Project, status: Status) -> int:

@@ -7,7 +7,7 @@ from cyclegate.cli.output import print_json, say, tell
 from cyclegate.config.formats import FORMAT
 from cyclegate.engine import writer
 from cyclegate.engine.project import Project
-from cyclegate.errors import gravest
+from cyclegate.errors import combined_exit_code
 from cyclegate.review.documents import describe, document, fault_document
 from cyclegate.schedule import loop, notices
 
@@ -40,7 +40,7 @@ def run(ids: Sequence[str], *, jobs: int = 1, as_json: bool = False) -> int:
         tell(f"A notification wasn't sent, and each run will try again. {fault_now}")
     if ledger.paused and ids:
         tell("The loop is paused. Run `cyclegate resume`.")
-    return gravest(each.exit_code for each in driven)
+    return combined_exit_code(each.exit_code for each in driven)
 
 
 def _take_requests(project: Project) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from cyclegate.errors import CyclegateError, gravest
+from cyclegate.errors import CyclegateError, combined_exit_code
 
 
 @dataclass
@@ -16,7 +16,7 @@ class Report:
 
     @property
     def exit_code(self) -> int:
-        return gravest(fault.exit_code for fault in self.faults)
+        return combined_exit_code(fault.exit_code for fault in self.faults)
 
     @contextmanager
     def carrying_on(self) -> Iterator[None]:

@@ -48,7 +48,7 @@ def too_many_errors(arm: str, errors: int, trials: int, share: float) -> Iterato
     if errors and errors / trials > share:
         text = (
             f"{errors} of {counted(trials, 'trial')} of {quoted(arm)} errored, and the limit is "
-            f"{share * 100:g}%. Mend the cause, and run them again."
+            f"{share * 100:g}%. Fix the cause, and run them again."
         )
         yield finding("errored-trials", arm, text)
 
