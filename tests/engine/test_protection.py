@@ -39,7 +39,7 @@ def test_input_may_change_and_the_review_points_it_out(world):
     assert found == {
         "criterion": ["bin/accept.sh", "tests/test_a.sh"],
         "named": ["src/a.py"],
-        "tests": ["tests/test_a.sh"],
+        "new-tests": ["tests/test_a.sh"],
         "names": ["src/aux.py"],
         "twins": ["src/A.py"],
     }
