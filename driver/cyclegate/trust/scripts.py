@@ -122,7 +122,7 @@ class _Walk:
 
     # Shell text
 
-    def shell(self, text: str, *, direct: bool) -> None:
+    def shell(self, text: str, *, direct: bool, is_check: bool = False) -> None:
         key = (text, direct, len(self._folders), *self._values["1"])
         if key in self._seen:
             return
@@ -138,8 +138,9 @@ class _Walk:
             rest = rest.replace(match[0], _UNKNOWN)
         statements = [words for part in (rest, *inner) for words in commands.simple_commands(part)]
         calls = sum(words[0] not in ("set", "cd", "export") for words in statements)
+        forwards = calls == 1 and not is_check and not re.search(r">(?!&| */dev/null)", text)
         for words in statements:
-            self._only_forwards = calls == 1 and not re.search(r">(?!&| */dev/null)", text)
+            self._only_forwards = forwards
             self._statement(words, direct=direct)
         if self._runs_unseen_text:  # As in `cat x.sh | sh`, where any file may be the script.
             self.found.doubts.add("a script that is chosen as it runs")
@@ -310,7 +311,9 @@ class _Walk:
             if is_shell or path.endswith(".sh") or re.match(r"#!.*\b(ba|da|z|k)?sh\b", text):
                 folders, positional = list(self._folders), self._pass([path], rest)
                 self._folders.append(posixpath.dirname(path) or ".")
-                self.shell(re.sub(r"(?m)(^|\s)#.*", "", text), direct=False)
+                # A script such as check.sh is the judge itself, and runs the program under test.
+                is_check = posixpath.basename(path).startswith(("check", "test"))
+                self.shell(re.sub(r"(?m)(^|\s)#.*", "", text), direct=False, is_check=is_check)
                 self._folders = folders
                 self._values.update(positional)
         return bool(files)
