@@ -2,6 +2,8 @@ import json
 import os
 from pathlib import Path
 
+from cyclegate.engine.project import Project
+from cyclegate.lifecycle import events as ev
 from tests.world import World
 
 
@@ -76,3 +78,11 @@ def test_a_clone_goes_on_from_the_remotes_log_or_names_its_own(world, tmp_path):
     clone.git("config", "cyclegate.log", "laptop")
     clone.register("third")
     assert clone.git("rev-list", "--count", "cyclegate/log-laptop") == "1"
+
+
+def test_a_writer_that_saw_no_log_keeps_the_first_event_of_another(world):
+    late = Project.find(world.root)
+    assert late.log.read().tip is None
+    world.register()
+    late.log.append("", ev.Pause())
+    assert [event["step"] for event in world.events()] == ["register", "pause"]

@@ -217,7 +217,8 @@ class Log:
         git = self._repo.git
         empty_tree = trees.tree_of(git, ledger.tip) if ledger.tip else trees.empty_tree(git)
         commit = trees.commit(git, empty_tree, filter(None, [ledger.tip]), _message(event))
-        old = ledger.tip if self._is_local else refs.ABSENT
+        # The branch must be where the ledger has it. With no events, that means absent.
+        old = ledger.tip if ledger.tip and self._is_local else refs.ABSENT
         moves = [*keep, refs.Move(f"refs/heads/{self.branch}", commit, old)]
         refs.move(self._repo, moves, why="cyclegate: log")
         self._is_local = True
