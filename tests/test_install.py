@@ -60,7 +60,10 @@ def install_and_demonstrate(requirement, folder):
     assert {top for top in tops if not top.endswith(".dist-info")} == {"cyclegate"}
     bare = os.environ | {"PATH": f"{Path(need('git')).parent}:{os.defpath}"}
     demo = json.loads(run(command, "demo", "shop", "--json", cwd=folder, env=bare).stdout)
-    assert [cycle["state"] for cycle in demo["cycles"]] == ["drafted", "failed", "failed"]
+    assert [cycle["state"] for cycle in demo["cycles"]] == [
+        *("drafted", "failed", "failed"),
+        *("drafted", "failed"),  # From the two bug reports.
+    ]
     assert demo["next"]["approve"].startswith(str(command))
     return command
 
