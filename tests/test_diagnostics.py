@@ -7,6 +7,7 @@ from cyclegate.engine.project import Project
 
 def log(folder, cycle="fix"):
     diagnostics.log_step(folder, cycle=cycle, step="build", seconds=1.23456, outcome="built")
+    diagnostics.flush()
 
 
 def lines(path):
@@ -29,8 +30,9 @@ def test_the_log_is_capped_and_parallel_writers_lose_no_recent_line(tmp_path, mo
     files = [tmp_path / "steps.jsonl.1", tmp_path / "steps.jsonl"]
     for _ in range(60):
         log(tmp_path)
-    with ThreadPoolExecutor(4) as pool:
-        list(pool.map(lambda number: log(tmp_path, str(number)), range(10)))
+    with ThreadPoolExecutor(4) as pool:  # Each thread stands for another process's writer.
+        logger = diagnostics._step_logger(tmp_path)
+        list(pool.map(lambda number: logger.info("step", cycle=str(number)), range(10)))
     assert all(file.stat().st_size <= 2000 for file in files)
     cycles = [line["cycle"] for file in files for line in lines(file)]
     assert sorted(cycles[-10:]) == list("0123456789")
@@ -41,9 +43,6 @@ def test_a_log_that_cannot_be_written_raises_nothing(tmp_path):
     (tmp_path / "file").write_text("kept")
     log(tmp_path / "file")
     assert (tmp_path / "file").read_text() == "kept"
-
-
-# Append to tests/test_diagnostics.py; it needs `from cyclegate.engine.project import Project`.
 
 
 def test_a_run_logs_each_step_without_secrets_and_an_idle_tick_logs_nothing(world):

@@ -1,3 +1,3 @@
-from cyclegate.cli.main import main
+from cyclegate.cli.main import program
 
-raise SystemExit(main())
+program()

@@ -1,7 +1,5 @@
 """The entry point. It runs a command, and turns an expected error into a message and exit code."""
 
-import atexit
-import gc
 import io
 import os
 import signal
@@ -10,6 +8,7 @@ import warnings
 from collections.abc import Sequence
 from typing import NoReturn
 
+from cyclegate import diagnostics
 from cyclegate.cli.output import print_json, tell
 from cyclegate.errors import CyclegateError, SetupError
 from cyclegate.files import change_directory
@@ -33,6 +32,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         failure = SetupError("Stopped because memory ran out: allow more, or give less input.")
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
+    finally:
+        diagnostics.flush()
     if "--json" in args:
         print_json({"error": {"code": failure.code, "message": well_formed(failure.message)}})
     else:
@@ -78,7 +79,6 @@ def program() -> NoReturn:
 
 
 def _prepare_process() -> None:
-    atexit.register(gc.freeze)  # Skips the garbage collection at exit.
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")  # It would scan every package.
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
