@@ -45,14 +45,9 @@ def test_a_missing_fixer_is_found_before_the_build(world):
     assert (status["reason"]["code"], status["attempts"]) == ("setup-error", 0)
 
 
-def test_the_scripts_of_fixers_and_services_are_off_limits_and_never_run_changed(world):
-    scripts = ["src/fix.sh", "src/ready.sh", "src/serve.sh"]
-    world.commit(dict.fromkeys(scripts, "true\n"))
-    world.policy(
-        '[[fixers]]\nrun = "sh src/fix.sh"\n'
-        '[[services]]\nname = "s"\nrun = "sh src/serve.sh"\nready = "sh src/ready.sh"\n'
-    )
-    # If the new fixer ran, it would put the three scripts back.
-    hiding = "for f in src/*.sh; do echo true > \\$f; done"
-    reason = world.refusal(build=f'{UNTIDY}; echo "{hiding}" | tee {" ".join(scripts)}')
-    assert (reason["code"], sorted(reason["paths"])) == ("out-of-bounds", scripts)
+def test_the_script_of_a_fixer_is_off_limits_and_never_run_changed(world):
+    world.commit({"src/fix.sh": "true\n"})
+    fixers(world, "sh src/fix.sh")
+    # If the new script ran, it would put the old one back.
+    reason = world.refusal(build=f"{UNTIDY}; echo 'echo true > src/fix.sh' > src/fix.sh")
+    assert (reason["code"], reason["paths"]) == ("out-of-bounds", ["src/fix.sh"])

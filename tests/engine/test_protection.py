@@ -4,7 +4,7 @@ from tests.world import FIX, FIXED
 
 
 def test_the_work_cannot_edit_what_judges_it(world):
-    scripts = [f"tools/{name}.sh" for name in ("setup", "fix", "serve", "ready", "record")]
+    scripts = [f"tools/{name}.sh" for name in ("setup", "fix", "record")]
     package = '{"scripts": {"test": "true"}}'
     world.commit(dict.fromkeys([*scripts, "tools/data"], "true\n") | {"package.json": package})
     world.commit({"tests/accept.sh": FIXED})
@@ -13,10 +13,6 @@ def test_the_work_cannot_edit_what_judges_it(world):
         run = "sh tools/setup.sh || npm test"
         [[fixers]]
         run = "cd tools && sh fix.sh"
-        [[services]]
-        name = "db"
-        run = "true || sh tools/serve.sh; sleep 60"
-        ready = "sh tools/ready.sh"
     """
     world.policy(more, gate="/usr/bin/env -u X timeout -s KILL 60 sh tests/gate.sh")
     judges = {*scripts, "tools/data", "tests/gate.sh", "tests/accept.sh", "package.json"}
@@ -27,6 +23,20 @@ def test_the_work_cannot_edit_what_judges_it(world):
         records=[{"path": "out", "run": "sh tools/record.sh"}],
     )
     assert (reason["code"], set(reason["paths"])) == ("out-of-bounds", judges)
+
+
+def test_the_scripts_of_a_service_are_off_limits(world):
+    """No mutant may run this test: services need bubblewrap, which can't start in a sandbox."""
+    scripts = {"src/ready.sh", "src/serve.sh"}
+    world.commit(dict.fromkeys(scripts, "true\n"))
+    world.policy("""
+        [[services]]
+        name = "db"
+        run = "true || sh src/serve.sh; sleep 60"
+        ready = "sh src/ready.sh"
+    """)
+    reason = world.refusal(build=f"{FIX}; echo | tee {' '.join(scripts)}")
+    assert (reason["code"], set(reason["paths"])) == ("out-of-bounds", scripts)
 
 
 def test_input_may_change_and_the_review_points_it_out(world):
