@@ -45,14 +45,20 @@ def search_path(env: Mapping[str, str]) -> list[str]:
     return (env.get("PATH") or os.environ.get("PATH") or _DEFAULT_PATH).split(":")
 
 
+def absolute_search_path(env: Mapping[str, str]) -> list[str]:
+    """The folders of PATH without the relative ones, where the work could plant a program."""
+    return [folder for folder in search_path(env) if folder.startswith("/")]
+
+
 def scrubbed(env: Mapping[str, str], *, home: str, tmp: str, own: str) -> dict[str, str]:
     """A minimal environment plus ``env``. ``own`` is the folder whose ``bin`` has the launcher."""
-    kept = {k: v for k, v in os.environ.items() if k in _KEPT or k.startswith("LC_")}
+    kept = {name: os.environ[name] for name in os.environ if name in _KEPT or name[:3] == "LC_"}
     private = {"HOME": home, "TMPDIR": tmp, "SHELL": "/bin/sh", "PYTHONDONTWRITEBYTECODE": "1"}
     kept |= machine.locations(env)
     return kept | private | dict(env) | {"PATH": ":".join([f"{own}/bin", *search_path(env)])}
 
 
+@cache
 def interpreter() -> str:
     """The driver's Python, outside any virtual environment."""
     return os.path.realpath(getattr(sys, "_base_executable", sys.executable))

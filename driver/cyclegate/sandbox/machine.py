@@ -94,6 +94,7 @@ def system_files(uid: int, gid: int, home: str) -> dict[str, bytes]:
     return {path: os.fsencode("\n".join([*lines, ""])) for path, lines in files.items()}
 
 
+@cache
 def _system_accounts(path: str, own: int) -> list[str]:
     """The entries such as ``root`` and ``nobody``, without people, passwords or members."""
     kept = []

@@ -12,12 +12,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from cyclegate.errors import SetupError
-from cyclegate.sandbox import environment
 from cyclegate.sandbox.job import View
 from cyclegate.sandbox.toolchains import (
-    SYSTEM,
-    Toolchains,
     entries,
+    find_toolchains,
     follow,
     host_home,
     link_at,
@@ -25,6 +23,9 @@ from cyclegate.sandbox.toolchains import (
     within_any,
 )
 from cyclegate.text import one_line
+
+CACHES = (".cache", ".vite", ".vite-temp", ".vitest", ".tmp", "__pycache__")
+"""The folders that running tests writes among installed packages."""
 
 
 class Access(Enum):
@@ -66,7 +67,7 @@ class Layout:
         if view.overlay:
             self.layers.insert(0, os.path.realpath(view.overlay.upper))
             self.layers += map(os.path.realpath, view.overlay.beneath)
-        tools = self._toolchains(env)
+        tools = find_toolchains(self.owner, self.hidden, self.shares.values(), env)
         self.toolchains = sorted(tools.paths)
 
         wanted = {path: Mount(Access.READ, path) for path in tools.paths}
@@ -115,20 +116,6 @@ class Layout:
                 )
             shares[name] = source
         return shares
-
-    def _toolchains(self, env: Mapping[str, str]) -> Toolchains:
-        tools = Toolchains(excluded=[self.owner, *self.hidden])
-        for folder in filter(os.path.exists, SYSTEM):
-            real, links = follow(folder)
-            tools.paths.add(real)
-            tools.links |= links
-        tools.add_search_path(environment.search_path(env))
-        tools.add_public_data(env)
-        tools.add_version_files(self.owner)
-        tools.add_program(environment.interpreter())
-        for source in self.shares.values():
-            tools.add_share(source)
-        return tools
 
     def _explicit_mounts(self, path: str, use: Access) -> dict[str, Mount]:
         """The mounts for a path that the caller named. A link is replaced by its target."""

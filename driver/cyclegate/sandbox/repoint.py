@@ -17,12 +17,10 @@ from pathlib import Path
 from cyclegate.config import limits
 from cyclegate.errors import SetupError
 from cyclegate.files import remove
-from cyclegate.sandbox.mounts import Layout
+from cyclegate.sandbox.mounts import CACHES, Layout
 from cyclegate.sandbox.toolchains import entries, interpreter_of, read_start, within, within_any
 from cyclegate.text import one_line
 
-CACHES = (".cache", ".vite", ".vite-temp", ".vitest", ".tmp", "__pycache__")
-"""What running the tests writes among installed packages."""
 _SITES = ("lib/python*/*-packages", "lib/pypy*/*-packages", "python*/*-packages")
 _POINTER = re.compile(r".*\.(pth|egg-link)|_.*(editable|loader).*\.py")
 # A path that is a whole line, a whole string, or a shell word.

@@ -175,8 +175,6 @@ def _create(setting: Setting, state: Path) -> Sandbox:
 
 
 def _program(name: str) -> str:
-    """Find a program on PATH, skipping relative folders, where the work could plant one."""
-    folders = [folder for folder in environment.search_path({}) if folder.startswith("/")]
-    if found := shutil.which(name, path=":".join(folders)):
+    if found := shutil.which(name, path=":".join(environment.absolute_search_path({}))):
         return str(Path(found).absolute())
     raise process.NotStarted(f"{name} isn't on PATH")

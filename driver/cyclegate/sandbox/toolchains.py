@@ -10,13 +10,15 @@ than ``Path``. The helpers for such paths are at the end.
 import os
 import re
 import stat
-from collections.abc import Callable, Iterable, Mapping
+import time
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import cache, lru_cache
 
-from cyclegate.sandbox import machine
+from cyclegate.sandbox import environment, machine
 
 _MAX_LINKS = 40
+_FRESH_SECONDS = 5
 
 SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/etc", "/nix/store")
 _SYSTEM_LINKS = ("/usr/bin", "/etc/alternatives")
@@ -65,20 +67,16 @@ class Toolchains:
         self._programs: set[str] = set()
         self._link_at = cache(link_at)
 
-    def add_search_path(self, folders: list[str]) -> None:
-        folders = [folder for folder in dict.fromkeys(folders) if folder.startswith("/")]
+    def add_search_path(self, folders: Sequence[str]) -> None:
         for folder in folders:
             self._add_programs(folder)
         for place, store in _stores(folders, self._home).items():
             if real := self._expose(store):
                 self.stores[place] = real
 
-    def add_public_data(self, env: Mapping[str, str]) -> None:
+    def add_public_data(self, locations: Iterable[str]) -> None:
         """Add fonts and the like, and what variables such as ``JAVA_HOME`` point to."""
-        for path in (
-            *map(os.path.expanduser, machine.PUBLIC_DATA),
-            *machine.locations(env).values(),
-        ):
+        for path in (*map(os.path.expanduser, machine.PUBLIC_DATA), *locations):
             self._expose(path)
         for program in _linked_from_the_system():
             self.add_program(program)
@@ -174,6 +172,44 @@ class Toolchains:
         return within(self._home, folder) or folder in _BROAD_FOLDERS
 
 
+def find_toolchains(
+    checkout: str, hidden: Iterable[str], shares: Iterable[str], env: Mapping[str, str]
+) -> Toolchains:
+    """Find all that a job needs of the host. The caller must not change the result.
+
+    The search takes as long as a quick command does. So its result is reused for a few seconds,
+    unless a program has been added to PATH or a share has changed.
+    """
+    folders = tuple(dict.fromkeys(environment.absolute_search_path(env)))
+    locations, shares = tuple(machine.locations(env).values()), tuple(shares)
+    changed_at = tuple(os.stat(x).st_mtime_ns for x in (*folders, *shares) if os.path.exists(x))
+    stamp = (changed_at, host_home(), time.monotonic() // _FRESH_SECONDS)
+    return _search(checkout, tuple(hidden), shares, folders, locations, stamp)
+
+
+@lru_cache(maxsize=16)
+def _search(
+    checkout: str,
+    hidden: tuple[str, ...],
+    shares: tuple[str, ...],
+    folders: tuple[str, ...],
+    locations: tuple[str, ...],
+    _stamp: object,
+) -> Toolchains:
+    tools = Toolchains(excluded=[checkout, *hidden])
+    for folder in filter(os.path.exists, SYSTEM):
+        real, links = follow(folder)
+        tools.paths.add(real)
+        tools.links |= links
+    tools.add_search_path(folders)
+    tools.add_public_data(locations)
+    tools.add_version_files(checkout)
+    tools.add_program(environment.interpreter())
+    for share in shares:
+        tools.add_share(share)
+    return tools
+
+
 def _is_installation(prefix: str) -> bool:
     if os.path.basename(prefix) == ".local":
         return False
@@ -214,7 +250,7 @@ def _import_paths(site: str, _changed_at: int) -> frozenset[str]:
     return frozenset(line for text in texts for line in text.splitlines() if line.startswith("/"))
 
 
-def _stores(folders: list[str], home: str) -> dict[str, str]:
+def _stores(folders: Sequence[str], home: str) -> dict[str, str]:
     """The package caches of the programs in these folders, by their path under a home folder."""
     found: dict[str, str] = {}
     moved: dict[str, str] = {}

@@ -82,7 +82,7 @@ class Wrapper(Unmounted):
             exit_file=_EXIT_FILE,
         )
         Path(call.own, "run").write_bytes(os.fsencode(script))
-        folders = [folder for folder in environment.search_path({}) if folder.startswith("/")]
+        folders = environment.absolute_search_path({})
         return replace(
             call,
             argv=[*self._command(call, job, layout), "/bin/sh", f"{call.own}/run"],

@@ -20,7 +20,7 @@ from cyclegate.config.policy import Cache, Preparation, Setup, WorkspaceSettings
 from cyclegate.git import trees
 from cyclegate.git.command import Git
 from cyclegate.git.repository import Repository
-from cyclegate.sandbox.environment import search_path
+from cyclegate.sandbox.environment import absolute_search_path
 from cyclegate.sandbox.level import Sandbox
 from cyclegate.trust.changes import FILE, PROGRAM, Entry, Oid
 from cyclegate.workspace import shares
@@ -122,7 +122,7 @@ class Environments:
 
     def _family(self, name: str, table: Setup | Cache) -> str:
         """A name for everything, apart from the tree, that a command's outputs depend on."""
-        path = os.pathsep.join(folder for folder in search_path({}) if folder.startswith("/"))
+        path = os.pathsep.join(absolute_search_path({}))
         found = (shutil.which(words[0], path=path) for words in commands.calls(table.run))
         programs = [
             (os.path.realpath(each), os.stat(each).st_mtime_ns)

@@ -19,7 +19,7 @@ from cyclegate.errors import SetupError
 from cyclegate.git import checkout, trees
 from cyclegate.git.command import Git
 from cyclegate.git.repository import Repository
-from cyclegate.sandbox.repoint import CACHES
+from cyclegate.sandbox.mounts import CACHES
 from cyclegate.text import listed
 from cyclegate.trust.changes import FILE, Oid
 from cyclegate.workspace.disk import join, parent

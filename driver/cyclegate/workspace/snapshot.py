@@ -331,7 +331,7 @@ class Comparison:
             if (found := self._files.stat(path)) and stat.S_ISREG(found.st_mode):
                 self._files.readable(path)
         git, index = self._checkout.at(self._files.root), self._checkout.small_index
-        index.start(git, {path: self._was[path] for path in context if path in self._was})
+        index.start({path: self._was[path] for path in context if path in self._was})
         index.git(git).run(*command, "--add", "-z", "--stdin", stdin=nul_terminated(paths))
         return index.entries()
 

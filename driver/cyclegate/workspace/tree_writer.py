@@ -34,6 +34,7 @@ _SIGNATURE = b"DIRC\0\0\0\2"
 _HEADER = 12
 _MODE = slice(24, 28)
 _OID = 40
+_MAX_NAME_LENGTH = 0xFFF
 
 
 class CheckoutState(NamedTuple):
@@ -107,11 +108,8 @@ class Checkout:
 
     def write_index(self, path: Path, staged: Oid) -> None:
         """Write a new index that holds a tree."""
-        shutil.copyfile(self._index.path, path)
-        if changes := trees.changes(self.git, self.placed.tree, staged):
-            absent = Entry("0", "0" * len(staged))
-            edits = {path: new or absent for path, _, new in changes}
-            Index(path, self.repo.object_format).update(self.git, edits)
+        changes = trees.changes(self.repo.git, self.placed.tree, staged)
+        self._index.copy_to(path, {change.path: change.new for change in changes})
 
     def _write_all(self, tree: Oid) -> dict[str, Oid]:
         remove(self.files)
@@ -154,7 +152,7 @@ class Checkout:
 
     def _write(self, entries: Mapping[str, Entry]) -> None:
         git = self.at(self.files)
-        self.small_index.start(git, entries)
+        self.small_index.import_untrusted(git, entries)
         if refused := entries.keys() - self.small_index.entries().keys():
             raise GitFailed("update-index", f"invalid path '{min(refused)}'")
         if entries:
@@ -235,13 +233,14 @@ class Index:
     def git(self, git: Git) -> Git:
         return git.using(GIT_INDEX_FILE=self.path)
 
-    def start(self, git: Git, entries: Mapping[str, Entry]) -> None:
-        """Replace the index with one that has only these entries."""
-        self.path.unlink(missing_ok=True)
-        self.update(git, entries)
+    def start(self, entries: Mapping[str, Entry]) -> None:
+        """Replace the index with one that has only these entries, whose paths git has accepted."""
+        records = [self._record(path, entries[path]) for path in sorted(entries, key=encode_path)]
+        self._write(self.path, records, len(records))
 
-    def update(self, git: Git, entries: Mapping[str, Entry]) -> None:
-        """Set these entries. One with the mode 0 is removed."""
+    def import_untrusted(self, git: Git, entries: Mapping[str, Entry]) -> None:
+        """Like ``start``, but through git, which leaves out paths such as ``.git/config``."""
+        self.path.unlink(missing_ok=True)
         if entries:
             lines = (f"{mode} {oid}\t{path}" for path, (mode, oid) in entries.items())
             self.git(git).run("update-index", "-z", "--index-info", stdin=nul_terminated(lines))
@@ -267,7 +266,18 @@ class Index:
 
     def splice(self, removed: Iterable[str], added: "Index") -> None:
         """Remove some paths and insert the entries of another index, without running git."""
-        edits = dict.fromkeys(removed, b"") | dict(added.records())
+        parts, lengths = self._edited(dict.fromkeys(removed, b"") | dict(added.records()))
+        self._write(self.path, parts, len(lengths))
+        self._lengths.write_bytes(lengths)
+
+    def copy_to(self, path: Path, edits: Mapping[str, Entry | None]) -> None:
+        """Write a copy in which these entries are set, or removed if they are None."""
+        records = {name: self._record(name, new) if new else b"" for name, new in edits.items()}
+        parts, lengths = self._edited(records)
+        self._write(path, parts, len(lengths))
+
+    def _edited(self, edits: Mapping[str, bytes]) -> "tuple[list[bytes | memoryview], array[int]]":
+        """Return the records with some replaced, and their lengths. An empty record is removed."""
         data = self.path.read_bytes()
         view = memoryview(data)
         old = array("I", self._lengths.read_bytes())
@@ -284,14 +294,21 @@ class Index:
             done = at + 1 if replaced else at
         parts.append(view[starts[done] : starts[-1]])
         lengths += old[done:]
-        self._write([_SIGNATURE + len(lengths).to_bytes(4), *parts])
-        self._lengths.write_bytes(lengths)
+        return parts, lengths
 
-    def _write(self, parts: Iterable[bytes | memoryview]) -> None:
+    def _record(self, path: str, entry: Entry) -> bytes:
+        """An entry's record, without the file's status, so that git compares the content."""
+        name = encode_path(path)
+        start = bytes(_MODE.start) + int(entry.mode, 8).to_bytes(4)
+        flags = min(len(name), _MAX_NAME_LENGTH).to_bytes(2)
+        record = start.ljust(_OID, b"\0") + bytes.fromhex(entry.oid) + flags + name
+        return record + bytes(8 - len(record) % 8)
+
+    def _write(self, path: Path, records: Iterable[bytes | memoryview], count: int) -> None:
         checksum = hashlib.new(self._format)
         # In place, which is several times quicker. A checkout that a kill interrupts isn't reused.
-        with self.path.open("r+b") as file:
-            for part in parts:
+        with path.open("r+b" if path.exists() else "xb") as file:
+            for part in (_SIGNATURE, count.to_bytes(4), *records):
                 checksum.update(part)
                 file.write(part)
             file.write(checksum.digest())

@@ -11,7 +11,7 @@ import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import cached_property, lru_cache, partial
 from pathlib import Path
 
 from msgspec import Struct
@@ -154,7 +154,7 @@ class WorkspaceFactory:
         """The base, under the branch's names, and the owner's tags."""
         branch = self.branch or self.repo.current_branch()
         names = [f"refs/heads/{branch}", f"refs/remotes/origin/{branch}"] if branch else []
-        tagged = {} if self.is_isolated else tags(self.repo.git)
+        tagged = {} if self.is_isolated else _tags_of(self.repo)
         return History(self.base, dict.fromkeys(names, self.base) | tagged, self.is_isolated)
 
     @property
@@ -310,7 +310,8 @@ class Workspace:
     def _changed(self) -> set[str]:
         """The work's paths, and any others that differ from the base here, as a control's do."""
         factory = self.factory
-        changes = trees.changes(factory.repo.git, factory.base, self.working_copy.work)
+        git = factory.repo.git
+        changes = trees.changes(git, trees.tree_of(git, factory.base), self.working_copy.work)
         return changed_paths.of(changes, factory.cycle_id) | factory.changed
 
     def _services(self, task: Task) -> Sequence[policy.Service]:
@@ -348,6 +349,12 @@ class Workspace:
         root = self.factory.repo.root
         paths = (root / os.path.expanduser(path) for path in self.factory.settings.read)
         return tuple(Path(os.path.normpath(path)) for path in paths)
+
+
+@lru_cache(maxsize=1)
+def _tags_of(repo: Repository) -> Mapping[str, Oid]:
+    """The tags, read once for each opened repository, as its settings are."""
+    return tags(repo.git)
 
 
 def _require_prepared(workspace: Workspace, ran: Ran) -> None:
