@@ -13,9 +13,11 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    GetCoreSchemaHandler,
     PlainValidator,
     model_validator,
 )
+from pydantic_core import core_schema
 
 from cyclegate.config import commands, durations
 from cyclegate.config.patterns import clean_path, clean_pattern
@@ -25,6 +27,21 @@ class Table(BaseModel):
     """A TOML table. It rejects an unknown key, and suggests the closest known one."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+
+    @classmethod
+    def __get_pydantic_core_schema__(
+        cls, source: type[BaseModel], handler: GetCoreSchemaHandler
+    ) -> core_schema.CoreSchema:
+        """Let a nested table validate itself, so that its schema is built only if a file has it.
+
+        Building schemas takes longer than validating, and most files use few of the tables.
+        """
+        if not handler.field_name:
+            return handler(source)
+        dump = core_schema.plain_serializer_function_ser_schema(lambda table: table.model_dump())
+        return core_schema.no_info_plain_validator_function(
+            cls.model_validate, serialization=dump, metadata={"table": cls}
+        )
 
     @model_validator(mode="before")
     @classmethod

@@ -103,6 +103,9 @@ class _InputSchema(GenerateJsonSchema):
         return {"anyOf": [many, many["items"]]}
 
     def generate_inner(self, schema: Any) -> JsonSchemaValue:
+        if table := schema.get("metadata", {}).get("table"):
+            table.model_rebuild()
+            schema = table.__pydantic_core_schema__
         found = super().generate_inner(schema)
         if "anyOf" in found and "minLength" in found:  # Pydantic can't tell that it is a list.
             found["minItems"] = found.pop("minLength")

@@ -45,8 +45,8 @@ from cyclegate.config.patterns import clean_path, matches, matches_any, within
 from cyclegate.config.presets import PRESETS
 from cyclegate.config.ssh_keys import parse_key
 
-_URL = re.compile(r"(?:https?|ssh|git|file)://.+|\w[\w.@-]*:(?!:|//).+|/.*")
-_URL_WITH_CREDENTIALS = re.compile(r"https?://[^/]*@|\w+://[^/]*:[^/]*@")
+_URL = r"(?:https?|ssh|git|file)://.+|\w[\w.@-]*:(?!:|//).+|/.*"
+_URL_WITH_CREDENTIALS = r"https?://[^/]*@|\w+://[^/]*:[^/]*@"
 
 _SANDBOX_LEVELS = ("auto", "bubblewrap", "landlock", "none")
 
@@ -310,12 +310,12 @@ class Backlog(Table):
 
 
 def _validate_repository_url(value: str) -> str:
-    if _URL_WITH_CREDENTIALS.match(value):
+    if re.match(_URL_WITH_CREDENTIALS, value):
         raise ValueError(
             "it contains credentials, and the policy is committed. "
             "Give each worker's git its own, by a credential helper or an SSH key"
         )
-    if not _URL.fullmatch(value):
+    if not re.fullmatch(_URL, value):
         raise ValueError(
             "it must be where workers fetch this repository from: "
             "https://host/path, user@host:path, or an absolute path"

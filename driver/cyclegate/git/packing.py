@@ -23,6 +23,10 @@ def pack_if_due(repo: Repository) -> None:
     """Pack the loose objects if there are many. A failure leaves them for the next time."""
     objects = repo.common / "objects"
     with suppress(Busy, GitFailed, OSError):
+        # Counting the objects takes a listing for each folder. While there are few objects, most
+        # have a folder to themselves, so one listing usually settles it.
+        if len(os.listdir(objects)) < limits.LOOSE_OBJECTS / 2:
+            return
         loose = list(itertools.islice(_loose_objects(objects), limits.OBJECTS_PER_PACK))
         if len(loose) < limits.LOOSE_OBJECTS:
             return

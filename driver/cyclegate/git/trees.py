@@ -3,6 +3,7 @@
 No index is used, so the cost depends on the size of a change and not of the repository.
 """
 
+import functools
 import os
 import re
 import tempfile
@@ -37,9 +38,18 @@ def changes(git: Git, old: Oid, new: Oid) -> list[Change]:
     """Return the files that differ between two trees. A rename is a deletion and an addition."""
     if old == new:
         return []
+    # A name such as HEAD may move, but what two ids name never changes.
+    are_ids = re.fullmatch("[0-9a-f]{80,}", old + new)
+    return list((_cached_diff_tree if are_ids else _diff_tree)(git, old, new))
+
+
+def _diff_tree(git: Git, old: Oid, new: Oid) -> list[Change]:
     options = ("-r", "-z", "--no-renames", "--no-abbrev", "--ignore-submodules=none")
     fields = git.without_index().fields("diff-tree", *options, old, new, "--")
     return [_parse_change(line, path) for line, path in zip(fields[::2], fields[1::2], strict=True)]
+
+
+_cached_diff_tree = functools.lru_cache(maxsize=8)(_diff_tree)
 
 
 def _parse_change(line: str, path: str) -> Change:

@@ -10,17 +10,16 @@ from cyclegate.trust.junit import Listing, Mark
 PYTEST_KEEPS_GOING = "--continue-on-collection-errors --maxfail=0"
 
 _TIMEOUT_EXIT = 124
-_STOP_OPTION = re.compile(
+_STOP_OPTION = (
     r" (--(exitfirst|stop-on-failure|fail-fast|gtest_fail_fast)|--?failfast"
     r"|--(maxfail|bail)([= ][1-9]\d*|(?![= ]0)))(?![\w=-])"
 )
-_PYTEST_X = re.compile(r"(\bpytest\b[^;&|\n]*? )-([qvsl]*)x([qvsl]*)(?![\w-])")
-_STOP_MESSAGE = re.compile(
-    r"^!{3,} (.*(?:Interrupt|stopping after|Exit).*?) !{3,}$"  # pytest
+_PYTEST_X = r"(\bpytest\b[^;&|\n]*? )-([qvsl]*)x([qvsl]*)(?![\w-])"
+_STOP_MESSAGE = (
+    r"(?m)^!{3,} (.*(?:Interrupt|stopping after|Exit).*?) !{3,}$"  # pytest
     r"|^(INTERNALERROR)>"
     r"|^(Test Suites: .* \d+ of \d+ total)"  # jest
-    r"|^\[INFO\] (.* SKIPPED)$|(The forked VM terminated)",  # Maven
-    re.MULTILINE,
+    r"|^\[INFO\] (.* SKIPPED)$|(The forked VM terminated)"  # Maven
 )
 
 
@@ -32,7 +31,7 @@ def why_incomplete(listing: Listing, code: int, command: str, output: str) -> st
         return "it ran out of time"
     if code == 0 and not listing.failed:
         return ""
-    if said := _STOP_MESSAGE.search(re.sub(r"\x1b\[[\d;]*m", "", output)):
+    if said := re.search(_STOP_MESSAGE, re.sub(r"\x1b\[[\d;]*m", "", output)):
         return f"it stopped early ({next(filter(None, said.groups()))})"
     if listing.failed and without_early_stop(command) != command:
         return "its command stops at a failure"
@@ -50,4 +49,4 @@ def without_early_stop(command: str) -> str:
         others = match[2] + match[3]
         return f"{match[1]}-{others}" if others else match[1].rstrip()
 
-    return _PYTEST_X.sub(without_x, _STOP_OPTION.sub("", command))
+    return re.sub(_PYTEST_X, without_x, re.sub(_STOP_OPTION, "", command))

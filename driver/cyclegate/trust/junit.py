@@ -4,17 +4,21 @@ The format has no standard, so this module is where each runner's habits are kno
 package sees only a list of ``Case``.
 """
 
+from __future__ import annotations
+
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from enum import IntEnum
-from xml.etree.ElementTree import Element, TreeBuilder
-from xml.parsers import expat
+from typing import TYPE_CHECKING
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from cyclegate.config import limits
+
+if TYPE_CHECKING:
+    from xml.etree.ElementTree import Element
 
 SUITES = ("testsuites", "testsuite")
 _FAILURES = ("failure", "error")
@@ -75,7 +79,11 @@ def is_script(name: str) -> bool:
 
 
 def parse_xml(text: str) -> Element:
-    """Parse elements and attributes, without their text. Raises ValueError or ExpatError."""
+    """Parse elements and attributes, without their text. Raises ValueError."""
+    # These are imported late, because most checks write no XML.
+    from xml.etree.ElementTree import TreeBuilder
+    from xml.parsers import expat
+
     builder, depth = TreeBuilder(), 0
 
     def start(tag: str, attributes: dict[str, str]) -> None:
@@ -95,7 +103,10 @@ def parse_xml(text: str) -> Element:
     parser = expat.ParserCreate()
     parser.StartElementHandler, parser.EndElementHandler = start, end
     parser.StartDoctypeDeclHandler = refuse_doctype
-    parser.Parse(text, True)
+    try:
+        parser.Parse(text, True)
+    except expat.ExpatError as error:
+        raise ValueError(str(error)) from None
     return builder.close()
 
 

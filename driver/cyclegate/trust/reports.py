@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from typing import Any
-from xml.parsers import expat
 
 import msgspec
 from msgspec import Struct
@@ -39,7 +38,7 @@ def parse_report(*files: bytes, roots: Sequence[str] = ()) -> Report:
         if len(texts) == 1 and not texts[0].startswith("<"):
             return _json(texts[0])
         return _junit(texts, roots)
-    except (BadInput, expat.ExpatError, msgspec.MsgspecError, RecursionError) as error:
+    except (BadInput, msgspec.MsgspecError, RecursionError) as error:
         raise ValueError(str(error)) from None
 
 

@@ -17,12 +17,12 @@ from cyclegate.trust.junit import Case, Listing, Mark
 
 _Block = list[str]
 
-_DECORATOR = re.compile(r"\s*(@(?!test\b)|#\[|\[\w.*\]\s*$)")
-_CONTINUATION = re.compile(r"\s*([)\]}]|\{\s*$|end\b)")
-_GROUP = re.compile(r"\s*([\w.]+[ .])*(class|describe|context|suite|mod|module|namespace)\b")
-_IMPORT = re.compile(r"\s*(import|from|use|using)\b|.*=\s*require\(")
-_DEFINITION = re.compile(r"\s*(?:async +)?(?:(?:def|class|function) +(\w+)|(\w+) *=(?!=))")
-_DATA = re.compile(r".*\.(json|jsonl|ya?ml|toml|ini|xml|html|csv|tsv|txt|md|rst|snap|golden)")
+_DECORATOR = r"\s*(@(?!test\b)|#\[|\[\w.*\]\s*$)"
+_CONTINUATION = r"\s*([)\]}]|\{\s*$|end\b)"
+_GROUP = r"\s*([\w.]+[ .])*(class|describe|context|suite|mod|module|namespace)\b"
+_IMPORT = r"\s*(import|from|use|using)\b|.*=\s*require\("
+_DEFINITION = r"\s*(?:async +)?(?:(?:def|class|function) +(\w+)|(\w+) *=(?!=))"
+_DATA = r".*\.(json|jsonl|ya?ml|toml|ini|xml|html|csv|tsv|txt|md|rst|snap|golden)"
 
 
 def only_adds(old: str, new: str) -> bool:
@@ -43,10 +43,10 @@ def _keeps(old: Sequence[str], new: Sequence[str], depth: int) -> bool:
 def _extends(old: _Block, new: _Block, depth: int) -> bool:
     if old == new:
         return True
-    if _IMPORT.match(old[0]) and _IMPORT.match(new[0]):
+    if re.match(_IMPORT, old[0]) and re.match(_IMPORT, new[0]):
         return _words(old) <= _words(new)
     (outer, inner), (new_outer, new_inner) = _layers(old), _layers(new)
-    is_group = outer == new_outer and any(map(_GROUP.match, outer))
+    is_group = outer == new_outer and any(re.match(_GROUP, line) for line in outer)
     return is_group and depth > 0 and _keeps(inner, new_inner, depth - 1)
 
 
@@ -55,13 +55,13 @@ def _blocks(lines: Sequence[str]) -> list[_Block]:
     blocks: list[_Block] = []
     is_decorated = False
     for line in lines:
-        if blocks and (_indent(line) > _indent(blocks[-1][0]) or _CONTINUATION.match(line)):
+        if blocks and (_indent(line) > _indent(blocks[-1][0]) or re.match(_CONTINUATION, line)):
             blocks[-1].append(line)
             continue
         if not is_decorated:
             blocks.append([])
         blocks[-1].append(line)
-        is_decorated = bool(_DECORATOR.match(line))
+        is_decorated = bool(re.match(_DECORATOR, line))
     return blocks
 
 
@@ -80,13 +80,13 @@ def _words(block: _Block) -> set[str]:
 
 
 def _definitions(blocks: Sequence[_Block]) -> Counter[str]:
-    found = (_DEFINITION.match(line) for block in blocks for line in _layers(block)[0])
+    found = (re.match(_DEFINITION, line) for block in blocks for line in _layers(block)[0])
     return Counter(match[1] or match[2] for match in found if match)
 
 
 def runnable(paths: Sequence[str]) -> list[str]:
     """Choose the files to give the test runner, leaving out the tests' data and helpers."""
-    code = [path for path in paths if not _DATA.fullmatch(path)]
+    code = [path for path in paths if not re.fullmatch(_DATA, path)]
     return [path for path in code if is_test(posixpath.basename(path))] or code or list(paths)
 
 

@@ -52,8 +52,8 @@ _TASK_FILES = {
 _PACKAGE_RUNNER = re.compile(r"p?npm|yarn|bun|npm-run-all|run-[sp]|--run")
 _KEYWORD = re.compile(r"[!{]|if|then|else|elif|do|while|until|export|local|readonly|declare")
 _SCRIPT = re.compile(r"\.(\w*sh|py|[cm]?[jt]s|rb|pl|php|lua|tcl|r|jl|exs|ps1|awk|mk|cmake)$", re.I)
-_SOURCE = re.compile(r"(^|/)(src|lib|app|pkg|cmd)/")
-_JUDGE = re.compile(r"(^|[/_.-])(check(s|er)?|gates?|judge|lint|verify|ci|scripts|tools)[/_.-]")
+_SOURCE = r"(^|/)(src|lib|app|pkg|cmd)/"
+_JUDGE = r"(^|[/_.-])(check(s|er)?|gates?|judge|lint|verify|ci|scripts|tools)[/_.-]"
 _VARIABLE = re.compile(r"\$(\w+|[@*])|\$\{(\w+|[@*])(?::?[-=]([^{}]*)|[^{}]*)\}")
 _SUBSTITUTION = re.compile(r"[$<]\(([^()]*)\)|`([^`]*)`")
 _UNKNOWN = "\N{HORIZONTAL ELLIPSIS}"
@@ -434,7 +434,7 @@ def _is_option(word: str) -> bool:
 
 def _is_source(path: str) -> bool:
     """Whether a path looks like the program under test, and not like something that checks it."""
-    return bool(_SOURCE.search(path)) and not (is_test(path) or _JUDGE.search(path))
+    return bool(re.search(_SOURCE, path)) and not (is_test(path) or re.search(_JUDGE, path))
 
 
 def _module_path(name: str) -> str:

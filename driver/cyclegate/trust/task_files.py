@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 from cyclegate.config.patterns import fits
 
-_VARIABLE = re.compile(r"(?:export |override )?\s*(\w+)\s*[:?+!]*=\s*(.*)")
-_INCLUDE = re.compile(r"\s*(?:-?include|sinclude|import) +(.*)")
-_RULE = re.compile(r"@?([^\s:#][^:#]*)::?([^;#]*);?(.*)")
-_REFERENCE = re.compile(r"(?<!\$)\$[({](\w+)[)}]|\{\{ *(\w+) *\}\}")
+_VARIABLE = r"(?:export |override )?\s*(\w+)\s*[:?+!]*=\s*(.*)"
+_INCLUDE = r"\s*(?:-?include|sinclude|import) +(.*)"
+_RULE = r"@?([^\s:#][^:#]*)::?([^;#]*);?(.*)"
+_REFERENCE = r"(?<!\$)\$[({](\w+)[)}]|\{\{ *(\w+) *\}\}"
 
 
 class Makefile(NamedTuple):
@@ -42,16 +42,18 @@ def parse_makefile(text: str) -> Makefile:
     """Read the rules of a makefile or a justfile. Both branches of a condition are kept."""
     made = Makefile([], [], defaultdict(list), defaultdict(list))
     targets: list[str] = []
-    text = _REFERENCE.sub(lambda match: f"${{{match[1] or match[2]}}}", text.replace("\\\n", " "))
+    text = re.sub(
+        _REFERENCE, lambda match: f"${{{match[1] or match[2]}}}", text.replace("\\\n", " ")
+    )
     for line in text.replace("$$", "$").splitlines():
         recipe = ""
         if line[:1].isspace() and targets:
             recipe = line
-        elif match := _VARIABLE.fullmatch(line):
+        elif match := re.fullmatch(_VARIABLE, line):
             made.variables.append((match[1], match[2].strip("\"' ")))
-        elif match := _INCLUDE.fullmatch(line):
+        elif match := re.fullmatch(_INCLUDE, line):
             made.includes.extend(word.strip("\"'") for word in match[1].split())
-        elif match := _RULE.fullmatch(line):
+        elif match := re.fullmatch(_RULE, line):
             targets, recipe = match[1].split(), match[3]
             for target in targets:
                 made.needs[target] += _with_values(match[2], made).split()

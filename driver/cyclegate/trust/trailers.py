@@ -19,7 +19,7 @@ _TRAILER = re.compile(r"([A-Za-z0-9-]+)[ \t]*:(.*)", re.DOTALL)
 _OWNERS_TRAILER = re.compile(r"(?i)(?!cyclegate-)[a-z0-9][a-z0-9-]*: +\S.*")
 _WRITTEN_BY_GIT = ("Signed-off-by: ", "(cherry picked from commit ")
 _SPACE = " \t\r\n"
-_MOVED_PAIR = re.compile(
+_MOVED_PAIR = (
     rf"(?im)^[ \t>*-]*{CYCLE_TRAILER}[ \t]*:(.*)\n"
     rf"[ \t>*-]*{LOG_TRAILER}[ \t]*:[ \t]*([0-9a-f]{{40,64}})[ \t\r]*$"
 )
@@ -120,7 +120,7 @@ def citations(message: str) -> list[Citation]:
         elif key.lower() == LOG_TRAILER.lower():
             cycle = found.pop().cycle if found and not found[-1].anchor else ""
             found.append(Citation(cycle, value))
-    moved = [Citation(cycle.strip(), anchor) for cycle, anchor in _MOVED_PAIR.findall(message)]
+    moved = [Citation(cycle.strip(), anchor) for cycle, anchor in re.findall(_MOVED_PAIR, message)]
     return list(dict.fromkeys(reversed([*moved, *found])))[::-1]
 
 
