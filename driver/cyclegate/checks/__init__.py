@@ -5,7 +5,7 @@ a project says about itself. ``key`` marks text against an answer key, and ``pan
 judges' verdicts. ``tables`` reads CSV and JSON rows for any of them, and ``arms`` decides which
 arms a result names.
 
-This package may import ``git``, ``trust``, ``config`` and the top-level helper modules, but never
-the engine. A finding's rule, source, sentence, text and place make up the key that the owner's
-rulings are stored under, so rewording a finding invalidates its rulings.
+This package may import ``sandbox``, ``git``, ``trust``, ``config`` and the top-level helper
+modules, but never the engine. A finding's rule, source, sentence, text and place make up the key
+that the owner's rulings are stored under, so rewording a finding invalidates its rulings.
 """

@@ -1,6 +1,8 @@
 import json
 import resource
 import subprocess
+import sys
+import venv
 
 import pytest
 
@@ -129,6 +131,48 @@ def test_both_arms_get_the_harness_and_the_installed_packages(world, tmp_path):
     command = "test -f .venv/pyvenv.cfg && test ! -e build && cat bench/score"
     assert measure(world, command, "--printed", "--harness", "bench/score", code=1)["effect"] == 0
     assert (outside / "score").read_text() == "1"
+
+
+def install_editable(world):
+    """Install `src` in an ignored environment, as `pip install -e` does."""
+    venv.create(world.root / ".venv", symlinks=True)
+    [site] = world.root.glob(".venv/lib/*/site-packages")
+    (site / "project.pth").write_text(f"{world.root}/src\n")
+
+
+PRINT_VALUE = "-c 'import a; print(a.VALUE)'"
+
+
+@pytest.mark.parametrize("way", ["editable", "on PATH", "PYTHONPATH", "linked package"])
+def test_the_base_never_runs_the_works_code(world, monkeypatch, way):
+    world.commit({".gitignore": ".venv\nnode_modules\n__pycache__\n"})
+    world.write({"src/a.py": "VALUE = 3\n", "node_modules/.keep": ""})
+    (world.root / "node_modules/project").symlink_to("../src")
+    install_editable(world)
+    command = {
+        "editable": f".venv/bin/python {PRINT_VALUE}",
+        "on PATH": f"python {PRINT_VALUE}",
+        "PYTHONPATH": f"{sys.executable} -S {PRINT_VALUE}",
+        "linked package": "cut -d= -f2 node_modules/project/a.py",
+    }[way]
+    monkeypatch.setenv("PATH", f"{world.root}/.venv/bin", prepend=":")
+    if way == "PYTHONPATH":
+        monkeypatch.setenv("PYTHONPATH", f"{world.root}/src")
+    assert measure(world, command, "--printed", "--trials", 3, code=0)["effect"] == 2
+
+
+def test_an_editable_install_that_cannot_be_redirected_is_refused(world):
+    install_editable(world)
+    result = measure(world, f"{world.root}/.venv/bin/python {PRINT_VALUE}", "--printed", code=3)
+    assert result["error"]["code"] == "setup-error"
+
+
+@pytest.mark.parametrize("sandbox", ["auto", "none"])
+def test_a_cycle_measures_its_base_through_a_shared_editable_install(world, sandbox):
+    install_editable(world)
+    world.policy(f'[workspace]\nsandbox = "{sandbox}"\nshare = [".venv"]')
+    command = f".venv/bin/python {PRINT_VALUE}"
+    world.draft(accept=f'cyclegate check gain --run "{command}" --printed --trials 3')
 
 
 def test_a_cycle_measures_against_its_base_and_counts_tries_after_a_retry(world):

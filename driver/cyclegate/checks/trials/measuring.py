@@ -1,8 +1,11 @@
 """`check gain --run`: measure a command on the base and on the work.
 
-Each arm runs in a temporary copy, so that neither gains from its place or from what the other
-leaves behind, and the checkout is never changed. The arms take turns in a random order, so that a
-machine which speeds up or slows down affects both alike.
+Each arm runs in a temporary copy, so that neither benefits from its location or from files that the
+other leaves behind. The arms take turns in a random order, so that a change in the machine's load
+affects both alike.
+
+The base must never load code from the checkout, which holds the work. If it did, work could make
+the base look slow, and pass with no gain.
 """
 
 import math
@@ -20,15 +23,19 @@ from typing import NamedTuple
 from cyclegate.checks.tables import LARGEST, quoted
 from cyclegate.checks.trials.readers import Trial
 from cyclegate.config import commands
-from cyclegate.errors import BadInput
+from cyclegate.errors import BadInput, SetupError
 from cyclegate.files import remove
 from cyclegate.git import checkout
 from cyclegate.git.repository import Repository
+from cyclegate.sandbox.job import View
+from cyclegate.sandbox.mounts import Layout
+from cyclegate.sandbox.repoint import Repointer
 from cyclegate.trust.reports import REPORT
 
 BASE, WORK = "base", "work"
 
 _STDERR_BYTES = 2000
+_PACKAGE_FOLDERS = ("node_modules", "vendor")
 
 
 class Benchmark(NamedTuple):
@@ -49,6 +56,13 @@ class Measured(NamedTuple):
     """For each arm that had a failed run, what went wrong in the latest."""
 
 
+class _Copy(NamedTuple):
+    """Where one arm's command runs, and with which variables."""
+
+    folder: Path
+    env: Mapping[str, str]
+
+
 class _RunFailed(Exception):
     """A run gave no score. The message says why."""
 
@@ -57,15 +71,15 @@ def measure(benchmark: Benchmark, error_share: float) -> Measured:
     """Run the trials. Stop early if so many of an arm's have failed that nothing can pass."""
     measured = Measured([], {})
     errors = dict.fromkeys((BASE, WORK), 0)
-    with _copies(benchmark) as folders:
-        for folder in folders.values():  # An uncounted run compiles the code and fills caches.
+    with _copies(benchmark) as copies:
+        for copy in copies.values():  # An uncounted run compiles the code and fills caches.
             with suppress(_RunFailed):
-                _score(benchmark, folder)
+                _score(benchmark, copy)
         for _ in range(benchmark.trials):
             for arm in random.sample([BASE, WORK], 2):
                 score = None
                 try:
-                    score = _score(benchmark, folders[arm])
+                    score = _score(benchmark, copies[arm])
                 except _RunFailed as failure:
                     measured.failures[arm] = str(failure)
                     errors[arm] += 1
@@ -75,13 +89,12 @@ def measure(benchmark: Benchmark, error_share: float) -> Measured:
     return measured
 
 
-def _score(benchmark: Benchmark, folder: Path) -> float:
-    env = {name: value for name, value in os.environ.items() if name != REPORT}
+def _score(benchmark: Benchmark, copy: _Copy) -> float:
     started = time.perf_counter()
     done = subprocess.run(
         commands.argv(benchmark.command),
-        cwd=folder,
-        env=env,
+        cwd=copy.folder,
+        env=copy.env,
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE if benchmark.is_printed else subprocess.DEVNULL,
         stderr=subprocess.PIPE,
@@ -105,57 +118,73 @@ def _printed_score(stdout: bytes) -> float:
 
 
 @contextmanager
-def _copies(benchmark: Benchmark) -> Iterator[Mapping[str, Path]]:
-    """Copy the base and the work, and yield the current folder's place in each."""
+def _copies(benchmark: Benchmark) -> Iterator[Mapping[str, _Copy]]:
+    """Copy the base and the work, each with the harness and the installed packages."""
     repo = Repository.find(Path.cwd())
     if not (tree := repo.resolve(f"{benchmark.base}^{{tree}}")):
         raise BadInput(f"The base {quoted(benchmark.base)} isn't a commit here. Check --base.")
     here = Path.cwd().relative_to(repo.root)
-    top = Path(tempfile.mkdtemp(prefix="cyclegate-gain-"))
+    top = Path(tempfile.mkdtemp(prefix="cyclegate-gain-")).resolve()
     try:
         base, work = top / BASE, top / WORK
         with checkout.scratch_index(repo.git) as git:
             git.run("read-tree", tree)
             git.run("checkout-index", "--all", f"--prefix={base}/")
         for path in repo.git.fields("ls-files", "-z", "--cached", "--others", "--exclude-standard"):
-            _copy(repo.root / path, _cleared(work, Path(path)))
-        harness, environments = _harness(benchmark, repo.root, base, work), _environments(repo)
-        for copy in (base, work):
-            (copy / here).mkdir(parents=True, exist_ok=True)
-            for shared in harness:
-                _copy(repo.root / shared, _cleared(copy, shared))
-            for shared in environments:
-                _cleared(copy, shared).symlink_to(repo.root / shared)
-        yield {BASE: base / here, WORK: work / here}
+            _copy(repo.root / path, _make_room(work, Path(path)))
+        harness = _harness(benchmark, repo.root, base, work)
+        # Other ignored files may be the output of a build, which the arms must not share.
+        ignored = [Path(path) for path in checkout.ignored(repo.git)]
+        venvs = [str(path) for path in ignored if (repo.root / path / "pyvenv.cfg").exists()]
+        # Through a link to such a folder, its relative links would lead back into the checkout.
+        packages = [path for path in ignored if path.name in _PACKAGE_FOLDERS]
+        copies = {}
+        for arm, folder in ((BASE, base), (WORK, work)):
+            (folder / here).mkdir(parents=True, exist_ok=True)
+            for shared in (*harness, *packages):
+                _copy((repo.root / shared).resolve(), _make_room(folder, shared))
+            for venv in venvs:
+                _make_room(folder, Path(venv))
+            view = View(files=folder, owner=repo.root, share=tuple(venvs))
+            copies[arm] = _Copy(folder / here, _redirect(benchmark, view, top / f"{arm}-tools"))
+        yield copies
     finally:
         remove(top)
 
 
 def _harness(benchmark: Benchmark, root: Path, base: Path, work: Path) -> list[Path]:
     """Return the paths given with --harness, and the command's files that the base lacks."""
-    given = [_inside(root, path) for path in benchmark.harness]
+    given = [_relative_to_root(root, path) for path in benchmark.harness]
     if None in given:
         wrong = benchmark.harness[given.index(None)]
         raise BadInput(f"--harness {wrong} isn't a path inside the repository. Check it.")
-    named = (_inside(root, Path(word)) for word in commands.words_as_paths(benchmark.command))
+    named = (
+        _relative_to_root(root, Path(word)) for word in commands.words_as_paths(benchmark.command)
+    )
     new = (path for path in named if path and (work / path).is_file())
     return [*filter(None, given), *(path for path in new if not (base / path).exists())]
 
 
-def _inside(root: Path, path: Path) -> Path | None:
+def _relative_to_root(root: Path, path: Path) -> Path | None:
     """Return a path relative to the root, if it exists and is below it."""
     whole = Path(os.path.realpath(path))
     return whole.relative_to(root) if root in whole.parents and os.path.exists(whole) else None
 
 
-def _environments(repo: Repository) -> list[Path]:
-    """Return the ignored folders of installed packages. Build outputs must not be shared."""
-    ignored = map(Path, checkout.ignored(repo.git))
-    return [
-        path
-        for path in ignored
-        if path.name in ("node_modules", "vendor") or (repo.root / path / "pyvenv.cfg").exists()
-    ]
+def _redirect(benchmark: Benchmark, view: View, tools: Path) -> dict[str, str]:
+    """Point editable installs and search paths at an arm's copy, and return its variables."""
+    (tools / "bin").mkdir(parents=True)
+    env = {name: value for name, value in os.environ.items() if name != REPORT}
+    env["PATH"] = os.pathsep.join([f"{tools}/bin", *os.get_exec_path()])
+    try:
+        repointer = Repointer(Layout(view, env), str(tools))
+        return repointer.repoint(commands.argv(benchmark.command), env)[1]
+    except SetupError:
+        raise SetupError(
+            "Nothing was measured, because the base would run the work's code: this checkout has "
+            "an editable install that can't be redirected. Keep that install in a virtual "
+            "environment, and reach it through PATH or a relative path."
+        ) from None
 
 
 def _copy(source: Path, target: Path) -> None:
@@ -166,8 +195,8 @@ def _copy(source: Path, target: Path) -> None:
         shutil.copytree(source, target, symlinks=True, ignore=shutil.ignore_patterns("__pycache__"))
 
 
-def _cleared(copy: Path, path: Path) -> Path:
-    """Make room for a path in a copy. A link above it goes, as it could lead to a user's files."""
+def _make_room(copy: Path, path: Path) -> Path:
+    """Clear a path in a copy. A link above it is removed, as it could lead to the user's files."""
     for folder in reversed(path.parents):
         if (copy / folder).is_symlink() or (copy / folder).is_file():
             (copy / folder).unlink()
