@@ -6,8 +6,7 @@ from pathlib import Path
 import pytest
 
 from cyclegate.checks.trials.gain import Comparison
-from cyclegate.checks.trials.result_files import read_result_file
-from cyclegate.checks.trials.sources import check_file, check_files
+from cyclegate.checks.trials.result_files import check_file, check_files, read_result_file
 from cyclegate.errors import BadInput
 
 RESULTS = Path(__file__).parents[2] / "fixtures/results"
@@ -47,6 +46,7 @@ def test_inspects_epochs_are_trials_and_its_errors_have_no_score():
     ("names", "cause"),
     [
         (["hyperfine"], "--candidates 2"),
+        (["promptfoo-twins"], "Give each a `label`"),
         (["inspect-old"], "Give two files"),
         (["inspect-old", "inspect-stopped"], "status is error"),
         (["inspect-old", "pytest-benchmark-new"], "only one has timings"),
@@ -68,20 +68,33 @@ def test_a_damaged_file_is_refused(change):
         read_result_file(json.dumps(document), "times.json")
 
 
-@pytest.mark.parametrize("is_old", [False, True])
-def test_promptfoos_prompts_are_arms_and_only_an_error_has_no_score(is_old):
-    def output(prompt, index, score, reason):
-        return {
-            "provider": {"id": "echo", "label": ""},
-            "prompt": {"raw": "Hello", "label": prompt},
-            "testCase": {"vars": {"name": "a"}},
-            "testIdx": index,
-            "score": score,
-            "gradingResult": None if reason == 2 else {"pass": not reason},
-            **({} if is_old else {"failureReason": reason}),
-        }
+@pytest.mark.parametrize(
+    ("name", "old_mean", "new_errors"), [("providers", 0, 1), ("prompts", 0.25, 0)]
+)
+def test_promptfoos_providers_or_prompts_are_arms_and_repeats_are_trials(
+    name, old_mean, new_errors
+):
+    result = check(f"promptfoo-{name}", these_tasks_only=True, error_share=0.2)
+    old, new = result.counts.baseline, result.counts.candidate
+    assert (result.verdict, result.counts.tasks, old.trials, new.trials) == ("pass", 2, 6, 6)
+    assert (old.mean, new.mean, old.errored, new.errored) == (old_mean, 1, 0, new_errors)
 
-    outputs = [output("old", 0, 0, 1), output("new", 0, 1, 0), output("new", 1, 0, 2)]
-    trials = read_result_file(json.dumps({"results": {"results": outputs}}), "eval.json").trials
-    assert [(t.arm, t.score) for t in trials] == [("old", 0), ("new", 1), ("new", None)]
-    assert len({trial.task for trial in trials}) == 1
+
+def test_a_grader_that_is_down_for_the_baseline_is_no_gain():
+    result = check("promptfoo-graded")
+    assert (result.reason, result.counts.baseline.errored) == ("errored-trials", 3)
+
+
+@pytest.mark.parametrize(
+    ("name", "old", "new"),
+    [
+        ("promptfoo-providers", '"failureReason"', '"absentInOldVersions"'),
+        ("promptfoo-providers", "no idea", "cut in an emoji \\ud83d"),
+        ("inspect-new", '"value":1.0', '"value":NaN'),
+        ("inspect-new", '"value":"C"', '"value":"yes"'),
+    ],
+)
+def test_other_things_that_the_tools_write_give_the_same_trials(name, old, new):
+    text = (RESULTS / f"{name}.json").read_text()
+    assert old in text
+    assert read_result_file(text.replace(old, new), name) == read_result_file(text, name)

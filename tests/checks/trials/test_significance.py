@@ -1,4 +1,4 @@
-"""The tests and intervals, held against SciPy's."""
+"""Compare the tests and intervals with SciPy's."""
 
 from collections import Counter
 from random import Random
@@ -7,7 +7,7 @@ import numpy
 import pytest
 from scipy import stats
 
-from cyclegate.checks.trials import intervals, significance
+from cyclegate.checks.trials import significance
 from cyclegate.errors import BadInput
 
 KINDS = {
@@ -103,12 +103,12 @@ def test_every_subset_of_a_size_is_as_likely():
 def test_intervals_agree_with_scipy(size):
     random = Random(size)
     old, new = ([random.gauss(0, spread) for _ in range(size)] for spread in (1, 2))
-    paired = intervals.paired(new, 0.01)
+    paired = significance.student_interval(new, 0.01)
     expected = stats.ttest_1samp(new, 0).confidence_interval(0.99)
     assert (paired.low, paired.high) == pytest.approx(tuple(expected))
     welch, unpaired = (
         stats.ttest_ind(new, old, equal_var=False),
-        intervals.unpaired([(old, new)], 0.05),
+        significance.welch_interval([(old, new)], 0.05),
     )
     gain = numpy.mean(new) - numpy.mean(old)
     margin = stats.t.ppf(0.975, int(welch.df)) * gain / welch.statistic
@@ -117,5 +117,5 @@ def test_intervals_agree_with_scipy(size):
 
 def test_a_rate_against_a_certain_zero_has_wilsons_interval():
     wilson = stats.binomtest(9, 10).proportion_ci(method="wilson")
-    found = intervals.proportions(outcomes(0, 100_000), outcomes(9, 10), 0.05)
+    found = significance.newcombe_interval(outcomes(0, 100_000), outcomes(9, 10), 0.05)
     assert (found.low, found.high) == pytest.approx(tuple(wilson), abs=1e-6)

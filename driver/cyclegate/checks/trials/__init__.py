@@ -1,6 +1,6 @@
 """Checks on benchmark results: whether a ``gain`` is real, and what ``scores`` mean.
 
 ``readers`` and ``result_files`` parse their input, and ``measuring`` runs trials itself. ``gain``,
-``flaws``, ``significance`` and ``intervals`` decide, and do no I/O. This package may import
-whatever ``checks`` may, but not ``grounding`` or ``claims``.
+``flaws`` and ``significance`` decide, and do no I/O. This package may import whatever ``checks``
+may, but not ``grounding`` or ``claims``.
 """

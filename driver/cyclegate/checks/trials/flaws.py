@@ -1,4 +1,4 @@
-"""Flaws in a set of trials that make a test of them meaningless. Each gives ``unscorable``."""
+"""Find flaws in a set of trials that make a test meaningless. Each gives ``unscorable``."""
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
@@ -80,12 +80,12 @@ def too_few_trials(samples: Sequence[Samples], level: float) -> Iterator[Finding
         yield finding("too-few", "", text)
 
 
-def unpaired_tasks(lone: Sequence[str], tasks: int, share: float) -> Iterator[Finding]:
+def unpaired_tasks(unpaired: Sequence[str], tasks: int, share: float) -> Iterator[Finding]:
     """Report too many tasks run in only one arm, which could win by omitting its worst tasks."""
-    if lone and len(lone) / tasks > share:
+    if unpaired and len(unpaired) / tasks > share:
         text = (
-            f"{len(lone)} of {tasks} tasks ran in one arm only ({listed(lone)}), and the limit is "
-            f"{share * 100:g}%. Run them in both."
+            f"{len(unpaired)} of {tasks} tasks ran in one arm only ({listed(unpaired)}), "
+            f"and the limit is {share * 100:g}%. Run them in both."
         )
         yield finding("unpaired-tasks", "", text)
 

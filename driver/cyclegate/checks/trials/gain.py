@@ -17,7 +17,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from cyclegate.checks.tables import quoted
-from cyclegate.checks.trials import flaws, intervals, significance
+from cyclegate.checks.trials import flaws, significance
 from cyclegate.checks.trials.flaws import finding
 from cyclegate.checks.trials.readers import Trial
 from cyclegate.checks.trials.significance import Samples
@@ -27,7 +27,9 @@ from cyclegate.errors import BadInput
 from cyclegate.text import listed
 from cyclegate.trust.verdicts import Finding, Interval, Measurement, Verdict
 
-LEAST_ALPHA = 1e-12
+BASE, WORK = "base", "work"
+"""The names of the arms when the check measures them itself."""
+_MIN_ALPHA = 1e-12
 
 Test = Literal["sign-flip", "fisher", "permutation"]
 
@@ -66,7 +68,7 @@ class Comparison(Struct, frozen=True, kw_only=True):
     candidates: int = 1
     attempt: int = 0
     tries: int = 0
-    """How often the cycle that this runs in has tried new work, in rounds, attempts and retries."""
+    """How many builds the enclosing cycle has started, over all rounds, attempts and retries."""
     split: str | None = None
     lower_is_better: bool = False
     error_share: float = 0.1
@@ -80,7 +82,7 @@ class Comparison(Struct, frozen=True, kw_only=True):
     def __post_init__(self) -> None:
         if self.baseline == self.candidate:
             raise BadInput("--baseline and --candidate name the same arm. Name two.")
-        if not LEAST_ALPHA <= self.alpha < 0.5:
+        if not _MIN_ALPHA <= self.alpha < 0.5:
             raise BadInput(f"--alpha {self.alpha} is refused. Give one below 0.5, such as 0.05.")
         if not 1 <= self.k <= limits.CANDIDATES:
             raise BadInput(
@@ -148,14 +150,14 @@ class Gain(Struct, frozen=True, kw_only=True):
     counts: Counts
     findings: list[Finding]
     worst_task: TaskGain | None = None
-    """Of several tasks, the one that lost the largest share of its baseline, if any lost."""
+    """Of several tasks, the one that lost the largest share of its baseline, if any did."""
     measurement: Measurement | None = None
     """The figures that the driver keeps in its log."""
 
 
 class _TestResult(NamedTuple):
     test: Test
-    chance: significance.Significance
+    outcome: significance.Significance
     effect: float
     interval: Interval | None
 
@@ -177,13 +179,16 @@ def judge(trials: Sequence[Trial], comparison: Comparison) -> Gain:
     )
     result = _untested_result(comparison, chosen, counts)
     errors = list(_more_errors(counts) if comparison.count_errors else ())
-    lone = sorted(before.keys() ^ after.keys())
-    if found := list(islice(_flaws(trials, samples, lone, counts, comparison), limits.FINDINGS)):
-        return _concluded(result, Verdict.FAIL if errors else Verdict.UNSCORABLE, errors or found)
+    unpaired = sorted(before.keys() ^ after.keys())
+    found = list(islice(_flaws(trials, samples, unpaired, counts, comparison), limits.FINDINGS))
+    if found:
+        return _with_verdict(
+            result, Verdict.FAIL if errors else Verdict.UNSCORABLE, errors or found
+        )
     tested = _test(list(samples.values()), counts, comparison)
     result = _with_figures(result, tested, gains, comparison)
-    objections = [*errors, *islice(_objections(result, tested, gains, comparison), limits.FINDINGS)]
-    return _concluded(result, Verdict.FAIL if objections else Verdict.PASS, objections)
+    objections = [*errors, *islice(_failures(result, tested, gains, comparison), limits.FINDINGS)]
+    return _with_verdict(result, Verdict.FAIL if objections else Verdict.PASS, objections)
 
 
 def _select_trials(trials: Sequence[Trial], comparison: Comparison) -> list[Trial]:
@@ -227,7 +232,7 @@ def _is_within_tasks(counts: Counts, comparison: Comparison) -> bool:
 def _flaws(
     trials: Sequence[Trial],
     samples: Mapping[str, Samples],
-    lone: Sequence[str],
+    unpaired: Sequence[str],
     counts: Counts,
     comparison: Comparison,
 ) -> Iterator[Finding]:
@@ -242,7 +247,7 @@ def _flaws(
         yield from flaws.too_few_trials(list(samples.values()), level)
     else:
         yield from flaws.too_few_tasks(counts.tasks, level)
-    yield from flaws.unpaired_tasks(lone, counts.tasks + counts.tasks_left_out, share)
+    yield from flaws.unpaired_tasks(unpaired, counts.tasks + counts.tasks_left_out, share)
 
 
 def _test(samples: list[Samples], counts: Counts, comparison: Comparison) -> _TestResult:
@@ -252,16 +257,18 @@ def _test(samples: list[Samples], counts: Counts, comparison: Comparison) -> _Te
     gains = [high - low for low, high in means]
     effect, (low, high) = fmean(gains), samples[0]
     if not _is_within_tasks(counts, comparison):
-        chance = significance.sign_flip(means, level)
-        return _TestResult("sign-flip", chance, effect, intervals.paired(gains, level))
+        outcome = significance.sign_flip(means, level)
+        return _TestResult(
+            "sign-flip", outcome, effect, significance.student_interval(gains, level)
+        )
     if len(samples) > 1:
-        chance = significance.permutation_within_tasks(samples, level)
+        outcome = significance.permutation_within_tasks(samples, level)
     elif {*low, *high} <= {0, 1}:
-        interval = intervals.proportions(low, high, level)
+        interval = significance.newcombe_interval(low, high, level)
         return _TestResult("fisher", significance.fisher(low, high), effect, interval)
     else:
-        chance = significance.permutation(low, high, level)
-    return _TestResult("permutation", chance, effect, intervals.unpaired(samples, level))
+        outcome = significance.permutation(low, high, level)
+    return _TestResult("permutation", outcome, effect, significance.welch_interval(samples, level))
 
 
 def _untested_result(comparison: Comparison, chosen: Sequence[Trial], counts: Counts) -> Gain:
@@ -287,16 +294,16 @@ def _with_figures(
     losses = [gain for gain in gains if gain.effect < 0 and len(gains) > 1]
     return replace(
         result,
-        p_value=tested.chance.p_value,
+        p_value=tested.outcome.p_value,
         effect=tested.effect,
         interval=tested.interval,
         test=tested.test,
         scope="across tasks" if tested.test == "sign-flip" else within,
-        draws=tested.chance.draws,
+        draws=tested.outcome.draws,
         worst_task=max(losses, key=lambda gain: abs(gain.baseline) / gain.effect, default=None),
         measurement=Measurement(
             effect=tested.effect,
-            p_value=tested.chance.p_value,
+            p_value=tested.outcome.p_value,
             k=result.k,
             baseline=result.counts.baseline.mean or 0,
             candidate=result.counts.candidate.mean or 0,
@@ -317,12 +324,12 @@ def _more_errors(counts: Counts) -> Iterator[Finding]:
         yield finding("more-errors", new.arm, text)
 
 
-def _objections(
+def _failures(
     result: Gain, tested: _TestResult, gains: Sequence[TaskGain], comparison: Comparison
 ) -> Iterator[Finding]:
-    """Yield the reasons for which sound trials still fail."""
+    """Yield a finding if the gain isn't significant, and for each limit that it breaks."""
     least, most, arm = comparison.min_gain, comparison.max_regression, comparison.candidate
-    if not tested.chance.reaches(result.level):
+    if not tested.outcome.reaches(result.level):
         text = f"No gain is shown: p = {result.p_value:.3g} is above {result.level:.3g}."
         yield finding("not-significant", arm, text)
     if least and least.compare(tested.effect, result.counts.baseline.mean or 0) < 0:
@@ -337,6 +344,6 @@ def _objections(
             yield finding("task-regressed", gain.task, text)
 
 
-def _concluded(result: Gain, verdict: Verdict, findings: list[Finding]) -> Gain:
+def _with_verdict(result: Gain, verdict: Verdict, findings: list[Finding]) -> Gain:
     reason = findings[0].basis if findings else None
     return replace(result, verdict=verdict, reason=reason, findings=findings)

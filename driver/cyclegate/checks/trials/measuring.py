@@ -15,12 +15,15 @@ import shutil
 import subprocess
 import tempfile
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from cyclegate.checks.tables import LARGEST, quoted
+from cyclegate.checks.trials.gain import BASE, WORK, Comparison, Gain, judge
 from cyclegate.checks.trials.readers import Trial
 from cyclegate.config import commands
 from cyclegate.errors import BadInput, SetupError
@@ -31,8 +34,6 @@ from cyclegate.sandbox.job import View
 from cyclegate.sandbox.mounts import Layout
 from cyclegate.sandbox.repoint import Repointer
 from cyclegate.trust.reports import REPORT
-
-BASE, WORK = "base", "work"
 
 _STDERR_BYTES = 2000
 _PACKAGE_FOLDERS = ("node_modules", "vendor")
@@ -50,12 +51,6 @@ class Benchmark(NamedTuple):
     """Paths that both arms take from the work."""
 
 
-class Measured(NamedTuple):
-    trials: list[Trial]
-    failures: dict[str, str]
-    """For each arm that had a failed run, what went wrong in the latest."""
-
-
 class _Copy(NamedTuple):
     """Where one arm's command runs, and with which variables."""
 
@@ -67,10 +62,23 @@ class _RunFailed(Exception):
     """A run gave no score. The message says why."""
 
 
-def measure(benchmark: Benchmark, error_share: float) -> Measured:
-    """Run the trials. Stop early if so many of an arm's have failed that nothing can pass."""
-    measured = Measured([], {})
-    errors = dict.fromkeys((BASE, WORK), 0)
+def check_command(
+    benchmark: Benchmark, comparison: Comparison, warn: Callable[[str], None]
+) -> Gain:
+    """Measure both arms, and test the gain. ``warn`` is given each arm's latest failure."""
+    trials, failures = _measure(benchmark, comparison.error_share)
+    for arm, messages in failures.items():
+        warn(f"The command failed on the {arm}: {messages[-1]}")
+    if BASE in failures:
+        warn("If it needs a file that is new or ignored, name that with --harness.")
+    is_lower = comparison.lower_is_better or not benchmark.is_printed
+    own = replace(comparison, lower_is_better=is_lower, count_errors=True, expected_trials=None)
+    return judge(trials, own)
+
+
+def _measure(benchmark: Benchmark, error_share: float) -> tuple[list[Trial], dict[str, list[str]]]:
+    """Return the trials and each arm's failures. Stop once too many have failed for a pass."""
+    trials, failures = list[Trial](), dict[str, list[str]]()
     with _copies(benchmark) as copies:
         for copy in copies.values():  # An uncounted run compiles the code and fills caches.
             with suppress(_RunFailed):
@@ -81,12 +89,11 @@ def measure(benchmark: Benchmark, error_share: float) -> Measured:
                 try:
                     score = _score(benchmark, copies[arm])
                 except _RunFailed as failure:
-                    measured.failures[arm] = str(failure)
-                    errors[arm] += 1
-                measured.trials.append(Trial(arm, benchmark.command, score))
-            if max(errors.values()) / benchmark.trials > error_share:
+                    failures.setdefault(arm, []).append(str(failure))
+                trials.append(Trial(arm, benchmark.command, score))
+            if any(len(each) / benchmark.trials > error_share for each in failures.values()):
                 break
-    return measured
+    return trials, failures
 
 
 def _score(benchmark: Benchmark, copy: _Copy) -> float:

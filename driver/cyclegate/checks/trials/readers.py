@@ -11,7 +11,7 @@ from msgspec import Struct
 from cyclegate.checks.arms import require_arms
 from cyclegate.checks.tables import Table, flags, numbers, quoted, read_table
 
-_LIKE_ERROR = ("errors", "errored", "error_message")
+_ERROR_LOOKALIKES = ("errors", "errored", "error_message")
 _TOTALS = {"total", "totals", "subtotal", "grand total", "overall"}
 _MAYBE_TOTALS = {"sum", "mean", "average", "avg", "all"}
 """Names that a real task may have too, so the row's score must also look like a summary."""
@@ -44,10 +44,10 @@ class Mark(Struct, frozen=True, gc=False, omit_defaults=True):
 
 def read_trials(text: str, name: str, compared: Sequence[str], candidates: int) -> list[Trial]:
     """Parse trials. Besides the compared arms, the file may have the other declared candidates."""
-    optional = ("trial", "split", "error", "input_sha256", "cost", *_LIKE_ERROR)
+    optional = ("trial", "split", "error", "input_sha256", "cost", *_ERROR_LOOKALIKES)
     table = read_table(text, name, ("arm", "task", "score"), optional)
     if table.is_cut_short:
-        raise table.fault(-1, "the last row is cut short. Check that the file is whole.")
+        raise table.fault(-1, "the last row is cut short. Check that the file is complete.")
     arms, tasks = table.labels("arm"), table.labels("task")
     table.refuse_lookalikes("arm", "task", "split")
     require_arms(compared, dict.fromkeys(arms), name)
@@ -90,15 +90,15 @@ def _refuse_unknown_arms(table: Table, compared: Sequence[str], candidates: int)
 
 def _refuse_unread_errors(table: Table, errored: Sequence[bool]) -> None:
     """Reject errors under a heading that isn't read, since those trials' scores would count."""
-    for column in _LIKE_ERROR:
+    for column in _ERROR_LOOKALIKES:
         for row, is_set in enumerate(flags(table, column)):
             if is_set and not errored[row]:
-                advice = "Call it `error` if the trial didn't run, or else something unlike that."
+                advice = "Rename it to `error` if it marks trials that didn't run, or remove it."
                 raise table.fault(row, f"the column `{column}` isn't read. {advice}")
 
 
 def _refuse_summaries(table: Table, scores: Sequence[float | None]) -> None:
-    """Reject a row that sums up the others, which would count as one more task won."""
+    """Reject a row of totals or means, which would count as one more task won."""
     arms, tasks = table.columns["arm"], table.columns["task"]
     for task in dict.fromkeys(tasks):
         word = task.casefold().rstrip(":")

@@ -1,20 +1,34 @@
-"""Read the JSON that hyperfine, pytest-benchmark, Inspect and promptfoo write, as trials."""
+"""Run `check gain` on files: a table of trials, or the JSON that a benchmark tool wrote.
+
+Each tool's format is a struct with the fields that are needed, and a method that yields its trials.
+"""
 
 import hashlib
+import json
+import os
+import stat
+import sys
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
 import msgspec
 from msgspec import Struct, field
+from msgspec.structs import replace
 
-from cyclegate.checks.tables import LARGEST, label
-from cyclegate.checks.trials.readers import Trial
+from cyclegate.checks.arms import require_arms
+from cyclegate.checks.tables import LARGEST, label, quoted
+from cyclegate.checks.trials.gain import Comparison, Gain, judge
+from cyclegate.checks.trials.readers import Trial, read_trials
+from cyclegate.config import limits
 from cyclegate.errors import BadInput
+from cyclegate.files import read_text
+from cyclegate.text import listed
 
-TOOLS = "hyperfine, pytest-benchmark, Inspect or promptfoo"
+_TOOLS = "hyperfine, pytest-benchmark, Inspect or promptfoo"
 
-_GRADES: dict[object, float] = {"C": 1, "P": 0.5, "I": 0, "N": 0}
-"""Inspect's letters for correct, partly correct, incorrect and no answer."""
+_GRADES = {"c": 1, "p": 0.5, "i": 0, "n": 0, "yes": 1, "true": 1, "no": 0, "false": 0}
+"""Inspect's named scores. Its letters mean correct, partly correct, incorrect and no answer."""
 
 
 class ResultFile(NamedTuple):
@@ -22,11 +36,86 @@ class ResultFile(NamedTuple):
     is_timing: bool
 
 
+def check_file(path: Path, comparison: Comparison) -> Gain:
+    """Test the trials in a table or a tool's result file that has both arms."""
+    text, arms = _read(path), (comparison.baseline, comparison.candidate)
+    if not (file := read_result_file(text, str(path))):
+        trials = read_trials(text, str(path), arms, comparison.candidates)
+        return judge(trials, replace(comparison, is_piped=_is_pipe(path)))
+    found = list(dict.fromkeys(trial.arm for trial in file.trials))
+    if len(found) == 1:
+        raise BadInput(f"{path} has one arm. Give two files: the baseline's, then the candidate's.")
+    require_arms(arms, dict.fromkeys(found), str(path))
+    if len(found) > comparison.candidates + 1:
+        raise BadInput(
+            f"{path} is refused: it has the arms {listed(found)}. "
+            f"Count every candidate that was tried: --candidates {len(found) - 1}."
+        )
+    return judge(file.trials, _with_direction(comparison, file))
+
+
+def check_files(baseline: Path, candidate: Path, comparison: Comparison) -> Gain:
+    """Test one run of a tool against another."""
+    old, new = _load_result_file(baseline), _load_result_file(candidate)
+    if old.is_timing != new.is_timing:
+        raise BadInput(f"{baseline} and {candidate} can't be compared: only one has timings.")
+    trials = _as_arm(old, comparison.baseline) + _as_arm(new, comparison.candidate)
+    return judge(trials, _with_direction(comparison, old))
+
+
+def _read(path: Path) -> str:
+    if path.suffix == ".eval":
+        raise BadInput(f"{path} is an archive. Convert it: `inspect log dump {path} > log.json`.")
+    return read_text(path, limits.TABLE_BYTES)
+
+
+def _load_result_file(path: Path) -> ResultFile:
+    if file := read_result_file(_read(path), str(path)):
+        return file
+    raise BadInput(f"{path} isn't a whole JSON file from {_TOOLS}. Give a table as one file.")
+
+
+def _as_arm(file: ResultFile, arm: str) -> list[Trial]:
+    """Put all of a file's trials in one arm. If it has several of its own, they become tasks."""
+    has_several = len({trial.arm for trial in file.trials}) > 1
+    return [
+        Trial(arm, f"{trial.arm}: {trial.task}" if has_several else trial.task, trial.score)
+        for trial in file.trials
+    ]
+
+
+def _with_direction(comparison: Comparison, file: ResultFile) -> Comparison:
+    return replace(comparison, lower_is_better=comparison.lower_is_better or file.is_timing)
+
+
+def _is_pipe(path: Path) -> bool:
+    mode = os.stat(sys.stdin.fileno() if str(path) == "-" else path).st_mode
+    return not stat.S_ISREG(mode)
+
+
+def read_result_file(text: str, name: str) -> ResultFile | None:
+    """Return the trials in a tool's file, or None if no known tool wrote the text."""
+    try:
+        # Unlike msgspec, this parser accepts NaN and half a surrogate pair, which tools do write.
+        document = json.loads(text) if text.lstrip().startswith("{") else None
+    except (ValueError, RecursionError):
+        return None
+    if not (kind := _format_of(document)):
+        return None
+    try:
+        trials = list(msgspec.convert(document, kind).trials())
+    except (ValueError, RecursionError) as error:
+        raise BadInput(f"{name} is refused: {error}.") from None
+    if not trials or not all(abs(trial.score or 0) <= LARGEST for trial in trials):
+        raise BadInput(f"{name} is refused: it has no results, or one that isn't a finite number.")
+    return ResultFile(trials, kind.is_timing)
+
+
 class _Format(Struct):
     is_timing: ClassVar[bool] = False
 
     def trials(self) -> Iterator[Trial]:
-        """Raises ValueError if the file is of no use."""
+        """Yield the trials. Raises ValueError if the results can't be used."""
         raise NotImplementedError
 
 
@@ -70,7 +159,7 @@ class _PytestBenchmark(_Format):
     def trials(self) -> Iterator[Trial]:
         for each in self.benchmarks:
             for seconds in each.stats.data or [each.stats.mean]:
-                yield Trial("pytest-benchmark", each.fullname, seconds)
+                yield Trial("pytest-benchmark", label(each.fullname), seconds)
 
 
 class _Score(Struct):
@@ -78,7 +167,7 @@ class _Score(Struct):
 
     @property
     def number(self) -> float:
-        return _GRADES[self.value] if self.value in _GRADES else float(self.value)
+        return float(_GRADES.get(str(self.value).lower(), self.value))
 
 
 class _Sample(Struct):
@@ -99,7 +188,7 @@ class _Inspect(_Format):
         scorer = next((name for each in self.samples for name in each.scores or ()), "")
         for each in self.samples:
             score = None if each.error else (each.scores or {}).get(scorer)
-            yield Trial("Inspect", str(each.id), score.number if score else None)
+            yield Trial("Inspect", label(str(each.id)), score.number if score else None)
 
 
 class _Named(Struct):
@@ -115,21 +204,39 @@ class _Case(Struct):
     @property
     def name(self) -> str:
         """Identifies the case by its content, since --repeat gives each repeat a new index."""
-        digest = hashlib.sha256(msgspec.json.encode(self, order="sorted")).hexdigest()
-        return f"{self.description or msgspec.json.encode(self.vars).decode()} {digest[:8]}"
+        content = json.dumps([self.description, self.vars, self.checks], sort_keys=True)
+        title = self.description or json.dumps(self.vars, ensure_ascii=False, sort_keys=True)
+        return label(f"{title} {hashlib.sha256(content.encode()).hexdigest()[:8]}")
+
+
+class _Grading(Struct, rename="camel"):
+    """The outcome of a test's assertions, or of one of them."""
+
+    metadata: dict[str, Any] | None = None
+    component_results: "list[_Grading] | None" = None
+
+    @property
+    def has_grader_error(self) -> bool:
+        """Whether a grading model gave no answer, which promptfoo scores as a failed assertion."""
+        is_own = bool(self.metadata and self.metadata.get("graderError"))
+        return is_own or any(each.has_grader_error for each in self.component_results or ())
 
 
 class _Output(Struct, rename="camel"):
     provider: _Named
     prompt: _Named
     test_case: _Case
+    prompt_idx: int
+    """The number of its combination of provider and prompt."""
     score: float
-    grading_result: Any = None
+    grading_result: _Grading | None = None
     failure_reason: int | None = None
     """0 for a pass, 1 for a failed assertion, and 2 for an error. Older versions lack it."""
 
     @property
     def is_error(self) -> bool:
+        if self.grading_result and self.grading_result.has_grader_error:
+            return True
         return not self.grading_result if self.failure_reason is None else self.failure_reason == 2
 
 
@@ -147,29 +254,17 @@ class _Promptfoo(_Format):
         providers = [each.provider.label or each.provider.id for each in outputs]
         prompts = [each.prompt.label for each in outputs]
         varying = [names for names in (providers, prompts) if len(set(names)) > 1] or [providers]
+        numbers: dict[str, int] = {}
         for each, *names in zip(outputs, *varying, strict=True):
-            score = None if each.is_error else each.score
-            yield Trial(label(": ".join(names)), each.test_case.name, score)
+            arm = label(": ".join(names))
+            if numbers.setdefault(arm, each.prompt_idx) != each.prompt_idx:
+                raise ValueError(
+                    f"two providers or prompts make up the arm {quoted(arm)}. Give each a `label`"
+                )
+            yield Trial(arm, each.test_case.name, None if each.is_error else each.score)
 
 
-def read_result_file(text: str, name: str) -> ResultFile | None:
-    """Return the trials in a tool's file, or None if no known tool wrote the text."""
-    try:
-        document = msgspec.json.decode(text, type=dict[str, Any])
-    except (msgspec.MsgspecError, RecursionError):
-        return None
-    if not (kind := _format_of(document)):
-        return None
-    try:
-        trials = list(msgspec.convert(document, kind).trials())
-    except ValueError as error:
-        raise BadInput(f"{name} is refused: {error}.") from None
-    if not trials or not all(abs(trial.score or 0) <= LARGEST for trial in trials):
-        raise BadInput(f"{name} is refused: it has no results, or one that isn't a finite number.")
-    return ResultFile(trials, kind.is_timing)
-
-
-def _format_of(document: dict[str, Any]) -> type[_Format] | None:
+def _format_of(document: object) -> type[_Format] | None:
     match document:
         case {"results": [{"command": _, "times": _}, *_]}:
             return _Hyperfine

@@ -26,10 +26,10 @@ from cyclegate.errors import BadInput
 from cyclegate.files import read_text
 from cyclegate.trust.verdicts import Finding, Verdict
 
-ORDER_LEVEL = 0.025
+_RANKING_LEVEL = 0.025
 """Either arm could be the better one, so each direction is tested at half of 0.05."""
 
-USUAL_TOPS = (1.0, 5.0, 10.0, 100.0)
+_USUAL_TOPS = (1.0, 5.0, 10.0, 100.0)
 
 JudgeScores = Mapping[str, Mapping[str, float]]
 """One arm's score from each judge, by check and then by judge."""
@@ -111,13 +111,11 @@ def judge(
     marks = [mark for mark in marks if mark.arm not in excluded]
     floors = sorted(set(controls) - set(excluded))
     top = _top_of_scale(marks, top)
-    sheets = defaultdict(list)
+    by_axis = defaultdict(list)
     for mark in marks:
-        sheets[mark.axis, mark.grader].append(mark)
+        by_axis[mark.axis, mark.grader].append(mark)
     # With no control there are no axes: a score is never shown without its floor.
-    axes = (
-        [_score_axis(sheet, floors, top) for _, sheet in sorted(sheets.items())] if floors else []
-    )
+    axes = [_score_axis(each, floors, top) for _, each in sorted(by_axis.items())] if floors else []
     findings = list(_findings(axes, floors))
     return Scorecard(
         verdict=Verdict.UNSCORABLE if findings else Verdict.PASS,
@@ -136,7 +134,7 @@ def _top_of_scale(marks: Sequence[Mark], declared: float | None) -> float:
     """Return the best possible score. Unless it is declared, assume the smallest usual scale."""
     highest = max((mark.score for mark in marks if mark.score is not None), default=-math.inf)
     if declared is None:
-        return next((top for top in USUAL_TOPS if top >= highest), highest)
+        return next((top for top in _USUAL_TOPS if top >= highest), highest)
     if not highest <= declared < math.inf:
         raise BadInput(f"--top {declared:g} can't be the best score: one is {highest:g}. Fix it.")
     return declared
@@ -146,12 +144,12 @@ def _findings(axes: Sequence[Axis], controls: Sequence[str]) -> Iterator[Finding
     finding = functools.partial(Finding, rule="scores/1")
     if not controls:
         text = (
-            "A score means nothing without a floor. Score an arm that does nothing, only claims, "
-            "or is a placebo, and name it with --control ARM."
+            "A score means nothing without a floor. Score an arm that does nothing, only claims "
+            "success or is a placebo, and name it with --control ARM."
         )
         yield finding(text=text, basis="no-control")
     elif not any(arm.checks and not arm.control for axis in axes for arm in axis.arms):
-        yield finding(text="No arm but a control has a score. Add one.", basis="nothing-scored")
+        yield finding(text="Only controls have scores. Add another arm.", basis="nothing-scored")
     for axis in axes:
         if axis.floor is None and axis.kind != "not-applicable":
             by = f" from {quoted(axis.grader)}" if axis.grader else ""
@@ -241,7 +239,7 @@ def _is_ahead(one: JudgeScores, other: JudgeScores) -> bool:
         for check, panel in one.items()
         if (both := panel.keys() & other.get(check, ()))
     ]
-    return sign_flip(pairs, ORDER_LEVEL).reaches(ORDER_LEVEL)
+    return sign_flip(pairs, _RANKING_LEVEL).reaches(_RANKING_LEVEL)
 
 
 def _ranks(order: Sequence[str], ahead: Callable[[str, str], bool]) -> dict[str, int]:

@@ -1,4 +1,7 @@
-"""Exact one-sided tests. A p-value is the chance of a result at least this good, given no gain.
+"""Exact one-sided tests of a gain, and approximate two-sided confidence intervals for it.
+
+A p-value is the chance of a result at least this good if there is no gain. Only it decides a
+verdict; the intervals just describe the gain.
 
 The sign-flip and permutation tests both ask how often a random subset of some weights reaches the
 observed sum: a subset of any size for the first, and of the candidate's size for the second. The
@@ -7,44 +10,47 @@ subsets are counted where that is affordable, and otherwise sampled with a fixed
 Weights are whole numbers, so that floating-point noise is never mistaken for a gain.
 """
 
+import functools
 import math
 from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from itertools import accumulate
 from random import Random
+from statistics import NormalDist, fmean
 from typing import NamedTuple
 
 from cyclegate.errors import BadInput
+from cyclegate.trust.verdicts import Interval
 
-DIGITS = 14
+_DIGITS = 14
 """Scores are compared to this many significant digits of the largest one."""
-COUNTING_STEPS = 300_000
+_COUNTING_STEPS = 300_000
 """The budget for counting each half. Any 34 tasks fit, and far more if scores repeat."""
-COUNTED_TRIALS = 1000
+_MAX_COUNTED_TRIALS = 1000
 
 _DRAWS_RANGE = range(400, 100_000)
 _DRAWING_BUDGET = 50_000_000
 """The cap on draws times weights, as long as the draws stay within ``_DRAWS_RANGE``."""
-_DEALING_BUDGET, _MOST_DEALS = 1_000_000, 10_000
-"""The same for dealing scores within tasks, which is slower."""
+_SHUFFLING_BUDGET, _MAX_SHUFFLES = 1_000_000, 10_000
+"""The same for shuffling scores within tasks, which is slower."""
 _MIN_TAIL_DRAWS = 20
 """With no gain, at least this many draws are expected beyond the significance level."""
 _MAX_DRAWS = 2_000_000
+_MAX_DEGREES_OF_FREEDOM = 1000
+"""Beyond this, Student's quantiles barely change."""
 
 Samples = tuple[list[float], list[float]]
 """The baseline's scores on one task, and the candidate's."""
 
 
 class Significance(NamedTuple):
-    """The result of a test."""
-
     p_value: float
     draws: int | None = None
     """How many random draws the p-value is based on, or None if every outcome was counted."""
 
     def reaches(self, level: float) -> bool:
-        return self.p_value <= _rounded(level)
+        return self.p_value <= _round_probability(level)
 
 
 def fisher(baseline: Sequence[float], candidate: Sequence[float]) -> Significance:
@@ -57,18 +63,20 @@ def fisher(baseline: Sequence[float], candidate: Sequence[float]) -> Significanc
         (size + 1) * (wins + 1) // (size + others + 2),
         lambda k: (wins - k) * (size - k) / ((k + 1) * (others - wins + k + 1)),
     )
-    return Significance(_rounded(math.fsum(p for k, p in chances.items() if k >= observed)))
+    return Significance(
+        _round_probability(math.fsum(p for k, p in chances.items() if k >= observed))
+    )
 
 
 def sign_flip(pairs: Sequence[tuple[float, float]], level: float) -> Significance:
     """Run a sign-flip test on pairs of baseline and candidate scores, one pair for each task."""
     unit = _unit([score for pair in pairs for score in pair])
     gains = [round((candidate - baseline) / unit) for baseline, candidate in pairs]
-    weights, target = _reduced([abs(g) for g in gains if g], sum(g for g in gains if g > 0))
+    weights, target = _lowest_terms([abs(g) for g in gains if g], sum(g for g in gains if g > 0))
     groups = Counter(weights).most_common()
     halves = _subset_sums(groups[::2]), _subset_sums(groups[1::2])
     if halves[0] and halves[1]:
-        return Significance(_rounded(_reaching(halves[0], halves[1], target)))
+        return Significance(_round_probability(_tail_weight(halves[0], halves[1], target)))
     return Significance(*estimate_p_value(weights, target, None, level))
 
 
@@ -79,18 +87,20 @@ def permutation(
     scores, size = [*candidate, *baseline], len(candidate)
     unit, lowest = _unit(scores), min(scores)
     units = [round((score - lowest) / unit) for score in scores]
-    weights, target = _reduced(units, sum(units[:size]))
-    if len(weights) <= COUNTED_TRIALS:
+    weights, target = _lowest_terms(units, sum(units[:size]))
+    if len(weights) <= _MAX_COUNTED_TRIALS:
         middle = len(weights) // 2
         left, right = _sized_sums(weights[:middle], size), _sized_sums(weights[middle:], size)
         if left and right:
-            ways = sum(_reaching(sums, right.get(size - k, {}), target) for k, sums in left.items())
-            return Significance(_rounded(ways / math.comb(len(weights), size)))
+            ways = sum(
+                _tail_weight(sums, right.get(size - k, {}), target) for k, sums in left.items()
+            )
+            return Significance(_round_probability(ways / math.comb(len(weights), size)))
     return Significance(*estimate_p_value(weights, target, size, level))
 
 
 def permutation_within_tasks(samples: Sequence[Samples], level: float) -> Significance:
-    """Test the tasks' mean gain, by dealing each task's scores between the arms at random."""
+    """Test the tasks' mean gain, by shuffling each task's scores between the arms."""
     # A task's gain is a constant plus the sum of these weights over the candidate's trials.
     tasks = [
         ([score * (1 / len(old) + 1 / len(new)) for score in (*new, *old)], len(new))
@@ -100,7 +110,10 @@ def permutation_within_tasks(samples: Sequence[Samples], level: float) -> Signif
     rounding = len(every) * _unit(every)
     target = math.fsum(math.fsum(weights[:size]) for weights, size in tasks) - rounding
     tasks = sorted((sorted(weights), size) for weights, size in tasks)
-    draws, random = _draws(min(_DEALING_BUDGET // len(every), _MOST_DEALS), level), Random(0)
+    draws, random = (
+        _draw_count(min(_SHUFFLING_BUDGET // len(every), _MAX_SHUFFLES), level),
+        Random(0),
+    )
     reached = sum(
         math.fsum(math.fsum(random.sample(weights, size)) for weights, size in tasks) >= target
         for _ in range(draws)
@@ -109,19 +122,19 @@ def permutation_within_tasks(samples: Sequence[Samples], level: float) -> Signif
 
 
 def _unit(scores: Sequence[float]) -> float:
-    """Return the step size that turns the scores into whole numbers of ``DIGITS`` digits."""
+    """Return the step size that turns the scores into whole numbers of ``_DIGITS`` digits."""
     largest = max(max(map(abs, scores), default=0), 1e-200)
-    return 10.0 ** (math.floor(math.log10(largest)) + 1 - DIGITS)
+    return 10.0 ** (math.floor(math.log10(largest)) + 1 - _DIGITS)
 
 
-def _reduced(weights: list[int], observed: int) -> tuple[list[int], int]:
-    """Return the weights in lowest terms and the sum to reach, treating rounding errors as ties."""
+def _lowest_terms(weights: list[int], observed: int) -> tuple[list[int], int]:
+    """Reduce the weights and the sum to reach. Rounding errors count as ties."""
     divisor = math.gcd(*weights) or 1
     slack = len(weights) // divisor
     return sorted(weight // divisor for weight in weights), observed // divisor - slack
 
 
-def _rounded(chance: float) -> float:
+def _round_probability(chance: float) -> float:
     """Round a probability, so that one in twenty is 0.05 however it was summed."""
     return min(1.0, float(f"{chance:.12g}"))
 
@@ -155,7 +168,7 @@ def _subset_sums(groups: Sequence[tuple[int, int]]) -> dict[int, float] | None:
     for weight, count in groups:
         heads = _binomial(count)
         steps += len(sums) * len(heads)
-        if steps > COUNTING_STEPS:
+        if steps > _COUNTING_STEPS:
             return None
         grown: dict[int, float] = defaultdict(float)
         for taken, share in heads.items():
@@ -175,12 +188,12 @@ def _sized_sums(weights: Sequence[int], most: int) -> dict[int, dict[int, int]] 
             larger = ways.setdefault(size + 1, defaultdict(int))
             for total, count in ways[size].items():
                 larger[total + weight] += count
-        if steps > COUNTING_STEPS:
+        if steps > _COUNTING_STEPS:
             return None
     return ways
 
 
-def _reaching(left: Mapping[int, float], right: Mapping[int, float], target: int) -> float:
+def _tail_weight(left: Mapping[int, float], right: Mapping[int, float], target: int) -> float:
     """Return the total weight of the pairs of sums, one from each half, that reach the target."""
     sums = sorted(right)
     from_here_up = [*accumulate((right[total] for total in reversed(sums)), initial=0)][::-1]
@@ -199,7 +212,7 @@ def estimate_p_value(
     Summing a subset then takes a few dozen ANDs and bit counts, not a loop over a million weights.
     """
     count = len(weights)
-    draws = _draws(_DRAWING_BUDGET // count, level)
+    draws = _draw_count(_DRAWING_BUDGET // count, level)
     planes, random = _bit_planes(weights), Random(0)
     reached = 0
     for _ in range(draws):
@@ -211,8 +224,8 @@ def estimate_p_value(
     return (reached + 1) / (draws + 1), draws
 
 
-def _draws(affordable: int, level: float) -> int:
-    """Return how many draws to make: those that are affordable, or more if the level needs them."""
+def _draw_count(affordable: int, level: float) -> int:
+    """Return the affordable number of draws, or more if the significance level needs more."""
     usual = min(max(affordable, _DRAWS_RANGE.start), _DRAWS_RANGE.stop)
     if level * _MAX_DRAWS < _MIN_TAIL_DRAWS:
         raise BadInput(
@@ -250,3 +263,71 @@ def random_subset(size: int, count: int, random: Random) -> int:
             bits[byte] ^= 1 << bit
             excess += -1 if excess > 0 else 1
     return int.from_bytes(bits, "little")
+
+
+def student_interval(gains: Sequence[float], level: float) -> Interval:
+    """Return Student's interval for the mean of the gains."""
+    margin = _t_quantile(level, len(gains) - 1) * math.sqrt(_variance_of_mean(gains))
+    return Interval(fmean(gains) - margin, fmean(gains) + margin, 1 - level)
+
+
+def welch_interval(samples: Sequence[Samples], level: float) -> Interval | None:
+    """Return Welch's interval for the tasks' mean gain, or None if an arm has only one trial."""
+    arms = [scores for task in samples for scores in task]
+    if min(map(len, arms)) < 2:
+        return None
+    parts = [(_variance_of_mean(scores) / len(samples) ** 2, len(scores) - 1) for scores in arms]
+    variance = sum(part for part, _ in parts)
+    freedom = 1 / sum((part / variance) ** 2 / n for part, n in parts) if variance else 1
+    margin = _t_quantile(level, int(freedom + 1e-9)) * math.sqrt(variance)
+    gain = fmean(fmean(candidate) - fmean(baseline) for baseline, candidate in samples)
+    return Interval(gain - margin, gain + margin, 1 - level)
+
+
+def newcombe_interval(
+    baseline: Sequence[float], candidate: Sequence[float], level: float
+) -> Interval:
+    """Return Newcombe's interval for a difference of pass rates, which is sound at 0% and 100%."""
+    z = -NormalDist().inv_cdf(level / 2)
+    (old_down, old_up), (new_down, new_up) = _wilson(baseline, z), _wilson(candidate, z)
+    gain = fmean(candidate) - fmean(baseline)
+    return Interval(
+        gain - math.hypot(new_down, old_up), gain + math.hypot(new_up, old_down), 1 - level
+    )
+
+
+def _wilson(scores: Sequence[float], z: float) -> tuple[float, float]:
+    """Return how far Wilson's interval extends below and above the pass rate."""
+    n, rate = len(scores), fmean(scores)
+    centre = (rate + z * z / (2 * n)) / (1 + z * z / n)
+    margin = z * math.sqrt(rate * (1 - rate) / n + z * z / (4 * n * n)) / (1 + z * z / n)
+    return rate - centre + margin, centre + margin - rate
+
+
+def _variance_of_mean(values: Sequence[float]) -> float:
+    mean, n = fmean(values), len(values)
+    return math.fsum((value - mean) ** 2 for value in values) / (n - 1) / n
+
+
+@functools.cache
+def _t_quantile(level: float, freedom: int) -> float:
+    """Return the t whose two tails have probability ``level``, by bisecting on its angle."""
+    freedom = min(freedom, _MAX_DEGREES_OF_FREEDOM)
+    low, high = 0.0, math.pi / 2
+    for _ in range(50):
+        angle = (low + high) / 2
+        low, high = (
+            (angle, high) if _t_central_probability(angle, freedom) < 1 - level else (low, angle)
+        )
+    return math.sqrt(freedom) * math.tan(high)
+
+
+def _t_central_probability(angle: float, freedom: int) -> float:
+    """Return the probability that |t| < sqrt(freedom) tan(angle): a finite series in cos(angle)."""
+    odd, cos = freedom % 2, math.cos(angle)
+    term, series = cos**odd, 0.0
+    for power in range(odd, freedom - 1, 2):
+        series += term
+        term *= cos * cos * (power + 1) / (power + 2)
+    series *= math.sin(angle)
+    return (angle + series) * 2 / math.pi if odd else series

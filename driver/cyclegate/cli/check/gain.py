@@ -6,12 +6,10 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
-from msgspec.structs import replace
 
 from cyclegate.checks.tables import label
-from cyclegate.checks.trials.gain import Amount, Arm, Comparison, Gain, judge
-from cyclegate.checks.trials.measuring import BASE, WORK, Benchmark, measure
-from cyclegate.checks.trials.sources import check_file, check_files
+from cyclegate.checks.trials.gain import BASE, WORK, Amount, Arm, Comparison, Gain
+from cyclegate.checks.trials.result_files import check_file, check_files
 from cyclegate.cli.arguments import Json
 from cyclegate.cli.check.reporting import conclude, finding_lines, format_number
 from cyclegate.cli.output import tell
@@ -19,7 +17,7 @@ from cyclegate.errors import BadInput
 from cyclegate.text import counted, listed, one_line
 from cyclegate.trust.verdicts import Verdict
 
-_USUAL_TRIALS = 20
+_DEFAULT_TRIALS = 20
 
 _TEST_NAMES = {
     "sign-flip": "sign-flip test",
@@ -46,7 +44,7 @@ def gain_command(
     ] = None,
     run: Annotated[
         str | None,
-        typer.Option(metavar="COMMAND", help="Time this on the base and on the work, in turns."),
+        typer.Option(metavar="COMMAND", help="Time this on the base and the work, alternately."),
     ] = None,
     base: Annotated[
         str | None, typer.Option(metavar="REV", help="The base for --run, outside a cycle.")
@@ -79,10 +77,11 @@ def gain_command(
         bool, typer.Option("--these-tasks-only", help="Claim nothing about other tasks.")
     ] = False,
     min_gain: Annotated[
-        str | None, typer.Option(metavar="AMOUNT", help="The least gain to pass: 0.2, or 5%.")
+        str | None,
+        typer.Option(metavar="AMOUNT", help="The smallest gain that passes: 0.2, or 5%."),
     ] = None,
     max_regression: Annotated[
-        str | None, typer.Option(metavar="AMOUNT", help="The most that any one task may lose.")
+        str | None, typer.Option(metavar="AMOUNT", help="How much worse any one task may get.")
     ] = None,
     count_errors: Annotated[
         bool, typer.Option("--count-errors", help="Fail a candidate that errors more often.")
@@ -103,8 +102,8 @@ def gain_command(
         candidate=label(candidate or str(second_file or WORK)),
         alpha=alpha,
         candidates=candidates,
-        attempt=_count_in("CYCLEGATE_ATTEMPT"),
-        tries=_count_in("CYCLEGATE_CANDIDATES"),
+        attempt=_count_from_env("CYCLEGATE_ATTEMPT"),
+        tries=_count_from_env("CYCLEGATE_CANDIDATES"),
         split=split and label(split),
         lower_is_better=lower_is_better,
         error_share=error_share,
@@ -121,29 +120,22 @@ def gain_command(
     elif file:
         result = check_file(file, comparison)
     else:
-        count = trials or _USUAL_TRIALS
-        result = _run(Benchmark(run or "", _base(base), count, printed, harness or ()), comparison)
+        # Reading a file shouldn't pay to load git and the sandbox.
+        from cyclegate.checks.trials.measuring import Benchmark, check_command
+
+        count = trials or _DEFAULT_TRIALS
+        benchmark = Benchmark(run or "", _base_commit(base), count, printed, harness or ())
+        result = check_command(benchmark, comparison, warn=tell)
     conclude(result, "\n".join(_gain_lines(result)), as_json)
 
 
-def _base(given: str | None) -> str:
+def _base_commit(given: str | None) -> str:
     if base := given or os.environ.get("CYCLEGATE_BASE"):
         return base
     raise BadInput("Outside a cycle, --run needs a commit to compare with. Add `--base HEAD`.")
 
 
-def _run(benchmark: Benchmark, comparison: Comparison) -> Gain:
-    measured = measure(benchmark, comparison.error_share)
-    for arm, failure in measured.failures.items():
-        tell(f"The command failed on the {arm}: {failure}")
-    if BASE in measured.failures:
-        tell("If it needs a file that is new or ignored, name that with --harness.")
-    is_lower = comparison.lower_is_better or not benchmark.is_printed
-    own = replace(comparison, lower_is_better=is_lower, count_errors=True, expected_trials=None)
-    return judge(measured.trials, own)
-
-
-def _count_in(variable: str) -> int:
+def _count_from_env(variable: str) -> int:
     """Return a count that the driver passes. It is 0 at the baseline, and outside a cycle."""
     value = os.environ.get(variable) or "0"
     if not value.isdecimal() or len(value) > 9:
