@@ -1,7 +1,7 @@
 """Decide which arms a result counts, and which it names.
 
-An arm is one of the things being compared, such as a model or a prompt. An excluded arm leaves
-every count. Aggregate-only arms are counted together, under one name that isn't theirs.
+An arm is one of the things being compared, such as a model or a prompt. An excluded arm is left
+out of every count. Aggregate-only arms are counted together, under the name ``(pooled)``.
 """
 
 from collections.abc import Collection, Iterable

@@ -28,7 +28,7 @@ _FALSE = {"false", "no", "fail", "failed", "falsch", "faux", "falso", "onwaar"}
 _BLANKS = {"", "-", "\u2013", "\u2014", "null", "none", "na", "n/a", "\\n"} | {
     f"not{joint}applicable" for joint in " -_"
 }
-_DECORATION = re.compile("^[$€£¥']\\s*|\\s*[$€£¥%]$")
+_SYMBOLS = re.compile("^[$€£¥']\\s*|\\s*[$€£¥%]$")
 _GROUPING = {".": ",", ",": "."}
 _NUMBER = {
     mark: re.compile(
@@ -40,7 +40,7 @@ _NUMBER = {
 }
 _PLAIN = re.compile(r"-?\d+(\.\d+)?([eE][+-]?\d+)?", re.ASCII)
 
-DELIMITERS = ",;\t|"
+_DELIMITERS = ",;\t|"
 
 _STARTS_AS_JSON = re.compile(r"""(\s*(#|//).*\n)*+\s*(\{\s*["'}]|\[\s*([\[\]{]|$))""")
 
@@ -63,15 +63,16 @@ class Table(NamedTuple):
     def place(self, row: int) -> str:
         return f"{self.unit} {self.places[row]}"
 
-    def fault(self, row: int, cause: str) -> BadInput:
-        """Return the error for a problem in one row."""
+    def row_error(self, row: int, cause: str) -> BadInput:
         return _error_at(self.name, self.place(row), cause)
 
     def labels(self, column: str) -> list[str]:
         """Return a column in which no cell may be empty."""
         cells = self.columns[column]
         if "" in cells:
-            raise self.fault(cells.index(""), f"`{column}` is empty. Fill it in, or drop the row.")
+            raise self.row_error(
+                cells.index(""), f"`{column}` is empty. Fill it in, or drop the row."
+            )
         return cells
 
     def refuse_lookalikes(self, *columns: str) -> None:
@@ -82,7 +83,7 @@ class Table(NamedTuple):
                 key = unicodedata.normalize("NFKC", cell).casefold().rstrip(".")
                 if first.setdefault(key, cell) != cell:
                     cause = f"the {column} {quoted(cell)} looks like {quoted(first[key])}"
-                    raise self.fault(
+                    raise self.row_error(
                         self.columns[column].index(cell), f"{cause}. Spell it one way."
                     )
 
@@ -95,7 +96,7 @@ class Table(NamedTuple):
             if key[-1] and first.setdefault(key, row) != row:
                 cells = zip(columns, key, strict=True)
                 named = ", ".join(f"{name} {quoted(cell)}" for name, cell in cells if cell)
-                raise self.fault(
+                raise self.row_error(
                     row, f"it is a duplicate of {self.place(first[key])} ({named}). Drop one."
                 )
 
@@ -114,7 +115,7 @@ def label(text: str) -> str:
 
 def read_table(text: str, name: str, required: Sequence[str], optional: Sequence[str]) -> Table:
     """Parse a table. The format is detected from the content, so pipes and misnamed files work."""
-    text, wanted = _unfenced(unix_lines(text).removesuffix("\x1a")), (*required, *optional)
+    text, wanted = _strip_fence(unix_lines(text).removesuffix("\x1a")), (*required, *optional)
     if not text or text.isspace():
         raise BadInput(f"{name} is empty. It needs rows with {listed(required)}.")
     short: list[int] = []
@@ -122,7 +123,7 @@ def read_table(text: str, name: str, required: Sequence[str], optional: Sequence
         unit, objects = _json_objects(text, name)
         delimiter, rows = "", _object_rows(objects, name, unit, required, wanted)
     else:
-        delimiter = _delimiter(text, name, required)
+        delimiter = _detect_delimiter(text, name, required)
         unit, rows = "line", _delimited_rows(text, name, delimiter, required, wanted, short)
     places, cells = [], list[str]()
     for place, row in rows:
@@ -130,18 +131,20 @@ def read_table(text: str, name: str, required: Sequence[str], optional: Sequence
         cells += row
     if not places:
         raise BadInput(f"{name} has no rows. It needs rows with {listed(required)}.")
-    columns = {column: _tidy(cells[at :: len(wanted)]) for at, column in enumerate(wanted)}
+    columns = {
+        column: _normalise_cells(cells[at :: len(wanted)]) for at, column in enumerate(wanted)
+    }
     return Table(name, columns, places, unit, delimiter, short == places[-1:])
 
 
-def _unfenced(text: str) -> str:
+def _strip_fence(text: str) -> str:
     """Strip a Markdown code fence from around the rows, keeping their line numbers."""
     if not text.startswith("```"):
         return text
     return "\n" + text.partition("\n")[2].rstrip().removesuffix("```")
 
 
-def _tidy(cells: list[str]) -> list[str]:
+def _normalise_cells(cells: list[str]) -> list[str]:
     return list(map(str.strip if all(map(str.isascii, cells)) else label, cells))
 
 
@@ -149,7 +152,7 @@ def _error_at(name: str, place: str, cause: str) -> BadInput:
     return BadInput(f"{name} is refused at {place}: {cause}")
 
 
-def _heading(text: str) -> str:
+def _normalise_heading(text: str) -> str:
     """Normalise a heading, so that ``Input SHA-256`` matches ``input_sha256``."""
     return re.sub(r"[\W_]+", "", text).casefold()
 
@@ -157,30 +160,32 @@ def _heading(text: str) -> str:
 def _positions(
     header: Sequence[str], wanted: Sequence[str], name: str, place: str
 ) -> list[int | None]:
-    headings = [_heading(cell) for cell in header]
+    headings = [_normalise_heading(cell) for cell in header]
     for column in wanted:
-        if headings.count(_heading(column)) > 1:
+        if headings.count(_normalise_heading(column)) > 1:
             raise _error_at(name, place, f"it names `{column}` twice. Rename one.")
-    return [headings.index(key) if key in headings else None for key in map(_heading, wanted)]
+    return [
+        headings.index(key) if key in headings else None for key in map(_normalise_heading, wanted)
+    ]
 
 
 def _missing_columns(header: Sequence[str], required: Sequence[str]) -> list[str]:
-    headings = set(map(_heading, header))
-    return [column for column in required if _heading(column) not in headings]
+    headings = set(map(_normalise_heading, header))
+    return [column for column in required if _normalise_heading(column) not in headings]
 
 
 def _json_objects(text: str, name: str) -> tuple[str, Iterable[tuple[int, Any]]]:
     if re.match(r"\s*\{.*\}[ \t]*\n\s*\S", text):
         lines = enumerate(text.split("\n"), 1)
-        return "line", ((at, _json(line, name, at)) for at, line in lines if line.strip())
-    document = _json(text, name, 1)
+        return "line", ((at, _parse_json(line, name, at)) for at, line in lines if line.strip())
+    document = _parse_json(text, name, 1)
     if isinstance(document, dict):  # One row, or a wrapper such as {"trials": [...]}.
         lists = [v for v in document.values() if v and type(v) is list and type(v[0]) is dict]
         document = lists[0] if len(lists) == 1 else [document]
     return "row", enumerate(document, 1)
 
 
-def _json(text: str, name: str, line: int) -> Any:
+def _parse_json(text: str, name: str, line: int) -> Any:
     try:
         try:
             return msgspec.json.decode(text)
@@ -211,10 +216,9 @@ def _object_rows(
             layouts[keys] = [None if at is None else keys[at] for at in positions]
         values = map(row.get, layouts[keys])
         yield place, ["" if v is None else v if type(v) is str else _cell(v) for v in values]
-    if layouts and (
-        lacking := _missing_columns([key for keys in layouts for key in keys], required)
-    ):
-        raise _missing_columns_error(name, lacking, next(iter(layouts)))
+    missing = _missing_columns([key for keys in layouts for key in keys], required)
+    if layouts and missing:
+        raise _missing_columns_error(name, missing, next(iter(layouts)))
 
 
 def _cell(value: object) -> str:
@@ -223,25 +227,25 @@ def _cell(value: object) -> str:
     return str(value) if value or isinstance(value, int) else ""
 
 
-def _missing_columns_error(name: str, lacking: Sequence[str], header: Sequence[str]) -> BadInput:
+def _missing_columns_error(name: str, missing: Sequence[str], header: Sequence[str]) -> BadInput:
     return BadInput(
-        f"{name} is refused: it has no column {listed(lacking)}. "
+        f"{name} is refused: it has no column {listed(missing)}. "
         f"It has: {listed([quoted(cell) for cell in header], 10) or 'none'}. Add or rename one."
     )
 
 
-def _delimiter(text: str, name: str, required: Sequence[str]) -> str:
+def _detect_delimiter(text: str, name: str, required: Sequence[str]) -> str:
     """Choose the delimiter that splits one of the first lines into the required headings."""
     headers = [
         (delimiter, line.split(delimiter))
         for line in islice(io.StringIO(text[:1_000_000]), limits.TITLE_ROWS)
-        for delimiter in DELIMITERS
+        for delimiter in _DELIMITERS
     ]
     delimiter, header = min(
         headers, key=lambda h: (len(_missing_columns(h[1], required)), -len(h[1]))
     )
-    if lacking := _missing_columns(header, required):
-        raise _missing_columns_error(name, lacking, [cell.strip() for cell in header])
+    if missing := _missing_columns(header, required):
+        raise _missing_columns_error(name, missing, [cell.strip() for cell in header])
     return delimiter
 
 
@@ -328,7 +332,7 @@ def _formatted_numbers(
         values |= _parse_numbers(figures, point_is_usual)
     except _BadCell as error:
         cell, cause = error.args
-        raise table.fault(cells.index(cell), f"{column} {quoted(cell)} {cause}") from None
+        raise table.row_error(cells.index(cell), f"{column} {quoted(cell)} {cause}") from None
     return [values[cell] for cell in cells]
 
 
@@ -337,7 +341,7 @@ class _BadCell(Exception):
 
 
 def _parse_numbers(cells: list[str], point_is_usual: bool) -> dict[str, float]:
-    mark = _decimal_mark(cells, point_is_usual)
+    mark = _detect_decimal_mark(cells, point_is_usual)
     values = {cell: _value(cell, mark) for cell in cells}
     percentages = any(cell.endswith("%") for cell in cells)
     for cell, value in values.items():
@@ -348,16 +352,16 @@ def _parse_numbers(cells: list[str], point_is_usual: bool) -> dict[str, float]:
     return values
 
 
-def _undecorated(cell: str) -> str:
-    return _DECORATION.sub("", cell).replace("\u2212", "-").replace("\u202f", " ")
+def _strip_symbols(cell: str) -> str:
+    return _SYMBOLS.sub("", cell).replace("\u2212", "-").replace("\u202f", " ")
 
 
-def _decimal_mark(cells: list[str], point_is_usual: bool) -> str:
+def _detect_decimal_mark(cells: list[str], point_is_usual: bool) -> str:
     """Infer a column's decimal mark from the cells that can be read in only one way."""
     examples: dict[str, str] = {}
     ambiguous = []
     for cell in cells:
-        bare = _undecorated(cell)
+        bare = _strip_symbols(cell)
         marks = [mark for mark, number in _NUMBER.items() if number.fullmatch(bare)]
         if not marks:
             raise _BadCell(cell, "isn't a finite number. Fix it, or drop the row.")
@@ -378,5 +382,5 @@ def _decimal_mark(cells: list[str], point_is_usual: bool) -> str:
 
 
 def _value(cell: str, mark: str) -> float:
-    digits = re.sub(rf"[^\deE+\-{mark}]", "", _undecorated(cell)).replace(mark, ".")
+    digits = re.sub(rf"[^\deE+\-{mark}]", "", _strip_symbols(cell)).replace(mark, ".")
     return float(digits) / 100 if cell.endswith("%") else float(digits)

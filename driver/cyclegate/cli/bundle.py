@@ -1,4 +1,4 @@
-"""The bundle command, which writes the manifest of a folder of evidence."""
+"""The `bundle` command, which writes the manifest of a folder of evidence."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -17,7 +17,7 @@ Folder = Annotated[
     Path | None,
     typer.Argument(metavar="[FOLDER]", help="The folder of evidence. By default, artifacts."),
 ]
-CHANGES = {"extra": "added", "changed": "changed", "missing": "removed"}
+_VERBS = {"extra": "added", "changed": "changed", "missing": "removed"}
 
 
 def bundle_command(
@@ -35,7 +35,7 @@ def bundle_command(
     """Write a manifest of a folder of evidence: each file's digest, known gaps and costs."""
     written = write_bundle(folder, gap or [], dict(map(_cost, cost or [])))
     lines = [f"Wrote {one_line(written.manifest)}, with {counted(len(written.files), 'file')}."]
-    for basis, verb in CHANGES.items():
+    for basis, verb in _VERBS.items():
         if paths := [change.item for change in written.changes if change.basis == basis]:
             lines.append(f"  {verb}: {listed(paths)}")
     show(as_json, written, "\n".join([*lines, *gaps_and_costs(written.gaps, written.costs)]))

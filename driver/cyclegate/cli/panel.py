@@ -40,8 +40,10 @@ def panel_command(
     panel = load_panel(file)
     if export:
         export_sheet(panel, export)
-        text = f"Wrote {counted(len(panel.questions), 'question')} to {export}. Once it is filled "
-        text += f"in, run `cyclegate panel {file} --import {export} --rater NAME`."
+        text = (
+            f"Wrote {counted(len(panel.questions), 'question')} to {export}. Once it is filled in, "
+            f"run `cyclegate panel {file} --import {export} --rater NAME`."
+        )
         show(as_json, _document(panel, sheet=str(export)), text)
     elif filled:
         _import(panel, filled, label(rater), as_json)

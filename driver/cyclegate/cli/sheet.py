@@ -1,4 +1,4 @@
-"""Lays out a review, with its warnings, findings and diff, as rows for a terminal."""
+"""Lay out a review, with its warnings, findings and diff, as rows for a terminal."""
 
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
@@ -13,7 +13,7 @@ from cyclegate.review.documents import next_command
 from cyclegate.review.review import Review
 from cyclegate.text import counted, one_line, safe_output, unix_lines
 
-_LABEL = 13
+_LABEL_WIDTH = 13
 _MAX_UNLISTED = 2
 """With more files than this, a list of them comes before the diffs."""
 _SIGNS = {"+": "good", "-": "bad", "\\": "dim"}
@@ -27,10 +27,10 @@ def sheet(review: Review, colours: bool = False) -> Iterator[Row]:
     yield Row()
     for label, facts in itertools.groupby(wording.facts(review), lambda fact: fact.label):
         for index, fact in enumerate(facts):
-            yield Row(("" if index else label).ljust(_LABEL), fact.text, fact.tone)
+            yield Row(("" if index else label).ljust(_LABEL_WIDTH), fact.text, fact.tone)
     if finished := review.status.rounds.finished:
         yield from _heading("Rounds, each against the last one that was kept")
-        yield from _rounds(finished)
+        yield from _round_rows(finished)
     if review.findings:
         yield from _heading("Findings")
         yield from findings(review.findings)
@@ -41,13 +41,13 @@ def sheet(review: Review, colours: bool = False) -> Iterator[Row]:
     if review.since is not None:
         yield from _section("Changed since the last draft", review.since, colours)
     for role, group in itertools.groupby(review.diff or (), lambda file: file.role):
-        # Until there is work, the cycle's file is the very thing to review.
+        # Until there is work, the cycle's file is what is being reviewed.
         is_folded = role is Role.DRIVER and review.status.work is not None
         yield from _section(wording.ROLES[role], list(group), colours, is_folded)
     yield from warnings
 
 
-def _rounds(finished: Sequence[Round]) -> Iterator[Row]:
+def _round_rows(finished: Sequence[Round]) -> Iterator[Row]:
     layout = "{:>5}  {:<17}  {:>8}  {:>7}  ".format
     yield Row(layout(*rounds.HEADINGS), rounds.HEADINGS[-1], "dim")
     for each in finished:
@@ -62,23 +62,23 @@ def _section(
     added, removed = sum(f.added for f in files), sum(f.removed for f in files)
     yield from _heading(f"{title} ({counted(len(files), 'file')}, +{added} -{removed})")
     for file in files if is_folded or len(files) > _MAX_UNLISTED else ():
-        yield Row(f"+{file.added} -{file.removed} ".rjust(_LABEL), one_line(file.path))
+        yield Row(f"+{file.added} -{file.removed} ".rjust(_LABEL_WIDTH), one_line(file.path))
     for file in () if is_folded else files:
-        yield from _file(file, colours)
+        yield from _file_rows(file, colours)
 
 
 def _heading(text: str) -> list[Row]:
     return [Row(), Row("", text, "bold")]
 
 
-def _file(file: FileDiff, colours: bool) -> Iterator[Row]:
+def _file_rows(file: FileDiff, colours: bool) -> Iterator[Row]:
     yield Row()
     yield Row("== ", one_line(file.path), "bold", prose=False)
     if remarks := wording.remarks(file):
         yield Row(" * ", "; ".join(remarks), "warn" if file.unwitnessed or file.binary else "dim")
     for hunk in file.hunks:
-        yield Row(" " * _LABEL, hunk.header, "hunk", prose=False)
-        parts = _parts(file, hunk) if colours else {}
+        yield Row(" " * _LABEL_WIDTH, hunk.header, "hunk", prose=False)
+        parts = _styled_lines(file, hunk) if colours else {}
         for line in hunk.numbered():
             flag = "?" if file.is_unwitnessed(line) else " "
             margin = f"{flag}{line.old or '':>5} {line.new or '':>5} {line.sign}"
@@ -87,7 +87,7 @@ def _file(file: FileDiff, colours: bool) -> Iterator[Row]:
         yield Row("!! ", "CUT: the rest of this file's change is not shown.", "alarm")
 
 
-def _parts(file: FileDiff, hunk: Hunk) -> dict[Line, list[tuple[str, str]]]:
+def _styled_lines(file: FileDiff, hunk: Hunk) -> dict[Line, list[tuple[str, str]]]:
     """Style each line's spans. A removed line is red throughout, so that it can't be misread."""
 
     def style(line: Line, span: highlighting.Span) -> str:

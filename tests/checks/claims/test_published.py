@@ -1,9 +1,9 @@
 import pytest
 
 from cyclegate.checks.claims.claims_file import Claim
-from cyclegate.checks.claims.page_text import blocks_of
+from cyclegate.checks.claims.page_text import extract_blocks
 from cyclegate.checks.claims.published import judge
-from cyclegate.checks.claims.text_search import states
+from cyclegate.checks.claims.text_search import contains_wording
 
 CORRECTION = {
     "date": "2026-03-31",
@@ -16,7 +16,7 @@ NOW = "Reads are 14% faster.\n\n"
 
 def findings(page, markup="markdown", **fields):
     claim = {"id": "speed", "text": NOW, "stated_in": ["page"], "corrections": [CORRECTION]}
-    return judge([Claim(**claim | fields)], {"page": blocks_of(page, markup)}).findings
+    return judge([Claim(**claim | fields)], {"page": extract_blocks(page, markup)}).findings
 
 
 def faults(*args, **fields):
@@ -41,7 +41,7 @@ def faults(*args, **fields):
     ],
 )
 def test_words_and_numbers_match_whole(text, wording, found):
-    assert states(text, wording) == found
+    assert contains_wording(text, wording) == found
 
 
 @pytest.mark.parametrize(

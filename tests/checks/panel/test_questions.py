@@ -4,7 +4,7 @@ import re
 import pytest
 
 from cyclegate.checks.grounding.items import Item
-from cyclegate.checks.panel.questions import Panel, PanelFile, questions_of
+from cyclegate.checks.panel.questions import Panel, PanelFile, build_questions
 from cyclegate.checks.panel.record import Judge, Record
 from cyclegate.checks.panel.sheet import export_sheet, import_sheet
 from cyclegate.errors import BadInput
@@ -18,7 +18,7 @@ def panel(outputs=("One.", "Two."), record=None, items=1, **keys):
         for n in range(items)
         for arm, text in zip(arms, outputs, strict=True)
     ]
-    return Panel("panel.toml", settings, record, questions_of(settings, rows))
+    return Panel("panel.toml", settings, record, build_questions(settings, rows))
 
 
 def test_questions_are_blind_in_both_orders_and_shuffled_by_the_seed():
@@ -80,7 +80,7 @@ def test_a_sheet_keeps_text_as_text_and_comes_back_from_a_spreadsheet(tmp_path):
         with pytest.raises(BadInput):
             hand_in(*bad)
     assert (hand_in("a", ""), hand_in("A", " b ")) == (1, 1)
-    with pytest.raises(BadInput, match="stands"):
+    with pytest.raises(BadInput, match="can't be changed"):
         hand_in("B", "B")
     assert [answer.winner for answer in Record(mine).answers] == [mine.questions[0].arms[0]] * 2
 

@@ -4,8 +4,7 @@ import random
 import pytest
 
 from cyclegate.checks.arms import Disclosure
-from cyclegate.checks.panel import kappa
-from cyclegate.checks.panel.results import judge
+from cyclegate.checks.panel.results import cohens_kappa, fleiss_kappa, judge
 from cyclegate.checks.panel.verdicts import read_verdicts
 from cyclegate.errors import BadInput
 
@@ -121,8 +120,8 @@ def test_kappa_agrees_with_statsmodels():
             [draw.choice([t, t, draw.randrange(2 + r % 4)]) for r in range(raters)] for t in truths
         ]
         counts, _ = inter_rater.aggregate_raters(ratings)
-        assert kappa.fleiss(ratings) == pytest.approx(inter_rater.fleiss_kappa(counts))
+        assert fleiss_kappa(ratings) == pytest.approx(inter_rater.fleiss_kappa(counts))
         if raters == 2:
             table, _ = inter_rater.to_table(ratings)
-            assert kappa.cohen(ratings) == pytest.approx(inter_rater.cohens_kappa(table).kappa)
-    assert kappa.cohen([[1, 1]] * 3) is kappa.fleiss([[1, 1, 1]] * 3) is None
+            assert cohens_kappa(ratings) == pytest.approx(inter_rater.cohens_kappa(table).kappa)
+    assert cohens_kappa([[1, 1]] * 3) is fleiss_kappa([[1, 1, 1]] * 3) is None

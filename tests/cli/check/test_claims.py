@@ -141,7 +141,7 @@ def test_the_file_is_found_under_dot_cyclegate_and_from_below(project, monkeypat
         ({"status": "true"}, "`status` should be 'standing'"),
         ({"text": "..."}, "`text` must have a word"),
         ({"text": "a\ud800"}, "`text`"),
-        ({"figure": "5 ms"}, "its text doesn't give"),
+        ({"figure": "5 ms"}, "isn't in its text"),
         ({"stated_in": "README.md"}, "must be a list"),
         ({"stated_in": ["file:///notes.txt"]}, "stay inside"),
         ({"evidence": [{"path": "../bench.csv"}]}, "stay inside"),

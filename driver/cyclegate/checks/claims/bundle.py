@@ -3,15 +3,22 @@
 The manifest records each file's digest, so that a missing, changed or extra file is detected.
 """
 
-import contextlib
+import os
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
 import msgspec
 from msgspec import Meta, Struct
 
-from cyclegate.checks.claims.lookup import ClaimsResult, Unreadable, folder_digests, result_of
+from cyclegate.checks.claims.lookup import (
+    ClaimsResult,
+    Found,
+    Unreadable,
+    build_result,
+    file_digest,
+)
 from cyclegate.config import limits
 from cyclegate.config.formats import FORMAT, Versioned, require_known
 from cyclegate.config.layout import LAYOUTS
@@ -23,9 +30,9 @@ from cyclegate.trust.verdicts import Finding
 MANIFEST = "bundle.json"
 RULE = "bundle/1"
 
-USUAL_FOLDERS = [Path(layout.root, "artifacts") for layout in LAYOUTS]
+_DEFAULT_FOLDERS = [Path(layout.root, "artifacts") for layout in LAYOUTS]
 
-Contents = Mapping[str, str | Unreadable | None]
+Contents = Mapping[str, Found]
 """The digest of each path in a folder, or None if it isn't a regular file, such as a link."""
 
 
@@ -63,10 +70,10 @@ class WrittenBundle(Struct, frozen=True, kw_only=True):
 def write_bundle(
     folder: Path | None, gaps: Sequence[str], costs: Mapping[str, float]
 ) -> WrittenBundle:
-    """Write the manifest. New gaps and costs are added to the old, so that none is dropped."""
+    """Write the manifest, keeping the gaps and costs of the one that it replaces."""
     path = _bundle_folder(folder) / MANIFEST
     old = _load_manifest(path) if path.exists() else Manifest(FORMAT, [])
-    now = folder_digests(path.parent, but=MANIFEST)
+    now = dict(_digests(path.parent))
     if not now:
         raise BadInput(f"Nothing to bundle: {path.parent} has no files. Put the evidence there.")
     files = [_manifest_entry(name, now[name]) for name in sorted(now)]
@@ -85,11 +92,12 @@ def check_bundle(folder: Path | None) -> BundleResult:
     path = _bundle_folder(folder) / MANIFEST
     if not path.exists():
         raise BadInput(f"There is no {path}. Write it with `cyclegate bundle {path.parent}`.")
-    return judge(_load_manifest(path), folder_digests(path.parent, but=MANIFEST))
+    return judge(_load_manifest(path), dict(_digests(path.parent)))
 
 
-def read_manifest(text: str, name: str) -> Manifest:
-    with contextlib.suppress(msgspec.DecodeError, RecursionError):
+def _load_manifest(path: Path) -> Manifest:
+    text, name = read_text(path, limits.TABLE_BYTES), str(path)
+    with suppress(msgspec.DecodeError, RecursionError):
         require_known(msgspec.json.decode(text, type=Versioned).format, name)
     try:
         manifest = msgspec.json.decode(text, type=Manifest)
@@ -106,7 +114,7 @@ def judge(manifest: Manifest, contents: Contents) -> BundleResult:
     if not manifest.files and not findings:
         text = "The manifest lists no file. Add some, and run `cyclegate bundle`."
         findings.append(Finding(text=text, basis="nothing-checked", rule=RULE))
-    checked = result_of(findings, files=len(manifest.files))
+    checked = build_result(findings, files=len(manifest.files))
     return BundleResult(**msgspec.structs.asdict(checked), gaps=manifest.gaps, costs=manifest.costs)
 
 
@@ -127,7 +135,7 @@ def _differences(recorded: Mapping[str, str], contents: Contents) -> Iterator[Fi
 
 
 def _bundle_folder(given: Path | None) -> Path:
-    folder = given or next(filter(Path.is_dir, USUAL_FOLDERS), USUAL_FOLDERS[-1])
+    folder = given or next(filter(Path.is_dir, _DEFAULT_FOLDERS), _DEFAULT_FOLDERS[-1])
     if folder.name == MANIFEST and not folder.is_dir():
         folder = folder.parent
     if not folder.is_dir():
@@ -135,11 +143,28 @@ def _bundle_folder(given: Path | None) -> Path:
     return folder
 
 
-def _load_manifest(path: Path) -> Manifest:
-    return read_manifest(read_text(path, limits.TABLE_BYTES), str(path))
+def _digests(top: Path) -> Iterator[tuple[str, Found]]:
+    """Yield each file below a folder with its digest. Links and pipes get None, and aren't read."""
+    folders = [(top, "")]
+    for folder, prefix in folders:
+        try:
+            entries = list(os.scandir(folder))
+        except OSError as error:
+            yield prefix or ".", Unreadable(f"{error.strerror}.")
+            continue
+        for entry in entries:
+            # Double real backslashes, to tell them from the escape of a byte that isn't UTF-8.
+            name = prefix + well_formed(entry.name.replace("\\", "\\\\"))
+            if name in (MANIFEST, ".git"):
+                continue
+            if entry.is_dir(follow_symlinks=False):
+                folders.append((Path(entry), f"{name}/"))
+            else:
+                is_regular = entry.is_file(follow_symlinks=False)
+                yield name, file_digest(Path(entry)) if is_regular else None
 
 
-def _manifest_entry(name: str, digest: str | Unreadable | None) -> File:
+def _manifest_entry(name: str, digest: Found) -> File:
     if digest is None:
         raise BadInput(f"Not bundled: {name} isn't a plain file. Put a copy in its place.")
     if isinstance(digest, Unreadable):

@@ -20,7 +20,7 @@ from pydantic import (
 )
 from pydantic_core import ErrorDetails
 
-from cyclegate.checks.claims.text_search import states
+from cyclegate.checks.claims.text_search import contains_wording
 from cyclegate.checks.tables import quoted
 from cyclegate.config import limits
 from cyclegate.config.formats import require_known
@@ -112,15 +112,18 @@ class Claim(_StrictModel):
     corrections: tuple[Correction, ...] = ()
 
     @model_validator(mode="after")
-    def _figure_is_in_the_text(self) -> Self:
-        if self.figure and not states(self.text, self.figure):
-            raise ValueError(f"has the figure {quoted(self.figure)}, which its text doesn't give")
+    def _check_figure(self) -> Self:
+        if self.figure and not contains_wording(self.text, self.figure):
+            raise ValueError(f"has the figure {quoted(self.figure)}, which isn't in its text")
         return self
 
     @property
     def current(self) -> bool:
         """Whether the project still makes this claim."""
         return self.status in ("standing", "narrowed")
+
+
+_NESTED_MODELS: dict[object, type[BaseModel]] = {"evidence": Evidence, "corrections": Correction}
 
 
 def read_claims(text: str, name: str) -> list[Claim]:
@@ -164,11 +167,7 @@ def _describe_error(error: ErrorDetails) -> str:
         case "missing":
             return f"{subject} is missing"
         case "extra_forbidden":
-            holders: dict[object, type[BaseModel]] = {
-                "evidence": Evidence,
-                "corrections": Correction,
-            }
-            known = holders.get(error["loc"][0], Claim).model_fields
+            known = _NESTED_MODELS.get(error["loc"][0], Claim).model_fields
             return f"{subject} isn't a key; the keys are {', '.join(known)}"
         case "tuple_type":
             return f"{subject} must be a list"
@@ -182,9 +181,8 @@ def _describe_error(error: ErrorDetails) -> str:
 def load_claims(file: Path | None) -> tuple[Path, list[Claim]]:
     """Return the project's root, which the claims' paths are relative to, and the claims."""
     file = file or find_claims_file()
-    return _project_root(file), read_claims(
-        read_text(file, limits.TEXT_BYTES), os.path.relpath(file)
-    )
+    claims = read_claims(read_text(file, limits.TEXT_BYTES), os.path.relpath(file))
+    return _project_root(file), claims
 
 
 def find_claims_file() -> Path:

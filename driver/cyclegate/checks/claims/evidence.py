@@ -3,21 +3,22 @@
 import ast
 import re
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from cyclegate.checks.claims.claims_file import Claim, Evidence, load_claims
 from cyclegate.checks.claims.lookup import (
     ClaimsResult,
+    Found,
     Unreadable,
+    build_result,
     file_digest,
     file_inside,
     file_text,
-    resolve_commits,
-    result_of,
 )
 from cyclegate.checks.tables import quoted
+from cyclegate.errors import CyclegateError
 from cyclegate.trust.verdicts import Finding
 
 RULE = "claims/1"
@@ -26,11 +27,11 @@ Problem = tuple[str, str]
 
 
 class CurrentEvidence(NamedTuple):
-    """The current state of everything that the claims cite. None means that it doesn't exist."""
+    """The current state of everything that the claims cite."""
 
-    digests: Mapping[str, str | Unreadable | None]
-    commits: Mapping[str, str | Unreadable | None]
-    test_files: Mapping[str, str | Unreadable | None]
+    digests: Mapping[str, Found]
+    commits: Mapping[str, Found]
+    test_files: Mapping[str, Found]
 
 
 def check_claims(file: Path | None) -> ClaimsResult:
@@ -42,7 +43,7 @@ def check_claims(file: Path | None) -> ClaimsResult:
     tests = {name: file_inside(root, name) for name in test_files}
     found = CurrentEvidence(
         digests={name: file_digest(path) if path else None for name, path in paths.items()},
-        commits=resolve_commits(root, {item.commit for item in cited if item.commit}),
+        commits=_resolve_commits(root, {item.commit for item in cited if item.commit}),
         test_files={name: file_text(path) if path else None for name, path in tests.items()},
     )
     return judge(claims, found)
@@ -56,18 +57,18 @@ def judge(claims: Sequence[Claim], found: CurrentEvidence) -> ClaimsResult:
     """Check each claim's status, corrections and evidence."""
     by_id = {claim.id: claim for claim in claims}
     findings = [
-        Finding(text=f"{claim.id}: {file_text}", basis=basis, item=claim.id, rule=RULE)
+        Finding(text=f"{claim.id}: {text}", basis=basis, item=claim.id, rule=RULE)
         for claim in claims
-        for basis, file_text in (
+        for basis, text in (
             *_record_problems(claim, by_id),
             *(each for evidence in claim.evidence for each in _evidence_problems(evidence, found)),
         )
     ]
     cited = sum(len(claim.evidence) for claim in claims)
     if not cited and not findings:
-        file_text = "No claim cites any evidence. Add a claim that does."
-        findings.append(Finding(text=file_text, basis="nothing-checked", rule=RULE))
-    return result_of(findings, claims=len(claims), evidence=cited)
+        text = "No claim cites any evidence. Add a claim that does."
+        findings.append(Finding(text=text, basis="nothing-checked", rule=RULE))
+    return build_result(findings, claims=len(claims), evidence=cited)
 
 
 def _record_problems(claim: Claim, by_id: Mapping[str, Claim]) -> Iterator[Problem]:
@@ -91,10 +92,8 @@ def _record_problems(claim: Claim, by_id: Mapping[str, Claim]) -> Iterator[Probl
 
 def _evidence_problems(evidence: Evidence, found: CurrentEvidence) -> Iterator[Problem]:
     name = evidence.path or evidence.commit or _test_file(evidence.test or "")
-    kind = (
-        found.digests if evidence.path else found.commits if evidence.commit else found.test_files
-    )
-    now = kind[name]
+    others = found.commits if evidence.commit else found.test_files
+    now = (found.digests if evidence.path else others)[name]
     if isinstance(now, Unreadable):
         yield "unreadable", f"{name} can't be checked: {now.cause}"
     elif now is None:
@@ -103,7 +102,7 @@ def _evidence_problems(evidence: Evidence, found: CurrentEvidence) -> Iterator[P
     elif evidence.path and not evidence.sha256:
         yield "no-digest", f'{name} has no digest. Add "sha256": "{now}"'
     elif evidence.path and evidence.sha256 != now:
-        yield "changed", f'{name} has changed. If it still bears this out, set "sha256": "{now}"'
+        yield "changed", f'{name} has changed. If the claim still holds, set "sha256": "{now}"'
     elif evidence.test and not _defines_test(now, evidence.test):
         yield "missing", f"there is no test {evidence.test}. Restore it, or correct the claim."
 
@@ -141,4 +140,33 @@ def _definitions(scope: ast.AST) -> dict[str, ast.AST]:
             found[node.name] = node
         elif isinstance(node, ast.If | ast.Try | ast.With):
             found |= _definitions(node)
+    return found
+
+
+def _resolve_commits(root: Path, ids: Collection[str]) -> dict[str, Found]:
+    """Return each commit's full id, or None if it doesn't exist.
+
+    Only objects are consulted, because a workspace has the owner's objects but not their refs.
+    """
+    if not ids:
+        return {}
+    # Imported here so that claims that cite no commit don't pay to load git.
+    from cyclegate.git.history import is_shallow
+    from cyclegate.git.repository import Repository
+
+    try:
+        git = Repository.find(root).git
+        names = "".join(f"{name}\n" for name in ids).encode()
+        answers = git.line("cat-file", "--batch-check=%(objectname) %(objecttype)", stdin=names)
+        shallow = is_shallow(git)
+    except CyclegateError as error:
+        return dict.fromkeys(ids, Unreadable(error.message))
+    absent = Unreadable("this clone is shallow. Run `git fetch --unshallow`.") if shallow else None
+    found: dict[str, Found] = {}
+    for name, answer in zip(ids, answers.splitlines(), strict=True):
+        oid, kind = answer.split()
+        if kind == "ambiguous":
+            found[name] = Unreadable("the id is ambiguous. Give it in full.")
+        else:  # A branch may be named like an id.
+            found[name] = oid if kind == "commit" and oid.startswith(name) else absent
     return found

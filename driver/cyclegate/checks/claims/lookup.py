@@ -1,12 +1,7 @@
-"""Look up the files, folders and commits that claims and bundles cite, and build the result.
-
-A lookup has three outcomes: a value, None if the thing doesn't exist, or ``Unreadable``. The last
-gives the verdict ``error`` rather than ``fail``.
-"""
+"""Look up the files that claims and bundles cite, and build a check's result from its findings."""
 
 import hashlib
 import os
-from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from msgspec import Struct
@@ -15,16 +10,20 @@ from cyclegate.config import limits
 from cyclegate.config.formats import FORMAT
 from cyclegate.errors import CyclegateError
 from cyclegate.files import read_text
-from cyclegate.text import well_formed
 from cyclegate.trust.verdicts import Finding, Verdict, worst
 
-_NOT_A_FAILURE = {"unreadable": Verdict.ERROR, "nothing-checked": Verdict.UNSCORABLE}
+_VERDICTS = {"unreadable": Verdict.ERROR, "nothing-checked": Verdict.UNSCORABLE}
+"""A finding with any other basis gives ``fail``."""
 
 
 class Unreadable(Struct, frozen=True):
-    """Something that couldn't be read, so whether it is correct is unknown."""
+    """Something that couldn't be read. It may be correct, so the verdict is ``error``."""
 
     cause: str
+
+
+Found = str | Unreadable | None
+"""The outcome of a lookup: a digest, id or text, or None if there is no such thing."""
 
 
 class ClaimsResult(Struct, frozen=True, kw_only=True):
@@ -36,10 +35,10 @@ class ClaimsResult(Struct, frozen=True, kw_only=True):
     findings: list[Finding]
 
 
-def result_of(findings: list[Finding], **counts: int) -> ClaimsResult:
+def build_result(findings: list[Finding], **counts: int) -> ClaimsResult:
     """Build a result from the findings, and the counts of what was checked."""
     bases = {finding.basis for finding in findings}
-    verdict = worst(Verdict.PASS, *(_NOT_A_FAILURE.get(basis, Verdict.FAIL) for basis in bases))
+    verdict = worst(Verdict.PASS, *(_VERDICTS.get(basis, Verdict.FAIL) for basis in bases))
     return ClaimsResult(verdict=verdict, counts=counts, findings=findings[: limits.FINDINGS])
 
 
@@ -66,59 +65,3 @@ def file_text(path: Path) -> str | Unreadable:
         return read_text(path, limits.TEXT_BYTES)
     except CyclegateError as error:
         return Unreadable(error.message)
-
-
-def folder_digests(folder: Path, but: str) -> dict[str, str | Unreadable | None]:
-    """Return the digest of each file below a folder. Links and pipes are None, and never read."""
-    return dict(_walk(folder, but))
-
-
-def _walk(top: Path, but: str) -> Iterator[tuple[str, str | Unreadable | None]]:
-    folders = [(top, "")]
-    for folder, prefix in folders:
-        try:
-            entries = list(os.scandir(folder))
-        except OSError as error:
-            yield prefix or ".", Unreadable(f"{error.strerror}.")
-            continue
-        for entry in entries:
-            # Double real backslashes, to tell them from the escape of a byte that isn't UTF-8.
-            name = prefix + well_formed(entry.name.replace("\\", "\\\\"))
-            if name in (but, ".git"):
-                continue
-            if entry.is_dir(follow_symlinks=False):
-                folders.append((Path(entry), f"{name}/"))
-            else:
-                yield (
-                    name,
-                    file_digest(Path(entry)) if entry.is_file(follow_symlinks=False) else None,
-                )
-
-
-def resolve_commits(root: Path, ids: Collection[str]) -> dict[str, str | Unreadable | None]:
-    """Return each commit's full id, or None if it doesn't exist.
-
-    Only objects are consulted, because a workspace has the owner's objects but not their refs.
-    """
-    if not ids:
-        return {}
-    # Imported here so that claims that cite no commit don't pay to load git.
-    from cyclegate.git.history import is_shallow
-    from cyclegate.git.repository import Repository
-
-    try:
-        git = Repository.find(root).git
-        names = "".join(f"{name}\n" for name in ids).encode()
-        answers = git.line("cat-file", "--batch-check=%(objectname) %(objecttype)", stdin=names)
-        shallow = is_shallow(git)
-    except CyclegateError as error:
-        return dict.fromkeys(ids, Unreadable(error.message))
-    absent = Unreadable("this clone is shallow. Run `git fetch --unshallow`.") if shallow else None
-    found: dict[str, str | Unreadable | None] = {}
-    for name, answer in zip(ids, answers.splitlines(), strict=True):
-        oid, kind = answer.split()
-        if kind == "ambiguous":
-            found[name] = Unreadable("several objects start so. Give the whole id.")
-        else:  # A branch may be named like an id.
-            found[name] = oid if kind == "commit" and oid.startswith(name) else absent
-    return found

@@ -51,8 +51,8 @@ class Block(NamedTuple):
     """False for a hidden element, or for metadata that search engines and previews quote."""
 
 
-def markup_of(name: str, media_type: str, text: str) -> Markup:
-    """Detect a page's markup from its media type, its file name or its first characters."""
+def detect_markup(name: str, media_type: str, text: str) -> Markup:
+    """Go by the page's media type, its file name or its first characters."""
     suffix = re.sub(r"[?#].*", "", name).lower().rpartition(".")[2]
     if "html" in media_type or suffix in ("html", "htm", "xhtml"):
         return "html"
@@ -61,7 +61,7 @@ def markup_of(name: str, media_type: str, text: str) -> Markup:
     return "html" if re.match(r"\s*<(!doctype html|html)", text, re.IGNORECASE) else "text"
 
 
-def blocks_of(text: str, markup: Markup) -> list[Block]:
+def extract_blocks(text: str, markup: Markup) -> list[Block]:
     """Split a page into the blocks of text that a reader sees."""
     text = unix_lines(text)
     if markup == "text":
@@ -103,7 +103,7 @@ def _as_html(markdown: str) -> str:
 
 class _OpenElement(NamedTuple):
     tag: str
-    read: bool
+    is_read: bool
     shown: bool
 
 
@@ -113,16 +113,16 @@ class _BlockParser(HTMLParser):
     def __init__(self) -> None:
         super().__init__()
         self.blocks: list[Block] = []
-        self._open = [_OpenElement("", read=True, shown=True)]
+        self._open = [_OpenElement("", is_read=True, shown=True)]
         self._depths = Counter[str]()
         self._parts: list[str] = []
         self._start = 1
-        self._shift = 0
+        self._line_offset = 0
         self._heading = False
 
     def handle_pi(self, data: str) -> None:
         if mark := re.fullmatch(r"line (\d{1,9})", data):
-            self._shift = int(mark[1]) - self.getpos()[0]
+            self._line_offset = int(mark[1]) - self.getpos()[0]
 
     def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
         values = {name: value or "" for name, value in attrs}
@@ -150,7 +150,7 @@ class _BlockParser(HTMLParser):
                 pass
 
     def handle_data(self, data: str) -> None:
-        if self._open[-1].read and (self._parts or data.strip()):
+        if self._open[-1].is_read and (self._parts or data.strip()):
             if not self._parts:
                 self._start = self._line
             self._parts.append(data)
@@ -161,7 +161,7 @@ class _BlockParser(HTMLParser):
 
     @property
     def _line(self) -> int:
-        return self.getpos()[0] + self._shift
+        return self.getpos()[0] + self._line_offset
 
     def _enter(self, tag: str, hidden: bool) -> None:
         if tag in _END_IS_OPTIONAL and self._open[-1].tag == tag:
@@ -170,7 +170,9 @@ class _BlockParser(HTMLParser):
         if outer.shown and hidden:
             self._end_block()
         self._open.append(
-            _OpenElement(tag, outer.read and tag not in _IGNORED_TAGS, outer.shown and not hidden)
+            _OpenElement(
+                tag, outer.is_read and tag not in _IGNORED_TAGS, outer.shown and not hidden
+            )
         )
         self._depths[tag] += 1
 
@@ -197,10 +199,12 @@ class _SameHostRedirects(HTTPRedirectHandler):
     """Follows redirects only within the host that the owner listed."""
 
     def redirect_request(self, req: Request, *args: Any, **kwargs: Any) -> Request | None:
-        onward = super().redirect_request(req, *args, **kwargs)
-        if onward and (onward.type not in ("http", "https") or _host(onward) != _host(req)):
-            raise URLError(f"it has moved to {onward.full_url}. List that address instead")
-        return onward
+        redirected = super().redirect_request(req, *args, **kwargs)
+        if redirected and (
+            redirected.type not in ("http", "https") or _host(redirected) != _host(req)
+        ):
+            raise URLError(f"it has moved to {redirected.full_url}. List that address instead")
+        return redirected
 
 
 def _host(request: Request) -> str:
@@ -239,7 +243,7 @@ def _read_body(response: HTTPResponse, deadline: float) -> bytes:
         if time.monotonic() > deadline:
             raise URLError(f"it took over {limits.URL_TIMEOUT_SECONDS} seconds")
     if response.length:  # The missing part might contain a restatement.
-        raise URLError("the answer was cut short")
+        raise URLError("the response was cut short")
     return bytes(data)
 
 

@@ -13,7 +13,7 @@ Span = tuple[int, int]
 
 QUOTES = "\"'\u2018\u2019\u201a\u201c\u201d\u201e\xab\xbb"
 _DASHES = "\\-\u2010-\u2015\u2212"
-_THIN = "\xa0\u2009\u202f"
+_THIN_SPACES = "\xa0\u2009\u202f"
 _INVISIBLE = re.compile("[\xad\u200b\u2060\ufeff`]|\\*\\*")
 # Chinese and Japanese have no spaces between words, so a match may touch their letters.
 _LETTER = "[^\\W_\u2e80-\u9fff]"
@@ -21,9 +21,9 @@ _WORD = re.compile(rf"{_LETTER}+|[^\W_]")
 _WORD_START = re.compile(f"(?<!{_LETTER})")
 _WORD_END = re.compile(f"(?!{_LETTER})")
 _NUMBER_START = re.compile(
-    rf"(?<![.])(?<!\d[,:'])(?<!^[-\u2212])(?<![\s(:=][-\u2212])(?!(?<=\d[{_THIN}])\d{{3}})"
+    rf"(?<![.])(?<!\d[,:'])(?<!^[-\u2212])(?<![\s(:=][-\u2212])(?!(?<=\d[{_THIN_SPACES}])\d{{3}})"
 )
-_NUMBER_END = re.compile(rf"(?![.,:']\d|[{_THIN}]\d{{3}}|[eE][-+]?\d)")
+_NUMBER_END = re.compile(rf"(?![.,:']\d|[{_THIN_SPACES}]\d{{3}}|[eE][-+]?\d)")
 _NEEDS_WORD_START = re.compile(f"{_LETTER}|[.{_DASHES}]")
 
 
@@ -70,8 +70,7 @@ class SearchableText:
         return None
 
 
-def states(text: str, wording: str) -> bool:
-    """Return whether the text contains the wording."""
+def contains_wording(text: str, wording: str) -> bool:
     return bool(SearchableText(visible_text(text)).find(wording))
 
 

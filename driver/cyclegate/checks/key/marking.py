@@ -1,6 +1,6 @@
-"""Mark each arm's outputs against the key, and hold its measures to their thresholds.
+"""Mark each arm's outputs against the key, and compare its measures with their thresholds.
 
-An empty or missing output holds no entry, not even one that only asks for something to be absent.
+An empty or missing output fails every entry, even one that only asks for something to be absent.
 """
 
 import hashlib
@@ -29,7 +29,10 @@ from cyclegate.trust.verdicts import Finding, Verdict
 
 RULE = "key/1"
 TRAPS = "traps (synthetic)"
-"""A trap was planted, so its score says less about real use, and its name says so everywhere."""
+"""Traps are planted, so their score says less about real use. The measure's name shows that."""
+_NOTHING_SCORED = Finding(
+    text="Only controls have outputs. Add another arm.", basis="nothing-scored", rule=RULE
+)
 _MEASURES: dict[type[keys.Entry], str] = {
     keys.Fact: "coverage",
     keys.DataSet: "extraction_recall",
@@ -99,9 +102,8 @@ def mark(
     names = sorted(named.union(*by_arm.values()))
     rows, findings = list[Row](), list[Finding]()
     for arm, own in by_arm.items():
-        marked = [
-            r for name in names for r in _rows(key, disclosure.shown(arm), name, own.get(name))
-        ]
+        shown = disclosure.shown(arm)
+        marked = [row for name in names for row in _rows(key, shown, name, own.get(name))]
         rows += marked
         findings += () if arm in controls else _too_few_answers(key, marked)
     rows.sort(key=lambda row: (row.arm, row.axis, row.check, row.score))
@@ -109,18 +111,14 @@ def mark(
     findings += _below_thresholds(measures, rows, controls)
     verdict = Verdict.FAIL if findings else Verdict.PASS
     if by_arm.keys() <= set(controls):
-        text = "No arm but a control has an output. Add one."
-        verdict, findings = (
-            Verdict.UNSCORABLE,
-            [Finding(text=text, basis="nothing-scored", rule=RULE)],
-        )
+        verdict, findings = Verdict.UNSCORABLE, [_NOTHING_SCORED]
     return KeyResult(
         verdict=verdict, controls=sorted(controls), measures=measures, rows=rows, findings=findings
     )
 
 
 def _item_name(item: Item, named: Collection[str]) -> str:
-    """Return the key's name for an output: its id, which for a file may lack folder and suffix."""
+    """Return the key's name for an output. The key may omit a file's folder and suffix."""
     name = label(str(item.id))
     spellings = (name, PurePath(name).name, PurePath(name).stem)
     return next((each for each in spellings if each in named), name)
@@ -128,7 +126,7 @@ def _item_name(item: Item, named: Collection[str]) -> str:
 
 def _rows(key: keys.Key, arm: str, name: str, item: Item | None) -> Iterator[Row]:
     output = Output(item.output if item else "", key.lang)
-    nothing = None if output.text else "the output is empty" if item else "there is no output"
+    absence = None if output.text else "the output is empty" if item else "there is no output"
 
     def row(measure: str, entry: str, problem: str | None) -> Row:
         return Row(arm, measure, f"{name}: {entry}", int(not problem), entry, name, problem)
@@ -136,12 +134,12 @@ def _rows(key: keys.Key, arm: str, name: str, item: Item | None) -> Iterator[Row
     for entry in key.entries:
         if label(entry.item or name) == name:
             source = "".join(item.sources) if item else ""
-            yield row(_measure_of(entry), entry.name, nothing or _problem(entry, output, source))
+            yield row(_measure_of(entry), entry.name, absence or _problem(entry, output, source))
     for answers in key.answers:
         for expected in (value for each, value in answers.expected.items() if label(each) == name):
             is_right = _is_expected(output.field(answers.field), expected, answers.tolerance)
             wrong = None if is_right else "it isn't the expected answer"
-            yield row("answers", answers.name, nothing or wrong)
+            yield row("answers", answers.name, absence or wrong)
 
 
 def _measure_of(entry: keys.Entry) -> str:
@@ -155,16 +153,16 @@ def _problem(entry: keys.Entry, output: Output, source: str) -> str | None:
     match entry:
         case keys.Forbidden() | keys.Attributed() if output.is_empty:
             return "the output is empty"
-        case keys.Fact() if not output.states(entry.any):
+        case keys.Fact() if not output.mentions(entry.any):
             return "it isn't stated"
-        case keys.DataSet() if not output.charts(entry.values):
-            return "no one chart has its values"
-        case keys.Forbidden() if output.states(entry.figure):
+        case keys.DataSet() if not output.has_chart_with(entry.values):
+            return "no single chart has all its values"
+        case keys.Forbidden() if output.mentions(entry.figure):
             return "the forbidden figure is stated"
-        case keys.Attributed() if not output.states(entry.figure):
+        case keys.Attributed() if not output.mentions(entry.figure):
             return None if entry.optional else "it isn't stated"
         case keys.Attributed():
-            is_bare = any(each.is_bare(entry.figure, entry.source) for each in output.passages)
+            is_bare = any(p.lacks_source(entry.figure, entry.source) for p in output.passages)
             return "it is stated without its source" if is_bare else None
         case keys.LeaveAlone(field=str()):
             return None if output.field(entry.field) in ([], {}, "", None, 0) else "it was changed"

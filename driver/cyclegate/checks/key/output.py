@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
+from itertools import repeat
 from typing import Any
 
 from cyclegate.checks.claims.text_search import SearchableText, Span, visible_text
@@ -54,7 +55,7 @@ class Prose:
                 spans += (span for span, values in self.numbers if each in values)
         return spans
 
-    def is_bare(self, figure: Sequence[str | float], source: Sequence[str]) -> bool:
+    def lacks_source(self, figure: Sequence[str | float], source: Sequence[str]) -> bool:
         """Return whether some sentence has the figure without its source."""
         named = self.find(source)
         sourced = [
@@ -67,7 +68,7 @@ class Prose:
         )
 
     def _sentences(self, names: Iterable[Span]) -> list[Span]:
-        """Split the text, though never at a full stop that belongs to one of these names."""
+        """Split the text into sentences, but not at a full stop within one of these names."""
         letters = list(self.text)
         for start, end in names:
             end += bool(_ABBREVIATION_STOP.match(self.text, end))
@@ -81,7 +82,7 @@ class Output:
     def __init__(self, text: str, lang: str) -> None:
         self.text, self._lang = unix_lines(text).strip(), lang
         block = _FENCED.fullmatch(self.text)
-        self._json = _parsed(block[2] if block else self.text)
+        self._json = _parse_json(block[2] if block else self.text)
 
     @cached_property
     def passages(self) -> list[Prose]:
@@ -95,10 +96,10 @@ class Output:
         """Whether it says nothing, as with blank text or JSON that has only empty values."""
         return not any(char.isalnum() for passage in self.passages for char in passage.text)
 
-    def states(self, phrasings: Sequence[str | float]) -> bool:
+    def mentions(self, phrasings: Sequence[str | float]) -> bool:
         return any(passage.find(phrasings) for passage in self.passages)
 
-    def charts(self, values: Sequence[float]) -> bool:
+    def has_chart_with(self, values: Sequence[float]) -> bool:
         """Return whether one chart has all of these values, each as often as it is given."""
         return any(Counter(values) <= chart for chart in self._charts)
 
@@ -111,7 +112,7 @@ class Output:
             for table in _TABLE.findall(_FENCED.sub("", self.text))
         ]
         for _, code in _FENCED.findall(self.text):
-            if isinstance(document := _parsed(code), dict | list):
+            if isinstance(document := _parse_json(code), dict | list):
                 charts += map(self._values, _series(document))
             else:  # In code, [100,200] is two numbers.
                 plain = Counter(map(float, _PLAIN_NUMBER.findall(code)))
@@ -134,10 +135,10 @@ class Output:
         return value
 
 
-def _parsed(text: str) -> Any:
+def _parse_json(text: str) -> Any:
     with suppress(ValueError, RecursionError):
         document = json.loads(text)
-        _scalars(document)  # Refuses what is too deep for the functions below.
+        _scalars(document)  # Raises if it is nested too deeply for the functions below.
         return document
     return MISSING
 
@@ -156,6 +157,10 @@ def _is_flat(value: object) -> bool:
     return not any(isinstance(child, dict | list) for child in _children(value))
 
 
+def _is_list_of_points(value: object) -> bool:
+    return isinstance(value, list) and all(map(_is_flat, value))
+
+
 def _as_text(scalar: object) -> str:
     return "" if scalar is None else str(scalar)
 
@@ -168,7 +173,7 @@ def _statements(value: object) -> Iterator[str]:
             yield from _statements(child)
             continue
         for text in map(_as_text, _scalars(child)):
-            if isinstance(value, dict) and _short([text]):
+            if isinstance(value, dict) and _is_short(text):
                 short.append(" ".join(text.split()))
             else:
                 yield text
@@ -177,19 +182,17 @@ def _statements(value: object) -> Iterator[str]:
     yield f"| {' | '.join(short)} |"
 
 
-def _short(scalars: Iterable[object]) -> list[object]:
-    return [each for each in scalars if len(_as_text(each).split()) <= _LABEL_WORDS]
+def _is_short(scalar: object) -> bool:
+    return len(_as_text(scalar).split()) <= _LABEL_WORDS
 
 
 def _series(value: object, key: str = "") -> Iterator[list[object]]:
     """Yield the values of each chart in JSON: a series of values or points, or a named chart."""
     if key == "charts":
         yield from map(_scalars, _children(value))
-    elif key == "chart" or _is_flat(value):
-        yield _short(_scalars(value)) if _children(value) else []
-    elif isinstance(value, list) and all(map(_is_flat, value)):
-        yield _short(_scalars(value))
+    elif key == "chart" or _is_flat(value) or _is_list_of_points(value):
+        yield [*filter(_is_short, _scalars(value))] if _children(value) else []
     else:
-        keys = value if isinstance(value, dict) else [""] * len([*_children(value)])
-        for name, child in zip(keys, _children(value), strict=True):
+        names = value if isinstance(value, dict) else repeat("")
+        for name, child in zip(names, _children(value), strict=False):
             yield from _series(child, name)

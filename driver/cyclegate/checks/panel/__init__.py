@@ -1,6 +1,6 @@
-"""A blind panel of judges, apart from running them, which ``agents.panel`` does.
+"""A blind panel of judges. The judges themselves are run by ``agents.panel``.
 
 ``questions`` turns a panel file into what judges see. ``record`` stores their answers, and
-``sheet`` lets a person give some. ``results`` is `check panel`, with its statistics in ``kappa``.
+``sheet`` lets a person answer too. `check panel` reads ``verdicts`` and works out the ``results``.
 This package may import whatever ``checks`` may, and the other checks' readers.
 """

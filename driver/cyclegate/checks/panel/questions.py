@@ -121,14 +121,14 @@ def load_panel(path: Path) -> Panel:
     settings = parse(PanelFile, text_of(read_bytes(path, limits.CONFIG_BYTES), name), name)
     items = read_items(None, path.parent / settings.outputs, None)
     record = path.parent / (settings.record or f"{path.stem}.verdicts.jsonl")
-    return Panel(name, settings, record, questions_of(settings, items))
+    return Panel(name, settings, record, build_questions(settings, items))
 
 
-def questions_of(settings: PanelFile, items: Sequence[Item]) -> list[Question]:
+def build_questions(settings: PanelFile, items: Sequence[Item]) -> list[Question]:
     """Return every question: each output alone, or each pair of an item's in both orders."""
     _require_declared_arms(settings, items)
     by_id = defaultdict(list)
-    for item in _blinded(settings, items):
+    for item in _hide_arm_names(settings, items):
         by_id[label(str(item.id))].append(item)
     size = 2 if settings.mode == "pairs" else 1
     questions = [
@@ -138,7 +138,7 @@ def questions_of(settings: PanelFile, items: Sequence[Item]) -> list[Question]:
     ]
     if not questions:
         raise BadInput(
-            f"{settings.outputs} gives nothing to judge. Give each arm's output for an item the "
+            f"{settings.outputs} has nothing to judge. Give each arm's output for an item the "
             "same `id`."
         )
     return sorted(questions, key=lambda question: digest([settings.seed, question.id]))
@@ -159,23 +159,23 @@ def _require_declared_arms(settings: PanelFile, items: Sequence[Item]) -> None:
         )
 
 
-def _blinded(settings: PanelFile, items: Sequence[Item]) -> Iterator[Item]:
-    """Hide the words that would give an arm away.
+def _hide_arm_names(settings: PanelFile, items: Sequence[Item]) -> Iterator[Item]:
+    """Replace the words that would reveal which arm wrote an output.
 
     An arm's name may also be an ordinary word, and replacing that would change what is judged. So
     if one appears, the panel file has to say what to hide.
     """
     words = sorted(settings.arms if settings.hide is None else settings.hide, key=len, reverse=True)
-    telling = re.compile(rf"(?<!\w)({'|'.join(map(re.escape, words)) or '(?!)'})(?!\w)", re.I)
+    pattern = re.compile(rf"(?<!\w)({'|'.join(map(re.escape, words)) or '(?!)'})(?!\w)", re.I)
     for item in items:
         texts = (settings.rubric, item.output, *item.sources)
-        if settings.hide is None and (found := telling.search("\n".join(texts))):
+        if settings.hide is None and (found := pattern.search("\n".join(texts))):
             raise BadInput(
                 f"The panel wouldn't be blind: judges of {quoted(str(item.id))} would read the "
                 f"arm's name {quoted(found[0])}. List the words to replace under `hide`, or set "
                 "hide = [] if it is an ordinary word."
             )
-        output, *sources = (telling.sub("[hidden]", text) for text in texts[1:])
+        output, *sources = (pattern.sub("[hidden]", text) for text in texts[1:])
         yield replace(item, output=output, sources=tuple(sources))
 
 

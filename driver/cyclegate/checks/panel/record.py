@@ -25,11 +25,11 @@ class Judge(Struct, frozen=True):
     name: str
     family: str = PERSON
     identity: str = PERSON
-    """The command line that ran it, which names its model."""
+    """The judge's command line, which names its model."""
 
 
 class Answer(Struct, frozen=True, kw_only=True):
-    """One row of the record. A pair fills in ``first`` to ``winner``, and a score the next two."""
+    """One row of the record. It has either ``first`` and ``second``, or ``arm``."""
 
     format: int = FORMAT
     item: str
@@ -56,17 +56,18 @@ class Answer(Struct, frozen=True, kw_only=True):
 
 
 class Record:
-    """The answers so far. Raises BadInput if they were given to other questions than these."""
+    """The answers so far. Raises BadInput if the questions have changed since they were given."""
 
     def __init__(self, panel: Panel) -> None:
         self.panel = panel
         self.answers: list[Answer] = []
         self._latest: dict[tuple[str, str, int], Answer] = {}
-        self._text = read_text(panel.record, limits.TABLE_BYTES) if panel.record.exists() else ""
+        text = read_text(panel.record, limits.TABLE_BYTES) if panel.record.exists() else ""
+        self._lacks_final_newline = bool(text) and not text.endswith("\n")
         known = {question.id for question in panel.questions}
-        for number, line in enumerate(self._text.split("\n"), 1):
+        for number, line in enumerate(text.split("\n"), 1):
             if line.strip():
-                self._keep(answer := _parse(line, f"{panel.record}, line {number},"))
+                self._remember(answer := _parse(line, f"{panel.record}, line {number},"))
                 if answer.question not in known:
                     raise self._outdated(
                         f"the rubric or an output for {quoted(answer.item)}", "delete those rows"
@@ -109,18 +110,18 @@ class Record:
         )
 
     def append(self, answers: Sequence[Answer]) -> None:
-        """Write answers through to the disk, since each may have been paid for."""
+        """Write answers and sync them to disk, since each may have been paid for."""
         self.panel.record.parent.mkdir(parents=True, exist_ok=True)
-        start = b"\n" if self._text and not self._text.endswith("\n") else b""
+        start = b"\n" if self._lacks_final_newline else b""
         with self.panel.record.open("ab") as file:
             file.write(start + msgspec.json.Encoder().encode_lines(answers))
             file.flush()
             os.fsync(file.fileno())
-        self._text = ""
+        self._lacks_final_newline = False
         for answer in answers:
-            self._keep(answer)
+            self._remember(answer)
 
-    def _keep(self, answer: Answer) -> None:
+    def _remember(self, answer: Answer) -> None:
         self.answers.append(answer)
         self._latest[answer.question, answer.judge, answer.run] = answer
 

@@ -1,11 +1,11 @@
-"""`check panel`: decide which judges keep their seats, and combine the verdicts of those who do.
+"""`check panel`: drop the unreliable judges, and combine the verdicts of the rest.
 
 A judge's score for an arm on an item is the mean of the points that it gave: scores from 1 to 5,
-or the share of comparisons won. The item's score is the median over the seated judges.
+or the share of comparisons won. The item's score is the median over the remaining judges.
 """
 
-from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from pathlib import Path
 from statistics import fmean, median
 from typing import Literal
@@ -13,7 +13,6 @@ from typing import Literal
 from msgspec import Struct
 
 from cyclegate.checks.arms import Disclosure, require_arms
-from cyclegate.checks.panel import kappa
 from cyclegate.checks.panel.verdicts import Verdicts, Vote, read_verdicts
 from cyclegate.config import limits
 from cyclegate.config.formats import FORMAT
@@ -22,6 +21,10 @@ from cyclegate.text import counted
 from cyclegate.trust.verdicts import Finding, Verdict
 
 RULE = "panel/1"
+_NO_JUDGE = Finding(text="Every judge was dropped. Add another.", basis="no-judge", rule=RULE)
+
+Ratings = Sequence[Sequence[Hashable]]
+"""For each question, the answer of each rater, with the raters always in the same order."""
 
 
 class Agreement(Struct, frozen=True):
@@ -33,9 +36,7 @@ class Agreement(Struct, frozen=True):
     questions: int
 
 
-class Seat(Struct, frozen=True, kw_only=True):
-    """How one judge did."""
-
+class JudgeSummary(Struct, frozen=True, kw_only=True):
     judge: str
     family: str | None
     answers: int
@@ -43,6 +44,7 @@ class Seat(Struct, frozen=True, kw_only=True):
     pairs: int
     """The pairs with a readable verdict in both orders."""
     flips: int
+    """The pairs whose winner changed with the order."""
     dropped: bool
     reason: Literal["flips", "no-answers", "one-order"] | None
     self_agreement: Agreement | None
@@ -63,7 +65,7 @@ class ArmScore(Struct, frozen=True):
 
 
 class PanelResult(Struct, frozen=True, kw_only=True):
-    """The result of `check panel`. Unless it passes, it says nothing of any arm."""
+    """The result of `check panel`. Unless it passes, it has no scores."""
 
     format: int = FORMAT
     verdict: Verdict
@@ -71,7 +73,7 @@ class PanelResult(Struct, frozen=True, kw_only=True):
     mode: Literal["pairs", "scores"]
     rubric_sha256: str | None
     max_flips: float
-    judges: list[Seat]
+    judges: list[JudgeSummary]
     agreement: Agreement | None
     arms: list[ArmScore]
     items: list[ItemScore]
@@ -91,10 +93,12 @@ def judge(verdicts: Verdicts, max_flips: float, disclosure: Disclosure) -> Panel
     by_judge = defaultdict(list)
     for vote in votes:
         by_judge[vote.judge].append(vote)
-    seats = [_seat(own, verdicts, max_flips) for own in by_judge.values()]
-    seated = [v for seat in seats if not seat.dropped for v in _usable(by_judge[seat.judge])]
-    finding = _why_withheld(verdicts, votes) or (None if seated else _NO_JUDGE)
-    items = [] if finding else _item_scores(seated, disclosure)
+    seats = [_summarise_judge(own, verdicts, max_flips) for own in by_judge.values()]
+    counted_votes = [
+        v for seat in seats if not seat.dropped for v in _usable_votes(by_judge[seat.judge])
+    ]
+    finding = _missing_answers(verdicts, votes) or (None if counted_votes else _NO_JUDGE)
+    items = [] if finding else _item_scores(counted_votes, disclosure)
     return PanelResult(
         verdict=Verdict.UNSCORABLE if finding else Verdict.PASS,
         reason=finding.basis if finding else None,
@@ -102,17 +106,14 @@ def judge(verdicts: Verdicts, max_flips: float, disclosure: Disclosure) -> Panel
         rubric_sha256=verdicts.rubric,
         max_flips=max_flips,
         judges=seats,
-        agreement=None if finding else _agreement(seated, between="judge"),
+        agreement=None if finding else _agreement(counted_votes, between="judge"),
         arms=_arm_scores(items),
         items=items,
         findings=[finding] if finding else [],
     )
 
 
-_NO_JUDGE = Finding(text="No judge kept a seat. Add another.", basis="no-judge", rule=RULE)
-
-
-def _why_withheld(verdicts: Verdicts, votes: Sequence[Vote]) -> Finding | None:
+def _missing_answers(verdicts: Verdicts, votes: Sequence[Vote]) -> Finding | None:
     """Return a finding if some question has fewer readable answers than were registered."""
     raters: dict[object, set[str]] = {(vote.item, vote.arms): set() for vote in votes}
     for vote in votes:
@@ -138,23 +139,23 @@ def _both_orders(votes: Iterable[Vote]) -> list[tuple[Vote, Vote]]:
     ]
 
 
-def _usable(votes: Sequence[Vote]) -> list[Vote]:
+def _usable_votes(votes: Sequence[Vote]) -> list[Vote]:
     """Return the votes of one judge that count. One order alone would carry its position bias."""
     if len(votes[0].arms) == 1:
         return [vote for vote in votes if vote.points]
     return [vote for pair in _both_orders(votes) for vote in pair]
 
 
-def _seat(votes: Sequence[Vote], verdicts: Verdicts, max_flips: float) -> Seat:
+def _summarise_judge(votes: Sequence[Vote], verdicts: Verdicts, max_flips: float) -> JudgeSummary:
     name, pairs = votes[0].judge, _both_orders(votes)
     read = [vote for vote in votes if vote.points]
     flips = sum(_points(one) != _points(other) for one, other in pairs)
     reason: Literal["flips", "no-answers", "one-order"] | None = None
-    if not _usable(votes):
+    if not _usable_votes(votes):
         reason = "one-order" if read else "no-answers"
     elif pairs and round(flips / len(pairs), 12) > round(max_flips, 12):
         reason = "flips"
-    return Seat(
+    return JudgeSummary(
         judge=name,
         family=verdicts.families.get(name) or None,
         answers=len(read),
@@ -184,9 +185,10 @@ def _agreement(votes: Sequence[Vote], between: Literal["judge", "run"]) -> Agree
     ratings = [[*map(each.get, raters)] for each in answers.values() if len(each) == len(raters)]
     if len(raters) < 2 or not ratings:
         return None
+    same = _observed_agreement(ratings)
     if len(raters) == 2:
-        return Agreement("cohen", kappa.cohen(ratings), kappa.observed(ratings), len(ratings))
-    return Agreement("fleiss", kappa.fleiss(ratings), kappa.observed(ratings), len(ratings))
+        return Agreement("cohen", cohens_kappa(ratings), same, len(ratings))
+    return Agreement("fleiss", fleiss_kappa(ratings), same, len(ratings))
 
 
 def _item_scores(votes: Iterable[Vote], disclosure: Disclosure) -> list[ItemScore]:
@@ -204,3 +206,27 @@ def _arm_scores(items: Iterable[ItemScore]) -> list[ArmScore]:
         medians[item.arm].append(item.median)
     arms = (ArmScore(arm, fmean(each), len(each)) for arm, each in medians.items())
     return sorted(arms, key=lambda each: (-each.score, each.arm))
+
+
+def _observed_agreement(ratings: Ratings) -> float:
+    """Return the share of pairs of raters who gave the same answer."""
+    raters = len(ratings[0])
+    same = sum(count * (count - 1) for row in ratings for count in Counter(row).values())
+    return same / (len(ratings) * raters * (raters - 1))
+
+
+def cohens_kappa(ratings: Ratings) -> float | None:
+    """Return the kappa of two raters, taking chance from each one's own answers."""
+    one, other = map(Counter, zip(*ratings, strict=True))
+    return _kappa(ratings, sum(one[answer] * other[answer] for answer in one) / len(ratings) ** 2)
+
+
+def fleiss_kappa(ratings: Ratings) -> float | None:
+    """Return the kappa of any number of raters, taking chance from their pooled answers."""
+    counts = Counter(answer for row in ratings for answer in row)
+    return _kappa(ratings, sum(count**2 for count in counts.values()) / counts.total() ** 2)
+
+
+def _kappa(ratings: Ratings, chance: float) -> float | None:
+    """Scale agreement so that chance is 0 and the most is 1. None if every answer is the same."""
+    return None if chance == 1 else (_observed_agreement(ratings) - chance) / (1 - chance)

@@ -13,7 +13,7 @@ from cyclegate.errors import BadInput
 from cyclegate.files import read_text, write_atomically
 from cyclegate.text import unix_lines
 
-CELL_LENGTH = 32_767
+_MAX_CELL_LENGTH = 32_767
 """The most characters that Excel keeps in a cell."""
 
 # A spreadsheet that expects semicolons or tabs splits cells there, whatever the quotes say.
@@ -45,12 +45,12 @@ def _row(question: Question) -> dict[str, str]:
 
 
 def _text_cell(question: Question, name: str, text: str) -> str:
-    """Start a cell with its label, so that it is never taken for a formula, number or date."""
+    """Start a cell with its label, so that it is never read as a formula, number or date."""
     cell = f"{name}: {_FORMULA_AFTER_A_BREAK.sub(' ', unix_lines(text))}"
-    if len(cell) > CELL_LENGTH:
+    if len(cell) > _MAX_CELL_LENGTH:
         raise BadInput(
             f"No sheet was written: a text for {quoted(question.item)} is longer than a "
-            f"spreadsheet's cell can hold, {CELL_LENGTH:,} characters. Shorten it."
+            f"spreadsheet's cell can hold, {_MAX_CELL_LENGTH:,} characters. Shorten it."
         )
     return cell
 
@@ -66,15 +66,17 @@ def import_sheet(record: Record, path: Path, rater: Judge) -> int:
         if not given:
             continue
         if not (question := questions.get(name.lower())):
-            raise table.fault(row, f"this panel has no question {quoted(name)}. Export it again.")
+            raise table.row_error(
+                row, f"this panel has no question {quoted(name)}. Export it again."
+            )
         if not (choice := question.choice_in(given)):
             choices = ", ".join(question.choices)
-            raise table.fault(row, f"{quoted(given)} isn't an answer. Write one of {choices}.")
+            raise table.row_error(row, f"{quoted(given)} isn't an answer. Write one of {choices}.")
         answer = record.answer(question, rater, choice, comment)
         earlier = record.get(question, rater) or new.setdefault(question.id, answer)
         if (earlier.winner, earlier.score) != (answer.winner, answer.score):
-            raise table.fault(
-                row, f"{rater.name} already gave another answer to it, which stands. Clear it."
+            raise table.row_error(
+                row, f"{rater.name} already answered this, and that can't be changed. Clear it."
             )
     if not any(table.columns["answer"]):
         raise BadInput(f"{path} has no answers. Fill in its `answer` column, and save it as CSV.")

@@ -14,6 +14,9 @@ _OPTIONAL = (
 )
 _NO_WINNER = ("", "null", "none", "nan", "na", "n/a")
 
+_Answers = Iterator[tuple[tuple[str, ...], tuple[float, ...] | None]]
+"""The arms and the points of each row."""
+
 
 class Vote(NamedTuple):
     """One judge's answer to one question."""
@@ -80,34 +83,33 @@ def _votes(table: Table) -> list[Vote]:
     for row, ((item, judge, run), (arms, points)) in enumerate(zip(cells, answers, strict=True)):
         vote = Vote(item, arms, judge, run or "1", points)
         if (earlier := votes.get(vote[:4])) and earlier.points:
-            raise table.fault(
+            raise table.row_error(
                 row, f"{quoted(judge)} has already answered this. Drop one, or number each `run`."
             )
         votes[vote[:4]] = vote
     return list(votes.values())
 
 
-Answers = Iterator[tuple[tuple[str, ...], tuple[float, ...] | None]]
-
-
-def _pairs(table: Table) -> Answers:
+def _pairs(table: Table) -> _Answers:
     rows = zip(table.labels("first"), table.labels("second"), table.columns["winner"], strict=True)
     for row, (first, second, winner) in enumerate(rows):
         if first == second:
-            raise table.fault(row, f"it compares {quoted(first)} with itself. Fix one name.")
+            raise table.row_error(row, f"it compares {quoted(first)} with itself. Fix one name.")
         if winner in (first, second):
             yield (first, second), (float(winner == first), float(winner == second))
         elif winner.casefold() in (TIE, *_NO_WINNER):
             yield (first, second), (0.5, 0.5) if winner.casefold() == TIE else None
         else:
-            raise table.fault(
+            raise table.row_error(
                 row, f"the winner {quoted(winner)} is neither arm. Name one, `tie`, or nothing."
             )
 
 
-def _scores(table: Table) -> Answers:
+def _scores(table: Table) -> _Answers:
     rows = zip(table.labels("arm"), numbers(table, "score"), strict=True)
     for row, (arm, score) in enumerate(rows):
         if score is not None and not 1 <= score <= 5:
-            raise table.fault(row, f"the score {score:g} isn't from 1 to 5. Fix it, or clear it.")
+            raise table.row_error(
+                row, f"the score {score:g} isn't from 1 to 5. Fix it, or clear it."
+            )
         yield (arm,), None if score is None else (score,)

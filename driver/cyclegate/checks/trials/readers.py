@@ -47,7 +47,7 @@ def read_trials(text: str, name: str, compared: Sequence[str], candidates: int) 
     optional = ("trial", "split", "error", "input_sha256", "cost", *_ERROR_LOOKALIKES)
     table = read_table(text, name, ("arm", "task", "score"), optional)
     if table.is_cut_short:
-        raise table.fault(-1, "the last row is cut short. Check that the file is complete.")
+        raise table.row_error(-1, "the last row is cut short. Check that the file is complete.")
     arms, tasks = table.labels("arm"), table.labels("task")
     table.refuse_lookalikes("arm", "task", "split")
     require_arms(compared, dict.fromkeys(arms), name)
@@ -59,7 +59,9 @@ def read_trials(text: str, name: str, compared: Sequence[str], candidates: int) 
     _refuse_summaries(table, scores)
     for row, (score, error) in enumerate(zip(scores, errored, strict=True)):
         if score is None and not error:
-            raise table.fault(row, "it has no score. Give it one, or say why not under `error`.")
+            raise table.row_error(
+                row, "it has no score. Give it one, or say why not under `error`."
+            )
     splits, digests = table.columns["split"], map(str.lower, table.columns["input_sha256"])
     return list(map(Trial, arms, tasks, scores, splits, digests, numbers(table, "cost")))
 
@@ -81,7 +83,7 @@ def _refuse_unknown_arms(table: Table, compared: Sequence[str], candidates: int)
     others = [arm for arm in dict.fromkeys(table.columns["arm"]) if arm not in compared]
     if len(others) >= candidates:
         unknown = others[candidates - 1]
-        raise table.fault(
+        raise table.row_error(
             table.columns["arm"].index(unknown),
             f"the arm {quoted(unknown)} is unknown. Fix its name, or if it is another candidate "
             f"that was tried, count them all: --candidates {len(others) + 1}.",
@@ -94,7 +96,7 @@ def _refuse_unread_errors(table: Table, errored: Sequence[bool]) -> None:
         for row, is_set in enumerate(flags(table, column)):
             if is_set and not errored[row]:
                 advice = "Rename it to `error` if it marks trials that didn't run, or remove it."
-                raise table.fault(row, f"the column `{column}` isn't read. {advice}")
+                raise table.row_error(row, f"the column `{column}` isn't read. {advice}")
 
 
 def _refuse_summaries(table: Table, scores: Sequence[float | None]) -> None:
@@ -111,4 +113,4 @@ def _refuse_summaries(table: Table, scores: Sequence[float | None]) -> None:
         is_summary = any(math.isclose(scores[row] or 0, x, rel_tol=0.01) for x in summaries)
         if is_summary or (rest and word in _TOTALS):
             cause = f"the task {quoted(task)} looks like a summary of the others"
-            raise table.fault(row, f"{cause}. Drop the row, or rename the task.")
+            raise table.row_error(row, f"{cause}. Drop the row, or rename the task.")

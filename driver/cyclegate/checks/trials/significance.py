@@ -209,18 +209,21 @@ def estimate_p_value(
     of the draws, which keeps the test valid however few there are.
 
     A subset is stored as the bits of one large integer, and so is each binary digit of the weights.
-    Summing a subset then takes a few dozen ANDs and bit counts, not a loop over a million weights.
+    Summing a subset then takes a few ANDs and bit counts, not a loop over a million weights.
     """
     count = len(weights)
     draws = _draw_count(_DRAWING_BUDGET // count, level)
-    planes, random = _bit_planes(weights), Random(0)
+    random = Random(0)
+    planes = _bit_planes(weights, target)
     reached = 0
     for _ in range(draws):
         subset = random.getrandbits(count) if size is None else random_subset(size, count, random)
-        total = 0
-        for plane in planes:
+        total, needed = 0, target
+        for plane, needed in planes:
             total = 2 * total + (plane & subset).bit_count()
-        reached += total >= target
+            if not 0 < needed - total <= count:  # The lower digits can't change the outcome.
+                break
+        reached += total >= needed
     return (reached + 1) / (draws + 1), draws
 
 
@@ -235,11 +238,14 @@ def _draw_count(affordable: int, level: float) -> int:
     return max(usual, math.ceil(_MIN_TAIL_DRAWS / level))
 
 
-def _bit_planes(weights: Sequence[int]) -> list[int]:
-    """Return, for each binary digit from the highest, the set of weights that have it."""
+def _bit_planes(weights: Sequence[int], target: int) -> list[tuple[int, int]]:
+    """Return, for each binary digit from the highest, the set of weights that have it.
+
+    With each set comes the target, in units of that digit and rounded up.
+    """
     width = max(weights).bit_length()
     digits = "".join(f"{weight:0{width}b}" for weight in weights)
-    return [int(digits[digit::width], 2) for digit in range(width)]
+    return [(int(digits[at::width], 2), -(-target >> (width - 1 - at))) for at in range(width)]
 
 
 def random_subset(size: int, count: int, random: Random) -> int:

@@ -12,11 +12,11 @@ from cyclegate.controls.of_repository import Result, check_controls
 from cyclegate.plugins import PLUGINS
 from cyclegate.text import one_line
 
-REASONS = {
+_REASONS = {
     "no-expectations": "checks/*.toml has no [[mutants]] or [[controls]], so nothing was checked",
-    "within-a-control": "this is a control's own copy of the tree",
+    "within-a-control": "this is already a control's copy of the tree, so nothing was run",
 }
-LINES_SHOWN = 8
+_LINES_SHOWN = 8
 
 
 def controls_command(
@@ -38,11 +38,11 @@ def controls_command(
 
 
 def _report_lines(result: Result) -> Iterator[str]:
-    summary = REASONS[result.reason] if result.reason else ", ".join(map(str, result.counts))
+    summary = _REASONS[result.reason] if result.reason else ", ".join(map(str, result.counts))
     yield f"{result.verdict}: {summary}."
     shown = set()
     for finding in result.findings:
         yield f"- {one_line(finding.item)}: {one_line(finding.text)}"
         if finding.sentence not in shown:
             shown.add(finding.sentence)
-            yield from (f"    {line}" for line in finding.sentence.splitlines()[-LINES_SHOWN:])
+            yield from (f"    {line}" for line in finding.sentence.splitlines()[-_LINES_SHOWN:])

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from cyclegate.checks.arms import Disclosure
-from cyclegate.checks.panel.results import Agreement, PanelResult, Seat, check_panel
+from cyclegate.checks.panel.results import Agreement, JudgeSummary, PanelResult, check_panel
 from cyclegate.checks.trials.readers import Mark
 from cyclegate.cli.arguments import Json
 from cyclegate.cli.check.options import Excluded, Pooled, ScoresFile, write_scores
@@ -40,9 +40,9 @@ def panel_command(
     scores: ScoresFile = None,
     as_json: Json = False,
 ) -> None:
-    """Combine judges' verdicts, leaving out any judge that is swayed by the order."""
+    """Combine judges' verdicts, leaving out any judge whose verdict depends on the order."""
     disclosure = Disclosure.of(exclude, aggregate_only)
-    result = check_panel(verdicts, _share(max_flips), raters, disclosure)
+    result = check_panel(verdicts, _parse_share(max_flips), raters, disclosure)
     marks = (
         Mark(each.arm, f"panel {result.mode}", each.item, score, judge)
         for each in result.items
@@ -52,7 +52,7 @@ def panel_command(
     conclude(result, "\n".join(_lines(result)), as_json)
 
 
-def _share(text: str) -> float:
+def _parse_share(text: str) -> float:
     try:
         share = float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
     except ValueError:
@@ -65,8 +65,8 @@ def _share(text: str) -> float:
 def _lines(result: PanelResult) -> Iterator[str]:
     dropped = [seat.judge for seat in result.judges if seat.dropped]
     verdict = f"{result.verdict} ({result.reason})" if result.reason else result.verdict
-    seated = f"{len(result.judges) - len(dropped)} of {counted(len(result.judges), 'judge')} seated"
-    yield f"{verdict}: {seated}." + (f" Dropped: {listed(dropped, 10)}." if dropped else "")
+    kept = f"{len(result.judges) - len(dropped)} of {counted(len(result.judges), 'judge')} kept"
+    yield f"{verdict}: {kept}." + (f" Dropped: {listed(dropped, 10)}." if dropped else "")
     yield from finding_lines(result.findings)
     header = ["judge", "answers", "errors", "pairs", "flips", "kappa with itself", "seat"]
     yield from table_lines([header, *(_cells(seat, result.max_flips) for seat in result.judges)])
@@ -76,10 +76,10 @@ def _lines(result: PanelResult) -> Iterator[str]:
         yield from table_lines([["arm", measure, "items"], *rows])
     if each := result.agreement:
         name = "Cohen's" if each.method == "cohen" else "Fleiss's"
-        yield f"\nThe seated judges' {name} kappa is {_kappa(each)}."
+        yield f"\nThe remaining judges' {name} kappa is {_format_kappa(each)}."
 
 
-def _cells(seat: Seat, max_flips: float) -> list[str]:
+def _cells(seat: JudgeSummary, max_flips: float) -> list[str]:
     outcomes = {
         None: "kept",
         "flips": f"dropped: flips over {max_flips * 100:g}%",
@@ -90,11 +90,11 @@ def _cells(seat: Seat, max_flips: float) -> list[str]:
         seat.judge,
         *map(str, (seat.answers, seat.errors, seat.pairs)),
         f"{seat.flips} ({seat.flips / seat.pairs:.1%})" if seat.pairs else "",
-        _kappa(seat.self_agreement) if seat.self_agreement else "",
+        _format_kappa(seat.self_agreement) if seat.self_agreement else "",
         outcomes[seat.reason],
     ]
 
 
-def _kappa(agreement: Agreement) -> str:
+def _format_kappa(agreement: Agreement) -> str:
     value = "undefined" if agreement.kappa is None else f"{agreement.kappa:.2f}"
     return f"{value} ({agreement.same:.0%} the same, on {counted(agreement.questions, 'question')})"

@@ -67,5 +67,5 @@ def table_lines(rows: Sequence[Sequence[str]]) -> list[str]:
 
 def summary(verdict: Verdict, findings: Sequence[Finding], checked: str) -> str:
     """Return a line with the verdict and what was checked, followed by the findings."""
-    found = counted(len(findings), "finding") if findings else "nothing amiss"
+    found = counted(len(findings), "finding") if findings else "no findings"
     return "\n".join([f"{verdict}: {found} in {checked}.", *finding_lines(findings)])
