@@ -1,7 +1,3 @@
-import subprocess
-import sys
-from pathlib import Path
-
 import pytest
 
 from cyclegate.checks.trials.gain import Amount, Comparison, judge
@@ -130,7 +126,7 @@ def test_a_candidate_cannot_win_by_skipping_tasks():
     "options",
     [{"alpha": 0}, {"alpha": 5}, {"alpha": float("nan")}, {"candidates": 0}, {"error_share": 10}],
 )
-def test_a_senseless_question_is_refused(options):
+def test_an_invalid_setting_is_refused(options):
     with pytest.raises(BadInput):
         ask(tasks(6), **options)
 
@@ -167,7 +163,7 @@ def test_a_gain_can_be_too_small(new, least, reason):
 
 
 @pytest.mark.parametrize("text", ["", "%", "-1", "nan", "inf%", "5 s", "0,5"])
-def test_a_senseless_amount_is_refused(text):
+def test_an_invalid_amount_is_refused(text):
     with pytest.raises(BadInput, match="--min-gain"):
         Amount.parse(text, "--min-gain")
 
@@ -205,8 +201,8 @@ def test_a_few_tasks_can_be_tested_for_themselves():
     assert outcome(timings((1, 2), (1, 2), trials=1), these_tasks_only=True)[1] == "too-few"
 
 
-def test_tasks_of_unlike_sizes_are_dealt_apart():
-    # Of the 3 x 6 ways to deal the two tasks, only the observed one is as good.
+def test_tasks_of_unlike_sizes_are_shuffled_separately():
+    # Of the 3 x 6 ways to shuffle the two tasks, only the observed one is as good.
     first = [Trial("old", "a", 1), Trial("old", "a", 2), Trial("new", "a", 3)]
     second = [Trial(arm, "b", 900 + n) for n, arm in enumerate(["old", "old", "new", "new"])]
     result = ask(first + second, these_tasks_only=True, alpha=0.1)
@@ -265,10 +261,3 @@ def test_another_candidate_may_be_in_the_file_once_k_counts_it():
 @pytest.mark.parametrize("score", ["0", "", "NaN"])
 def test_an_errored_trial_has_no_score_whatever_its_cell_says(score):
     assert read(f"new,t,2,{score},timeout")[-1].score is None
-
-
-def test_the_simulation_meets_its_targets():
-    script = Path(__file__).parents[3] / "scripts/simulate-gain"
-    command = [sys.executable, script, "--runs", "1000", "--nights", "40"]
-    done = subprocess.run(command, capture_output=True)
-    assert (done.returncode, len(done.stdout.splitlines())) == (0, 12), done

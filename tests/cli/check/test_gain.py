@@ -3,6 +3,7 @@ import resource
 import subprocess
 import sys
 import venv
+from pathlib import Path
 
 import pytest
 
@@ -211,3 +212,10 @@ def test_a_producer_that_crashes_is_refused_by_the_count(trials):
     assert (cut["verdict"], cut["reason"]) == ("unscorable", "wrong-count")
     whole = cyclegate(*options, 10, stdin=trials.read_bytes(), code=0).json
     assert "may_be_partial" not in whole["measurement"]
+
+
+def test_the_simulation_meets_its_targets(tmp_path):
+    script = Path(__file__).parents[3] / "scripts/simulate-gain"
+    command = [sys.executable, script, "--runs", "1000", "--nights", "40"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True)
+    assert (done.returncode, len(done.stdout.splitlines())) == (0, 12), done
