@@ -1,17 +1,15 @@
 """Policies whose gates go to workers."""
 
 import os
-import subprocess
 from contextlib import contextmanager
 from pathlib import Path
 
-from tests.farm import eventually
-from tests.programs import CYCLEGATE
+from tests.farm import Background, eventually
 from tests.world import toml
 
 
 def publish(world):
-    """Gives a URL that has the commits so far, and will have no later one."""
+    """Return a URL that has the commits so far, and will get no later ones."""
     url = world.root.with_name("origin.git")
     if not url.exists():
         world.git("clone", "-q", "--bare", ".", url)
@@ -36,15 +34,16 @@ class Held:
 
     @contextmanager
     def driver(self):
-        command = [CYCLEGATE, "run", "fix", "--json"]
-        with subprocess.Popen(command, cwd=self.world.root, stdout=subprocess.PIPE) as process:
-            try:
-                yield process
-            finally:
-                process.kill()
+        output = self.world.root.with_name("driver-output")
+        args = ("run", "fix", "--json")
+        process = Background(*args, cwd=self.world.root, env=os.environ, output=output)
+        try:
+            yield process
+        finally:
+            process.stop()
 
     def holder(self, turn):
-        """Who ran the gate that time, counting from 0, by the output that reached the driver."""
+        """Return the worker that ran the gate on this turn, counting from 0."""
 
         def holders():
             files = sorted(Path(os.environ["CYCLEGATE_HOME"]).glob("*/output/fix/*.log"))

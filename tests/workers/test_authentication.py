@@ -1,5 +1,3 @@
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -46,13 +44,3 @@ def test_a_bad_value_is_refused_and_never_quoted(monkeypatch, address, key, caus
 
 def test_a_certificate_is_checked_by_default():
     assert Credentials("rediss://h/0", KEY).url == "rediss://h/0?ssl_cert_reqs=required"
-
-
-def test_celery_is_needed_only_by_workers():
-    program = (
-        "import sys; sys.modules['celery'] = sys.modules['redis'] = None;"
-        "import cyclegate.engine.driver;"
-        "from cyclegate.cli.main import main; sys.exit(main(['worker']))"
-    )
-    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
-    assert (done.returncode, "pip install '.[workers]'" in done.stderr) == (3, True), done.stderr

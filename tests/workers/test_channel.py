@@ -6,7 +6,7 @@ import pytest
 
 from cyclegate.workers import authentication
 from cyclegate.workers.authentication import Credentials
-from cyclegate.workers.broker import Broker, Lost, name_of
+from cyclegate.workers.broker import Broker, Lost, job_id
 from cyclegate.workers.channel import Channel, claim, submit
 from tests.farm import KEY, Farm, eventually
 
@@ -74,11 +74,11 @@ def test_a_replayed_job_is_never_told_to_begin(farm, broker):
     driver.send(b'"begin"')
     [first] = farm.redis.keys("*:worker")
     begin = farm.redis.lpop(first)
-    broker.want(name_of(JOB), 60)
+    broker.mark_wanted(job_id(JOB), 60)
     again = claim(broker, JOB, 0.5)
-    nonce = broker.collect(name_of(JOB), 1)
+    nonce = broker.collect(job_id(JOB), 1)
     farm.redis.rpush(b":".join([*first.split(b":")[:2], nonce, b"worker"]), begin)
-    with again, pytest.raises(Lost, match="fell silent"):
+    with again, pytest.raises(Lost, match="stopped responding"):
         eventually(again.receive)
 
 

@@ -1,7 +1,9 @@
-"""Workers, the broker and the driver die in the midst of a job."""
+"""Workers, the broker and the driver die in the middle of a job."""
 
 import json
 import signal
+import subprocess
+import sys
 
 from cyclegate.config.limits import JOB_SENDS
 from tests.farm import KEY, PASSWORD, Farm, eventually
@@ -9,14 +11,15 @@ from tests.workers.scenes import Held, use_workers
 
 
 def ending(driver):
-    return json.loads(driver.communicate(timeout=120)[0]), driver.returncode
+    code, output = driver.wait(), driver.output.read_text()
+    return json.loads(output[output.index("{") :]), code
 
 
 def test_a_job_outlives_its_worker_and_a_restart_of_the_broker(world, farm):
     held = Held(world, patience=3)
     with held.driver() as driver:
         killed = held.holder(0)
-        farm.workers[killed].kill()
+        farm.workers[killed].stop()
         assert held.holder(1) != killed
         farm.kill_broker()
         farm.start_broker()
@@ -31,8 +34,7 @@ def test_a_job_that_loses_its_worker_every_time_is_a_setup_error(world, farm):
     with held.driver() as driver:
         for turn in range(JOB_SENDS):
             worker = farm.workers[held.holder(turn)]
-            worker.send_signal(signal.SIGINT if turn else signal.SIGTERM)
-            assert worker.wait(30) == 0
+            assert worker.stop(signal.SIGINT if turn else signal.SIGTERM) == 0
             if turn == 0:
                 farm.start_workers("ann", "bob")
         status, code = ending(driver)
@@ -43,12 +45,11 @@ def test_a_job_that_loses_its_worker_every_time_is_a_setup_error(world, farm):
 def test_a_worker_ends_the_job_of_a_driver_that_has_gone(world, farm):
     held = Held(world, patience=3)
     for turn, (how, code) in enumerate([(signal.SIGINT, 130), (signal.SIGKILL, -9)]):
-        before = {name: len(farm.said(name)) for name in farm.workers}
+        before = {name: len(farm.output(name)) for name in farm.workers}
         with held.driver() as driver:
             name = held.holder(turn)
-            driver.send_signal(how)
-            assert driver.wait(30) == code
-        eventually(lambda name=name, at=before[name]: "was dropped" in farm.said(name)[at:])
+            assert driver.stop(how) == code
+        eventually(lambda name=name, at=before[name]: "was dropped" in farm.output(name)[at:])
     assert world.status()["state"] == "bounded"
 
 
@@ -68,3 +69,14 @@ def test_no_worker_or_no_broker_is_a_setup_error(world, tmp_path):
         assert "refuses the password" in world("worker", code=3, env=wrong).err
     assert "the broker doesn't answer" in cause(empty.env)
     assert not any(word in str(world.events()) for word in (KEY, PASSWORD, "127.0.0.1"))
+
+
+def test_celery_is_needed_only_by_workers(tmp_path):
+    program = (
+        "import sys; sys.modules['celery'] = sys.modules['redis'] = None;"
+        "import cyclegate.engine.driver;"
+        "from cyclegate.cli.main import main; sys.exit(main(['worker']))"
+    )
+    command = [sys.executable, "-c", program]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert (done.returncode, "pip install '.[workers]'" in done.stderr) == (3, True), done.stderr

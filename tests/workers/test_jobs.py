@@ -1,10 +1,14 @@
+import os
+
 import msgspec
 import pytest
 
 from cyclegate.config.policy import Workers, WorkspaceSettings
 from cyclegate.engine.checking import Copy, Undelivered
+from cyclegate.git.command import Git
 from cyclegate.git.repository import Repository
-from cyclegate.workers.jobs import write_job
+from cyclegate.workers.client import make_pack, write_job
+from cyclegate.workspace.gitdirs import History
 from cyclegate.workspace.workspace import Task, WorkspaceFactory
 from tests.world import World
 
@@ -59,3 +63,18 @@ def test_a_url_is_one_that_another_machine_can_fetch(url):
 def test_other_urls_are_refused(url):
     with pytest.raises(ValueError, match=r"credentials|where workers fetch"):
         Workers(url=url)
+
+
+def test_a_pack_holds_only_what_the_other_side_lacks(world):
+    pushed = world.commit({"large": os.urandom(100_000)})
+    base = world.commit({"src/a.py": "VALUE = 2\n"})
+    world.commit({"src/a.py": "VALUE = 3\n"})
+    git, tree = Git(world.root), world.git("rev-parse", "HEAD^{tree}")
+
+    def objects(*theirs):
+        pack = make_pack(git, History(base), tree, theirs, max_bytes=50_000)
+        return pack and int.from_bytes(pack[8:12])
+
+    assert objects(base) == 3  # The file, and the two folders above it.
+    assert objects("f" * 40, pushed) == 7
+    assert objects() is None

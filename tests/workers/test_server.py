@@ -1,4 +1,4 @@
-"""Checks on real workers give what they would have given at the driver."""
+"""Checks on real workers have the results that they would have had at the driver."""
 
 import os
 import socket
@@ -13,9 +13,9 @@ from cyclegate.git.repository import Repository
 from cyclegate.plugins import PLUGINS
 from cyclegate.sandbox.environment import WITHHELD
 from cyclegate.trust.verdicts import Verdict
-from cyclegate.workers import jobs
+from cyclegate.workers import client
 from cyclegate.workers.authentication import Credentials
-from cyclegate.workers.broker import Broker, name_of
+from cyclegate.workers.broker import Broker, job_id
 from cyclegate.workspace.workspace import Task, WorkspaceFactory
 from tests.farm import KEY, PASSWORD, Farm
 from tests.workers.scenes import publish, use_workers
@@ -95,9 +95,9 @@ def test_a_cycle_is_refused_then_drafted_and_no_secret_travels(world, farm, monk
     gate = "env; echo $API_TOKEN | tr a-z A-Z; ! grep -r BROKEN src"
     mutant = 'controls = [{name = "broken", change = "echo BROKEN > src/a.py"}]'
     use_workers(world, gate, more=mutant, pass_env=["API_TOKEN", *WITHHELD])
-    told = "grep -q src/b.py:BROKEN $CYCLEGATE_FEEDBACK || echo BROKEN > src/b.py"
+    build = "grep -q src/b.py:BROKEN $CYCLEGATE_FEEDBACK || echo BROKEN > src/b.py"
     origin = World(publish(world)).git("for-each-ref")
-    world.draft(build=f"env; {FIX}; {told}")
+    world.draft(build=f"env; {FIX}; {build}")
 
     events = {event["step"]: event for event in world.events()}
     assert events["refuse"]["reason"]["code"] == "gate-failed"
@@ -107,7 +107,7 @@ def test_a_cycle_is_refused_then_drafted_and_no_secret_travels(world, farm, monk
     assert tests["notes"] == [
         f"It ran on the worker {socket.gethostname()}, with the sandbox {level}."
     ]
-    assert "fix, control broken, tests: fail" in farm.said("ann") + farm.said("bob")
+    assert "fix, control broken, tests: fail" in farm.output("ann") + farm.output("bob")
     assert World(publish(world)).git("for-each-ref") == origin
     logs = world("logs", "fix").out
     assert "THE-TOKEN-OF-ANN" in logs or "THE-TOKEN-OF-BOB" in logs
@@ -120,7 +120,7 @@ def test_check_controls_uses_the_workers(world, farm):
     mutant = '[[mutants]]\nname = "afar"\npath = "src/a.py"\nfind = "1"\nreplace = "BROKEN"\n'
     world.write({"checks/a.toml": mutant})
     assert world("check", "controls", "--json").json["verdict"] == "pass"
-    assert "mutant afar, tests: fail" in farm.said("ann") + farm.said("bob")
+    assert "mutant afar, tests: fail" in farm.output("ann") + farm.output("bob")
 
 
 def test_sha256_with_a_url_that_has_diverged(tmp_path, farm):
@@ -149,12 +149,12 @@ def test_a_worker_that_lacks_something_gives_no_verdict(world, farm, monkeypatch
     with pytest.raises(Undelivered, match="can't be fetched"):
         run_probe(factory(world), probe, remote(url=str(tmp_path / "absent")))
     assert run_probe(factory(world), copy(world, "no-such-program", Probe), workers).setup_failed
-    monkeypatch.setattr(jobs, "__version__", "0.0.1")
+    monkeypatch.setattr(client, "__version__", "0.0.1")
     with pytest.raises(Undelivered, match="Install the same"):
         run_probe(factory(world), probe, workers)
 
 
-def test_a_set_up_stands_in_for_shared_packages(world, farm):
+def test_a_setup_replaces_shared_packages(world, farm):
     world.write({".venv/pyvenv.cfg": "the owner's"})
     with_setup = factory(world, share=[".venv"], setup={"run": "mkdir .venv; echo made > .venv/it"})
     checked = run_copy(with_setup, remote(url=publish(world)), copy(world, "cat .venv/*"))
@@ -171,15 +171,15 @@ def test_a_worker_claims_only_signed_jobs_and_survives_malformed_ones(tmp_path):
         broker.enqueue(real)
         farm.redis.rpush(*farm.redis.keys("cyclegate-*"), b"not JSON", b"{}", pickled, forged)
         for job in (real, fake):
-            broker.want(name_of(job), 100)
+            broker.mark_wanted(job_id(job), 100)
         farm.start_workers("ann")
-        assert any(broker.collect(name_of(real), 5) for _ in range(6))
-        assert broker.collect(name_of(fake), 0.1) is None
+        assert any(broker.collect(job_id(real), 5) for _ in range(6))
+        assert broker.collect(job_id(fake), 0.1) is None
 
 
 def test_a_worker_masks_its_own_credentials(world, farm):
-    telling = copy(world, f"echo {KEY} {farm.address} {PASSWORD}")
-    checked = run_copy(factory(world), remote(url=publish(world)), telling)
+    check = copy(world, f"echo {KEY} {farm.address} {PASSWORD}")
+    checked = run_copy(factory(world), remote(url=publish(world)), check)
     assert checked.output.read_text() == "[secret] [secret] [secret]\n"
 
 

@@ -15,10 +15,9 @@ from cyclegate.errors import BadInput, SetupError
 from cyclegate.files import read_text
 from cyclegate.sandbox.environment import BROKER, WORKER_KEY, is_secret
 
-_TAG_LENGTH = 2 * hashlib.sha256().digest_size
-
-KEY_LENGTH = 32
-_FILE_BYTES = 4096
+_SIGNATURE_LENGTH = 2 * hashlib.sha256().digest_size
+_MIN_KEY_LENGTH = 32
+_MAX_FILE_BYTES = 4096
 _FILES = {BROKER: "broker", WORKER_KEY: "worker-key"}
 
 
@@ -32,10 +31,8 @@ class Credentials:
         """The values to mask in a command's output."""
         password = urlsplit(self.address).password or ""
         # Masking a password such as `test` would garble every report.
-        spellings = (
-            each for each in (password, unquote(password)) if is_secret("", each, is_path=False)
-        )
-        return (self.address, self.key, *spellings)
+        spellings = (password, unquote(password))
+        return (self.address, self.key, *(s for s in spellings if is_secret("", s, is_path=False)))
 
     @property
     def url(self) -> str:
@@ -48,51 +45,54 @@ class Credentials:
 
 def read_credentials() -> Credentials:
     """Read both values from the environment, or else from the user's configuration folder."""
-    address, key = _read(BROKER, "The broker's address"), _read(WORKER_KEY, "The workers' key")
-    if not _is_redis(address):
+    address, key = (
+        _read_setting(BROKER, "The broker's address"),
+        _read_setting(WORKER_KEY, "The workers' key"),
+    )
+    if not _is_redis_url(address):
         raise SetupError(
             f"The broker's address can't be read. Write it as redis://:PASSWORD@HOST:PORT/0, or "
-            f"with rediss:// for TLS, in {_sources(BROKER)}."
+            f"with rediss:// for TLS, in {_where_to_set(BROKER)}."
         )
-    if len(key) < KEY_LENGTH:
+    if len(key) < _MIN_KEY_LENGTH:
         raise SetupError(
-            f"The workers' key is under {KEY_LENGTH} characters, so it could be guessed. "
-            f"Put the output of `openssl rand -hex 32` in {_sources(WORKER_KEY)}."
+            f"The workers' key is under {_MIN_KEY_LENGTH} characters, so it could be guessed. "
+            f"Put the output of `openssl rand -hex 32` in {_where_to_set(WORKER_KEY)}."
         )
     return Credentials(address, key)
 
 
 def sign(key: bytes, address: str, body: bytes) -> bytes:
     """Return the body with its signature in front."""
-    return tag(key, address, body) + body
+    return signature(key, address, body) + body
 
 
 def verify(key: bytes, address: str, signed: bytes) -> bytes | None:
     """Return the body, or None if it was forged, altered, or signed for another address."""
-    given, body = signed[:_TAG_LENGTH], signed[_TAG_LENGTH:]
-    return body if hmac.compare_digest(given, tag(key, address, body)) else None
+    given, body = signed[:_SIGNATURE_LENGTH], signed[_SIGNATURE_LENGTH:]
+    return body if hmac.compare_digest(given, signature(key, address, body)) else None
 
 
-def tag(key: bytes, address: str, body: bytes = b"") -> bytes:
+def signature(key: bytes, address: str, body: bytes = b"") -> bytes:
     """Return the HMAC of an address and a body, in hexadecimal."""
     signed = b"%d:%s%s" % (len(address.encode()), address.encode(), body)
     return hmac.new(key, signed, hashlib.sha256).hexdigest().encode()
 
 
-def _read(name: str, what: str) -> str:
-    value, path = os.environ.get(name, "").strip(), _file(name)
+def _read_setting(name: str, what: str) -> str:
+    value, path = os.environ.get(name, "").strip(), _setting_file(name)
     try:
-        value = value or (read_text(path, _FILE_BYTES).strip() if path.exists() else "")
+        value = value or (read_text(path, _MAX_FILE_BYTES).strip() if path.exists() else "")
     except BadInput as error:
         raise SetupError(error.message) from None
     if not value:
-        raise SetupError(f"{what} isn't set, and workers need it. Put it in {_sources(name)}.")
+        raise SetupError(f"{what} isn't set, and workers need it. Put it in {_where_to_set(name)}.")
     if not (value.isascii() and value.isprintable()):
-        raise SetupError(f"{what} must be one line of ASCII. Correct it in {_sources(name)}.")
+        raise SetupError(f"{what} must be one line of ASCII. Correct it in {_where_to_set(name)}.")
     return value
 
 
-def _is_redis(address: str) -> bool:
+def _is_redis_url(address: str) -> bool:
     try:
         parts = urlsplit(address)
         has_host = bool(parts.hostname) and parts.port != 0
@@ -102,10 +102,10 @@ def _is_redis(address: str) -> bool:
     return parts.scheme in ("redis", "rediss") and has_host and database.isdigit()
 
 
-def _file(name: str) -> Path:
+def _setting_file(name: str) -> Path:
     folder = os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config")
     return Path(folder, "cyclegate", _FILES[name])
 
 
-def _sources(name: str) -> str:
-    return f"${name} or {_file(name)}"
+def _where_to_set(name: str) -> str:
+    return f"${name} or {_setting_file(name)}"

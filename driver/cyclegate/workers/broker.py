@@ -3,19 +3,17 @@
 The broker is never trusted, so whatever decides a result is signed. Only this module imports Celery
 and redis. Their errors and logs quote the broker's address, so neither is passed on.
 
-Celery delivers the jobs, but its results and acknowledgements can't replace the mailboxes.
+Celery delivers the jobs. On Redis, its other features can't do what the mailboxes do:
 
-Its result backend goes one way and keeps only a task's latest state. A job needs messages in both
-directions (the worker says which commits it has, and the driver sends the rest), and its output
-must arrive whole and in order, with any gap detected.
-
-On Redis, a late acknowledgement redelivers a dead worker's job only after a fixed visibility
-timeout. That must exceed the longest check, whereas ``patience`` is a few seconds. The redelivered
-message can't be told from a replay, and is gone if Redis restarts empty. So the driver watches
-heartbeats, and sends the job again with a new nonce.
-
-Its revocation is an unsigned broadcast that can't interrupt the solo pool, and a killed driver
-sends none. So a worker ends a job when the driver's heartbeats stop.
+- Results go one way, and the backend stores only a task's latest state. Earlier states are
+  published once, and lost if the driver is disconnected. A job needs messages in both directions
+  (the worker lists its commits, and the driver sends the rest), and its whole output, in order.
+- With ``acks_late``, a killed worker's job is redelivered only after the visibility timeout. That
+  must exceed the longest check, whereas ``patience`` is a few seconds. A redelivered job also looks
+  like a replay, and is gone if Redis restarts empty. So the driver watches heartbeats instead, and
+  sends the job again with a new nonce.
+- ``revoke`` is an unsigned broadcast that can't interrupt the solo pool, and a killed driver sends
+  none. So a worker ends a job when the driver's heartbeats stop.
 """
 
 import hashlib
@@ -47,11 +45,12 @@ except ImportError:
         "Run `pip install '.[workers]'` in a clone of cyclegate."
     ) from None
 
-PRESENCE_SECONDS = 5
-MAILBOX_SECONDS = 600
+_PRESENCE_SECONDS = 5
+_MAILBOX_SECONDS = 600
 
 _TASK = "cyclegate.job"
 _JOBS = "jobs"
+"""The address that jobs are signed for."""
 
 
 class Lost(Exception):
@@ -62,7 +61,7 @@ class Unreachable(Lost):
     """The broker itself can't be used."""
 
 
-def name_of(job: bytes) -> str:
+def job_id(job: bytes) -> str:
     return hashlib.sha256(job).hexdigest()
 
 
@@ -70,7 +69,7 @@ class Broker:
     def __init__(self, credentials: Credentials) -> None:
         self._url, self._key = credentials.url, credentials.key.encode()
         # A worker with another key would take jobs only to drop them, so each key has its queue.
-        self._queue = f"cyclegate-{authentication.tag(self._key, 'queue')[:16].decode()}"
+        self._queue = f"cyclegate-{authentication.signature(self._key, 'queue')[:16].decode()}"
         try:
             self._redis: Any = redis.Redis.from_url(
                 self._url,
@@ -81,24 +80,25 @@ class Broker:
             self._redis.connection_pool.make_connection()
         except (ValueError, TypeError, redis.RedisError):
             raise SetupError("The broker's address has an unknown option. Remove it.") from None
-        self._sender = self._app()
+        self._sender = self._new_app()
         self._sending = threading.Lock()
 
     # Presence. These hints are unsigned: a false one costs time, but never changes a result.
 
     def announce(self) -> None:
+        """Tell drivers that a worker is alive."""
         with _broker_errors():
-            self._redis.set(self._redis_key("workers"), 1, ex=PRESENCE_SECONDS)
+            self._redis.set(self._redis_key("workers"), 1, ex=_PRESENCE_SECONDS)
 
     def has_workers(self) -> bool:
         with _broker_errors():
             return bool(self._redis.exists(self._redis_key("workers")))
 
-    def has_queue(self) -> bool:
+    def has_queued_jobs(self) -> bool:
         with _broker_errors():
             return bool(self._redis.llen(self._queue))
 
-    def want(self, name: str, seconds: float) -> None:
+    def mark_wanted(self, name: str, seconds: float) -> None:
         """Mark a job as wanted for this long, or withdraw it with 0. Workers skip other jobs."""
         with _broker_errors():
             if seconds:
@@ -116,7 +116,7 @@ class Broker:
         """Sign a message and append it to a mailbox."""
         with _broker_errors(), self._redis.pipeline() as pipe:
             pipe.rpush(self._redis_key(address), authentication.sign(self._key, address, body))
-            pipe.expire(self._redis_key(address), MAILBOX_SECONDS).execute()
+            pipe.expire(self._redis_key(address), _MAILBOX_SECONDS).execute()
 
     def collect(self, address: str, wait: float) -> bytes | None:
         """Take the next message. Return None if none came in time, or its signature is wrong."""
@@ -135,7 +135,7 @@ class Broker:
 
     def consume(self, take: Callable[[bytes], None]) -> NoReturn:
         """Pass each verified job to ``take``. The next stays queued until that returns."""
-        app = self._app()
+        app = self._new_app()
         app.set_current()  # Celery looks for its tasks in this thread's app.
 
         def receive(signed: object) -> None:
@@ -158,7 +158,7 @@ class Broker:
                 ).start()
             time.sleep(0.5)
 
-    def _app(self) -> Any:
+    def _new_app(self) -> Any:
         for library in ("celery", "kombu"):
             logging.getLogger(library).handlers = [logging.NullHandler()]
             warnings.filterwarnings("ignore", module=library)
@@ -203,10 +203,10 @@ def _broker_errors() -> Iterator[None]:
         yield
     except (redis.RedisError, kombu.exceptions.KombuError, OSError) as error:
         debug("broker", error=type(error).__name__)
-        raise Unreachable(f"the broker {_describe(error)}") from None
+        raise Unreachable(f"the broker {_describe_error(error)}") from None
 
 
-def _describe(error: Exception) -> str:
+def _describe_error(error: Exception) -> str:
     if isinstance(error, redis.AuthenticationError):
         return "refuses the password"
     if "certificate verify failed" in str(error):

@@ -1,6 +1,6 @@
 """The signed, ordered exchange of messages between the driver and a worker for one job.
 
-A job contains a fresh nonce, and its name is its digest. A worker claims it with a nonce of its
+A job contains a fresh nonce, and its id is its digest. A worker claims it with a nonce of its
 own, and the driver answers only the first claim. The two mailboxes are named after the job and that
 nonce, and each message is numbered and signed for its mailbox. So a message counts only once, in
 order, for this tree and command; and a replayed job gets no answer and never runs. This needs
@@ -18,7 +18,7 @@ import msgspec
 
 from cyclegate.diagnostics import debug
 from cyclegate.sandbox.process import require_wanted
-from cyclegate.workers.broker import Broker, Lost, name_of
+from cyclegate.workers.broker import Broker, Lost, job_id
 
 _TICK_SECONDS = 0.2
 """How often each side shows that it is alive."""
@@ -51,10 +51,10 @@ class Channel:
     seconds of silence, or a gap in the numbering, it sets ``lost`` and both methods raise ``Lost``.
     """
 
-    def __init__(self, broker: Broker, at: str, own: str, other: str, patience: float) -> None:
+    def __init__(self, broker: Broker, name: str, own: str, other: str, patience: float) -> None:
         self.lost = threading.Event()
         self._broker, self._other, self._patience = broker, other, patience
-        self._inbox, self._outbox = f"{at}:{own}", f"{at}:{other}"
+        self._inbox, self._outbox = f"{name}:{own}", f"{name}:{other}"
         self._received: queue.SimpleQueue[bytes | Lost] = queue.SimpleQueue()
         self._closed = threading.Event()
         self._sending = threading.Lock()
@@ -72,7 +72,7 @@ class Channel:
 
     def send(self, message: bytes) -> None:
         if self.lost.is_set():
-            raise Lost(f"the {self._other} has gone")
+            raise Lost(f"the {self._other} has disconnected")
         self._post(message)
 
     def receive(self) -> bytes | None:
@@ -109,7 +109,7 @@ class Channel:
             envelope = decode(body, _ENVELOPES) if body else None
             if envelope is None or envelope.number < expected:
                 if time.monotonic() - last_heard > self._patience:
-                    raise Lost(f"the {self._other} fell silent")
+                    raise Lost(f"the {self._other} stopped responding")
                 continue
             if envelope.number > expected:
                 raise Lost("the broker lost a message")
@@ -125,31 +125,31 @@ class NoWorker(Exception):
 
 
 def submit(broker: Broker, job: bytes, patience: float, longest: float) -> Channel:
-    """Queue a job, and wait up to ``longest`` for a worker to be free for it."""
-    name = name_of(job)
+    """Queue a job, and wait up to ``longest`` seconds for a worker to claim it."""
+    name = job_id(job)
     began = worker_seen = queue_seen = time.monotonic()
     try:
-        broker.want(name, patience)
+        broker.mark_wanted(name, patience)
         broker.enqueue(job)
         while not (nonce := broker.collect(name, _TICK_SECONDS)):
             require_wanted()
-            broker.want(name, patience)
+            broker.mark_wanted(name, patience)
             now = time.monotonic()
             worker_seen = now if broker.has_workers() else worker_seen
-            queue_seen = now if broker.has_queue() else queue_seen
+            queue_seen = now if broker.has_queued_jobs() else queue_seen
             if now - worker_seen > patience or now - began > longest:
                 raise NoWorker
             if now - queue_seen > patience:
                 raise Lost("the job left the queue, and no worker claimed it")
     finally:
         with suppress(Lost):
-            broker.want(name, 0)
+            broker.mark_wanted(name, 0)
     return Channel(broker, f"{name}:{nonce.decode()}", "driver", "worker", patience)
 
 
 def claim(broker: Broker, job: bytes, patience: float) -> Channel | None:
     """Claim a job, unless the driver has withdrawn it. Don't run it until the driver replies."""
-    name, nonce = name_of(job), secrets.token_hex(16)
+    name, nonce = job_id(job), secrets.token_hex(16)
     if not broker.is_wanted(name):
         debug("unwanted", job=name)
         return None

@@ -1,12 +1,16 @@
 """The JSON messages that the driver and a worker exchange, in this order.
 
 driver: Job, through the queue; then Begin, to the first worker that claims it
-worker: Has
-driver: Piece..., which make up a git pack of the rest
-worker: Started and Output... for each command; then one of Done, Unchecked, Unready and Fault
+worker: Commits, the ones that it already has
+driver: PackPiece..., which make up a git pack of the rest
+worker: Started and Output... for each command; then Done, ChangeFailed, SetupFailed or Fault
+
+The header, Begin and Fault must never change, so that two versions can report their mismatch.
 """
 
+import os
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any, TypeAlias
 
 import msgspec
@@ -22,8 +26,8 @@ from cyclegate.workers.channel import Channel, decode
 PIECE_BYTES = 256 * 1024
 
 
-class Heading(Struct, frozen=True, kw_only=True):
-    """The part of a job that no format changes, so that any worker can report a mismatch."""
+class JobHeader(Struct, frozen=True, kw_only=True):
+    """The part of a job that every version can read."""
 
     format: int = FORMAT
     version: str
@@ -31,7 +35,7 @@ class Heading(Struct, frozen=True, kw_only=True):
     patience: float
 
 
-class Job(Heading, frozen=True, kw_only=True):
+class Job(JobHeader, frozen=True, kw_only=True):
     """Everything that a worker needs to run one check, apart from git objects and secrets."""
 
     url: str
@@ -63,13 +67,13 @@ class Begin(_Tagged, frozen=True):
     """The driver accepts this worker's claim."""
 
 
-class Has(_Tagged, frozen=True):
+class Commits(_Tagged, frozen=True):
     """The commits that the worker already has, which the pack can leave out."""
 
     commits: tuple[Oid, ...]
 
 
-class Piece(_Tagged, frozen=True):
+class PackPiece(_Tagged, frozen=True):
     """One part of the git pack."""
 
     data: bytes
@@ -97,27 +101,33 @@ class Done(_Tagged, frozen=True):
     read_changes: bool | None
 
 
-class Unchecked(_Tagged, frozen=True):
+class ChangeFailed(_Tagged, frozen=True):
     """The change that precedes the check couldn't be applied, so the check didn't run."""
 
     cause: str
     output: str
 
 
-class Unready(_Tagged, frozen=True):
+class SetupFailed(_Tagged, frozen=True):
     """The check hit an error that it could also have hit at the driver, such as a failed setup."""
 
     message: str
 
 
 class Fault(_Tagged, frozen=True):
-    """The worker itself failed before it could start the check."""
+    """The worker itself failed, or lacks something that the job needs."""
 
     message: str
 
 
-Message: TypeAlias = Begin | Has | Piece | Started | Output | Done | Unchecked | Unready | Fault
+Outcome: TypeAlias = Done | ChangeFailed | SetupFailed | Fault
+Message: TypeAlias = Begin | Commits | PackPiece | Started | Output | Outcome
 _DECODER: msgspec.json.Decoder[Message] = msgspec.json.Decoder(Message)
+
+
+def is_present(root: Path, path: str) -> bool:
+    """Whether a path from the policy's ``read`` exists on this machine."""
+    return (root / os.path.expanduser(path)).exists()
 
 
 def send(channel: Channel, message: Message) -> None:

@@ -40,25 +40,22 @@ from cyclegate.workers import protocol
 from cyclegate.workers.authentication import read_credentials
 from cyclegate.workers.broker import Broker, Lost, Unreachable
 from cyclegate.workers.channel import Channel, claim
-from cyclegate.workers.jobs import is_present
 from cyclegate.workspace.gitdirs import History
 from cyclegate.workspace.workspace import WorkspaceFactory
 
 _MAX_COMMITS_LISTED = 500
-
-_BASE = "refs/cyclegate/base"
-
+_BASE_REF = "refs/cyclegate/base"
 _TICK_SECONDS = 0.25
 
 
 class Worker:
-    """Serves jobs until it is interrupted. ``tell`` receives a line for each event."""
+    """Serves jobs until it is interrupted. ``log`` receives a line for each event."""
 
-    def __init__(self, tell: Callable[[str], None]) -> None:
+    def __init__(self, log: Callable[[str], None]) -> None:
         self.name = well_formed(socket.gethostname())
         self.jobs = 0
-        """How many jobs it has answered."""
-        self._tell = tell
+        """How many jobs it has finished."""
+        self._log = log
         credentials = read_credentials()
         self._secrets, self._broker = credentials.secrets, Broker(credentials)
         for name in WITHHELD:
@@ -81,14 +78,14 @@ class Worker:
         consumer = threading.Thread(target=self._broker.consume, args=[take], daemon=True)
         consumer.start()
         threading.Thread(target=self._announce_forever, daemon=True).start()
-        self._tell(f"The worker {self.name} is ready.")
+        self._log(f"The worker {self.name} is ready.")
         while consumer.is_alive():
             try:
                 self._handle(taken.get(timeout=1))
             except queue.Empty:
                 continue
             except (Lost, Unwanted, msgspec.DecodeError) as error:
-                self._tell(f"A job was dropped: {str(error) or 'the driver has gone'}.")
+                self._log(f"A job was dropped: {str(error) or 'the driver has disconnected'}.")
             taken.task_done()
         raise SetupError("The worker has stopped: Celery failed. Start it again.")
 
@@ -100,38 +97,38 @@ class Worker:
                 self._broker.announce()
                 is_down, news = False, "The broker is back."
             except Unreachable as error:
-                is_down, news = True, f"The worker waits: {error}."
+                is_down, news = True, f"The worker is waiting: {error}."
             if is_down != was_down:
-                self._tell(news)
+                self._log(news)
             was_down = is_down
 
     def _handle(self, data: bytes) -> None:
         """Claim a job, wait for the driver to accept the claim, run it and send the outcome."""
-        heading = msgspec.json.decode(data, type=protocol.Heading)
-        if not (channel := claim(self._broker, data, heading.patience)):
+        header = msgspec.json.decode(data, type=protocol.JobHeader)
+        if not (channel := claim(self._broker, data, header.patience)):
             return
         with channel:
             unwanted.set(channel.lost)
             while not isinstance(protocol.receive(channel), protocol.Begin):
                 continue
-            protocol.send(channel, self._outcome(heading, data, channel))
+            protocol.send(channel, self._outcome(header, data, channel))
             self.jobs += 1
 
     def _outcome(
-        self, heading: protocol.Heading, data: bytes, channel: Channel
-    ) -> protocol.Message:
+        self, header: protocol.JobHeader, data: bytes, channel: Channel
+    ) -> protocol.Outcome:
         try:
-            _require_version(heading)
+            _require_version(header)
             return self._run(msgspec.json.decode(data, type=protocol.Job), channel)
         except (Lost, Unwanted):
             raise
-        except Exception as error:  # One job's fault never stops the worker.
+        except Exception as error:  # An error in one job must not stop the worker.
             debug("fault", exc_info=True)
             return protocol.Fault(self._report_error(error))
 
-    def _run(self, job: protocol.Job, channel: Channel) -> protocol.Message:
+    def _run(self, job: protocol.Job, channel: Channel) -> protocol.Outcome:
         settings, relay = WorkspaceSettings.model_validate(job.settings), OutputRelay(channel)
-        with open_cache(job.url, job.object_format, job.conversions) as cache:
+        with _open_cache(job.url, job.object_format, job.conversions) as cache:
             factory = _WorkerFactory(
                 cache.repo,
                 settings,
@@ -146,28 +143,32 @@ class Worker:
             )
             _require_inputs(job, cache.repo.root)
             where = f"It ran on the worker {self.name}, with the sandbox {factory.sandbox.level}."
-            protocol.send(channel, protocol.Has(tuple(cache.fetch(job.base))))
+            protocol.send(channel, protocol.Commits(tuple(cache.fetch(job.base))))
             cache.unpack(_receive_pack(channel), job.base, job.copy.tree)
             try:
                 with relay:
                     checked = check_copy(factory, job.copy)
             except Spoiled as spoiled:
-                return protocol.Unchecked(well_formed(spoiled.cause), well_formed(spoiled.output))
+                return protocol.ChangeFailed(
+                    well_formed(spoiled.cause), well_formed(spoiled.output)
+                )
             except SetupError as error:
-                return protocol.Unready(self._report_error(error))
+                return protocol.SetupFailed(self._report_error(error))
         result = replace(checked.result, notes=(*checked.result.notes, where))
-        self._tell(f"{job.cycle_id}, {job.copy.label}, {result.name}: {result}")
+        self._log(f"{job.cycle_id}, {job.copy.label}, {result.name}: {result}")
         return protocol.Done(result, checked.report, checked.modified, checked.read_changes)
 
     def _report_error(self, error: Exception) -> str:
         kind = "" if isinstance(error, CyclegateError) else f"{type(error).__name__}: "
         message = well_formed(f"The worker {self.name} couldn't run a check. {kind}{error}")
-        self._tell(message)
+        self._log(message)
         return message
 
 
 @dataclass(frozen=True)
 class _WorkerFactory(WorkspaceFactory):
+    """Opens workspaces that show the driver's refs, and mask the worker's credentials."""
+
     hidden: Sequence[str] = field(default=(), repr=False)
     refs: Mapping[str, Oid] = field(default_factory=dict)
 
@@ -176,15 +177,16 @@ class _WorkerFactory(WorkspaceFactory):
         return History(self.base, self.refs)
 
     def secrets(self, names: Sequence[str] = ()) -> tuple[str, ...]:
-        """Add the worker's credentials, which a command could find if there is no sandbox."""
+        # With no sandbox, a command could read the credentials and print them.
         return (*super().secrets(names), *self.hidden)
 
 
-def _require_version(heading: protocol.Heading) -> None:
+def _require_version(header: protocol.JobHeader) -> None:
     """Refuse another version, which could ignore a key or judge by different rules."""
-    if (heading.format, heading.version) != (FORMAT, __version__):
+    if (header.format, header.version) != (FORMAT, __version__):
         raise SetupError(
-            f"It has cyclegate {__version__}, and the driver {heading.version}. Install the same."
+            f"It has cyclegate {__version__}, but the driver has {header.version}. "
+            "Install the same version on both."
         )
 
 
@@ -193,18 +195,18 @@ def _require_inputs(job: protocol.Job, root: Path) -> None:
     if unset := [name for name in job.variables if name not in os.environ]:
         raise SetupError(
             f"pass_env names {listed(unset)}, but values aren't sent to workers. "
-            "Set that in the worker's own environment."
+            "Set the value in the worker's own environment."
         )
-    if absent := [path for path in job.paths if not is_present(root, path)]:
+    if absent := [path for path in job.paths if not protocol.is_present(root, path)]:
         raise SetupError(
-            f"It lacks {listed(absent)}, which the policy lists under `read`. Add it there."
+            f"It lacks {listed(absent)}, which the policy lists under `read`. Copy that there."
         )
 
 
 def _receive_pack(channel: Channel) -> bytes:
-    pieces: list[protocol.Piece] = []
+    pieces: list[protocol.PackPiece] = []
     while not (pieces and pieces[-1].last):
-        if isinstance(message := protocol.receive(channel), protocol.Piece):
+        if isinstance(message := protocol.receive(channel), protocol.PackPiece):
             pieces.append(message)
     return b"".join(piece.data for piece in pieces)
 
@@ -231,7 +233,7 @@ class RepositoryCache:
                 f"The base has history that neither {self._url} nor the driver's clone has. "
                 "Push the branch there, or run `git fetch --unshallow` in the driver's clone."
             )
-        self._git.run("update-ref", _BASE, base)
+        self._git.run("update-ref", _BASE_REF, base)
 
     def _is_complete(self, *oids: Oid) -> bool:
         answer = self._git.attempt("rev-list", "--objects", "--quiet", *oids, "--not", "--all")
@@ -254,7 +256,7 @@ class RepositoryCache:
 
 
 @contextmanager
-def open_cache(
+def _open_cache(
     url: str, object_format: str, conversions: Mapping[str, str]
 ) -> Iterator[RepositoryCache]:
     """Lock a cache for this worker alone, so that workers on one machine never share one."""
