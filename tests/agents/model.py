@@ -24,7 +24,7 @@ class Fault(NamedTuple):
 
 
 class Model(ThreadingHTTPServer):
-    """Gives the replies of `script` in turn, and the last one from then on."""
+    """Sends the replies of `script` in turn, and the last one from then on."""
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)

@@ -2,14 +2,14 @@ import json
 
 import pytest
 
-from cyclegate.agents.accounts import Ending, Obstacle, account
+from cyclegate.agents.accounts import AgentOutput, Obstacle, parse_output
 
 LIMIT = "API Error: 429 rate limit exceeded"
 
 
 def read(preset, *lines, exit=0, report=""):
     text = "".join(f"{each if isinstance(each, str) else json.dumps(each)}\n" for each in lines)
-    return account(preset, Ending(exit, text, report, text))
+    return parse_output(preset, AgentOutput(exit, text, report, text))
 
 
 def result(text, **keys):
@@ -85,3 +85,36 @@ def test_costs_are_read_in_each_dialect():
 def test_a_cost_that_makes_no_sense_is_unknown(cost):
     said = read(None, report=f'{{"usd": {cost}, "tokens": {cost}}}')
     assert (said.usd, said.tokens) == (None, None)
+
+
+# The events that each program prints around its final answer, with fewer keys.
+ENDINGS = {
+    "gemini": lambda answer: [
+        {"type": "message", "role": "user", "content": '{"outcome": "needs-decision"}'},
+        {"type": "message", "role": "assistant", "content": "I'll look.", "delta": True},
+        {"type": "tool_use", "tool_name": "run_shell_command"},
+        {"type": "message", "role": "assistant", "content": answer[:9], "delta": True},
+        {"type": "message", "role": "assistant", "content": answer[9:], "delta": True},
+        {"type": "result", "status": "success", "stats": {"total_tokens": 2200}},
+    ],
+    "opencode": lambda answer: [
+        {"type": "step_finish", "part": {"tokens": {"total": 1100}, "cost": 0.0045}},
+        {"type": "text", "part": {"type": "text", "text": answer}},
+        {"type": "step_finish", "part": {"tokens": {"total": 1100}, "cost": 0.0045}},
+    ],
+}
+
+
+@pytest.mark.parametrize("preset", ENDINGS)
+@pytest.mark.parametrize(
+    ("answer", "said"),
+    [
+        ('Done.\n```json\n{"message": "A\n\nB"}\n```\n', {"message": "A\n\nB"}),
+        ('It printed {"outcome": "needs-decision"}, which I fixed.', None),
+        ('{"summary": "cut', None),
+    ],
+)
+def test_only_the_object_that_ends_the_answer_counts(preset, answer, said):
+    report = read(preset, *ENDINGS[preset](answer))
+    assert report.statement == (said or {"summary": answer})
+    assert (report.tokens, report.obstacle) == (2200, None)

@@ -1,6 +1,6 @@
 import pytest
 
-from cyclegate.agents.reviewer import findings_in
+from cyclegate.agents.reviewer import parse_findings
 
 
 @pytest.mark.parametrize(
@@ -24,5 +24,5 @@ from cyclegate.agents.reviewer import findings_in
     ],
 )
 def test_only_a_whole_answer_at_the_end_is_read(answer, texts):
-    found = findings_in(answer)
+    found = parse_findings(answer)
     assert (found and [finding.text for finding in found]) == texts

@@ -1,6 +1,6 @@
 import pytest
 
-from cyclegate.agents.autonomy import Containment, ceiling
+from cyclegate.agents.autonomy import Containment, compute_ceiling
 from cyclegate.agents.sessions import problems
 from cyclegate.engine.project import parse_cycle, parse_policy
 from cyclegate.errors import BadInput
@@ -48,19 +48,19 @@ def cycle(agent="bot", network=()):
     ],
 )
 def test_the_ceiling_is_the_lowest_failed_cap(changes, sandbox, rung, remedy):
-    found = ceiling(policy(**changes), "bot", sandbox, cycle())
+    found = compute_ceiling(policy(**changes), "bot", sandbox, cycle())
     assert (found.rung, found.permits) == (rung, remedy is None)
     assert (remedy or "may build") in found.sentence
 
 
 def test_a_criterion_with_a_network_is_a_way_out():
-    assert ceiling(policy(), "bot", BUBBLEWRAP, cycle(network=["a.example"])).rung == 5
+    assert compute_ceiling(policy(), "bot", BUBBLEWRAP, cycle(network=["a.example"])).rung == 5
 
 
 @pytest.mark.parametrize(("declared", "permits"), [(7, False), (9, True)])
 def test_a_declared_ceiling_must_be_the_real_one_even_with_an_override(declared, permits):
     declaring = policy(limits=CAPS, autonomy={"ceiling": declared, "override": "why"})
-    assert ceiling(declaring, "bot", BUBBLEWRAP).permits is permits
+    assert compute_ceiling(declaring, "bot", BUBBLEWRAP).permits is permits
 
 
 def test_a_cycle_must_name_an_agent_of_the_policy():

@@ -1,11 +1,11 @@
+import os
 import socket
-import subprocess
 
 from cyclegate.engine.project import Project
 from cyclegate.lifecycle.spending import total
 from cyclegate.schedule import loop
 from tests.agents.scripted import AGENT, bills, costs, hire, waits
-from tests.programs import CYCLEGATE
+from tests.farm import Background
 from tests.world import FIX
 
 OWN_FILE = 'echo new > "src/$CYCLEGATE_CYCLE"'
@@ -79,11 +79,11 @@ def test_the_run_of_a_killed_driver_counts_as_all_that_it_was_allowed(world):
         limits = {"usd_per_cycle": 2, "usd_per_day": 2}
         hire(world, ["python3", "-c", call], network=[f"127.0.0.1:{port}"], limits=limits)
         queue(world, "ab")
-        with subprocess.Popen([CYCLEGATE, "run", "a"], cwd=world.root) as driver:
-            model.settimeout(60)
-            with model.accept()[0]:
-                driver.kill()
-                driver.wait()
+        output = world.root.with_name("output")
+        driver = Background("run", "a", cwd=world.root, env=os.environ, output=output)
+        model.settimeout(60)
+        with model.accept()[0]:
+            driver.stop()
 
     assert waits(world.run("a")) == ("baselined", 1, "budget")
     assert total(Project.find(world.root).log.read()["a"].spending).usd is None

@@ -118,27 +118,23 @@ def test_an_agent_that_edits_the_policy_is_refused(world):
     assert (reason["code"], reason["paths"]) == ("out-of-bounds", ["gates/policy.toml"])
 
 
-def test_an_agent_can_neither_write_to_the_log_nor_approve(world):
+def test_an_agent_cannot_approve_write_to_the_log_or_read_the_home_folder(world):
+    decoy = Path.home() / "decoy"
+    decoy.write_text("private")
     script = f"""
         cyclegate -C {world.root} approve first --digest "$(sed -n 's/^digest //p')"
         echo "approve gave $?"
         git update-ref refs/heads/cyclegate/log HEAD
         git --git-dir={world.root}/.git update-ref refs/heads/cyclegate/log HEAD
-        echo new > src/b.py"""
+        cat ~/decoy {decoy} > src/b.py; echo new >> src/b.py"""
     hire(world, script)
     digest = world.draft("first")["digest"]
     log, head = world.events(), world.head
-    world.draft(build=AGENT, goal=f"digest {digest}", accept="test -e src/b.py")
+    draft = world.draft(build=AGENT, goal=f"digest {digest}", accept="test -e src/b.py")
 
     assert "approve gave 2" in outputs(world)
     assert (world.events("first"), world.head) == (log, head)
-
-
-def test_an_agent_cannot_read_a_decoy_in_the_home_folder(world):
-    decoy = Path.home() / "decoy"
-    decoy.write_text("private")
-    hire(world, f"cat ~/decoy {decoy} > src/a.py; {FIX.replace('>', '>>')}")
-    assert world.git("show", f"{world.draft(build=AGENT)['commit']}:src/a.py") == "VALUE = 2"
+    assert world.git("show", f"{draft['commit']}:src/b.py") == "new"
 
 
 def test_an_agent_reaches_only_the_server_that_it_was_given(world):

@@ -19,7 +19,7 @@ OUTPUTS = {"zephyr": "Paris is the capital.", "vicuna": "Lyon is the capital."}
 SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
-def convene(world, agents, limits="", **keys):
+def commit_panel(world, agents, limits="", **keys):
     """Commit a panel of these agents on one pair of outputs."""
     need("bwrap")
     rows = [{"id": 1, "arm": arm, "source": "France?", "output": t} for arm, t in OUTPUTS.items()]
@@ -47,6 +47,18 @@ def recipe(host, model):
     return text.replace("mistral-small-latest", model)
 
 
+def light_client(host, model):
+    """A judge that sends what the recipe does, without the seconds that `llm` takes to start."""
+    program = f"""if True:
+        import http.client, json, os, sys
+        server = http.client.HTTPConnection("{host}")
+        body = json.dumps(dict(model="{model}", prompt=sys.stdin.read()))
+        key = dict(Authorization="Bearer " + os.environ["JUDGE_KEY"])
+        server.request("POST", "/v1/chat/completions", body, key)
+        print(json.load(server.getresponse())["choices"][0]["message"]["content"])"""
+    return f'{script(["python3", "-c", program])}\nnetwork = ["{host}"]\npass_env = "JUDGE_KEY"'
+
+
 def record(world):
     return [json.loads(line) for line in world.read("panel.verdicts.jsonl").splitlines()]
 
@@ -63,7 +75,8 @@ class Biased(Model):
 
 def test_the_llm_recipe_finds_a_planted_bias_and_pays_once(world):
     with Biased() as server:
-        convene(world, {name: recipe(server.host, name) for name in ("fair", "first")})
+        judges = {"fair": recipe(server.host, "fair"), "first": light_client(server.host, "first")}
+        commit_panel(world, judges)
         for added in (4, 0):
             ran = world("panel", "panel.toml", "--json", env={"JUDGE_KEY": "made-up-key"})
             assert ran.json["added"] == added
@@ -80,7 +93,7 @@ def test_the_llm_recipe_finds_a_planted_bias_and_pays_once(world):
 
 
 def test_a_judge_of_a_contestants_family_is_refused_before_anyone_is_asked(world):
-    convene(world, {"fine": script("echo A"), "kin": script("echo A", family="zeta")})
+    commit_panel(world, {"fine": script("echo A"), "kin": script("echo A", family="zeta")})
     assert world("panel", "panel.toml", "--json", code=1).json["error"]["code"] == "same-family"
     assert not (world.root / "panel.verdicts.jsonl").exists()
 
@@ -88,7 +101,7 @@ def test_a_judge_of_a_contestants_family_is_refused_before_anyone_is_asked(world
 def test_a_judge_has_its_script_but_not_the_owners_files_or_objects(world):
     looks = f"ls; cat {world.root}/outputs.jsonl; git cat-file --batch-all-objects --batch"
     world.commit({"judge.sh": f"({looks}) 2>/dev/null | tr -cd '[:print:]'; echo; echo tie"})
-    convene(world, {"curious": script("sh judge.sh")})
+    commit_panel(world, {"curious": script("sh judge.sh")})
     world("panel", "panel.toml")
     for row in record(world):
         assert "judge.sh" in row["comment"] and "zephyr" not in row["comment"]
@@ -97,11 +110,11 @@ def test_a_judge_has_its_script_but_not_the_owners_files_or_objects(world):
 def test_a_panel_stops_at_a_budget_resumes_and_shares_the_day_with_cycles(world):
     agents = {"judge": script(f"{costs(1)}; echo 'Score: 4'"), "bot": script(f"{costs(1)}; {FIX}")}
     keys = {"mode": "scores", "runs": 2, "judges": ["judge"]}
-    convene(world, agents, "usd_per_cycle = 3", **keys)
+    commit_panel(world, agents, "usd_per_cycle = 3", **keys)
     stopped = world("panel", "panel.toml", "--json", code=1).json
     assert (stopped["added"], stopped["missing"], stopped["stops"][0]["code"]) == (3, 1, "budget")
 
-    convene(world, agents, "usd_per_day = 4", **keys)
+    commit_panel(world, agents, "usd_per_day = 4", **keys)
     resumed = world("panel", "panel.toml", "--json").json
     assert (resumed["added"], resumed["cost"]["usd"], len(record(world))) == (1, 4, 4)
     world.register(build=AGENT)
@@ -110,7 +123,7 @@ def test_a_panel_stops_at_a_budget_resumes_and_shares_the_day_with_cycles(world)
 
 def test_a_failed_run_is_asked_again_and_an_unreadable_one_only_on_request(world):
     agent = script('test -n "$SAY" && echo "$SAY"') + '\npass_env = "SAY"'
-    convene(world, {"judge": agent})
+    commit_panel(world, {"judge": agent})
 
     def errors(say, *options, code=0):
         world("panel", "panel.toml", *options, env={"SAY": say}, code=code)
@@ -122,7 +135,7 @@ def test_a_failed_run_is_asked_again_and_an_unreadable_one_only_on_request(world
     assert errors("tie", "--retry") == ["failed", "unreadable", None]
     world("check", "panel", "panel.verdicts.jsonl")
 
-    convene(world, {"judge": script("echo another model")})
+    commit_panel(world, {"judge": script("echo another model")})
     world("panel", "panel.toml", code=2)
 
 
@@ -146,7 +159,7 @@ def small_model():
 
 @pytest.mark.model
 def test_a_small_real_model_answers_through_the_recipe(world, small_model):
-    convene(world, {"small": recipe(small_model, f"{SMALL_MODEL} -o max_tokens 60")})
+    commit_panel(world, {"small": recipe(small_model, f"{SMALL_MODEL} -o max_tokens 60")})
     ran = world("panel", "panel.toml", "--json", env={"JUDGE_KEY": "made-up-key"}).json
     rows = record(world)
     print(*(row["comment"] for row in rows), sep="\n---\n")

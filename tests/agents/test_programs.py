@@ -155,7 +155,7 @@ def test_aider_is_not_left_waiting_for_a_browser(world):
     assert waits(world.run(code=3)) == ("baselined", 0, "setup-error")
 
 
-def test_claude_builds_with_a_lent_login(world, model, employ):
+def test_claude_builds_with_a_copied_login(world, model, employ):
     tokens = {
         "accessToken": "made-up-access-0123456789",
         "refreshToken": "made-up-refresh-0123456789",
@@ -171,7 +171,7 @@ def test_claude_builds_with_a_lent_login(world, model, employ):
     assert model.credentials == {f"Bearer {tokens['accessToken']}"}
 
 
-def test_codex_builds_with_a_lent_login(world, model, employ):
+def test_codex_builds_with_a_copied_login(world, model, employ):
     tokens = {
         "id_token": "e30.e30.made-up",
         "access_token": "made-up-access-0123456789",

@@ -7,8 +7,8 @@ from tests.agents.scripted import bills, hire, outputs, waits
 from tests.world import FIX
 
 GATE = '[[gates]]\nname = "review"\nagent = "bot"\nprompt = "Look for magic numbers."\n'
-CONTENT = """echo '{"findings": []}'"""
-FICKLE = """echo "{\\"findings\\": [\\"Odd: $(date +%N)\\"]}" """
+NO_FINDINGS = """echo '{"findings": []}'"""
+NEW_FINDING_EACH_TIME = """echo "{\\"findings\\": [\\"Odd: $(date +%N)\\"]}" """
 
 
 def rule(world, ruling):
@@ -20,11 +20,11 @@ def rule(world, ruling):
 
 
 def test_findings_wait_for_the_owner_and_one_diff_is_paid_for_once(world):
-    hire(world, f"cat; touch src/mine || echo denied; {FICKLE}", more=GATE)
+    hire(world, f"cat; touch src/mine || echo denied; {NEW_FINDING_EACH_TIME}", more=GATE)
     world.register()
     assert world.run()["state"] == "blocked"
-    said = outputs(world)
-    assert all(part in said for part in ("Look for magic numbers.", "+VALUE = 2", "\ndenied\n"))
+    output = outputs(world)
+    assert all(part in output for part in ("Look for magic numbers.", "+VALUE = 2", "\ndenied\n"))
     assert "Odd" not in str(world.events())
 
     rule(world, "benign")
@@ -36,7 +36,7 @@ def test_findings_wait_for_the_owner_and_one_diff_is_paid_for_once(world):
 
 
 def test_a_real_finding_goes_to_the_next_attempt_whose_diff_is_reviewed_afresh(world):
-    hire(world, FICKLE, more=GATE)
+    hire(world, NEW_FINDING_EACH_TIME, more=GATE)
     world.register(build=f'cat "$CYCLEGATE_FEEDBACK"; {FIX}; echo $CYCLEGATE_ATTEMPT > src/b')
     world.run()
     rule(world, "real")
@@ -44,8 +44,8 @@ def test_a_real_finding_goes_to_the_next_attempt_whose_diff_is_reviewed_afresh(w
     assert "ruled real:\n- Odd: " in outputs(world)
 
 
-def test_a_content_reviewer_passes_only_its_own_gate(world):
-    hire(world, CONTENT, more=GATE)
+def test_a_reviewer_with_no_findings_passes_only_its_own_gate(world):
+    hire(world, NO_FINDINGS, more=GATE)
     assert world.refusal("bad", build=f"{FIX}; echo BROKEN > src/b")["code"] == "gate-failed"
     assert not bills(world)
 
@@ -54,9 +54,9 @@ def test_a_content_reviewer_passes_only_its_own_gate(world):
     assert [result["name"] for result in verify["results"]] == ["criterion", "tests", "review"]
 
 
-def test_an_unreadable_answer_is_no_pass_and_is_not_bought_for_ever(world):
+def test_an_unreadable_answer_never_passes_and_fails_the_third_time(world):
     hire(world, "cat", more=GATE)
-    world.register(build=f"{FIX}; {CONTENT} > src/b")
+    world.register(build=f"{FIX}; {NO_FINDINGS} > src/b")
     assert waits(world.run(code=3)) == ("bounded", 1, "setup-error")
     world.run(code=3)
     assert waits(world.run(code=1)) == ("failed", 1, "gate-failed")
@@ -70,7 +70,7 @@ def test_a_reviewer_at_its_usage_limit_keeps_the_work_waiting(world):
 
 def test_a_diff_too_large_to_review_goes_to_the_owner(world, monkeypatch):
     monkeypatch.setattr(limits, "REVIEWER_DIFF_BYTES", 10)
-    hire(world, CONTENT, more=GATE)
+    hire(world, NO_FINDINGS, more=GATE)
     world.register()
     assert loop.run(Project.find(world.root))[0].status.state == "blocked"
     assert not bills(world)

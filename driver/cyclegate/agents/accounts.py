@@ -1,4 +1,4 @@
-"""Reads an agent's own account of its run: what it cost, and whether its provider stopped it.
+"""Parses an agent's output: its answer, what the run cost, and whether its provider stopped it.
 
 None of this decides whether the work is good. For a preset, errors are read from the program's own
 events, never from the model's text or a tool's output, which could quote anything.
@@ -6,7 +6,7 @@ events, never from the model's text or a tool's output, which could quote anythi
 
 import json
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from enum import Enum, auto
 from typing import Any, NamedTuple
@@ -16,10 +16,7 @@ from msgspec.structs import replace
 
 from cyclegate.config import limits
 
-EXIT_USAGE_LIMIT = 75
-EXIT_LOGIN = 77
 _EXIT_GEMINI_LOGIN = 41
-
 
 _USAGE_LIMIT = re.compile(
     r"(usage|rate)[ _-]?limit([ _]?error|ed\b|[ _](was |is |has been )?(reached|exceeded))"
@@ -39,8 +36,6 @@ _OUTAGE = re.compile(
     r"|bad[ _]?gateway|high demand|at capacity|stream disconnected|connection[ _]?error",
     re.IGNORECASE,
 )
-
-
 _AIDER_NUMBER = r"(\d+(?:\.\d+)?)(k?)"
 _AIDER_USAGE = re.compile(
     rf"^Tokens: {_AIDER_NUMBER} sent, .*?{_AIDER_NUMBER} received\."
@@ -58,50 +53,56 @@ class Obstacle(Enum):
     """A wrong flag, an unknown model, a host out of reach or a provider that is down."""
 
 
-class Account(Struct, frozen=True, kw_only=True):
+_EXIT_CODES = {75: Obstacle.USAGE_LIMIT, 77: Obstacle.LOGIN}
+"""How a program with no preset reports an obstacle."""
+
+
+class AgentReport(Struct, frozen=True, kw_only=True):
     """What an agent reported about one run."""
 
     usd: float | None = None
     tokens: int | None = None
     obstacle: Obstacle | None = None
-    guessed: bool = False
-    """Whether the obstacle was read from free text."""
-    worked: bool = False
+    is_guess: bool = False
+    """Whether the obstacle was inferred from free text."""
+    model_answered: bool = False
     """Whether a model is known to have answered."""
     denied: tuple[str, ...] = ()
+    """The tools that it wasn't allowed to use."""
     answer: str = ""
-    said: Mapping[str, object] = {}
+    statement: Mapping[str, object] = {}
     """What it said about its work, under the keys of a ``Statement``."""
 
 
-class Ending(NamedTuple):
+class AgentOutput(NamedTuple):
     """The exit code and output of an agent's process."""
 
     exit: int
     stdout: str
     report: str
+    """The file that it left at ``$CYCLEGATE_REPORT``."""
     tail: str
     """The end of stdout and stderr together."""
 
 
-def account(preset: str | None, ending: Ending) -> Account:
+def parse_output(preset: str | None, output: AgentOutput) -> AgentReport:
     """Parse an agent's output in the format of its preset, or the generic format for None."""
-    found = _READERS[preset](ending)
     if preset is None:
-        return found
+        return _parse_generic(output)
+    found = _PARSERS[preset](output)
     # Aider's answer is mixed with its own output, so it would make a poor summary.
     plain = {} if preset == "aider" else {"summary": found.answer}
-    return replace(found, said=_closing_statement(found.answer) or plain)
+    return replace(found, statement=_closing_statement(found.answer) or plain)
 
 
 def _closing_statement(answer: str) -> dict[str, Any]:
     """Return the JSON object that ends an answer. An earlier one may be a quotation."""
     text = answer[-4 * limits.NOTE_LENGTH :].rstrip().removesuffix("```")
     openings = re.finditer(r'\{\s*"(summary|message|outcome)"', text)
-    return next(filter(None, (_object(text[each.start() :]) for each in openings)), {})
+    return next(filter(None, (_json_object(text[each.start() :]) for each in openings)), {})
 
 
-def _obstacle_in(error: str) -> Obstacle | None:
+def _match_error(error: str) -> Obstacle | None:
     if _USAGE_LIMIT.search(error):
         return Obstacle.USAGE_LIMIT
     if _LOGIN.search(error):
@@ -109,181 +110,181 @@ def _obstacle_in(error: str) -> Obstacle | None:
     return Obstacle.NO_MODEL if _OUTAGE.search(error) else None
 
 
-def _obstacle(error: str | None, ending: Ending, worked: bool) -> Obstacle | None:
-    """Classify an error. Once a model has answered, an unrecognised error is the attempt's fault.
+def _classify(error: str | None, output: AgentOutput, model_answered: bool) -> Obstacle | None:
+    """Return the obstacle behind an error, if there is one.
 
-    A full context window is an example of such an error.
+    Once a model has answered, an unrecognised error, such as a full context window, is no obstacle
+    and so uses the attempt.
     """
-    if error and (named := _obstacle_in(error)):
+    if error and (named := _match_error(error)):
         return named
-    if worked or not (error or ending.exit):
+    if model_answered or not (error or output.exit):
         return None
-    return _obstacle_in(ending.tail) or Obstacle.NO_MODEL
+    return _match_error(output.tail) or Obstacle.NO_MODEL
 
 
-def _generic(ending: Ending) -> Account:
-    report = _object(ending.report)
+def _parse_generic(output: AgentOutput) -> AgentReport:
+    report = _json_object(output.report)
     usd, tokens = _amount(report.get("usd")), _count(report.get("tokens"))
-    by_exit_code = {EXIT_USAGE_LIMIT: Obstacle.USAGE_LIMIT, EXIT_LOGIN: Obstacle.LOGIN}.get(
-        ending.exit
-    )
-    guess = _guess(ending) if ending.exit and not by_exit_code else None
-    return Account(
+    by_exit_code = _EXIT_CODES.get(output.exit)
+    guess = _guess_obstacle(output) if output.exit and not by_exit_code else None
+    return AgentReport(
         usd=usd,
         tokens=tokens,
         obstacle=by_exit_code or guess,
-        guessed=guess is not None,
-        worked=bool(usd or tokens),
+        is_guess=guess is not None,
+        model_answered=bool(usd or tokens),
         denied=tuple(map(str, _list(report.get("denied")))),
-        answer=ending.report if {"findings", "verdict"} & report.keys() else ending.stdout,
-        said=report,
+        answer=output.report if {"findings", "verdict"} & report.keys() else output.stdout,
+        statement=report,
     )
 
 
-def _guess(ending: Ending) -> Obstacle | None:
+def _guess_obstacle(output: AgentOutput) -> Obstacle | None:
     """Look for an obstacle in how an unknown program ended."""
-    if ending.exit == _EXIT_GEMINI_LOGIN:
+    if output.exit == _EXIT_GEMINI_LOGIN:
         return Obstacle.LOGIN
     # Gemini CLI ends with an error in JSON, spread over many lines.
-    document = _object("{" + f"\n{ending.tail}".rpartition("\n{")[2])
-    last_lines = "\n".join(ending.tail.strip().splitlines()[-3:])
-    return _obstacle_in(f"{document.get('error', '')}\n{last_lines}")
+    document = _json_object("{" + f"\n{output.tail}".rpartition("\n{")[2])
+    last_lines = "\n".join(output.tail.strip().splitlines()[-3:])
+    return _match_error(f"{document.get('error', '')}\n{last_lines}")
 
 
-def _claude(ending: Ending) -> Account:
-    events = list(_events(ending.stdout))
-    result = _table(next((e for e in reversed(events) if e.get("type") == "result"), None))
+def _parse_claude(output: AgentOutput) -> AgentReport:
+    events = list(_events(output.stdout))
+    result = _dict(next((e for e in reversed(events) if e.get("type") == "result"), None))
     replies = [each for each in events if each.get("type") == "assistant"]
     usd, text = _amount(result.get("total_cost_usd")), str(result.get("result", ""))
     # `usage` leaves out what subagents used.
-    usages = [*_table(result.get("modelUsage")).values()] or [result.get("usage")]
+    usages = [*_dict(result.get("modelUsage")).values()] or [result.get("usage")]
     counts = [
         _count(value)
         for usage in usages
-        for key, value in _table(usage).items()
+        for key, value in _dict(usage).items()
         if re.fullmatch(r"(cache.*input|input|output)_?tokens", key, re.IGNORECASE)
     ]
     tokens = sum(filter(None, counts)) if counts else None
-    worked = bool(usd or tokens) or any(not reply.get("error") for reply in replies)
+    model_answered = bool(usd or tokens) or any(not reply.get("error") for reply in replies)
     error = None
     if result.get("is_error"):
         kind = str(replies[-1].get("error")) if replies else ""
         kind = {"rate_limit": "rate limited", "billing_error": "quota exceeded"}.get(kind, kind)
         error = f"{kind} status {result.get('api_error_status')} {text}"
-    denials = map(_table, _list(result.get("permission_denials")))
-    return Account(
+    denials = map(_dict, _list(result.get("permission_denials")))
+    return AgentReport(
         usd=usd,
         tokens=tokens,
-        obstacle=_obstacle(error, ending, worked),
-        worked=worked,
+        obstacle=_classify(error, output, model_answered),
+        model_answered=model_answered,
         denied=tuple(str(denial.get("tool_name")) for denial in denials),
         answer="" if error else text,
     )
 
 
-def _codex(ending: Ending) -> Account:
-    tokens, error, answer, worked = None, None, "", False
+def _parse_codex(output: AgentOutput) -> AgentReport:
+    tokens, error, answer, model_answered = None, None, "", False
     denied = []
-    for event in _events(ending.stdout):
-        item, usage = _table(event.get("item")), _table(event.get("usage"))
+    for event in _events(output.stdout):
+        item, usage = _dict(event.get("item")), _dict(event.get("usage"))
         match event.get("type"):
             case "turn.completed":
                 counts = [_count(usage.get(key)) for key in ("input_tokens", "output_tokens")]
                 tokens = None if None in counts else (tokens or 0) + sum(filter(None, counts))
-                error, worked = None, True
+                error, model_answered = None, True
             case "turn.failed" | "error":
-                error = str(_table(event.get("error")).get("message") or event.get("message"))
+                error = str(_dict(event.get("error")).get("message") or event.get("message"))
             case "item.completed" if item.get("type") != "error":
-                worked = True
-                answer = str(item.get("text")) if item.get("type") == "agent_message" else answer
-                denied += [str(item.get("type"))] if item.get("status") == "declined" else []
-    return Account(
+                model_answered = True
+                if item.get("type") == "agent_message":
+                    answer = str(item.get("text"))
+                if item.get("status") == "declined":
+                    denied.append(str(item.get("type")))
+    return AgentReport(
         tokens=tokens,
-        obstacle=_obstacle(error, ending, worked),
-        worked=worked,
+        obstacle=_classify(error, output, model_answered),
+        model_answered=model_answered,
         denied=tuple(denied),
         answer="" if error else answer,
     )
 
 
-def _gemini(ending: Ending) -> Account:
-    tokens, error, answer, worked = None, None, "", False
-    for event in _events(ending.stdout):
+def _parse_gemini(output: AgentOutput) -> AgentReport:
+    tokens, error, answer, model_answered = None, None, "", False
+    for event in _events(output.stdout):
         match event.get("type"):
             case "message" if event.get("role") == "assistant":
-                answer, worked = answer + str(event.get("content", "")), True
+                answer, model_answered = answer + str(event.get("content", "")), True
             case "tool_use":
-                answer, worked = "", True
+                answer, model_answered = "", True
             case "result":
-                tokens = _count(_table(event.get("stats")).get("total_tokens"))
+                tokens = _count(_dict(event.get("stats")).get("total_tokens"))
                 error = str(event.get("error", "error")) if event.get("status") == "error" else None
-    is_login = ending.exit == _EXIT_GEMINI_LOGIN
-    return Account(
+    is_login = output.exit == _EXIT_GEMINI_LOGIN
+    return AgentReport(
         tokens=tokens,
-        obstacle=Obstacle.LOGIN if is_login else _obstacle(error, ending, worked),
-        worked=worked,
+        obstacle=Obstacle.LOGIN if is_login else _classify(error, output, model_answered),
+        model_answered=model_answered,
         answer="" if error else answer,
     )
 
 
-def _opencode(ending: Ending) -> Account:
+def _parse_opencode(output: AgentOutput) -> AgentReport:
     error, answer, steps = None, "", []
-    for event in _events(ending.stdout):
+    for event in _events(output.stdout):
         match event.get("type"):
             case "text":
-                answer = str(_table(event.get("part")).get("text", ""))
+                answer = str(_dict(event.get("part")).get("text", ""))
             case "step_finish":
-                steps.append(_table(event.get("part")))
+                steps.append(_dict(event.get("part")))
             case "error":
-                data = _table(_table(event.get("error")).get("data"))
+                data = _dict(_dict(event.get("error")).get("data"))
                 error = f"status {data.get('statusCode')} {data.get('message')}"
-    counts = [_count(_table(step.get("tokens")).get("total")) for step in steps]
-    return Account(
+    counts = [_count(_dict(step.get("tokens")).get("total")) for step in steps]
+    return AgentReport(
         # It reports a cost of 0 for a model whose price it doesn't know.
         usd=_amount(sum(_amount(step.get("cost")) or 0 for step in steps)) or None,
         tokens=sum(filter(None, counts)) if counts and None not in counts else None,
-        obstacle=_obstacle(error, ending, bool(steps)),
-        worked=bool(steps),
+        obstacle=_classify(error, output, bool(steps)),
+        model_answered=bool(steps),
         answer="" if error else answer,
     )
 
 
-def _aider(ending: Ending) -> Account:
+def _parse_aider(output: AgentOutput) -> AgentReport:
     """Aider has no events and exits 0 on errors, but it prints its usage after each reply."""
-    usages = list(_AIDER_USAGE.finditer(ending.stdout))
+    usages = list(_AIDER_USAGE.finditer(output.stdout))
     last = usages[-1] if usages else None
-    errors = re.findall(r"^litellm\.\w+.*", ending.stdout[last.end() if last else 0 :], re.M)
+    errors = re.findall(r"^litellm\.\w+.*", output.stdout[last.end() if last else 0 :], re.M)
     counts = [float(u[n]) * (1000 if u[n + 1] else 1) for u in usages for n in (1, 3)]
-    return Account(
+    return AgentReport(
         usd=_amount(float(last[5])) if last and last[5] else None,
         tokens=_count(sum(counts)) if usages else None,
-        obstacle=_obstacle(errors[-1] if errors else None, ending, bool(usages)),
-        worked=bool(usages),
-        answer=ending.stdout[: last.start()] if last and not errors else "",
+        obstacle=_classify(errors[-1] if errors else None, output, bool(usages)),
+        model_answered=bool(usages),
+        answer=output.stdout[: last.start()] if last and not errors else "",
     )
 
 
-_READERS: dict[str | None, Callable[[Ending], Account]] = {
-    None: _generic,
-    "claude": _claude,
-    "codex": _codex,
-    "gemini": _gemini,
-    "opencode": _opencode,
-    "aider": _aider,
+_PARSERS = {
+    "claude": _parse_claude,
+    "codex": _parse_codex,
+    "gemini": _parse_gemini,
+    "opencode": _parse_opencode,
+    "aider": _parse_aider,
 }
 
 
 def _events(stdout: str) -> Iterator[dict[str, Any]]:
-    return filter(None, map(_object, stdout.split("\n")))
+    return filter(None, map(_json_object, stdout.split("\n")))
 
 
-def _object(text: str) -> dict[str, Any]:
+def _json_object(text: str) -> dict[str, Any]:
     with suppress(ValueError, RecursionError):
-        return _table(json.loads(text.removeprefix("\ufeff"), strict=False))
+        return _dict(json.loads(text.removeprefix("\ufeff"), strict=False))
     return {}
 
 
-def _table(value: object) -> dict[str, Any]:
+def _dict(value: object) -> dict[str, Any]:
     return value if isinstance(value, dict) else {}
 
 

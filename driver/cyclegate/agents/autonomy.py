@@ -13,13 +13,10 @@ from cyclegate.config.policy import Agent, Policy
 from cyclegate.config.presets import PRESETS
 from cyclegate.text import listed
 
-SCHEDULED_AGENT = 7
-"""The rung that an unattended build needs."""
-TOP = 9
+UNATTENDED_RUNG = 7
+HIGHEST_RUNG = 9
 
 _USE_BUBBLEWRAP = 'install bubblewrap and set [workspace] sandbox = "bubblewrap"'
-
-Standing = Literal["enforced", "declared", "failed"]
 
 
 class Containment(NamedTuple):
@@ -27,7 +24,7 @@ class Containment(NamedTuple):
 
     level: str
     isolates: bool
-    shuts_network: bool
+    blocks_network: bool
 
 
 class Condition(NamedTuple):
@@ -35,7 +32,8 @@ class Condition(NamedTuple):
 
     name: str
     cap: int
-    standing: Standing
+    """The highest rung that is allowed if the condition fails."""
+    standing: Literal["enforced", "declared", "failed"]
     why: str
     remedy: str = ""
 
@@ -51,11 +49,11 @@ class Ceiling(NamedTuple):
     @property
     def rung(self) -> int:
         caps = (each.cap for each in self.conditions if each.standing == "failed")
-        return min(caps, default=TOP)
+        return min(caps, default=HIGHEST_RUNG)
 
     @property
     def is_exceeded(self) -> bool:
-        return self.rung < SCHEDULED_AGENT
+        return self.rung < UNATTENDED_RUNG
 
     @property
     def misdeclared(self) -> str | None:
@@ -78,7 +76,7 @@ class Ceiling(NamedTuple):
             return self.misdeclared
         if not self.is_exceeded:
             return f"The agent {self.agent} may build unattended."
-        unmet = [c for c in self.conditions if c.standing == "failed" and c.cap < SCHEDULED_AGENT]
+        unmet = [c for c in self.conditions if c.standing == "failed" and c.cap < UNATTENDED_RUNG]
         causes = "; ".join(each.why for each in unmet)
         if self.override:
             return (
@@ -92,7 +90,7 @@ class Ceiling(NamedTuple):
         )
 
 
-def ceiling(
+def compute_ceiling(
     policy: Policy, agent: str, sandbox: Containment, cycle: Cycle | None = None
 ) -> Ceiling:
     """Compute an agent's ceiling. With no cycle, assume one whose commands have no network."""
@@ -128,7 +126,7 @@ def _no_trifecta(
     """The agent must lack private data, untrusted content, or a way to send data out."""
     name, cap = "G3 no trifecta", 5
     open_networks = list(_open_networks(policy, agent, cycle))
-    if sandbox.shuts_network and not open_networks:
+    if sandbox.blocks_network and not open_networks:
         hosts = policy.agents[agent].network
         why = "the network is blocked" + (f" except for {listed(hosts)}" if hosts else "")
         return Condition(name, cap, "enforced", why)
@@ -136,7 +134,7 @@ def _no_trifecta(
         if getattr(policy.autonomy, key) is False:
             return Condition(name, cap, "declared", f"the policy says {key} = false")
     declare = "or declare [autonomy] private_data = false or untrusted_content = false"
-    if not sandbox.shuts_network:
+    if not sandbox.blocks_network:
         why = f"the sandbox `{sandbox.level}` leaves the network open"
         return Condition(name, cap, "failed", why, f"{_USE_BUBBLEWRAP}, {declare}")
     why = f"your data could be sent out through {listed(open_networks)}"

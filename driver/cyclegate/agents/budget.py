@@ -12,17 +12,23 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from datetime import UTC, datetime
 from itertools import chain, takewhile
-from typing import Literal, NamedTuple
+from pathlib import Path
+from typing import Literal, NamedTuple, Self
 
-from cyclegate.agents.payers import Payer, panel_spending
+import msgspec
+
 from cyclegate.config.durations import spoken
-from cyclegate.config.policy import Limits
+from cyclegate.config.formats import FORMAT, require_known
+from cyclegate.config.policy import Limits, Policy
 from cyclegate.engine.capacity import activity_lock, busy_cycles, deciding
+from cyclegate.engine.context import CycleContext
 from cyclegate.engine.project import Project
+from cyclegate.lifecycle import events as ev
 from cyclegate.lifecycle.spending import Allowance, Run, Spend, Stopped, dollars, runs
 from cyclegate.locks import Busy, locked
 from cyclegate.sandbox import process
 from cyclegate.trust.reasons import Code, Delay
+from cyclegate.workspace.workspace import Task
 
 Measure = Literal["seconds", "usd", "tokens"]
 _FORMATTERS: dict[Measure, Callable[[float], str]] = {
@@ -30,6 +36,42 @@ _FORMATTERS: dict[Measure, Callable[[float], str]] = {
     "usd": dollars,
     "tokens": "{:,.0f} tokens".format,
 }
+
+
+class Payer(NamedTuple):
+    """What a run is charged to: a cycle, or a panel of judges."""
+
+    project: Project
+    policy: Policy
+    id: str
+    spending: Callable[[], Sequence[Spend]]
+    log: Callable[[Spend], None]
+
+    @classmethod
+    def cycle(cls, context: CycleContext) -> Self:
+        journal = context.journal
+        return cls(
+            context.project,
+            context.policy,
+            context.id,
+            spending=lambda: journal.status.spending,
+            log=lambda spend: journal.append(ev.Spent(spend=spend)),
+        )
+
+    @classmethod
+    def panel(cls, project: Project, policy: Policy, name: str) -> Self:
+        """The caller must hold the panel's lock.
+
+        A panel has no place in the log, so its spending goes into a file in the git directory,
+        where the daily budget finds it whatever happens to the panel's record.
+        """
+        path = panels_folder(project) / f"{name}.jsonl"
+
+        def log(spend: Spend) -> None:
+            with path.open("ab") as file:
+                file.write(b"\n" + msgspec.json.encode(_PanelLine(FORMAT, spend)))
+
+        return cls(project, policy, name, lambda: _read_panel_file(path), log)
 
 
 class Day(NamedTuple):
@@ -47,7 +89,7 @@ class Request(NamedTuple):
     agent: str
     seconds: float
     usd: float | None
-    reviews: bool = False
+    is_review: bool = False
 
 
 class _Cap(NamedTuple):
@@ -65,7 +107,9 @@ class _Cap(NamedTuple):
         return round(self.size - self.known - self.assumed, 6)
 
 
-def allowance(limits: Limits, request: Request, earlier: Sequence[Run], day: Day) -> Allowance:
+def compute_allowance(
+    limits: Limits, request: Request, earlier: Sequence[Run], day: Day
+) -> Allowance:
     """Return what the run may use, given the cycle's ``earlier`` runs and the day's.
 
     Raises Delay if a limit has no room for it.
@@ -73,17 +117,17 @@ def allowance(limits: Limits, request: Request, earlier: Sequence[Run], day: Day
     caps = _caps(limits, request, earlier, day)
     for cap in caps:
         if cap.left <= 0 or cap.left < cap.needed:
-            raise Delay(Code.BUDGET, _shortfall(cap, request.agent))
+            raise Delay(Code.BUDGET, _explain_shortfall(cap, request.agent))
 
-    def least(measure: Measure, asked: float | None) -> float | None:
+    def smallest(measure: Measure, asked: float | None) -> float | None:
         amounts = [asked, *(cap.left for cap in caps if cap.measure == measure)]
         return min((amount for amount in amounts if amount is not None), default=None)
 
-    tokens = least("tokens", None)
+    tokens = smallest("tokens", None)
     return Allowance(
         day=day.date,
-        seconds=least("seconds", request.seconds) or request.seconds,
-        usd=least("usd", request.usd),
+        seconds=smallest("seconds", request.seconds) or request.seconds,
+        usd=smallest("usd", request.usd),
         tokens=None if tokens is None else int(tokens),
     )
 
@@ -98,15 +142,16 @@ def _caps(limits: Limits, request: Request, earlier: Sequence[Run], day: Day) ->
     for key, (measure, size) in sizes.items():
         if size is not None:
             known = sum(getattr(run.cost, measure) or 0 for run in earlier)
-            needed = min(size, _expected(earlier, measure, request))
-            caps.append(_Cap(key, measure, size, known, _assumed(earlier, measure), needed))
+            needed = min(size, _expected_use(earlier, measure, request))
+            caps.append(_Cap(key, measure, size, known, _assumed_use(earlier, measure), needed))
     if (size := limits.usd_per_day) is not None:
-        needed = min(size, _expected([*day.runs, *earlier], "usd", request))
-        caps.append(_Cap("usd_per_day", "usd", size, day.usd, _assumed(day.runs, "usd"), needed))
+        needed = min(size, _expected_use([*day.runs, *earlier], "usd", request))
+        assumed = _assumed_use(day.runs, "usd")
+        caps.append(_Cap("usd_per_day", "usd", size, day.usd, assumed, needed))
     return caps
 
 
-def _assumed(runs: Sequence[Run], measure: Measure) -> float:
+def _assumed_use(runs: Sequence[Run], measure: Measure) -> float:
     """Sum the allowances of the runs of unknown cost, except those the provider refused at once."""
     return sum(
         getattr(run.allowance, measure, None) or 0
@@ -115,19 +160,19 @@ def _assumed(runs: Sequence[Run], measure: Measure) -> float:
     )
 
 
-def _expected(runs: Sequence[Run], measure: Measure, request: Request) -> float:
+def _expected_use(runs: Sequence[Run], measure: Measure, request: Request) -> float:
     """Estimate a run's cost: the agent's last complete run in this role, or its per-run limit."""
     if measure == "seconds":
         return 0  # The driver enforces time itself, by stopping the run.
     similar = (
         getattr(cost, measure)
         for _, cost in reversed(runs)
-        if (cost.agent, bool(cost.review), cost.stopped) == (request.agent, request.reviews, None)
+        if (cost.agent, bool(cost.review), cost.stopped) == (request.agent, request.is_review, None)
     )
     return next(filter(None, similar), (request.usd or 0) if measure == "usd" else 0)
 
 
-def _shortfall(cap: _Cap, agent: str) -> str:
+def _explain_shortfall(cap: _Cap, agent: str) -> str:
     """Explain to the owner why a limit has no room, and what to do about it."""
     show = _FORMATTERS[cap.measure]
     used = [f"{show(cap.known)} is spent"] if cap.known or not cap.assumed else []
@@ -145,45 +190,47 @@ def _shortfall(cap: _Cap, agent: str) -> str:
     return text
 
 
-def require_room(payer: Payer, request: Request) -> None:
+def require_room(payer: Payer, agent: str, task: Task) -> None:
     """Raise Delay if the run couldn't start, so that no workspace is prepared in vain."""
-    with _reserve(payer, request):
+    with _reserve(payer, agent, task):
         pass
 
 
 @contextmanager
-def allowed(payer: Payer, request: Request) -> Iterator[Allowance]:
+def start_run(payer: Payer, agent: str, task: Task) -> Iterator[Allowance]:
     """Log the start of a run. Until the caller logs its cost, it counts as its whole allowance."""
     with ExitStack() as running:
-        with _reserve(payer, request) as allowance:
+        with _reserve(payer, agent, task) as allowance:
             running.enter_context(locked(activity_lock(payer.project, "spending", payer.id)))
-            payer.log(Spend(agent=request.agent, allowance=allowance))
+            payer.log(Spend(agent=agent, allowance=allowance))
         yield allowance
 
 
 @contextmanager
-def _reserve(payer: Payer, request: Request) -> Iterator[Allowance]:
+def _reserve(payer: Payer, agent: str, task: Task) -> Iterator[Allowance]:
     """Yield the run's allowance, holding the lock on the daily budget if there is one.
 
     If running agents have reserved money that this run needs, wait until their costs are known.
     """
     project, limits = payer.project, payer.policy.limits
+    request = Request(agent, task.timeout, payer.policy.agents[agent].usd_per_run, task.read_only)
     earlier = runs(payer.spending())
     while not process.cancelled.is_set():
         date = datetime.now(UTC).strftime("%Y-%m-%d")
-        alone = allowance(limits, request, earlier, Day(date, 0, ()))
+        if_alone = compute_allowance(limits, request, earlier, Day(date, 0, ()))
         if limits.usd_per_day is None:
-            yield alone
+            yield if_alone
             return
         with deciding(project):
             running = busy_cycles(project, "spending")
+            day = _read_day(project, date, running)
             try:
-                share = allowance(limits, request, earlier, _day(project, date, running))
+                share = compute_allowance(limits, request, earlier, day)
             except Delay:
                 if not running:
                     raise
             else:
-                if share == alone or not running:
+                if share == if_alone or not running:
                     yield share
                     return
         with suppress(Busy), locked(activity_lock(project, "spending", min(running)), wait=1):
@@ -191,12 +238,13 @@ def _reserve(payer: Payer, request: Request) -> Iterator[Allowance]:
     raise KeyboardInterrupt
 
 
-def _day(project: Project, date: str, running: set[str]) -> Day:
+def _read_day(project: Project, date: str, running: set[str]) -> Day:
+    """Collect the runs that started on this date, or that are still going in ``running``."""
     ledger = project.log.read()
     latest_first = map(ledger.__getitem__, reversed(list(ledger.finished)))
     ended = takewhile(lambda status: status.at >= date, latest_first)
     cycles = sorted([*ended, *ledger.unfinished()], key=lambda status: status.seq)
-    panels = panel_spending(project)
+    panels = _panel_spending(project)
     found = {
         payer: [
             run
@@ -207,3 +255,28 @@ def _day(project: Project, date: str, running: set[str]) -> Day:
     }
     by_panels = sum(run.cost.usd or 0 for panel in panels for run in found[panel])
     return Day(date, ledger.usd_by_day.get(date, 0) + by_panels, [*chain(*found.values())])
+
+
+class _PanelLine(msgspec.Struct):
+    format: int
+    spend: Spend
+
+
+def panels_folder(project: Project) -> Path:
+    return project.repo.locks / "panels"
+
+
+def _panel_spending(project: Project) -> dict[str, Sequence[Spend]]:
+    """Return what each panel has spent, by its id."""
+    paths = sorted(panels_folder(project).glob("*.jsonl"))
+    return {path.stem: _read_panel_file(path) for path in paths}
+
+
+def _read_panel_file(path: Path) -> list[Spend]:
+    lines = []
+    for text in path.read_bytes().splitlines() if path.exists() else ():
+        # If the end of a run was only partly written, the run counts as its whole allowance.
+        with suppress(msgspec.DecodeError):
+            lines.append(msgspec.json.decode(text, type=_PanelLine))
+    require_known(max((line.format for line in lines), default=FORMAT), str(path))
+    return [line.spend for line in lines]

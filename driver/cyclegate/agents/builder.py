@@ -1,13 +1,15 @@
-"""Runs an agent to build, or to reproduce a report.
+"""Runs an agent as a cycle's build: to make the change, or to reproduce a bug report.
 
 The files that it leaves are the work. What it says can stop a cycle, but never helps one to pass.
 """
 
 from collections.abc import Callable, Sequence
+from functools import partial
 
 from msgspec.structs import replace
 
-from cyclegate.agents import prompts, sessions
+from cyclegate.agents import budget, prompts, sessions
+from cyclegate.agents.running import AgentRun, paid_run
 from cyclegate.config import limits
 from cyclegate.config.patterns import matches_any
 from cyclegate.config.presets import PRESETS
@@ -32,7 +34,7 @@ def admit(context: CycleContext, name: str) -> ev.Attempt:
     ceiling = sessions.forecast(context.project, context.policy, name, context.cycle)
     if not ceiling.permits:
         raise Delay(Code.CEILING, ceiling.sentence)
-    sessions.require_room(context, name, task(name, (), context.cycle.build))
+    budget.require_room(budget.Payer.cycle(context), name, task(name, (), context.cycle.build))
     override = ceiling.override if ceiling.is_exceeded else None
     status = context.status
     return ev.Attempt(number=status.attempts + 1, override=override, round=status.round)
@@ -48,7 +50,7 @@ def run_agent(
     """Run the agent in the workspace, and return its work.
 
     ``take`` snapshots the workspace, and refuses work that contains any of the given secrets.
-    Raises Delay if the provider stopped the run and the attempt should be given back.
+    Raises Delay if the provider stopped the run and the attempt should be refunded.
     """
     build, outputs = context.cycle.build, workspace.factory.outputs
     assert build and build.agent
@@ -56,14 +58,13 @@ def run_agent(
     reproduces = context.status.is_reproducing
     request = replace(
         task(f"agent {build.agent}{', reproducing' * reproduces}", (), build),
-        stdin=(prompts.reproduce_task if reproduces else prompts.build_task)(context).encode(),
+        stdin=(prompts.reproduce_prompt if reproduces else prompts.build_prompt)(context).encode(),
         env={"CYCLEGATE_ROLE": "reproduce" if reproduces else "build"},
         inputs={"CYCLEGATE_FEEDBACK": feedback.feedback(context).encode()},
     )
-    files = _editable(context, build.agent, workspace.tree)
-    with sessions.session(
-        context, workspace, build.agent, request, files=files, attempt=attempt
-    ) as run:
+    files = _editable_files(context, build.agent, workspace.tree)
+    payer, log_attempt = budget.Payer.cycle(context), partial(context.journal.append, attempt)
+    with paid_run(payer, workspace, build.agent, request, files, log_attempt) as run:
         notes += run.notes
         if run.ran.outcome.timed_out:
             outputs.blame(run.ran.output)
@@ -71,20 +72,24 @@ def run_agent(
             is_capped = run.ran.task.timeout < build.timeout
             cause = ", the rest of limits.time_per_cycle" if is_capped else ""
             raise Refusal(Code.TIMEOUT, f"The agent {run.name} {run.ran.ending}{cause}.")
-        said = run.statement
-        if said and said.outcome:
+        statement = run.statement
+
+        def take_work() -> ev.Work:
+            return replace(take(run.secrets), statement=statement)
+
+        if statement and statement.outcome:
             outputs.blame(None)
-            building.keep_unfinished(context, lambda: replace(take(run.secrets), statement=said))
-            raise Refusal(Code.DECLINED, declining(said), final=True)
+            building.keep_unfinished(context, take_work)
+            raise Refusal(Code.DECLINED, declining(statement), final=True)
         try:
-            work = replace(take(run.secrets), statement=said)
+            work = take_work()
         except Refusal:
             outputs.blame(None)
             raise
         has_changed = sealing.visible(context, work.tree) != workspace.tree
-        run.stopped = _stopped(run, has_changed)
-        is_refundable = run.stopped is Stopped.AT_ONCE or (run.stopped and _has_refunds(context))
-    if is_refundable and not (has_changed and _is_done(context, workspace)):
+        run.stopped = _when_stopped(run, has_changed)
+        is_refundable = _is_refundable(context, run.stopped)
+    if is_refundable and not (has_changed and _meets_criterion(context, workspace)):
         building.keep_unfinished(context, lambda: work)
         raise run.delay(context.id)
     outputs.blame(run.ran.output if run.ran.failed and not has_changed else None)
@@ -96,26 +101,26 @@ def run_agent(
     return work
 
 
-def _stopped(run: sessions.Session, has_changed: bool) -> Stopped | None:
+def _when_stopped(run: AgentRun, has_changed: bool) -> Stopped | None:
     """Return when the provider stopped the run, or None if there is no good evidence of that."""
-    account = run.account
-    if account.obstacle is None:
+    report = run.report
+    if report.obstacle is None:
         return None
-    if has_changed or account.worked:
-        return None if account.guessed else Stopped.MIDWAY
-    return Stopped.APPARENTLY if account.guessed else Stopped.AT_ONCE
+    if has_changed or report.model_answered:
+        return None if report.is_guess else Stopped.MIDWAY
+    return Stopped.APPARENTLY if report.is_guess else Stopped.AT_ONCE
 
 
-def _has_refunds(context: CycleContext) -> bool:
-    """Return whether the cycle may get another attempt back on uncertain evidence."""
+def _is_refundable(context: CycleContext, stopped: Stopped | None) -> bool:
+    """Return whether the attempt is refunded. On doubtful evidence, only a few per cycle are."""
     doubtful = (Stopped.MIDWAY, Stopped.APPARENTLY)
-    return (
-        sum(spend.stopped in doubtful for spend in context.status.spending)
-        < limits.DOUBTFUL_REFUNDS
-    )
+    if stopped not in doubtful:
+        return stopped is Stopped.AT_ONCE
+    refunds = sum(spend.stopped in doubtful for spend in context.status.spending)
+    return refunds < limits.DOUBTFUL_REFUNDS
 
 
-def _is_done(context: CycleContext, workspace: Workspace) -> bool:
+def _meets_criterion(context: CycleContext, workspace: Workspace) -> bool:
     """Return whether interrupted work already meets the criterion, and so is worth checking."""
     acceptance = context.cycle.acceptance
     if acceptance.before == "pass":
@@ -127,7 +132,7 @@ def _is_done(context: CycleContext, workspace: Workspace) -> bool:
     return run_check(workspace, judging.criterion(context).task).result.verdict is Verdict.PASS
 
 
-def _editable(context: CycleContext, name: str, tree: Oid) -> list[str]:
+def _editable_files(context: CycleContext, name: str, tree: Oid) -> list[str]:
     """Return the files that the agent may edit, if its program needs them as arguments."""
     preset = context.policy.agents[name].preset
     if not preset or not PRESETS[preset].takes_files:

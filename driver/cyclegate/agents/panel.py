@@ -15,7 +15,8 @@ from msgspec.structs import replace
 
 from cyclegate.agents import sessions
 from cyclegate.agents.accounts import Obstacle
-from cyclegate.agents.payers import Payer, panels_folder
+from cyclegate.agents.budget import Payer, panels_folder
+from cyclegate.agents.running import paid_run
 from cyclegate.checks.panel.questions import Panel, Question, digest
 from cyclegate.checks.panel.record import FAILED, UNREADABLE, Answer, Judge, Record
 from cyclegate.config import commands
@@ -26,15 +27,15 @@ from cyclegate.errors import BadInput, Refused
 from cyclegate.git import trees
 from cyclegate.git.command import Git
 from cyclegate.git.repository import Repository
-from cyclegate.lifecycle.spending import Review, Stopped, Total, total
+from cyclegate.lifecycle.spending import Review, Total, total
 from cyclegate.locks import locked
 from cyclegate.text import listed
 from cyclegate.trust.changes import SUBMODULE, Entry, Oid
 from cyclegate.trust.reasons import Code, Delay, Reason, reason
 from cyclegate.workspace.workspace import Task, Workspace, WorkspaceFactory
 
-FAILURES_IN_A_ROW = 3
-"""After this many runs with no reply, a judge is left until the command is run again."""
+_MAX_FAILURES_IN_A_ROW = 3
+"""After this many runs with no reply, a judge is skipped until the command is run again."""
 
 
 class PanelRun(NamedTuple):
@@ -45,10 +46,12 @@ class PanelRun(NamedTuple):
     unreadable: int
     cost: Total
     stops: list[Reason]
-    """Why judges have answers missing."""
+    """Why some judges didn't answer every question."""
 
 
-class _Turn(NamedTuple):
+class _Request(NamedTuple):
+    """One question for one judge, in one of the panel's repeated runs."""
+
     question: Question
     judge: Judge
     run: int
@@ -60,29 +63,29 @@ def run_panel(
     """Ask each judge every question that the record has no answer to."""
     head = project.repo.head() or trees.empty_tree(project.git)
     policy = project.rules(head).policy
-    judges = seat_judges(panel, policy)
+    judges = _find_judges(panel, policy)
     name = f"panel-{digest(os.path.relpath(panel.record.resolve(), project.repo.root))[:12]}"
     with locked(panels_folder(project) / f"{name}.lock", wait=0):
         record, payer = Record(panel), Payer.panel(project, policy, name)
         for judge in judges:
             record.require_same(judge)
-        turns = _turns(record, judges, again={FAILED, UNREADABLE} if retry else {FAILED})
+        requests = _pending(record, judges, retry={FAILED, UNREADABLE} if retry else {FAILED})
         before = len(record.answers)
         with _blind_workspace(project, head, policy, panel, name) as workspace:
-            for judge in {turn.judge for turn in turns}:
+            for judge in {request.judge for request in requests}:
                 sessions.require_present(workspace, judge.name, policy.agents[judge.name])
-            stops = _Sitting(record, payer, workspace).take(turns, progress)
-    missing = len(_turns(record, judges, again={FAILED}))
+            stops = _ask_all(record, payer, workspace, requests, progress)
+    missing = len(_pending(record, judges, retry={FAILED}))
     return PanelRun(
         added=sum(answer.error != FAILED for answer in record.answers[before:]),
         missing=missing,
-        unreadable=len(_turns(record, judges, again={FAILED, UNREADABLE})) - missing,
+        unreadable=len(_pending(record, judges, retry={FAILED, UNREADABLE})) - missing,
         cost=total(payer.spending()),
         stops=stops,
     )
 
 
-def seat_judges(panel: Panel, policy: Policy) -> list[Judge]:
+def _find_judges(panel: Panel, policy: Policy) -> list[Judge]:
     """Look up the judges in the policy. Raises Refused if one is related to a contestant."""
     if not panel.settings.judges:
         raise BadInput(f"{panel.name} has no `judges`. Name some agents, or --export a sheet.")
@@ -97,8 +100,8 @@ def seat_judges(panel: Panel, policy: Policy) -> list[Judge]:
         family = agent.family.casefold()
         if related := [arm for arm, own in panel.settings.arms.items() if own.casefold() == family]:
             raise Refused(
-                f"{name} is refused a seat, and nobody was asked: it shares the family "
-                f"{agent.family} with {listed(related)}. Take it out of `judges`.",
+                f"No judge was asked, because {name} is of the same model family ({agent.family}) "
+                f"as {listed(related)}. Remove it from `judges`.",
                 code="same-family",
             )
         command = sessions.agent_command(agent, reviews=True)
@@ -106,16 +109,16 @@ def seat_judges(panel: Panel, policy: Policy) -> list[Judge]:
     return judges
 
 
-def _turns(record: Record, judges: Sequence[Judge], again: set[str]) -> list[_Turn]:
-    """Return the turns with no answer, and then those whose error is one to try ``again``."""
+def _pending(record: Record, judges: Sequence[Judge], retry: set[str]) -> list[_Request]:
+    """Return the requests with no answer, and then those whose error is in ``retry``."""
     runs = range(1, record.panel.settings.runs + 1)
     every = (
-        _Turn(q, judge, run) for run in runs for q in record.panel.questions for judge in judges
+        _Request(q, judge, run) for run in runs for q in record.panel.questions for judge in judges
     )
-    found = {turn: record.get(*turn) for turn in every}
+    found = {request: record.get(*request) for request in every}
     return [
-        *(turn for turn, answer in found.items() if answer is None),
-        *(turn for turn, answer in found.items() if answer and answer.error in again),
+        *(request for request, answer in found.items() if answer is None),
+        *(request for request, answer in found.items() if answer and answer.error in retry),
     ]
 
 
@@ -123,6 +126,7 @@ def _turns(record: Record, judges: Sequence[Judge], again: set[str]) -> list[_Tu
 def _blind_workspace(
     project: Project, head: Oid, policy: Policy, panel: Panel, name: str
 ) -> Iterator[Workspace]:
+    """Open a workspace in a separate repository that has only the judges' scripts."""
     folder = project.repo.state / "panels" / name
     folder.mkdir(parents=True, exist_ok=True)
     Git(folder).run("init", "--quiet", "--template=")
@@ -151,63 +155,55 @@ def _scripts_tree(
     return trees.edit(repo.git, trees.empty_tree(repo.git), scripts)
 
 
-class _Sitting(NamedTuple):
-    """What it takes to ask the judges."""
+def _ask_all(
+    record: Record,
+    payer: Payer,
+    workspace: Workspace,
+    requests: Sequence[_Request],
+    progress: Callable[[int, int, Answer], None],
+) -> list[Reason]:
+    """Ask each question in order, skipping judges that can't go on. Return what went wrong."""
+    problems: dict[Judge, Reason] = {}
+    stopped: set[Judge] = set()
+    failures = Counter[Judge]()
+    for number, request in enumerate(requests, 1):
+        judge = request.judge
+        if judge in stopped or failures[judge] == _MAX_FAILURES_IN_A_ROW:
+            continue
+        try:
+            answer = _ask(record, payer, workspace, request)
+        except Delay as delay:
+            advice = delay.reason.message.replace("withdraw the cycle", "ask fewer questions")
+            problems[judge] = replace(delay.reason, message=advice)
+            stopped.add(judge)
+            continue
+        progress(number, len(requests), answer)
+        failures[judge] = failures[judge] + 1 if answer.error == FAILED else 0
+        if failures[judge]:
+            output = workspace.factory.outputs.files()[-1]
+            problems[judge] = reason(Code.SETUP_ERROR, f"{answer.comment} See {output}.")
+    return list({each.message: each for each in problems.values()}.values())
 
-    record: Record
-    payer: Payer
-    workspace: Workspace
 
-    def take(
-        self, turns: Sequence[_Turn], progress: Callable[[int, int, Answer], None]
-    ) -> list[Reason]:
-        """Take the turns in order. A judge that can't go on is skipped, and the others continue."""
-        stopped: dict[Judge, Reason] = {}
-        failed: dict[Judge, Reason] = {}
-        in_a_row = Counter[Judge]()
-        for number, turn in enumerate(turns, 1):
-            judge = turn.judge
-            if judge in stopped:
-                continue
-            try:
-                answer = self._ask(turn)
-            except Delay as delay:
-                advice = delay.reason.message.replace("withdraw the cycle", "ask fewer questions")
-                stopped[judge] = replace(delay.reason, message=advice)
-                continue
-            progress(number, len(turns), answer)
-            in_a_row[judge] = in_a_row[judge] + 1 if answer.error == FAILED else 0
-            if in_a_row[judge]:
-                output = self.workspace.factory.outputs.files()[-1]
-                failed[judge] = reason(Code.SETUP_ERROR, f"{answer.comment} See {output}.")
-            if in_a_row[judge] == FAILURES_IN_A_ROW:
-                stopped[judge] = failed[judge]
-        return list({each.message: each for each in (failed | stopped).values()}.values())
-
-    def _ask(self, turn: _Turn) -> Answer:
-        """Run a judge, and record its answer. Raises Delay at a budget or a usage limit."""
-        question, judge, number = turn
-        timeout = self.record.panel.settings.timeout
-        prompt = question.prompt.encode()
-        task = Task(name=judge.name, command=(), timeout=timeout, stdin=prompt, read_only=True)
-        with sessions.paid_run(self.payer, self.workspace, judge.name, task) as run:
-            run.review = Review(question.id, ())
-            ran, reported = run.ran, run.account
-            if reported.obstacle:
-                run.stopped = Stopped.MIDWAY if reported.worked else Stopped.AT_ONCE
-            if reported.obstacle is Obstacle.USAGE_LIMIT:
-                raise Delay(Code.BUDGET, f"The judge {judge.name} has met a usage limit.")
-            replied = not (ran.failed or reported.obstacle)
-            no_reply = [f"The judge {judge.name} gave no reply ({ran.ending}).", *run.notes]
-            reply = run.masked(reported.answer).strip() if replied else " ".join(no_reply)
-            choice = question.choice_in(reply) if replied else None
-            answer = self.record.answer(question, judge, choice, reply, number)
-            answer = replace(
-                answer,
-                error=answer.error if replied else FAILED,
-                usd=reported.usd,
-                tokens=reported.tokens,
-                seconds=round(ran.outcome.seconds, 3),
-            )
-            self.record.append([answer])
-        return answer
+def _ask(record: Record, payer: Payer, workspace: Workspace, request: _Request) -> Answer:
+    """Run a judge, and record its answer. Raises Delay at a budget or a usage limit."""
+    question, judge, number = request
+    timeout, prompt = record.panel.settings.timeout, question.prompt.encode()
+    task = Task(name=judge.name, command=(), timeout=timeout, stdin=prompt, read_only=True)
+    with paid_run(payer, workspace, judge.name, task) as run:
+        run.review = Review(question.id, ())
+        ran, report = run.ran, run.report
+        if report.obstacle:
+            run.mark_stopped()
+        if report.obstacle is Obstacle.USAGE_LIMIT:
+            raise Delay(Code.BUDGET, f"The judge {judge.name} reached a usage limit.")
+        if ran.failed or report.obstacle:
+            note = " ".join([f"The judge {judge.name} gave no reply ({ran.ending}).", *run.notes])
+            answer = replace(record.answer(question, judge, None, note, number), error=FAILED)
+        else:
+            reply = run.mask(report.answer).strip()
+            answer = record.answer(question, judge, question.choice_in(reply), reply, number)
+        seconds = round(ran.outcome.seconds, 3)
+        answer = replace(answer, usd=report.usd, tokens=report.tokens, seconds=seconds)
+        record.append([answer])
+    return answer

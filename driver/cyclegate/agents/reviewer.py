@@ -15,13 +15,14 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from cyclegate.agents import prompts, sessions
+from cyclegate.agents import budget, prompts, sessions
+from cyclegate.agents.running import AgentRun, paid_run
 from cyclegate.config import limits
 from cyclegate.config.policy import Gate
 from cyclegate.engine import digests, feedback, sealing
 from cyclegate.engine.context import CycleContext, Reviewed
 from cyclegate.errors import SetupError
-from cyclegate.lifecycle.spending import Review, Stopped
+from cyclegate.lifecycle.spending import Review
 from cyclegate.text import well_formed
 from cyclegate.trust.reasons import Code, Refusal
 from cyclegate.trust.rulings import Ruling, keyed
@@ -31,8 +32,10 @@ from cyclegate.workspace.workspace import task
 _OPENING = re.compile(r'\{\s*"')
 _ANSWER = re.compile(r'\{\s*"(findings|verdict)"')
 
+require_ready = sessions.require_ready  # Part of the engine's ``Reviewer`` protocol.
 
-def findings_in(answer: str) -> list[Finding] | None:
+
+def parse_findings(answer: str) -> list[Finding] | None:
     """Parse the findings in an agent's answer. Returns None if the answer can't be parsed.
 
     An earlier JSON object in the text may be the real answer, or a quotation from the work. So if
@@ -40,19 +43,18 @@ def findings_in(answer: str) -> list[Finding] | None:
     """
     if len(answer) > limits.MB:
         return None
-    *earlier, last = _objects(answer.rstrip().removesuffix("```").rstrip()) or [{}]
+    *earlier, last = _json_objects(answer.rstrip().removesuffix("```").rstrip()) or [{}]
     if not {"findings", "verdict"} & last.keys() or not isinstance(last.get("findings", []), list):
         return None
     lists = (each.get("findings") for each in (*earlier, last))
     given = last.get("findings") or [f for each in lists if isinstance(each, list) for f in each]
-    if len(given) > limits.FINDINGS or (
-        not given and last.get("verdict") not in (None, Verdict.PASS)
-    ):
+    is_unexplained_failure = not given and last.get("verdict") not in (None, Verdict.PASS)
+    if is_unexplained_failure or len(given) > limits.FINDINGS:
         return None
-    return [_finding(each) for each in given]
+    return [_parse_finding(each) for each in given]
 
 
-def _objects(text: str) -> list[dict[str, Any]]:
+def _json_objects(text: str) -> list[dict[str, Any]]:
     """Return the outermost JSON objects, or none if an answer is cut off or text follows them."""
     decoder, done = json.JSONDecoder(strict=False), 0
     found = []
@@ -69,7 +71,7 @@ def _objects(text: str) -> list[dict[str, Any]]:
     return found if done == len(text) else []
 
 
-def _finding(given: object) -> Finding:
+def _parse_finding(given: object) -> Finding:
     fields = given if isinstance(given, dict) else {"text": given}
 
     def text(name: str) -> str:
@@ -80,25 +82,22 @@ def _finding(given: object) -> Finding:
     return Finding(text=reported, item=text("item"), sentence=text("sentence"))
 
 
-require_ready = sessions.require_ready
-
-
 def review(context: CycleContext, gate: Gate, rulings: Mapping[str, Ruling]) -> Reviewed:
     """Review the work, reusing an earlier review of the same diff where possible."""
-    subject = _subject(context, gate)
+    subject = _review_digest(context, gate)
     for spend in reversed(context.status.spending):
         keys = spend.review.keys if spend.review and spend.review.subject == subject else None
         # Findings with no ruling were lost when a driver was killed, so ask the agent again.
         if keys is not None and _is_decided(keys, rulings):
-            return Reviewed(_result(gate, spend.seconds or 0), keys)
+            return Reviewed(_passing_result(gate, spend.seconds or 0), keys)
     diff, is_cut = feedback.work_diff(context, limits.REVIEWER_DIFF_BYTES)
     if not is_cut:
         return _ask(context, gate, subject, diff)
     unread = (
         f"No agent has read this change: its diff is over {limits.REVIEWER_DIFF_BYTES:,} bytes."
     )
-    findings = _keyed([Finding(text=unread)], gate, subject)
-    return Reviewed(_result(gate, 0), [finding.key for finding in findings], findings)
+    findings = _with_keys([Finding(text=unread)], gate, subject)
+    return Reviewed(_passing_result(gate, 0), [finding.key for finding in findings], findings)
 
 
 def _is_decided(keys: Sequence[str], rulings: Mapping[str, Ruling]) -> bool:
@@ -106,7 +105,7 @@ def _is_decided(keys: Sequence[str], rulings: Mapping[str, Ruling]) -> bool:
     return "real" in ruled or len(ruled) == len(keys)
 
 
-def _subject(context: CycleContext, gate: Gate) -> str:
+def _review_digest(context: CycleContext, gate: Gate) -> str:
     """Return a digest of the question and the diff, which identifies a review."""
     assert gate.agent
     agent = context.policy.agents[gate.agent]
@@ -117,41 +116,39 @@ def _subject(context: CycleContext, gate: Gate) -> str:
 
 def _ask(context: CycleContext, gate: Gate, subject: str, diff: str) -> Reviewed:
     assert gate.agent
-    question = prompts.review_task(context, gate, diff).encode()
+    question = prompts.review_prompt(context, gate, diff).encode()
     request = replace(task(gate.name, (), gate), stdin=question, read_only=True)
-    sessions.require_room(context, gate.agent, request)
-    # Use a separate workspace: if the sandbox can't deny writes, no check must see the agent's.
+    payer = budget.Payer.cycle(context)
+    budget.require_room(payer, gate.agent, request)
+    # The sandbox may be unable to block writes, so use a workspace that no check will see.
     with sealing.open(context, context.factory(), context.work.tree, "review") as workspace:
         sessions.require_ready(context, workspace, gate.agent)
-        with sessions.session(context, workspace, gate.agent, request) as run:
-            reported, ran = run.account, run.ran
-            found = findings_in(run.masked(reported.answer))
-            if (
-                found is None
-                and reported.obstacle
-                and not (reported.guessed or ran.outcome.timed_out)
-            ):
-                run.stopped = Stopped.MIDWAY if reported.worked else Stopped.AT_ONCE
+        with paid_run(payer, workspace, gate.agent, request) as run:
+            report, ran = run.report, run.ran
+            found = parse_findings(run.mask(report.answer))
+            was_stopped = report.obstacle and not report.is_guess and not ran.outcome.timed_out
+            if found is None and was_stopped:
+                run.mark_stopped()
                 raise run.delay(context.id)
             is_complete = not ran.outcome.timed_out and not ran.outcome.stdout_cut
             if found is None or not is_complete or (ran.failed and not found):
                 run.review = Review(subject, None)
-                raise _unanswered(context, gate, run)
-            findings = _keyed(found, gate, subject)
+                raise _unreadable_answer_error(context, gate, run)
+            findings = _with_keys(found, gate, subject)
             keys = tuple(finding.key for finding in findings)
             run.review = Review(subject, keys)
-    result = replace(_result(gate, ran.outcome.seconds), notes=tuple(run.notes))
+    result = replace(_passing_result(gate, ran.outcome.seconds), notes=tuple(run.notes))
     return Reviewed(result, keys, findings)
 
 
-def _unanswered(context: CycleContext, gate: Gate, run: sessions.Session) -> Exception:
+def _unreadable_answer_error(context: CycleContext, gate: Gate, run: AgentRun) -> Exception:
     """Return the error for an unreadable answer.
 
     It isn't the work's fault, so the cycle waits. But each retry costs money, so after several
     the cycle fails.
     """
     times = 1 + sum(spend.review == run.review for spend in context.status.spending)
-    message = f"The gate {gate.name} gave no answer that can be read ({run.ran.ending})"
+    message = f"The gate {gate.name} gave no readable answer ({run.ran.ending})"
     advice = " ".join([*run.notes, f"See `cyclegate logs {context.id}`."])
     if times % limits.UNREADABLE_REVIEWS:
         return SetupError(f"{message}. {advice}")
@@ -160,11 +157,11 @@ def _unanswered(context: CycleContext, gate: Gate, run: sessions.Session) -> Exc
     return Refusal(code, f"{message}, {times} times. {advice}", final=True)
 
 
-def _keyed(findings: Sequence[Finding], gate: Gate, subject: str) -> list[Finding]:
+def _with_keys(findings: Sequence[Finding], gate: Gate, subject: str) -> list[Finding]:
     return keyed([replace(finding, source=subject) for finding in findings], gate.name, subject)
 
 
-def _result(gate: Gate, seconds: float) -> Result:
+def _passing_result(gate: Gate, seconds: float) -> Result:
     cause = f"the agent {gate.agent} found nothing"
     return Result(
         name=gate.name, verdict=Verdict.PASS, exit=0, seconds=round(seconds, 3), cause=cause

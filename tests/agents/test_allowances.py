@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cyclegate.agents.budget import Day, Request, allowance
+from cyclegate.agents.budget import Day, Request, compute_allowance
 from cyclegate.config.policy import Limits
 from cyclegate.lifecycle.spending import Allowance, Review, Spend, Stopped, runs, total
 from cyclegate.trust.reasons import Delay
@@ -18,7 +18,7 @@ def run(allowed=None, **cost):
 def granted(spends, request=BUILD, **limits):
     day = Day("today", total(spends).known_usd, runs(spends))
     try:
-        return allowance(Limits(**limits), request, runs(spends), day)
+        return compute_allowance(Limits(**limits), request, runs(spends), day)
     except Delay as delay:
         assert delay.reason.code == "budget"
         return None
@@ -51,10 +51,10 @@ def test_an_unknown_cost_counts_as_its_allowance_unless_the_run_was_turned_away(
     assert granted(run(2) * 2, BUILD._replace(usd=2), **{cap: 5}) is None
 
 
-def test_a_dear_build_is_no_forecast_for_a_review():
+def test_an_expensive_build_does_not_predict_the_cost_of_a_review():
     spends = run(usd=3) + run(usd=0.5, review=Review("diff", ()))
     assert granted(spends, usd_per_cycle=5) is None
-    assert granted(spends, BUILD._replace(reviews=True), usd_per_cycle=5).usd == 1.5
+    assert granted(spends, BUILD._replace(is_review=True), usd_per_cycle=5).usd == 1.5
 
 
 @given(st.integers(7, 30), st.integers(30, 90))
