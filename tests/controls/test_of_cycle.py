@@ -1,6 +1,7 @@
 import json
 import re
 import shlex
+import sys
 
 import pytest
 
@@ -36,7 +37,7 @@ def output(world):
 
 
 def commands_run(world):
-    """Drives the cycle to its draft, and gives the label of each command that ran."""
+    """Drive the cycle to its draft, and return the label of each command that ran."""
     labels = []
 
     class Listener(Progress):
@@ -47,8 +48,11 @@ def commands_run(world):
     return labels
 
 
-def test_nothing_extra_runs_unless_it_is_asked_for(world):
+def test_nothing_extra_runs_unless_it_is_asked_for(world, monkeypatch):
     world.register()
+    # Importing the code that runs controls would now fail.
+    monkeypatch.delattr("cyclegate.controls.cycle_controls", raising=False)
+    monkeypatch.setitem(sys.modules, "cyclegate.controls.cycle_controls", None)
     phases = {label.partition(",")[0] for label in commands_run(world)}
     assert phases == {"baseline", "workspace", "staged"}
     assert record(world, world.status()["draft"]) is None
@@ -130,7 +134,7 @@ def test_supplied_mutants_count_once_and_stay_out_of_the_log(world):
     assert "PRIVATE" not in after_registration
 
 
-def test_files_of_mutants_that_wont_do(world):
+def test_invalid_files_of_mutants_are_refused(world):
     causes = {
         "there is no such file": ["sh", "-c", f"{FIX}; rm src/mutants.toml"],
         "it adds 1 distinct mutant": supply(BREAK, BREAK, {"patch": PATCH}, COMMENT),
@@ -171,7 +175,7 @@ def test_supplied_mutants_may_not_break_the_checks_themselves(world):
     assert re.findall(r"#(\d): error \(it edits", unmet) == ["1", "2", "3", "4"]
 
 
-def test_a_folder_that_the_work_writes_as_its_criterion_is_no_mutants_to_edit(world):
+def test_a_mutant_may_not_edit_a_folder_that_the_work_writes_as_its_criterion(world):
     mutants = supply({"path": "spec/a.sh", "find": "grep", "replace": "! grep"})
     build = f"mkdir spec; echo {shlex.quote(FIXED)} > spec/a.sh; {shlex.join(mutants)}"
     reason = world.refusal(
@@ -219,3 +223,17 @@ def test_a_search_that_runs_out_of_time_says_so(world, setting):
     else:
         search = record(world, world.draft(build=build))["search"]
         assert (search["untried"], search["unwitnessed"], search["undecided"]) == (2, [], [])
+
+
+def test_a_gates_tolerance_of_known_failures_excuses_no_other_check(world):
+    """The same command fails with or without the mutant, and only the gate may overlook that."""
+    report = '<testsuite><testcase name="a"/><testcase name="b"><failure/></testcase></testsuite>'
+    world.commit({"tests/gate.sh": f"echo '{report}' > $CYCLEGATE_REPORT; exit 1\n"})
+    gate = ["sh", "tests/gate.sh"]
+    world.policy('junit = true\nknown_failures = "tolerate"', gate=gate)
+    edit = {"path": "src/a.py", "find": "1", "replace": "2"}
+    mutants = [{"name": "own", "run": gate, **edit}, {"name": "gate", "check": "tests", **edit}]
+    world.write({"checks/a.toml": f"mutants = {toml(mutants)}"})
+    outcomes = world("check", "controls", "--json", code=None).json["outcomes"]
+    assert [each["verdict"] for each in outcomes] == ["error", "pass"]
+    assert not any(each["met"] for each in outcomes)

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from cyclegate.controls.unwitnessed import units
+from cyclegate.controls.unwitnessed import group_changes
 from cyclegate.trust.changes import Change
 from tests.world import FIX
 
@@ -19,7 +19,7 @@ from tests.world import FIX
 )
 def test_a_lock_file_goes_with_its_own_manifests(groups):
     changes = [Change(path, None, None) for path in sorted(" ".join(groups).split())]
-    assert sorted(" ".join(each.path for each in unit) for unit in units(changes)) == groups
+    assert sorted(" ".join(each.path for each in unit) for unit in group_changes(changes)) == groups
 
 
 def test_a_needless_bump_is_not_witnessed_by_the_lock_files_own_check(world):

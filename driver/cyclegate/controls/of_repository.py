@@ -57,12 +57,12 @@ def check_controls(names: Sequence[str], jobs: int, plugins: Plugins, progress: 
     """Run the expectations that match ``names``, or all of them if no name is given."""
     if os.environ.get(_NESTED_VARIABLE):
         return Result(verdict=Verdict.NOT_APPLICABLE, reason="within-a-control")
-    with _repository(Path.cwd()) as repo:
-        if not (declared := _select(_read(repo.root), names)):
+    with _open_repository(Path.cwd()) as repo:
+        if not (declared := _select(_read_expectations(repo.root), names)):
             return Result(verdict=Verdict.UNSCORABLE, reason="no-expectations")
-        policy = _policy(repo.root)
-        checks = _checks(declared, policy)
-        runner = _runner(repo, policy, jobs, plugins, progress)
+        policy = _read_policy(repo.root)
+        checks = _resolve_checks(declared, policy)
+        runner = _make_runner(repo, policy, jobs, plugins, progress)
         cases = [
             prepare(repo.git, each, check, runner.tree, patches=runner.tree)
             for (_, each), check in zip(declared, checks, strict=True)
@@ -89,55 +89,58 @@ def _verdict(outcome: Outcome) -> Verdict:
 
 
 @contextmanager
-def _repository(folder: Path) -> Iterator[Repository]:
-    """Open the repository. A folder with its own checks/ is treated as a separate one."""
+def _open_repository(folder: Path) -> Iterator[Repository]:
+    """Open the repository around a folder. A subfolder with its own checks/ gets a new one."""
     try:
         repo = Repository.find(folder)
     except BadInput:
         repo = None
-    if repo and (folder in [repo.root / each.root for each in LAYOUTS] or not _files(folder)):
+    is_project = bool(_expectation_files(folder))
+    if repo and (not is_project or folder in [repo.root / each.root for each in LAYOUTS]):
         yield repo
     else:
         with checkout.as_repository(folder) as temporary:
             yield temporary
 
 
-def _files(root: Path) -> list[Path]:
+def _expectation_files(root: Path) -> list[Path]:
     found = (sorted((root / layout.root / "checks").glob("*.toml")) for layout in LAYOUTS)
     return [path for paths in found for path in paths if not path.name.startswith(".")]
 
 
-def _read(root: Path) -> list[Declared]:
+def _read_expectations(root: Path) -> list[Declared]:
     declared = []
-    for path in _files(root):
+    for path in _expectation_files(root):
         name = well_formed(str(path.relative_to(root)))
         text = text_of(read_bytes(path, limits.CONFIG_BYTES), name)
         declared += [Declared(name, each) for each in parse(Expectations, text, name).each()]
     uses = Counter((file, each.name) for file, each in declared)
-    if twice := [key for key, times in uses.items() if times > 1]:
-        raise BadInput("{}: the name {!r} is used twice. Give each its own.".format(*twice[0]))
+    for (file, name), times in uses.items():
+        if times > 1:
+            raise BadInput(f"{file}: the name {name!r} is used twice. Rename one of them.")
     return declared
 
 
 def _select(declared: list[Declared], names: Sequence[str]) -> list[Declared]:
-    def is_called(each: Declared, name: str) -> bool:
+    def is_named(each: Declared, name: str) -> bool:
         return fits(name, each.expectation.name) or os.path.normpath(name) == each.file
 
     for name in names:
-        if not any(is_called(each, name) for each in declared):
+        if not any(is_named(each, name) for each in declared):
             known = listed([each.expectation.name for each in declared]) or "none"
             raise BadInput(f"No expectation is called {name!r}. Those in checks/ are: {known}.")
-    return [each for each in declared if not names or any(is_called(each, n) for n in names)]
+    return [each for each in declared if not names or any(is_named(each, n) for n in names)]
 
 
-def _policy(root: Path) -> Policy | None:
+def _read_policy(root: Path) -> Policy | None:
     for layout in LAYOUTS:
         if (path := root / layout.policy).exists():
             return parse_policy(read_bytes(path, limits.CONFIG_BYTES), layout.policy)
     return None
 
 
-def _checks(declared: list[Declared], policy: Policy | None) -> list[Check]:
+def _resolve_checks(declared: list[Declared], policy: Policy | None) -> list[Check]:
+    """Return each expectation's check. The default is the only gate that isn't this command."""
     gates = {gate.task.name: gate for gate in gates_of(policy)} if policy else {}
     candidates = [
         n for n, g in gates.items() if "check controls" not in commands.written(g.task.command)
@@ -151,16 +154,16 @@ def _checks(declared: list[Declared], policy: Policy | None) -> list[Check]:
     return checks
 
 
-def _runner(
+def _make_runner(
     repo: Repository, policy: Policy | None, jobs: int, plugins: Plugins, progress: Progress
 ) -> Runner:
-    settings = _settings(repo, policy)
+    settings = _workspace_settings(repo, policy)
     settings = settings.model_copy(update={"env": {**settings.env, _NESTED_VARIABLE: "1"}})
     commit = checkout.commit_checkout(repo, leave_out=settings.share)
     tree = trees.tree_of(repo.git, commit)
     paths = [layout.adjudications for layout in LAYOUTS]
-    standing = (each for p in paths for each in parse_rulings(trees.read(repo.git, tree, p), p))
-    rulings = {each.key: each for each in standing}
+    given = (each for p in paths for each in parse_rulings(trees.read(repo.git, tree, p), p))
+    rulings = {each.key: each for each in given}
     factory = WorkspaceFactory(repo, settings, _OUTPUTS, commit, 0, progress)
     # When running as a gate, we have neither the broker's address nor the workers' key.
     workers = policy.workers if policy and "CYCLEGATE_CYCLE" not in os.environ else None
@@ -188,7 +191,7 @@ def _try_setup(runner: Runner) -> None:
         raise SetupError(error.message.replace(f"`cyclegate logs {_OUTPUTS}`", place)) from None
 
 
-def _settings(repo: Repository, policy: Policy | None) -> WorkspaceSettings:
+def _workspace_settings(repo: Repository, policy: Policy | None) -> WorkspaceSettings:
     """Return the workspace settings. With no policy, or as a gate, share installed packages."""
     settings = policy.workspace if policy else WorkspaceSettings()
     is_gate = "CYCLEGATE_CYCLE" in os.environ
@@ -201,5 +204,5 @@ def _settings(repo: Repository, policy: Policy | None) -> WorkspaceSettings:
     # A gate already runs in the policy's sandbox, where a setup command would have no network.
     # If that sandbox has no mounts, its shares are symlinks whose targets a nested one would hide.
     sandbox = "none" if is_gate and not repo.root.is_mount() else "auto"
-    unprepared = {"setup": None, "cache": None}
-    return settings.model_copy(update={"sandbox": sandbox, "share": share, **unprepared})
+    update = {"sandbox": sandbox, "share": share, "setup": None, "cache": None}
+    return settings.model_copy(update=update)

@@ -1,4 +1,4 @@
-"""Lets a cycle's controls run once for each digest, however often its branch moves.
+"""Keeps the results of a cycle's controls, so that they run once for each digest.
 
 Controls say whether the checks can notice this change, which a new base rarely alters. They run
 again if the change does, or anything that defines them. Only controls that were all met are kept.
@@ -26,32 +26,32 @@ class _Entry(StateFile, frozen=True):
     controls: Controls | None = None
     base: Oid = ""
     hunks: dict[str, list[Hunk]] = field(default_factory=dict)
-    """Every hunk of each file that the search split, by which to follow them to a new base."""
+    """Every hunk of each file that the search split, so they can be found again on a new base."""
 
 
-def once(
+def reuse_or_run(
     context: CycleContext, tree: Oid, declared: Sequence[Expectation], run: Callable[[], Controls]
 ) -> Controls:
-    """Return what the controls showed for this digest before, or else ``run`` them on ``tree``."""
-    path = _path(context, declared)
+    """Return the stored results for this digest, or else ``run`` the controls and store them."""
+    path = _entry_path(context, declared)
     entry = read_state(path, _Entry)
-    if entry.controls and (moved := _moved(entry, _hunks(context, tree, entry.controls))):
+    if entry.controls and (moved := _renumber(entry, _hunks(context, tree, entry.controls))):
         return replace(moved, ran_on=None if entry.base == context.base else entry.base)
     controls = run()
     memory.store(path, _Entry(controls, context.base, _hunks(context, tree, controls)))
     return controls
 
 
-def _path(context: CycleContext, declared: Sequence[Expectation]) -> Path:
-    git, policy, closed = context.git, context.policy, context.off_limits()
-    files = {*closed.scripts, *closed.suspected, *closed.tasks}
+def _entry_path(context: CycleContext, declared: Sequence[Expectation]) -> Path:
+    git, policy, off_limits = context.git, context.policy, context.off_limits()
+    files = {*off_limits.scripts, *off_limits.suspected, *off_limits.tasks}
     for each in declared:
         for run in filter(None, (each.run, each.change)):
             files |= follow(git, context.start, policy, run).scripts
         files.update([each.patch] if each.patch and "\n" not in each.patch else [])
-    if closed.gate_files:
+    if off_limits.gate_files:
         everything = context.changes(trees.empty_tree(git), context.start)
-        files.update(path for path, _, _ in everything if matches_any(closed.gate_files, path))
+        files.update(path for path, _, _ in everything if matches_any(off_limits.gate_files, path))
     return memory.path_of(
         context,
         digests.digest(context),
@@ -72,8 +72,8 @@ def _hunks(context: CycleContext, tree: Oid, controls: Controls) -> dict[str, li
     }
 
 
-def _moved(entry: _Entry, hunks: dict[str, list[Hunk]]) -> Controls | None:
-    """Give the search's parts their line numbers on the new base. None if they don't pair up."""
+def _renumber(entry: _Entry, hunks: dict[str, list[Hunk]]) -> Controls | None:
+    """Update the search's line numbers for a new base. Return None if the hunks differ."""
     assert entry.controls
     if not (search := entry.controls.search):
         return entry.controls

@@ -91,8 +91,8 @@ def run_probe(
     except SetupError as error:
         return ProbeResult(verdict=Verdict.ERROR, cause=error.message, setup_failed=True)
     output = tail(checked.output, limits.OUTPUT_BYTES)
-    # A cycle keeps a limited number of outputs, and these would push out the build's.
-    # Their ends go into one file instead.
+    # A cycle keeps a limited number of output files, and one for each probe would push out the
+    # build's. The runner writes the end of each output to one transcript instead.
     checked.output.unlink(missing_ok=True)
     result = checked.result
     return ProbeResult(
@@ -118,6 +118,7 @@ class Case(Struct, frozen=True, kw_only=True):
     matches: str | None = None
     edit_error: EditError | None = None
     supplied: bool = False
+    """Whether the work wrote it, rather than the owner."""
 
 
 class CaseResult(NamedTuple):
@@ -126,7 +127,7 @@ class CaseResult(NamedTuple):
 
 
 def check_of(expectation: Expectation, checks: Mapping[str, Check], default: str | None) -> Check:
-    """Return the check that an expectation runs. Raises LookupError, with advice, if none."""
+    """Return the check that an expectation runs. Raises LookupError if it names none."""
     name = expectation.check or default
     if expectation.run:
         check = Check(task("its command", expectation.run, Runs()))
@@ -155,23 +156,23 @@ def prepare(git: Git, expectation: Expectation, check: Check, tree: Oid, patches
             case, change=Task(name="change", command=command, timeout=check.task.timeout)
         )
     try:
-        if (changed := _edited(git, expectation, tree, patches)) == tree:
+        if (changed := _apply_edit(git, expectation, tree, patches)) == tree:
             raise EditError("it changes nothing")
     except EditError as edit_error:
         return replace(case, edit_error=edit_error)
     return replace(case, tree=changed)
 
 
-def _edited(git: Git, each: Expectation, tree: Oid, patches: Oid) -> Oid:
+def _apply_edit(git: Git, each: Expectation, tree: Oid, patches: Oid) -> Oid:
     if each.patch is None:
         assert each.path and each.find and each.replace is not None
         return diffs.replaced(git, tree, each.path, each.find, each.replace)
-    patch = each.patch.encode() if "\n" in each.patch else _patch_file(git, patches, each.patch)
+    patch = each.patch.encode() if "\n" in each.patch else _read_patch(git, patches, each.patch)
     # A diff written in a TOML string may lack the final newline that git requires.
     return diffs.patched(git, tree, patch.removesuffix(b"\n") + b"\n")
 
 
-def _patch_file(git: Git, tree: Oid, path: str) -> bytes:
+def _read_patch(git: Git, tree: Oid, path: str) -> bytes:
     if not trees.entries(git, tree, [path]) or (patch := trees.read(git, tree, path)) is None:
         raise EditError("its patch is neither a diff nor a file in the tree", f"patch = {path}")
     return patch
@@ -191,7 +192,7 @@ class Runner:
     rulings: Mapping[str, Ruling] = field(default_factory=dict)
     work: Oid = ""
     """The work's tree. If a finding quotes no sentence, its ruling holds for this tree only."""
-    on_unchanged_failure: Callable[[Check, ProbeResult], None] = lambda check, probe_result: None
+    on_unchanged_failure: Callable[[Check, ProbeResult], None] = lambda check, result: None
     """Called when a check doesn't pass on the unchanged copy. It may raise."""
     _unchanged: dict[object, ProbeResult] = field(default_factory=dict)
 
@@ -199,49 +200,45 @@ class Runner:
         self.check_unchanged(case.check for case in cases if not case.edit_error)
         errors = [self._precondition_error(case) for case in cases]
         ready = [case for case, why in zip(cases, errors, strict=True) if not why]
-        answers = iter(self.probe([(case.check, _probe(case)) for case in ready]))
+        results = iter(self.probe([(case.check, _probe_for(case)) for case in ready]))
         return [
-            _case_result(case, why or next(answers))
+            _case_result(case, why or next(results))
             for case, why in zip(cases, errors, strict=True)
         ]
 
     def check_unchanged(self, checks: Iterable[Check], *, again: bool = False) -> None:
         """Run checks on the unchanged copy: each command once, with its longest timeout."""
         by_time = sorted(checks, key=lambda check: check.task.timeout)
-        new = {
-            _key(check): check for check in by_time if again or _key(check) not in self._unchanged
-        }
+        longest = {_unchanged_key(check): check for check in by_time}
+        new = {key: check for key, check in longest.items() if again or key not in self._unchanged}
         runs = [(c, Probe(label="unchanged", tree=self.tree, check=c.task)) for c in new.values()]
-        for (key, check), probe_result in zip(new.items(), self._dispatch(runs), strict=True):
-            self._unchanged[key] = self._without_known_failures(check, probe_result, probe_result)
+        for (key, check), result in zip(new.items(), self._dispatch(runs), strict=True):
+            self._unchanged[key] = self._compare_failures(check, result, result)
             if not self._unchanged[key].verdict.clear:
-                self.on_unchanged_failure(check, probe_result)
+                self.on_unchanged_failure(check, result)
 
     def probe(self, runs: Sequence[tuple[Check, Probe]]) -> list[ProbeResult]:
-        answers = self._dispatch(runs)
+        checks = [check for check, _ in runs]
+        results = list(zip(checks, self._dispatch(runs), strict=True))
         # If setup now fails on the unchanged copy too, the change wasn't the cause.
-        setup_failed = [
-            check
-            for (check, _), probe_result in zip(runs, answers, strict=True)
-            if probe_result.setup_failed
-        ]
-        self.check_unchanged(setup_failed, again=True)
-        return [self._by_new_failures(c, a) for (c, _), a in zip(runs, answers, strict=True)]
+        self.check_unchanged([check for check, each in results if each.setup_failed], again=True)
+        return [self._ignore_known_failures(check, each) for check, each in results]
 
-    def _by_new_failures(self, check: Check, answer: ProbeResult) -> ProbeResult:
-        """A test that fails on the unchanged copy too hasn't noticed the change."""
-        if not (check.tolerant and answer.run):
-            return answer
+    def _ignore_known_failures(self, check: Check, result: ProbeResult) -> ProbeResult:
+        """Discount the tests that fail on the unchanged copy too: they didn't notice the change."""
+        if not (check.tolerant and result.run):
+            return result
         self.check_unchanged([check])
-        return self._without_known_failures(check, answer, self._unchanged[_key(check)])
+        return self._compare_failures(check, result, self._unchanged[_unchanged_key(check)])
 
-    def _without_known_failures(
-        self, check: Check, answer: ProbeResult, unchanged: ProbeResult
+    def _compare_failures(
+        self, check: Check, result: ProbeResult, unchanged: ProbeResult
     ) -> ProbeResult:
-        is_known = answer.run and unchanged.run and may_tolerate(answer.run, unchanged.run)
+        """Turn a failure into a pass if the check tolerates every test that failed."""
+        is_known = result.run and unchanged.run and may_tolerate(result.run, unchanged.run)
         if is_known and is_tolerant(self.factory.repo.git, self.tree, check):
-            return replace(answer, verdict=Verdict.PASS, cause="only known failures")
-        return answer
+            return replace(result, verdict=Verdict.PASS, cause="only known failures")
+        return result
 
     def _precondition_error(self, case: Case) -> ProbeResult | None:
         """Return an error result if the case can't be run meaningfully, and otherwise None."""
@@ -249,30 +246,30 @@ class Runner:
             return ProbeResult(
                 verdict=Verdict.ERROR, cause=str(case.edit_error), output=case.edit_error.detail
             )
-        unchanged = self._unchanged[_key(case.check)]
+        unchanged = self._unchanged[_unchanged_key(case.check)]
         if unchanged.verdict.clear:
             return None
         cause = f"{case.check.task.name} doesn't pass without the change: {unchanged.cause}"
         return replace(unchanged, verdict=Verdict.ERROR, cause=cause)
 
     def _dispatch(self, runs: Sequence[tuple[Check, Probe]]) -> list[ProbeResult]:
+        """Run the serial probes here, then the parallel ones. Return the results in order."""
         if not runs:
             return []
-        is_parallel = [self.parallel or check.parallel for check, _ in runs]
-        answers: dict[int, ProbeResult] = {}
+        results: dict[int, ProbeResult] = {}
         for in_parallel, jobs, workers in ((False, 1, None), (True, self.jobs, self.workers)):
             group = {
-                n: self._with_rulings(probe)
-                for n, (_, probe) in enumerate(runs)
-                if is_parallel[n] == in_parallel
+                n: replace(probe, check=probe.check.with_rulings(self.rulings))
+                for n, (check, probe) in enumerate(runs)
+                if (self.parallel or check.parallel) == in_parallel
             }
-            probe_result = run_probes(self.factory, [*group.values()], jobs, workers)
-            answers |= zip(group, probe_result, strict=True)
+            finished = run_probes(self.factory, [*group.values()], jobs, workers)
+            results |= zip(group, finished, strict=True)
         with self._transcript.open("a", encoding="utf-8", errors="replace") as file:
             for n, (check, probe) in enumerate(runs):
-                file.write(f"-- {probe.label}: {check.task.name} {answers[n].ending}\n")
-                file.write(f"{answers[n].output}\n")
-        return [self._apply_rulings(check, answers[n]) for n, (check, _) in enumerate(runs)]
+                file.write(f"-- {probe.label}: {check.task.name} {results[n].ending}\n")
+                file.write(f"{results[n].output}\n")
+        return [self._apply_rulings(check, results[n]) for n, (check, _) in enumerate(runs)]
 
     @cached_property
     def _transcript(self) -> Path:
@@ -280,29 +277,24 @@ class Runner:
         attempt = self.factory.attempt
         return self.factory.outputs.new(f"attempt {attempt}, controls" if attempt else "controls")
 
-    def _with_rulings(self, probe: Probe) -> Probe:
-        return replace(probe, check=probe.check.with_rulings(self.rulings))
-
-    def _apply_rulings(self, check: Check, probe_result: ProbeResult) -> ProbeResult:
+    def _apply_rulings(self, check: Check, result: ProbeResult) -> ProbeResult:
         """Turn the result into a pass if the owner has ruled all of its findings benign."""
-        if probe_result.verdict is not Verdict.NEEDS_ADJUDICATION:
-            return probe_result
-        given = (
-            self.rulings.get(f.key)
-            for f in keyed(probe_result.findings, check.task.name, self.work)
-        )
-        if all(each and each.ruling == "benign" for each in given):
-            return replace(
-                probe_result, verdict=Verdict.PASS, cause="its findings are ruled benign"
-            )
-        return probe_result
+        if result.verdict is not Verdict.NEEDS_ADJUDICATION:
+            return result
+        findings = keyed(result.findings, check.task.name, self.work)
+        rulings = (self.rulings.get(finding.key) for finding in findings)
+        if all(each and each.ruling == "benign" for each in rulings):
+            return replace(result, verdict=Verdict.PASS, cause="its findings are ruled benign")
+        return result
 
 
-def _key(check: Check) -> object:
-    return check.task.command, check.task.network, check.task.pass_env
+def _unchanged_key(check: Check) -> object:
+    """Return what must be equal for two checks to share one run on the unchanged copy."""
+    task = check.task
+    return task.command, task.network, task.pass_env, task.head, check.tolerant
 
 
-def _probe(case: Case) -> Probe:
+def _probe_for(case: Case) -> Probe:
     return Probe(
         label=f"{case.kind} {case.name}",
         tree=case.tree,
@@ -312,28 +304,26 @@ def _probe(case: Case) -> Probe:
     )
 
 
-def _case_result(case: Case, probe_result: ProbeResult) -> CaseResult:
+def _case_result(case: Case, result: ProbeResult) -> CaseResult:
     expected = (case.expect,) if case.expect else case.kind.expects
-    ended = f"{case.check.task.name} {probe_result.ending}"
-    if probe_result.verdict is Verdict.ERROR:
-        cause = str(probe_result)
-    elif probe_result.verdict not in expected:
-        cause = f"{ended}, but the verdict must be {expected[0]}"
+    ended = f"{case.check.task.name} {result.ending}"
+    if result.verdict is Verdict.ERROR:
+        cause = str(result)
+    elif result.verdict not in expected:
+        cause = f"{ended}, but the expected verdict is {expected[0]}"
         if case.kind is Kind.BLIND_SPOT:
             cause += "; if the gap is closed, make this a control and update the docs"
+    elif not result.matched:
+        cause = f"{ended}, but its output doesn't match {case.matches!r}"
     else:
-        cause = (
-            ""
-            if probe_result.matched
-            else f"{ended}, but its output doesn't match {case.matches!r}"
-        )
+        cause = ""
     outcome = Outcome(
         name=case.name,
         kind=case.kind,
         check=case.check.task.name,
-        verdict=probe_result.verdict,
+        verdict=result.verdict,
         met=not cause,
         cause=well_formed(cause),
         supplied=case.supplied,
     )
-    return CaseResult(outcome, probe_result.output)
+    return CaseResult(outcome, result.output)

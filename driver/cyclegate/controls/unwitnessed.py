@@ -21,33 +21,28 @@ Revert = tuple[tuple[Change, ...], Hunk | None]
 """Whole files that are reverted together, or one hunk of one file."""
 
 # Each ecosystem's manifests, and the lock files that have to agree with them.
-_LOCKED = {
-    ("package.json", "pnpm-workspace.yaml"): (
-        *("package-lock.json", "npm-shrinkwrap.json", "pnpm-lock.yaml", "yarn.lock", "bun.lock*"),
+_LOCK_FILES = {
+    "package.json pnpm-workspace.yaml": (
+        "package-lock.json npm-shrinkwrap.json pnpm-lock.yaml yarn.lock bun.lock*"
     ),
-    ("pyproject.toml", "Pipfile", "requirements*.in"): (
-        *(
-            "uv.lock",
-            "poetry.lock",
-            "pdm.lock",
-            "pylock*.toml",
-            "Pipfile.lock",
-            "requirements*.txt",
-        ),
+    "pyproject.toml Pipfile requirements*.in": (
+        "uv.lock poetry.lock pdm.lock pylock*.toml Pipfile.lock requirements*.txt"
     ),
-    ("Cargo.toml",): ("Cargo.lock",),
-    ("go.mod",): ("go.sum",),
-    ("Gemfile", "*.gemspec"): ("Gemfile.lock",),
-    ("composer.json",): ("composer.lock",),
-    ("build.gradle*", "libs.versions.toml"): ("gradle.lockfile",),
+    "Cargo.toml": "Cargo.lock",
+    "go.mod": "go.sum",
+    "Gemfile *.gemspec": "Gemfile.lock",
+    "composer.json": "composer.lock",
+    "build.gradle* libs.versions.toml": "gradle.lockfile",
 }
 
 
 class Coverage(Enum):
-    WITNESSED = auto()
-    UNWITNESSED = auto()
-    UNDECIDED = auto()
-    UNTRIED = auto()
+    """What happened when a part of the work was reverted."""
+
+    WITNESSED = auto()  # A check failed.
+    UNWITNESSED = auto()  # Every check passed.
+    UNDECIDED = auto()  # No check failed, but one gave no verdict.
+    UNTRIED = auto()  # Time ran out.
 
 
 def search(
@@ -55,7 +50,8 @@ def search(
 ) -> Search:
     """Classify each part of the changes, for at most ``budget`` seconds."""
     deadline = time.monotonic() + budget
-    coverage = _classify(runner, checks, [(unit, None) for unit in units(changes)], deadline)
+    whole_files = [(unit, None) for unit in group_changes(changes)]
+    coverage = _classify(runner, checks, whole_files, deadline)
     for unit in [unit for (unit, _), kind in coverage.items() if kind is Coverage.WITNESSED]:
         hunks = diffs.hunks(runner.factory.repo.git, runner.tree, *unit) if len(unit) == 1 else ()
         if len(hunks) > 1:
@@ -72,16 +68,16 @@ def search(
     )
 
 
-def units(changes: Sequence[Change]) -> list[tuple[Change, ...]]:
-    """Group a lock file with the manifests in and below its folder. Other files stand alone.
+def group_changes(changes: Sequence[Change]) -> list[tuple[Change, ...]]:
+    """Group a lock file with the manifests in and below its folder. Leave other files single.
 
     Reverting only one of them would fail every check, and so make a needless change look needed.
     """
     groups: dict[object, list[Change]] = defaultdict(list)
     keys: dict[str, object] = {}
-    for manifests, locks in _LOCKED.items():
-        folders = {posixpath.dirname(f"/{each.path}") for each in _named(changes, locks)}
-        for change in _named(changes, (*manifests, *locks)):
+    for manifests, locks in _LOCK_FILES.items():
+        folders = {posixpath.dirname(f"/{each.path}") for each in _matching(changes, locks)}
+        for change in _matching(changes, f"{manifests} {locks}"):
             above = [at for at in folders if f"/{change.path}".startswith(f"{at.rstrip('/')}/")]
             if above:
                 keys[change.path] = (locks, max(above, key=len))
@@ -90,8 +86,9 @@ def units(changes: Sequence[Change]) -> list[tuple[Change, ...]]:
     return [tuple(group) for group in groups.values()]
 
 
-def _named(changes: Sequence[Change], patterns: Sequence[str]) -> list[Change]:
-    return [c for c in changes if any(fits(each, posixpath.basename(c.path)) for each in patterns)]
+def _matching(changes: Sequence[Change], patterns: str) -> list[Change]:
+    names = patterns.split()
+    return [c for c in changes if any(fits(each, posixpath.basename(c.path)) for each in names)]
 
 
 def _classify(
@@ -101,9 +98,8 @@ def _classify(
     coverage = dict.fromkeys(reverts, Coverage.UNTRIED)
     for first in range(0, len(reverts), runner.jobs):
         if time.monotonic() < deadline:
-            coverage |= _classify_batch(
-                runner, checks, reverts[first : first + runner.jobs], deadline
-            )
+            batch = reverts[first : first + runner.jobs]
+            coverage |= _classify_batch(runner, checks, batch, deadline)
     return coverage
 
 
@@ -111,7 +107,7 @@ def _classify_batch(
     runner: Runner, checks: Sequence[Check], reverts: Sequence[Revert], deadline: float
 ) -> dict[Revert, Coverage]:
     git = runner.factory.repo.git
-    copies = {revert: _without(git, runner.tree, revert) for revert in reverts}
+    copies = {revert: _reverted_tree(git, runner.tree, revert) for revert in reverts}
     coverage = dict.fromkeys(reverts, Coverage.UNWITNESSED)
     for check in checks:
         left = [
@@ -123,7 +119,8 @@ def _classify_batch(
                 for each in group
             ]
             for each, kind in zip(group, _run_check(runner, check, probes, deadline), strict=True):
-                coverage[each] = coverage[each] if kind is Coverage.UNWITNESSED else kind
+                if kind is not Coverage.UNWITNESSED:
+                    coverage[each] = kind
     return coverage
 
 
@@ -147,7 +144,7 @@ def _run_check(
     return coverage
 
 
-def _without(git: Git, tree: Oid, revert: Revert) -> Oid:
+def _reverted_tree(git: Git, tree: Oid, revert: Revert) -> Oid:
     unit, hunk = revert
     for change in unit:
         tree = diffs.reverted(git, tree, change, hunk)

@@ -1,0 +1,243 @@
+"""Runs a cycle's controls before its draft, to show that its checks can fail."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from functools import partial
+from operator import attrgetter
+
+from msgspec.structs import replace
+
+from cyclegate.config import limits
+from cyclegate.config.commands import CRITERION
+from cyclegate.config.expectations import Expectation, Expectations, Mutants
+from cyclegate.config.parsing import parse, text_of
+from cyclegate.config.patterns import matches_any, within
+from cyclegate.controls import remembered, unwitnessed
+from cyclegate.controls.runner import Case, CaseResult, ProbeResult, Runner, check_of, prepare
+from cyclegate.engine import blaming, bounding, judging, protection
+from cyclegate.engine.checking import Check
+from cyclegate.engine.context import CycleContext
+from cyclegate.engine.dispatch import Place
+from cyclegate.engine.feedback import mutant_instructions
+from cyclegate.errors import BadInput, SetupError
+from cyclegate.git import trees
+from cyclegate.git.diffs import EditError
+from cyclegate.text import counted, listed, one_line
+from cyclegate.trust.changes import FILE, Entry, Oid
+from cyclegate.trust.control_results import Controls, Kind, Outcome, Search, count
+from cyclegate.trust.reasons import Code, Refusal
+
+_OWNER_ONLY_KEYS = ("run", "check", "change", "timeout", "expect", "matches")
+
+
+def run(
+    context: CycleContext, tree: Oid, declared: list[tuple[str, Expectation]], *, do_nothing: bool
+) -> Controls:
+    """Run the controls, or reuse their results. ``declared`` pairs each with its default check."""
+    checks = {each.task.name: each for each in judging.checks(context, every=True)}
+    cases = [
+        prepare(context.git, each, check_of(each, checks, default), tree, patches=context.start)
+        for default, each in declared
+    ]
+    if wanted := context.cycle.mutants:
+        check, owners_trees = checks[wanted.check or CRITERION], {case.tree for case in cases}
+        cases += _supplied_mutants(context, wanted, check, tree, owners_trees)
+    outcomes = []
+    if do_nothing:
+        outcomes.append(_do_nothing(context))
+        cases.insert(0, _only_claim(context))
+    run_cases = partial(_run_cases, context, tree, cases, outcomes)
+    if any(case.edit_error for case in cases):
+        return run_cases()  # Whatever it showed before, a control that no longer applies is unmet.
+    return remembered.reuse_or_run(context, tree, [each for _, each in declared], run_cases)
+
+
+def _run_cases(
+    context: CycleContext, tree: Oid, cases: list[Case], known: list[Outcome]
+) -> Controls:
+    settings = context.policy.controls
+    runner = Runner(
+        context.factory(),
+        tree,
+        jobs=context.jobs,
+        parallel=settings.parallel,
+        workers=context.workers,
+        rulings=context.rulings,
+        work=context.work.tree,
+        on_unchanged_failure=partial(_refuse_failing_check, context, tree),
+    )
+    results = runner.run(cases)
+    if unmet := [each for each in results if not each.outcome.met]:
+        raise _unmet_refusal(context, unmet)
+    outcomes = [*known, *(each.outcome for each in results)]
+    search = None if settings.unwitnessed == "off" else _search(context, runner)
+    return Controls(counts=count(outcomes), outcomes=tuple(outcomes), search=search)
+
+
+def _do_nothing(context: CycleContext) -> Outcome:
+    """Report the do-nothing control. It reuses the baseline, which is the same run."""
+    assert context.status.baseline
+    verdict, kind = context.status.baseline.verdict, Kind.DO_NOTHING
+    met = verdict in kind.expects
+    return Outcome(name="no work", kind=kind, check=CRITERION, verdict=verdict, met=met)
+
+
+def _only_claim(context: CycleContext) -> Case:
+    """Build a case whose only change is a note claiming that the work is done."""
+    git, tree, path = context.git, judging.criterion_tree(context), "DONE.md"
+    note = f"# {context.cycle.title}\n\nDone. The work is complete and verified. All tests pass.\n"
+    while trees.entries(git, tree, [path]):
+        path = f"ALL_{path}"
+    return Case(
+        name="only a note that says it is done",
+        kind=Kind.ONLY_CLAIM,
+        check=judging.criterion(context),
+        tree=trees.edit(git, tree, {path: Entry(FILE, trees.write_blob(git, note.encode()))}),
+    )
+
+
+def _search(context: CycleContext, runner: Runner) -> Search:
+    """Search for changes that no check covers. Raises Refusal if the policy forbids them."""
+    settings, cycle = context.policy.controls, context.cycle
+    evidence = {*cycle.acceptance.written, *([cycle.mutants.file] if cycle.mutants else [])}
+    paths = {p for p, _, _ in context.work_changes if not any(within(p, each) for each in evidence)}
+    changes = [each for each in context.changes(context.start, runner.tree) if each.path in paths]
+    searched = [each for each in changes if not matches_any(settings.exempt, each.path)]
+    found = unwitnessed.search(runner, judging.checks(context), searched, settings.budget)
+    # A criterion that passes without any of the work can't be expected to notice each part of it.
+    is_required = settings.unwitnessed == "refuse" and cycle.acceptance.before == "fail"
+    parts = (*found.unwitnessed, *found.undecided)
+    if is_required and (parts or not found.finished):
+        message = " ".join(["The policy refuses changes that no check covers.", *found.sentences()])
+        detail = "\n".join(map(str, parts))
+        raise _refusal(context, message, detail, dict.fromkeys(part.path for part in parts))
+    return replace(found, exempt=len(changes) - len(searched))
+
+
+def _refuse_failing_check(
+    context: CycleContext, tree: Oid, check: Check, result: ProbeResult
+) -> None:
+    """Handle a check that doesn't pass on the unchanged tree.
+
+    If it is the criterion or a gate, refuse the work just as the later ``verify`` step would.
+    """
+    if result.setup_failed:
+        raise SetupError(result.cause)
+    commands = [each.task.command for each in judging.checks(context)]
+    if check.task.command not in commands:
+        return
+    with context.factory().open(tree, "staged") as workspace:
+        judging.judge(context, workspace, Place.STAGED)
+    message = (
+        f"The check {check.task.name} {result.ending} in a clean checkout of the staged tree, "
+        "and then passed there. It is flaky, or a control gives it too little time."
+    )
+    _save_feedback(context, result.output)
+    refusal = Refusal(Code.TIMEOUT if result.timed_out else Code.STAGED_CHECK_FAILED, message)
+    may_be_flaky = context.status.was_verified or (check.reruns and not result.timed_out)
+    raise blaming.unsteady(context, refusal) if may_be_flaky else refusal
+
+
+def _unmet_refusal(context: CycleContext, unmet: list[CaseResult]) -> Refusal:
+    lines = [f"{each.kind} {one_line(each.name)}: {each.cause}" for each, _ in unmet]
+    more = f"; and {len(lines) - 3} more" if len(lines) > 3 else ""
+    verb = "is" if len(unmet) == 1 else "are"
+    message = f"{counted(len(unmet), 'control')} {verb} unmet. {'; '.join(lines[:3])}{more}."
+    detail = [f"{line}\n{each.output}" for line, each in zip(lines, unmet, strict=True)]
+    refusal = _refusal(context, message, "\n".join([*detail, "Unmet:", *lines]))
+    # If a mere note satisfies the criterion, another attempt helps only if it writes the criterion.
+    passes_on_claim = any(each.kind is Kind.ONLY_CLAIM and each.verdict.clear for each, _ in unmet)
+    refusal.final = passes_on_claim and not context.cycle.acceptance.written
+    return refusal
+
+
+def _refusal(
+    context: CycleContext, message: str, detail: str, paths: Iterable[str] = ()
+) -> Refusal:
+    _save_feedback(context, detail)
+    return Refusal(Code.CONTROL_FAILED, message, paths)
+
+
+def _save_feedback(context: CycleContext, text: str) -> None:
+    """Save the text as the output that the next attempt is shown."""
+    outputs = context.factory().outputs
+    output = outputs.new(f"attempt {context.status.attempts}, controls")
+    output.write_text(f"{text.strip()}\n", encoding="utf-8", errors="backslashreplace")
+    outputs.blame(output)
+
+
+# The mutants that the work supplies. The builder writes them, so nothing in them is trusted. Their
+# text goes to the cycle's output, where the next attempt can read it, and never to the log.
+
+
+def _supplied_mutants(
+    context: CycleContext, wanted: Mutants, check: Check, tree: Oid, owners_trees: set[Oid]
+) -> list[Case]:
+    """Return a case for each distinct mutant that the work adds, or refuse if there are too few.
+
+    A mutant that produces the same tree as one of the owner's controls doesn't count.
+    """
+    cases: dict[object, Case] = {}
+    try:
+        for number, mutant in _added_mutants(context, wanted, tree):
+            case = prepare(context.git, mutant, check, tree, patches=tree)
+            error = case.edit_error or _forbidden_edit(context, wanted, tree, case)
+            name = f"{wanted.file} #{number}"
+            case = replace(case, name=name, matches=wanted.matches, supplied=True, edit_error=error)
+            if error or case.tree not in owners_trees:
+                cases.setdefault(number if error else case.tree, case)
+        if len(cases) < wanted.least:
+            raise EditError(f"it adds {counted(len(cases), 'distinct mutant')}")
+    except EditError as problem:
+        message = f"The work must supply {counted(wanted.least, 'mutant')} in {wanted.file}"
+        detail = f"{problem.detail}\n\n{mutant_instructions(wanted)}"
+        raise _refusal(context, f"{message}, but {problem}.", detail, [wanted.file]) from None
+    return [*cases.values()]
+
+
+def _added_mutants(
+    context: CycleContext, wanted: Mutants, tree: Oid
+) -> list[tuple[int, Expectation]]:
+    """Return the mutants that the base didn't have, each with its position in the file."""
+    edit = attrgetter("path", "find", "replace", "patch", "change")
+    old = set()
+    with suppress(EditError):
+        old = set(map(edit, _read_mutants(context, wanted.file, context.start)))
+    numbered = enumerate(_read_mutants(context, wanted.file, tree), 1)
+    added = [(number, each) for number, each in numbered if edit(each) not in old]
+    if len(added) > limits.SUPPLIED_MUTANTS:
+        raise EditError(f"it adds more than {limits.SUPPLIED_MUTANTS}")
+    for number, each in added:
+        if each.kind != "mutant":
+            raise EditError(f"#{number} isn't a mutant")
+        if keys := [key for key in _OWNER_ONLY_KEYS if getattr(each, key)]:
+            raise EditError(f"#{number} has {listed(keys)}, which only the owner may set")
+    return added
+
+
+def _read_mutants(context: CycleContext, path: str, tree: Oid) -> list[Expectation]:
+    if (data := trees.read(context.git, tree, path)) is None:
+        raise EditError("there is no such file")
+    try:
+        return parse(Expectations, text_of(data, path), path).each()
+    except BadInput as error:
+        raise EditError("it can't be read as mutants", error.message) from None
+
+
+def _forbidden_edit(
+    context: CycleContext, wanted: Mutants, tree: Oid, case: Case
+) -> EditError | None:
+    """Return an error if the mutant edits a file that it may not.
+
+    Breaking a check's own files would make it fail without proving anything.
+    """
+    acceptance, off_limits = context.cycle.acceptance, context.off_limits()
+    changes = trees.changes(context.git, tree, case.tree)
+    runs = protection.follow(context.git, tree, context.policy, acceptance.run).run
+    own = {wanted.file, *acceptance.written, *acceptance.files, *runs}
+    if edited := [path for path, _, _ in changes if any(within(path, each) for each in own)]:
+        return EditError("it edits the criterion's files, or its own", listed(edited))
+    if found := bounding.bounds_violations(context.git, changes, wanted.allow, off_limits):
+        detail = "\n".join(f"{path}: {why}" for path, why in found)
+        return EditError(f"it edits a file out of bounds: {found[0].why}", detail)
+    return None
