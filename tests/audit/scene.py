@@ -40,6 +40,7 @@ def past(world):
     world.approve("pr", "--to-branch", "pr")
     world.git("tag", "draft", world.draft("open", **adds("open"))["commit"])
     world.git("clean", "-fdq")
+    world.git("repack", "-dq")  # One pack is quicker to copy than hundreds of loose objects.
 
 
 def clone(world, *options):
@@ -53,7 +54,7 @@ def report(world, require=None):
 
 
 def codes(world, require=None):
-    """The faults, and then the notes, but for the pull request that waits."""
+    """Return the codes of the faults and then the notes, except the unmerged pull request's."""
     found = report(world, require)
     return [each.code for each in (*found.faults, *found.notes) if each.code != "not-merged"]
 

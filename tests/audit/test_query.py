@@ -9,11 +9,6 @@ from cyclegate.audit.query import moment
 from tests.audit import scene
 
 
-@pytest.fixture
-def past(tmp_path_factory, pinned_environment):
-    return scene.copy_of(scene.past, tmp_path_factory)
-
-
 def steps(world, *args):
     return [(each["cycle"], each["step"]) for each in world("log", *args, "--json").json["events"]]
 

@@ -1,7 +1,11 @@
+import subprocess
+
 import pytest
 
 from cyclegate.errors import BadInput
 from tests.audit.scene import codes, commit, message, report
+from tests.programs import need
+from tests.world import FIX, toml
 
 
 def test_a_commit_made_by_hand(past):
@@ -36,7 +40,18 @@ def test_an_approved_change_applied_a_second_time(past):
     assert codes(past, "main~..main") == ["no-cycle", "reapplied"]
 
 
-@pytest.mark.parametrize("text", ["", "nowhere..main", "--all", "^main", "main:src", "src"])
-def test_no_range(past, text):
-    with pytest.raises(BadInput):
-        report(past, text)
+def test_no_range(past):
+    for text in ("", "nowhere..main", "--all", "^main", "main:src", "src"):
+        with pytest.raises(BadInput):
+            report(past, text)
+
+
+def test_a_signature_that_cant_be_tied_to_its_commit_is_not_enough(world):
+    key = world.root / ".git/key"
+    subprocess.run([need("ssh-keygen"), "-qt", "ed25519", "-N", "", "-f", key], check=True)
+    world.policy(f"[approvals]\nkeys = {toml([key.with_suffix('.pub').read_text()])}")
+    # The record overwrites a file of the work, so the work can't be recovered from the commit.
+    world.draft(build=f"{FIX}; echo work > src/b", records=[{"path": "src/b", "run": "echo made"}])
+    world.approve("fix", "--key", key)
+    assert codes(world) == ["unproven"]
+    assert codes(world, "main~..main") == ["no-cycle", "unproven"]

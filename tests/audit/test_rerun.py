@@ -17,9 +17,8 @@ def test_a_check_that_no_longer_passes(world):
     world.approve()
     for status, code, verdict in (("1", 1, "fail"), ("137", 3, "error")):
         ran = world("audit", "--rerun", "fix", "--json", code=code, env={"STATUS": status}).json
-        assert [ran["verdict"], *(each["verdict"] for each in ran["results"])] == [
-            *(verdict, "pass", verdict)
-        ]
+        assert ran["verdict"] == verdict
+        assert [each["verdict"] for each in ran["results"]] == ["pass", verdict]
 
 
 def test_no_landed_tree(past):

@@ -1,8 +1,8 @@
-"""Checking signed approvals: the signer was listed in the policy, and signed this very change.
+"""Checks signed approvals: that the policy listed the signer, who signed this exact change.
 
 The owner signs a digest, and only the log says which tree has that digest. Whoever can rewrite the
 log could put a real signature beside another tree. So the work is recovered from the landed change,
-the records are applied to it again, and the digest is computed afresh by the driver's own code.
+the records are applied to it again, and the digest is recomputed by the driver's own code.
 """
 
 import functools
@@ -33,7 +33,7 @@ from cyclegate.trust.changes import FILE, LFS_POINTER, Change, Entry, Oid
 from cyclegate.trust.reasons import Refusal
 from cyclegate.trust.rulings import Ruling, parse_rulings
 
-_GUESSES = 64
+_MAX_CANDIDATES = 64
 
 
 def has_digest(project: Project, git: Git, matched: MatchedCommit) -> bool | None:
@@ -46,9 +46,9 @@ def has_digest(project: Project, git: Git, matched: MatchedCommit) -> bool | Non
     context = replace(context, git=git, base=commit.parents[0])
     frozen = {file.path: file.entry for file in context.status.registration.files}
     start = trees.edit(git, old_tree, frozen) if frozen else old_tree
-    works = _works(context, start, new)
+    works = _candidate_works(context, start, new)
     try:
-        for tree in itertools.islice(works, _GUESSES):
+        for tree in itertools.islice(works, _MAX_CANDIDATES):
             status = structs.replace(context.status, base=old_tree, work=ev.Work(start, tree))
             candidate = replace(context, status=status)
             digest = digests.digest(candidate, landing.message, landing.draft.union)
@@ -56,8 +56,8 @@ def has_digest(project: Project, git: Git, matched: MatchedCommit) -> bool | Non
                 return _is_declared(candidate, new)
     except (Refusal, BadInput):
         return False
-    is_overwritten = any(record.append is None for record in _shared(context))
-    # A copy may stand among other lines than those that the digest covers.
+    is_overwritten = any(record.append is None for record in _shared_records(context))
+    # The digest covers the lines around each edit, and in a copy those may differ.
     return None if is_overwritten or new != landing.draft.tree or next(works, None) else False
 
 
@@ -66,12 +66,12 @@ def lacks_policy(git: Git, landing: Landing) -> bool:
     return landing.policy is not None and history.look_up(git, [landing.policy]) == [None]
 
 
-def _shared(context: CycleContext) -> list[Record]:
-    """The records whose files the work was allowed to write too."""
+def _shared_records(context: CycleContext) -> list[Record]:
+    """Return the records whose files the work was also allowed to write."""
     return [each for each in context.cycle.records if matches_any(context.cycle.allow, each.path)]
 
 
-def _works(context: CycleContext, start: Oid, landed: Oid) -> Iterator[Oid]:
+def _candidate_works(context: CycleContext, start: Oid, landed: Oid) -> Iterator[Oid]:
     """Yield candidates for the work's tree: the landed tree without what the driver wrote."""
     git, status = context.git, context.status
     paths = [addition.path for addition in status.additions]
@@ -80,14 +80,16 @@ def _works(context: CycleContext, start: Oid, landed: Oid) -> Iterator[Oid]:
     before = trees.entries(git, start, paths)
     tree = trees.edit(git, landed, {path: before.get(path) for path in paths})
     yield tree
-    after = trees.entries(git, landed, [record.path for record in _shared(context)])
-    choices = [[before.get(path), *_unappended(context, path, after[path])] for path in after]
+    after = trees.entries(git, landed, [record.path for record in _shared_records(context)])
+    choices = [
+        [before.get(path), *_entries_before_append(context, path, after[path])] for path in after
+    ]
     for entries in itertools.islice(itertools.product(*choices), 1, None):
         yield trees.edit(git, tree, dict(zip(after, entries, strict=True)))
 
 
-def _unappended(context: CycleContext, path: str, entry: Entry) -> Iterator[Entry]:
-    """Yield what the file may have been before an append, which adapts to its line ends."""
+def _entries_before_append(context: CycleContext, path: str, entry: Entry) -> Iterator[Entry]:
+    """Yield what a file may have been before an append, which adapts to its line endings."""
     added = "".join(each.append or "" for each in context.cycle.records if each.path == path)
     [data] = trees.read_blobs(context.git, [entry.oid])
     endings = (added, f"\n{added}")
@@ -99,10 +101,10 @@ def _unappended(context: CycleContext, path: str, entry: Entry) -> Iterator[Entr
 
 
 def _is_declared(context: CycleContext, landed: Oid) -> bool | None:
-    """Whether all that lies between the work and the landed tree is what the digest covers."""
+    """Whether the digest covers every difference between the work and the landed tree."""
     git, status = context.git, context.status
     rulings = records.rulings_addition(context)
-    # No command is run for an audit: what one printed is known by its digest.
+    # An audit runs no commands, so the output of a `run` record is compared by its digest.
     printed = {each.path: each.digest for each in status.additions if each.kind == "run"}
     repeatable = tuple(record for record in context.cycle.records if record.run is None)
     cycle = context.cycle.model_copy(update={"records": repeatable})
@@ -115,7 +117,9 @@ def _is_declared(context: CycleContext, landed: Oid) -> bool | None:
         _is_covered(context, change, printed, status.rulings)
         for change in trees.changes(git, tree, landed)
     ]
-    return False if False in covered else None if None in covered else True
+    if False in covered:
+        return False
+    return None if None in covered else True
 
 
 def _is_covered(
@@ -143,19 +147,19 @@ def _by_key(rulings: Sequence[Ruling]) -> dict[str, str]:
     return {each.key: each.ruling for each in rulings}
 
 
-def policies(git: Git, commits: Sequence[Oid]) -> Iterator[Oid | None]:
-    """The blob of each commit's policy."""
+def policy_blobs(git: Git, commits: Sequence[Oid]) -> Iterator[Oid | None]:
+    """Yield the blob of each commit's policy, or None if it has no policy."""
     names = [f"{commit}:{layout.policy}" for commit in commits for layout in LAYOUTS]
     blobs = history.look_up(git, names)
     for start in range(0, len(blobs), len(LAYOUTS)):
         yield next(filter(None, blobs[start : start + len(LAYOUTS)]), None)
 
 
-def signer(git: Git, matched: MatchedCommit, policy: Oid | None) -> Key | None:
+def find_signer(git: Git, matched: MatchedCommit, policy: Oid | None) -> Key | None:
     """Return the signing key, or None if the policy lists none. Raises AuditError if invalid."""
     commit, landing = matched.commit, matched.landing
     try:
-        keys = _keys(git, policy) if policy else ()
+        keys = _policy_keys(git, policy) if policy else ()
     except BadInput as error:
         cause = f"its keys are unknown. {error.message.rstrip('.')}"
     else:
@@ -168,40 +172,39 @@ def signer(git: Git, matched: MatchedCommit, policy: Oid | None) -> Key | None:
     raise AuditError(Fault.BAD_SIGNATURE, message, commit.oid, landing.cycle)
 
 
-def covers(project: Project, git: Git, matched: MatchedCommit) -> bool:
-    """Whether the signed digest is this change's. Raises AuditError if it surely isn't."""
-
+def is_signed_change(project: Project, git: Git, matched: MatchedCommit) -> bool:
+    """Whether the signed digest is this change's. Raises AuditError if it provably isn't."""
     commit, cycle_id = matched.commit.oid, matched.landing.cycle
     if (answer := has_digest(project, git, matched)) is False:
         message = (
-            f"{commit[:12]} isn't the change that was signed for {cycle_id}: it has another "
-            "digest, whatever the log says. The log was rewritten."
+            f"{commit[:12]} isn't the change that was signed for {cycle_id}: it has a "
+            "different digest from the one in the log. The log was rewritten."
         )
         raise AuditError(Fault.BAD_SIGNATURE, message, commit, cycle_id)
     return bool(answer)
 
 
-def false_requests(git: Git, events: Sequence[ev.Event], tips: Sequence[Oid]) -> Iterator[Remark]:
-    """Yield a fault for each decision that the request logged with it doesn't bear out.
+def check_requests(git: Git, events: Sequence[ev.Event], tips: Sequence[Oid]) -> Iterator[Remark]:
+    """Yield a fault for each logged decision that its signed request doesn't support.
 
-    The log doesn't say which keys were listed at the time, so any that has ever been will do.
+    The log doesn't say which keys were listed at the time, so any ever listed is accepted.
     """
     if not events:
         return
     paths = [layout.policy for layout in LAYOUTS]
     versions = [each.oid for each in history.commits(git, *tips, paths=paths)] if tips else []
     keys: set[Key] = set()
-    for policy in policies(git, [*versions, *{each.policy for each in events if each.policy}]):
+    for policy in policy_blobs(git, [*versions, *{each.policy for each in events if each.policy}]):
         with suppress(BadInput):
-            keys.update(_keys(git, policy) if policy else ())
+            keys.update(_policy_keys(git, policy) if policy else ())
     seen = set()
     for event in events:
         signed = ev.request_in(event)
         assert signed
-        is_true = signed.text not in seen and _is_as_requested(event, signed.text)
+        is_valid = signed.text not in seen and _matches_request(event, signed.text)
         is_checkable = not event.policy or history.look_up(git, [event.policy]) != [None]
         seen.add(signed.text)
-        if not is_true or (is_checkable and not signatures.signer_of(signed, list(keys))):
+        if not is_valid or (is_checkable and not signatures.signer_of(signed, list(keys))):
             message = (
                 f"Event {event.seq} cites a request to {event.step} {event.cycle} that is "
                 "replayed, says something else, or isn't signed by a listed key."
@@ -209,7 +212,7 @@ def false_requests(git: Git, events: Sequence[ev.Event], tips: Sequence[Oid]) ->
             yield Remark(Fault.BAD_SIGNATURE, message, cycle=event.cycle)
 
 
-def _is_as_requested(event: ev.Event, text: str) -> bool:
+def _matches_request(event: ev.Event, text: str) -> bool:
     claimed: dict[str, object] = {"verb": event.step, "cycle": event.cycle, "email": event.actor}
     match event:
         case ev.Approve():
@@ -222,6 +225,6 @@ def _is_as_requested(event: ev.Event, text: str) -> bool:
 
 
 @functools.lru_cache(maxsize=64)
-def _keys(git: Git, policy: Oid) -> tuple[Key, ...]:
+def _policy_keys(git: Git, policy: Oid) -> tuple[Key, ...]:
     [data] = trees.read_blobs(git, [policy])
     return signatures.keys(parse_policy(data, f"The policy {policy[:12]}"))

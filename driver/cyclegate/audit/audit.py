@@ -1,4 +1,4 @@
-"""The audit. It trusts only git's objects, and writes nothing to the repository.
+"""The audit, which checks four things.
 
 1. Each log is an unbroken chain of legal steps, and its copies agree (``logs``).
 2. Each commit with cyclegate's trailers is one that a log landed (``commits``), or a squash or a
@@ -25,10 +25,10 @@ from cyclegate.git.command import Git
 from cyclegate.trust.changes import Oid
 from cyclegate.trust.trailers import CYCLE_TRAILER, LOG_TRAILER
 
-_FETCH = "git fetch origin '+refs/heads/*:refs/remotes/origin/*'"
+_ALL_BRANCHES = "origin '+refs/heads/*:refs/remotes/origin/*'"
 _SHALLOW = (
     "This clone is shallow, and an audit needs the whole history. "
-    f"Run `{_FETCH.replace('fetch', 'fetch --unshallow')}`."
+    f"Run `git fetch --unshallow {_ALL_BRANCHES}`."
 )
 
 
@@ -56,24 +56,26 @@ class _Audit:
         span = None if require is None else commits.read_range(self.git, require)
         if not self.remarks:  # Commits can't be checked against a log that is itself in doubt.
             self._check_history(span)
-        remarks = self._if_shallow() if self.is_shallow else self.remarks
+        remarks = self._remarks_for_shallow_clone() if self.is_shallow else self.remarks
         required = len(span.commits) if span else None
         return Report(self.verified_logs, dict(self.matches), self.signers, remarks, required)
 
     def _read_logs(self) -> None:
-        found = logs.find(self.branches)
+        found = logs.find_copies(self.branches)
         if not found and self.is_shallow:
             raise Refused(_SHALLOW, code=Fault.SHALLOW_CLONE)
         if not found:
             raise Refused(
                 "There is no log to audit: this repository has no branch cyclegate/log. "
-                f"Push it from where the driver runs, and run `{_FETCH}` here.",
+                f"Push it from where the driver runs, and run `git fetch {_ALL_BRANCHES}` here.",
                 code="no-log",
             )
         for tips in found:
             with self._recording_faults():
-                self.verified_logs.append(logs.read(self.repo, logs.longest(self.repo, tips)))
-                self.remarks += logs.compare(self.verified_logs[-1], tips)
+                self.verified_logs.append(
+                    logs.verify(self.repo, logs.longest_copy(self.repo, tips))
+                )
+                self.remarks += logs.compare_copies(self.verified_logs[-1], tips)
 
     def _check_history(self, span: commits.Range | None) -> None:
         tips = self._tips(span)
@@ -82,59 +84,58 @@ class _Audit:
             self._find_without_trailers(tips)
         self._check_approvals(span)
         for log in self.verified_logs:
-            self.remarks += approvals.false_requests(self.git, log.requested, tips)
-        accounted = {remark.commit for remark in self.remarks}
-        self._note_matches()
+            self.remarks += approvals.check_requests(self.git, log.requested, tips)
+        faulted = {each.commit for each in self.remarks if isinstance(each.code, Fault)}
+        self._add_notes()
         explained = {remark.cycle for remark in self.remarks if remark.code is Fault.ALTERED_COMMIT}
         for log in self.verified_logs:
-            losses = commits.lost_landings(self.git, log, self.branches, self.matches)
+            losses = commits.find_lost_landings(self.git, log, self.branches, self.matches)
             self.remarks += (each for each in losses if each.cycle not in explained)
         if span:
-            self._require(span, set(filter(None, accounted)))
+            self._require(span, set(filter(None, faulted)))
 
     def _tips(self, span: commits.Range | None) -> list[Oid]:
-        targets = {
-            status.branch for log in self.verified_logs for status in log.ledger.everything()
-        }
+        """Return the commits to search from: the target branches, HEAD and the range's ends."""
+        targets = {each.branch for log in self.verified_logs for each in log.ledger.everything()}
         tips = [tip.commit for name in sorted(targets) for tip in self.branches.get(name, ())]
         head = self.repo.head()
         return list(dict.fromkeys(filter(None, [*tips, head, *(span.tips if span else ())])))
 
     def _check_commits(self, tips: list[Oid]) -> None:
-        landings = {
-            each.commit: each for log in self.verified_logs for each in log.landings.values()
-        }
-        trailed = ("-i", f"--grep={CYCLE_TRAILER}", f"--grep={LOG_TRAILER}")
-        for commit in history.commits(self.git, *trailed, *tips):
+        landings = {each.commit: each for each in self._landings()}
+        with_trailers = ("-i", f"--grep={CYCLE_TRAILER}", f"--grep={LOG_TRAILER}")
+        for commit in history.commits(self.git, *with_trailers, *tips):
             with self._recording_faults():
                 if landing := landings.get(commit.oid):
-                    found = [commits.original(commit, landing)]
+                    found = [commits.check_original(commit, landing)]
                 else:
-                    found = commits.copies(self.git, commit, self.verified_logs)
+                    found = commits.check_copy(self.git, commit, self.verified_logs)
                 for match in found:
                     self.matches[match.landing.commit].append(match)
 
     def _find_without_trailers(self, tips: list[Oid]) -> None:
         faulted = {remark.commit for remark in self.remarks}
-        for landing in (each for log in self.verified_logs for each in log.landings.values()):
+        for landing in self._landings():
             if landing.commit not in self.matches:
-                for match in matching.without_trailers(self.git, landing, tips):
+                for match in matching.find_without_trailers(self.git, landing, tips):
                     if match.commit.oid not in faulted:
                         self.matches[landing.commit].append(match)
 
     def _check_approvals(self, span: commits.Range | None) -> None:
-        matches = [each for found in self.matches.values() for each in found]
-        before = approvals.policies(self.git, [each.commit.parents[0] for each in matches])
+        matches = self._all_matches()
+        before = approvals.policy_blobs(self.git, [each.commit.parents[0] for each in matches])
         # A range must also satisfy the policy that it joins, or an old base would dodge its keys.
-        joined = list(approvals.policies(self.git, span.excluded)) if span else []
+        joined = list(approvals.policy_blobs(self.git, span.excluded)) if span else []
         required = {commit.oid for commit in span.commits} if span else set()
         for match, policy in zip(matches, before, strict=True):
-            others = [*joined * (match.commit.oid in required), *self._own_policy(match)]
+            others = self._separate_policy(match)
+            if match.commit.oid in required:
+                others = [*joined, *others]
             with self._recording_faults():
                 self._check_signature(match, policy, *others)
 
-    def _own_policy(self, match: MatchedCommit) -> list[Oid | None]:
-        """Return the policy from a branch of its own. Its keys apply as well as the target's."""
+    def _separate_policy(self, match: MatchedCommit) -> list[Oid | None]:
+        """Return the policy on its own branch, if any. Its keys apply as well as the target's."""
         landing = match.landing
         if landing.policy and approvals.lacks_policy(self.git, landing):
             message = (
@@ -142,14 +143,14 @@ class _Audit:
                 "in this clone. Fetch its branch to check the approval against its keys."
             )
             self.remarks.append(Remark(Note.UNCHECKED, message, cycle=landing.cycle))
-        return list(approvals.policies(self.git, [landing.policy])) if landing.policy else []
+        return list(approvals.policy_blobs(self.git, [landing.policy])) if landing.policy else []
 
     def _check_signature(self, match: MatchedCommit, *policies: Oid | None) -> None:
-        keys = [approvals.signer(self.git, match, each) for each in dict.fromkeys(policies)]
+        keys = [approvals.find_signer(self.git, match, each) for each in dict.fromkeys(policies)]
         if (key := next(filter(None, keys), None)) is None:
             return
         commit, cycle_id = match.commit.oid, match.landing.cycle
-        if approvals.covers(self.project, self.git, match):
+        if approvals.is_signed_change(self.project, self.git, match):
             self.signers[commit, cycle_id] = key
         else:
             message = (
@@ -158,15 +159,17 @@ class _Audit:
             )
             self.remarks.append(Remark(Note.UNPROVEN, message, commit, cycle_id))
 
-    def _note_matches(self) -> None:
+    def _add_notes(self) -> None:
         earlier: dict[str, list[MatchedCommit]] = defaultdict(list)
-        for match in (each for found in self.matches.values() for each in found):
+        for match in self._all_matches():
             same_digest = earlier[match.landing.approval.digest]
-            if note := self._note(match, same_digest):
+            if note := self._note_for(match, same_digest):
                 self.remarks.append(Remark(*note, match.commit.oid, match.landing.cycle))
             same_digest.append(match)
 
-    def _note(self, match: MatchedCommit, earlier: list[MatchedCommit]) -> tuple[Note, str] | None:
+    def _note_for(
+        self, match: MatchedCommit, earlier: list[MatchedCommit]
+    ) -> tuple[Note, str] | None:
         commit, landing = match.commit, match.landing
         start = f"{commit.oid[:12]} contains {landing.cycle}"
         if any(self.repo.is_ancestor(each.commit.oid, commit.oid) for each in earlier):
@@ -192,9 +195,12 @@ class _Audit:
         )
 
     def _require(self, span: commits.Range, faulted: set[Oid]) -> None:
-        """Apply ``--require``. Faults outside the range become notes, which fail nothing."""
+        """Apply ``--require``. Faults outside the range become notes, which fail nothing.
+
+        The commits in ``faulted`` already have a fault, so they aren't reported twice.
+        """
         inside = {commit.oid for commit in span.commits}
-        matched = {each.commit.oid for found in self.matches.values() for each in found}
+        matched = {each.commit.oid for each in self._all_matches()}
         doubts = (Note.REAPPLIED, Note.UNPROVEN)
         matched -= {each.commit for each in self.remarks if each.code in doubts}
         self.remarks = [
@@ -203,14 +209,20 @@ class _Audit:
             else each
             for each in self.remarks
         ]
-        self.remarks += commits.without_a_cycle(self.git, span, matched | faulted)
+        self.remarks += commits.find_unaccounted(self.git, span, matched | faulted)
 
-    def _if_shallow(self) -> list[Remark]:
+    def _remarks_for_shallow_clone(self) -> list[Remark]:
         """Adjust the remarks for a shallow clone, which can mimic tampering or hide it."""
         if any(each.code not in (Note.SAME_CHANGE, Note.INTERRUPTED) for each in self.remarks):
             return [Remark(Fault.SHALLOW_CLONE, _SHALLOW)]
         message = "This clone is shallow: every landing was checked, but older commits weren't."
         return [Remark(Note.UNCHECKED, message), *self.remarks]
+
+    def _landings(self) -> list[logs.Landing]:
+        return [each for log in self.verified_logs for each in log.landings.values()]
+
+    def _all_matches(self) -> list[MatchedCommit]:
+        return [each for found in self.matches.values() for each in found]
 
     @contextmanager
     def _recording_faults(self) -> Iterator[None]:

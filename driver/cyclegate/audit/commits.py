@@ -38,7 +38,7 @@ class Range(NamedTuple):
     commits: list[Commit]
 
 
-def original(commit: Commit, landing: Landing) -> MatchedCommit:
+def check_original(commit: Commit, landing: Landing) -> MatchedCommit:
     """Check that a commit which the log names is the one that was verified, or raise AuditError."""
     cited = citations(commit.message)
     anchor = cited[-1].anchor if cited else ""
@@ -55,7 +55,7 @@ def original(commit: Commit, landing: Landing) -> MatchedCommit:
     raise AuditError(Fault.ALTERED_COMMIT, message, commit.oid, landing.cycle)
 
 
-def copies(git: Git, commit: Commit, logs: Sequence[VerifiedLog]) -> list[MatchedCommit]:
+def check_copy(git: Git, commit: Commit, logs: Sequence[VerifiedLog]) -> list[MatchedCommit]:
     """Match a commit that no log names to the landings that its trailers cite.
 
     Raises AuditError unless it is a squash or a rebase of exactly those.
@@ -83,16 +83,16 @@ def is_plain_merge(git: Git, commit: Commit) -> bool:
 def _cited_landing(commit: Commit, citation: Citation, logs: Sequence[VerifiedLog]) -> Landing:
     """Return the landing that a trailer refers to. Raises AuditError if there is none."""
     cycle_id, anchor = citation
-    anchored = [log for log in logs if anchor in log.places]
+    anchored = [log for log in logs if anchor in log.event_numbers]
     for log in anchored:
         landing = log.landings.get(cycle_id)
-        if landing and log.places[anchor] in landing.anchors:
+        if landing and log.event_numbers[anchor] in landing.anchors:
             return landing
-    code, cause = _citation_fault(citation, anchored)
+    code, cause = _explain_bad_citation(citation, anchored)
     raise AuditError(code, f"{commit.oid[:12]} {cause}", commit.oid, one_line(cycle_id) or None)
 
 
-def _citation_fault(citation: Citation, anchored: Sequence[VerifiedLog]) -> tuple[Fault, str]:
+def _explain_bad_citation(citation: Citation, anchored: Sequence[VerifiedLog]) -> tuple[Fault, str]:
     name = one_line(citation.cycle)
     if not citation.cycle or not citation.anchor:
         return Fault.FORGED_TRAILER, "has a forged trailer: one of the two is missing."
@@ -106,13 +106,13 @@ def _citation_fault(citation: Citation, anchored: Sequence[VerifiedLog]) -> tupl
     status = log.ledger.get(citation.cycle)
     if status is None:
         return Fault.FORGED_TRAILER, f"has a forged trailer: the log has no cycle {name}."
-    if status.approval and not status.intended and log.places[citation.anchor] >= status.seq:
+    if status.approval and not status.intended and log.event_numbers[citation.anchor] >= status.seq:
         return Fault.TRUNCATED_LOG, (
             f"is on the branch, but the log ends before {name} lands: it was truncated, or not "
             "pushed in full."
         )
     return Fault.UNAPPROVED, (
-        f"wasn't approved: its trailer names a place in the log where {name} had no approval to "
+        f"wasn't approved: its trailer names a point in the log where {name} had no approval to "
         f"land. A draft was merged by hand, or the trailer is forged. See `cyclegate log {name}`."
     )
 
@@ -133,7 +133,7 @@ def read_range(git: Git, text: str) -> Range:
     return Range(tips, excluded, list(history.commits(git, *ends)))
 
 
-def without_a_cycle(git: Git, span: Range, accounted: Collection[Oid]) -> Iterator[Remark]:
+def find_unaccounted(git: Git, span: Range, accounted: Collection[Oid]) -> Iterator[Remark]:
     """Yield a fault for each commit in the range that no cycle accounts for."""
     for commit in span.commits:
         if commit.oid in accounted or is_plain_merge(git, commit):
@@ -145,7 +145,7 @@ def without_a_cycle(git: Git, span: Range, accounted: Collection[Oid]) -> Iterat
         yield Remark(Fault.NO_CYCLE, f"{message}.", commit.oid)
 
 
-def lost_landings(
+def find_lost_landings(
     git: Git,
     log: VerifiedLog,
     branches: Mapping[str, Sequence[Tip]],
@@ -158,12 +158,16 @@ def lost_landings(
             by_branch[landing.branch].append(landing)
     for branch, landings in by_branch.items():
         tips = branches.get(branch, [])
-        held = [each.commit.oid for landing in landings for each in matches.get(landing.commit, ())]
-        elsewhere = history.outside(git, held, [tip.commit for tip in tips]) if tips else set()
+        containing = [
+            each.commit.oid for landing in landings for each in matches.get(landing.commit, ())
+        ]
+        elsewhere = (
+            history.outside(git, containing, [tip.commit for tip in tips]) if tips else set()
+        )
         for landing in landings:
             here = [c for c in matches.get(landing.commit, ()) if c.commit.oid not in elsewhere]
             if not here:
-                yield _missing(landing, has_branch=bool(tips))
+                yield _missing_landing(landing, has_branch=bool(tips))
             elif tips and not landing.approval.branch and all(map(_is_reworded, here)):
                 commit = here[0].commit.oid
                 message = (
@@ -173,7 +177,7 @@ def lost_landings(
                 yield Remark(Fault.ALTERED_COMMIT, message, commit, landing.cycle)
 
 
-def _missing(landing: Landing, *, has_branch: bool) -> Remark:
+def _missing_landing(landing: Landing, *, has_branch: bool) -> Remark:
     landed = f"{landing.cycle} landed as {landing.commit[:12]}"
     code: Fault | Note
     if landing.approval.branch:

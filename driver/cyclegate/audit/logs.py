@@ -78,11 +78,11 @@ class VerifiedLog:
 
     tip: Tip
     ledger: Ledger = field(default_factory=Ledger)
-    places: dict[Oid, int] = field(default_factory=dict)
+    event_numbers: dict[Oid, int] = field(default_factory=dict)
     """The event number of each of the log's commits."""
     landings: dict[str, "Landing"] = field(default_factory=dict)
     policies: dict[str, Oid] = field(default_factory=dict)
-    """For each cycle that a policy on a branch of its own judged, that policy's commit."""
+    """The policy's commit, for each cycle that was judged by a policy on its own branch."""
     requested: list[ev.Event] = field(default_factory=list)
     """The decisions that came from other clones."""
 
@@ -135,12 +135,12 @@ class MatchedCommit(NamedTuple):
         return self.commit.oid == self.landing.commit
 
 
-def find(branches: Mapping[str, Sequence[Tip]]) -> list[Sequence[Tip]]:
+def find_copies(branches: Mapping[str, Sequence[Tip]]) -> list[Sequence[Tip]]:
     """Return the local and remote copies of each log."""
     return [copies for name, copies in sorted(branches.items()) if log.is_log(name)]
 
 
-def longest(repo: Repository, copies: Sequence[Tip]) -> Tip:
+def longest_copy(repo: Repository, copies: Sequence[Tip]) -> Tip:
     """Return the copy of a log that is furthest ahead."""
     found, *others = copies
     for other in others:
@@ -151,24 +151,25 @@ def longest(repo: Repository, copies: Sequence[Tip]) -> Tip:
 
 def events(repo: Repository, tip: Tip) -> Iterator[log.Logged]:
     """Yield a log's events, a page at a time, as git holds a reversed listing in memory."""
-    line = repo.git.run("rev-list", "--first-parent", "--reverse", tip.commit, "--").split()
-    ends = [end.decode() for end in line[PAGE_EVENTS - 1 : -1 : PAGE_EVENTS]]
-    del line
+    commits = repo.git.run("rev-list", "--first-parent", "--reverse", tip.commit, "--").split()
+    ends = [end.decode() for end in commits[PAGE_EVENTS - 1 : -1 : PAGE_EVENTS]]
+    del commits
     for page, (after, end) in enumerate(itertools.pairwise([None, *ends, tip.commit])):
         assert end
         yield from log.events(repo.git, end, after, page * PAGE_EVENTS)
 
 
-def compare(verified: VerifiedLog, copies: Sequence[Tip]) -> Iterator[Remark]:
+def compare_copies(verified: VerifiedLog, copies: Sequence[Tip]) -> Iterator[Remark]:
     """Check that each copy of a log is a prefix of the longest. Only a remote one may lag."""
     for copy in copies:
-        if copy.commit not in verified.places:
+        if copy.commit not in verified.event_numbers:
             message = (
                 f"The log was rewritten, or two clones wrote to it: {copy.name} and "
                 f"{verified.tip.name} have diverged. Compare them with `git log`."
             )
             yield Remark(Fault.REWRITTEN_LOG, message, copy.commit)
-        elif copy.is_local and (lacking := verified.ledger.seq - verified.places[copy.commit]):
+        elif copy.is_local and copy.commit != verified.tip.commit:
+            lacking = verified.ledger.seq - verified.event_numbers[copy.commit]
             message = (
                 f"The log is truncated: {copy.name} lacks {counted(lacking, 'event')} of "
                 f"{verified.tip.name}. If it is only out of date, run "
@@ -177,14 +178,14 @@ def compare(verified: VerifiedLog, copies: Sequence[Tip]) -> Iterator[Remark]:
             yield Remark(Fault.TRUNCATED_LOG, message, copy.commit)
 
 
-def read(repo: Repository, tip: Tip) -> VerifiedLog:
+def verify(repo: Repository, tip: Tip) -> VerifiedLog:
     """Read a log and collect its landings. Raises AuditError at the first invalid event."""
     verified = VerifiedLog(tip)
     approved: dict[str, int] = {}
     anchors: dict[str, range] = {}
     paths: dict[str, tuple[str, ...]] = {}
-    for commit, event in _checked(repo, verified):
-        verified.places[commit] = event.seq
+    for commit, event in _checked_events(repo, verified):
+        verified.event_numbers[commit] = event.seq
         if ev.request_in(event):
             verified.requested.append(event)
         match event:
@@ -194,7 +195,7 @@ def read(repo: Repository, tip: Tip) -> VerifiedLog:
                 verified.policies.pop(event.cycle, None)
             case ev.Drafted():
                 paths[event.cycle] = event.paths
-            case ev.Approve():  # It stands through any rebase or replay that leads to a landing.
+            case ev.Approve():  # An approval survives any rebase or replay before the landing.
                 approved[event.cycle] = event.seq
             case ev.Intend():
                 anchors[event.cycle] = range(approved[event.cycle], event.seq)
@@ -209,7 +210,7 @@ def read(repo: Repository, tip: Tip) -> VerifiedLog:
     return verified
 
 
-def _checked(repo: Repository, verified: VerifiedLog) -> Iterator[tuple[Oid, ev.Event]]:
+def _checked_events(repo: Repository, verified: VerifiedLog) -> Iterator[tuple[Oid, ev.Event]]:
     try:
         for logged in events(repo, verified.tip):
             log.fold(verified.ledger, logged)

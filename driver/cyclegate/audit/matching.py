@@ -1,17 +1,14 @@
-"""Tells a squash or a rebase of approved changes from an altered commit.
+"""Distinguishes a squash or a rebase of approved changes from an altered commit.
 
 A clone rarely has the commits that were squashed, so the main test runs backwards: the copy's
 change, applied to the base that the log names, must give the tree that the log names. That finds
-the copy. ``trust.same_change`` then decides whether it is proven, because a merge can put an edit
-among other lines than those that the owner saw.
+the copy. ``trust.same_change`` then decides whether it is proven, because a merge can move an edit
+away from the lines that the owner saw around it.
 """
 
 from collections.abc import Sequence
 
-from cyclegate.audit.logs import (
-    Landing,
-    MatchedCommit,
-)
+from cyclegate.audit.logs import Landing, MatchedCommit
 from cyclegate.git import diffs, history, trees
 from cyclegate.git.command import Git
 from cyclegate.git.history import Commit
@@ -28,12 +25,11 @@ def match_changes(git: Git, commit: Commit, landings: Sequence[Landing]) -> list
     if not commit.parents or (parent := trees.tree_of(git, commit.parents[0])) == commit.tree:
         return []
     stacks = _stacks(landings)
-    return _match_backwards(git, commit, parent, stacks) or _match_forwards(
-        git, commit, parent, stacks
-    )
+    found = _match_backwards(git, commit, parent, stacks)
+    return found or _match_forwards(git, commit, parent, stacks)
 
 
-def without_trailers(git: Git, landing: Landing, tips: Sequence[Oid]) -> list[MatchedCommit]:
+def find_without_trailers(git: Git, landing: Landing, tips: Sequence[Oid]) -> list[MatchedCommit]:
     """Find copies that lost their trailers, as when a squash keeps only a pull request's title."""
     if not landing.paths or history.look_up(git, [landing.draft.base]) == [None]:
         return []
@@ -78,17 +74,15 @@ def _match_stack(git: Git, commit: Commit, old: Oid, new: Oid, stack: Stack) -> 
     # Comparing trees alone would miss a copy that also undoes a change made after the base.
     if tree != top.draft.tree or change != diffs.fingerprint(git, base, tree, context=0):
         return []
-    _rebuild_between(git, base, stack)
-    return _as_verified(commit, base, stack, _is_in_place(git, stack, base, old, new))
+    _write_intermediate_trees(git, base, stack)
+    return _match_each_landing(commit, base, stack, _is_in_place(git, stack, base, old, new))
 
 
 def _base_tree(git: Git, landing: Landing) -> Oid | None:
     """Find the tree that a landing was verified on. Its commit may have been rebased away."""
     base = landing.draft.base
     landed = (each.draft.tree for each in landing.log.landings.values() if each.commit == base)
-    return history.look_up(git, [f"{base}^{{tree}}"])[0] or next(
-        filter(None, history.look_up(git, list(landed))), None
-    )
+    return next(filter(None, history.look_up(git, [f"{base}^{{tree}}", *landed])), None)
 
 
 def _is_in_place(git: Git, stack: Stack, base: Oid, old: Oid, new: Oid) -> bool:
@@ -121,7 +115,7 @@ def _edit(git: Git, change: Change) -> same_change.Edit:
     return same_change.Edit(old, new)
 
 
-def _rebuild_between(git: Git, tree: Oid, stack: Stack) -> None:
+def _write_intermediate_trees(git: Git, tree: Oid, stack: Stack) -> None:
     """Recreate a stack's intermediate trees. They are exact if no two cycles share a file."""
     for landing in stack[:-1]:
         entries = trees.entries(git, stack[-1].draft.tree, landing.paths)
@@ -144,11 +138,15 @@ def _match_forwards(
         tree, conflicts = trees.merge(git, old, new, onto=tree)
         if conflicts or tree == before:
             return []
-        found += _as_verified(commit, old, stack, _is_in_place(git, stack, old, before, tree))
+        found += _match_each_landing(
+            commit, old, stack, _is_in_place(git, stack, old, before, tree)
+        )
     return found if tree == commit.tree else []
 
 
-def _as_verified(commit: Commit, base: Oid, stack: Stack, in_place: bool) -> list[MatchedCommit]:
+def _match_each_landing(
+    commit: Commit, base: Oid, stack: Stack, in_place: bool
+) -> list[MatchedCommit]:
     bases = [base, *(landing.draft.tree for landing in stack)]
     return [
         MatchedCommit(commit, each, bases[n], each.draft.tree, in_place)

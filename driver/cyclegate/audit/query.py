@@ -68,10 +68,12 @@ class History:
 
     def __init__(self, repo: Repository) -> None:
         self._repo = repo
-        self._tips = [logs.longest(repo, tips) for tips in logs.find(history.branches(repo))]
+        self._tips = [
+            logs.longest_copy(repo, tips) for tips in logs.find_copies(history.branches(repo))
+        ]
 
     def entries(self, cycles: Cycles | None = None) -> Iterator[Entry]:
-        """Every log's events, oldest first."""
+        """Yield the events of these cycles, or of all, oldest first."""
         merged = heapq.merge(*map(self._read, self._tips), key=lambda entry: entry.event.at)
         return (entry for entry in merged if cycles is None or entry.cycle in cycles)
 
@@ -107,7 +109,7 @@ class History:
         )
 
     def touching(self, pattern: str) -> Cycles:
-        """The cycles that drafted a change to such a path, or were refused over one."""
+        """Return the cycles that drafted a change to a matching path, or were refused for one."""
         return {
             entry.cycle
             for entry in self.entries()
@@ -141,7 +143,7 @@ def detail(event: ev.Event) -> str:
         case ev.Register() | ev.Propose() | ev.Replace():
             return event.registration.title
         case ev.Baseline():
-            before = f"{_verdicts([event.result])} " if event.result else ""
+            before = f"{_list_verdicts([event.result])} " if event.result else ""
             return f"{before}on {event.base[:12]}"
         case ev.Attempt():
             which = f"round {event.round}" if event.round else f"attempt {event.number}"
@@ -156,9 +158,9 @@ def detail(event: ev.Event) -> str:
         case ev.Rebase():
             return f"onto {event.base[:12]}"
         case ev.Gate(baseline=Result() as before) | ev.Verify(baseline=Result() as before):
-            return f"{_verdicts(event.results)}; without the work, {_verdicts([before])}"
+            return f"{_list_verdicts(event.results)}; without the work, {_list_verdicts([before])}"
         case ev.Gate() | ev.Verify():
-            return f"{_verdicts(event.results)}; sandbox {event.sandbox}"
+            return f"{_list_verdicts(event.results)}; sandbox {event.sandbox}"
         case ev.Record():
             return listed([addition.path for addition in event.additions])
         case ev.Stage():
@@ -191,5 +193,5 @@ def detail(event: ev.Event) -> str:
     return ""
 
 
-def _verdicts(results: Iterable[Result]) -> str:
+def _list_verdicts(results: Iterable[Result]) -> str:
     return ", ".join(f"{result.name} {result.verdict}" for result in results)

@@ -41,7 +41,7 @@ class Report(NamedTuple):
 
     @property
     def policies(self) -> dict[str, Oid]:
-        """For each cycle that a policy on a branch of its own judged, that policy's commit."""
+        """The policy's commit, for each cycle that was judged by a policy on its own branch."""
         return {name: commit for log in self.logs for name, commit in log.policies.items()}
 
     def signer(self, match: MatchedCommit) -> Key | None:

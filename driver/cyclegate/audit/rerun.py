@@ -1,4 +1,4 @@
-"""``--rerun``: the criterion and the gates once more, on the landed tree. Nothing is logged."""
+"""``audit --rerun``: runs the criterion and the gates on a landed tree, and logs nothing."""
 
 from msgspec import Struct, structs
 
