@@ -3,13 +3,19 @@ import threading
 
 import pytest
 
-from tests.sandbox.world import LEVELS, World
+from tests.sandbox.levels import LEVELS, need_level
+from tests.sandbox.world import World
 
 
 @pytest.fixture
 def at(tmp_path):
     """Makes a world under the level that it is given."""
-    return lambda level: World(tmp_path, level)
+
+    def make(level):
+        need_level(level)
+        return World(tmp_path, level)
+
+    return make
 
 
 @pytest.fixture(params=LEVELS)

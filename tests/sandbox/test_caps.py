@@ -1,4 +1,5 @@
-from tests.sandbox.world import PYTHON, processes, under
+from tests.sandbox.levels import under
+from tests.sandbox.world import PYTHON, processes
 
 MB = 10**6
 HOLD = "import os, time; held = b'x' * {} * 10**6; {}; time.sleep({})"

@@ -6,7 +6,8 @@ from pathlib import Path
 import msgspec
 
 import cyclegate
-from tests.sandbox.world import LEVELS, script, under, venv, write
+from tests.sandbox.levels import LEVELS, under
+from tests.sandbox.world import script, venv, write
 
 
 def test_only_the_listed_variables_arrive(world, monkeypatch):

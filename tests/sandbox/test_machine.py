@@ -6,9 +6,10 @@ from pathlib import Path
 import pytest
 
 from cyclegate.errors import SetupError
-from cyclegate.sandbox import machine, toolchains
+from cyclegate.sandbox import environment, toolchains
 from cyclegate.sandbox.runner import choose
-from tests.sandbox.world import PYTHON, link, script, under, write
+from tests.sandbox.levels import under
+from tests.sandbox.world import PYTHON, link, script, write
 
 ASSUMPTIONS = """
 import getpass, grp, multiprocessing, os, pty, pwd, socket, subprocess, zoneinfo
@@ -80,15 +81,15 @@ def test_a_program_that_the_system_links_to_is_found(world, monkeypatch):
     write(world.root / "vendor/lib/data", "found")
     link(world.root / "alternatives/tool", program)
     monkeypatch.setattr(toolchains, "_SYSTEM_LINKS", [str(world.root / "alternatives")])
-    uncached = toolchains._linked_from_the_system.__wrapped__
-    monkeypatch.setattr(toolchains, "_linked_from_the_system", uncached)
+    uncached = toolchains._programs_linked_from_system.__wrapped__
+    monkeypatch.setattr(toolchains, "_programs_linked_from_system", uncached)
     assert world.says([program]) == "found"
 
 
 def test_only_system_accounts_are_kept(tmp_path):
     lines = "root:hash:0:0::/root:/bin/sh\nann:x:1001:1001:Ann:/home/ann:/bin/sh\n+:::\nme:x:501:"
     path = str(write(tmp_path / "passwd", f"{lines}\nsudo:x:27:ann\n"))
-    assert machine._system_accounts(path, 501) == ["root:x:0:0::/root:/bin/sh", "sudo:x:27:"]
+    assert environment._system_accounts(path, 501) == ["root:x:0:0::/root:/bin/sh", "sudo:x:27:"]
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,8 @@ from cyclegate.errors import SetupError
 from cyclegate.sandbox import mounts
 from cyclegate.sandbox.job import Overlay
 from tests.programs import lacking
-from tests.sandbox.world import PYTHON, World, link, script, under, write
+from tests.sandbox.levels import under
+from tests.sandbox.world import PYTHON, World, link, script, write
 
 CONFINED = ("bubblewrap", "landlock")
 

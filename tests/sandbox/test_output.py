@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from cyclegate.config import limits
 from cyclegate.sandbox.process import HeadAndTail, Masker
-from tests.sandbox.world import under
+from tests.sandbox.levels import under
 
 words = st.text("ab\n", min_size=1, max_size=6)
 

@@ -11,12 +11,13 @@ from cyclegate.config import limits
 from cyclegate.errors import SetupError
 from cyclegate.sandbox import process
 from cyclegate.sandbox.runner import cancel_all
-from tests.sandbox.world import LEVELS, PYTHON, eventually, processes, under, write
+from tests.sandbox.levels import LEVELS, under
+from tests.sandbox.world import PYTHON, eventually, processes, write
 
 
 @pytest.fixture
 def stubborn():
-    """A word, and a command that leaves a child so named: in a session of its own, deaf to TERM."""
+    """A word, and a command that leaves a child of that name in a new session, ignoring TERM."""
     word = uuid.uuid4().hex
     child = "trap '' TERM HUP INT; touch started; sleep 90; true"
     # Spelt in two halves, so that only the child's command line holds the word.
@@ -132,7 +133,7 @@ def test_a_sandbox_that_cannot_start_is_not_a_failed_command(world):
 
 
 def test_a_full_disk_is_not_a_failed_command(world, stubborn, monkeypatch):
-    monkeypatch.setattr(process, "create", lambda _: open("/dev/full", "wb"))  # noqa: SIM115
+    monkeypatch.setattr(process, "create_file", lambda _: open("/dev/full", "wb"))  # noqa: SIM115
     word, command = stubborn
     with pytest.raises(SetupError, match="No space"):
         world.run(command + "echo words; sleep 60")

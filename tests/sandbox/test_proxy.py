@@ -5,7 +5,8 @@ import pytest
 
 from cyclegate.sandbox.proxy import Host, Hosts, Proxy, is_remote
 from tests.programs import need
-from tests.sandbox.world import PYTHON, script, under
+from tests.sandbox.levels import under
+from tests.sandbox.world import PYTHON, script
 
 PROXIED = ("bubblewrap", "landlock", "none", "srt")
 
@@ -100,7 +101,7 @@ def test_a_malformed_request_is_answered(request_):
 )
 def test_hosts_are_matched_whole(listed, asked, admitted):
     hosts, host = Hosts([listed]), Host.parse(asked)
-    assert (hosts.lists(host) or hosts.matches(host)) == admitted
+    assert (hosts.has_name(host) or hosts.has_wildcard_for(host)) == admitted
 
 
 def test_local_addresses_are_not_remote():

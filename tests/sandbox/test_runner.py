@@ -8,7 +8,8 @@ from cyclegate.errors import SetupError
 from cyclegate.sandbox.bubblewrap import Bubblewrap
 from cyclegate.sandbox.runner import choose
 from tests.programs import lacking, need
-from tests.sandbox.world import script, under, write
+from tests.sandbox.levels import under
+from tests.sandbox.world import script, write
 
 
 @pytest.fixture

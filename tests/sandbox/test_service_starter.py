@@ -3,7 +3,8 @@ import pytest
 from cyclegate.errors import SetupError
 from cyclegate.sandbox.job import Service
 from cyclegate.sandbox.process import ServiceFailed
-from tests.sandbox.world import processes, under
+from tests.sandbox.levels import under
+from tests.sandbox.world import processes
 
 
 def service(run, ready, timeout=20):

@@ -4,7 +4,8 @@ import pytest
 
 from cyclegate.errors import SetupError
 from tests.programs import lacking, need
-from tests.sandbox.world import LEVELS, PYTHON, link, script, under, venv, write
+from tests.sandbox.levels import LEVELS, under
+from tests.sandbox.world import PYTHON, link, script, venv, write
 
 UNMOUNTED = ("landlock", "none", "wrapper")
 IMPORT = "import a; print(a.WHOSE)"

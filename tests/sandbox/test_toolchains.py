@@ -5,7 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.sandbox.world import link, script, under, venv, write
+from tests.sandbox.levels import under
+from tests.sandbox.world import link, script, venv, write
 
 pytestmark = under("bubblewrap", "landlock")
 

@@ -12,7 +12,8 @@ import pytest
 
 from cyclegate.sandbox.proxy import Proxy
 from tests.programs import need
-from tests.sandbox.world import PYTHON, under, write
+from tests.sandbox.levels import under
+from tests.sandbox.world import PYTHON, write
 
 HOST = "model.example.test"
 LOGIN = "Basic " + base64.b64encode(b"me:p@ss").decode()

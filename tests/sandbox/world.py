@@ -1,26 +1,22 @@
-"""An owner's checkout, a workspace and a state folder, with one sandbox over them."""
+"""An owner's checkout, a workspace and a state folder, with one sandbox over them.
+
+Other processes import this file, so it avoids pytest, which is slow to load.
+"""
 
 import os
 import subprocess
 import sys
 import time
+import venv as standard_venv
 from pathlib import Path
 
-import pytest
 from msgspec.structs import replace
 
-from cyclegate.errors import SetupError
 from cyclegate.sandbox.job import Job, View
-from cyclegate.sandbox.runner import choose
-from tests.programs import lacking, need
+from cyclegate.sandbox.runner import _create
 
-LEVELS = ["bubblewrap", "landlock", "none", "wrapper"]
 PYTHON = os.path.realpath(sys.executable)
 WRAPPERS = {"wrapper": ("env", "--"), "srt": ("srt", "--")}
-
-
-def under(*levels):
-    return pytest.mark.parametrize("world", levels, indirect=True)
 
 
 def write(path, text="", mode=0o644):
@@ -41,13 +37,13 @@ def link(path, target):
 
 
 def venv(path):
-    """Returns its site-packages."""
-    subprocess.run([PYTHON, "-m", "venv", "--without-pip", path], check=True)
+    """Make a virtual environment, and return its site-packages."""
+    standard_venv.create(path, symlinks=True)
     return next(path.glob("lib/python*/site-packages"))
 
 
 def processes(word):
-    """The live processes whose command line holds the word."""
+    """The live processes whose command line contains the word."""
     found = []
     for path in Path("/proc").glob("[0-9]*/cmdline"):
         try:
@@ -76,12 +72,7 @@ class World:
         self.view = View(
             files=self.files, owner=self.owner, hidden=(self.owner / ".git", self.state)
         )
-        if level == "srt":
-            need("srt")
-        try:
-            self.sandbox = choose(WRAPPERS.get(level, level), self.state / "sandbox")
-        except SetupError as error:
-            lacking(f"{level}: {error}")
+        self.sandbox = _create(WRAPPERS.get(level, level), self.state / "sandbox")
 
     def see(self, **changes):
         self.view = replace(self.view, **changes)
@@ -107,7 +98,7 @@ class World:
         return self.sandbox.finds(str(program), self.view, env, ())
 
     def driver(self, code, python=sys.executable, **popen):
-        """Another process, with this same `world`."""
+        """Run Python code in another process, which has the same `world`."""
         start = (
             "from pathlib import Path; from tests.sandbox.world import World\n"
             f"world = World(Path({str(self.root)!r}), {self.level!r})\n"

@@ -1,4 +1,7 @@
-"""An owner's repository, and commands run in its workspaces."""
+"""An owner's repository, and commands run in its workspaces.
+
+Other processes import this file, so it avoids pytest, which is slow to load.
+"""
 
 import functools
 import os
@@ -7,12 +10,12 @@ import subprocess
 import tempfile
 from pathlib import Path
 
+from cyclegate.git import trees
 from cyclegate.git.repository import Repository
 from cyclegate.sandbox.job import Job
 from cyclegate.sandbox.runner import choose
 from cyclegate.workspace.gitdirs import History
 from cyclegate.workspace.pool import Provisions, open_workspace
-from tests.programs import lacking, need
 
 START = """
 mkdir -p src/deep tests docs
@@ -46,9 +49,10 @@ class Owner:
 
     def open(self, revision="HEAD", base="HEAD", share=()):
         repo = Repository.find(self.root)
-        tree = repo.resolve(f"{revision}^{{tree}}")
+        tree = trees.tree_of(repo.git, revision)
+        history = History(trees.commit_at(repo.git, base))
         kind = "overlaid" if self.overlays else "reused"
-        return open_workspace(repo, tree, History(repo.resolve(base)), Provisions(share), kind=kind)
+        return open_workspace(repo, tree, history, Provisions(share), kind=kind)
 
     def changes(self, snapshot):
         """What a snapshot changes, as {path: A, D, M or T}."""
@@ -74,20 +78,16 @@ def run(workspace, script):
         return os.fsdecode(output.read_bytes()).strip()
 
 
-chosen = functools.cache(choose)
-
-
+@functools.cache
 def sandbox():
-    need("bwrap")
-    runner = chosen("bubblewrap", Path(os.environ["CYCLEGATE_HOME"]))
-    return runner if runner.overlays else lacking("overlays in bubblewrap")
+    return choose("bubblewrap", Path(os.environ["CYCLEGATE_HOME"]))
 
 
 def contents(root, skip=(".git",)):
     """Every name below a folder, with its mode and what it holds."""
-    found = {}
+    found, skipped = {}, {root / path for path in skip}
     for folder, folders, files in os.walk(root):
-        folders[:] = [name for name in folders if Path(folder, name) not in skipped(root, skip)]
+        folders[:] = [name for name in folders if Path(folder, name) not in skipped]
         for path in (Path(folder, name) for name in folders + files):
             mode = path.lstat().st_mode
             held = path.read_bytes() if stat.S_ISREG(mode) else None
@@ -96,7 +96,3 @@ def contents(root, skip=(".git",)):
                 path.readlink() if path.is_symlink() else held,
             )
     return found
-
-
-def skipped(root, skip):
-    return {root / path for path in skip}

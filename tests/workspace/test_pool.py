@@ -37,7 +37,8 @@ HOSTILE = [
 ATTRIBUTES = ["echo '*.md eol=crlf' > .gitattributes", "rm -f .gitattributes"]
 SEEN = """
 find . -name .git -prune -o -printf '%p %M %l\\n' | sort
-find . -name .git -prune -o -type f -printf '%p %n ' -exec cksum {} ';' | sort
+find . -name .git -prune -o -type f -printf '%p %n\\n' | sort
+find . -name .git -prune -o -type f -exec cksum {} + | sort
 find . -name .git; git ls-files -s
 """
 
@@ -63,7 +64,7 @@ def test_a_used_workspace_is_like_a_fresh_checkout_and_snapshots_like_git(owner,
     for turn in range(12):
         owner.commit(steps(chance, HONEST) if chance.random() < 0.7 else "")
         fresh = tmp_path / f"fresh-{turn}"
-        owner.sh(f"git clone -q . {fresh}")
+        owner.sh(f"git clone -q --template= . {fresh}")
         script = steps(chance, HOSTILE)
         with owner.open() as workspace:
             assert sorted(run(workspace, SEEN).split("\n")) == sorted(sh(fresh, SEEN).split("\n"))

@@ -1,4 +1,4 @@
-"""Repositories as they really are."""
+"""Checking out every kind of repository: clones, filters, LFS and submodules."""
 
 import pytest
 
@@ -45,6 +45,15 @@ def test_every_kind_of_clone_gives_a_whole_workspace(owner, copy):
     clone = Owner(owner.root.with_name("copy"), owner.overlays)
     snapshot = clone.build('git log -p; test -z "$(git status -s)"; chmod +x docs/x.md')
     assert clone.changes(snapshot) == {"docs/x.md": "M"}
+
+
+def test_git_reads_the_index_that_shows_the_work(owner):
+    with owner.open() as workspace:
+        run(workspace, "touch src.a src-b src0 é 1234567 12345678; ln -s src link; rm -r src/deep")
+        run(workspace, "touch src/deep; chmod +x docs/x.md")
+        tree = workspace.snapshot().tree
+        workspace.set_git_view("base", reset=True)
+        assert run(workspace, "git diff --quiet; git write-tree") == tree
 
 
 def test_sha256(newcomer):
@@ -131,13 +140,18 @@ def test_lfs_without_its_filter_or_object_is_a_setup_error(lfs, fault):
         pass
 
 
+def with_submodules(owner):
+    owner.start()
+    inner, lib = map(owner.root.with_name, ("inner", "lib"))
+    for root in (inner, lib):
+        Owner(root, owner.overlays).start()
+    sh(lib, f"{SUBMODULE} add {inner}; git commit -qm inner")
+    owner.commit(f"{SUBMODULE} add {lib} vendor/lib; {SUBMODULE} update --init --recursive")
+
+
 @pytest.fixture
-def parent(owner):
-    for name in ("inner", "lib"):
-        Owner(owner.root.with_name(name), owner.overlays).start()
-    sh(owner.root.with_name("lib"), f"{SUBMODULE} add ../inner; git commit -qm inner")
-    owner.commit(f"{SUBMODULE} add ../lib vendor/lib; {SUBMODULE} update --init --recursive")
-    return owner
+def parent(from_template):
+    return from_template(with_submodules)
 
 
 def test_submodules_are_filled_at_their_pins(parent):
@@ -165,7 +179,7 @@ def test_using_a_submodule_is_no_edit(parent):
         ("touch vendor/lib/new.py", "vendor/lib/new.py", False),
     ],
 )
-def test_an_edit_in_a_submodule_is_unfit_and_is_undone(parent, script, path, tracked):
+def test_an_edit_in_a_submodule_is_refused_and_is_undone(parent, script, path, tracked):
     with parent.open() as workspace:
         run(workspace, script)
         assert (path in workspace.modified()) == tracked

@@ -126,7 +126,7 @@ def test_shared_paths_are_left_out(owner):
         (f"truncate -s {limits.FILE_BYTES} 1 2 3 4 5", "1"),
     ],
 )
-def test_unfit_work_is_refused_before_anything_is_stored(owner, script, path):
+def test_invalid_work_is_refused_before_anything_is_stored(owner, script, path):
     objects = owner.sh("git count-objects")
     with pytest.raises(InvalidSnapshot) as refusal:
         owner.build(f"echo honest > work; {script}", secrets=["", "hunter2"])

@@ -2,11 +2,11 @@
 
 import os
 import subprocess
-import sys
 
 import pytest
 
 from tests.programs import CYCLEGATE, need
+from tests.sandbox.world import venv
 from tests.world import FIX, FIXED
 
 VENV = {".venv/pyvenv.cfg": "", ".venv/pin": "old\n", ".env": "MODE=test\n"}
@@ -30,17 +30,12 @@ def test_an_ignored_file_that_isnt_shared_is_named(world):
 
 @pytest.mark.parametrize("sandbox", ["auto", "none"])
 def test_an_editable_install_never_tests_the_owners_copy(world, sandbox):
-    subprocess.run(
-        [sys.executable, "-m", "venv", "--without-pip", world.root / ".venv"], check=True
-    )
-    [site] = world.root.glob(".venv/lib/*/site-packages")
+    site = venv(world.root / ".venv")
     (site / "project.pth").write_text(f"{world.root / 'src'}\n")
     settings = f'[workspace]\nshare = [".venv"]\nsandbox = "{sandbox}"'
     world.policy(settings, gate=".venv/bin/python -c 'import a'")
-    assert (
-        world.refusal(build=f"{FIX}; echo 'raise SystemExit(1)' >> src/a.py")["code"]
-        == "gate-failed"
-    )
+    reason = world.refusal(build=f"{FIX}; echo 'raise SystemExit(1)' >> src/a.py")
+    assert reason["code"] == "gate-failed"
 
 
 def test_new_pins_are_never_tested_on_old_packages(world):

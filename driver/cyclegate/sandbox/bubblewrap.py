@@ -16,7 +16,7 @@ import msgspec
 
 from cyclegate.errors import SetupError
 from cyclegate.files import remove
-from cyclegate.sandbox import environment, machine, service_starter, toolchains
+from cyclegate.sandbox import environment, service_starter, toolchains
 from cyclegate.sandbox.job import Job, Outcome
 from cyclegate.sandbox.level import Sandbox
 from cyclegate.sandbox.mounts import Access, Layout, Mount
@@ -49,7 +49,7 @@ socket.send_fds(socket.socket(fileno=0), [b"."], [each.fileno() for each in made
 
 
 class _OverlayProbe(StateFile, frozen=True):
-    """Records that overlays worked, and in which circumstances, to save probing again."""
+    """Records that overlays worked, and in which circumstances, to avoid testing them again."""
 
     circumstances: str = ""
 
@@ -67,7 +67,7 @@ class Bubblewrap(Sandbox):
     def __init__(self, state: Path, program: str) -> None:
         super().__init__(state)
         self._program = program
-        self._overlays_shares = True
+        self._can_overlay_shares = True
         self._probe_file = state / "overlays"
 
     @cached_property
@@ -76,7 +76,7 @@ class Bubblewrap(Sandbox):
             if read_state(self._probe_file, _OverlayProbe).circumstances == self._circumstances():
                 return True
         try:
-            self.trial(overlay=True)
+            self.run_trial(overlay=True)
         except SetupError:
             return False
         with suppress(OSError):
@@ -84,38 +84,38 @@ class Bubblewrap(Sandbox):
         return True
 
     def _circumstances(self) -> str:
+        """Describe everything that decides whether overlays work."""
         program, mounts = os.stat(self._program), os.readlink("/proc/self/ns/mnt")
         disk, user = self._state.stat().st_dev, os.geteuid()
         return f"{boot_id()} {mounts} {user} {disk} {program.st_ino} {program.st_ctime_ns}"
 
     def _run(self, job: Job, layout: Layout) -> Outcome:
         _make_mount_points(layout)
-        if not self._overlays_shares:
+        if not self._can_overlay_shares:
             return self._start(job, layout, overlay_shares=False)
         try:
             return self._start(job, layout, overlay_shares=True)
         except NotStarted:
-            self._probe_file.unlink(
-                missing_ok=True
-            )  # The next run chooses its level by trial again.
+            # Without this file, the next run tests the level again.
+            self._probe_file.unlink(missing_ok=True)
             # Overlays need bubblewrap 0.11, and a kernel and a file system that allow them.
             outcome = self._start(job, layout, overlay_shares=False)
-            self._overlays_shares = False
+            self._can_overlay_shares = False
             return outcome
 
     def _start(self, job: Job, layout: Layout, *, overlay_shares: bool) -> Outcome:
         with ExitStack() as stack:
-            setup = _Options(stack)
-            setup.add_files(job, layout, overlay_shares)
-            python = setup.add_driver(layout)
-            env = setup.add_user(job)
+            options = _Options(stack)
+            options.add_files(job, layout, overlay_shares)
+            python = options.add_driver(layout)
+            env = options.add_user(job)
             script = _SCRIPT.format(stdin=f"{_DRIVER_DIR}/stdin" if job.stdin else os.devnull)
             if job.services:
-                script = f"{_starting_services(job, python)}&&{script}"
+                script = f"{_services_command(job, python)}&&{script}"
             if not job.network:
-                return _supervise(setup.launch(self._program, job, env, script), job)
+                return _supervise(options.launch(self._program, job, env, script), job)
 
-            from cyclegate.sandbox.proxy import Proxy, variables
+            from cyclegate.sandbox.proxy import Proxy, proxy_variables
 
             proxy = stack.enter_context(Proxy(job.network))
             forwarded = proxy.hosts.loopback_ports
@@ -128,26 +128,26 @@ class Bubblewrap(Sandbox):
                 for fd in others:
                     proxy.forward(socket.socket(fileno=fd))
 
-            env |= variables(port, env)
-            launch = setup.launch(self._program, job, env, f"{listen}&&{script}")
+            env |= proxy_variables(port, env)
+            launch = options.launch(self._program, job, env, f"{listen}&&{script}")
             return proxy.annotate(_supervise(launch._replace(on_ready=serve), job), job)
 
 
-def _starting_services(job: Job, python: str) -> str:
+def _services_command(job: Job, python: str) -> str:
     program = f"{_DRIVER_DIR}/lib/cyclegate/sandbox/service_starter.py"
     services = msgspec.json.encode(job.services).decode()
     return shlex.join([python, "-I", "-S", program, f"{_DRIVER_DIR}/services", services])
 
 
 def _supervise(launch: Launch, job: Job) -> Outcome:
-    """Run the job, and tell a service that didn't start from a sandbox that didn't."""
+    """Run the job. Raise ``ServiceFailed`` if it was a service, not the sandbox, that failed."""
     try:
         return supervise(launch, job)
     except NotStarted as error:
-        said, found, problem = error.cause.rpartition(service_starter.FAILED)
+        output, found, problem = error.cause.rpartition(service_starter.FAILED)
         if not found:
             raise
-        printed = f" It printed: {said.strip().rstrip('.')}." if said else ""
+        printed = f" It printed: {output.strip().rstrip('.')}." if output else ""
         raise ServiceFailed(f"The service {problem}.{printed}") from None
 
 
@@ -162,16 +162,16 @@ class _Options:
     def _add(self, *options: str) -> None:
         self._options += options
 
-    def _pass(self, fd: int) -> str:
+    def _pass_fd(self, fd: int) -> str:
         self._stack.callback(os.close, fd)
         self._fds.append(fd)
         return str(fd)
 
-    def _data(self, content: bytes) -> str:
+    def _pass_data(self, content: bytes) -> str:
         with tempfile.TemporaryFile() as file:  # Conda's Python has no os.memfd_create.
             file.write(content)
             file.seek(0)
-            return self._pass(os.dup(file.fileno()))
+            return self._pass_fd(os.dup(file.fileno()))
 
     def add_files(self, job: Job, layout: Layout, overlay_shares: bool) -> None:
         """Mount the layout, and the job's standard input and home."""
@@ -184,15 +184,15 @@ class _Options:
             self._add("--symlink", "../run", "/var/run")
         # If the driver is root, the command would own root's files in /proc.
         self._add("--remount-ro", "/proc")
-        for path in machine.HARDWARE:
+        for path in environment.HARDWARE:
             self._add("--ro-bind-try", path, path)
         for at, mount in layout.mounts.items():
-            if mount.use is Access.WORKSPACE and (overlay := job.view.overlay):
+            if mount.access is Access.WORKSPACE and (overlay := job.view.overlay):
                 work = os.path.realpath(overlay.work)
                 for lower in reversed(layout.layers[1:]):
                     self._add("--overlay-src", lower)
                 self._add("--overlay", layout.layers[0], work, at)
-                self._stack.callback(_unlock, f"{work}/work")
+                self._stack.callback(_make_removable, f"{work}/work")
             elif at != "/":
                 self._add(*_mount_options(at, mount, overlay_shares))
         if job.read_only:
@@ -203,8 +203,8 @@ class _Options:
             self._add("--dir", _HOME)
             for name, target in layout.home_links.items():
                 self._add("--symlink", target, f"{_HOME}/{name}")
-            for name, content in machine.home_files(layout.home_links).items():
-                self._add("--perms", "0644", "--file", self._data(content), f"{_HOME}/{name}")
+            for name, content in environment.home_files(layout.home_links).items():
+                self._add("--perms", "0644", "--file", self._pass_data(content), f"{_HOME}/{name}")
         self._add("--chdir", layout.owner)
 
     def add_driver(self, layout: Layout) -> str:
@@ -216,7 +216,7 @@ class _Options:
             python = f"{_DRIVER_DIR}/python/{os.path.relpath(python, prefix)}"
         for name, source in environment.driver_parts().items():
             self._add("--ro-bind", source, f"{_DRIVER_DIR}/{name}")
-        script = self._data(environment.launcher(_DRIVER_DIR, python))
+        script = self._pass_data(environment.launcher_script(_DRIVER_DIR, python))
         self._add("--perms", "0555", "--file", script, f"{_DRIVER_DIR}/bin/cyclegate")
         return python
 
@@ -225,26 +225,26 @@ class _Options:
         uid, gid = os.geteuid() or _UNPRIVILEGED_ID, os.getegid() or _UNPRIVILEGED_ID
         home = os.path.abspath(job.home) if job.home else _HOME
         self._add("--uid", str(uid), "--gid", str(gid))
-        for path, content in machine.system_files(uid, gid, home).items():
-            if toolchains.kind(path) == stat.S_IFREG:
-                self._add("--ro-bind-data", self._data(content), path)
-        env = {"USER": machine.USER, "LOGNAME": machine.USER, **job.env}
+        for path, content in environment.system_files(uid, gid, home).items():
+            if toolchains.file_type(path) == stat.S_IFREG:
+                self._add("--ro-bind-data", self._pass_data(content), path)
+        env = {"USER": environment.USER, "LOGNAME": environment.USER, **job.env}
         return environment.scrubbed(env, home=home, tmp="/tmp", own=_DRIVER_DIR)
 
     def launch(self, program: str, job: Job, env: dict[str, str], script: str) -> Launch:
-        # Passed in a file of options, the variables don't affect bwrap or show in a process list.
+        # The variables go in a file, so that they don't affect bwrap or show in a process list.
         for name, value in env.items():
             self._add("--setenv", name, value)
         reading, writing = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
         self._stack.callback(os.close, reading)
-        self._add("--info-fd", self._pass(writing))
-        options = self._data(b"".join(os.fsencode(option) + b"\0" for option in self._options))
+        self._add("--info-fd", self._pass_fd(writing))
+        options = self._pass_data(b"".join(os.fsencode(option) + b"\0" for option in self._options))
         argv = [program, "--args", options, "/bin/sh", "-c", script, "cyclegate", *job.argv]
         return Launch(argv, self._fds, partial(_send_signal, reading, bytearray()))
 
 
 def _mount_options(at: str, mount: Mount, overlay_shares: bool) -> tuple[str, ...]:
-    match mount.use:
+    match mount.access:
         case Access.LINK:
             return "--symlink", mount.source, at
         case Access.HIDE if os.path.isdir(mount.source):
@@ -263,7 +263,7 @@ def _make_mount_points(layout: Layout) -> None:
     """Prepare the shares' mount points: bwrap creates missing ones, but would follow a link."""
     for name, source in layout.shares.items():
         wanted = stat.S_IFDIR if os.path.isdir(source) else stat.S_IFREG
-        kinds = [toolchains.kind(f"{layer}/{name}") for layer in layout.layers]
+        kinds = [toolchains.file_type(f"{layer}/{name}") for layer in layout.layers]
         if next(filter(None, kinds), wanted) == wanted:
             continue
         path = Path(layout.layers[0], name)
@@ -275,8 +275,8 @@ def _make_mount_points(layout: Layout) -> None:
             path.touch()
 
 
-def _unlock(folder: str) -> None:
-    """Make removable the folder of mode 0 that the kernel leaves in an overlay's work folder."""
+def _make_removable(folder: str) -> None:
+    """The kernel leaves a folder of mode 0 in an overlay's work folder. Make it removable."""
     with suppress(OSError):
         os.chmod(folder, 0o700)
 

@@ -19,7 +19,7 @@ class Meter:
 
     def __init__(self, pid: int, job: Job) -> None:
         self.excess = ""
-        """Says which cap was exceeded, once one has been."""
+        """Describes the cap that was exceeded, if any."""
         self._pid, self._job, self._due = pid, job, 0.0
 
     def is_over(self) -> bool:
@@ -30,11 +30,13 @@ class Meter:
         return bool(self.excess)
 
     def _measure(self, processes: list[psutil.Process]) -> str:
-        most, memory = self._job.max_processes, self._job.max_memory
-        if most and len(processes) > most:
-            return f"it had more than {most:,} processes, the policy's max_processes"
+        max_count, memory = self._job.max_processes, self._job.max_memory
+        if max_count and len(processes) > max_count:
+            return f"it had more than {max_count:,} processes, the policy's max_processes"
         # The first sum is quick, but counts shared pages many times. The second confirms it.
-        if memory and all(_total(processes, size) > memory for size in (_resident, _own_share)):
+        if memory and all(
+            _total(processes, size) > memory for size in (_resident_size, _proportional_size)
+        ):
             return f"it used more than {memory / 1e6:,.0f} MB, the policy's max_memory"
         return ""
 
@@ -47,11 +49,11 @@ def _total(processes: list[psutil.Process], size: Callable[[psutil.Process], int
     return total
 
 
-def _resident(process: psutil.Process) -> int:
+def _resident_size(process: psutil.Process) -> int:
     return process.memory_info().rss
 
 
-def _own_share(process: psutil.Process) -> int:
+def _proportional_size(process: psutil.Process) -> int:
     with suppress(psutil.AccessDenied, AttributeError):  # Only Linux reports it.
         return process.memory_full_info().pss
-    return _resident(process)
+    return _resident_size(process)

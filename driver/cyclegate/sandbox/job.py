@@ -7,12 +7,12 @@ from msgspec import Struct
 
 
 class Overlay(Struct, frozen=True):
-    """Where writes go, so that the files underneath stay as they are."""
+    """The folders that receive a command's writes, so that the files underneath don't change."""
 
     upper: Path
     work: Path
     beneath: tuple[Path, ...] = ()
-    """More folders whose files show in the workspace, under its own."""
+    """More folders to show in the workspace. The workspace's own files take precedence."""
 
 
 class View(Struct, frozen=True, kw_only=True):
@@ -41,7 +41,7 @@ class Service(Struct, frozen=True):
     name: str
     run: tuple[str, ...]
     ready: tuple[str, ...]
-    """Is run until it exits 0. If it is empty, the command doesn't wait."""
+    """A command that is repeated until it exits 0. If it is empty, the job doesn't wait."""
     timeout: float
 
 
@@ -81,7 +81,7 @@ class Outcome(Struct, frozen=True, kw_only=True):
     """How a job ended."""
 
     exit: int
-    """As a shell gives it: 126 or 127 if it couldn't start, 128 + N after signal N."""
+    """As a shell reports it: 126 or 127 if it couldn't start, 128 + N after signal N."""
     seconds: float
     timed_out: bool = False
     cut_bytes: int = 0
@@ -91,4 +91,4 @@ class Outcome(Struct, frozen=True, kw_only=True):
     network_notes: tuple[str, ...] = ()
     """Why it couldn't reach hosts that it was allowed to."""
     excess: str = ""
-    """If it was killed for exceeding a cap, says which."""
+    """Describes the cap that it was killed for exceeding, if any."""

@@ -9,12 +9,12 @@ import landlockpy
 from landlockpy import AccessFS, AccessNet, Ruleset, Scope
 from msgspec.structs import replace
 
+from cyclegate.sandbox.environment import HARDWARE
 from cyclegate.sandbox.job import Job
-from cyclegate.sandbox.machine import HARDWARE
 from cyclegate.sandbox.mounts import Access, Layout
 from cyclegate.sandbox.process import NotStarted
-from cyclegate.sandbox.toolchains import entries, within
-from cyclegate.sandbox.unmounted import Call, Unmounted, readable
+from cyclegate.sandbox.toolchains import list_folder, within
+from cyclegate.sandbox.unmounted import Call, Unmounted, readable_paths
 
 # The first version of the Landlock ABI that can deny each of these.
 _TRUNCATION, _TCP, _UNIX_SOCKETS, _UDP = 3, 4, 9, 10
@@ -63,9 +63,9 @@ class Landlock(Unmounted):
         )
         excluded = [
             layout.owner,
-            *(p.source for p in layout.mounts.values() if p.use is Access.HIDE),
+            *(each.source for each in layout.mounts.values() if each.access is Access.HIDE),
         ]
-        for folder in (*_KERNEL, *readable(call, layout)):
+        for folder in (*_KERNEL, *readable_paths(call, layout)):
             for path in _excluding(folder, excluded):
                 _allow(ruleset, path, _READ)
         for folder in _DEVICES:
@@ -86,7 +86,7 @@ def _excluding(path: str, excluded: list[str]) -> Iterator[str]:
     if not below:
         yield path
         return
-    for entry in entries(path):
+    for entry in list_folder(path):
         if not entry.is_symlink() and entry.path not in below:
             yield from _excluding(entry.path, below)
 

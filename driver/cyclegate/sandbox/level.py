@@ -9,12 +9,12 @@ from tempfile import TemporaryDirectory
 
 from cyclegate.config import limits
 from cyclegate.errors import SetupError
-from cyclegate.sandbox import environment, machine, process, toolchains
+from cyclegate.sandbox import environment, process, toolchains
 from cyclegate.sandbox.job import Job, Outcome, Overlay, View
 from cyclegate.sandbox.mounts import Layout
 from cyclegate.text import one_line
 
-CANNOT_START = 126
+_CANNOT_START = 126
 
 
 class Sandbox(ABC):
@@ -23,9 +23,9 @@ class Sandbox(ABC):
     level: str
     guarantees: str
     shuts_network: bool
-    """Whether a command is kept from the hosts that it wasn't given."""
+    """Whether a command can reach only the hosts that it was given."""
     isolates: bool
-    """Whether it is kept from the contents of the owner's files and the driver's state."""
+    """Whether it is unable to read or write the owner's files and the driver's state."""
     _confines_reads = True
     _has_own_loopback = False
 
@@ -38,7 +38,7 @@ class Sandbox(ABC):
         return False
 
     def run(self, job: Job) -> Outcome:
-        """Run a command to its end. Raises ``SetupError`` for a failure that isn't its own."""
+        """Run a job and wait for it. Raises ``SetupError`` if the failure isn't the command's."""
         process.require_wanted()
         _validate(job)
         if job.services and not self._has_own_loopback:
@@ -51,7 +51,7 @@ class Sandbox(ABC):
             writable = (job.exchange, job.home) if job.home else (job.exchange,)
             layout = Layout(job.view, job.env, (*job.read, *_downloads(job)), writable)
             if problem := _blocked_share(layout):
-                return not_run(job, problem)
+                return fail_to_start(job, problem)
             if job.home:
                 link_home(str(job.home), layout)
             return self._run(job, layout)
@@ -82,9 +82,9 @@ class Sandbox(ABC):
     def require_working(self) -> None:
         """Raise ``SetupError`` if this level doesn't work here."""
         if not self.overlays:  # If overlays work, a trial has already passed.
-            self.trial()
+            self.run_trial()
 
-    def trial(self, *, overlay: bool = False) -> None:
+    def run_trial(self, *, overlay: bool = False) -> None:
         """Run a command that does nothing. Raises ``SetupError`` if this level can't."""
         try:
             self._state.mkdir(parents=True, exist_ok=True)
@@ -97,11 +97,10 @@ class Sandbox(ABC):
                 (files / "old" / "file").touch()
                 # Some file systems mount as an overlay, but can't record deletions in one.
                 script = "rm -r old && mkdir old && ! test -e old/file" if overlay else ":"
+                layers = Overlay(upper, work) if overlay else None
                 job = Job(
                     argv=("/bin/sh", "-c", script),
-                    view=View(
-                        files=files, owner=files, overlay=Overlay(upper, work) if overlay else None
-                    ),
+                    view=View(files=files, owner=files, overlay=layers),
                     timeout=limits.SANDBOX_START_SECONDS,
                     output=Path(scratch, "output"),
                     exchange=exchange,
@@ -115,13 +114,13 @@ class Sandbox(ABC):
             ) from None
 
 
-def not_run(job: Job, problem: str) -> Outcome:
-    """End a job that the work has kept from starting, with the problem as its output."""
-    with process.create(job.output) as output:
+def fail_to_start(job: Job, problem: str) -> Outcome:
+    """Fail a job that can't start because of the work. The problem becomes its output."""
+    with process.create_file(job.output) as output:
         output.write(f"cyclegate: {problem}\n".encode())
     if job.stdout:
-        process.create(job.stdout).close()
-    return Outcome(exit=CANNOT_START, seconds=0)
+        process.create_file(job.stdout).close()
+    return Outcome(exit=_CANNOT_START, seconds=0)
 
 
 def link_home(home: str, layout: Layout) -> None:
@@ -131,15 +130,15 @@ def link_home(home: str, layout: Layout) -> None:
         if not toolchains.blocking_parent(name, home) and not os.path.lexists(path):
             os.makedirs(os.path.dirname(path), exist_ok=True)
             os.symlink(target, path)
-    for name, content in machine.home_files(layout.home_links).items():
+    for name, content in environment.home_files(layout.home_links).items():
         with suppress(FileExistsError), open(f"{home}/{name}", "xb") as file:
             file.write(content)
 
 
 def _downloads(job: Job) -> list[Path]:
-    closed = [os.path.realpath(path) for path in (job.view.owner, *job.view.hidden)]
-    found = [] if job.network else machine.downloads()
-    return [path for path in found if not toolchains.within_any(os.path.realpath(path), closed)]
+    excluded = [os.path.realpath(path) for path in (job.view.owner, *job.view.hidden)]
+    found = [] if job.network else environment.download_folders()
+    return [path for path in found if not toolchains.within_any(os.path.realpath(path), excluded)]
 
 
 def _validate(job: Job) -> None:
@@ -153,8 +152,8 @@ def _validate(job: Job) -> None:
         not name or "=" in name for name in job.env
     ):
         raise SetupError(
-            "The command couldn't be run: it holds a NUL byte, or a variable whose name is empty "
-            "or holds `=`. Correct it in the policy or the cycle."
+            "The command couldn't be run: it contains a NUL byte, or a variable whose name is "
+            "empty or contains `=`. Correct it in the policy or the cycle."
         )
 
 

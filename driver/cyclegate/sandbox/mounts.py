@@ -14,11 +14,11 @@ from typing import NamedTuple
 from cyclegate.errors import SetupError
 from cyclegate.sandbox.job import View
 from cyclegate.sandbox.toolchains import (
-    entries,
     find_toolchains,
-    follow,
     host_home,
-    link_at,
+    link_target,
+    list_folder,
+    resolve_links,
     within,
     within_any,
 )
@@ -39,13 +39,17 @@ class Access(Enum):
 
 
 class Mount(NamedTuple):
-    use: Access
+    access: Access
     source: str
     """The path on the host, or a link's target."""
 
 
 class Layout:
-    """The mounts of one job, keyed by the path that the command sees, with parents first."""
+    """The files that one job can reach.
+
+    ``mounts`` is keyed by the path that the command sees, with parents first. ``layers`` are the
+    folders that make up the workspace, from the top down.
+    """
 
     def __init__(
         self,
@@ -54,10 +58,10 @@ class Layout:
         read: tuple[Path, ...] = (),
         write: tuple[Path, ...] = (),
     ) -> None:
-        self.owner, links = follow(os.path.abspath(view.owner))
+        self.owner, links = resolve_links(os.path.abspath(view.owner))
         self.files = os.path.realpath(view.files)
         self.hidden = [os.path.realpath(path) for path in view.hidden]
-        self.shares = self._shares(view.share)
+        self.shares = self._resolve_shares(view.share)
         self.copies = {
             source: os.path.realpath(view.copies[name])
             for name, source in self.shares.items()
@@ -74,14 +78,14 @@ class Layout:
         wanted |= {path: Mount(Access.SHARE, path) for path in tools.stores.values()}
         wanted |= {path: Mount(Access.HIDE, path) for path in (*self.hidden, *_system_secrets())}
         wanted |= {path: Mount(Access.LINK, to) for path, to in (tools.links | links).items()}
-        for use, paths in ((Access.READ, view.read + read), (Access.WRITE, write)):
+        for access, paths in ((Access.READ, view.read + read), (Access.WRITE, write)):
             for given in paths:
-                wanted |= self._explicit_mounts(os.path.abspath(given), use)
+                wanted |= self._explicit_mounts(os.path.abspath(given), access)
         wanted = {at: mount for at, mount in wanted.items() if not within(at, self.owner)}
         wanted[self.owner] = Mount(Access.WORKSPACE, self.files)
         for name, source in self.shares.items():
-            use = Access.WRITE if source in self.copies else Access.SHARE
-            wanted[f"{self.owner}/{name}"] = Mount(use, self.copies.get(source, source))
+            access = Access.WRITE if source in self.copies else Access.SHARE
+            wanted[f"{self.owner}/{name}"] = Mount(access, self.copies.get(source, source))
             wanted |= {
                 f"{self.owner}/{name}{path[len(source) :]}": Mount(Access.HIDE, path)
                 for path in self.hidden
@@ -99,7 +103,7 @@ class Layout:
             if not any(within(name, own) or within(own, name) for own in view.home)
         } | {name: str(target) for name, target in view.home.items()}
 
-    def _shares(self, names: tuple[str, ...]) -> dict[str, str]:
+    def _resolve_shares(self, names: tuple[str, ...]) -> dict[str, str]:
         shares: dict[str, str] = {}
         for name in sorted(map(os.path.normpath, names)):
             source = os.path.realpath(f"{self.owner}/{name}")
@@ -112,16 +116,16 @@ class Layout:
             ):
                 raise SetupError(
                     f"{one_line(name)} can't be shared: it leads to {one_line(source)}, which "
-                    "commands may not reach. Take it out of `share` in the policy."
+                    "commands may not reach. Remove it from `share` in the policy."
                 )
             shares[name] = source
         return shares
 
-    def _explicit_mounts(self, path: str, use: Access) -> dict[str, Mount]:
+    def _explicit_mounts(self, path: str, access: Access) -> dict[str, Mount]:
         """The mounts for a path that the caller named. A link is replaced by its target."""
-        if use is Access.READ and not os.path.exists(path):
+        if access is Access.READ and not os.path.exists(path):
             return {}
-        parent, links = follow(os.path.dirname(path))
+        parent, links = resolve_links(os.path.dirname(path))
         at, source = os.path.join(parent, os.path.basename(path)), os.path.realpath(path)
         if within(at, self.owner) and not within_any(source, self.shares.values()):
             raise SetupError(
@@ -131,22 +135,23 @@ class Layout:
         mounts = {link: Mount(Access.LINK, to) for link, to in links.items()}
         # A parent mount may show it as a link, in which case its target must be mounted too.
         if not within_any(source, [self.owner, *self.hidden]):
-            mounts[source] = Mount(use, source)
-        return mounts | {at: Mount(use, source)}
+            mounts[source] = Mount(access, source)
+        return mounts | {at: Mount(access, source)}
 
     def _is_needed(self, at: str, mount: Mount) -> bool:
         """Whether a mount changes what its parent mounts already show."""
         above = self._nearest(at)
-        use = self.mounts[above].use if above else Access.HIDE
-        if use is Access.HIDE:
-            return mount.use is not Access.HIDE
-        if use is Access.WORKSPACE:
+        access = self.mounts[above].access if above else Access.HIDE
+        if access is Access.HIDE:
+            return mount.access is not Access.HIDE
+        if access is Access.WORKSPACE:
             return True
-        if mount.use is Access.HIDE:
+        if mount.access is Access.HIDE:
             return os.path.exists(mount.source)
-        return mount.use not in (Access.READ, Access.LINK) and not os.path.islink(at)
+        return mount.access not in (Access.READ, Access.LINK) and not os.path.islink(at)
 
     def _nearest(self, path: str) -> str | None:
+        """The mount point that a path is at or below."""
         while path and path not in self.mounts:
             path = path.rpartition("/")[0]
         return path or ("/" if "/" in self.mounts else None)
@@ -162,21 +167,23 @@ class Layout:
         return links
 
     def on_host(self, path: str, *, confined: bool = True) -> str | None:
-        """The host's file that a command would open by this path."""
-        return self._source(follow(path, lambda at: self._link(at, confined))[0], confined)
+        """The host's file that a command would open by this path, or None if it would find none."""
+        return self._host_path(
+            resolve_links(path, lambda at: self._read_link(at, confined))[0], confined
+        )
 
-    def _link(self, path: str, confined: bool) -> str | None:
+    def _read_link(self, path: str, confined: bool) -> str | None:
         if mount := self.mounts.get(path):
-            return mount.source if mount.use is Access.LINK else None
-        source = self._source(path, confined)
-        return link_at(source) if source else None
+            return mount.source if mount.access is Access.LINK else None
+        source = self._host_path(path, confined)
+        return link_target(source) if source else None
 
-    def _source(self, path: str, confined: bool) -> str | None:
+    def _host_path(self, path: str, confined: bool) -> str | None:
         at = self._nearest(path)
-        if at is None or self.mounts[at].use is Access.HIDE:
+        if at is None or self.mounts[at].access is Access.HIDE:
             return None if confined else path
         mount = self.mounts[at]
-        layers = self.layers if mount.use is Access.WORKSPACE else [mount.source]
+        layers = self.layers if mount.access is Access.WORKSPACE else [mount.source]
         found = (layer + path.removeprefix(at.rstrip("/")) for layer in layers)
         return next(filter(os.path.lexists, found), None)
 
@@ -191,7 +198,7 @@ def _system_secrets() -> tuple[str, ...]:
 
 
 def _private_files(folder: str, depth: int) -> Iterator[str]:
-    for entry in entries(folder):
+    for entry in list_folder(folder):
         if entry.is_symlink():
             continue
         try:

@@ -60,7 +60,7 @@ class Launch(NamedTuple):
     argv: list[str]
     fds: list[int]
     send: Callable[[int, signal.Signals], None]
-    """Given the started process, passes TERM or KILL on to everything inside."""
+    """Takes the started process's id, and sends TERM or KILL to everything in the sandbox."""
     on_ready: Callable[[socket.socket], None] = lambda _: None
 
 
@@ -90,11 +90,11 @@ def supervise(launch: Launch, job: Job) -> Outcome:
                 start_new_session=True,
             )
         )
-        stack.callback(_end, launch, process, ours)
+        stack.callback(_stop, launch, process, ours)
         pipes = stack.enter_context(selectors.DefaultSelector())
-        for pipe, take in ((process.stdout, capture.stdout), (process.stderr, capture.stderr)):
+        for pipe, handler in ((process.stdout, capture.stdout), (process.stderr, capture.stderr)):
             if pipe:
-                pipes.register(pipe, selectors.EVENT_READ, take)
+                pipes.register(pipe, selectors.EVENT_READ, handler)
 
         start = limits.SANDBOX_START_SECONDS + sum(each.timeout for each in job.services)
         _pump(process, pipes, start, until=lambda: capture.ready)
@@ -177,7 +177,7 @@ def _pump(
     return True
 
 
-def _end(launch: Launch, process: subprocess.Popen[bytes], control: socket.socket) -> None:
+def _stop(launch: Launch, process: subprocess.Popen[bytes], control: socket.socket) -> None:
     control.close()
     if process.poll() is None:
         launch.send(process.pid, signal.SIGKILL)
@@ -194,7 +194,7 @@ def _exit_code(status: int, timed_out: bool) -> int:
     if status < 0:
         raise SetupError(
             f"The command has no result: its sandbox was ended by signal {-status}. "
-            "Check that the machine has memory to spare, then run again."
+            "Check that the machine has free memory, then run again."
         )
     return status
 
@@ -208,9 +208,9 @@ class _Capture:
         self._preamble = b""
         self._secrets = job.secrets
         self._stdout, self._stderr = Masker(job.secrets), Masker(job.secrets)
-        self.output = HeadAndTail(stack.enter_context(create(job.output)))
+        self.output = HeadAndTail(stack.enter_context(create_file(job.output)))
         self.copy = job.stdout and Head(
-            stack.enter_context(create(job.stdout)), limits.RECORD_BYTES
+            stack.enter_context(create_file(job.stdout)), limits.RECORD_BYTES
         )
         self._early_errors = b""
 
@@ -236,11 +236,11 @@ class _Capture:
 
     def startup_error(self) -> str:
         masker = Masker(self._secrets)
-        said = masker.feed(self._preamble + self._early_errors) + masker.feed(b"")
-        return one_line(" ".join(os.fsdecode(said[-limits.KB :]).split()).rstrip("."))
+        printed = masker.feed(self._preamble + self._early_errors) + masker.feed(b"")
+        return one_line(" ".join(os.fsdecode(printed[-limits.KB :]).split()).rstrip("."))
 
 
-def create(path: Path) -> BinaryIO:
+def create_file(path: Path) -> BinaryIO:
     """Create a new file, without following a link that is already at this path."""
     path.parent.mkdir(parents=True, exist_ok=True)
     path.unlink(missing_ok=True)
@@ -260,7 +260,7 @@ class Masker:
         if not self._secrets:
             return chunk
         data = self._held + chunk
-        undecided = self._undecided(data) if chunk else len(data)
+        undecided = self._first_partial_match(data) if chunk else len(data)
         parts, done = [], 0
         for match in self._pattern.finditer(data):
             if match.start() >= undecided:
@@ -270,7 +270,7 @@ class Masker:
         self._held = data[max(done, undecided) :]
         return b"".join([*parts, data[done:undecided]])
 
-    def _undecided(self, data: bytes) -> int:
+    def _first_partial_match(self, data: bytes) -> int:
         """The offset from which the data could be an incomplete secret."""
         first = len(data)
         for secret in self._secrets:
@@ -285,17 +285,17 @@ class Masker:
 class Head:
     """Writes the start of a stream to a file. ``write`` returns the bytes that don't fit."""
 
-    def __init__(self, file: BinaryIO, room: int) -> None:
+    def __init__(self, file: BinaryIO, limit: int) -> None:
         self._file = file
-        self._room = room
+        self._remaining = limit
         self.overflow = 0
 
     def write(self, data: bytes) -> bytes:
-        kept, rest = data[: self._room], data[self._room :]
+        kept, rest = data[: self._remaining], data[self._remaining :]
         if kept:
             self._file.write(kept)
             self._file.flush()
-        self._room -= len(kept)
+        self._remaining -= len(kept)
         self.overflow += len(rest)
         return rest
 

@@ -34,9 +34,9 @@ _NOT_FORWARDED = (
     b"proxy-authorization",
 )
 # The sandbox has no DNS, so these errors of Node.js and Java mean that the proxy wasn't used.
-_OWN_LOOK_UP = re.compile(rb"getaddrinfo (EAI_AGAIN|ENOTFOUND)|UnknownHostException")
+_DNS_ERROR = re.compile(rb"getaddrinfo (EAI_AGAIN|ENOTFOUND)|UnknownHostException")
 _SET_A_PROXY = " If your network needs a proxy, set HTTPS_PROXY where cyclegate runs."
-_IGNORED = (
+_PROXY_IGNORED = (
     "A program seems to have ignored HTTPS_PROXY, which is the only way out of the sandbox. "
     "Node.js's fetch follows it from version 22.21 or 24, through NODE_USE_ENV_PROXY; give any "
     "other program its own proxy setting."
@@ -78,12 +78,12 @@ class Hosts:
             {host.port for host in self._listed if host.name in _LOOPBACK and host.port}
         )
 
-    def lists(self, host: Host) -> bool:
+    def has_name(self, host: Host) -> bool:
         """Whether the host is listed by name, which allows it at any address."""
         spellings = _LOOPBACK if host.name in _LOOPBACK else (host.name,)
         return any(each.name in spellings for each in self._for_port(host))
 
-    def matches(self, host: Host) -> bool:
+    def has_wildcard_for(self, host: Host) -> bool:
         """Whether a wildcard covers the host, which allows it only at a remote address."""
         return any(
             each.name == "*" or (each.name.startswith("*.") and host.name.endswith(each.name[1:]))
@@ -95,7 +95,7 @@ class Hosts:
 
 
 def is_remote(text: str) -> bool:
-    """Whether an address is neither this machine's nor link-local, where clouds keep secrets."""
+    """Whether an address is neither this machine's nor link-local, as cloud metadata is."""
     address: IPv4Address | IPv6Address = ip_address(text)
     if isinstance(address, IPv6Address):
         address = address.ipv4_mapped or address
@@ -107,8 +107,8 @@ def is_remote(text: str) -> bool:
     )
 
 
-def variables(port: int, env: Mapping[str, str]) -> dict[str, str]:
-    """The variables that point a job at the proxy. Loopback bypasses it, for the job's servers."""
+def proxy_variables(port: int, env: Mapping[str, str]) -> dict[str, str]:
+    """The variables that point a job at the proxy. The job's own servers bypass it."""
     url = f"http://127.0.0.1:{port}"
     names = {"http_proxy": url, "https_proxy": url, "no_proxy": "localhost,127.0.0.1,::1"}
     java = [f"-D{s}.proxyHost=127.0.0.1 -D{s}.proxyPort={port}" for s in ("http", "https")]
@@ -121,7 +121,7 @@ def variables(port: int, env: Mapping[str, str]) -> dict[str, str]:
     }
 
 
-class _Refusal(Exception):
+class _HostRefused(Exception):
     """The job may not reach this host."""
 
 
@@ -150,42 +150,42 @@ class Proxy:
         """Add the hosts that were refused and, if the job failed, why others weren't reached."""
         notes = []
         if outcome.exit:
-            is_ignored = _OWN_LOOK_UP.search(job.output.read_bytes())
-            notes = [note for note in (self._last_failure, is_ignored and _IGNORED) if note]
+            is_ignored = _DNS_ERROR.search(job.output.read_bytes())
+            notes = [note for note in (self._last_failure, is_ignored and _PROXY_IGNORED) if note]
         with self._lock:
             refused = tuple(sorted(self._refused))
         return replace(outcome, refused_hosts=refused, network_notes=tuple(notes))
 
     def serve(self, listener: socket.socket) -> None:
         """Answer proxy requests on this socket until the proxy is closed."""
-        _spawn(self._using, listener, lambda _: self._accept(listener, self._answer))
+        _spawn(self._use_socket, listener, lambda _: self._accept(listener, self._handle_request))
 
     def forward(self, listener: socket.socket) -> None:
         """Forward this socket's connections to the same port of the host's loopback."""
         host = Host("localhost", listener.getsockname()[1])
 
         def relay(client: socket.socket) -> None:
-            self._using(self._connect(host), lambda server: _splice(client, server))
+            self._use_socket(self._connect(host), lambda server: _splice(client, server))
 
-        _spawn(self._using, listener, lambda _: self._accept(listener, relay))
+        _spawn(self._use_socket, listener, lambda _: self._accept(listener, relay))
 
-    def _using(self, held: socket.socket, use: Callable[[socket.socket], None]) -> None:
+    def _use_socket(self, connection: socket.socket, use: Callable[[socket.socket], None]) -> None:
         """Call ``use`` on a socket, which is registered so that closing the proxy interrupts it."""
-        with held, suppress(OSError):
+        with connection, suppress(OSError):
             with self._lock:
                 if self._closed:
                     return
-                self._open.add(held)
+                self._open.add(connection)
             try:
-                use(held)
+                use(connection)
             finally:
                 with self._lock:
-                    self._open.discard(held)
+                    self._open.discard(connection)
 
     def _accept(self, listener: socket.socket, answer: Callable[[socket.socket], None]) -> None:
         def handle(client: socket.socket) -> None:
             try:
-                self._using(client, answer)
+                self._use_socket(client, answer)
             finally:
                 self._slots.release()
 
@@ -196,7 +196,7 @@ class Proxy:
                 self._slots.acquire()
                 _spawn(handle, client)
 
-    def _answer(self, client: socket.socket) -> None:
+    def _handle_request(self, client: socket.socket) -> None:
         host = upstream = None
         try:
             request, early = _read_request(client)
@@ -209,13 +209,13 @@ class Proxy:
             )
         except (ValueError, h11.RemoteProtocolError):
             return _reply(client, HTTPStatus.BAD_REQUEST, "This isn't a request for a proxy.")
-        except _Refusal:
+        except _HostRefused:
             why = f"{host} isn't listed under `network` in the policy."
             return _reply(client, HTTPStatus.FORBIDDEN, why)
         except OSError as error:
             if host:
                 advice = "" if upstream or host.name in _LOOPBACK else _SET_A_PROXY
-                self._last_failure = f"No connection to {_shown(host)}: {error}.{advice}"
+                self._last_failure = f"No connection to {_printable(host)}: {error}.{advice}"
             return _reply(client, HTTPStatus.BAD_GATEWAY, self._last_failure)
 
         def relay(server: socket.socket) -> None:
@@ -228,17 +228,17 @@ class Proxy:
             server.sendall(head + early)
             _splice(client, server)
 
-        return self._using(server, relay)
+        return self._use_socket(server, relay)
 
     def _connect(self, host: Host) -> socket.socket:
-        """Connect to an allowed host, or record it and raise ``_Refusal``.
+        """Connect to an allowed host, or record it and raise ``_HostRefused``.
 
         A name is resolved only once it is allowed, and the address that was checked is the one
         used.
         """
-        named = self.hosts.lists(host)
+        named = self.hosts.has_name(host)
         addresses = []
-        if named or self.hosts.matches(host):
+        if named or self.hosts.has_wildcard_for(host):
             addresses = [address for address in _look_up(host) if named or is_remote(address)]
         if not addresses:
             self._refuse(host)
@@ -248,9 +248,9 @@ class Proxy:
         return _dial(addresses[-1], host)
 
     def _connect_through(self, upstream: Upstream, host: Host, head: bytes) -> socket.socket:
-        """Do as ``_connect`` does through the network's own proxy, which resolves the name."""
-        if not self.hosts.lists(host):
-            if not self.hosts.matches(host) or host.name.endswith(".localhost"):
+        """Like ``_connect``, but through the network's own proxy, which resolves the name."""
+        if not self.hosts.has_name(host):
+            if not self.hosts.has_wildcard_for(host) or host.name.endswith(".localhost"):
                 self._refuse(host)
             with suppress(socket.gaierror):  # Only the proxy may be able to resolve it.
                 if not all(map(is_remote, _look_up(host))):
@@ -260,11 +260,11 @@ class Proxy:
     def _refuse(self, host: Host) -> NoReturn:
         with self._lock:
             if len(self._refused) < limits.REFUSED_HOSTS:
-                self._refused.add(_shown(host))
-        raise _Refusal
+                self._refused.add(_printable(host))
+        raise _HostRefused
 
 
-def _shown(host: Host) -> str:
+def _printable(host: Host) -> str:
     return one_line(str(host))[:_NAME_LENGTH]
 
 

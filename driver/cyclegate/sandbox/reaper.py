@@ -21,22 +21,22 @@ _LINUX = sys.platform == "linux"
 _libc = ctypes.CDLL(None, use_errno=True)
 
 
-def _checked(result: int) -> None:
+def _check_errno(result: int) -> None:
     if result < 0:
         raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
 
 
 def _prctl(option: int, value: int) -> None:
     if _LINUX:
-        _checked(_libc.prctl(option, *map(ctypes.c_ulong, (value, 0, 0, 0))))
+        _check_errno(_libc.prctl(option, *map(ctypes.c_ulong, (value, 0, 0, 0))))
 
 
 def _confine(ruleset: int) -> None:
     """Drop all capabilities and apply a Landlock ruleset."""
     _prctl(_PR_SET_NO_NEW_PRIVS, 1)
     header, nothing = (ctypes.c_uint32 * 2)(_CAPABILITY_VERSION_3, 0), (ctypes.c_uint32 * 6)()
-    _checked(_libc.capset(header, nothing))
-    _checked(_libc.syscall(*map(ctypes.c_long, (_LANDLOCK_RESTRICT_SELF, ruleset, 0))))
+    _check_errno(_libc.capset(header, nothing))
+    _check_errno(_libc.syscall(*map(ctypes.c_long, (_LANDLOCK_RESTRICT_SELF, ruleset, 0))))
     os.close(ruleset)
 
 
@@ -91,18 +91,22 @@ def _wait(command: int, driver: int, signals: int) -> int:
         if signal.SIGTERM in received:
             _send(-command, signal.SIGTERM)
         # A fork of the driver may hold its end of the socket open, so watch the parent too.
-        if signal.SIGHUP in received or os.getppid() != driver or (0 in readable and _hung_up()):
+        if (
+            signal.SIGHUP in received
+            or os.getppid() != driver
+            or (0 in readable and _has_driver_hung_up())
+        ):
             return 128 + signal.SIGKILL
 
 
-def _hung_up() -> bool:
+def _has_driver_hung_up() -> bool:
     try:
         return not os.read(0, 256)
     except ConnectionError:
         return True
 
 
-def _end_all(command: int) -> None:
+def _kill_all(command: int) -> None:
     """Kill children until none is left. The reaper adopts the children of each one killed."""
     _send(-command, signal.SIGKILL)
     try:
@@ -131,7 +135,7 @@ def main() -> None:
     try:
         code = _wait(command, driver, signals)
     finally:
-        _end_all(command)
+        _kill_all(command)
     try:
         if code == 128 + signal.SIGKILL:
             # The driver may be dead, and then nobody else removes these.

@@ -11,17 +11,23 @@ import re
 import shlex
 import shutil
 from collections.abc import Iterator
-from glob import escape, glob
 from pathlib import Path
 
 from cyclegate.config import limits
 from cyclegate.errors import SetupError
 from cyclegate.files import remove
 from cyclegate.sandbox.mounts import CACHES, Layout
-from cyclegate.sandbox.toolchains import entries, interpreter_of, read_start, within, within_any
+from cyclegate.sandbox.toolchains import (
+    interpreter_of,
+    is_venv,
+    list_folder,
+    read_start,
+    site_packages,
+    within,
+    within_any,
+)
 from cyclegate.text import one_line
 
-_SITES = ("lib/python*/*-packages", "lib/pypy*/*-packages", "python*/*-packages")
 _POINTER = re.compile(r".*\.(pth|egg-link)|_.*(editable|loader).*\.py")
 # A path that is a whole line, a whole string, or a shell word.
 _PATH = re.compile(
@@ -33,6 +39,8 @@ _PROGRAM = re.compile(r"""(?<![\w./}-])(/[^\s'";:|&()<>]+)/bin\b""")
 
 
 class Repointer:
+    """Points one job at the workspace. ``own`` is the job's private folder."""
+
     def __init__(self, layout: Layout, own: str) -> None:
         self._layout = layout
         self._own = own
@@ -46,7 +54,11 @@ class Repointer:
         folders = [folder for folder in env["PATH"].split(":") if folder.startswith("/")]
         called = os.path.realpath(os.path.dirname(argv[0])) if argv[0].startswith("/") else "/"
         for prefix in (*self._layout.toolchains, os.path.dirname(called)):
-            if _is_venv(prefix) and not self._new_place(prefix) and self._editable(prefix):
+            if (
+                is_venv(prefix)
+                and not self._new_path(prefix)
+                and self._find_editable_install(prefix)
+            ):
                 self._moved[prefix] = f"{self._own}/venv{len(self._moved)}"
         self._refuse_unmovable(argv)
         for source, copy in self._moved.items():
@@ -55,13 +67,13 @@ class Repointer:
             self._mirror(source, copy)
         self._shim_programs(folders, env["PATH"])
         moved = {
-            name: ":".join(self._new_place(path) or path for path in value.split(":"))
+            name: ":".join(self._new_path(path) or path for path in value.split(":"))
             for name, value in env.items()
             if name.endswith("PATH") or name == "VIRTUAL_ENV"
         }
         return [self._new_program(argv[0]), *argv[1:]], env | moved
 
-    def _new_place(self, path: str) -> str | None:
+    def _new_path(self, path: str) -> str | None:
         """The path that replaces this one, or None if it needs no replacement."""
         if not path.startswith("/"):
             return None
@@ -76,77 +88,80 @@ class Repointer:
     def _new_program(self, path: str) -> str:
         """Repoint only the folder: an environment's ``python`` link must not be followed."""
         folder, name = os.path.split(path)
-        return f"{moved}/{name}" if (moved := self._new_place(folder)) else path
+        return f"{moved}/{name}" if (moved := self._new_path(folder)) else path
 
-    def _is_source(self, path: str) -> bool:
+    def _is_owners_file(self, path: str) -> bool:
         """Whether a path leads to the owner's own files, as opposed to a share."""
         real = os.path.realpath(path)
         return within(real, self._layout.owner) and not within_any(
             real, [*self._layout.shares.values(), self._layout.files]
         )
 
-    def _editable(self, prefix: str) -> str | None:
+    def _find_editable_install(self, prefix: str) -> str | None:
         """A file by which this Python would import the owner's code."""
-        for site in _sites(prefix):
-            for entry in entries(site):
-                if entry.is_symlink() and self._is_source(entry.path):
+        for site in site_packages(prefix):
+            for entry in list_folder(site):
+                if entry.is_symlink() and self._is_owners_file(entry.path):
                     return entry.path
                 if _POINTER.fullmatch(entry.name):
                     text = _absolute_lines(entry, read_start(entry.path, limits.MB))
-                    if any(self._is_source(found[0]) for found in _PATH.finditer(text)):
+                    if any(self._is_owners_file(found[0]) for found in _PATH.finditer(text)):
                         return entry.path
         return None
 
     def _refuse_unmovable(self, argv: tuple[str, ...]) -> None:
         for source in self._layout.shares.values():
-            for link in _links(source):
-                if self._is_source(link):
-                    raise _refusal(link)
+            for link in _links_below(source):
+                if self._is_owners_file(link):
+                    raise _cannot_repoint(link)
         exposed = self._layout.toolchains
-        versions = [e.path for path in exposed if path.endswith("/versions") for e in entries(path)]
-        shared = [path for path in self._layout.shares.values() if not _is_venv(path)]
-        fixed = [path for path in exposed + versions if not _is_venv(path)]
+        versions = [
+            e.path for path in exposed if path.endswith("/versions") for e in list_folder(path)
+        ]
+        shared = [path for path in self._layout.shares.values() if not is_venv(path)]
+        fixed = [path for path in exposed + versions if not is_venv(path)]
         in_scripts = _PROGRAM.findall(" ".join(argv[1:]))
-        for prefix in ["/usr/local", *fixed, *filter(_is_venv, versions), *shared, *in_scripts]:
-            if pointer := self._editable(prefix):
-                raise _refusal(pointer)
+        for prefix in ["/usr/local", *fixed, *filter(is_venv, versions), *shared, *in_scripts]:
+            if pointer := self._find_editable_install(prefix):
+                raise _cannot_repoint(pointer)
 
     def _mirror(self, source: str, copy: str) -> None:
         if not os.path.isdir(source):
             small = os.path.isfile(source) and os.path.getsize(source) <= limits.MB
             (shutil.copy if small else os.symlink)(source, copy)
             return
-        opened = [f"{source}/bin", *_sites(source)] if _is_venv(source) else []
+        opened = [f"{source}/bin", *site_packages(source)] if is_venv(source) else []
         self._mirror_folder(source, copy, opened)
 
     def _mirror_folder(self, source: str, copy: str, opened: list[str]) -> None:
+        """Fill ``copy`` with links. Only the ``opened`` folders are entered and rewritten."""
         os.mkdir(copy)
-        for entry in entries(source):
+        for entry in list_folder(source):
             path = f"{copy}/{entry.name}"
             if entry.name in CACHES:
                 continue
             if entry.is_symlink() and opened:
                 target = os.path.join(source, os.readlink(entry.path))
-                os.symlink(self._new_place(target) or self._new_program(target), path)
+                os.symlink(self._new_path(target) or self._new_program(target), path)
             elif any(within(folder, entry.path) for folder in opened):
                 self._mirror_folder(entry.path, path, opened)
-            elif source in opened and (text := self._rewritten(entry)):
+            elif source in opened and (text := self._rewrite(entry)):
                 Path(path).write_bytes(os.fsencode(text))
                 shutil.copymode(entry.path, path)
             else:
-                os.symlink(self._writable(entry.path), path)
+                os.symlink(self._in_private_copy(entry.path), path)
 
-    def _writable(self, path: str) -> str:
+    def _in_private_copy(self, path: str) -> str:
         """The same file in the private copy of its share, if there is one.
 
-        A relative link that leaves the checkout leads nowhere from the copy.
+        The original is used for a relative link that leaves the checkout, which dangles in a copy.
         """
         for source, copy in self._layout.copies.items():
             if within(path, source) and os.path.exists(copied := copy + path[len(source) :]):
                 return copied
         return path
 
-    def _rewritten(self, entry: os.DirEntry[str]) -> str | None:
+    def _rewrite(self, entry: os.DirEntry[str]) -> str | None:
         is_program = entry.path.endswith(f"/bin/{entry.name}")
         if not (is_program or _POINTER.fullmatch(entry.name)) or not entry.is_file():
             return None
@@ -160,15 +175,15 @@ class Repointer:
         return first + _PATH.sub(self._new_text, text)
 
     def _new_text(self, found: re.Match[str]) -> str:
-        path = self._new_place(found[0]) or self._new_program(found[0])
+        path = self._new_path(found[0]) or self._new_program(found[0])
         return shlex.quote(path) if found["word"] and path != found[0] else path
 
     def _shim_programs(self, folders: list[str], search_path: str) -> None:
         """Shim the programs on PATH that lead to moved files, as ``npm link`` and ``pipx`` make."""
         for folder in dict.fromkeys(map(os.path.realpath, folders)):
-            if self._new_place(folder) or folder.endswith(("/usr/bin", "/usr/sbin", "/shims")):
+            if self._new_path(folder) or folder.endswith(("/usr/bin", "/usr/sbin", "/shims")):
                 continue
-            for entry in entries(folder):
+            for entry in list_folder(folder):
                 call = self._new_call(entry)
                 first = call and shutil.which(entry.name, path=search_path)
                 if call and first and os.path.samefile(first, entry.path):
@@ -178,18 +193,11 @@ class Repointer:
                     shim.chmod(0o555)
 
     def _new_call(self, entry: os.DirEntry[str]) -> list[str] | None:
-        if entry.is_symlink() and (moved := self._new_place(entry.path)):
+        """The command that replaces a program, or None if it needs no replacement."""
+        if entry.is_symlink() and (moved := self._new_path(entry.path)):
             return [moved]
         old = interpreter_of(entry.path) if self._moved else None
         return [new, entry.path] if old and (new := self._new_program(old)) != old else None
-
-
-def _is_venv(folder: str) -> bool:
-    return os.path.isfile(f"{folder}/pyvenv.cfg")
-
-
-def _sites(prefix: str) -> list[str]:
-    return [site for pattern in _SITES for site in glob(f"{escape(prefix)}/{pattern}")]
 
 
 def _absolute_lines(entry: os.DirEntry[str], text: str) -> str:
@@ -199,12 +207,12 @@ def _absolute_lines(entry: os.DirEntry[str], text: str) -> str:
     return re.sub(r"(?m)^(?=\.\./)", lambda _: os.path.dirname(entry.path) + "/", text)
 
 
-def _links(folder: str) -> Iterator[str]:
-    for entry in entries(folder):
+def _links_below(folder: str) -> Iterator[str]:
+    for entry in list_folder(folder):
         if entry.is_symlink():
             yield entry.path
         elif entry.is_dir():
-            yield from _links(entry.path)
+            yield from _links_below(entry.path)
 
 
 def _shebang(python: str, options: str) -> str:
@@ -214,9 +222,9 @@ def _shebang(python: str, options: str) -> str:
     return f"#!/bin/sh\n'''exec' {shlex.quote(python)}{options} \"$0\" \"$@\"\n' '''\n"
 
 
-def _refusal(path: str) -> SetupError:
+def _cannot_repoint(path: str) -> SetupError:
     return SetupError(
         f"The work can't be checked here: {one_line(path)} leads to your checkout, so a check "
-        "would run your code and not the work's. Use bubblewrap, or take that out of `share` "
-        "and PATH and install into the workspace with `setup`."
+        "would run your code and not the work's. Use bubblewrap, or remove it from `share` and "
+        "PATH, and install into the workspace with `setup`."
     )

@@ -9,7 +9,7 @@ import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TypeVar
 
@@ -34,7 +34,7 @@ def choose(setting: Setting, state: Path) -> Sandbox:
     """The level that the policy names, or for ``auto`` the strongest that works."""
     with _choosing:
         if (setting, state) not in _chosen:
-            found = _strongest(state) if setting == "auto" else _named(setting, state)
+            found = _strongest_level(state) if setting == "auto" else _require_level(setting, state)
             _chosen[setting, state] = found
         return _chosen[setting, state]
 
@@ -47,7 +47,9 @@ def guarantees(level: str) -> str | None:
 
             return Bubblewrap.guarantees
         case "landlock":
-            return _landlock_guarantees()
+            # Landlock's guarantees depend on the kernel, so these are this machine's.
+            with suppress(ImportError, NotStarted):
+                return _create(level, Path()).guarantees
         case "wrapper":
             from cyclegate.sandbox.wrapper import Wrapper
 
@@ -88,34 +90,24 @@ def side_by_side(work: Callable[[Item], Result], items: Iterable[Item], jobs: in
 
 
 def cancel_all() -> None:
-    """End every job, from any thread. Each ``run``, now or later, raises KeyboardInterrupt."""
+    """Cancel every job. From now on, each ``run`` in any thread raises KeyboardInterrupt."""
     process.cancelled.set()
 
 
-def _landlock_guarantees() -> str | None:
-    """Landlock's guarantees depend on the kernel, so this describes this machine's."""
-    try:
-        from cyclegate.sandbox.landlock import Landlock
-
-        return Landlock(Path()).guarantees
-    except (ImportError, NotStarted):
-        return None
-
-
-def _strongest(state: Path) -> Sandbox:
+def _strongest_level(state: Path) -> Sandbox:
     for level in ("bubblewrap", "landlock"):
         # Fall back only if the level itself fails. Other errors, such as a full disk, are raised.
         try:
-            return _working(level, state)
-        except process.NotStarted:
+            return _create_and_test(level, state)
+        except NotStarted:
             continue
-    return _named("none", state)
+    return _require_level("none", state)
 
 
-def _named(setting: Setting, state: Path) -> Sandbox:
+def _require_level(setting: Setting, state: Path) -> Sandbox:
     try:
-        return _working(setting, state)
-    except process.NotStarted as error:
+        return _create_and_test(setting, state)
+    except NotStarted as error:
         name = setting if isinstance(setting, str) else " ".join(setting)
         raise SetupError(
             f"The sandbox `{name}` doesn't work here: {error.cause}. "
@@ -143,7 +135,7 @@ def _remedy(level: str, cause: str) -> str:
     )
 
 
-def _working(setting: Setting, state: Path) -> Sandbox:
+def _create_and_test(setting: Setting, state: Path) -> Sandbox:
     sandbox = _create(setting, state.absolute())
     if setting != "none":
         sandbox.require_working()
@@ -153,11 +145,11 @@ def _working(setting: Setting, state: Path) -> Sandbox:
 def _create(setting: Setting, state: Path) -> Sandbox:
     match setting:
         case "bubblewrap" | "landlock" if sys.platform != "linux":
-            raise process.NotStarted("it needs Linux")
+            raise NotStarted("it needs Linux")
         case "bubblewrap":
             from cyclegate.sandbox.bubblewrap import Bubblewrap
 
-            return Bubblewrap(state, _program("bwrap"))
+            return Bubblewrap(state, _find_program("bwrap"))
         case "landlock":
             from cyclegate.sandbox.landlock import Landlock
 
@@ -167,14 +159,14 @@ def _create(setting: Setting, state: Path) -> Sandbox:
 
             return Unmounted(state)
         case (program, *options):
-            from cyclegate.sandbox.wrapper import wrapper
+            from cyclegate.sandbox.wrapper import create_wrapper
 
-            return wrapper(state, [_program(program), *options])
+            return create_wrapper(state, [_find_program(program), *options])
         case _:
-            raise process.NotStarted("there is no such level")
+            raise NotStarted("there is no such level")
 
 
-def _program(name: str) -> str:
+def _find_program(name: str) -> str:
     if found := shutil.which(name, path=":".join(environment.absolute_search_path({}))):
         return str(Path(found).absolute())
-    raise process.NotStarted(f"{name} isn't on PATH")
+    raise NotStarted(f"{name} isn't on PATH")

@@ -14,7 +14,7 @@ from contextlib import suppress
 from typing import Any, BinaryIO
 
 FAILED = "cyclegate-service-failed "
-"""Starts the last line that is printed if a service doesn't start."""
+"""The prefix of the last line of output, if a service doesn't start."""
 
 _POLL_SECONDS = 0.05
 _SHOWN_LINES = 6

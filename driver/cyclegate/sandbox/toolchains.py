@@ -3,7 +3,7 @@
 A folder is exposed whole only when it is clearly an installation. Others, such as ``~/.local`` and
 ``~/.cargo``, keep credentials beside their programs, so only named parts of them are exposed.
 
-This runs at the start of every job, so paths are absolute strings, which are several times faster
+The search visits hundreds of paths, so they are absolute strings, which are several times faster
 than ``Path``. The helpers for such paths are at the end.
 """
 
@@ -15,7 +15,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import cache, lru_cache
 
-from cyclegate.sandbox import environment, machine
+from cyclegate.sandbox import environment
 
 _MAX_LINKS = 40
 _FRESH_SECONDS = 5
@@ -23,7 +23,7 @@ _FRESH_SECONDS = 5
 SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/etc", "/nix/store")
 _SYSTEM_LINKS = ("/usr/bin", "/etc/alternatives")
 
-# What marks a virtual environment, Conda, Node.js, Go, Java and Rust.
+# These paths identify a virtual environment, Conda, Node.js, Go, Java and Rust.
 _INSTALLATION_MARKS = (
     "pyvenv.cfg",
     "conda-meta",
@@ -33,13 +33,14 @@ _INSTALLATION_MARKS = (
     "lib/rustlib",
 )
 _PREFIX_PARTS = ("lib", "lib64", "libexec", "include", "Cellar", "opt")
-# pyenv, rbenv, nodenv, asdf and mise
+# The folders beside the shims of pyenv, rbenv, nodenv, asdf and mise.
 _SHIM_PARTS = ("bin", "lib", "libexec", "plugins", "pyenv.d", "rbenv.d", "nodenv.d", "version")
 _SHIM_VERSIONS = ("versions", "installs")
 _VERSION_FILES = (".python-version", ".node-version", ".ruby-version", ".nvmrc", ".tool-versions")
 _BROAD_FOLDERS = ("/tmp", "/var/tmp", "/home", "/run", "/var", "/opt", "/mnt", "/srv", "/dev")
 
-# A program, its cache under a home folder, the variable that moves it, and the path below that.
+# Each row has a program, its cache's default path under a home folder, a variable that moves the
+# cache, and the cache's path below that variable's folder.
 _STORES = (
     ("rustup", ".rustup", "RUSTUP_HOME", ""),
     ("cargo", ".cargo/registry", "CARGO_HOME", "/registry"),
@@ -65,7 +66,7 @@ class Toolchains:
         self._home = host_home()
         self._seen: set[str] = set()
         self._programs: set[str] = set()
-        self._link_at = cache(link_at)
+        self._link_target = cache(link_target)
 
     def add_search_path(self, folders: Sequence[str]) -> None:
         for folder in folders:
@@ -76,13 +77,13 @@ class Toolchains:
 
     def add_public_data(self, locations: Iterable[str]) -> None:
         """Add fonts and the like, and what variables such as ``JAVA_HOME`` point to."""
-        for path in (*map(os.path.expanduser, machine.PUBLIC_DATA), *locations):
+        for path in (*map(os.path.expanduser, environment.PUBLIC_DATA), *locations):
             self._expose(path)
-        for program in _linked_from_the_system():
+        for program in _programs_linked_from_system():
             self.add_program(program)
 
     def add_version_files(self, checkout: str) -> None:
-        """Add files such as ``.python-version``, which shims seek in every parent folder."""
+        """Add files such as ``.python-version``, which shims look for in every parent folder."""
         above = {self._home}
         while checkout != "/":
             checkout = os.path.dirname(checkout)
@@ -93,9 +94,9 @@ class Toolchains:
 
     def add_share(self, folder: str) -> None:
         """If a shared folder is a virtual environment, add the Python that it was made from."""
-        if os.path.isfile(f"{folder}/pyvenv.cfg"):
+        if is_venv(folder):
             self._expose(folder)
-            self._add_base(folder)
+            self._add_base_python(folder)
 
     def add_program(self, path: str) -> None:
         """Add a program and the installation that it belongs to."""
@@ -103,9 +104,9 @@ class Toolchains:
             return
         self._programs.add(path)
         # A virtual environment's python is a link that leaves it.
-        if os.path.isfile(f"{(named := os.path.dirname(os.path.dirname(path)))}/pyvenv.cfg"):
-            self._add_prefix(self._follow(named))
-        real = self._follow(path)
+        if is_venv(prefix := os.path.dirname(os.path.dirname(path))):
+            self._add_prefix(self._resolve(prefix))
+        real = self._resolve(path)
         folder = os.path.dirname(real)
         if "/node_modules/" in real:
             self._expose(real[: real.index("/node_modules/")] + "/node_modules")
@@ -120,7 +121,7 @@ class Toolchains:
         if name == "shims" and not self._is_too_broad(parent):
             for part in _SHIM_PARTS + _SHIM_VERSIONS:
                 self._expose(f"{parent}/{part}")
-            for version in entries(f"{parent}/versions"):
+            for version in list_folder(f"{parent}/versions"):
                 if version.is_symlink():
                     self._expose(version.path)
         elif real.startswith("/usr/local/") or not within_any(real, SYSTEM):
@@ -128,7 +129,7 @@ class Toolchains:
                 self._add_prefix(parent)
             elif name == ".bin":
                 self.add_program(real)
-            for program in _programs_behind(real, os.stat(real).st_mtime_ns):
+            for program in _programs_used_by(real, os.stat(real).st_mtime_ns):
                 self.add_program(program)
 
     def _add_prefix(self, prefix: str) -> None:
@@ -139,22 +140,20 @@ class Toolchains:
             for part in _PREFIX_PARTS:
                 self._expose(f"{prefix}/{part}")
         elif self._expose(prefix):
-            self._add_base(prefix)
+            self._add_base_python(prefix)
 
-    def _add_base(self, environment: str) -> None:
-        settings = read_start(f"{environment}/pyvenv.cfg", 4096)
+    def _add_base_python(self, venv: str) -> None:
+        settings = read_start(f"{venv}/pyvenv.cfg", 4096)
         if home := re.search(r"^home *= *(/.*?)\s*$", settings, re.MULTILINE):
-            self._add_prefix(os.path.dirname(self._follow(home[1])))
-            self.add_program(f"{environment}/bin/python")
+            self._add_prefix(os.path.dirname(self._resolve(home[1])))
+            self.add_program(f"{venv}/bin/python")
         # An editable install may name the checkout by way of a link.
-        for library in entries(f"{environment}/lib"):
-            site = f"{library.path}/site-packages"
-            if os.path.isdir(site):
-                for path in _import_paths(site, os.stat(site).st_mtime_ns):
-                    self._follow(path)
+        for site in site_packages(venv):
+            for path in _import_paths(site, os.stat(site).st_mtime_ns):
+                self._resolve(path)
 
-    def _follow(self, path: str) -> str:
-        real, links = follow(path, self._link_at)
+    def _resolve(self, path: str) -> str:
+        real, links = resolve_links(path, self._link_target)
         self.links |= {at: to for at, to in links.items() if not within_any(at, self._excluded)}
         return real
 
@@ -162,7 +161,7 @@ class Toolchains:
         """Add a path unless it is missing, excluded or too broad. Return its real path if added."""
         if not os.path.exists(path):
             return None
-        real = self._follow(path)
+        real = self._resolve(path)
         if self._is_too_broad(real) or within_any(real, self._excluded):
             return None
         self.paths.add(real)
@@ -181,7 +180,7 @@ def find_toolchains(
     unless a program has been added to PATH or a share has changed.
     """
     folders = tuple(dict.fromkeys(environment.absolute_search_path(env)))
-    locations, shares = tuple(machine.locations(env).values()), tuple(shares)
+    locations, shares = tuple(environment.location_variables(env).values()), tuple(shares)
     changed_at = tuple(os.stat(x).st_mtime_ns for x in (*folders, *shares) if os.path.exists(x))
     stamp = (changed_at, host_home(), time.monotonic() // _FRESH_SECONDS)
     return _search(checkout, tuple(hidden), shares, folders, locations, stamp)
@@ -198,7 +197,7 @@ def _search(
 ) -> Toolchains:
     tools = Toolchains(excluded=[checkout, *hidden])
     for folder in filter(os.path.exists, SYSTEM):
-        real, links = follow(folder)
+        real, links = resolve_links(folder)
         tools.paths.add(real)
         tools.links |= links
     tools.add_search_path(folders)
@@ -215,16 +214,16 @@ def _is_installation(prefix: str) -> bool:
         return False
     return any(os.path.exists(f"{prefix}/{mark}") for mark in _INSTALLATION_MARKS) or any(
         os.path.exists(f"{library.path}/os.py")
-        for library in entries(f"{prefix}/lib")
+        for library in list_folder(f"{prefix}/lib")
         if library.name.startswith(("python", "pypy"))
     )
 
 
 @lru_cache(maxsize=256)
-def _programs_behind(folder: str, _changed_at: int) -> frozenset[str]:
+def _programs_used_by(folder: str, _changed_at: int) -> frozenset[str]:
     """The links in a folder of programs that leave it, and the interpreters of its scripts."""
     found = set()
-    for entry in entries(folder):
+    for entry in list_folder(folder):
         if not os.access(entry.path, os.X_OK) or not entry.is_file():
             continue
         if entry.is_symlink() and "/" in os.readlink(entry.path):
@@ -235,18 +234,20 @@ def _programs_behind(folder: str, _changed_at: int) -> frozenset[str]:
 
 
 @cache
-def _linked_from_the_system() -> list[str]:
+def _programs_linked_from_system() -> list[str]:
     """The programs that the system's folders link to elsewhere, such as a JDK in ``/opt``."""
-    links = (each for at in _SYSTEM_LINKS for each in entries(at) if each.is_symlink())
+    links = (each for at in _SYSTEM_LINKS for each in list_folder(at) if each.is_symlink())
     system = tuple(f"{folder}/" for folder in SYSTEM)
-    targets = {link_at(each.path) or "" for each in links}
+    targets = {link_target(each.path) or "" for each in links}
     outside = (to for to in targets if to.startswith("/") and not to.startswith(system))
     return [to for to in outside if os.path.isfile(to) and os.access(to, os.X_OK)]
 
 
 @lru_cache(maxsize=256)
 def _import_paths(site: str, _changed_at: int) -> frozenset[str]:
-    texts = [read_start(each.path, 4096) for each in entries(site) if each.name.endswith(".pth")]
+    texts = [
+        read_start(each.path, 4096) for each in list_folder(site) if each.name.endswith(".pth")
+    ]
     return frozenset(line for text in texts for line in text.splitlines() if line.startswith("/"))
 
 
@@ -263,9 +264,21 @@ def _stores(folders: Sequence[str], home: str) -> dict[str, str]:
 
 
 def host_home() -> str:
-    """The user's real home. Without HOME the password database is asked, and may have none."""
+    """The user's real home. Without HOME, the password database is used, and may lack it."""
     home = os.path.expanduser("~")
     return os.path.realpath(home) if home.startswith("/") else "/nonexistent"
+
+
+def is_venv(folder: str) -> bool:
+    return os.path.isfile(f"{folder}/pyvenv.cfg")
+
+
+def site_packages(prefix: str) -> list[str]:
+    """The folders of installed packages in a Python installation or a virtual environment."""
+    libraries = [*list_folder(f"{prefix}/lib"), *list_folder(prefix)]
+    pythons = [each.path for each in libraries if each.name.startswith(("python", "pypy"))]
+    found = (each for python in pythons for each in list_folder(python))
+    return [each.path for each in found if each.name.endswith("-packages") and os.path.isdir(each)]
 
 
 def interpreter_of(script: str) -> str | None:
@@ -282,15 +295,15 @@ def within_any(path: str, folders: Iterable[str]) -> bool:
     return any(within(path, folder) for folder in folders)
 
 
-def link_at(path: str) -> str | None:
+def link_target(path: str) -> str | None:
     try:
         return os.readlink(path)
     except OSError:
         return None
 
 
-def follow(
-    path: str, read_link: Callable[[str], str | None] = link_at
+def resolve_links(
+    path: str, read_link: Callable[[str], str | None] = link_target
 ) -> tuple[str, dict[str, str]]:
     """Resolve a path. Return the result, and each link on the way with its target."""
     here, ahead, hops = "", path.split("/")[::-1], 0
@@ -311,7 +324,7 @@ def follow(
     return here or "/", links
 
 
-def entries(folder: str) -> list[os.DirEntry[str]]:
+def list_folder(folder: str) -> list[os.DirEntry[str]]:
     try:
         with os.scandir(folder) as found:
             return list(found)
@@ -319,7 +332,7 @@ def entries(folder: str) -> list[os.DirEntry[str]]:
         return []
 
 
-def kind(path: str) -> int:
+def file_type(path: str) -> int:
     """The ``S_IF…`` of the path itself, or 0 if nothing is there."""
     try:
         return stat.S_IFMT(os.lstat(path).st_mode)
@@ -328,7 +341,7 @@ def kind(path: str) -> int:
 
 
 def read_start(path: str, count: int) -> str:
-    """The start of a regular file; empty for anything else."""
+    """Return the start of a regular file, or an empty string for anything else."""
     with suppress(OSError):
         if os.path.isfile(path):
             with open(path, "rb", buffering=0) as file:
@@ -341,7 +354,7 @@ def blocking_parent(relative: str, *layers: str) -> str | None:
     names = relative.split("/")
     for depth in range(1, len(names)):
         parent = "/".join(names[:depth])
-        found = next(filter(None, (kind(f"{layer}/{parent}") for layer in layers)), 0)
+        found = next(filter(None, (file_type(f"{layer}/{parent}") for layer in layers)), 0)
         # An overlay marks what was deleted with a character device.
         if found in (0, stat.S_IFCHR):
             return None

@@ -64,7 +64,7 @@ class Unmounted(Sandbox):
             )
         if ":" in os.path.realpath(self._state) + layout.files:
             raise SetupError(
-                "The state folder can't be used: its path has a colon, which PATH can't hold. "
+                "The state folder can't be used: its path has a colon, so it can't be on PATH. "
                 "Set CYCLEGATE_HOME to another folder."
             )
         self._state.mkdir(parents=True, exist_ok=True)
@@ -75,14 +75,14 @@ class Unmounted(Sandbox):
             call = _prepare(job, layout, scratch, tmp)
             proxy = None
             if job.network and self._uses_proxy:
-                from cyclegate.sandbox.proxy import Proxy, variables
+                from cyclegate.sandbox.proxy import Proxy, proxy_variables
 
                 proxy = stack.enter_context(Proxy(job.network))
                 listener = socket.create_server(("127.0.0.1", 0))
                 port = listener.getsockname()[1]
                 proxy.serve(listener)
                 ports = [port, *proxy.hosts.loopback_ports]
-                call = replace(call, env=call.env | variables(port, call.env), ports=ports)
+                call = replace(call, env=call.env | proxy_variables(port, call.env), ports=ports)
             call = self._confine(call, job, layout, stack)
 
             instructions = stack.enter_context(tempfile.TemporaryFile(dir=scratch))
@@ -96,9 +96,13 @@ class Unmounted(Sandbox):
             return proxy.annotate(outcome, job) if proxy else outcome
 
 
-def readable(call: Call, layout: Layout) -> list[str]:
-    """The host paths that a command needs to read, beside those that it writes."""
-    exposed = [p.source for p in layout.mounts.values() if p.use not in (Access.HIDE, Access.LINK)]
+def readable_paths(call: Call, layout: Layout) -> list[str]:
+    """The host paths that a command needs to read, apart from those that it writes."""
+    exposed = [
+        each.source
+        for each in layout.mounts.values()
+        if each.access not in (Access.HIDE, Access.LINK)
+    ]
     python = os.path.dirname(os.path.dirname(environment.interpreter()))
     driver = [python] if toolchains.within_any(python, [layout.owner, *layout.hidden]) else []
     exposed += layout.copies
@@ -115,7 +119,7 @@ def _prepare(job: Job, layout: Layout, scratch: str, tmp: str) -> Call:
     for name, source in environment.driver_parts().items():
         os.symlink(source, f"{own}/{name}")
     launcher = Path(own, "bin", "cyclegate")
-    launcher.write_bytes(environment.launcher(own, environment.interpreter()))
+    launcher.write_bytes(environment.launcher_script(own, environment.interpreter()))
     launcher.chmod(0o555)
 
     env = environment.scrubbed(job.env, home=home, tmp=tmp, own=own)

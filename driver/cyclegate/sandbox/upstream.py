@@ -17,12 +17,14 @@ from cyclegate.config import limits
 
 
 class Upstream(NamedTuple):
+    """The network's own proxy, and the variable that names it."""
+
     variable: str
     url: str
 
     @classmethod
     def for_host(cls, name: str, port: int, *, is_tunnel: bool) -> "Upstream | None":
-        """The proxy that ``HTTPS_PROXY``, ``HTTP_PROXY`` or ``ALL_PROXY`` gives for a host."""
+        """The proxy that ``HTTPS_PROXY``, ``HTTP_PROXY`` or ``ALL_PROXY`` names for a host."""
         proxies = getproxies_environment()
         schemes = [each for each in ("https" if is_tunnel else "http", "all") if each in proxies]
         if not schemes or proxy_bypass_environment(f"{name}:{port}", proxies):
@@ -48,8 +50,8 @@ class Upstream(NamedTuple):
             server.settimeout(None)
             return server
         server.close()
-        said = answer.status_code if isinstance(answer, h11.Response) else "nothing readable"
-        raise OSError(f"the proxy in {self.variable} answered {said}")
+        status = answer.status_code if isinstance(answer, h11.Response) else "nothing readable"
+        raise OSError(f"the proxy in {self.variable} answered {status}")
 
     def send(self, name: str, port: int, head: bytes) -> socket.socket:
         """Send the head of a plain HTTP request, given as the host itself would receive it."""
@@ -62,7 +64,7 @@ class Upstream(NamedTuple):
         return server
 
     def _connect(self) -> tuple[socket.socket, list[tuple[str, str]]]:
-        """Return a connection to the proxy, and the headers that log in to it."""
+        """Return a connection to the proxy, and the headers that authenticate to it."""
         try:
             url = urlsplit(self.url if "://" in self.url else f"http://{self.url}")
             if url.scheme != "http" or not url.hostname:

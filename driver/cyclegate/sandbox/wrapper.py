@@ -15,7 +15,7 @@ from cyclegate.sandbox.job import Job, Outcome
 from cyclegate.sandbox.mounts import Layout
 from cyclegate.sandbox.process import READY
 from cyclegate.sandbox.toolchains import Toolchains, host_home, read_start, within_any
-from cyclegate.sandbox.unmounted import Call, Unmounted, readable
+from cyclegate.sandbox.unmounted import Call, Unmounted, readable_paths
 
 _EXIT_FILE = ".cyclegate-exit"
 
@@ -102,20 +102,20 @@ class Wrapper(Unmounted):
 
 
 class SandboxRuntime(Wrapper):
-    """``srt``, with settings written for each job, and the driver's proxy behind its own port."""
+    """``srt``, with settings written for each job, which send its traffic to the driver's proxy."""
 
     guarantees = (
-        "sandbox-runtime is told to allow writes to the workspace alone, to hide your home and "
-        "checkout, and to open only the listed hosts; the rest of the machine can be read."
+        "sandbox-runtime is configured to allow writes to the workspace alone, to hide your home "
+        "and checkout, and to open only the listed hosts; the rest of the machine can be read."
     )
     shuts_network = sys.platform == "linux"
     _uses_proxy = True
 
     def _variables(self, call: Call, job: Job) -> dict[str, str]:
         """Leave out the proxy variables, which ``srt`` points at a port inside its sandbox."""
-        proxies = ("http_proxy", "https_proxy")
-        kept = {k: v for k, v in call.env.items() if k.lower() not in proxies}
-        kept.pop(java := "JAVA_TOOL_OPTIONS", None)
+        java = "JAVA_TOOL_OPTIONS"
+        dropped = ("http_proxy", "https_proxy", java.lower())
+        kept = {name: value for name, value in call.env.items() if name.lower() not in dropped}
         return kept | ({java: job.env[java]} if java in job.env else {})
 
     def _command(self, call: Call, job: Job, layout: Layout) -> list[str]:
@@ -123,7 +123,9 @@ class SandboxRuntime(Wrapper):
         own_files.add_program(self._argv[0])
         denied = [path for path in (host_home(), layout.owner, *layout.hidden) if path != "/"]
         links = map(os.path.abspath, job.view.read + job.read)
-        exposed = {*readable(call, layout), *own_files.paths, *links}.difference(call.writable)
+        exposed = {*readable_paths(call, layout), *own_files.paths, *links}.difference(
+            call.writable
+        )
         proxy = {"httpProxyPort": call.ports[0]} if call.ports else {}
         settings = {
             "network": {"allowedDomains": [], "deniedDomains": [], **proxy},
@@ -139,7 +141,7 @@ class SandboxRuntime(Wrapper):
         return [self._argv[0], "--settings", str(path), "--"]
 
 
-def wrapper(state: Path, argv: list[str]) -> "Wrapper":
+def create_wrapper(state: Path, argv: list[str]) -> Wrapper:
     """Create the level. ``srt`` denies all writes by default, so a bare one is given settings."""
     bare = os.path.basename(argv[0]) == "srt" and argv[1:] in ([], ["--"])
     if bare and not os.path.exists(f"{host_home()}/.srt-settings.json"):

@@ -1,4 +1,4 @@
-"""Tells a command what has changed, and notices whether it looked."""
+"""Writes the list of changed paths for a command, and detects whether the command read it."""
 
 import json
 import os
@@ -31,7 +31,8 @@ def was_read(file: Path) -> bool | None:
     try:
         if file.lstat().st_atime or not file.is_file():
             return True
-        file.read_bytes()
+        with file.open("rb") as opened:
+            opened.read(1)
         return False if file.stat().st_atime else None
-    except OSError:  # The command removed it, or took away its permissions.
+    except OSError:  # The command removed it, or made it unreadable.
         return True

@@ -66,10 +66,10 @@ def refresh(source: Path, folder: Path, name: str, move: Move | None = None) -> 
     return target
 
 
-def of_shares(
+def copy_shares(
     root: Path, names: Sequence[str], folder: Path, hidden: Sequence[Path]
 ) -> dict[str, Path]:
-    """Copy the shared folders. One that is too large, or holds hidden files, stays read-only."""
+    """Copy the shared folders. Skip any that is too large, or contains a hidden path."""
     forbidden = [os.path.realpath(path) for path in hidden]
     copied: dict[str, Path] = {}
     for name in sorted(names):

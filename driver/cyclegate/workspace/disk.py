@@ -118,7 +118,7 @@ class Reader(ExitStack):
             self.callback(_restore_mode, location, mode)
 
 
-def in_overlay(upper: Reader, lower: Reader) -> Candidates:
+def overlay_candidates(upper: Reader, lower: Reader) -> Candidates:
     """Find the candidates by walking an overlay's upper folder."""
     candidates = Candidates({}, [])
     folders = [""]
@@ -146,7 +146,7 @@ def _is_opaque(upper: Reader, folder: str) -> bool:
     return name in os.listxattr(location) and os.getxattr(location, name) == b"y"
 
 
-def against_inventory(files: Reader, inventory: Inventory) -> Candidates:
+def inventory_candidates(files: Reader, inventory: Inventory) -> Candidates:
     """Find the candidates by comparing each file's size, ctime and inode with the inventory."""
     candidates = Candidates({}, [])
     folders = [""]

@@ -33,7 +33,7 @@ from cyclegate.workspace.working_copy import WorkingCopy
 
 @dataclass(frozen=True)
 class Environments:
-    """Provides what the policy promises to a workspace, and holds it until ``stack`` is closed."""
+    """Provides a workspace's packages and caches, and holds them until ``stack`` is closed."""
 
     repo: Repository
     settings: WorkspaceSettings
@@ -47,7 +47,7 @@ class Environments:
 
     def provisions(self, tree: Oid) -> Provisions:
         """The shares and stored outputs for a workspace of this tree."""
-        provided = self._dependencies(tree)
+        provided = self._packages(tree)
         if not (cache := self.settings.cache):
             return provided
         changes = trees.changes(self.repo.git, self.history.base, tree)
@@ -55,49 +55,49 @@ class Environments:
         if any(each.new and each.new.mode not in (FILE, PROGRAM) for each in changes):
             return provided
         newer = tuple(each.path for each in changes if each.new)
-        return provided._replace(stored=(*provided.stored, self._cached(cache)), newer=newer)
+        return provided._replace(stored=(*provided.stored, self._cache_outputs(cache)), newer=newer)
 
     @property
     def _is_mounted(self) -> bool:
         return self.sandbox.level == "bubblewrap"
 
-    def _dependencies(self, tree: Oid) -> Provisions:
+    def _packages(self, tree: Oid) -> Provisions:
         setup = self.settings.setup
         return Provisions(
-            share=shares.usable(self.repo, self.settings, self.history.base, tree),
-            stored=(self._installed(setup, tree),) if setup and setup.inputs else (),
-            home=_in_home(self.settings.outputs),
+            share=shares.usable_shares(self.repo, self.settings, self.history.base, tree),
+            stored=(self._setup_outputs(setup, tree),) if setup and setup.inputs else (),
+            home=_home_outputs(self.settings.outputs),
             mounted=self._is_mounted,
         )
 
-    def _installed(self, setup: Setup, tree: Oid) -> Stored:
+    def _setup_outputs(self, setup: Setup, tree: Oid) -> Stored:
         git = self.repo.git
-        inputs = _only(git, tree, setup.inputs)
+        inputs = _filter_tree(git, tree, setup.inputs)
 
         def workspace() -> AbstractContextManager[WorkingCopy]:
             # Its outputs reach every builder, so it must not find sealed files in git's objects.
             commit = trees.commit(git, inputs, [], "The inputs of setup")
             history = History(commit, is_isolated=True)
-            provided = Provisions(home=_in_home(setup.outputs), mounted=self._is_mounted)
+            provided = Provisions(home=_home_outputs(setup.outputs), mounted=self._is_mounted)
             return open_workspace(self.repo, inputs, history, provided, kind="fill")
 
-        return self._stored("setup", setup, inputs, workspace)
+        return self._find_or_fill("setup", setup, inputs, workspace)
 
-    def _cached(self, cache: Cache) -> Stored:
+    def _cache_outputs(self, cache: Cache) -> Stored:
         tree = trees.tree_of(self.repo.git, self.history.base)
 
         def workspace() -> AbstractContextManager[WorkingCopy]:
-            provided, store = self._dependencies(tree), Store(self.repo)
-            # Every file of a new checkout is newer than the last cache, so none passes for built.
+            provided, store = self._packages(tree), Store(self.repo)
+            # Every file of a new checkout is newer than the last cache, so none looks up to date.
             for key in store.keys(self._family("cache", cache))[:1]:
                 last = store.hold(key, self.stack)
                 if last and last.size < limits.CACHE_SEED_BYTES:
                     provided = provided._replace(stored=(*provided.stored, last))
             return open_workspace(self.repo, tree, self.history, provided, kind="fill")
 
-        return self._stored("cache", cache, tree, workspace)
+        return self._find_or_fill("cache", cache, tree, workspace)
 
-    def _stored(
+    def _find_or_fill(
         self,
         name: str,
         table: Setup | Cache,
@@ -108,7 +108,7 @@ class Environments:
         store, key = Store(self.repo), f"{self._family(name, table)}-{tree}"
         if found := store.hold(key, self.stack):
             return found
-        with store.filling(key):
+        with store.fill_lock(key):
             if found := store.hold(key, self.stack):
                 return found
             with workspace() as copy:
@@ -134,12 +134,12 @@ class Environments:
         return f"{name}-{hashlib.sha256(facts.encode()).hexdigest()[:16]}"
 
 
-def _in_home(outputs: Sequence[str]) -> tuple[str, ...]:
+def _home_outputs(outputs: Sequence[str]) -> tuple[str, ...]:
     return tuple(path.removeprefix("~/") for path in outputs if path.startswith("~/"))
 
 
-def _only(git: Git, tree: Oid, patterns: Sequence[str]) -> Oid:
-    """The part of a tree that matches the patterns. Git searches faster than we could."""
+def _filter_tree(git: Git, tree: Oid, patterns: Sequence[str]) -> Oid:
+    """The part of a tree that matches the patterns. Git narrows the search, for speed."""
     empty = trees.empty_tree(git)
     globs = (":(glob)" + re.sub(r"[?\[\\]", r"\\\g<0>", pattern) for pattern in patterns)
     fields = git.without_index().fields(

@@ -1,6 +1,6 @@
 """The two git directories of a checkout: the driver's own, and a throwaway one for commands.
 
-Each is written afresh from a short list of the owner's settings, so neither has a remote, a
+Each is generated from a short list of the owner's settings, so neither has a remote, a
 credential or a hook.
 """
 
@@ -31,7 +31,7 @@ _PRIVATE = {
     "lfs.fetchexclude": "",
     "lfs.skipdownloaderrors": "false",
 }
-# Where LFS isn't set up, git would hand out pointers as if they were content.
+# Where LFS isn't set up, git would check out pointers as if they were content.
 _NO_LFS = {
     "filter.lfs.required": "true",
     "filter.lfs.clean": "false",
@@ -46,12 +46,12 @@ _THROWAWAY = {
 
 
 class History(NamedTuple):
-    """The commits that a workspace's git knows by name."""
+    """The base and the refs that git shows in a workspace."""
 
     base: Oid
     refs: Mapping[str, Oid] = {}
     is_isolated: bool = False
-    """Whether it has only that commit and the checked-out tree, and none of the owner's objects."""
+    """Whether it has only the base and the checked-out tree, and none of the owner's objects."""
 
 
 def tags(git: Git, merged: Oid | None = None) -> dict[str, Oid]:
@@ -62,6 +62,8 @@ def tags(git: Git, merged: Oid | None = None) -> dict[str, Oid]:
 
 
 class GitDirs:
+    """Writes the git directories for the checkouts of one repository."""
+
     def __init__(self, repo: Repository) -> None:
         self.repo = repo
         self._lfs = repo.common / repo.config.get("lfs.storage", "lfs")
@@ -76,7 +78,7 @@ class GitDirs:
         facts = (self.repo.common, self._settings, self._filters(), attributes)
         return hashlib.sha256(ascii(facts).encode()).hexdigest()
 
-    def private(self, folder: Path) -> Git:
+    def write_private(self, folder: Path) -> Git:
         """Write the driver's git directory. It stores objects in the owner's repository."""
         places = {
             "lfs.storage": str(self._lfs),
@@ -93,7 +95,7 @@ class GitDirs:
             GIT_CONFIG_COUNT="0",
         )
 
-    def throwaway(self, folder: Path, history: History, tree: Oid, links: Path) -> list[Path]:
+    def write_throwaway(self, folder: Path, history: History, tree: Oid, links: Path) -> list[Path]:
         """Write a git directory for commands, without an index. Return the host paths it needs.
 
         It reaches the owner's objects through links, because a sandbox mounts the workspace over
@@ -110,15 +112,11 @@ class GitDirs:
             _write_file(folder / "objects/info/alternates", bytes(store) + b"\n")
             return [store]
         stores = _object_stores(self.repo.common / "objects")
-        links_made = [
-            _link(links / f"{number}/objects", store) for number, store in enumerate(stores)
-        ]
-        _write_file(
-            folder / "objects/info/alternates", b"".join(bytes(link) + b"\n" for link in links_made)
-        )
+        made = [_link(links / f"{number}/objects", store) for number, store in enumerate(stores)]
+        _write_file(folder / "objects/info/alternates", b"".join(bytes(x) + b"\n" for x in made))
         if (self._lfs / "objects").is_dir():  # LFS looks for its objects beside each alternate.
-            links_made.append(_link(links / "0/lfs/objects", self._lfs / "objects"))
-        return links_made + stores[1:]
+            made.append(_link(links / "0/lfs/objects", self._lfs / "objects"))
+        return made + stores[1:]
 
     def _copy_objects(self, tips: list[Oid], store: Path) -> Path:
         """Make an object store that has only what these tips reach."""
@@ -144,9 +142,8 @@ class GitDirs:
         _write_file(folder / "config", _config(layout | self._settings | dict(settings)))
         _write_file(folder / "shallow", _read(common / "shallow"))
         _write_file(folder / "info/attributes", _read(common / "info/attributes"))
-        _write_file(
-            folder / "info/exclude", self._excludes + b"\n" + _read(common / "info/exclude")
-        )
+        excludes = self._excludes + b"\n" + _read(common / "info/exclude")
+        _write_file(folder / "info/exclude", excludes)
 
     def _filters(self) -> dict[str, str]:
         settings = {}
@@ -180,6 +177,7 @@ class GitDirs:
 
 
 def _object_stores(first: Path) -> list[Path]:
+    """An object store, followed by its alternates and theirs."""
     stores = [first.resolve()]
     for store in stores:
         for line in os.fsdecode(_read(store / "info/alternates")).splitlines():

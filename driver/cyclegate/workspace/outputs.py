@@ -1,8 +1,10 @@
-"""A cycle's raw output: one file for each command that ran, in the state folder."""
+"""What commands print, kept as one file each in the state folder, and the reports they write."""
 
 import os
 import re
+import stat
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -10,8 +12,12 @@ from cyclegate.config import limits
 from cyclegate.files import remove, write_atomically
 from cyclegate.git.repository import Repository
 
+_UNREADABLE = b"(not readable)"
+
 
 class Outputs:
+    """The output files of one cycle."""
+
     def __init__(self, repo: Repository, cycle_id: str) -> None:
         self._folder = repo.state / "output" / cycle_id
         if not self._folder.parent.exists():
@@ -34,10 +40,11 @@ class Outputs:
         write_atomically(self._folder / "blamed", tail(output).encode() if output else b"")
 
     def set_blame_aside(self) -> None:
-        """Copy that text before a new attempt, which may only repeat the refused work."""
+        """Back up that text before a new attempt, in case the attempt repeats the refused work."""
         write_atomically(self._folder / "blamed-before", self.blamed().encode())
 
     def blame_as_before(self) -> None:
+        """Restore the backup."""
         self.blame(self._folder / "blamed-before")
 
     def blamed(self) -> str:
@@ -46,7 +53,7 @@ class Outputs:
 
 
 def _follow_move(repo: Repository) -> None:
-    """Fetch the output of a repository that was moved: its path is what names its state folder."""
+    """Recover the output of a moved repository, whose state folder is named after its path."""
     with suppress(OSError):
         old = Path(os.fsdecode((repo.locks / "path").read_bytes()))
         output = Repository(old, old, repo.object_format).state / "output"
@@ -82,3 +89,42 @@ def tail(output: Path, size: int = limits.FEEDBACK_OUTPUT_BYTES) -> str:
             return file.read(size).decode(errors="replace")
     except FileNotFoundError:
         return ""
+
+
+def read_reports(path: Path, secrets: Sequence[str]) -> tuple[bytes, ...]:
+    """Read a report, or the XML files in a folder, and stop once they are over the limit."""
+    if os.path.islink(path) or not os.path.isdir(path):
+        return (_read_report(path, secrets),)
+    reports: list[bytes] = []
+    folders, size = [path], 0
+    for folder in folders:  # os.walk recurses, and a command chooses how deep the folders go.
+        try:
+            children = sorted(folder.iterdir())
+            folders += (child for child in children if stat.S_ISDIR(child.lstat().st_mode))
+        except OSError:
+            reports.append(_UNREADABLE)
+            continue
+        for child in children:
+            if child.name.endswith(".xml") and not os.path.isdir(child):
+                # An empty file is a report that was cut, which is not the same as no report.
+                reports.append(_read_report(child, secrets) or b"(empty)")
+                if (size := size + len(reports[-1])) > limits.REPORT_BYTES:
+                    return tuple(reports)
+    return tuple(reports)
+
+
+def _read_report(path: Path, secrets: Sequence[str]) -> bytes:
+    """Read a report and mask it. The command could have left a link or a FIFO in its place."""
+    try:
+        if not stat.S_ISREG(path.lstat().st_mode):
+            return b"(not a regular file)"
+        with path.open("rb") as file:
+            data = file.read(limits.REPORT_BYTES + 1)
+    except FileNotFoundError:
+        return b""
+    except OSError:
+        return _UNREADABLE
+    # The longest go first, because one secret may contain another.
+    for secret in sorted(map(os.fsencode, secrets), key=len, reverse=True):
+        data = data.replace(secret, b"*" * len(secret))
+    return data

@@ -2,7 +2,7 @@
 
 With overlays, commands never write to a slot's checkout. Without them, whatever they touched is
 restored when the slot is next used. A slot has a record only while it is idle, so if its user is
-killed it starts afresh, in a new folder that an orphaned command can't know.
+killed it starts again in a new folder, whose name an orphaned command can't know.
 """
 
 import os
@@ -39,12 +39,12 @@ class _Record(NamedTuple):
     """What an idle slot contains."""
 
     home: Path
-    placed: CheckoutState | None
+    state: CheckoutState | None
     inventory: disk.Inventory
 
 
 class Provisions(NamedTuple):
-    """What a workspace has beside its tree."""
+    """What a workspace is given in addition to its tree."""
 
     share: tuple[str, ...] = ()
     stored: tuple[Stored, ...] = ()
@@ -73,7 +73,7 @@ def open_workspace(
             slot, kept = stack.enter_context(_free_slot(repo, kind))
             checkout, record = _check_out(repo, tree, _take_record(slot), overlays)
             stack.callback(_release, slot, record if kept else None)
-            view = _view(checkout, history, provided, overlays)
+            view = _make_view(checkout, history, provided, overlays)
             if not overlays:
                 _copy_outputs(checkout.files, provided, stack)
             if not overlays and (view.copies or outputs):
@@ -92,7 +92,7 @@ def open_workspace(
 
 
 def _require_untracked(repo: Repository, tree: Oid, outputs: list[str]) -> None:
-    """An output would hide a tracked path at its own place, or be written through a link above."""
+    """Refuse an output that would hide a tracked path, or be written through a tracked link."""
     above = {folder for path in outputs for folder in folders_above(path)}
     found = trees.entries(repo.git, tree, {*outputs, *above}) if outputs else {}
     if tracked := sorted(p for p, entry in found.items() if p in outputs or entry.mode != FOLDER):
@@ -104,7 +104,7 @@ def _require_untracked(repo: Repository, tree: Oid, outputs: list[str]) -> None:
 
 @contextmanager
 def _free_slot(repo: Repository, kind: Kind) -> Iterator[tuple[Path, bool]]:
-    """A slot, and whether it is one of those that keep their checkout."""
+    """Lock a slot. Yield its folder, and whether its checkout is kept afterwards."""
     # The lock isn't in the state folder, as deleting that would admit a second holder.
     with first_free(repo.locks, f"workspace-{kind}") as number:
         is_kept = kind != "fill" and number < limits.WORKSPACES_KEPT
@@ -147,31 +147,36 @@ def _check_out(
     repo: Repository, tree: Oid, record: _Record, overlays: bool
 ) -> tuple[Checkout, _Record]:
     home, before, inventory = record
-    lost = [] if overlays or not before else _remove_changes(home / "files", inventory)
+    missing: list[str] = []
+    if before and not overlays:
+        with Reader(home / "files") as files:
+            is_intact = disk.is_intact(files, inventory, "")
+        if is_intact:
+            missing = _remove_changes(home / "files", inventory)
+        else:
+            before = None
     checkout = Checkout(repo, home)
-    placed = checkout.place(tree, None if lost is None else before, lost or [])
+    state = checkout.check_out(tree, before, missing)
     if not overlays:
         with_submodules = list(checkout.with_submodules())
-        written = {path for each in with_submodules for path in each.written}.union(lost or [])
+        written = {path for each in with_submodules for path in each.written}.union(missing)
         with Reader(checkout.files, {join(each.path, ".git") for each in with_submodules}) as files:
             inventory = disk.take_inventory(files, inventory, written)
         disk.await_clock_tick(home / "clock")
-    return checkout, _Record(home, placed, inventory)
+    return checkout, _Record(home, state, inventory)
 
 
-def _remove_changes(root: Path, inventory: disk.Inventory) -> list[str] | None:
-    """Remove whatever commands touched. Return the files to restore, or None for all of them."""
+def _remove_changes(root: Path, inventory: disk.Inventory) -> list[str]:
+    """Remove whatever commands touched. Return the files to restore."""
     with Reader(root) as files:
-        if not disk.is_intact(files, inventory, ""):
-            return None
-        found = disk.against_inventory(files, inventory)
+        found = disk.inventory_candidates(files, inventory)
     # New things go first, since one may be a link where a folder was.
     for path in [*found.new, *found.touched]:
         remove(host_path(root, path))
     return list(found.touched)
 
 
-def _view(checkout: Checkout, history: History, provided: Provisions, overlays: bool) -> View:
+def _make_view(checkout: Checkout, history: History, provided: Provisions, overlays: bool) -> View:
     checkout.scratch.mkdir()
     root, hidden = checkout.repo.root, (checkout.repo.common, state_home())
     overlay, copied = None, {}
@@ -181,7 +186,9 @@ def _view(checkout: Checkout, history: History, provided: Provisions, overlays: 
         overlay.upper.mkdir()
         overlay.work.mkdir()
     else:
-        copied = copies.of_shares(root, provided.share, checkout.files.with_name("shares"), hidden)
+        copied = copies.copy_shares(
+            root, provided.share, checkout.files.with_name("shares"), hidden
+        )
     home = (root if provided.mounted else checkout.files) / HOME
     return View(
         files=checkout.files,
@@ -190,13 +197,13 @@ def _view(checkout: Checkout, history: History, provided: Provisions, overlays: 
         share=provided.share,
         copies=copied,
         home={name: home / name for name in provided.home},
-        read=tuple(checkout.add_throwaway_git(history, protected=overlays)),
+        read=tuple(checkout.add_throwaway_git(history, has_overlay=overlays)),
         hidden=hidden,
     )
 
 
 def _copy_outputs(files: Path, provided: Provisions, stack: ExitStack) -> None:
-    """Put a copy of each output in the workspace, and take it back for the slot's next user."""
+    """Put a copy of each output in the workspace, and on exit keep it for the slot's next user."""
     for stored in provided.stored:
         move = copies.Move(os.fsencode(stored.origin), bytes(files.resolve()))
         for path in stored.paths:
@@ -207,10 +214,10 @@ def _copy_outputs(files: Path, provided: Provisions, stack: ExitStack) -> None:
             os.makedirs(host_path(files, disk.parent(path)), exist_ok=True)
             remove(host_path(files, path))
             os.rename(copy, host_path(files, path))
-            stack.callback(_take_back, files, path, copy)
+            stack.callback(_return_copy, files, path, copy)
 
 
-def _take_back(files: Path, path: str, copy: Path) -> None:
+def _return_copy(files: Path, path: str, copy: Path) -> None:
     with suppress(OSError):  # Then it is copied again.
         if not blocking_parent(path, str(files)):
             os.rename(host_path(files, path), copy)

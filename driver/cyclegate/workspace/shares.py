@@ -42,7 +42,9 @@ _INSTALLED_FROM = {"node_modules": _NODE, ".yarn": _NODE, "vendor": _VENDORED, "
 _PACKAGE_KEYS = ("depend", "require", "overrides", "resolutions", "workspaces", "sources", "uv")
 
 
-def usable(repo: Repository, settings: WorkspaceSettings, base: Oid, tree: Oid) -> tuple[str, ...]:
+def usable_shares(
+    repo: Repository, settings: WorkspaceSettings, base: Oid, tree: Oid
+) -> tuple[str, ...]:
     """The policy's shares, without installed packages that are out of date for this tree."""
     stale = {}
     for path in settings.share:
@@ -79,7 +81,7 @@ def outdated(git: Git, settings: WorkspaceSettings, old: Oid, new: Oid) -> bool:
     return bool((settings.share or settings.setup) and _new_dependencies(git, old, new))
 
 
-def hint(repo: Repository, settings: WorkspaceSettings, text: str) -> str:
+def sharing_hint(repo: Repository, settings: WorkspaceSettings, text: str) -> str:
     """Suggest sharing an ignored path if the text mentions one. Otherwise return nothing."""
     ignored = [] if repo.is_bare else checkout.ignored(repo.git)
     if not (named := [p for p in ignored if p not in settings.share and _mentions(text, p)]):
@@ -105,7 +107,7 @@ def is_manifest(path: str) -> bool:
 
 
 def same_packages(path: str, old: bytes, new: bytes) -> bool:
-    """True only for two manifests that are known to ask for the same packages."""
+    """Whether two versions of a manifest are known to ask for the same packages."""
     loads = {"pyproject.toml": tomllib.loads, "package.json": json.loads}
     load: Any = loads.get(posixpath.basename(path))
     try:
@@ -115,6 +117,7 @@ def same_packages(path: str, old: bytes, new: bytes) -> bool:
 
 
 def _packages(table: object) -> dict[str, object]:
+    """The parts of a parsed manifest that choose packages."""
     found: dict[str, object] = {}
     for key, value in table.items() if isinstance(table, dict) else ():
         if any(word in key.lower() for word in _PACKAGE_KEYS):
@@ -186,9 +189,8 @@ def _checked_out_at(git: Git, moment: float) -> list[Oid]:
         "log", "--walk-reflogs", "--no-show-signature", "--date=unix", "--format=%H %gd"
     )
     found = []
-    for commit, second in re.findall(
-        r"(?m)^(\w+) .*\{(\d+)\}$", log.stdout.decode(errors="replace")
-    ):
+    entries = re.findall(r"(?m)^(\w+) .*\{(\d+)\}$", log.stdout.decode(errors="replace"))
+    for commit, second in entries:
         if int(second) <= moment:
             found.append(commit)
         if int(second) < int(moment):

@@ -1,6 +1,6 @@
 """The three stages of turning a workspace's files into git objects.
 
-``IgnoreFilter`` picks the new files that git would add. ``check`` refuses whatever can't be
+``IgnoreFilter`` picks the new files that git would add. ``validate`` rejects whatever can't be
 committed, before any object is written. ``Comparison`` finds the tracked files that really changed,
 and stores files through git's filters. ``working_copy`` runs the stages.
 """
@@ -80,13 +80,14 @@ class IgnoreFilter:
         level = {path: found for path in paths if (found := self._files.stat(path))}
         while level:
             admitted = self._admit(level)
-            check_names(admitted)
+            validate_names(admitted)
             self.kept |= {path: found for path, found in admitted.items() if is_storable(found)}
-            check_size(self.kept)
+            validate_size(self.kept)
             folders = (path for path, found in admitted.items() if is_folder(found))
             level = dict(child for path in folders for child in self._files.children(path))
 
     def _admit(self, level: dict[str, os.stat_result]) -> dict[str, os.stat_result]:
+        """Record which paths of one level are ignored, and return the others."""
         level = {
             path: found
             for path, found in level.items()
@@ -108,7 +109,7 @@ class IgnoreFilter:
             for path in level
             if parent(path) in sources
             or (path in sources and path.rpartition("/")[2] not in (_GITIGNORE, ".git"))
-            or (path in folders and self._ignores_itself(path))
+            or (path in folders and self._ignores_everything(path))
         }
         self.ignored += ignored
         return {path: found for path, found in level.items() if path not in ignored}
@@ -130,7 +131,7 @@ class IgnoreFilter:
         with open(files.readable(path), "rb") as file:
             return file.read(limits.TEXT_BYTES)
 
-    def _ignores_itself(self, folder: str) -> bool:
+    def _ignores_everything(self, folder: str) -> bool:
         if folder in self._old_folders:
             return False
         lines = [line.rstrip() for line in self._rules(folder).splitlines()]
@@ -156,7 +157,7 @@ class IgnoreFilter:
         }
 
 
-def sample(files: Reader, ignored: Iterable[str], tracked: Collection[str]) -> list[str]:
+def sample_ignored(files: Reader, ignored: Iterable[str], tracked: Collection[str]) -> list[str]:
     """List some of these ignored files, starting with those that look most like source."""
     found: list[str] = []
     for path in sorted(ignored, key=_rank)[: limits.REASON_PATHS]:
@@ -173,6 +174,7 @@ def is_cache(path: str) -> bool:
 
 
 def _rank(path: str) -> tuple[bool, bool, int, str]:
+    """A sort key that puts source files before generated and hidden ones."""
     *folders, name = path.split("/")
     generated = (
         is_cache(path)
@@ -183,47 +185,47 @@ def _rank(path: str) -> tuple[bool, bool, int, str]:
     return generated, name.startswith("."), len(folders), path
 
 
-def check(
+def validate(
     files: Reader, changed: Mapping[str, os.stat_result | None], secrets: Sequence[str]
 ) -> None:
     """Refuse changes that can't be committed. ``changed`` maps a deleted path to None."""
     present = {path: found for path, found in changed.items() if found}
     special = [path for path, found in present.items() if not is_storable(found)]
-    refuse(special, "a FIFO, socket or device stands in place of a file", "Put the file back.")
-    check_names(present)
-    check_size(changed)
-    _check_secrets(files, present, secrets)
+    reject(special, "a file was replaced by a FIFO, socket or device", "Put the file back.")
+    validate_names(present)
+    validate_size(changed)
+    _reject_secrets(files, present, secrets)
 
 
-def check_names(new: Mapping[str, os.stat_result]) -> None:
+def validate_names(new: Mapping[str, os.stat_result]) -> None:
     nested = [parent(path) for path in new if path.endswith("/.git")]
-    refuse(nested, "it left a nested repository", "Remove the .git inside it.")
+    reject(nested, "it left a nested repository", "Remove the .git inside it.")
     reserved = [
         path
         for path, found in new.items()
         if _GIT.search(path) or (stat.S_ISLNK(found.st_mode) and _GITMODULES.search(path))
     ]
-    refuse_names(reserved)
+    reject_names(reserved)
     deep = {path.partition("/")[0] for path in new if path.count("/") > limits.FOLDER_DEPTH}
-    refuse(deep, f"folders are nested more than {limits.FOLDER_DEPTH} deep", "Flatten them.")
+    reject(deep, f"folders are nested more than {limits.FOLDER_DEPTH} deep", "Flatten them.")
 
 
-def refuse_names(paths: Collection[str]) -> None:
-    refuse(paths, "git won't store a name", "Choose another.")
+def reject_names(paths: Collection[str]) -> None:
+    reject(paths, "git won't store a name", "Choose another.")
 
 
-def check_size(changed: Mapping[str, os.stat_result | None]) -> None:
+def validate_size(changed: Mapping[str, os.stat_result | None]) -> None:
     advice = "Ignore generated files, or split the change."
     if len(changed) > limits.CHANGE_FILES:
-        refuse(changed, f"it changes more than {limits.CHANGE_FILES:,} files", advice)
+        reject(changed, f"it changes more than {limits.CHANGE_FILES:,} files", advice)
     sizes = {path: found.st_size for path, found in changed.items() if found}
     large = [path for path, size in sizes.items() if size > limits.FILE_BYTES]
-    refuse(large, f"a file is larger than {limits.FILE_BYTES:,} bytes", advice)
+    reject(large, f"a file is larger than {limits.FILE_BYTES:,} bytes", advice)
     if sum(sizes.values()) > limits.CHANGE_BYTES:
-        refuse(sizes, f"its files hold more than {limits.CHANGE_BYTES:,} bytes", advice)
+        reject(sizes, f"its files total more than {limits.CHANGE_BYTES:,} bytes", advice)
 
 
-def _check_secrets(
+def _reject_secrets(
     files: Reader, changed: Mapping[str, os.stat_result], secrets: Sequence[str]
 ) -> None:
     if not secrets:
@@ -232,9 +234,9 @@ def _check_secrets(
     leaks = [
         path
         for path, found in changed.items()
-        if masked(path, secrets) != path or _contains(chunks(files, path, found), needles)
+        if mask(path, secrets) != path or _contains(_read_chunks(files, path, found), needles)
     ]
-    refuse(leaks, "a secret is in a file or its name", "Keep secrets out of the repository.")
+    reject(leaks, "a secret is in a file or its name", "Keep secrets out of the repository.")
 
 
 def _contains(content: Iterable[bytes], needles: Sequence[bytes]) -> bool:
@@ -246,26 +248,23 @@ def _contains(content: Iterable[bytes], needles: Sequence[bytes]) -> bool:
     return False
 
 
-def refuse(paths: Collection[str], fault: str, advice: str) -> None:
+def reject(paths: Collection[str], fault: str, advice: str) -> None:
     """Raise ``InvalidSnapshot`` if ``paths`` isn't empty."""
     if paths:
         listed = sorted(paths)[: limits.REASON_PATHS]
-        more = (
-            f" and {len(paths) - _PATHS_IN_MESSAGE:,} more"
-            if len(paths) > _PATHS_IN_MESSAGE
-            else ""
-        )
+        rest = len(paths) - _PATHS_IN_MESSAGE
+        more = f" and {rest:,} more" if rest > 0 else ""
         named = ", ".join(listed[:_PATHS_IN_MESSAGE]) + more
         raise InvalidSnapshot(f"The work can't be drafted: {fault} ({named}). {advice}", listed)
 
 
-def masked(text: str, secrets: Sequence[str]) -> str:
+def mask(text: str, secrets: Sequence[str]) -> str:
     for secret in sorted(secrets, key=len, reverse=True):
         text = text.replace(secret, "***")
     return text
 
 
-def chunks(files: Reader, path: str, found: os.stat_result) -> Iterator[bytes]:
+def _read_chunks(files: Reader, path: str, found: os.stat_result) -> Iterator[bytes]:
     """A file's content, or where a symlink points."""
     if stat.S_ISLNK(found.st_mode):
         yield os.readlink(files.host_path(path))
@@ -301,7 +300,7 @@ class Comparison:
         """The tracked paths that differ before filters are applied, with what is there now."""
 
     def changed(self) -> dict[str, os.stat_result | None]:
-        """The paths that still differ once filters are applied. Nothing is stored."""
+        """The paths that still differ after filters are applied. Nothing is stored."""
         unsure = [
             p for p, now in self.raw_changes.items() if now and _mode(now) == self._was[p].mode
         ]
@@ -315,12 +314,13 @@ class Comparison:
 
     def store(self, paths: Collection[str]) -> dict[str, Entry]:
         """Write these files to the object store, and return their tree entries."""
-        refuse(self._fifo_attributes(paths), "git can't read its attributes", "Remove that.")
+        reject(self._fifo_attributes(paths), "git can't read its attributes", "Remove that.")
         stored = self._hash(paths, "update-index")
-        refuse_names([path for path in paths if path not in stored])
+        reject_names([path for path in paths if path not in stored])
         return {path: stored[path] for path in paths}
 
     def _hash(self, paths: Collection[str], *command: str) -> dict[str, Entry]:
+        """Add files to a small index with a form of ``update-index``, and return its entries."""
         if not paths:
             return {}
         # Git reads the index for attributes that aren't among the files, and to see whether a
@@ -345,7 +345,7 @@ class Comparison:
         if not now or _mode(now) != self._was[path].mode:
             return True
         digest = hashlib.new(self._checkout.repo.object_format, b"blob %d\0" % now.st_size)
-        for chunk in chunks(self._files, path, now):
+        for chunk in _read_chunks(self._files, path, now):
             digest.update(chunk)
         return digest.hexdigest() != self._was[path].oid
 

@@ -42,18 +42,20 @@ class Stored(NamedTuple):
 
 
 class Store:
+    """The entries of one repository, by key."""
+
     def __init__(self, repo: Repository) -> None:
         self._folder = repo.state / "environments"
         self._locks = repo.locks
 
     def hold(self, key: str, stack: ExitStack) -> Stored | None:
-        """Return an entry, if there is a whole one, and keep it until ``stack`` is closed."""
+        """Return an entry, if there is a complete one, and lock it until ``stack`` is closed."""
         entry = self._folder / key
         with ExitStack() as holding, suppress(FileNotFoundError):
             fd = holding.enter_context(_flocked(entry, fcntl.LOCK_SH))
             record = read_state(entry / "record", _Record)
             is_same = os.path.samestat(os.fstat(fd), entry.stat())
-            if is_same and record.origin and _is_whole(entry, record):
+            if is_same and record.origin and _is_complete(entry, record):
                 os.utime(entry)
                 stack.push(holding.pop_all())
                 return Stored(entry / "files", record.paths, record.origin, record.size)
@@ -68,7 +70,7 @@ class Store:
         return sorted(used, key=used.__getitem__, reverse=True)
 
     @contextmanager
-    def filling(self, key: str) -> Iterator[None]:
+    def fill_lock(self, key: str) -> Iterator[None]:
         """Wait until no other driver or thread is filling this key."""
         name = key.partition("-")[0] + "-" + key[-2:]  # This bounds the number of lock files.
         with ExitStack() as stack:
@@ -113,7 +115,7 @@ def _flocked(folder: Path, operation: int) -> Iterator[int]:
         os.close(fd)
 
 
-def _is_whole(entry: Path, record: _Record) -> bool:
+def _is_complete(entry: Path, record: _Record) -> bool:
     """A power failure can leave recently written files empty, so check the size after a reboot."""
     if record.boot != boot_id():
         if _size(entry) != record.size:

@@ -30,6 +30,7 @@ from cyclegate.trust.changes import (
 from cyclegate.workspace.disk import host_path, join
 from cyclegate.workspace.gitdirs import GitDirs, History, tags
 
+# The layout of an index: its header, and the offsets of the fields in a record.
 _SIGNATURE = b"DIRC\0\0\0\2"
 _HEADER = 12
 _MODE = slice(24, 28)
@@ -43,7 +44,8 @@ class CheckoutState(NamedTuple):
     tree: Oid
     fingerprint: str
     pins: dict[str, Oid]
-    filled: "dict[str, CheckoutState]"
+    """The commit of each submodule."""
+    submodules: "dict[str, CheckoutState]"
 
 
 class Checkout:
@@ -56,11 +58,11 @@ class Checkout:
         self.scratch = home / "scratch"
         self.modules: dict[str, Checkout] = {}
         self.written: set[str] = set()
-        """What ``place`` wrote or removed, from the top. A folder stands for all below it."""
+        """What ``check_out`` wrote or removed, from the top. A folder includes its contents."""
         self._home = home
         self._key = hashlib.sha256(encode_path(path)).hexdigest()[:16]
         self._dirs = GitDirs(repo)
-        self.git = self._dirs.private(home / "git" / self._key)
+        self.git = self._dirs.write_private(home / "git" / self._key)
         self._index = Index(self.git.folder / "whole", repo.object_format)
         self.small_index = Index(self.git.folder / "small", repo.object_format)
 
@@ -73,42 +75,42 @@ class Checkout:
         for module in self.modules.values():
             yield from module.with_submodules()
 
-    def place(
-        self, tree: Oid, before: CheckoutState | None, lost: Collection[str]
+    def check_out(
+        self, tree: Oid, before: CheckoutState | None, missing: Collection[str]
     ) -> CheckoutState:
-        """Check a tree out. ``lost`` lists the files of ``before`` that are missing."""
+        """Check a tree out. ``missing`` lists the files of ``before`` that are missing."""
         fingerprint = self._dirs.fingerprint
         try:
             pins = None
             if before and before.fingerprint == fingerprint:
-                pins = self._update(before, tree, lost)
+                pins = self._update(before, tree, missing)
             if pins is None:
                 before, pins = None, self._write_all(tree)
         except GitFailed as error:
             raise SetupError(self._explain(tree, error.stderr)) from None
-        filled = self._place_modules(tree, pins, before, lost) if pins else {}
-        self.placed = CheckoutState(tree, fingerprint, pins, filled)
-        return self.placed
+        submodules = self._check_out_modules(tree, pins, before, missing) if pins else {}
+        self.state = CheckoutState(tree, fingerprint, pins, submodules)
+        return self.state
 
-    def add_throwaway_git(self, history: History, *, protected: bool) -> list[Path]:
+    def add_throwaway_git(self, history: History, *, has_overlay: bool) -> list[Path]:
         """Give commands a ``.git`` here and in each submodule. Return the host paths it needs."""
         # Under an overlay no command has written to the last one, so it is only brought up to date.
-        remove(self.files / (".git/index" if protected else ".git"))
+        remove(self.files / (".git/index" if has_overlay else ".git"))
         needed = self.write_throwaway_git(self.files / ".git", history)
-        (os.link if protected else shutil.copyfile)(self._index.path, self.files / ".git/index")
+        (os.link if has_overlay else shutil.copyfile)(self._index.path, self.files / ".git/index")
         for module in self.modules.values():
-            pinned = History(module.placed.tree, tags(module.repo.git))
-            needed += module.add_throwaway_git(pinned, protected=protected)
+            pinned = History(module.state.tree, tags(module.repo.git))
+            needed += module.add_throwaway_git(pinned, has_overlay=has_overlay)
         return needed
 
     def write_throwaway_git(self, folder: Path, history: History) -> list[Path]:
         """Write all of a ``.git`` but its index. Return the host paths that it needs."""
         links = self.scratch / "links" / self._key
-        return self._dirs.throwaway(folder, history, self.placed.tree, links)
+        return self._dirs.write_throwaway(folder, history, self.state.tree, links)
 
     def write_index(self, path: Path, staged: Oid) -> None:
         """Write a new index that holds a tree."""
-        changes = trees.changes(self.repo.git, self.placed.tree, staged)
+        changes = trees.changes(self.repo.git, self.state.tree, staged)
         self._index.copy_to(path, {change.path: change.new for change in changes})
 
     def _write_all(self, tree: Oid) -> dict[str, Oid]:
@@ -121,9 +123,9 @@ class Checkout:
         return _pins(self._index.entries())
 
     def _update(
-        self, before: CheckoutState, tree: Oid, lost: Collection[str]
+        self, before: CheckoutState, tree: Oid, missing: Collection[str]
     ) -> dict[str, Oid] | None:
-        """Apply the difference. Return the submodules' pins, or None if it must start afresh."""
+        """Apply the difference. Return the submodules' pins, or None to check everything out."""
         try:
             changes = trees.changes(self.git, before.tree, tree)
         except GitFailed:  # The old tree may have been collected since.
@@ -132,7 +134,7 @@ class Checkout:
         if any(path.rpartition("/")[2] == ".gitattributes" for path in changed):
             return None
         wanted = {change.path: change.new for change in changes if change.new}
-        if own := [path for path in lost if before.pins.keys().isdisjoint(folders_above(path))]:
+        if own := [path for path in missing if before.pins.keys().isdisjoint(folders_above(path))]:
             found = trees.entries(self.git, tree, own)
             wanted |= {path: entry for path, entry in found.items() if entry.mode != FOLDER}
         if changed or wanted:
@@ -158,33 +160,35 @@ class Checkout:
         if entries:
             self.small_index.git(git).run("checkout-index", "--all", "--force", "--index")
 
-    def _place_modules(
+    def _check_out_modules(
         self,
         tree: Oid,
         pins: Mapping[str, Oid],
         before: CheckoutState | None,
-        lost: Collection[str],
+        missing: Collection[str],
     ) -> dict[str, CheckoutState]:
         repos = checkout.initialised_submodules(self.repo, self.git, tree, pins)
-        filled = {}
+        submodules = {}
         for path, pin in pins.items():
-            was = before.filled.get(path) if before and before.pins.get(path) == pin else None
+            was = before.submodules.get(path) if before and before.pins.get(path) == pin else None
             if path in repos:
                 module = Checkout(repos[path], self._home, join(self.path, path))
                 module._require_commit(pin)
-                inside = [each[len(path) + 1 :] for each in lost if each.startswith(f"{path}/")]
-                filled[path] = module.place(pin, was if module.files.is_dir() else None, inside)
+                inside = [each[len(path) + 1 :] for each in missing if each.startswith(f"{path}/")]
+                submodules[path] = module.check_out(
+                    pin, was if module.files.is_dir() else None, inside
+                )
                 self.modules[path] = module
             elif was or not os.path.isdir(host_path(self.files, path)):
                 remove(host_path(self.files, path))
                 os.makedirs(host_path(self.files, path))
                 self.written.add(join(self.path, path))
-        return filled
+        return submodules
 
     def _require_commit(self, pin: Oid) -> None:
         if self.git.attempt("cat-file", "-e", f"{pin}^{{commit}}").status:
             raise SetupError(
-                f"The submodule {self.path} can't be filled: your copy of it lacks the pinned "
+                f"The submodule {self.path} can't be checked out: your copy of it lacks the pinned "
                 f"commit {pin}. Run `git submodule update --recursive`, or fetch it there."
             )
 
@@ -218,7 +222,7 @@ class Index:
     """An index file in git's version 2 format.
 
     Git takes as long to change one entry of an index as to change them all. So git is only given a
-    small index of the paths at hand, whose entries are then spliced into the full index that
+    small index of the changed paths, whose entries are then spliced into the full index that
     commands see. No verdict depends on the full one.
     """
 
@@ -227,7 +231,7 @@ class Index:
         self._format = object_format
         self._oid_end = _OID + hashlib.new(object_format).digest_size
         self._name = self._oid_end + 2
-        # Records vary in length. With their lengths at hand, one is found by bisection.
+        # Records vary in length. Keeping their lengths lets bisection find one.
         self._lengths = path.with_suffix(".lengths")
 
     def git(self, git: Git) -> Git:

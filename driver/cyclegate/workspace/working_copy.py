@@ -29,7 +29,7 @@ class Snapshot(NamedTuple):
 
 
 class WorkingCopy:
-    """``outputs`` are the paths that were provided from the store. They are never work."""
+    """An open checkout. Its shares, and its ``outputs`` from the store, never count as work."""
 
     def __init__(
         self,
@@ -43,14 +43,14 @@ class WorkingCopy:
         self._history = history
         self._checkout = checkout
         self._inventory = inventory
-        self._tree = checkout.placed.tree
-        self._shown: tuple[Head, Oid] = "base", self._tree
+        self._tree = checkout.state.tree
+        self._git_view: tuple[Head, Oid] = "base", self._tree
         # A file that a snapshot added leaves no trace if it is later removed, so remember it.
         self._snapshotted: dict[str, Entry | None] = {}
         self._work_edits: dict[str, Entry | None] = {}
         with_submodules = list(checkout.with_submodules())
         self._modules = {
-            join(each.path, path) for each in with_submodules for path in each.placed.pins
+            join(each.path, path) for each in with_submodules for path in each.state.pins
         }
         git_folders = (join(each.path, ".git") for each in with_submodules)
         self._skip = {*view.share, *outputs, *git_folders}
@@ -60,29 +60,29 @@ class WorkingCopy:
         """The tree of the last snapshot, without the files that ``disown`` left out."""
         if self._work_edits == self._snapshotted:
             return self._tree
-        return trees.edit(self._checkout.repo.git, self._checkout.placed.tree, self._work_edits)
+        return trees.edit(self._checkout.repo.git, self._checkout.state.tree, self._work_edits)
 
     def disown(self) -> None:
-        """Leave all that was snapshotted so far out of ``work``, since a preparation made it."""
+        """Exclude the changes so far from ``work``, because a preparation made them."""
         self._work_edits.clear()
 
-    def show(self, head: Head, *, afresh: bool) -> None:
+    def set_git_view(self, head: Head, *, reset: bool) -> None:
         """Make git show the work as staged on the base, or as a commit on it.
 
-        With ``afresh``, all that the work's builder did to ``.git`` is undone too, such as moving
-        a branch. Otherwise only HEAD and the index are replaced.
+        With ``reset``, everything that the builder did to ``.git`` is undone too, such as moving a
+        branch. Otherwise only HEAD and the index are replaced.
         """
         git, base, work = self._checkout.repo.git, self._history.base, self.work
-        if (head, work) == self._shown:
+        if (head, work) == self._git_view:
             return
         top = self.view.overlay.upper if self.view.overlay else self.view.files
-        folder, is_new_work = top / ".git", work != self._shown[1]
+        folder, is_new_work = top / ".git", work != self._git_view[1]
         with Reader(top, [HOME]) as files:
             if not files.enter(".git"):
                 remove(folder)
                 folder.mkdir()
             folder.chmod(0o755)
-            if afresh and is_new_work:
+            if reset and is_new_work:
                 for path, _ in files.children(".git"):
                     remove(files.host_path(path))
                 self._checkout.write_throwaway_git(folder, self._history)
@@ -92,11 +92,11 @@ class WorkingCopy:
             remove(folder / name)
         (folder / "HEAD").write_text(f"{commit}\n")
         self._checkout.write_index(folder / "index", work)
-        self._shown = head, work
+        self._git_view = head, work
 
     def modified(self) -> list[str]:
         """The tracked paths that differ from the last snapshot, or else from the checkout."""
-        with self._reading() as (files, _, found):
+        with self._read_changes() as (files, _, found):
             touched = self._touched(found)
             # These could take minutes to read.
             huge = {
@@ -111,17 +111,17 @@ class WorkingCopy:
         """Store the files as ``git add -A`` would, or raise ``InvalidSnapshot``."""
         secrets = [secret for secret in secrets if secret]
         try:
-            with self._reading() as (files, lower, found):
+            with self._read_changes() as (files, lower, found):
                 new, ignored = self._split_new(files, lower, found)
                 edits = self._store(files, found, new, secrets)
         except InvalidSnapshot as error:
-            paths = (snapshot.masked(path, secrets) for path in error.paths)
-            raise InvalidSnapshot(snapshot.masked(error.message, secrets), paths) from None
+            paths = (snapshot.mask(path, secrets) for path in error.paths)
+            raise InvalidSnapshot(snapshot.mask(error.message, secrets), paths) from None
         if edits:
             self._tree = trees.edit(self._checkout.repo.git, self._tree, edits)
             self._work_edits.update(edits.items() - self._snapshotted.items())
             self._snapshotted |= edits
-        return Snapshot(self._tree, tuple(snapshot.masked(path, secrets) for path in ignored))
+        return Snapshot(self._tree, tuple(snapshot.mask(path, secrets) for path in ignored))
 
     def _split_new(
         self, files: Reader, lower: Reader, found: Candidates
@@ -143,7 +143,7 @@ class WorkingCopy:
             path for path in ignores.kept if self._in_module(path) and snapshot.is_cache(path)
         }
         kept = {path: now for path, now in ignores.kept.items() if path not in caches}
-        return kept, snapshot.sample(files, {*ignores.ignored, *caches}, tracked)
+        return kept, snapshot.sample_ignored(files, {*ignores.ignored, *caches}, tracked)
 
     def _store(
         self,
@@ -153,9 +153,9 @@ class WorkingCopy:
         secrets: Sequence[str],
     ) -> dict[str, Entry | None]:
         """Validate and store the changes. Return the new entries, with None for a deletion."""
-        snapshot.check_size({**self._resized(files, found), **new})
+        snapshot.validate_size({**self._resized(files, found), **new})
         touched = self._touched(found)
-        snapshot.refuse(
+        snapshot.reject(
             [*self._changed_in_modules(files, touched), *filter(self._in_module, new)],
             "it edits a submodule",
             "Make that change in the submodule's own repository.",
@@ -163,12 +163,11 @@ class WorkingCopy:
         comparison = self._compare(files, touched, new)
         changed = {**comparison.raw_changes, **new}
         try:
-            snapshot.check(files, changed, secrets)
-        except (
-            InvalidSnapshot
-        ):  # Only now is it worth asking which of them a filter makes unchanged.
+            snapshot.validate(files, changed, secrets)
+        except InvalidSnapshot:
+            # A filter may show that the file is unchanged. Filters are slow, so they run only now.
             changed = {**comparison.changed(), **new}
-            snapshot.check(files, changed, secrets)
+            snapshot.validate(files, changed, secrets)
         present = [path for path, now in changed.items() if now]
         return {**dict.fromkeys(changed), **comparison.store(present)}
 
@@ -186,7 +185,7 @@ class WorkingCopy:
                 yield from (prefix + path for path in inside)
                 continue
             with Reader(Path(os.fsdecode(host_path(files.root, module.path)))) as there:
-                changed = Comparison(module, module.placed.tree, there, inside).changed()
+                changed = Comparison(module, module.state.tree, there, inside).changed()
             yield from (prefix + path for path in changed)
 
     def _in_module(self, path: str) -> bool:
@@ -202,29 +201,28 @@ class WorkingCopy:
         resized = {path: it for path, it in now.items() if not it or it.st_size != sizes[path]}
         # Whatever a snapshot stored was within the limit.
         stored = {path: files.stat(path) for path, entry in self._snapshotted.items() if entry}
-        return resized | {
-            p: it for p, it in stored.items() if it and it.st_size > limits.FILE_BYTES
-        }
+        huge = {p: it for p, it in stored.items() if it and it.st_size > limits.FILE_BYTES}
+        return resized | huge
 
     @contextmanager
-    def _reading(self) -> Iterator[tuple[Reader, Reader, Candidates]]:
+    def _read_changes(self) -> Iterator[tuple[Reader, Reader, Candidates]]:
         """Yield a reader for touched files, a reader for the rest, and the candidates."""
         overlay = self.view.overlay
         root = overlay.upper if overlay else self.view.files
         try:
             with Reader(root, self._skip) as files, Reader(self.view.files, self._skip) as lower:
                 if overlay:
-                    found = disk.in_overlay(files, lower)
+                    found = disk.overlay_candidates(files, lower)
                 else:
-                    found = disk.against_inventory(files, self._inventory)
-                # Without its folders, a workspace would pass for unchanged.
+                    found = disk.inventory_candidates(files, self._inventory)
+                # Without its folders, a workspace would look unchanged.
                 if not (files.enter("") and lower.enter("") and self._checkout.scratch.is_dir()):
                     raise FileNotFoundError(errno.ENOENT, "it was deleted while in use")
                 yield files, lower, self._without_shares(found)
         except OSError as error:
             if error.errno == errno.ENAMETOOLONG:
                 path = os.fsdecode(error.filename).removeprefix(f"{root}/")
-                snapshot.refuse([f"{path[:200]}…"], "a path is too long", "Shorten it.")
+                snapshot.reject([f"{path[:200]}…"], "a path is too long", "Shorten it.")
             raise SetupError(
                 f"The workspace {self.view.files} can't be read: {error.strerror}. Run again."
             ) from None

@@ -6,12 +6,11 @@ returns a ``Ran``.
 
 import os
 import shutil
-import stat
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
-from functools import cached_property, lru_cache, partial
+from functools import cached_property, lru_cache
 from pathlib import Path
 
 from msgspec import Struct
@@ -27,17 +26,18 @@ from cyclegate.git import trees
 from cyclegate.git.repository import Repository
 from cyclegate.lifecycle.progress import Progress
 from cyclegate.sandbox.environment import WITHHELD, is_secret, search_path
-from cyclegate.sandbox.job import Job, Outcome
-from cyclegate.sandbox.level import Sandbox
+from cyclegate.sandbox.job import Job, Outcome, Service
+from cyclegate.sandbox.level import Sandbox, fail_to_start
+from cyclegate.sandbox.process import ServiceFailed
 from cyclegate.sandbox.runner import choose
 from cyclegate.text import listed
 from cyclegate.trust.changes import Oid
 from cyclegate.trust.reports import REPORT
 from cyclegate.trust.rulings import BENIGN, Ruling
-from cyclegate.workspace import changed_paths, services, shares
+from cyclegate.workspace import changed_paths, shares
 from cyclegate.workspace.environments import Environments
 from cyclegate.workspace.gitdirs import History, tags
-from cyclegate.workspace.outputs import Outputs
+from cyclegate.workspace.outputs import Outputs, read_reports
 from cyclegate.workspace.pool import Kind, open_workspace
 from cyclegate.workspace.working_copy import WorkingCopy
 
@@ -54,7 +54,7 @@ class Task(Struct, frozen=True, kw_only=True):
     pass_env: tuple[str, ...] = ()
     env: Mapping[str, str] = {}
     inputs: Mapping[str, bytes] = {}
-    """Each is written to a file, whose path goes in the variable of that name."""
+    """Files to give the command. Each key is the variable that gets a file's path."""
     stdin: bytes | None = None
     keep_stdout: bool = False
     max_output: int | None = None
@@ -62,12 +62,12 @@ class Task(Struct, frozen=True, kw_only=True):
     head: policy.Head | None = None
     """For a check, overrides the policy's ``workspace.head``."""
     is_preparation: bool = False
-    """Whether it prepares the workspace, which the policy's services may need before they start."""
+    """Whether it prepares the workspace. It then runs without services, which may depend on it."""
 
     def with_rulings(self, rulings: Mapping[str, Ruling]) -> "Task":
         """Pass the command the findings that were ruled benign.
 
-        A script that stops at a check's findings must get past those, or the rest of it never runs.
+        Otherwise a script that stops at its first finding would never run its later checks.
         """
         keys = [key for key, each in rulings.items() if each.ruling == "benign"]
         return replace(self, inputs={BENIGN: "\n".join(keys).encode()}) if keys else self
@@ -95,7 +95,7 @@ class Ran(Struct, frozen=True):
     stdout: bytes = b""
     reports: tuple[bytes, ...] = ()
     """The file that it left at ``$CYCLEGATE_REPORT``, or the XML files in a folder there."""
-    is_stand_in: bool = False
+    is_compile_failure: bool = False
     """Whether this is a failed ``compile``, given as the result of a check that couldn't run."""
     read_changes: bool | None = False
     """Whether it read the list of changed paths, or None if that is unknown."""
@@ -110,6 +110,7 @@ class Ran(Struct, frozen=True):
 
     @property
     def ending(self) -> str:
+        """How it ended, as a phrase for a message."""
         if self.outcome.timed_out:
             return f"timed out after {spoken(self.task.timeout)}"
         if self.outcome.excess:
@@ -120,7 +121,11 @@ class Ran(Struct, frozen=True):
     def notes(self) -> tuple[str, ...]:
         hosts, cut = self.outcome.refused_hosts, self.outcome.cut_bytes
         return (
-            *(["The policy's compile failed, so this didn't run."] if self.is_stand_in else []),
+            *(
+                ["The policy's compile failed, so this didn't run."]
+                if self.is_compile_failure
+                else []
+            ),
             *([f"The sandbox refused connections to {listed(hosts)}."] if hosts else []),
             *self.outcome.network_notes,
             *([f"{cut:,} bytes were cut from the middle of the output."] if cut else []),
@@ -142,7 +147,7 @@ class WorkspaceFactory:
     branch: str | None = None
     """The branch that the base is on, if it isn't the one that is checked out."""
     changed: frozenset[str] = frozenset()
-    """The paths that the work changes. A run without it gets them too, to select the same tests."""
+    """The paths that the work changes. Runs on the base get them too, to select the same tests."""
     candidates: int = 0
     """How many pieces of work the cycle has ever tried, which `check gain` must allow for."""
     round: int = 0
@@ -156,6 +161,10 @@ class WorkspaceFactory:
         names = [f"refs/heads/{branch}", f"refs/remotes/origin/{branch}"] if branch else []
         tagged = {} if self.is_isolated else _tags_of(self.repo)
         return History(self.base, dict.fromkeys(names, self.base) | tagged, self.is_isolated)
+
+    @cached_property
+    def base_tree(self) -> Oid:
+        return trees.tree_of(self.repo.git, self.base)
 
     @property
     def sandbox(self) -> Sandbox:
@@ -185,25 +194,24 @@ class WorkspaceFactory:
             )
             if (setup := self.settings.setup) and not setup.inputs:
                 prepare(copy, tree, "setup", setup)
-            yield self._compiled(Workspace(self, copy, tree, phase))
+            yield self._compile(Workspace(self, copy, tree, phase))
 
-    def _compiled(self, workspace: "Workspace") -> "Workspace":
-        """Run ``compile``. A failure is the tree's own only if the base does compile."""
+    def _compile(self, workspace: "Workspace") -> "Workspace":
+        """Run ``compile``. A failure is blamed on the tree only if the base compiles."""
         if not (table := self.settings.compile):
             return workspace
         ran = workspace.run(task("compile", table.run, table))
-        base = trees.tree_of(self.repo.git, self.base)
-        if workspace.tree == base:
+        if workspace.tree == self.base_tree:
             _require_prepared(workspace, ran)
         elif ran.failed:
-            with self.open(base, "base"):
-                failure = replace(ran, reports=(), is_stand_in=True)
+            with self.open(self.base_tree, "base"):  # This raises if the base fails too.
+                failure = replace(ran, reports=(), is_compile_failure=True)
             return Workspace(self, workspace.working_copy, workspace.tree, workspace.phase, failure)
         return workspace
 
     def unshared(self, text: str) -> str:
         """Suggest sharing an ignored path, if the text mentions one."""
-        return shares.hint(self.repo, self.settings, text)
+        return shares.sharing_hint(self.repo, self.settings, text)
 
     def passed(self, names: Sequence[str]) -> dict[str, str]:
         """The driver's values of these variables, and of those that every command is given."""
@@ -240,18 +248,16 @@ class Workspace:
         if self.failed_compile:
             return self.failed_compile
         settings = self.factory.settings
-        # What a setup did to this .git, such as adding a tag, must last.
-        afresh = not shares.installs_in_place(settings)
-        self.working_copy.show(task.head or settings.head, afresh=afresh)
+        # A setup may have changed this .git, for example by adding a tag, and that must be kept.
+        reset = not shares.installs_in_place(settings)
+        self.working_copy.set_git_view(task.head or settings.head, reset=reset)
         return self.run(task)
 
     def require_program(self, task: Task) -> None:
         """Raise ``SetupError`` if the sandbox wouldn't find the task's program."""
         program = commands.program(task.command)
-        env = self._env(task)
-        if program and not self.factory.sandbox.finds(
-            program, self.working_copy.view, env, self._read
-        ):
+        view, env = self.working_copy.view, self._env(task)
+        if program and not self.factory.sandbox.finds(program, view, env, self._readable_paths):
             hint = self.factory.unshared(program) or " Install it, or put its folder on PATH."
             raise SetupError(f"{program} is missing, and {task.name} can't run without it.{hint}")
 
@@ -259,11 +265,12 @@ class Workspace:
         """Run a task in the sandbox. ``secrets`` are extra values to mask in its output."""
         factory = self.factory
         build = f"round {factory.round}" if factory.round else f"attempt {factory.attempt}"
-        label = ", ".join([build] * bool(factory.attempt) + [self.phase, task.name])
+        label = f"{build}, " if factory.attempt else ""
+        label += f"{self.phase}, {task.name}"
         output = factory.outputs.new(label)
         factory.progress.running(factory.cycle_id, label, output)
-        hidden = (*secrets, *factory.secrets(task.pass_env))
-        with _scratch(factory.repo) as scratch:
+        masked = (*secrets, *factory.secrets(task.pass_env))
+        with _job_folder(factory.repo) as scratch:
             exchange = scratch / "exchange"
             exchange.mkdir()
             for name, data in task.inputs.items():
@@ -272,8 +279,8 @@ class Workspace:
                 (scratch / "stdin").write_bytes(task.stdin)
             files = {name: str(exchange / name) for name in (*task.inputs, REPORT)}
             changed = exchange / changed_paths.CHANGED
-            changed_paths.write(changed, () if task.is_preparation else self._changed())
-            if not task.is_preparation:  # What it prepares may be kept for other changes.
+            changed_paths.write(changed, () if task.is_preparation else self._changed_paths())
+            if not task.is_preparation:  # Its outputs may be reused for other changes.
                 files |= {changed_paths.CHANGED: str(changed), changed_paths.BASE: factory.base}
             job = Job(
                 argv=commands.argv(task.command),
@@ -282,23 +289,21 @@ class Workspace:
                 output=output,
                 exchange=exchange,
                 env=self._env(task) | files,
-                secrets=hidden,
+                secrets=masked,
                 stdin=None if task.stdin is None else scratch / "stdin",
                 stdout=scratch / "stdout" if task.keep_stdout else None,
                 max_output=task.max_output,
                 network=task.network,
-                read=self._read,
+                read=self._readable_paths,
                 home=home,
                 read_only=task.read_only,
-                services=services.of(self._services(task)),
+                services=tuple(map(_as_service, self._services(task))),
                 max_memory=factory.settings.max_memory,
                 max_processes=factory.settings.max_processes,
             )
-            is_trial = self.phase == _SERVICES_TRIAL
-            on_base = None if is_trial else partial(self._try_services_on_base, task)
-            outcome = services.run(factory.sandbox, job, on_base)
+            outcome = self._run_job(task, job)
             stdout = job.stdout.read_bytes() if job.stdout else b""
-            reports = _read_reports(exchange / REPORT, hidden)
+            reports = read_reports(exchange / REPORT, masked)
             was_read = changed_paths.was_read(changed)
             ran = Ran(task, outcome, output, stdout, reports, read_changes=was_read)
             if ran.failed and shutil.disk_usage(scratch).free < limits.LOW_DISK_BYTES:
@@ -307,20 +312,33 @@ class Workspace:
                 )
             return ran
 
-    def _changed(self) -> set[str]:
+    def _changed_paths(self) -> set[str]:
         """The work's paths, and any others that differ from the base here, as a control's do."""
         factory = self.factory
-        git = factory.repo.git
-        changes = trees.changes(git, trees.tree_of(git, factory.base), self.working_copy.work)
+        changes = trees.changes(factory.repo.git, factory.base_tree, self.working_copy.work)
         return changed_paths.of(changes, factory.cycle_id) | factory.changed
 
     def _services(self, task: Task) -> Sequence[policy.Service]:
         return () if task.is_preparation or task.read_only else self.factory.settings.services
 
-    def _try_services_on_base(self, task: Task) -> None:
-        base = trees.tree_of(self.factory.repo.git, self.factory.base)
-        with self.factory.open(base, _SERVICES_TRIAL) as workspace:
+    def _run_job(self, task: Task, job: Job) -> Outcome:
+        """Run a task's job, and decide who is at fault if a service doesn't start.
+
+        A service may run the project's own code, so the work can break it. The work is blamed only
+        if the service fails with it, starts without it, and then fails with it again.
+        """
+        factory = self.factory
+        try:
+            return factory.sandbox.run(job)
+        except ServiceFailed:
+            if self.phase == _SERVICES_TRIAL:
+                raise
+        with factory.open(factory.base_tree, _SERVICES_TRIAL) as workspace:
             workspace.run(replace(task, name="services", command=":"))
+        try:
+            return factory.sandbox.run(job)
+        except ServiceFailed as error:
+            return fail_to_start(job, f"{error.message} It starts without the work.")
 
     def _env(self, task: Task) -> dict[str, str]:
         factory = self.factory
@@ -338,23 +356,27 @@ class Workspace:
         if path := given.get("PATH"):
             # `$PATH` is the driver's, and a relative folder still counts after a `cd`.
             driver_path = ":".join(search_path({}))
-            folders = (
-                driver_path if x == "$PATH" else str(factory.repo.root / x) for x in path.split(":")
-            )
+            root = factory.repo.root
+            folders = (driver_path if x == "$PATH" else str(root / x) for x in path.split(":"))
             env["PATH"] = ":".join(folders)
         return env
 
     @property
-    def _read(self) -> tuple[Path, ...]:
+    def _readable_paths(self) -> tuple[Path, ...]:
         root = self.factory.repo.root
         paths = (root / os.path.expanduser(path) for path in self.factory.settings.read)
         return tuple(Path(os.path.normpath(path)) for path in paths)
 
 
 @lru_cache(maxsize=1)
-def _tags_of(repo: Repository) -> Mapping[str, Oid]:
+def _tags_of(repo: Repository) -> dict[str, Oid]:
     """The tags, read once for each opened repository, as its settings are."""
     return tags(repo.git)
+
+
+def _as_service(table: policy.Service) -> Service:
+    run, ready = commands.argv(table.run), commands.argv(table.ready or ())
+    return Service(table.name, run, ready, table.timeout)
 
 
 def _require_prepared(workspace: Workspace, ran: Ran) -> None:
@@ -368,41 +390,10 @@ def _require_prepared(workspace: Workspace, ran: Ran) -> None:
 
 
 @contextmanager
-def _scratch(repo: Repository) -> Iterator[Path]:
+def _job_folder(repo: Repository) -> Iterator[Path]:
     (repo.state / "jobs").mkdir(parents=True, exist_ok=True)
     folder = Path(tempfile.mkdtemp(dir=repo.state / "jobs", prefix=""))
     try:
         yield folder
     finally:
         remove(folder)
-
-
-def _read_reports(path: Path, secrets: Sequence[str]) -> tuple[bytes, ...]:
-    """Read a report, or a folder of them, and stop once they are over the limit."""
-    if path.is_symlink() or not path.is_dir():
-        return (_read_report(path, secrets),)
-    reports: list[bytes] = []
-    size = 0
-    for folder, _, names in os.walk(path, onerror=lambda _: reports.append(b"(not readable)")):
-        for name in sorted(name for name in names if name.endswith(".xml")):
-            # An empty file is a report that was cut, which is not the same as no report.
-            reports.append(_read_report(Path(folder, name), secrets) or b"(empty)")
-            if (size := size + len(reports[-1])) > limits.REPORT_BYTES:
-                return tuple(reports)
-    return tuple(reports)
-
-
-def _read_report(path: Path, secrets: Sequence[str]) -> bytes:
-    """Read a report and mask it. The command could have left a link or a FIFO in its place."""
-    try:
-        if not stat.S_ISREG(path.lstat().st_mode):
-            return b"(not a regular file)"
-        with path.open("rb") as file:
-            data = file.read(limits.REPORT_BYTES + 1)
-    except FileNotFoundError:
-        return b""
-    except PermissionError:
-        return b"(not readable)"
-    for secret in secrets:
-        data = data.replace(os.fsencode(secret), b"*" * len(os.fsencode(secret)))
-    return data
