@@ -48,10 +48,12 @@ def test_cyclegate_is_the_drivers_and_python_is_the_users(world):
 
 
 def test_a_driver_installed_in_the_owners_checkout_still_runs_its_own_code(world):
-    for folder, version in ((world.owner, "owners"), (world.files, "works")):
-        package = shutil.copytree(Path(cyclegate.__file__).parent, folder / "src" / "cyclegate")
-        with (package / "__init__.py").open("a") as file:
-            file.write(f"__version__ = {version!r}\n")
+    owners = shutil.copytree(Path(cyclegate.__file__).parent, world.owner / "src/cyclegate")
+    works = shutil.copytree(owners, world.files / "src/cyclegate", copy_function=os.link)
+    for file, version in ((owners / "__init__.py", "owners"), (works / "__init__.py", "works")):
+        text = file.read_text()
+        file.unlink()
+        file.write_text(f"{text}__version__ = {version!r}\n")
     site, libraries = venv(world.owner / ".venv"), Path(msgspec.__file__).parents[1]
     write(site / "editable.pth", f"{world.owner}/src\n{libraries}\n")
     code = (

@@ -68,7 +68,7 @@ def test_public_locations_are_passed_and_a_private_key_is_not(world, monkeypatch
 
 
 @under("bubblewrap", "landlock")
-def test_downloads_are_lent_only_to_a_job_that_cannot_fetch_its_own(world):
+def test_downloads_are_shared_only_to_a_job_that_cannot_fetch_its_own(world):
     write(Path.home() / ".m2/repository/a.jar", "jar")
     assert world.says("cat ~/.m2/repository/a.jar") == "jar"
     world.says("mkdir -p ~/.m2/repository/new", network=("example.invalid",))

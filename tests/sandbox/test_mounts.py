@@ -97,10 +97,10 @@ def test_reading_a_path_of_the_checkout_is_refused(world):
 
 def test_paths_need_not_be_utf8_or_short(world):
     odd = World(world.root / "caf\udce9 'a,b'\n" / ("long" * 40), world.level)
-    write(odd.owner / "sh\udce9red/file", "lent")
+    write(odd.owner / "sh\udce9red/file", "shared")
     odd.see(share=("sh\udce9red",))
     bind = "import os, socket; socket.socket(socket.AF_UNIX).bind(os.environ['TMPDIR'] + '/s')"
-    assert odd.says(f'cat sh*/file; {PYTHON} -c "{bind}"; cyclegate --version').startswith("lent")
+    assert odd.says(f'cat sh*/file; {PYTHON} -c "{bind}"; cyclegate --version').startswith("shared")
 
 
 @under("bubblewrap")
@@ -110,11 +110,11 @@ def test_an_overlay_takes_the_writes_and_keeps_them_for_the_next_job(world):
     overlay = Overlay(world.state / "upper", world.state / "work")
     overlay.upper.mkdir(), overlay.work.mkdir()
     write(world.files / "gone"), write(world.files / "kept", "old")
-    write(world.owner / "lent/file", "lent")
-    world.see(overlay=overlay, share=("lent",))
-    link(overlay.upper / "lent", world.exchange)
+    write(world.owner / "shared/file", "shared")
+    world.see(overlay=overlay, share=("shared",))
+    link(overlay.upper / "shared", world.exchange)
     world.says("rm gone; echo new > kept; cp /bin/true tool")
-    assert world.says("cat kept lent/file; test ! -e gone", read_only=True) == "new\nlent"
+    assert world.says("cat kept shared/file; test ! -e gone", read_only=True) == "new\nshared"
     assert world.finds("./tool")
     assert sorted(os.listdir(world.files)) == ["gone", "kept"]
     assert (world.files / "kept").read_text() == "old"
@@ -123,14 +123,22 @@ def test_an_overlay_takes_the_writes_and_keeps_them_for_the_next_job(world):
 def test_finds_agrees_with_running(world):
     script(world.files / "bin/here", "true")
     script(world.owner / "bin/owners", "true")
-    script(world.owner / "lent/tool", "true")
-    link(world.owner / "lent/sh", "/bin/true")
+    script(world.owner / "shared/tool", "true")
+    link(world.owner / "shared/sh", "/bin/true")
     link(world.files / "dangling", "nowhere")
     write(world.files / "plain")
     outside = script(world.root / "elsewhere/tool", "true")
-    world.see(share=("lent",))
-    env = {"PATH": f"{world.owner}/bin:lent:/usr/bin:/bin"}
-    found = ["true", "here", "tool", "bin/here", "lent/sh", world.owner / "lent/tool", "/bin/true"]
+    world.see(share=("shared",))
+    env = {"PATH": f"{world.owner}/bin:shared:/usr/bin:/bin"}
+    found = [
+        "true",
+        "here",
+        "tool",
+        "bin/here",
+        "shared/sh",
+        world.owner / "shared/tool",
+        "/bin/true",
+    ]
     missing = ["owners", "bin/owners", "./dangling", "./plain", "./bin", "absent"]
     (missing if world.level in CONFINED else found).append(outside)
     for program in found + missing:

@@ -169,7 +169,8 @@ def test_a_gigabyte_of_output_is_bounded_in_memory_and_on_disk(world):
     assert world.output.stat().st_size < kept + 100
 
 
-def test_folders_nested_deeper_than_a_path_can_say_are_cleared_away(world):
-    nest = "import os\nfor _ in range(2500): os.mkdir('d'); os.chdir('d')"
+def test_folders_nested_beyond_the_longest_path_are_removed(world):
+    # This is past both Python's recursion limit and the 4,096 bytes of a path.
+    nest = "import os\nfor _ in range(1100): os.mkdir('deep'); os.chdir('deep')"
     assert world.run(f'cd && {PYTHON} -c "{nest}"').exit == 0
     assert not list(world.state.glob("sandbox/job-*"))

@@ -17,7 +17,7 @@ def curl(address, *options):
 
 
 @under("bubblewrap", "landlock", "srt")
-def test_with_no_hosts_the_hosts_loopback_is_shut(world, server):
+def test_with_no_hosts_the_hosts_loopback_is_closed(world, server):
     host = server()
     assert world.run(curl(host.address, "--noproxy", "*")).exit == 7
     assert host.asked == []

@@ -62,10 +62,10 @@ def test_without_overlays_a_share_is_read_only(at, first_on_path):
     refuse = 'grep -qa -e --overlay-src /proc/$$/fd/$2 && { echo "Unknown option"; exit 1; }'
     first_on_path("bwrap", f'{refuse}\nexec {need("bwrap")} "$@"')
     world = at("bubblewrap")
-    write(world.owner / "lent/file", "lent")
-    world.see(share=("lent",))
+    write(world.owner / "shared/file", "shared")
+    world.see(share=("shared",))
     assert not world.sandbox.overlays
-    assert world.says("cat lent/file; ! touch lent/new 2>/dev/null") == "lent"
+    assert world.says("cat shared/file; ! touch shared/new 2>/dev/null") == "shared"
 
 
 @pytest.mark.parametrize("wrapper", [("no-such-wrapper",), ("true",), ("false",), ()])

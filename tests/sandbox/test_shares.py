@@ -125,27 +125,27 @@ def test_caches_in_a_share_are_written_and_thrown_away(world):
 
 @under("bubblewrap", "landlock", "srt")
 def test_the_owners_copy_never_changes(world):
-    lent = [write(world.owner / name, "lent") for name in (".env", "deep/er/data/file")]
+    shared = [write(world.owner / name, "shared") for name in (".env", "deep/er/data/file")]
     world.see(share=(".env", "deep/er/data", "absent"))
     world.run("echo x > .env; echo x > deep/er/data/file; rm -rf deep/er/data/*")
-    assert world.says("cat .env deep/er/data/file; test ! -e absent") == "lentlent"
-    assert [path.read_text() for path in lent] == ["lent"] * 2
+    assert world.says("cat .env deep/er/data/file; test ! -e absent") == "sharedshared"
+    assert [path.read_text() for path in shared] == ["shared"] * 2
 
 
 def test_what_the_work_left_at_a_shares_path_is_replaced_and_not_followed(world):
-    write(world.owner / "lent/file", "lent"), write(world.owner / ".env", "lent")
+    write(world.owner / "shared/file", "shared"), write(world.owner / ".env", "shared")
     target = write(world.root / "target/file", "mine")
-    link(world.files / "lent", target.parent), link(world.files / ".env", target)
-    world.see(share=("lent", ".env"))
-    assert world.says("cat lent/file .env") == "lentlent"
+    link(world.files / "shared", target.parent), link(world.files / ".env", target)
+    world.see(share=("shared", ".env"))
+    assert world.says("cat shared/file .env") == "sharedshared"
     assert target.read_text() == "mine"
 
 
 def test_a_link_above_a_share_stops_the_command(world):
-    write(world.owner / "web/lent/file", "lent")
-    target = write(world.root / "target/lent/file", "mine")
+    write(world.owner / "web/shared/file", "shared")
+    target = write(world.root / "target/shared/file", "mine")
     link(world.files / "web", world.root / "target")
-    world.see(share=("web/lent",))
+    world.see(share=("web/shared",))
     assert world.run("true").exit == 126
     assert target.read_text() == "mine"
 
