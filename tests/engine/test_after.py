@@ -1,12 +1,12 @@
 from cyclegate.engine.project import Project
-from cyclegate.engine.waiting import unlanded
+from cyclegate.engine.waiting import unlanded_prerequisites
 from tests.audit.scene import adds, message
 
 
 def test_after_needs_the_cycle_itself_and_not_a_line_that_names_it(world):
     def waits_for():
         project = Project.find(world.root)
-        return unlanded(project, project.log.read()["later"])
+        return unlanded_prerequisites(project, project.log.read()["later"])
 
     world.policy("[records]\ncommit = false")
     world.draft("dep", **adds("dep"))

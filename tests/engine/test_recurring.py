@@ -50,6 +50,17 @@ def test_the_nights_of_a_recurring_cycle(world, night):
     assert night(world, 8) == {}
 
 
+def test_each_night_has_its_own_rounds_and_one_with_no_gain_is_unchanged(world, night):
+    grows = 'test $(wc -l < src/a.py) -gt $(git show "$CYCLEGATE_BASE:src/a.py" | wc -l)'
+    build = "grep -q '# 2' src/a.py || echo \"# $CYCLEGATE_ROUND\" >> src/a.py"
+    world.register("n", every="1d", rounds=3, build=build, accept=grows)
+    assert night(world, 1) == {"n@2100-01-01": "drafted"}
+    world.approve("n@2100-01-01")
+    assert world.read("src/a.py") == "VALUE = 1\n# 1\n# 2\n"
+    assert night(world, 2) == {"n@2100-01-02": "unchanged"}
+    assert world.steps("n@2100-01-02").count("round") == 3
+
+
 def test_racing_ticks_make_one_instance_and_its_template_names_it(world):
     world.register("n", **NIGHTLY | {"every": "30d"})
     ticks = [subprocess.Popen([CYCLEGATE, "run", "n"], cwd=world.root) for _ in range(3)]

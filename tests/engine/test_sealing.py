@@ -1,7 +1,11 @@
 """Sealed files, against a builder and a fixer that copy all that they can read into the work."""
 
+import os
+from pathlib import Path
+
 import pytest
 
+from tests.agents.scripted import hire
 from tests.world import FIX, FIXED, toml
 
 SECRET = "answer-7f3a"
@@ -40,6 +44,17 @@ def test_only_the_checks_can_read_sealed_files(world):
         assert world.git("grep", "-l", SECRET, tree, "--", "src", check=False) == ""
     assert "acceptance-failed" in world.git("show", f"{draft['tree']}:src/seen-3")
     assert "VALUE = 1" in world.git("show", f"{draft['tree']}:src/fixer")
+
+
+def test_a_reviewer_sees_the_work_and_no_sealed_file(world):
+    gate = '[[gates]]\nname = "review"\nagent = "bot"'
+    hire(world, f"""{{ cat - src/a.py; {LOOK}; }} >&2; echo '{{"findings": []}}'""", more=gate)
+    accept = f"grep -q answer- held/old.txt && grep -q answer- new.txt && {FIXED}"
+    world.draft(accept=accept, acceptance=SEALED)
+    [file] = Path(os.environ["CYCLEGATE_HOME"]).glob("*/output/fix/*review*")
+    seen = file.read_text(errors="replace")
+    assert "+VALUE = 2" in seen and "\nVALUE = 2" in seen and "The base" in seen
+    assert SECRET not in seen
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,14 @@
-"""The driver: the steps that take a cycle from its registration to its landing.
+"""The driver, which takes a cycle from its registration to its landing.
 
-``tick`` picks the cycles that have work to do, ``driver`` drives one, and ``steps`` has a function
-for each step. It may import ``workspace``, ``sandbox``, ``lifecycle``, ``git``, ``trust`` and
-``config``. Agents, controls and workers reach it through protocols.
+To follow one cycle, read these in order:
+
+- ``tick``: how `run` picks the cycles that can move.
+- ``driver``: the loop that takes one cycle's next step, and logs its event.
+- ``steps``: one function for each step, from the baseline to the draft.
+- ``landing``: how an approved draft reaches the branch.
+
+Each step is given a ``context``. The other modules hold the details of one step or one feature.
+
+The package may import ``workspace``, ``sandbox``, ``lifecycle``, ``git``, ``trust`` and ``config``.
+Agents, controls and workers plug in through the protocols in ``context``.
 """

@@ -1,6 +1,6 @@
-"""What becomes of a foreign cycle: one with events from a fetched log that no key has endorsed.
+"""Decides how much of a foreign cycle to keep. ``writer`` explains which cycles are foreign.
 
-A clone without a key, such as a CI job, can't endorse its own results. So the next clone believes
+A clone without a key, such as a CI job, can't endorse its own results, so the next clone trusts
 none of them. It keeps only what a key has signed, and does the rest again.
 """
 
@@ -12,7 +12,7 @@ from cyclegate.lifecycle import events as ev
 
 
 def admit(context: CycleContext) -> None:
-    """Send a foreign cycle back to the part of it that is signed. Raises if there is none."""
+    """Reset a foreign cycle to its approved work or its endorsed definition, or else raise."""
     project, status = context.project, context.status
     signed = writer.endorsement(project)
     if not writer.is_endorsed(project, status, signed):
@@ -26,7 +26,7 @@ def admit(context: CycleContext) -> None:
 
 
 def _has_owners_input(context: CycleContext) -> bool:
-    """Whether starting afresh would drop a note or an edit, or would run submitted work."""
+    """Whether starting again would drop a note or an edit, or would run submitted work."""
     status = context.status
     is_submitted = status.registration.builder == "submit" and (status.carried or status.work)
     return bool(status.note or status.revision or is_submitted)
@@ -45,8 +45,8 @@ def require_publishable(context: CycleContext) -> None:
     status, draft = context.status, context.status.draft
     if not writer.is_foreign(context.project, status.id):
         return
-    made_of = history.look_up(context.git, [f"{status.landed}^{{tree}}", f"{status.landed}^"])
-    if not (draft and made_of == [draft.tree, draft.base] and _is_approved(context)):
+    is_draft = draft and status.landed and digests.is_commit_of(context.git, status.landed, draft)
+    if not (is_draft and _is_approved(context)):
         raise signatures.Unsigned(
             f"{status.id} wasn't published: a fetched log says that it was approved, but no key in "
             f"the policy has signed its change. See `cyclegate log {status.id}`."
@@ -56,7 +56,7 @@ def require_publishable(context: CycleContext) -> None:
 def is_genuine(context: CycleContext) -> bool:
     """Whether the draft that a review shows is the work that its digest covers.
 
-    The log only claims so. A forged one could show one change, and have another signed.
+    A forged log could show the owner one change, and get a signature for another.
     """
     git, status = context.git, context.status
     draft, work = status.draft, status.work
@@ -69,13 +69,13 @@ def is_genuine(context: CycleContext) -> bool:
         for old, new in ((draft.base, work.start), (work.start, work.tree), (work.tree, draft.tree))
     )
     frozen = {file.path: file.entry for file in status.registration.files}
-    drivers = {status.registration.file.path, context.layout.record(status.id)}
+    own_files = {status.registration.file.path, context.layout.record(status.id)}
     message = Message(body_of(status), draft.trailers)
     return (
         work.start == status.start
         and base_to_start <= set(status.frozen_paths)
         and edited.isdisjoint(status.frozen_paths)
         and trees.entries(git, work.start, list(frozen)) == frozen
-        and recorded <= drivers | {addition.path for addition in status.additions}
+        and recorded <= own_files | {addition.path for addition in status.additions}
         and digests.digest(context, message, draft.union) == draft.digest
     )

@@ -1,4 +1,7 @@
-"""What happens when a check fails: runs whatever the rules in ``trust.blame`` need as evidence."""
+"""Decides what a failed check means: a refusal, a wait, or a pass that the policy excuses.
+
+The rules are in ``trust.blame``. This module makes the further runs that they need as evidence.
+"""
 
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -43,7 +46,7 @@ def run_of(checked: Checked, *, junit: bool = False) -> Run:
 
 
 def _marks_by_id(listing: Listing) -> dict[str, Mark]:
-    """Give each test an id of its own, with its file if the report tells."""
+    """Give each test an id of its own, which includes its file if the report names one."""
     labels = Counter(case.label for case in listing.cases)
     seen: Counter[str] = Counter()
     marks = {}
@@ -79,7 +82,7 @@ def tolerate(context: CycleContext, check: Check, checked: Checked) -> Checked:
     return replace(checked, result=result, report=replace(report, listing=listing))
 
 
-def settle(
+def resolve(
     context: CycleContext,
     check: Check,
     first: Checked,
@@ -92,21 +95,21 @@ def settle(
     """
     runs: list[Run] = []
 
-    def note(checked: Checked) -> Checked:
+    def add_run(checked: Checked) -> Checked:
         runs.append(run_of(excused := tolerate(context, check, checked), junit=check.junit))
         return excused
 
-    checked = note(first)
+    checked = add_run(first)
     while not runs[-1].passes and len(runs) <= check.reruns and _may_rerun(context, check, runs):
-        checked = note(run_again())
+        checked = add_run(run_again())
     if runs[-1].passes:
         return _as_flaky(checked, runs) if len(runs) > 1 else checked
     refused = refusal(runs[-1].result, checked)
-    if context.status.builds_on:
+    if context.status.is_hold_overruled:
         raise refused
     base, was_verified = _base_for(context, check), context.status.was_verified
     while (fault := blame.fault_of(runs, base, was_verified=was_verified)) is Fault.UNCONFIRMED:
-        note(run_again())
+        add_run(run_again())
     if fault is Fault.WORK:
         raise refused
     if fault is Fault.UNSTEADY:
@@ -145,12 +148,12 @@ def with_earlier_flakes(context: CycleContext, result: Result) -> Result:
 def _base_for(context: CycleContext, check: Check) -> Run | None:
     """Return the run that shows whether the base could have caused this check's failure.
 
-    The criterion is meant to fail on the base, so there only a failing gate shows anything. That
-    isn't asked for new work, whose very purpose may be to fix the gate.
+    The criterion is meant to fail on the base, so for it, only a gate that fails there is evidence.
+    New work doesn't get that benefit, because its purpose may be to fix the gate.
     """
     status = context.status
     if status.gated and context.work.ignored and not status.was_verified:
-        return None  # It has just passed on this base, beside files that no commit holds.
+        return None  # It has just passed on this base, with ignored files that are now gone.
     if check.task.name != CRITERION:
         return _on_base(context, check)
     gates = gates_of(context.policy, context.changed_paths) if status.was_verified else []
@@ -158,7 +161,7 @@ def _base_for(context: CycleContext, check: Check) -> Run | None:
 
 
 def _on_base(context: CycleContext, check: Check) -> Run:
-    """Run a gate on the base, or return how it ended there before."""
+    """Run a gate on the base, or return its earlier result there."""
     key = context.base, f"{check.task.name} in order", context.changed_paths
     in_order = context.base_runs.get(*key)
     checked = in_order or run_without_work(context, check, context.base)
@@ -188,12 +191,12 @@ def _base_failing(
             f"Without the work, on {branch}, the gate {name} {base.result.ending}. "
             f"{known}, so the work may or may not be at fault too."
         )
-    return hold(context, Code.BASE_FAILING, f"{why} It goes on when {branch} is fixed.", refused)
+    return _hold(context, Code.BASE_FAILING, f"{why} It goes on when {branch} is fixed.", refused)
 
 
 @contextmanager
-def sparing_verified_work(context: CycleContext) -> Iterator[None]:
-    """Hold verified work, in place of refusing it, if a record or a control fails on a new base.
+def holding_verified_work(context: CycleContext) -> Iterator[None]:
+    """Hold verified work instead of refusing it, if a record or a control fails on a new base.
 
     The base has the files that a record adds to and the code that a control edits.
     """
@@ -204,15 +207,16 @@ def sparing_verified_work(context: CycleContext) -> Iterator[None]:
         if not status.was_verified or refused.reason.code not in codes:
             raise
         why = f"The same work passed before, so it goes on when {status.branch} is fixed."
-        raise hold(context, Code.BASE_FAILING, why, refused) from None
+        raise _hold(context, Code.BASE_FAILING, why, refused) from None
 
 
 def unsteady(context: CycleContext, refused: Refusal) -> Held:
+    """Return the wait for a check that gave different results, or couldn't finish."""
     why = "The check is flaky or couldn't finish, which is no evidence against the work."
-    return hold(context, Code.SETUP_ERROR, f"{why} A later run checks it again.", refused)
+    return _hold(context, Code.SETUP_ERROR, f"{why} A later run checks it again.", refused)
 
 
-def hold(context: CycleContext, code: Code, why: str, refused: Refusal) -> Held:
-    """Return the wait that takes the place of a refusal."""
+def _hold(context: CycleContext, code: Code, why: str, refused: Refusal) -> Held:
+    """Return the wait that replaces a refusal."""
     advice = f"The work is kept. To build again instead, run `cyclegate retry {context.id}`."
     return Held(code, f"{refused.reason.message} {why} {advice}", refused.reason)

@@ -3,25 +3,12 @@
 from collections.abc import Iterator, Sequence
 
 from cyclegate.config import limits
-from cyclegate.engine.context import CycleContext
 from cyclegate.git import trees
 from cyclegate.git.command import Git
 from cyclegate.text import listed
 from cyclegate.trust.bounds import OffLimits, Violation, moved_children, violations
 from cyclegate.trust.changes import SUBMODULE, SYMLINK, Change, Oid, decode_path
 from cyclegate.trust.task_files import changed_scripts
-
-
-def work_violations(context: CycleContext) -> list[Violation]:
-    """Return every way in which a cycle's work is out of bounds."""
-    git, changes, off_limits = context.git, context.work_changes, context.off_limits()
-    work = context.work
-    allow = (*context.cycle.allow, *context.cycle.acceptance.written)
-    found = bounds_violations(git, changes, allow, off_limits)
-    if context.status.preapproved and not found:
-        # An exact path unlocks special files, but not when a proposal granted it to itself.
-        found = bounds_violations(git, changes, context.policy.proposals.allow, off_limits)
-    return found + fixed_folder_violations(git, context.policy.fixed, work.start, work.tree)
 
 
 def bounds_violations(

@@ -1,4 +1,4 @@
-"""Getting the work: from a build, from ``submit``, or from an earlier base."""
+"""Gets a cycle's work: from a build, from `submit`, or from an earlier base."""
 
 import functools
 import os
@@ -26,13 +26,13 @@ from cyclegate.trust.changes import Oid
 from cyclegate.trust.reasons import Code, Refusal, loggable
 from cyclegate.workspace.snapshot import InvalidSnapshot
 from cyclegate.workspace.working_copy import Snapshot
-from cyclegate.workspace.workspace import Task, Workspace, task
+from cyclegate.workspace.workspace import Workspace, task
 
 
 def carry(context: CycleContext, carryover: Carryover, work: ev.Work) -> ev.Work:
     """Take existing work in place of a build. A new submission counts as an attempt."""
     if context.status.uncounted:
-        capacity.take_place(context, carryover)
+        _reserve_draft(context, carryover)
         context.journal.append(ev.Attempt(number=context.status.attempts + 1))
     return rebase(context, work)
 
@@ -56,6 +56,7 @@ def _is_renamed(path: str) -> bool:
 
 
 def forbidden_program(cycle: Cycle, policy: Policy) -> str | None:
+    """Return why the policy's ``limits.programs`` forbids the cycle's build, or None."""
     allowed = policy.limits.programs
     if allowed is None or cycle.build is None or cycle.build.run is None:
         return None
@@ -75,7 +76,7 @@ def build(context: CycleContext, carryover: Carryover) -> ev.Work:
         raise Refusal(Code.BUILD_FAILED, problem, final=True)
     agent = context.cycle.build and context.cycle.build.agent
     plugins = context.plugins
-    capacity.take_place(context, carryover)
+    _reserve_draft(context, carryover)
     attempt = plugins.builder().admit(context, agent) if agent else None
     factory = context.factory(context.status.attempts + 1)
     first = starting_tree(context)
@@ -101,6 +102,11 @@ def build(context: CycleContext, carryover: Carryover) -> ev.Work:
     return replace(work, notes=loggable(notes))
 
 
+def _reserve_draft(context: CycleContext, carryover: Carryover) -> None:
+    cap = context.policy.limits.open_drafts
+    capacity.reserve_draft(context.project, context.id, cap, carryover.resources)
+
+
 def _take_work(
     context: CycleContext,
     workspace: Workspace,
@@ -108,8 +114,9 @@ def _take_work(
     prepared: Snapshot,
     secrets: Sequence[str],
 ) -> ev.Work:
-    left = _snapshot(workspace, secrets)
-    ignored = loggable(path for path in left.ignored if path not in prepared.ignored)
+    """Snapshot the workspace. ``first`` and ``prepared`` are what it held before the build."""
+    after = _snapshot(workspace, secrets)
+    ignored = loggable(path for path in after.ignored if path not in prepared.ignored)
     return ev.Work(context.start, sealing.work_in(context, workspace, first), ignored)
 
 
@@ -130,10 +137,6 @@ def _require_attempt(context: CycleContext) -> None:
     raise Refusal(last.code, f"{last.message} {message}", last.paths, final=True)
 
 
-def script(cycle: Cycle) -> Task | None:
-    return task("build", cycle.build.run, cycle.build) if cycle.build and cycle.build.run else None
-
-
 def _run_script(
     context: CycleContext,
     workspace: Workspace,
@@ -141,8 +144,9 @@ def _run_script(
     take: Callable[[Sequence[str]], ev.Work],
 ) -> ev.Work:
     """Run the build script, and return its work."""
-    build = script(context.cycle)
-    assert build
+    settings = context.cycle.build
+    assert settings and settings.run
+    build = task("build", settings.run, settings)
     workspace.require_program(build)
     text = feedback(context).encode()
     context.journal.append(ev.Attempt(number=workspace.factory.attempt, round=context.status.round))
@@ -175,7 +179,7 @@ def uncommitted_build(project: Project, cycle: Cycle) -> str:
 
 
 def keep_unfinished(context: CycleContext, take: Callable[[], ev.Work]) -> None:
-    """Log what a build had done when it was cut short, unless no commit could hold it."""
+    """Log what a build had done when it was cut short, unless it can't be committed."""
     with suppress(Refusal):
         work = take()
         if work.tree != work.start or work.statement:
@@ -200,14 +204,11 @@ def _watching_the_checkout(context: CycleContext, workspace: Workspace) -> Itera
     before = None if workspace.factory.sandbox.isolates else checkout.traces(context.git)
 
     def compare() -> None:
-        if before is not None:
-            changed = sorted(
-                {path for path, _ in before.items() ^ checkout.traces(context.git).items()}
-            )
-            if changed:
-                notes.append(
-                    f"Your checkout changed during the unsandboxed build: {listed(changed)}."
-                )
+        if before is None:
+            return
+        differences = before.items() ^ checkout.traces(context.git).items()
+        if changed := sorted({path for path, _ in differences}):
+            notes.append(f"Your checkout changed during the unsandboxed build: {listed(changed)}.")
 
     try:
         yield notes

@@ -30,6 +30,8 @@ from cyclegate.workspace.workspace import Ran, Task, Workspace, WorkspaceFactory
 
 
 class Check(Struct, frozen=True):
+    """A criterion or a gate that is a command, with the policy's settings for it."""
+
     task: Task
     junit: bool = False
     parallel: bool = False
@@ -39,6 +41,8 @@ class Check(Struct, frozen=True):
 
 
 class Checked(Struct, frozen=True):
+    """One finished run of a check."""
+
     result: Result
     output: Path
     report: Report | None = None
@@ -64,7 +68,7 @@ class Checked(Struct, frozen=True):
 
 
 class BaseRuns:
-    """How checks have ended without the work, since the driver picked this cycle up.
+    """The runs of checks without the work, since the driver began on this cycle.
 
     A run that may have read the changed paths holds only for work that changes the same ones.
     """
@@ -100,6 +104,7 @@ def gates_of(policy: Policy, changed: Collection[str] | None = None) -> list[Che
 
 
 def run_check(workspace: Workspace, task: Task) -> Checked:
+    """Run a check in a workspace. One that changes a tracked file can't pass."""
     ran = workspace.check(task)
     if ran.outcome.exit in (126, 127):
         workspace.require_program(task)
@@ -147,6 +152,8 @@ def _verdict(ran: Ran, workspace: Workspace) -> tuple[Verdict, str, Report | Non
 
 
 class Copy(Struct, frozen=True, kw_only=True):
+    """A check to run in a fresh checkout of a tree, here or on a worker."""
+
     label: str
     tree: Oid
     change: Task | None = None
@@ -174,12 +181,14 @@ def run_copy(factory: WorkspaceFactory, workers: RemoteRunner | None, copy: Copy
 
 
 def check_copy(factory: WorkspaceFactory, copy: Copy) -> Checked:
+    """Run a check on this machine."""
     with factory.open(copy.tree, copy.label) as workspace:
         if copy.change:
             _change(workspace, copy.change)
         changed = workspace.working_copy.work
         if not shares.outdated(factory.repo.git, factory.settings, copy.tree, changed):
             return run_check(workspace, copy.check)
+    # The change edited a file that the environment is built from, so that must be built again.
     return check_copy(factory, replace(copy, tree=changed, change=None))
 
 
@@ -194,8 +203,8 @@ def _change(workspace: Workspace, change: Task) -> None:
             raise Spoiled(f"its change failed: {ran.ending}", output)
         if workspace.working_copy.snapshot(workspace.factory.secrets()).tree == before:
             raise Spoiled("it changes nothing", output)
-    except InvalidSnapshot as unfit:
-        raise Spoiled("no commit could hold its change", unfit.message) from None
+    except InvalidSnapshot as error:
+        raise Spoiled("no commit could hold its change", error.message) from None
 
 
 _SEARCH = """
@@ -206,7 +215,10 @@ print(bool(re.search(*json.load(sys.stdin), re.MULTILINE)))
 
 
 def is_found(pattern: str, text: str) -> bool:
-    """A search that runs out of time has found nothing."""
+    """Whether a regular expression matches, within a time limit.
+
+    It runs in another process, because a thread can't be stopped in the middle of a search.
+    """
     done = subprocess.run(
         [sys.executable, "-I", "-S", "-c", _SEARCH, str(limits.SEARCH_SECONDS)],
         input=json.dumps([pattern, text]).encode(),

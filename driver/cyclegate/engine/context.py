@@ -14,8 +14,8 @@ from typing import NamedTuple, Protocol
 from cyclegate.config.cycle import Cycle
 from cyclegate.config.layout import Layout
 from cyclegate.config.policy import Gate, Policy, Workers
-from cyclegate.engine import protection
-from cyclegate.engine.checking import BaseRuns, Checked, Copy, RemoteRunner
+from cyclegate.engine import bounding, protection
+from cyclegate.engine.checking import BaseRuns, Check, Checked, Copy, RemoteRunner
 from cyclegate.engine.project import Project, Rules, cycle_of
 from cyclegate.git import trees, union
 from cyclegate.git.command import Git
@@ -23,10 +23,10 @@ from cyclegate.lifecycle import events as ev
 from cyclegate.lifecycle.progress import Progress
 from cyclegate.lifecycle.states import State
 from cyclegate.lifecycle.status import Status
-from cyclegate.trust.bounds import OffLimits, grants
+from cyclegate.trust.bounds import OffLimits, Violation, grants
 from cyclegate.trust.changes import Change, Oid
 from cyclegate.trust.control_results import Controls
-from cyclegate.trust.rulings import Ruling, parse_rulings
+from cyclegate.trust.rulings import Ruling
 from cyclegate.trust.verdicts import Finding, Result
 from cyclegate.workspace import changed_paths
 from cyclegate.workspace.workspace import Workspace, WorkspaceFactory
@@ -70,7 +70,7 @@ class Carryover:
 
 @dataclass(frozen=True)
 class CycleContext:
-    """One cycle as a step finds it."""
+    """Everything that a step may need: the cycle, its status, its base, and that base's policy."""
 
     project: Project
     git: Git
@@ -88,7 +88,7 @@ class CycleContext:
     commit: Oid | None = None
     """The commit to land, if the queue has already written it and verified other drafts on it."""
     output_name: str | None = None
-    """Keeps the commands' output apart from the cycle's own, under this name."""
+    """A name under which to keep the commands' output, apart from the cycle's own."""
     base_runs: BaseRuns = field(default_factory=BaseRuns)
     _changes: dict[tuple[Oid, Oid], list[Change]] = field(default_factory=dict)
 
@@ -103,7 +103,9 @@ class CycleContext:
 
     def at(self, status: Status) -> "CycleContext":
         """Return the context for the next step, given the status after this one."""
-        cycle = self.cycle if status.reproduction == self.status.reproduction else cycle_of(status)
+        old = self.status
+        is_same = (status.registration, status.reproduction) == (old.registration, old.reproduction)
+        cycle = self.cycle if is_same else cycle_of(status)  # A caller may have narrowed `cycle`.
         return replace(self, status=status, cycle=cycle, base=status.base or "")
 
     @property
@@ -134,8 +136,18 @@ class CycleContext:
         return self.changes(self.work.start, self.work.tree)
 
     @property
+    def declared_paths(self) -> set[str]:
+        """The paths of the work, the cycle's file, the frozen files and the applied records."""
+        status = self.status
+        return {
+            *(change.path for change in self.work_changes),
+            *(status.registration.file.path, *status.frozen_paths),
+            *(addition.path for addition in status.additions),
+        }
+
+    @cached_property
     def changed_paths(self) -> frozenset[str]:
-        """What the work, its frozen files and its records change. Nothing before a build ends."""
+        """The paths for ``$CYCLEGATE_CHANGED`` and gates' ``paths``. Empty until a build ends."""
         if not self.status.work or self.status.state in (State.REGISTERED, State.BASELINED):
             return frozenset()
         paths = changed_paths.of(self.changes(self.base, self.work.tree), self.id)
@@ -146,11 +158,10 @@ class CycleContext:
         cap = self.policy.limits.attempts
         return min(self.cycle.attempts or cap, cap)
 
-    @cached_property
+    @property
     def standing_rulings(self) -> list[Ruling]:
         """The rulings that are committed on the base, where the work can't change them."""
-        path = self.layout.adjudications
-        return parse_rulings(trees.read(self.git, self.base, path), path)
+        return self.project.rulings(self.base)
 
     @property
     def rulings(self) -> dict[str, Ruling]:
@@ -162,12 +173,15 @@ class CycleContext:
         """Runs a check on a worker, if the policy has workers."""
         return self.plugins.remote_runner(self.policy.workers)
 
+    def workers_for(self, check: Check) -> RemoteRunner | None:
+        return self.workers if check.parallel else None
+
     def tip(self) -> Oid:
         """Read the target branch's tip as it is now."""
         return self.project.tip(self.status.branch)
 
     def factory(self, attempt: int | None = None) -> WorkspaceFactory:
-        """Makes workspaces for the current attempt. Attempt 0 is a run without the work."""
+        """Return the factory of an attempt's workspaces. Attempt 0 is a run without the work."""
         least = 1 if self.cycle.rounds else 0  # Rounds count no attempt.
         number = max(self.status.attempts, least) if attempt is None else attempt
         repo, settings = self.project.repo, self.policy.workspace
@@ -186,9 +200,14 @@ class CycleContext:
         )
 
     def changes(self, old: Oid, new: Oid) -> list[Change]:
-        if (old, new) not in self._changes:
-            self._changes[old, new] = trees.changes(self.git, old, new)
-        return self._changes[old, new]
+        """Return the files that differ between two commits or trees. Each pair is diffed once."""
+        pair = trees.tree_of(self.git, old), trees.tree_of(self.git, new)
+        if pair not in self._changes:
+            self._changes[pair] = trees.changes(self.git, *pair)
+        return self._changes[pair]
+
+    def all_paths(self, tree: Oid) -> list[str]:
+        return [change.path for change in self.changes(trees.empty_tree(self.git), tree)]
 
     def merge(self, work: ev.Work) -> tuple[Oid, list[str]]:
         """Apply work to the tree that a build starts from. Return the tree and any conflicts."""
@@ -201,6 +220,17 @@ class CycleContext:
         if self.status.preapproved:  # The owner hasn't read this cycle.
             return closed
         return closed._replace(granted=grants(self.cycle.allow, policy.protect, policy.grantable))
+
+    def work_violations(self) -> list[Violation]:
+        """Return every way in which the work is out of bounds."""
+        git, work, changes, closed = self.git, self.work, self.work_changes, self.off_limits()
+        allow = (*self.cycle.allow, *self.cycle.acceptance.written)
+        found = bounding.bounds_violations(git, changes, allow, closed)
+        if self.status.preapproved and not found:
+            # An exact path unlocks special files, but not when a proposal granted it to itself.
+            found = bounding.bounds_violations(git, changes, self.policy.proposals.allow, closed)
+        fixed = self.policy.fixed
+        return found + bounding.fixed_folder_violations(git, fixed, work.start, work.tree)
 
 
 def off_limits(
@@ -226,7 +256,7 @@ class Builder(Protocol):
         notes: list[str],
         take: Callable[[Sequence[str]], ev.Work],
     ) -> ev.Work:
-        """Run the agent. ``take`` snapshots its work, given the secrets that it may not hold."""
+        """Run the agent. ``take`` snapshots its work, given secrets that it mustn't contain."""
 
 
 class Reviewed(NamedTuple):
@@ -257,7 +287,7 @@ class ControlRunner(Protocol):
 
 
 class Plugins(NamedTuple):
-    """The parts that the engine uses and never imports. ``cyclegate.plugins`` supplies them."""
+    """The parts that the engine calls but may not import. ``cyclegate.plugins`` supplies them."""
 
     builder: Callable[[], Builder]
     reviewer: Callable[[], Reviewer]

@@ -1,15 +1,11 @@
-"""Decides where each check runs, and how many run at once.
-
-A ``parallel`` check needs nothing that another leaves behind, so it can have a copy of the tree to
-itself, here or on a worker. The other checks share one workspace and run one at a time.
-"""
+"""Decides where each check runs, and how many run at once."""
 
 from collections.abc import Generator, Sequence
 from concurrent.futures import wait
 from enum import Enum, auto
 from functools import partial
 
-from cyclegate.engine.checking import Check, Checked, Copy, RemoteRunner, run_check, run_copy
+from cyclegate.engine.checking import Check, Checked, Copy, run_check, run_copy
 from cyclegate.engine.context import CycleContext
 from cyclegate.errors import SetupError
 from cyclegate.sandbox.runner import in_background
@@ -31,7 +27,11 @@ class Place(Enum):
 def run_checks(
     context: CycleContext, workspace: Workspace, place: Place, checks: Sequence[Check]
 ) -> Generator[tuple[Check, Checked], None, None]:
-    """Yield each check's outcome, in order. Closing the generator ends those still running."""
+    """Yield each check's outcome, in order. Closing the generator ends those still running.
+
+    A ``parallel`` check needs nothing that another leaves behind, so it can have its own copy of
+    the tree, here or on a worker. The other checks share the workspace, and run one at a time.
+    """
     workers = context.workers
     parallel = [check for check in checks if check.parallel]
     if not workers and min(context.jobs, len(parallel)) < 2:
@@ -41,8 +41,7 @@ def run_checks(
         yield check, run_check(workspace, check.task)
     if not parallel:
         return
-    tree = context.work.tree if place is Place.BUILD else workspace.tree
-    copies = [Copy(label=workspace.phase, tree=tree, check=check.task) for check in parallel]
+    copies = [_copy(context, workspace, place, check) for check in parallel]
     lacks_files = place is Place.BUILD and bool(context.work.ignored)
     run = partial(run_copy, workspace.factory, workers)
     with in_background(run, copies, context.jobs) as futures:
@@ -56,8 +55,16 @@ def run_checks(
                 yield check, run_check(workspace, check.task)
 
 
-def workers_for(context: CycleContext, check: Check) -> RemoteRunner | None:
-    return context.workers if check.parallel else None
+def run_again(context: CycleContext, workspace: Workspace, place: Place, check: Check) -> Checked:
+    """Repeat a check. A parallel one gets a new copy, which may be on a worker."""
+    if not check.parallel:
+        return run_check(workspace, check.task)
+    return run_copy(workspace.factory, context.workers, _copy(context, workspace, place, check))
+
+
+def _copy(context: CycleContext, workspace: Workspace, place: Place, check: Check) -> Copy:
+    tree = context.work.tree if place is Place.BUILD else workspace.tree
+    return Copy(label=workspace.phase, tree=tree, check=check.task)
 
 
 def _retry_in_build(workspace: Workspace, check: Check, checked: Checked) -> Checked:

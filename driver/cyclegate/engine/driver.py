@@ -1,22 +1,20 @@
 """Takes one cycle as far as it can go.
 
-The loop is: ask ``next_action`` what the cycle needs, run that step, and log the event that comes
-of it. A step that can't succeed raises, and ``take_step`` turns the exception into an event.
+The loop asks ``next_action`` what the cycle needs, runs that step, and logs the event that it
+returns. A step that can't succeed raises, and the exception becomes an event too.
 """
 
 import time
-from collections.abc import Callable
 from dataclasses import replace
 
 from cyclegate import diagnostics
 from cyclegate.config import limits
 from cyclegate.engine import (
     admission,
-    blaming,
     findings,
     landing,
-    rebasing,
-    reproducing,
+    moved_base,
+    reproduction,
     rounds,
     steps,
     waiting,
@@ -28,42 +26,12 @@ from cyclegate.errors import SetupError
 from cyclegate.git import history, packing
 from cyclegate.lifecycle import events as ev
 from cyclegate.lifecycle.log import Superseded
-from cyclegate.lifecycle.next_action import Action, next_action
+from cyclegate.lifecycle.next_action import Action, after_refusal, next_action
 from cyclegate.lifecycle.progress import Progress
-from cyclegate.lifecycle.states import State
 from cyclegate.lifecycle.status import Status
 from cyclegate.trust.changes import Oid
 from cyclegate.trust.reasons import Code, Delay, Held, Refusal, reason
 from cyclegate.workspace import outputs
-
-Step = Callable[[CycleContext, Carryover], ev.Event]
-
-STEPS: dict[Action, Step] = {
-    Action.BASELINE: lambda context, _: steps.baseline(context),
-    Action.REPRODUCE: lambda context, left: steps.build(reproducing.within_tests(context), left),
-    Action.FREEZE: lambda context, _: reproducing.freeze(context),
-    Action.BUILD: steps.build,
-    Action.BOUND: lambda context, _: steps.bound(context),
-    Action.GATE: steps.gate,
-    Action.BUILD_ROUND: rounds.build,
-    Action.BOUND_ROUND: lambda context, _: rounds.bound(context),
-    Action.JUDGE_ROUND: rounds.judge,
-    Action.CONCLUDE: lambda context, _: rounds.conclude(context),
-    Action.RECORD: lambda context, _: steps.record(context),
-    Action.STAGE: lambda context, _: steps.stage(context),
-    Action.VERIFY: lambda context, _: steps.verify(context),
-    Action.DRAFT: lambda context, _: steps.draft(context),
-    Action.LAND: lambda context, _: landing.land(context) or _rebase(context),
-    Action.REBASE: lambda context, _: _rebase(context),
-    Action.REPLAY: lambda context, _: rebasing.replay(context),
-    Action.REAFFIRM: lambda *_: ev.Reaffirm(),
-    Action.UNBLOCK: lambda *_: ev.Unblock(),
-    Action.END_WAIT: lambda *_: ev.Wait(),
-}
-
-
-def _rebase(context: CycleContext) -> ev.Event:
-    return rebasing.rebase(context, context.tip())
 
 
 def drive(
@@ -77,11 +45,11 @@ def drive(
     named: bool = False,
     commit: Oid | None = None,
 ) -> Status:
-    """Drive a cycle until it rests, and return its status. The caller holds the cycle's lock.
+    """Drive a cycle until it has nothing to do, and return its status. The caller holds its lock.
 
     ``attended`` means that the owner is waiting for an approval to land, so the driver can sign
     commits. ``named`` means that the cycle was asked for by its id, so a waiting draft is replayed
-    on a branch that has moved. ``commit`` is what the queue expects the cycle to land as.
+    on a branch that has moved. ``commit`` is the commit that the queue expects it to land as.
     """
     outputs.sweep(project.repo)
     packing.pack_if_due(project.repo)
@@ -101,29 +69,29 @@ def drive(
 
 
 def _take_steps(context: CycleContext, carryover: Carryover, *, named: bool) -> None:
-    journal, replays = context.journal, 0
-    is_foreign = writer.is_foreign(context.project, context.id)
-    if is_foreign and _next_action(context, None, named=named):
+    journal = context.journal
+    if writer.is_foreign(context.project, context.id):
+        if not _next_action(context, None, named=named):
+            return
         admission.admit(context)
         context = context.at(journal.status)
-    elif is_foreign:
-        return
-    was_approved = context.status.approval is not None
+    was_approved, replays = context.status.approval is not None, 0
     event: ev.Event | None = None
     while action := _next_action(context, event, named=named):
         event = take_step(action, context, carryover, is_first=event is None)
-        if isinstance(event, ev.Replay | ev.Rebase) and (replays := replays + 1) > limits.REPLAYS:
+        replays += isinstance(event, ev.Replay | ev.Rebase)
+        if replays > limits.REPLAYS:
             return  # The branch moves faster than the checks run. The next run carries on.
         if not isinstance(event, ev.Build | ev.Bound):
-            carryover.release()
-        if not _repeats_the_wait(journal.status, event):
+            carryover.release()  # The build's workspace is needed only as far as the gate.
+        if not _is_same_wait(journal.status, event):
             journal.append(event)
         if isinstance(event, ev.Wait | ev.Return):
             return
         if isinstance(event, ev.Build | ev.Drafted):
             waiting.forget(context.project, context.id)
         if was_approved and not journal.status.approval:
-            return  # It has left the queue. Building it again now would hold up the others.
+            return  # It has left the queue. Building it again now would delay the others.
         context = context.at(journal.status)
 
 
@@ -133,11 +101,60 @@ def _next_action(context: CycleContext, last: ev.Event | None, *, named: bool) -
     # finish, or a busy branch would keep any cycle from reaching a draft.
     reads_branch = last is None or isinstance(last, ev.Refuse | ev.Drafted)
     tip = project.target(status.branch) if reads_branch else status.base
-    stopped = status.approval is None if context.attended else bool(project.log.ledger.paused)
-    action = next_action(status, tip, stopped=stopped)
-    if action is Action.REPLAY and status.state is State.DRAFTED and tip and not named:
-        return next_action(status, tip, merges=rebasing.still_applies(context, tip))
-    return action
+    return next_action(
+        status,
+        tip,
+        # `approve` ignores a pause, but does only what lands approved work.
+        paused=status.approval is None if context.attended else bool(project.log.ledger.paused),
+        still_merges=lambda: bool(tip and not named and moved_base.still_merges(context, tip)),
+    )
+
+
+def _run(action: Action, context: CycleContext, carryover: Carryover) -> ev.Event:
+    match action:
+        case Action.BASELINE:
+            return steps.baseline(context)
+        case Action.BUILD:
+            return steps.build(context, carryover)
+        case Action.BOUND:
+            return steps.bound(context)
+        case Action.GATE:
+            return steps.gate(context, carryover)
+        case Action.RECORD:
+            return steps.record(context)
+        case Action.STAGE:
+            return steps.stage(context)
+        case Action.VERIFY:
+            return steps.verify(context)
+        case Action.DRAFT:
+            return steps.draft(context)
+        case Action.LAND:
+            return landing.land(context) or moved_base.rebase(context, context.tip())
+
+        case Action.REBASE:
+            return moved_base.rebase(context, context.tip())
+        case Action.REPLAY:
+            return moved_base.replay(context)
+        case Action.REAFFIRM:
+            return ev.Reaffirm()
+        case Action.UNBLOCK:
+            return ev.Unblock()
+        case Action.END_WAIT:
+            return ev.Wait()
+
+        case Action.REPRODUCE:
+            return steps.build(reproduction.within_tests(context), carryover)
+        case Action.FREEZE:
+            return reproduction.freeze(context)
+
+        case Action.BUILD_ROUND:
+            return rounds.build(context, carryover)
+        case Action.BOUND_ROUND:
+            return rounds.bound(context)
+        case Action.JUDGE_ROUND:
+            return rounds.judge(context, carryover)
+        case Action.CONCLUDE:
+            return rounds.conclude(context)
 
 
 def take_step(
@@ -149,55 +166,48 @@ def take_step(
 ) -> ev.Event:
     """Run one step, and return the event for its success or its failure. The caller logs it."""
     started = time.monotonic()
-    event = _outcome(action, context, carryover or Carryover(), is_first=is_first)
+    try:
+        if is_first and action is not Action.UNBLOCK:
+            _require_objects(context)
+        event = _run(action, context, carryover or Carryover())
+    except Refusal as refusal:
+        event = _on_refusal(context, refusal)
+    except findings.NeedsRuling as needed:
+        event = ev.Block(findings=needed.store(context.git), keys=needed.keys)
+    except Delay as delay:
+        event = _on_delay(context, delay)
+    except (SetupError, OSError) as error:
+        event = _on_machine_error(context, error)
     _log_for_operator(context, action, event, time.monotonic() - started)
     return event
 
 
-def _outcome(
-    action: Action, context: CycleContext, carryover: Carryover, *, is_first: bool
-) -> ev.Event:
-    journal = context.journal
-    try:
-        if is_first and action is not Action.UNBLOCK:
-            _require_objects(context)
-        if action in (Action.RECORD, Action.STAGE):
-            with blaming.sparing_verified_work(context):
-                return STEPS[action](context, carryover)
-        return STEPS[action](context, carryover)
-    except Refusal as refusal:
-        return _refused(context, refusal)
-    except findings.NeedsRuling as needed:
-        keys = tuple(dict.fromkeys(finding.key for finding in needed.findings))
-        return ev.Block(findings=findings.store(context.git, needed.findings), keys=keys)
-    except Delay as delay:
-        held = delay.refusal if isinstance(delay, Held) else None
-        # A commit that arrived during the checks may be the fix, so it mustn't be waited out.
-        is_stale = held and context.project.target(context.status.branch) != context.base
-        if delay.back_off and not is_stale:
-            waiting.lengthen_backoff(context.project, journal.status)
-        return ev.Wait(reason=delay.reason, refund=journal.attempt_is_open, held=held)
-    except (SetupError, OSError) as error:
-        waiting.lengthen_backoff(context.project, journal.status)
-        # An OSError's file name would differ from run to run, and each wait would be logged again.
-        text = str(error) if isinstance(error, SetupError) else f"{error.strerror or error}."
-        refund = journal.attempt_is_open and not journal.status.carried
-        return ev.Wait(reason=reason(Code.SETUP_ERROR, text), refund=refund)
-
-
-def _refused(context: CycleContext, refusal: Refusal) -> ev.Event:
-    """Send the work back for another build, or fail the cycle if it can't have one."""
-    status = context.journal.status
-    is_from_rounds = status.registration.rounds and not status.revision
-    if refusal.final or status.is_owners_work or is_from_rounds:
+def _on_refusal(context: CycleContext, refusal: Refusal) -> ev.Event:
+    if refusal.final:
         return ev.Fail(reason=refusal.reason)
-    # Work that is drafted beside its rivals must expect to lose to one of them.
-    is_overtaken = status.was_verified or refusal.reason.code is Code.CONFLICT
-    is_free = context.policy.landing.overlap == "draft" and status.rebuilds < limits.REBUILDS
-    if is_overtaken and is_free and status.attempts:
-        return ev.Refuse(reason=refusal.reason, refund=True)
-    is_last = status.attempts >= context.max_attempts
-    return (ev.Fail if is_last else ev.Refuse)(reason=refusal.reason)
+    return after_refusal(
+        context.journal.status,
+        refusal.reason,
+        max_attempts=context.max_attempts,
+        free_rebuilds=limits.REBUILDS if context.policy.landing.overlap == "draft" else 0,
+    )
+
+
+def _on_delay(context: CycleContext, delay: Delay) -> ev.Wait:
+    held = delay.refusal if isinstance(delay, Held) else None
+    # A commit that arrived during the checks may be the fix, so the next run tries it at once.
+    may_be_fixed = held and context.project.target(context.status.branch) != context.base
+    if delay.back_off and not may_be_fixed:
+        waiting.lengthen_backoff(context.project, context.status)
+    return ev.Wait(reason=delay.reason, refund=context.journal.attempt_is_open, held=held)
+
+
+def _on_machine_error(context: CycleContext, error: SetupError | OSError) -> ev.Wait:
+    waiting.lengthen_backoff(context.project, context.status)
+    # An OSError's file name would differ from run to run, and each wait would be logged again.
+    text = str(error) if isinstance(error, SetupError) else f"{error.strerror or error}."
+    refund = context.journal.attempt_is_open and not context.journal.status.carried
+    return ev.Wait(reason=reason(Code.SETUP_ERROR, text), refund=refund)
 
 
 def _require_objects(context: CycleContext) -> None:
@@ -210,7 +220,7 @@ def _require_objects(context: CycleContext) -> None:
         )
 
 
-def _repeats_the_wait(status: Status, event: ev.Event) -> bool:
+def _is_same_wait(status: Status, event: ev.Event) -> bool:
     """A cycle that is waiting for the same reason as before adds nothing to the log."""
     if not isinstance(event, ev.Wait) or event.refund:
         return False

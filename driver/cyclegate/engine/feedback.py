@@ -11,7 +11,7 @@ from cyclegate.trust.changes import Oid
 from cyclegate.trust.reasons import Code, Reason
 
 _BEFORE_ANY_CHECK = (Code.OUT_OF_BOUNDS, Code.NO_CHANGE, Code.CONFLICT)
-"""The refusals whose words can't come from a command that had the sealed files."""
+"""The refusals whose messages can't quote a command that could read the sealed files."""
 
 
 def starting_tree(context: CycleContext) -> Oid:
@@ -30,7 +30,7 @@ def feedback(context: CycleContext) -> str:
     """Describe the last attempt and why it was refused. Empty for a first attempt."""
     status, parts = context.status, [_earlier_rounds(context)]
     is_sealed = bool(context.cycle.acceptance.sealed)
-    if refusal := status.refusal and _as_told(context, status.refusal):
+    if refusal := status.refusal and _redacted(context, status.refusal):
         what = "round was dropped" if status.round > 1 else "attempt was refused"
         parts.append(f"The last {what} ({refusal.code}). {refusal.message}")
         if refusal.paths:
@@ -45,15 +45,15 @@ def feedback(context: CycleContext) -> str:
     revised = status.revision.work if status.revision and first != context.start else None
     if revised:
         heading = "You are revising a draft. Go on from its change, which is already in the files"
-        parts.append(_shown(context, heading, revised))
+        parts.append(_diff_section(context, heading, revised))
     if work and work != revised:
         which = "was cut short, and has" if status.was_cut_short else "has"
         last = ev.Work(first, work.tree) if revised and work.start == context.start else work
-        parts.append(_shown(context, f"The last change, which {which} been undone", last))
+        parts.append(_diff_section(context, f"The last change, which {which} been undone", last))
     return paragraphs(*parts)
 
 
-def _as_told(context: CycleContext, reason: Reason) -> Reason:
+def _redacted(context: CycleContext, reason: Reason) -> Reason:
     """Return as much of a reason as the builder may read."""
     if not context.cycle.acceptance.sealed or reason.code in _BEFORE_ANY_CHECK:
         return reason
@@ -72,13 +72,13 @@ def _earlier_rounds(context: CycleContext) -> str:
     return bullets("The latest rounds. Each was judged against the last one that was kept:", *lines)
 
 
-def _shown(context: CycleContext, heading: str, work: ev.Work) -> str:
+def _diff_section(context: CycleContext, heading: str, work: ev.Work) -> str:
     diff, is_cut = work_diff(context, limits.FEEDBACK_DIFF_BYTES, work)
     return diff and f"{heading}:\n{diff}" + "\n[cut]" * is_cut
 
 
 def work_diff(context: CycleContext, size: int, work: ev.Work | None = None) -> tuple[str, bool]:
-    """Return up to ``size`` bytes of a work's diff, by default the latest's, and if it was cut."""
+    """Return up to ``size`` bytes of the work's diff, and whether it was cut there."""
     work = work or context.work
     old, new = (sealing.visible(context, tree) for tree in (work.start, work.tree))
     with diffs.patch(context.git, old, new) as patch:

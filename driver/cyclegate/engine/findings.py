@@ -1,7 +1,4 @@
-"""Findings that wait for the owner's ruling.
-
-They quote the work, which the log never does, so they are stored as a blob that the log names.
-"""
+"""Findings that wait for the owner's ruling."""
 
 from collections.abc import Iterator, Sequence
 
@@ -18,10 +15,11 @@ class NeedsRuling(Exception):
 
     def __init__(self, findings: Sequence[Finding]) -> None:
         self.findings = findings
+        self.keys = tuple(dict.fromkeys(finding.key for finding in findings))
 
-
-def store(git: Git, findings: Sequence[Finding]) -> Oid:
-    return trees.write_blob(git, msgspec.json.encode(findings))
+    def store(self, git: Git) -> Oid:
+        """Write the findings as a blob. They quote the work, which the log itself never does."""
+        return trees.write_blob(git, msgspec.json.encode(self.findings))
 
 
 def load(git: Git, blobs: Sequence[Oid]) -> Iterator[Finding]:

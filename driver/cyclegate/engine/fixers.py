@@ -2,7 +2,7 @@
 
 A fixer usually acts on the whole repository, and only part of what it does belongs to this cycle:
 its changes to the files that the work changed, and the allowed files that it generates from them.
-The second kind is told apart from old untidiness by running the fixers without the work too.
+To tell the second kind from changes that they would make anyway, they also run without the work.
 """
 
 from msgspec.structs import replace
@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from cyclegate.config import commands
 from cyclegate.config.patterns import within
 from cyclegate.config.policy import Policy
-from cyclegate.engine import bounding, sealing
+from cyclegate.engine import sealing
 from cyclegate.engine.context import CycleContext
 from cyclegate.git import trees
 from cyclegate.text import listed
@@ -22,7 +22,7 @@ from cyclegate.workspace.workspace import Task, task
 
 
 class _Unusable(Exception):
-    """What the fixers left can't be trusted: for example, one was killed while it was writing."""
+    """The fixers' changes can't be trusted: for example, one was killed while it was writing."""
 
 
 def tasks(policy: Policy) -> list[Task]:
@@ -40,11 +40,11 @@ def apply(context: CycleContext) -> CycleContext:
     """
     work = context.work
     is_due = context.policy.fixers and work.fixed is None and context.work_changes
-    if not is_due or bounding.work_violations(context):
+    if not is_due or context.work_violations():
         return context
     notes: list[str] = []
     try:
-        edits = _belonging_to_the_work(context, _run(context, work.tree, "fixing", notes))
+        edits = _edits_to_keep(context, _run(context, work.tree, "fixing", notes))
     except _Unusable as error:
         edits, notes = {}, [f"The fixers' changes were dropped: {error}."]
     if edits:
@@ -62,14 +62,14 @@ def _edited(context: CycleContext, edits: Edits, notes: list[str]) -> CycleConte
     return context.at(replace(context.status, work=work))
 
 
-def _belonging_to_the_work(context: CycleContext, edits: Edits) -> Edits:
-    barred = [each.path for each in bounding.work_violations(_edited(context, edits, []))]
+def _edits_to_keep(context: CycleContext, edits: Edits) -> Edits:
+    barred = [each.path for each in _edited(context, edits, []).work_violations()]
     edits = {p: new for p, new in edits.items() if not any(within(p, each) for each in barred)}
     own = {change.path for change in context.work_changes}
     if edits.keys() <= own:
         return edits
-    regardless = _run(context, context.work.start, "fixing without the work", []).items()
-    return {p: new for p, new in edits.items() if p in own or (p, new) not in regardless}
+    anyway = _run(context, context.work.start, "fixing without the work", []).items()
+    return {p: new for p, new in edits.items() if p in own or (p, new) not in anyway}
 
 
 def _run(context: CycleContext, tree: Oid, phase: str, notes: list[str]) -> Edits:

@@ -1,4 +1,4 @@
-"""Judging a tree by the criterion and the gates."""
+"""Runs a cycle's checks: the criterion on the base, and the criterion and the gates on the work."""
 
 import dataclasses
 from collections.abc import Iterator, Sequence
@@ -10,9 +10,9 @@ from msgspec.structs import replace
 from cyclegate.config import limits
 from cyclegate.config.commands import CRITERION
 from cyclegate.engine import blaming, memory
-from cyclegate.engine.checking import Check, Checked, Copy, gates_of, is_found, run_check, run_copy
+from cyclegate.engine.checking import Check, Checked, gates_of, is_found, run_check
 from cyclegate.engine.context import CycleContext
-from cyclegate.engine.dispatch import Place, run_checks, workers_for
+from cyclegate.engine.dispatch import Place, run_again, run_checks
 from cyclegate.engine.findings import NeedsRuling
 from cyclegate.engine.test_lists import compare_tests
 from cyclegate.errors import SetupError
@@ -44,8 +44,8 @@ def checks(context: CycleContext, *, every: bool = False) -> list[Check]:
     A gate whose ``paths`` the change doesn't touch is left out, unless ``every`` is set.
     """
     gates = gates_of(context.policy, None if every else context.changed_paths)
-    rulings, each = context.rulings, [criterion(context), *gates]
-    return [replace(check, task=check.task.with_rulings(rulings)) for check in each]
+    rulings, ordered = context.rulings, [criterion(context), *gates]
+    return [replace(check, task=check.task.with_rulings(rulings)) for check in ordered]
 
 
 def with_skipped(context: CycleContext, results: Sequence[Result]) -> tuple[Result, ...]:
@@ -61,9 +61,9 @@ def _skipped(name: str) -> Result:
 
 
 def take_baseline(context: CycleContext, workspace: Workspace) -> Result:
-    """Run the criterion without the work. Raises Refusal unless it gives ``acceptance.before``."""
+    """Run the criterion without the work. Raises Refusal unless it matches ``before``."""
     acceptance = context.cycle.acceptance
-    checked = _run_without_luck(context, workspace)
+    checked = _run_on_base(context, workspace)
     context.base_runs.add(workspace.tree, CRITERION, context.changed_paths, checked)
     result, pattern = checked.result, acceptance.before_matches
     if result.verdict is Verdict.ERROR and not acceptance.written:
@@ -90,10 +90,10 @@ def take_baseline(context: CycleContext, workspace: Workspace) -> Result:
     raise Refusal(code, f"The criterion {problem}.", final=not acceptance.written)
 
 
-def _run_without_luck(context: CycleContext, workspace: Workspace) -> Checked:
+def _run_on_base(context: CycleContext, workspace: Workspace) -> Checked:
     """Run the criterion on the base, and again if the base shows a gain over itself.
 
-    A sound test does that by chance, as often as its alpha. One that does it every time is broken.
+    A sound test does that by chance, at the rate of its alpha. One that always does is broken.
     """
     must_fail = context.cycle.acceptance.before == "fail"
     for _ in range(limits.BASELINE_DRAWS):
@@ -105,10 +105,10 @@ def _run_without_luck(context: CycleContext, workspace: Workspace) -> Checked:
 
 def take_written_baseline(context: CycleContext) -> Result | None:
     """Take the baseline of a criterion that the work writes. Returns None for any other."""
-    return take_baseline_apart(context) if context.cycle.acceptance.written else None
+    return take_late_baseline(context) if context.cycle.acceptance.written else None
 
 
-def take_baseline_apart(context: CycleContext) -> Result:
+def take_late_baseline(context: CycleContext) -> Result:
     """Take the baseline once the work exists, in a checkout that has only its criterion."""
     with context.factory(0).open(criterion_tree(context), "baseline") as workspace:
         return take_baseline(context, workspace)
@@ -137,7 +137,7 @@ def judge(context: CycleContext, workspace: Workspace, place: Place) -> tuple[Re
 
 
 def run_commands(context: CycleContext, workspace: Workspace, place: Place) -> tuple[Result, ...]:
-    """The part of ``judge`` that runs the criterion and the gates that are commands."""
+    """Run every check but the reviewing agents, and return the results if all pass."""
     results: list[Result] = []
     unruled: list[Finding] = []
     rulings = context.rulings
@@ -146,8 +146,8 @@ def run_commands(context: CycleContext, workspace: Workspace, place: Place) -> t
     refusal = partial(_refusal, context, workspace, place)
     with closing(run_checks(context, workspace, place, checks(context))) as runs:
         for check, first in runs:
-            again = partial(_run_again, context, workspace, place, check)
-            checked = blaming.settle(context, check, first, again, refusal)
+            again = partial(run_again, context, workspace, place, check)
+            checked = blaming.resolve(context, check, first, again, refusal)
             before = criterion_tree(context) if check.task.name == CRITERION else context.base
             result = compare_tests(context, check, checked, before)
             result, findings = apply_rulings(result, checked.findings, rulings, context.work.tree)
@@ -156,21 +156,12 @@ def run_commands(context: CycleContext, workspace: Workspace, place: Place) -> t
             results.append(blaming.with_earlier_flakes(context, result))
             unruled += findings
             if workspace.tree == context.status.staged:  # It may be the next base.
-                memory.note_run(context, check, workspace.tree, checked)
+                memory.remember_run(context, check, workspace.tree, checked)
     if unruled:
         raise NeedsRuling(unruled)
     if overall(results) is not Verdict.PASS:
         raise Refusal(_gate_code(place), "No gate was applicable, so nothing checked the work.")
     return with_skipped(context, results)
-
-
-def _run_again(context: CycleContext, workspace: Workspace, place: Place, check: Check) -> Checked:
-    """Repeat a check. A parallel one gets a new copy, which may be on a worker."""
-    if not check.parallel:
-        return run_check(workspace, check.task)
-    tree = context.work.tree if place is Place.BUILD else workspace.tree
-    copy = Copy(label=workspace.phase, tree=tree, check=check.task)
-    return run_copy(workspace.factory, workers_for(context, check), copy)
 
 
 def _run_reviewers(context: CycleContext, place: Place) -> Iterator[Result]:

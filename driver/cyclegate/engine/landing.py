@@ -4,9 +4,8 @@ The commit is logged as intended before anything is written, so that the next ru
 landing that was killed halfway.
 """
 
-from cyclegate.engine import signatures
+from cyclegate.engine import digests, signatures
 from cyclegate.engine.context import CycleContext
-from cyclegate.engine.messages import message_of
 from cyclegate.engine.project import Project
 from cyclegate.errors import SetupError
 from cyclegate.git import branch_update, refs, repository
@@ -22,30 +21,29 @@ from cyclegate.trust.reasons import Code, reason
 def land(context: CycleContext) -> ev.Event | None:
     """Move the branch to the approved draft, or finish a landing that was interrupted.
 
-    Returns None if the target's tip isn't the base that the draft was verified on.
+    Returns None if the target's tip isn't the draft's base, so that the work must be rebased first.
     """
     project, status = context.project, context.status
     with project.landing():
-        if not is_on_branch(project, status):
-            if context.tip() != status.base:
-                return None
-            try:
-                signatures.require_signed(project, status)
-            except signatures.Unsigned as lapse:
-                return ev.Return(reason=reason(Code.CONFLICT, lapse.message))
-            if not context.attended and repository.needs_a_person(project.repo):
-                message = f"Signing the commit needs you. Run `cyclegate approve {status.id}`."
-                return ev.Wait(reason=reason(Code.SETUP_ERROR, message))
-            try:
-                if not _move_branch(context):
-                    return None
-            except Obstructed as obstacle:
-                why = reason(Code.CONFLICT, obstacle.message, obstacle.paths)
-                # An interrupted landing may have half written the checkout, so it must be finished.
-                return ev.Wait(reason=why) if status.intended else ev.Return(reason=why)
-    commit = context.journal.status.intended
-    assert commit
-    return ev.Land(commit=commit, branch=status.lands_on)
+        if status.intended and is_on_branch(project, status):
+            return ev.Land(commit=status.intended, branch=status.lands_on)
+        if context.tip() != status.base:
+            return None
+        try:
+            signatures.require_signed(project, status)
+        except signatures.Unsigned as error:
+            return ev.Return(reason=reason(Code.CONFLICT, error.message))
+        if not context.attended and repository.needs_a_person(project.repo):
+            message = f"Signing the commit needs you. Run `cyclegate approve {status.id}`."
+            return ev.Wait(reason=reason(Code.SETUP_ERROR, message))
+        commit = _commit(context)
+        try:
+            has_moved = _move_branch(context, commit)
+        except Obstructed as obstacle:
+            why = reason(Code.CONFLICT, obstacle.message, obstacle.paths)
+            # An interrupted landing may have half written the checkout, so it must be finished.
+            return ev.Wait(reason=why) if status.intended else ev.Return(reason=why)
+        return ev.Land(commit=commit, branch=status.lands_on) if has_moved else None
 
 
 def is_on_branch(project: Project, status: Status) -> bool:
@@ -55,7 +53,7 @@ def is_on_branch(project: Project, status: Status) -> bool:
 
 
 def check(project: Project, status: Status, new_branch: str | None) -> None:
-    """Raise Obstructed if the draft couldn't land as things stand."""
+    """Raise Obstructed if the draft couldn't land now."""
     assert status.draft
     if new_branch:
         _require_free(project, status, new_branch)
@@ -82,10 +80,9 @@ def _landing(status: Status, commit: Oid) -> Landing:
     return Landing(status.branch, status.draft.base, commit, [*filter(None, contained)])
 
 
-def _move_branch(context: CycleContext) -> bool:
+def _move_branch(context: CycleContext, commit: Oid) -> bool:
     """Returns False if somebody else moved the branch first."""
     project, status = context.project, context.status
-    commit = _commit(context)
 
     def intend() -> None:
         if commit != status.intended:
@@ -114,12 +111,11 @@ def commit_in_advance(context: CycleContext) -> Oid | None:
 
 
 def _commit(context: CycleContext) -> Oid:
-    """Return the commit to land. One that is already written is used if it still fits."""
+    """Return the commit to land. An earlier one is reused if it has the same tree and parent."""
     draft = context.status.draft
     assert draft
     for commit in filter(None, (context.commit, context.status.intended)):
-        made_of = context.git.line("rev-parse", f"{commit}^{{tree}}", f"{commit}^")
-        if made_of.split() == [draft.tree, draft.base]:
+        if digests.is_commit_of(context.git, commit, draft):
             return commit
     return _write_commit(context, draft.tree)
 
@@ -129,7 +125,7 @@ def _write_commit(context: CycleContext, tree: Oid) -> Oid:
     repo, status = context.project.repo, context.status
     approval, anchor = status.approval, context.project.log.ledger.tip
     assert approval and anchor
-    body, others = message_of(status, context.policy)
+    body, others = digests.message_of(context)
     message = trailers.with_trailers(
         body, status.id, anchor, trailers.signed_off(others, approval.approver)
     )

@@ -1,6 +1,6 @@
-"""What the driver remembers from one run to the next, to save runs of the owner's test suite.
+"""Keeps passing runs from one tick to the next, to save runs of the owner's test suite.
 
-Each entry is a file in the state folder, where no sandbox can reach. It is named for a digest of
+Each entry is a file in the state folder, which no sandbox can reach. Its name is a digest of
 everything that its content depends on, so it is never updated, and deleting it only costs a run.
 """
 
@@ -35,12 +35,14 @@ def recall_pass(context: CycleContext, check: Check, tree: Oid) -> Checked | Non
 
     The machine may have changed since, so a failure is never blamed on the work on this evidence.
     """
+    if check.task.name == CRITERION:
+        return None
     found = read_state(_path_of_run(context, check, tree), _Pass)
     return Checked(found.result, Path(os.devnull), found.report) if found.result else None
 
 
-def note_run(context: CycleContext, check: Check, tree: Oid, checked: Checked) -> None:
-    """Keep a gate's run if it is a complete pass that holds for any change. Else forget any."""
+def remember_run(context: CycleContext, check: Check, tree: Oid, checked: Checked) -> None:
+    """Keep a gate's run if it is a complete pass that holds for any change. Else drop it."""
     if check.task.name == CRITERION:
         return
     path = _path_of_run(context, check, tree)
@@ -99,7 +101,7 @@ def _path_of_run(context: CycleContext, check: Check, tree: Oid) -> Path:
 
 
 def path_of(context: CycleContext, *facts: object) -> Path:
-    """Return the place of the entry that depends on exactly these facts."""
+    """Return the path of the entry that depends on exactly these facts."""
     key = hashlib.sha256(ascii((__version__, facts)).encode()).hexdigest()
     return context.project.repo.state / "runs" / key
 

@@ -1,4 +1,4 @@
-"""Tells from git alone whether a cycle that landed on a branch of its own has been merged."""
+"""Finds out from git alone whether a cycle that landed on its own branch has been merged."""
 
 from cyclegate.engine.messages import body_of
 from cyclegate.engine.project import Project
@@ -23,7 +23,7 @@ def _is_copy(project: Project, commit: history.Commit, landed: Status) -> bool:
         return False
     if landed.earlier_commits:  # The copy could be of the commit from before a revision.
         return False
-    return _paths(project, landed) <= changed_paths(project, commit.parents[0], commit.oid)
+    return _drafted_paths(project, landed) <= changed_paths(project, commit.parents[0], commit.oid)
 
 
 def _cited_cycles(project: Project, commit: history.Commit) -> set[str]:
@@ -39,7 +39,7 @@ def _cited_cycles(project: Project, commit: history.Commit) -> set[str]:
 
 def _has_change(project: Project, landed: Status, tip: Oid) -> bool:
     """Whether a later commit already has all of the change, as after a squash with no trailers."""
-    git, draft, paths = project.git, landed.draft, _paths(project, landed)
+    git, draft, paths = project.git, landed.draft, _drafted_paths(project, landed)
     if not (draft and paths):
         return False
     old = trees.tree_of(git, draft.base)
@@ -52,7 +52,7 @@ def _has_change(project: Project, landed: Status, tip: Oid) -> bool:
     return False
 
 
-def _paths(project: Project, landed: Status) -> set[str]:
+def _drafted_paths(project: Project, landed: Status) -> set[str]:
     """Return the paths that a draft changes, or none if this clone doesn't have the draft."""
     assert landed.draft
     sides = (landed.draft.base, landed.draft.tree)

@@ -18,6 +18,7 @@ from cyclegate.locks import Busy, is_marked, locked, marked
 from cyclegate.text import decode
 from cyclegate.trust.changes import Oid
 from cyclegate.trust.reproductions import runnable
+from cyclegate.trust.rulings import Ruling, parse_rulings
 
 if TYPE_CHECKING:
     from cyclegate.config.cycle import Cycle
@@ -32,11 +33,14 @@ class Rules(NamedTuple):
 
 
 class Project:
+    """A repository with its log. It reads policies from commits, and holds the driver's locks."""
+
     def __init__(self, repo: Repository) -> None:
         self.repo = repo
         self.git = repo.git
         self.log = Log(repo, self._log_source, lambda: self.policy_commit)
         self._rules: dict[Oid, Rules] = {}
+        self._rulings: dict[tuple[Oid, str], list[Ruling]] = {}
         self._remotes: dict[Oid, str | None] = {}
 
     @classmethod
@@ -57,7 +61,7 @@ class Project:
         local = self.policy_commit or self.repo.tip(branch)
         if local and local not in self._remotes:
             found = self._policy_file(local)
-            self._remotes[local] = forge_remote(found[1]) if found else None
+            self._remotes[local] = _forge_remote(found[1]) if found else None
         return self._remotes[local] if local else None
 
     def forge(self, branch: str) -> "Forge | None":
@@ -115,6 +119,13 @@ class Project:
             self._rules[commit] = self._read_rules(commit)
         return self._rules[commit]
 
+    def rulings(self, commit: Oid) -> list[Ruling]:
+        """Read the rulings that a commit holds."""
+        path = self.rules(commit).layout.adjudications
+        if (commit, path) not in self._rulings:
+            self._rulings[commit, path] = parse_rulings(trees.read(self.git, commit, path), path)
+        return self._rulings[commit, path]
+
     def _policy_file(self, commit: Oid) -> tuple[Layout, bytes] | None:
         for layout in LAYOUTS:
             if (data := trees.read(self.git, commit, layout.policy)) is not None:
@@ -170,7 +181,7 @@ def parse_policy(data: bytes, name: str) -> "Policy":
     return parse(Policy, text_of(data, name), name)
 
 
-def forge_remote(policy: bytes) -> str | None:
+def _forge_remote(policy: bytes) -> str | None:
     """Return a policy's ``forge.remote``. Most policies have none, and aren't parsed to find it."""
     if b"forge" not in policy.replace(b"\0", b""):  # The file may be in UTF-16.
         return None
@@ -196,6 +207,7 @@ def cycle_of(status: Status) -> "Cycle":
     return cycle.model_copy(update={"acceptance": cycle.acceptance.model_copy(update=filled)})
 
 
+@functools.lru_cache(maxsize=64)
 def parse_cycle(text: str, name: str) -> "Cycle":
     from cyclegate.config.cycle import Cycle
     from cyclegate.config.parsing import parse

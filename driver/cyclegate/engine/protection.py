@@ -37,16 +37,21 @@ def with_scripts(
 def reaches(
     git: Git, base: Oid, policy: Policy, cycle: Cycle | None = None
 ) -> list[tuple[str, Reach]]:
-    """Follow each command of the policy and of a cycle's records, and name what runs it."""
+    """Return the files that each command of the policy or a record reaches, with its owner."""
     records = [(f"the record {r.path}", r.run) for r in (cycle.records if cycle else ()) if r.run]
     commands = [*policy.all_commands(), *records]
     return [(user, follow(git, base, policy, command)) for user, command in commands]
 
 
 def follow(git: Git, base: Oid, policy: Policy, command: Command) -> Reach:
-    """Return the files of a commit or a tree that a command reaches."""
+    """Return the files that a command reaches in a commit or a tree."""
+    return _reach_in(git, base, command, tuple(policy.workspace.env.items()))
+
+
+@functools.lru_cache(maxsize=256)  # An id names one content, so the answer can't go stale.
+def _reach_in(git: Git, base: Oid, command: Command, env: tuple[tuple[str, str], ...]) -> Reach:
     tree = Tree(
         functools.cache(lambda folder: trees.listings(git, base, [folder])[folder]),
         functools.cache(lambda path: trees.read(git, base, path) or b""),
     )
-    return reach(command, tree, policy.workspace.env)
+    return reach(command, tree, dict(env))

@@ -1,7 +1,7 @@
 """The landing queue: approved drafts land one at a time, in order, but are verified side by side.
 
 Each draft is verified on the commit that the one ahead of it will land as. That is a guess, so
-nothing of it is logged. The events are kept in memory until the draft's turn, and are logged only
+nothing is logged yet. The events are kept in memory until the draft's turn, and are logged only
 if the branch's tip is then that very commit. Otherwise they are thrown away, whether they passed
 or failed, and the draft is verified again. So the log never names a base that the branch didn't
 have, no draft is blamed for one that didn't land, and a kill costs only the runs in progress.
@@ -14,7 +14,7 @@ from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
-from cyclegate.engine import digests, driver, landing, rebasing, waiting, writer
+from cyclegate.engine import digests, driver, landing, moved_base, waiting, writer
 from cyclegate.engine.context import CycleContext, Plugins
 from cyclegate.engine.project import Project
 from cyclegate.errors import CyclegateError
@@ -41,8 +41,8 @@ class _Trial(NamedTuple):
     running: ExitStack
     """Closing this ends the checks."""
 
-    def holds(self, status: Status, base: Oid | None) -> bool:
-        """Whether the guess still stands: the base is this one, and the cycle is unchanged."""
+    def is_valid(self, status: Status, base: Oid | None) -> bool:
+        """Whether it was started on this base, and the cycle has had no event since."""
         return (self.context.journal.status, self.context.base) == (status, base)
 
 
@@ -58,13 +58,13 @@ class Queue:
         for trials in self._trials.values():
             _cancel(trials)
 
-    def land(self, line: Sequence[Status]) -> Status:
+    def land(self, queued: Sequence[Status]) -> Status:
         """Drive the first of these cycles, whose lock the caller holds, and start on the others."""
-        project, first = self._project, line[0]
+        project, first = self._project, queued[0]
         trials = self._trials.setdefault(first.lands_on, [])
-        if self._jobs > 1 and (trials or len(line) > 1):
+        if self._jobs > 1 and (trials or len(queued) > 1):
             ledger = project.log.read()
-            self._refill(trials, [ledger[status.id] for status in line[: self._jobs]])
+            self._refill(trials, [ledger[status.id] for status in queued[: self._jobs]])
         commit = None
         if trials:
             commit = self._log_outcome(trials[0])
@@ -76,11 +76,11 @@ class Queue:
             project, first.id, self._plugins, self._progress, jobs=self._jobs, commit=commit
         )
 
-    def _refill(self, trials: list[_Trial], line: Sequence[Status]) -> None:
-        """Cancel the trials whose guess has failed, and start the missing ones."""
-        base, count = self._project.target(line[0].branch), 0
-        for status in line:
-            if not (trials[count:] and trials[count].holds(status, base)):
+    def _refill(self, trials: list[_Trial], queued: Sequence[Status]) -> None:
+        """Cancel the trials that are no longer valid, and start the missing ones."""
+        base, count = self._project.target(queued[0].branch), 0
+        for status in queued:
+            if not (trials[count:] and trials[count].is_valid(status, base)):
                 _cancel(trials, count)
                 if not (base and (trial := self._start(status, base))):
                     break
@@ -89,14 +89,14 @@ class Queue:
         _cancel(trials, count)
 
     def _start(self, status: Status, base: Oid) -> _Trial | None:
-        """Stage a draft on a base and start its checks, or return None to leave it to its turn."""
+        """Stage a draft on a base and start its checks, or return None if it must wait its turn."""
         needs_rebase = may_rebase(status) and status.base != base and not status.is_landing
         if not needs_rebase or status.lands_on != status.branch:
             return None
         if writer.is_foreign(self._project, status.id):
             return None
         context = CycleContext.of(self._project, status, self._plugins, self._progress)
-        with suppress(CyclegateError):  # It will happen again at the draft's turn.
+        with suppress(CyclegateError):  # The error will recur, and be logged, at the draft's turn.
             context, events = _staged_on(replace(context, jobs=self._jobs), base)
             if events and (commit := landing.commit_in_advance(context)):
                 verify, running = partial(driver.take_step, Action.VERIFY), ExitStack()
@@ -105,7 +105,7 @@ class Queue:
         return None
 
     def _log_outcome(self, trial: _Trial) -> Oid | None:
-        """Wait for a trial, and log it if its guess has come true. Returns its commit if so."""
+        """Wait for a trial, and if its base is now the tip, log it and return its commit."""
         try:
             outcome = trial.outcome.result()
         except (KeyboardInterrupt, SystemExit):
@@ -125,7 +125,7 @@ def _staged_on(context: CycleContext, base: Oid) -> tuple[CycleContext, list[ev.
     """Take approved work as far as ``staged``, in memory. Returns no events if it can't be done."""
     events: list[ev.Event] = []
     later = (partial(driver.take_step, action) for action in (Action.RECORD, Action.STAGE))
-    for step in (partial(rebasing.rebase, base=base), *later):
+    for step in (partial(moved_base.rebase, base=base), *later):
         event = step(context)
         if not isinstance(event, ev.Rebase | ev.Record | ev.Stage):
             return context, []

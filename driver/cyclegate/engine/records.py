@@ -1,4 +1,4 @@
-"""Applying a cycle's records: what the driver itself writes beside the work."""
+"""Applies a cycle's records: the files that the driver itself writes along with the work."""
 
 import json
 from collections.abc import Callable
@@ -16,6 +16,7 @@ from cyclegate.git import trees
 from cyclegate.git.command import Git
 from cyclegate.text import decode, unix_lines, well_formed
 from cyclegate.trust.changes import FILE, FOLDER, PROGRAM, Entry, Oid, folders_above
+from cyclegate.trust.control_results import Controls
 from cyclegate.trust.digests import Addition
 from cyclegate.trust.reasons import Code, Refusal
 from cyclegate.trust.rulings import rulings_file
@@ -124,6 +125,7 @@ def _file_at(git: Git, tree: Oid, path: str) -> Entry | None:
 
 
 def rulings_addition(context: CycleContext) -> Addition | None:
+    """Return what the cycle's own rulings add to the adjudications file, if it has any."""
     if not context.status.rulings:
         return None
     added = msgspec.json.encode(context.status.rulings)
@@ -136,8 +138,8 @@ def _with_rulings(context: CycleContext) -> bytes:
     return rulings_file([*context.standing_rulings, *new])
 
 
-def cycle_record(context: CycleContext, recorded: Oid, controls: object) -> str:
-    """The text of ``artifacts/ID/record.json``."""
+def cycle_record(context: CycleContext, recorded: Oid, controls: Controls | None) -> str:
+    """Return the text of ``artifacts/ID/record.json``."""
     status = context.status
     record = {
         "format": FORMAT,

@@ -3,8 +3,8 @@
 A round takes the ordinary steps, but sees the last kept round as its base. So its bounds, its
 checks and their blame all concern its own change. What would refuse an attempt drops the round.
 
-A kept round is only a guess, because the best of many noisy results is too good. So ``conclude``
-hands the kept work to the ordinary steps as one change, to be measured again on the real base.
+The best of many noisy results looks better than it is. So ``conclude`` hands the kept work to the
+ordinary steps as one change, to be measured again on the real base.
 """
 
 from collections.abc import Callable
@@ -26,7 +26,7 @@ _NO_GAIN = (Code.ACCEPTANCE_FAILED, Code.NO_CHANGE)
 
 
 def build(context: CycleContext, carryover: Carryover) -> ev.Event:
-    """Build on top of the last kept round. If a budget has run out, settle for what is kept."""
+    """Build on top of the last kept round. If a budget has run out, end with what is kept."""
     try:
         return _in_round(context, partial(steps.build, carryover=carryover))
     except Delay as delay:
@@ -53,7 +53,7 @@ def judge(context: CycleContext, carryover: Carryover) -> ev.Event:
             results = judging.run_commands(on_kept, workspace, Place.CHECKOUT)
         gain = next((result.gain for result in results if result.gain), None)
         kept = ev.Work(context.start, on_kept.work.tree, fixed=())
-        return replace(_finished(context), kept=kept, gain=gain)
+        return replace(_round_event(context), kept=kept, gain=gain)
 
     return _in_round(context, keep)
 
@@ -83,17 +83,17 @@ def _in_round(context: CycleContext, step: Callable[[CycleContext], ev.Event]) -
     try:
         return step(on_kept)
     except Refusal as refusal:
-        dropped = replace(_finished(context), reason=refusal.reason, is_final=refusal.final)
+        dropped = replace(_round_event(context), reason=refusal.reason, is_final=refusal.final)
         return replace(dropped, gain=refusal.gain)
     except NeedsRuling as needed:
         context.factory().outputs.blame(None)
         found = counted(len(needed.findings), "finding")
         unruled = Refusal(Code.GATE_FAILED, f"The checks had {found}, with no ruling.")
-        return replace(_finished(context), reason=unruled.reason)
+        return replace(_round_event(context), reason=unruled.reason)
     except Held as held:
         if held.reason.code is Code.BASE_FAILING:  # Every later round would fail in the same way.
             raise
-        return replace(_finished(context), reason=held.refusal)
+        return replace(_round_event(context), reason=held.refusal)
 
 
 def _on_kept(context: CycleContext) -> CycleContext:
@@ -108,14 +108,14 @@ def _on_kept(context: CycleContext) -> CycleContext:
     return context.at(status)
 
 
-def _finished(context: CycleContext) -> ev.Round:
+def _round_event(context: CycleContext) -> ev.Round:
     """Return the event for the current round, with what it tried and no outcome yet."""
     status = context.journal.status
     summary = None
     if work := status.work:
         paths = [change.path for change in context.changes(work.start, work.tree)]
-        said = work.statement and work.statement.summary
-        summary = said or (f"It changed {listed(paths)}." if paths else None)
+        own_summary = work.statement and work.statement.summary
+        summary = own_summary or (f"It changed {listed(paths)}." if paths else None)
     shortened = summary and well_formed(summary)[: limits.FEEDBACK_ROUND_LENGTH]
     return ev.Round(number=status.round, summary=shortened)
 

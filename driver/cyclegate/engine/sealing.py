@@ -20,7 +20,7 @@ from cyclegate.workspace.workspace import Workspace, WorkspaceFactory
 def open(
     context: CycleContext, factory: WorkspaceFactory, tree: Oid, phase: str
 ) -> AbstractContextManager[Workspace]:
-    """Open a workspace in which no sealed file can be read. Raises SetupError if there is none."""
+    """Open a workspace in which no sealed file can be read. Raises SetupError if it can't."""
     sealed = context.cycle.acceptance.sealed
     if not sealed:
         return factory.open(tree, phase)
@@ -40,8 +40,8 @@ def visible(context: CycleContext, tree: Oid) -> Oid:
     """Return a tree without the sealed files."""
     if not (sealed := context.cycle.acceptance.sealed):
         return tree
-    paths = (change.path for change in context.changes(trees.empty_tree(context.git), tree))
-    return trees.edit(context.git, tree, {p: None for p in paths if matches_any(sealed, p)})
+    hidden = (path for path in context.all_paths(tree) if matches_any(sealed, path))
+    return trees.edit(context.git, tree, dict.fromkeys(hidden))
 
 
 def work_in(context: CycleContext, workspace: Workspace, tree: Oid) -> Oid:
@@ -54,7 +54,7 @@ def work_in(context: CycleContext, workspace: Workspace, tree: Oid) -> Oid:
 
 
 def require_sealable(context: CycleContext) -> None:
-    """Raise SetupError if a builder could read the cycle's sealed files in spite of all that."""
+    """Raise SetupError if a builder could read the sealed files from outside its workspace."""
     if not (sealed := context.cycle.acceptance.sealed):
         return
     sandbox, root = context.factory().sandbox, context.project.repo.root

@@ -32,13 +32,13 @@ class Unsigned(Refused):
     code = "bad-signature"
 
 
-def sign(key: Path | Key, statement: bytes) -> str:
+def _sign(key: Path | Key, text: bytes) -> str:
     """Sign with a key file, or with a key in the SSH agent. This may prompt for a passphrase."""
     with tempfile.TemporaryDirectory() as folder:
         file = key if isinstance(key, Path) else Path(folder, "key.pub")
         if isinstance(key, Key):
             file.write_text(f"{key}\n")
-        done = _keygen("-Y", "sign", "-n", NAMESPACE, "-f", file, stdin=statement)
+        done = _keygen("-Y", "sign", "-n", NAMESPACE, "-f", file, stdin=text)
     if done.returncode:
         cause = done.stderr.decode(errors="replace").strip().rpartition("\n")[2].rstrip(".")
         raise SetupError(
@@ -48,19 +48,19 @@ def sign(key: Path | Key, statement: bytes) -> str:
     return done.stdout.decode()
 
 
-def signing_key(keys: Sequence[Key], statement: bytes, signature: str) -> Key | None:
+def _signing_key(listed: Sequence[Key], text: bytes, signature: str) -> Key | None:
     """Return the key that made the signature, or None if it is none of these."""
     with tempfile.TemporaryDirectory() as folder:
         allowed, file = Path(folder, "allowed"), Path(folder, "signature")
-        allowed.write_text("".join(f"approver {key}\n" for key in keys))
+        allowed.write_text("".join(f"approver {key}\n" for key in listed))
         file.write_bytes(signature.encode(errors="replace"))
         options = ("-n", NAMESPACE, "-I", "approver", "-f", allowed, "-s", file)
-        done = _keygen("-Y", "verify", *options, stdin=statement)
+        done = _keygen("-Y", "verify", *options, stdin=text)
     output_words = done.stdout.decode(errors="replace").split() if done.returncode == 0 else []
-    return next((key for key in keys if key.fingerprint in output_words), None)
+    return next((key for key in listed if key.fingerprint in output_words), None)
 
 
-def agent_keys() -> list[Key]:
+def _agent_keys() -> list[Key]:
     """Return the public keys that the SSH agent holds."""
     try:
         done = subprocess.run(["ssh-add", "-L"], stdin=subprocess.DEVNULL, capture_output=True)
@@ -92,7 +92,7 @@ def signer(cycle_id: str, approval: ev.Approval, listed: Sequence[Key]) -> Key |
     if approval.signature is None:
         return None
     if approval.request is None:
-        return signing_key(listed, statement(cycle_id, approval.digest), approval.signature)
+        return _signing_key(listed, statement(cycle_id, approval.digest), approval.signature)
     claimed = {"digest": approval.digest, "name": approval.name, "email": approval.email}
     if not requests.says(approval.request, verb="approve", cycle=cycle_id, **claimed):
         return None
@@ -101,7 +101,7 @@ def signer(cycle_id: str, approval: ev.Approval, listed: Sequence[Key]) -> Key |
 
 def signer_of(signed: Signed, listed: Sequence[Key]) -> Key | None:
     """Return the listed key that signed a request or an endorsement, if any."""
-    return signing_key(listed, f"{signed.text}\n".encode(errors="replace"), signed.signature)
+    return _signing_key(listed, f"{signed.text}\n".encode(errors="replace"), signed.signature)
 
 
 def sign_text(
@@ -114,7 +114,7 @@ def sign_text(
             "key in [approvals] keys has signed. Add your key to the policy."
         )
     if chosen := _chosen_key(repo, listed, key):
-        result = Signed(text, sign(chosen, f"{text}\n".encode()))
+        result = Signed(text, _sign(chosen, f"{text}\n".encode()))
         if signer_of(result, listed):
             return result
     raise Unsigned(
@@ -179,8 +179,8 @@ def signed(
     if not is_signed(cycle_id, approval, policy):
         words = statement(cycle_id, approval.digest).decode().strip()
         raise Unsigned(
-            f"{cycle_id} wasn't approved: {flaw(approval)}. Name such a key with --key, or run "
-            f"`echo {words} | ssh-keygen -Y sign -n {NAMESPACE} -f KEY` where it is."
+            f"{cycle_id} wasn't approved: {flaw(approval)}. Name such a key with --key, "
+            f"or run `echo {words} | ssh-keygen -Y sign -n {NAMESPACE} -f KEY` where it is."
         )
     return approval
 
@@ -194,7 +194,7 @@ def _sign_as_user(
             f"{cycle_id} wasn't approved: the policy asks for a signature, and neither git's "
             "user.signingkey nor the SSH agent has a key that it lists. Name one with --key."
         )
-    return sign(chosen, statement(cycle_id, digest))
+    return _sign(chosen, statement(cycle_id, digest))
 
 
 def _chosen_key(repo: Repository, listed: Sequence[Key], key: Path | None) -> Path | Key | None:
@@ -213,7 +213,7 @@ def own_key(repo: Repository, listed: Sequence[Key]) -> Path | Key | None:
         public = Path(f"{str(file).removesuffix('.pub')}.pub")
         if not public.is_file() or _parse_public_key(public.read_text(errors="replace")) in listed:
             return file
-    return next((key for key in agent_keys() if key in listed), None)
+    return next((key for key in _agent_keys() if key in listed), None)
 
 
 def _parse_public_key(text: str) -> Key | None:

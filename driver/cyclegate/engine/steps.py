@@ -1,26 +1,27 @@
 """The steps from ``registered`` to ``drafted``, in order. ``landing`` has the last one.
 
-A step returns the event that records its success. It raises Refusal if the work is at fault, and
-Delay or SetupError if something else is in the way. ``driver`` logs the outcome.
+A step returns the event that records its success. It raises Refusal if the work is at fault,
+NeedsRuling if the owner must decide that, and Delay or SetupError if something else is in the way.
+``driver`` logs the outcome.
 """
 
 from dataclasses import replace
 
 from cyclegate.engine import (
+    blaming,
     bounding,
     building,
     digests,
     fixers,
     judging,
     records,
-    reproducing,
+    reproduction,
     sealing,
     waiting,
 )
 from cyclegate.engine.checking import gates_of
 from cyclegate.engine.context import Carryover, CycleContext
-from cyclegate.engine.dispatch import Place, workers_for
-from cyclegate.engine.messages import message_of
+from cyclegate.engine.dispatch import Place
 from cyclegate.git import diffs, trees
 from cyclegate.lifecycle import events as ev
 from cyclegate.text import listed, well_formed
@@ -29,24 +30,21 @@ from cyclegate.trust.bounds import Violation, out_of_bounds
 from cyclegate.trust.changes import FILE, Entry, Oid
 from cyclegate.trust.reasons import Code, Refusal
 from cyclegate.workspace import shares
+from cyclegate.workspace.workspace import Workspace
 
 
 def baseline(context: CycleContext) -> ev.Event:
     """Pin the base at the branch's tip, and run the criterion without the work."""
-    if unlanded := waiting.unlanded(context.project, context.status):
+    if unlanded := waiting.unlanded_prerequisites(context.project, context.status):
         return ev.Wait(waiting_for=unlanded)
     context = replace(context, base=context.tip())
     try:
         start, factory = with_frozen_files(context), context.factory(0)
-    except reproducing.Conflict:
+    except reproduction.Conflict:
         return ev.Unfreeze()
     sealing.require_sealable(context)
     with factory.open(start, "baseline") as workspace:
-        for gate in gates_of(context.policy):  # Find a missing program before a build is paid for.
-            if not workers_for(context, gate):
-                workspace.require_program(gate.task)
-        for fixer in fixers.tasks(context.policy):
-            workspace.require_program(fixer)
+        _require_programs(context, workspace)
         is_written_later = context.cycle.acceptance.written or context.status.is_reproducing
         result = None if is_written_later else judging.take_baseline(context, workspace)
     return ev.Baseline(base=context.base, start=start, sandbox=factory.sandbox.level, result=result)
@@ -75,25 +73,22 @@ def bound(context: CycleContext) -> ev.Event:
         ignored = [f"Git ignores what it made: {listed(work.ignored)}."] if work.ignored else []
         message = " ".join(["The work changed nothing.", *ignored, *work.notes])
         raise Refusal(Code.NO_CHANGE, message)
-    if found := bounding.work_violations(context):
+    if found := context.work_violations():
         raise out_of_bounds("The work is", found)
     return ev.Bound(work=None if work == built else work)
 
 
 def gate(context: CycleContext, carryover: Carryover) -> ev.Event:
     """Run the criterion and the gates on the work, in the build's workspace if it is still open."""
-    if holders := waiting.holders(context.project, context.status):
-        return ev.Wait(waiting_for=holders)
+    holds_overlaps = context.policy.landing.overlap == "hold"
+    if holds_overlaps and (others := waiting.conflicting(context.project, context.status)):
+        return ev.Wait(waiting_for=others)
     factory, work = context.factory(), context.work
     before = judging.take_written_baseline(context)
-    built = carryover.workspace
-    is_incomplete = work.fixed or context.cycle.acceptance.sealed
-    if built and not (
-        is_incomplete or shares.outdated(context.git, factory.settings, work.start, work.tree)
-    ):
-        results = judging.judge(context, built, Place.BUILD)
+    if carryover.workspace and _may_check_in_build(context):
+        results = judging.judge(context, carryover.workspace, Place.BUILD)
     else:
-        if built:
+        if carryover.workspace:
             carryover.release()
         with factory.open(work.tree, "workspace") as workspace:
             results = judging.judge(context, workspace, Place.CHECKOUT)
@@ -106,7 +101,8 @@ def record(context: CycleContext) -> ev.Event:
         off_limits = context.off_limits()
         if found := [Violation(path, why) for path in paths if (why := off_limits.why(path))]:
             raise out_of_bounds("A record is", found, final=True)
-    tree, additions = records.apply_records(context)
+    with blaming.holding_verified_work(context):
+        tree, additions = records.apply_records(context)
     fixed = context.policy.fixed
     if found := bounding.fixed_folder_violations(context.git, fixed, context.work.tree, tree):
         raise out_of_bounds("A record is", found, final=True)
@@ -117,7 +113,8 @@ def stage(context: CycleContext) -> ev.Event:
     """Run the controls, and build the tree to commit from exactly the declared paths."""
     tree = context.status.recorded
     assert tree
-    controls = context.plugins.controls().run_controls(context, tree)
+    with blaming.holding_verified_work(context):
+        controls = context.plugins.controls().run_controls(context, tree)
     text = records.cycle_record(context, tree, controls)
     if context.policy.records.commit:
         cycle_file = context.status.registration.file
@@ -137,7 +134,7 @@ def verify(context: CycleContext) -> ev.Event:
     factory, place, before = context.factory(), Place.STAGED, None
     if context.status.gated_on:  # The work was rebased, so nothing has run on this base yet.
         try:
-            place, before = Place.CHECKOUT, judging.take_baseline_apart(context)
+            place, before = Place.CHECKOUT, judging.take_late_baseline(context)
         except Refusal:
             return ev.Replay()  # A failure at the baseline step keeps the work for a retry.
     with factory.open(tree, "staged") as workspace:
@@ -150,15 +147,15 @@ def draft(context: CycleContext) -> ev.Event:
     git, base = context.git, context.base
     tree, log_tip = context.status.staged, context.project.log.ledger.tip
     assert tree and log_tip
-    body, others = message_of(context.status, context.policy)
+    body, others = digests.message_of(context)
     message = trailers.with_trailers(body, context.id, log_tip, trailers.signed_off(others, None))
     commit = trees.commit(git, tree, [base], message)
     change = diffs.fingerprint(git, base, tree, context=0)
     paths = tuple(well_formed(each.path) for each in context.changes(base, tree))
-    digest, union = digests.digest(context), digests.union_of(context)
-    return ev.Drafted(
-        draft=ev.Draft(commit, tree, base, digest, change, others, union), paths=paths
-    )
+    union = digests.union_of(context)
+    digest = digests.digest(context, union_files=union)
+    drafted = ev.Draft(commit, tree, base, digest, change, others, union)
+    return ev.Drafted(draft=drafted, paths=paths)
 
 
 def with_frozen_files(context: CycleContext) -> Oid:
@@ -173,19 +170,28 @@ def with_frozen_files(context: CycleContext) -> Oid:
         )
         raise Refusal(Code.CONFLICT, message, changed, final=True)
     if context.status.reproduction:
-        return reproducing.on_new_base(context)
+        return reproduction.on_new_base(context)
     return trees.edit(context.git, context.base, {f.path: f.entry for f in registration.files})
+
+
+def _require_programs(context: CycleContext, workspace: Workspace) -> None:
+    """Raise SetupError for a gate's or a fixer's missing program, before a build is paid for."""
+    local = [gate.task for gate in gates_of(context.policy) if not context.workers_for(gate)]
+    for task in (*local, *fixers.tasks(context.policy)):
+        workspace.require_program(task)
+
+
+def _may_check_in_build(context: CycleContext) -> bool:
+    """Whether the build's workspace has all of the work, and what the checks need for it."""
+    work, settings = context.work, context.policy.workspace
+    if work.fixed or context.cycle.acceptance.sealed:
+        return False
+    return not shares.outdated(context.git, settings, work.start, work.tree)
 
 
 def _require_declared(context: CycleContext, tree: Oid) -> None:
     """Putting a file where the base has a folder, or the reverse, would remove other paths."""
-    registration = context.status.registration
-    declared = {
-        *(change.path for change in context.work_changes),
-        *(registration.file.path, *context.status.frozen_paths),
-        *(addition.path for addition in context.status.additions),
-        context.layout.record(context.id),
-    }
+    declared = context.declared_paths | {context.layout.record(context.id)}
     if extra := [c.path for c in context.changes(context.base, tree) if c.path not in declared]:
         message = f"Staging would also change {listed(extra)}, to make room for a declared path."
         raise Refusal(Code.CONFLICT, message, extra, final=True)

@@ -1,6 +1,6 @@
-"""Comparing the tests that a check ran with those that it runs without the work.
+"""Compares the tests that a check ran with those that it runs without the work.
 
-The rules are in ``trust/test_lists.py``. This module makes the runs that they need.
+The rules are in ``trust.test_lists``. This module makes the runs that they need.
 """
 
 import dataclasses
@@ -14,7 +14,6 @@ from cyclegate.config.commands import CRITERION
 from cyclegate.engine import memory
 from cyclegate.engine.checking import Check, Checked, Copy, run_copy
 from cyclegate.engine.context import CycleContext
-from cyclegate.engine.dispatch import workers_for
 from cyclegate.errors import SetupError
 from cyclegate.git import trees
 from cyclegate.text import listed
@@ -38,17 +37,17 @@ def compare_tests(context: CycleContext, check: Check, checked: Checked, tree: O
     # A kept run can clear the work. Only a new one can count against it.
     if kept := memory.recall_pass(context, check, tree):
         runs = context.base_runs.assuming(tree, check.task.name, kept)
-        hopeful = dataclasses.replace(context, base_runs=runs)
-        if may_continue(compared := _compare_with_base(hopeful, check, checked, result, tree)):
+        with_kept = dataclasses.replace(context, base_runs=runs)
+        if may_continue(compared := _compare_runs(with_kept, check, checked, result, tree)):
             return compared
-    return _compare_with_base(context, check, checked, result, tree)
+    return _compare_runs(context, check, checked, result, tree)
 
 
-def _compare_with_base(
+def _compare_runs(
     context: CycleContext, check: Check, checked: Checked, result: Result, tree: Oid
 ) -> Result:
     if checked.listing:
-        return _compare(context, check, result, checked.listing, tree)
+        return _compare_listings(context, check, result, checked.listing, tree)
     if _may_write_junit(context, check, checked, tree):
         base = run_without_work(context, check, tree)
         if base.listing:
@@ -61,7 +60,7 @@ def _compare_with_base(
 
 
 def run_without_work(context: CycleContext, check: Check, tree: Oid, label: str = "") -> Checked:
-    """Run a check on a tree that lacks the work, or return how it ended there before.
+    """Run a check on a tree that lacks the work, or return its earlier result there.
 
     A ``label`` asks for a further run, which is remembered apart from the first.
     """
@@ -70,27 +69,27 @@ def run_without_work(context: CycleContext, check: Check, tree: Oid, label: str 
     if checked := context.base_runs.get(tree, name, changed):
         return checked
     copy = Copy(label=label or "base", tree=trees.tree_of(context.git, tree), check=task)
-    checked = run_copy(context.factory(0), workers_for(context, check), copy)
+    checked = run_copy(context.factory(0), context.workers_for(check), copy)
     if checked.result.timed_out:
         raise SetupError(f"{task.name} {checked.result.cause} on the base. Give it more time.")
     context.base_runs.add(tree, name, changed, checked)
     if not label:
-        memory.note_run(context, check, tree, checked)
+        memory.remember_run(context, check, tree, checked)
     return checked
 
 
-def _compare(
+def _compare_listings(
     context: CycleContext, check: Check, result: Result, after: Listing, tree: Oid
 ) -> Result:
     if "*" in context.cycle.acceptance.drops:
         return result
-    found = _compare_with(context, check, after, tree)
+    found = _compare_with_tree(context, check, after, tree)
     if found.unlisted and not found.lost:
-        # The work changed a module that didn't load without it. The old text may load with it.
+        # The work edited a test module that doesn't load on the base. Its old text may load now.
         edited = [change.path for change in context.work_changes if is_test(change.path)]
         old = trees.edit(context.git, context.work.tree, trees.entries(context.git, tree, edited))
         if old != context.work.tree:
-            second = _compare_with(context, check, after, old)
+            second = _compare_with_tree(context, check, after, old)
             found = found._replace(lost=second.lost, unlisted=second.unlisted)
     if found.lost:
         cause = "these tests vanished or were skipped, and acceptance.drops lacks them"
@@ -104,11 +103,13 @@ def _compare(
     return replace(result, notes=(*result.notes, *notes))
 
 
-def _compare_with(context: CycleContext, check: Check, after: Listing, tree: Oid) -> Comparison:
+def _compare_with_tree(
+    context: CycleContext, check: Check, after: Listing, tree: Oid
+) -> Comparison:
     before, files = _list_tests(context, check, tree, "base"), Files()
     if unloaded := {case.file for case in before.cases if case.mark is Mark.UNLOADED}:
         after = _without_early_exits(context, after, unloaded)
-        files = Files(_paths(context, context.work.tree), [c.path for c in context.work_changes])
+        files = Files(context.all_paths(context.work.tree), [c.path for c in context.work_changes])
     drops = context.cycle.acceptance.drops
     found = compare(before, after, drops, files)
     if not found.may_be_renamed:
@@ -129,13 +130,15 @@ def _list_tests(context: CycleContext, check: Check, tree: Oid, label: str) -> L
         return _list_without_broken_files(context, check, tree, first, label)
     if not first.incomplete:
         return first.listing
-    whole = run_without_work(context, _keeping_going(context, check), tree, f"{label}, to the end")
+    whole = run_without_work(
+        context, _without_early_stop(context, check), tree, f"{label}, to the end"
+    )
     if whole.incomplete or whole.listing is None:
         raise _no_list_error(context, check, whole)
     return whole.listing
 
 
-def _keeping_going(context: CycleContext, check: Check) -> Check:
+def _without_early_stop(context: CycleContext, check: Check) -> Check:
     """Return the check without the options that stop a runner at a failure."""
     task, name = check.task, "PYTEST_ADDOPTS"
     options = without_early_stop(f" {context.policy.workspace.env.get(name, '')}")
@@ -151,7 +154,7 @@ def _list_without_broken_files(
 
     The test files that the output names are left out, and count as modules that didn't load.
     """
-    tests = list(filter(is_test, _paths(context, tree)))
+    tests = list(filter(is_test, context.all_paths(tree)))
     if not tests and not any(change.old for change in context.work_changes):
         return Listing()  # A new project.
     named = set(re.findall(r"[\w.-]+\.\w+", tail(failed.output, limits.OUTPUT_BYTES)))
@@ -173,10 +176,6 @@ def _without_early_exits(context: CycleContext, listing: Listing, modules: set[s
         return b"node:test" in (trees.read(context.git, context.work.tree, case.name) or b"")
 
     return replace(listing, cases=tuple(c for c in listing.cases if not exited_early(c)))
-
-
-def _paths(context: CycleContext, tree: Oid) -> list[str]:
-    return [change.path for change in context.changes(trees.empty_tree(context.git), tree)]
 
 
 def _no_list_error(context: CycleContext, check: Check, run: Checked) -> SetupError:

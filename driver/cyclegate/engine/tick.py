@@ -21,9 +21,9 @@ from cyclegate.trust.changes import Oid
 from cyclegate.trust.reasons import Code
 
 Drive = Callable[[str], Status]
-"""Drives the cycle with this id. It is passed in, so that an idle tick never loads the driver."""
+"""Calls ``driver.drive`` for an id. It is passed in, so that an idle tick never loads that."""
 Land = Callable[[Sequence[Status]], Status]
-"""Drives the first of these approved cycles. The others are behind it in the queue."""
+"""Calls ``Queue.land``, which drives the first of these approved cycles."""
 
 
 class Driven(NamedTuple):
@@ -52,9 +52,9 @@ def tick(project: Project, drive: Drive, land: Land, named: set[str], jobs: int)
     project.clear_locks()
     not_started = _start_due_instances(project, named)
     driven: dict[str, Driven] = {}
-    before: dict[str, Status] = {}
-    seen: set[tuple[str, int]] = set()
+    seen: set[tuple[str, int]] = set()  # A cycle is tried only once from each of its events.
     drive_one = functools.partial(_drive_locked, project, drive)
+    at_start: dict[str, Status] = {}
     while batch := _next_batch(project, named, driven, seen):
         if batch[0].approval:
             results = [_drive_locked(project, lambda _: land(batch), batch[0])]
@@ -65,14 +65,18 @@ def tick(project: Project, drive: Drive, land: Land, named: set[str], jobs: int)
         seen |= {(status.id, status.seq) for status in tried}
         for each in filter(None, results):
             driven[each.status.id] = each
-            before.setdefault(each.status.id, each.before)
-    return [*not_started, *(each._replace(before=before[name]) for name, each in driven.items())]
+            at_start.setdefault(each.status.id, each.before)
+    return [*not_started, *(each._replace(before=at_start[name]) for name, each in driven.items())]
 
 
 def _next_batch(
     project: Project, named: set[str], driven: dict[str, Driven], seen: set[tuple[str, int]]
 ) -> list[Status]:
-    """The queue of one branch comes first; then drafts, which may hold others; then the rest."""
+    """Return the cycles to drive next.
+
+    One branch's queue comes first, because a landing moves everyone's base. Then come the drafts,
+    which other work may be waiting for, and then the rest.
+    """
     ledger = project.log.read() if seen else project.log.ledger
     if ledger.paused:
         return []
@@ -92,8 +96,12 @@ def _next_batch(
 
 
 def _is_due(project: Project, status: Status, tip: Oid | None, *, is_named: bool) -> bool:
-    merges = not is_named and waiting.is_known_to_merge(project, status, tip)
-    if not next_action(status, tip, held=waiting.is_held(project, status), merges=merges):
+    def still_merges() -> bool:
+        return not is_named and waiting.is_known_to_merge(project, status, tip)
+
+    if not next_action(status, tip, still_merges=still_merges):
+        return False
+    if waiting.is_waiting_for_others(project, status):
         return False
     return is_named or not waiting.is_backing_off(project, status, tip)
 
@@ -101,8 +109,8 @@ def _is_due(project: Project, status: Status, tip: Oid | None, *, is_named: bool
 def _may_go_further(status: Status, driven: dict[str, Driven]) -> bool:
     """Whether to drive a cycle again in one tick.
 
-    It may have been freed by another's progress, have dropped out of the queue, or be a draft that
-    another cycle has landed over.
+    That is worth doing if it waits for other cycles, if it has dropped out of the queue, or if it
+    is a draft and another cycle has landed since.
     """
     if status.waiting_for or (driven[status.id].before.approval and not status.approval):
         return True

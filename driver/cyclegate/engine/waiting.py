@@ -30,18 +30,15 @@ def _backoff_path(project: Project, cycle_id: str) -> Path:
 
 
 def lengthen_backoff(project: Project, status: Status) -> None:
-    seconds = (
-        2 * read_state(_backoff_path(project, status.id), _Backoff).seconds
-        or limits.BACKOFF_FIRST_SECONDS
-    )
-    tip = project.target(status.branch)
-    backoff = _Backoff(time.time(), min(seconds, limits.BACKOFF_LONGEST_SECONDS), tip)
+    path = _backoff_path(project, status.id)
+    doubled = 2 * read_state(path, _Backoff).seconds or limits.BACKOFF_FIRST_SECONDS
+    seconds, tip = min(doubled, limits.BACKOFF_LONGEST_SECONDS), project.target(status.branch)
     with suppress(OSError):
-        write_state(_backoff_path(project, status.id), backoff)
+        write_state(path, _Backoff(time.time(), seconds, tip))
 
 
 def forget(project: Project, cycle_id: str) -> None:
-    """Drop what is remembered about a cycle's waiting, because it has moved on."""
+    """Delete a cycle's back-off and its remembered merge, because it has made progress."""
     for path in (_backoff_path(project, cycle_id), _merge_path(project, cycle_id)):
         with suppress(OSError):
             path.unlink()
@@ -63,7 +60,7 @@ def _merge_path(project: Project, cycle_id: str) -> Path:
     return project.repo.state / "merges" / cycle_id
 
 
-def note_merge(project: Project, status: Status, tip: Oid) -> None:
+def remember_merge(project: Project, status: Status, tip: Oid) -> None:
     """Remember that a draft keeps its digest on this tip, so that later ticks needn't merge it."""
     assert status.draft
     with suppress(OSError):
@@ -71,19 +68,18 @@ def note_merge(project: Project, status: Status, tip: Oid) -> None:
 
 
 def is_known_to_merge(project: Project, status: Status, tip: Oid | None) -> bool:
-    if not status.draft or status.approval or tip == status.base:
-        return False
+    assert status.draft
     return read_state(_merge_path(project, status.id), _Merge) == _Merge(status.draft.commit, tip)
 
 
-def is_held(project: Project, status: Status) -> bool:
+def is_waiting_for_others(project: Project, status: Status) -> bool:
     """Whether the cycles that this one was last logged as waiting for are still in its way."""
     if not status.waiting_for:
         return False
     if status.state is State.REGISTERED:
-        return unlanded(project, status) == status.waiting_for
-    is_ahead = all(_may_hold(project.log.ledger[other], status) for other in status.waiting_for)
-    return is_ahead and not _has_new_policy(project, status)
+        return unlanded_prerequisites(project, status) == status.waiting_for
+    are_ahead = all(_is_ahead(project.log.ledger[other], status) for other in status.waiting_for)
+    return are_ahead and not _has_new_policy(project, status)
 
 
 def _has_new_policy(project: Project, status: Status) -> bool:
@@ -95,7 +91,7 @@ def _has_new_policy(project: Project, status: Status) -> bool:
     return any(trees.read(project.git, base, p) != trees.read(project.git, tip, p) for p in paths)
 
 
-def unlanded(project: Project, status: Status) -> tuple[str, ...]:
+def unlanded_prerequisites(project: Project, status: Status) -> tuple[str, ...]:
     """Return the ids in the cycle's ``after`` that aren't on its branch yet."""
     return tuple(
         name for name in status.registration.after if not _has_landed(project, name, status.branch)
@@ -113,23 +109,16 @@ def _has_landed(project: Project, cycle_id: str, branch: str) -> bool:
     return bool(tip and merges.is_merged(project, other, tip))
 
 
-def _may_hold(other: Status, status: Status) -> bool:
+def _is_ahead(other: Status, status: Status) -> bool:
     """Whether ``other`` is ahead. Of two cycles at ``bounded``, the first to get there is."""
     is_gating = other.state is State.BOUNDED and not other.waiting_for and not other.delay
     ahead = other.state in PAST_THE_GATE or (is_gating and other.seq < status.seq)
     return ahead and other.id != status.id and other.branch == status.branch
 
 
-def holders(project: Project, status: Status) -> tuple[str, ...]:
-    """Return the cycles that must be decided before this one's work is checked."""
-    assert status.base
-    overlap = project.rules(status.base).policy.landing.overlap
-    return conflicting(project, status) if overlap == "hold" else ()
-
-
 def conflicting(project: Project, status: Status) -> tuple[str, ...]:
-    """Return the undecided cycles whose work conflicts with this one's."""
-    others = [other for other in project.log.read().unfinished() if _may_hold(other, status)]
+    """Return the undecided cycles that are ahead of this one, and whose work conflicts with it."""
+    others = [other for other in project.log.read().unfinished() if _is_ahead(other, status)]
     if not others:
         return ()
     assert status.work and status.base
@@ -140,12 +129,17 @@ def conflicting(project: Project, status: Status) -> tuple[str, ...]:
 def _conflicts(project: Project, other: Status, status: Status, mine: set[str]) -> bool:
     assert other.work and other.base and status.work and status.base
     theirs = merges.changed_paths(project, other.base, other.work.tree)
-    if not (_overlaps(mine, theirs) or _overlaps(theirs, mine)):
+    if not paths_overlap(mine, theirs):
         return False
     old = trees.tree_of(project.git, other.base)
     patterns = project.rules(status.base).policy.landing.union
     return bool(union.merge(project.git, old, other.work.tree, status.work.tree, patterns)[1])
 
 
-def _overlaps(paths: set[str], others: set[str]) -> bool:
-    return any(not others.isdisjoint([path, *folders_above(path)]) for path in paths)
+def paths_overlap(ours: set[str], theirs: set[str]) -> bool:
+    """Whether two changes share a path, or one has a file where the other has a folder."""
+    return any(
+        not others.isdisjoint([path, *folders_above(path)])
+        for paths, others in ((ours, theirs), (theirs, ours))
+        for path in paths
+    )

@@ -1,11 +1,11 @@
 """Which clone writes a shared log, and which of its cycles that clone may run.
 
-The clone that has the log as a local branch is its writer. One that has only a fetched copy follows
-it. `register` and `run` create the branch, and `sync` deletes it once another clone has written on.
+The clone that has the log as a local branch is its writer. One that has only a fetched copy is a
+follower. `register` and `run` create the branch. `sync` deletes it once another clone has appended.
 
 Anyone who can push can add to a fetched log. So a clone that takes over marks each cycle with
-somebody else's events as foreign, unless a key in the policy has endorsed it as it stands.
-``engine/admission.py`` decides what becomes of a foreign cycle.
+somebody else's events as *foreign*, unless a key in the policy has endorsed all of those events.
+``admission`` decides how much of a foreign cycle to keep.
 """
 
 from contextlib import suppress
@@ -30,7 +30,7 @@ from cyclegate.trust.requests import Endorsement
 
 
 class Provenance(Struct, frozen=True):
-    """What this clone knows of who wrote its log. It is kept in the git directory."""
+    """What this clone knows about who wrote its log. It is kept in the git directory."""
 
     format: int = FORMAT
     own: Oid | None = None
@@ -44,7 +44,7 @@ class Unendorsed(Refused):
     def __init__(self, status: Status) -> None:
         super().__init__(
             f"{status.id} wasn't run: it comes from a fetched log, and no key in the policy has "
-            f"signed it as it stands. Read it with `cyclegate review {status.id}`. Then withdraw "
+            f"signed its current state. Read it with `cyclegate review {status.id}`. Then withdraw "
             "it, or make it yours with `register --replace`."
         )
 
@@ -89,7 +89,7 @@ def take_over(project: Project) -> bool:
 
 
 def note_own(project: Project, tip: Oid) -> None:
-    """Remember how far the log is this clone's own, before it gives up the branch."""
+    """Remember how far the log is this clone's own, before it deletes its branch."""
     with project.log.exclusive():
         _record(project, replace(provenance(project), own=tip))
 
@@ -99,7 +99,7 @@ def is_foreign(project: Project, cycle_id: str) -> bool:
 
 
 def require_own(project: Project, status: Status) -> None:
-    """Raise unless this clone may run the cycle's commands as the cycle stands."""
+    """Raise unless this clone may run the cycle's commands."""
     is_in_doubt = project.log.is_followed() or is_foreign(project, status.id)
     if is_in_doubt and not is_endorsed(project, status, endorsement(project)):
         raise Unendorsed(status)
@@ -124,7 +124,7 @@ def endorsement(project: Project) -> Endorsement | None:
 
 
 def is_endorsed(project: Project, status: Status, signed: Endorsement | None) -> bool:
-    """Whether a cycle may go on as it stands. A recurring one consists only of its definition."""
+    """Whether an endorsement covers all of a cycle's events. A template has only a definition."""
     if signed is None or is_template(status):
         return has_endorsed_definition(status, signed)
     return status.id in signed.cycles and status.seq <= (project.log.place_of(signed.position) or 0)
@@ -139,13 +139,13 @@ def definition_of(status: Status) -> str:
 
 
 def provenance(project: Project) -> Provenance:
-    """Unlike a state file, a damaged one is an error: it may have listed foreign cycles."""
+    """Read the provenance. A damaged file is an error, since it may have listed foreign cycles."""
     try:
         known = msgspec.json.decode(_path(project).read_bytes(), type=Provenance)
     except FileNotFoundError:
         return Provenance()
     except (msgspec.MsgspecError, ValueError):
-        raise SetupError(f"{_path(project)} is damaged. Go on in a fresh clone.") from None
+        raise SetupError(f"{_path(project)} is damaged. Continue in a fresh clone.") from None
     require_known(known.format, str(_path(project)))
     return known
 
@@ -159,7 +159,7 @@ def _path(project: Project) -> Path:
 
 
 def fork_warning(project: Project) -> str | None:
-    """If this clone and the remote have each added to the log, say so and give the way out."""
+    """If this clone and the remote have each added to the log, return a warning that says so."""
     repo, branch = project.repo, project.log.branch
     if not (ours := repo.tip(branch)):
         return None

@@ -1,5 +1,11 @@
-"""The state machine of a cycle: its states, its events, what it needs next, and the log.
+"""The state machine of a cycle, and the log that stores it. Read the modules in this order:
 
-Start with ``states``. ``fold`` turns ``events`` into a ``status``. Only ``log`` does I/O. The
+- ``states``: the states, and the table of every transition.
+- ``events``: what is logged for each transition.
+- ``status`` and ``fold``: what the log says about one cycle, and how each event changes that.
+- ``next_action``: what a cycle needs next.
+- ``ledger`` and ``log``: the status of every cycle, and the branch that holds the events.
+
+``recurrence`` and ``spending`` add recurring cycles and agents' costs. Only ``log`` does I/O. The
 package may import ``git``, ``trust`` and ``config``.
 """

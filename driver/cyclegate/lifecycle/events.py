@@ -20,7 +20,7 @@ from cyclegate.trust.verdicts import Measurement, Result
 
 
 class Value(Struct, frozen=True, kw_only=True, omit_defaults=True):
-    pass
+    """The base of everything in the log. A field that has its default value isn't stored."""
 
 
 class Frozen(Value, frozen=True):
@@ -58,7 +58,7 @@ class Work(Value, frozen=True):
     fixed: tuple[str, ...] | None = None
     """The paths that the policy's fixers changed, once they have run."""
     statement: Statement | None = None
-    """What the agent said about it."""
+    """The agent's own account of the work."""
 
 
 class Reproduction(Value, frozen=True):
@@ -68,7 +68,7 @@ class Reproduction(Value, frozen=True):
     output: Oid
     """A blob with the end of its failing output, which must stay out of the log."""
     summary: str | None = None
-    """What the agent said about it."""
+    """The agent's description of the test."""
 
 
 class Draft(Value, frozen=True):
@@ -81,7 +81,7 @@ class Draft(Value, frozen=True):
     trailers: tuple[str, ...] = ()
     """The commit's trailers, apart from the driver's own two."""
     union: tuple[str, ...] = ()
-    """The files of which the digest covers only the added lines, and not the lines around them."""
+    """The files in which the digest covers only the added lines, and not the lines around them."""
 
 
 class Revision(Value, frozen=True, kw_only=True):
@@ -110,7 +110,7 @@ class Approval(Value, frozen=True):
 
 
 class Pull(Value, frozen=True):
-    """What became of a branch that was published for merging."""
+    """The state of a pull request, or of a branch that was pushed in order to open one."""
 
     state: Literal["pushed", "open", "merged", "closed"]
     """``pushed`` means that its pull request has yet to be opened."""
@@ -189,9 +189,9 @@ class Round(Event, frozen=True, kw_only=True, tag="round"):
     is_final: bool = False
     """Whether that reason also rules out another round."""
     gain: Measurement | None = None
-    """What it gained on the last kept round."""
+    """Its measured gain over the last kept round."""
     summary: str | None = None
-    """What the agent said about it."""
+    """The agent's description of the round, or else the paths that it changed."""
 
 
 class Conclude(Event, frozen=True, kw_only=True, tag="conclude"):
@@ -285,7 +285,7 @@ class Rebase(Event, frozen=True, kw_only=True, tag="rebase"):
 class Refuse(Event, frozen=True, kw_only=True, tag="refuse"):
     reason: Reason
     refund: bool = False
-    """Whether the attempt is given back, because it was the branch's move that spoiled the work."""
+    """Whether the attempt is given back, because the work failed only after the branch moved."""
 
 
 class Fail(Event, frozen=True, kw_only=True, tag="fail"):
@@ -336,7 +336,7 @@ class Reject(Event, frozen=True, kw_only=True, tag="reject"):
 class Retry(Event, frozen=True, kw_only=True, tag="retry"):
     note: str | None = None
     new_test: bool = False
-    """Whether the frozen reproduction is given up, to be written again."""
+    """Whether the frozen test is discarded, so that the agent writes a new one."""
 
 
 class Revise(Event, frozen=True, kw_only=True, tag="revise"):

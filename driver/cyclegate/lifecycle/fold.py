@@ -11,6 +11,9 @@ from cyclegate.lifecycle.status import Status, Version, WrongState
 from cyclegate.trust.changes import Oid
 from cyclegate.trust.rulings import Ruling
 
+_Fields = dict[str, Any]
+"""Fields of a ``Status``, with their new values."""
+
 
 def apply(status: Status | None, event: ev.Event) -> Status:
     """Return the status after an event. Raises WrongState if the event isn't allowed now."""
@@ -29,11 +32,12 @@ def apply(status: Status | None, event: ev.Event) -> Status:
         )
     if contradiction := _contradiction(status, event):
         raise WrongState(f"{status.id} can't take the step {event.step}: {contradiction}.")
-    fields: dict[str, Any] = {"state": state, "seq": event.seq, "at": event.at}
-    moved_on = {} if isinstance(event, ev.Spent) else _NOT_WAITING
+    fields: _Fields = {"state": state, "seq": event.seq, "at": event.at}
+    if not isinstance(event, ev.Spent):
+        fields |= _NOT_WAITING
     if not isinstance(event, ev.Spent | ev.Keep):
         fields["is_building"] = isinstance(event, ev.Attempt) and not status.carried
-    return replace(status, **(fields | moved_on | _effect(status, event)))
+    return replace(status, **(fields | _effect(status, event)))
 
 
 def _contradiction(status: Status, event: ev.Event) -> str | None:
@@ -65,7 +69,7 @@ def _contradiction(status: Status, event: ev.Event) -> str | None:
         case ev.Reproduce() if not status.is_reproducing:
             return "its criterion is frozen"
         case ev.Round() if event.number != status.round:
-            return "that round isn't under way"
+            return "that round isn't in progress"
         case ev.Conclude() if not status.round:
             return "it has no rounds to end"
         case ev.Gate() if status.round:
@@ -85,10 +89,10 @@ def _contradiction(status: Status, event: ev.Event) -> str | None:
     return None
 
 
-_NOT_WAITING: dict[str, Any] = {"delay": None, "held": None, "waiting_for": ()}
-_NO_ATTEMPTS: dict[str, Any] = {"attempts": 0, "rebuilds": 0, "refused_trees": ()}
-_UNAPPROVED: dict[str, Any] = {"approval": None, "last_digest": None, "intended": None}
-_UNCHECKED: dict[str, Any] = {
+_NOT_WAITING: _Fields = {"delay": None, "held": None, "waiting_for": ()}
+_NO_ATTEMPTS: _Fields = {"attempts": 0, "rebuilds": 0, "refused_trees": ()}
+_UNAPPROVED: _Fields = {"approval": None, "last_digest": None, "intended": None}
+_UNCHECKED: _Fields = {
     "gated": (),
     "gated_on": None,
     "recorded": None,
@@ -101,49 +105,24 @@ _UNCHECKED: dict[str, Any] = {
 """The fields to reset when the work or its base changes: a verdict holds for one tree only."""
 
 
-def _effect(status: Status, event: ev.Event) -> dict[str, Any]:
+def _effect(status: Status, event: ev.Event) -> _Fields:
     """Return the fields of the status that this event changes."""
     match event:
+        # From registration to a draft
         case ev.Propose():
             return {"objections": event.objections or ("It waits for the owner.",)}
-        case ev.Register():
-            return {
-                "registration": event.registration,
-                "preapproved": event.preapproved,
-                "objections": (),
-            }
+        case ev.Register(registration=registration, preapproved=preapproved):
+            return {"registration": registration, "preapproved": preapproved, "objections": ()}
         case ev.Baseline(base=base, start=start, result=result, sandbox=sandbox):
             return {"base": base, "start": start, "baseline": result, "sandbox": sandbox}
-        case ev.Submit(work=work):
-            submitted: dict[str, Any] = {"carried": work, "submitted": work.tree, "uncounted": True}
-            submitted |= {"approval": None, "is_owners_work": False}
-            return _UNCHECKED | _superseded(status) | submitted
-        case ev.Attempt() if status.round:
-            started = {"work": None, "override": event.override, "was_cut_short": False}
-            return _superseded(status) | started | {"candidates": status.candidates + 1}
-        case ev.Round():
-            rounds = Rounds((*status.rounds.finished, event))
-            dropped = {"work": None if event.kept else status.work, "refusal": event.reason}
-            return _superseded(status) | dropped | {"rounds": rounds, "carried": None}
-        case ev.Conclude(work=work, why=why):
-            ended = {"rounds": replace(status.rounds, ending=why), "refusal": None}
-            return _superseded(status) | ended | {"carried": work, "work": work}
+        case ev.Submit():
+            return _after_submit(status, event.work)
         case ev.Attempt():
-            counted = {"attempts": event.number, "override": event.override, "uncounted": False}
-            is_new = not (status.carried and status.was_verified)
-            return _superseded(status) | counted | {"candidates": status.candidates + is_new}
-        case ev.Keep():
-            return {"work": event.work, "was_cut_short": True}
+            return _after_attempt(status, event)
         case ev.Build(work=work):
-            said = None if status.is_reproducing else work.statement
-            message = {"agent_message": (said and said.message) or status.agent_message}
-            return message | {"work": work, "carried": None, "was_cut_short": False}
-        case ev.Reproduce(reproduction=reproduction, start=start, result=result):
-            fix = {"work": None, "carried": status.shelved, "uncounted": bool(status.shelved)}
-            frozen = {"reproduction": reproduction, "start": start, "baseline": result}
-            return _NO_ATTEMPTS | fix | frozen | {"shelved": None, "refusal": None}
-        case ev.Unfreeze():
-            return _without_reproduction(status) | {"shelved": status.carried, "refusal": None}
+            statement = None if status.is_reproducing else work.statement
+            message = (statement and statement.message) or status.agent_message
+            return {"work": work, "carried": None, "was_cut_short": False, "agent_message": message}
         case ev.Bound():
             return {"work": event.work or status.work}
         case ev.Gate(results=results, sandbox=sandbox, baseline=baseline):
@@ -153,17 +132,12 @@ def _effect(status: Status, event: ev.Event) -> dict[str, Any]:
         case ev.Stage():
             return {"staged": event.tree, "controls": event.controls}
         case ev.Verify():
-            passed = {"was_verified": True, "builds_on": False}
+            passed = {"was_verified": True, "is_hold_overruled": False}
             return passed | {"verified": event.results, "sandbox": event.sandbox}
-        case ev.Drafted(draft=draft):
-            holds = status.approval and status.approval.digest == draft.digest
-            drafted = {"draft": draft, "last_digest": draft.digest, "refusal": None}
-            kept = {
-                "last_draft": _version(status, draft),
-                "revision": None,
-                "is_owners_work": False,
-            }
-            return drafted | kept | {"approval": status.approval if holds else None}
+        case ev.Drafted():
+            return _after_draft(status, event.draft)
+
+        # From approval to the branch
         case ev.Approve():
             return {"approval": event.approval, "approved_seq": event.seq, "refusal": None}
         case ev.Intend():
@@ -174,33 +148,48 @@ def _effect(status: Status, event: ev.Event) -> dict[str, Any]:
             return {"pull": event.pull}
         case ev.Return():
             return {"refusal": event.reason, "approval": None}
+
+        # The base has moved
         case ev.Replay():
             carried = status.carried if status.state is State.BASELINED else status.work
             return _UNCHECKED | {"carried": carried}
         case ev.Rebase(base=base, work=work):
-            stand = {"gated": status.gated, "additions": status.additions}
+            kept = {"gated": status.gated, "additions": status.additions}
             merged = {"base": base, "start": work.start, "work": work}
-            return _UNCHECKED | stand | merged | {"gated_on": status.gated_on or status.base}
+            return _UNCHECKED | kept | merged | {"gated_on": status.gated_on or status.base}
+
+        # Failing and waiting
+        case ev.Keep():
+            return {"work": event.work, "was_cut_short": True}
         case ev.Refuse() | ev.Fail():
-            judged = status.state not in (State.REGISTERED, State.BASELINED) and status.work
-            trees = (*status.refused_trees, judged.tree) if judged else status.refused_trees
-            # A failure before the baseline is the base's fault, so keep the work for a retry.
-            carried = status.carried if status.state is State.REGISTERED else None
-            refused: dict[str, Any] = {"refusal": event.reason, "refused_trees": trees}
-            if isinstance(event, ev.Refuse) and event.refund:
-                refused |= {"attempts": status.attempts - 1, "rebuilds": status.rebuilds + 1}
-            return (
-                _UNCHECKED | refused | {"carried": carried, "approval": None, "last_digest": None}
-            )
-        case ev.Wait(reason=reason, waiting_for=ids, refund=refund, held=held):
-            waits = {"delay": reason, "held": held, "waiting_for": ids}
-            counts = {
+            return _after_refusal(status, event)
+        case ev.Wait(refund=refund):
+            return {
+                "delay": event.reason,
+                "held": event.held,
+                "waiting_for": event.waiting_for,
                 "attempts": status.attempts - (refund and not status.round),
                 "candidates": status.candidates - refund,
             }
-            return waits | counts
         case ev.Spent():
             return {"spending": (*status.spending, event.spend)}
+
+        # Bug reports and rounds
+        case ev.Reproduce(reproduction=reproduction, start=start, result=result):
+            fix = {"work": None, "carried": status.shelved, "uncounted": bool(status.shelved)}
+            frozen = {"reproduction": reproduction, "start": start, "baseline": result}
+            return _NO_ATTEMPTS | fix | frozen | {"shelved": None, "refusal": None}
+        case ev.Unfreeze():
+            return _without_reproduction(status) | {"shelved": status.carried, "refusal": None}
+        case ev.Round():
+            rounds = Rounds((*status.rounds.finished, event))
+            dropped = {"work": None if event.kept else status.work, "refusal": event.reason}
+            return _superseded(status) | dropped | {"rounds": rounds, "carried": None}
+        case ev.Conclude(work=work, why=why):
+            ended = {"rounds": replace(status.rounds, ending=why), "refusal": None}
+            return _superseded(status) | ended | {"carried": work, "work": work}
+
+        # Findings
         case ev.Block(findings=blob, keys=keys):
             findings = (*status.findings, blob)
             return {"blocked_from": status.state, "findings": findings, "unruled": keys}
@@ -210,34 +199,71 @@ def _effect(status: Status, event: ev.Event) -> dict[str, Any]:
             return {"rulings": (*status.rulings, *rulings), "unruled": unruled}
         case ev.Unblock():
             return {"blocked_from": None, "unruled": ()}
+        case ev.Correct():
+            return _UNCHECKED | _UNAPPROVED | _after_correct(status, event.rulings)
+
+        # The owner's other decisions
         case ev.Reject():
             return {"note": event.note, "approval": None}
         case ev.Retry():
-            afresh = _NO_ATTEMPTS | {"uncounted": bool(status.carried)}
-            afresh |= {"previous_draft": status.last_draft, "is_owners_work": False}
-            if status.held:
-                afresh |= {"refusal": status.held, "builds_on": True}
-                afresh |= {"approval": None, "last_digest": None}
-            if status.rounds.why_over(status.registration) and not (status.held or status.carried):
-                afresh |= {"rounds": status.rounds if status.revision else Rounds()}
-            if event.new_test and status.reproduction:
-                afresh |= _without_reproduction(status)
-            return _UNCHECKED | afresh | {"note": _joined(status.note, event.note)}
+            return _after_retry(status, event)
         case ev.Revise():
-            return _sent_back(status) | _revised(status, event)
+            return _restarted(status) | _after_revise(status, event)
         case ev.Replace():
-            return _sent_back(status) | _replaced(status, event.registration)
+            return _restarted(status) | _after_replace(status, event.registration)
         case ev.Undo():
             assert status.previous_draft
-            return _sent_back(status) | _restored(status.previous_draft)
-        case ev.Correct():
-            return _UNCHECKED | _UNAPPROVED | _corrected(status, event.rulings)
+            return _restarted(status) | _after_undo(status.previous_draft)
     return {}
 
 
-def _version(status: Status, draft: ev.Draft) -> Version:
+def _after_submit(status: Status, work: ev.Work) -> _Fields:
+    submitted: _Fields = {"carried": work, "submitted": work.tree, "uncounted": True}
+    submitted |= {"approval": None, "is_owners_work": False}
+    return _UNCHECKED | _superseded(status) | submitted
+
+
+def _after_attempt(status: Status, event: ev.Attempt) -> _Fields:
+    fields = _superseded(status) | {"override": event.override}
+    if status.round:
+        return fields | {"candidates": status.candidates + 1, "work": None, "was_cut_short": False}
+    is_new_work = not (status.carried and status.was_verified)
+    counts = {"attempts": event.number, "candidates": status.candidates + is_new_work}
+    return fields | counts | {"uncounted": False}
+
+
+def _after_refusal(status: Status, event: ev.Refuse | ev.Fail) -> _Fields:
+    fields: _Fields = {"refusal": event.reason, "approval": None, "last_digest": None}
+    # A failure before the baseline is the base's fault, so the work is kept for a retry.
+    if status.state is not State.REGISTERED:
+        fields["carried"] = None
+    if status.work and status.state not in (State.REGISTERED, State.BASELINED):
+        fields["refused_trees"] = (*status.refused_trees, status.work.tree)
+    if isinstance(event, ev.Refuse) and event.refund:
+        fields |= {"attempts": status.attempts - 1, "rebuilds": status.rebuilds + 1}
+    return _UNCHECKED | fields
+
+
+def _after_retry(status: Status, event: ev.Retry) -> _Fields:
+    fields: _Fields = {
+        "uncounted": bool(status.carried),
+        "previous_draft": status.last_draft,
+        "is_owners_work": False,
+        "note": "\n".join(dict.fromkeys(filter(None, (status.note, event.note)))) or None,
+    }
+    if status.held:
+        fields |= {"refusal": status.held, "is_hold_overruled": True}
+        fields |= {"approval": None, "last_digest": None}
+    elif status.rounds.why_over(status.registration) and not (status.carried or status.revision):
+        fields["rounds"] = Rounds()
+    if event.new_test and status.reproduction:
+        fields |= _without_reproduction(status)
+    return _UNCHECKED | _NO_ATTEMPTS | fields
+
+
+def _after_draft(status: Status, draft: ev.Draft) -> _Fields:
     assert status.work
-    return Version(
+    version = Version(
         draft=draft,
         work=status.work,
         registration=status.registration,
@@ -246,32 +272,47 @@ def _version(status: Status, draft: ev.Draft) -> Version:
         agent_message=status.agent_message,
         rounds=status.rounds,
     )
+    is_approved = status.approval and status.approval.digest == draft.digest
+    return {
+        "draft": draft,
+        "last_draft": version,
+        "last_digest": draft.digest,
+        "approval": status.approval if is_approved else None,
+        "refusal": None,
+        "revision": None,
+        "is_owners_work": False,
+    }
 
 
-def _sent_back(status: Status) -> dict[str, Any]:
-    """Return what a revision, a replacement and an undo all change."""
+def _restarted(status: Status) -> _Fields:
+    """Return the fields that `revise`, `register --replace` and `undo` all reset."""
     cleared = dict.fromkeys(("refusal", "note", "revision", "carried", "shelved", "blocked_from"))
-    unset = dict.fromkeys(("uncounted", "builds_on", "is_owners_work"), False)
+    unset = dict.fromkeys(("uncounted", "is_hold_overruled", "is_owners_work"), False)
     earlier = _superseded(status, status.revision.work.tree if status.revision else None)
-    kept: dict[str, Any] = {"previous_draft": status.last_draft, "unruled": ()}
+    kept: _Fields = {"previous_draft": status.last_draft, "unruled": ()}
     if status.landed:
         kept |= {"landed": None, "earlier_commits": (*status.earlier_commits, status.landed)}
     return _UNCHECKED | _UNAPPROVED | _NO_ATTEMPTS | cleared | unset | earlier | kept
 
 
-def _revised(status: Status, event: ev.Revise) -> dict[str, Any]:
+def _after_revise(status: Status, event: ev.Revise) -> _Fields:
     revision = event.revision
-    fields = {"revision": revision, "note": revision.note, "work": revision.work}
-    said: dict[str, Any] = {"message": event.message or status.message, "was_cut_short": False}
+    fields: _Fields = {
+        "revision": revision,
+        "note": revision.note,
+        "work": revision.work,
+        "message": event.message or status.message,
+        "was_cut_short": False,
+    }
     if status.round:
-        said |= {"rounds": replace(status.rounds, ending="The owner revised the draft.")}
-    if revision.note:
-        return fields | said
-    carried = {"carried": revision.work, "uncounted": True, "is_owners_work": True}
-    return fields | said | carried | {"was_verified": not revision.is_edited}
+        fields["rounds"] = replace(status.rounds, ending="The owner revised the draft.")
+    if not revision.note:  # There is nothing to build, so the owner's version is checked as it is.
+        fields |= {"carried": revision.work, "uncounted": True, "is_owners_work": True}
+        fields["was_verified"] = not revision.is_edited
+    return fields
 
 
-def _replaced(status: Status, registration: ev.Registration) -> dict[str, Any]:
+def _after_replace(status: Status, registration: ev.Registration) -> _Fields:
     """A build starts again from the base. Submitted work is checked against the new definition."""
     is_submitted = status.registration.builder == registration.builder == "submit"
     carried = (status.carried or status.work) if is_submitted else None
@@ -288,13 +329,13 @@ def _replaced(status: Status, registration: ev.Registration) -> dict[str, Any]:
     }
 
 
-def _restored(version: Version) -> dict[str, Any]:
+def _after_undo(version: Version) -> _Fields:
     fields = {name: value for name, value in asdict(version).items() if name != "draft"}
     trees = {"base": version.draft.base, "start": version.work.start, "carried": version.work}
     return fields | trees | {"uncounted": True, "was_verified": True, "was_cut_short": False}
 
 
-def _corrected(status: Status, rulings: tuple[Ruling, ...]) -> dict[str, Any]:
+def _after_correct(status: Status, rulings: tuple[Ruling, ...]) -> _Fields:
     """The work that was judged under the old rulings is judged again, even if it was refused."""
     work = status.work
     was_refused = status.state in (State.REGISTERED, State.BASELINED, State.FAILED)
@@ -307,22 +348,18 @@ def _corrected(status: Status, rulings: tuple[Ruling, ...]) -> dict[str, Any]:
     }
 
 
-def _without_reproduction(status: Status) -> dict[str, Any]:
-    """Return the fields that change when a frozen test is given up. The next attempt sees it."""
+def _without_reproduction(status: Status) -> _Fields:
+    """Return the fields that change when a frozen test is discarded. The next attempt sees it."""
     assert status.base and status.start
-    given_up = {"reproduction": None, "baseline": None, "work": ev.Work(status.base, status.start)}
-    unbuilt = {"carried": None, "approval": None, "last_digest": None, "builds_on": False}
-    return _NO_ATTEMPTS | _superseded(status) | given_up | unbuilt
+    discarded = {"reproduction": None, "baseline": None, "work": ev.Work(status.base, status.start)}
+    unbuilt = {"carried": None, "approval": None, "last_digest": None, "is_hold_overruled": False}
+    return _NO_ATTEMPTS | _superseded(status) | discarded | unbuilt
 
 
-def _superseded(status: Status, *others: Oid | None) -> dict[str, Any]:
+def _superseded(status: Status, *others: Oid | None) -> _Fields:
     """Return the fields that change when new work is about to replace the latest."""
     trees = (*status.earlier_trees, status.work.tree if status.work else None, status.submitted)
     return {
         "earlier_trees": tuple(dict.fromkeys(filter(None, (*trees, *others)))),
         "was_verified": False,
     }
-
-
-def _joined(*notes: str | None) -> str | None:
-    return "\n".join(dict.fromkeys(filter(None, notes))) or None

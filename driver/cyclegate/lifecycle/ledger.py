@@ -1,6 +1,5 @@
 """The current status of every cycle, computed by applying the log's events in order."""
 
-import difflib
 from collections.abc import Iterator
 
 import msgspec
@@ -43,6 +42,8 @@ class Ledger(Struct):
         """Look up an id that a user typed. Raises BadInput, with a suggestion, if it is unknown."""
         if status := self.get(composed(cycle_id)):
             return status
+        import difflib  # Only a mistyped id needs it.
+
         near = difflib.get_close_matches(cycle_id, [*self.open, *self.finished], n=1)
         advice = f"Did you mean {near[0]}?" if near else "`cyclegate status` lists them."
         raise BadInput(f"No cycle has the id {cycle_id!r}. {advice}", code="unknown-id")
@@ -74,12 +75,12 @@ class Ledger(Struct):
         self.tip, self.seq = commit, event.seq
 
     def _store(self, status: Status) -> None:
-        is_closed = status.pull and (status.pull.state, status.pull.commit) == (
-            "closed",
-            status.landed,
+        pull = status.pull
+        is_closed = pull and pull.state == "closed" and pull.commit == status.landed
+        unmerged = [name for name in self.unmerged if name != status.id]
+        self.unmerged = (
+            [*unmerged, status.id] if status.awaits_merge and not is_closed else unmerged
         )
-        self.unmerged = [name for name in self.unmerged if name != status.id]
-        self.unmerged += [status.id] if status.awaits_merge and not is_closed else []
         if status.state in FINISHED:
             self.finished[status.id] = Raw(msgspec.msgpack.encode(status))
             self.open.pop(status.id, None)

@@ -88,8 +88,9 @@ def events(git: Git, tip: Oid, after: Oid | None = None, seq: int = 0) -> Iterat
 
 
 def _parse(record: bytes, parent: Oid | None, seq: int) -> Logged:
-    commit, *parents = record.partition(b"\n")[0].decode().split()
-    line = record.rpartition(b"\n")[2]
+    ids, _, message = record.partition(b"\n")
+    commit, *parents = ids.decode().split()
+    heading, _, line = message.rpartition(b"\n")
     try:
         event: ev.Event = _DECODER.decode(line)
     except (msgspec.MsgspecError, ValueError) as error:
@@ -101,7 +102,7 @@ def _parse(record: bytes, parent: Oid | None, seq: int) -> Logged:
         raise Damaged(commit, f"event {event.seq} is in place {seq}: one was dropped or moved")
     if event.parent != parent or parents != ([parent] if parent else []):
         raise Damaged(commit, f"event {seq} was written after another event than this: an edit")
-    return Logged(commit, event, record.partition(b"\n")[2].rpartition(b"\n")[0])
+    return Logged(commit, event, heading)
 
 
 def fold(ledger: Ledger, logged: Logged) -> None:
@@ -118,11 +119,12 @@ class Log:
     def __init__(
         self,
         repo: Repository,
-        remote: Callable[[], str | None] = lambda: None,
-        policy: Callable[[], Oid | None] = lambda: None,
+        remote: Callable[[], str | None],
+        policy: Callable[[], Oid | None],
     ) -> None:
-        """``remote`` gives the remote from which `sync` fetches the log, if there is one, and
-        ``policy`` gives the value of ``Event.policy``.
+        """``remote`` returns the remote from which `sync` fetches the log, if there is one.
+
+        ``policy`` returns the value for ``Event.policy``. Both are called only when needed.
         """
         self._policy = policy
         self._repo = repo

@@ -1,20 +1,23 @@
-"""What a cycle needs next.
+"""What a cycle needs next, and whether refused work gets another attempt.
 
-This is the only place that decides it. A tick asks in order to find the cycles that have something
-to do, and the driver asks again before each step. The answer depends only on the cycle's status
+Nothing else decides either. A tick calls ``next_action`` to find the cycles that have something to
+do, and the driver calls it again before each step. The answer depends only on the cycle's status
 and on a few facts that are cheap to read, which keeps an idle tick quick.
 """
 
+from collections.abc import Callable
 from enum import StrEnum, auto
 
+from cyclegate.lifecycle import events as ev
 from cyclegate.lifecycle.recurrence import is_template
 from cyclegate.lifecycle.states import PAST_THE_GATE, PINNED, State
 from cyclegate.lifecycle.status import Status
 from cyclegate.trust.changes import Oid
+from cyclegate.trust.reasons import Code, Reason
 
 
 class Action(StrEnum):
-    """Each action is one function in the engine; see ``engine.driver.STEPS``."""
+    """A step for the driver to take. ``engine.driver`` maps each one to a function."""
 
     BASELINE = auto()
     REPRODUCE = auto()
@@ -49,36 +52,37 @@ _FORWARD = {
     State.VERIFIED: Action.DRAFT,
 }
 _REPRODUCING = _FORWARD | {State.BASELINED: Action.REPRODUCE, State.BUILT: Action.FREEZE}
-"""A cycle from a report goes this way until it has a failing test."""
+"""The actions for a cycle from a bug report, until it has a failing test."""
 _ROUND = _FORWARD | {
     State.BASELINED: Action.BUILD_ROUND,
     State.BUILT: Action.BOUND_ROUND,
     State.BOUNDED: Action.JUDGE_ROUND,
 }
-"""A cycle with rounds goes this way until they end. What they kept then goes the usual way."""
+"""The actions for a cycle with rounds, until they end. The kept work then takes the usual ones."""
 
 
 def next_action(
     status: Status,
     tip: Oid | None,
     *,
-    held: bool = False,
-    stopped: bool = False,
-    merges: bool = False,
+    paused: bool = False,
+    still_merges: Callable[[], bool] = lambda: False,
 ) -> Action | None:
-    """Return the cycle's next action, or None if it is at rest.
+    """Return the cycle's next action, or None if it has nothing to do.
 
-    ``tip`` is the tip of the target branch. ``held`` says that the cycles in ``status.waiting_for``
-    are still in its way. ``stopped`` says that no new work may start, as when the loop is paused;
-    a landing still finishes. ``merges`` says that a waiting draft keeps its digest on ``tip``, and
-    so can go on waiting.
+    ``tip`` is the tip of the target branch. If ``paused``, no work may start, but an approved draft
+    still lands. ``still_merges`` returns whether a draft that waits for the owner keeps its digest
+    on ``tip``. That can take a merge to find out, so it is called only if the answer matters.
     """
     if status.state is State.APPROVED:
         return Action.LAND
-    if stopped or held or is_template(status) or _awaits_submission(status):
+    if paused or is_template(status) or _awaits_submission(status):
         return None
-    if status.state in PINNED and tip != status.base and not merges:
-        return Action.REBASE if may_rebase(status) else Action.REPLAY
+    if status.state in PINNED and tip != status.base:
+        if may_rebase(status):
+            return Action.REBASE
+        if not (status.state is State.DRAFTED and still_merges()):
+            return Action.REPLAY
     if status.state is State.DRAFTED:
         if status.approval:
             return Action.REAFFIRM
@@ -89,6 +93,24 @@ def next_action(
         is_over = status.state is State.BASELINED and status.rounds.why_over(status.registration)
         return Action.CONCLUDE if is_over else _ROUND.get(status.state)
     return (_REPRODUCING if status.is_reproducing else _FORWARD).get(status.state)
+
+
+def after_refusal(
+    status: Status, reason: Reason, *, max_attempts: int, free_rebuilds: int
+) -> ev.Refuse | ev.Fail:
+    """Return the event that sends refused work back for another build, or that fails the cycle.
+
+    Up to ``free_rebuilds`` times, work that failed only because the branch moved gets its attempt
+    back. Work that is drafted beside conflicting drafts must expect to lose to one of them.
+    """
+    # A new build would discard the owner's edit, or everything that the rounds kept.
+    is_from_rounds = status.registration.rounds and not status.revision
+    if status.is_owners_work or is_from_rounds:
+        return ev.Fail(reason=reason)
+    is_overtaken = status.was_verified or reason.code is Code.CONFLICT
+    if is_overtaken and status.attempts and status.rebuilds < free_rebuilds:
+        return ev.Refuse(reason=reason, refund=True)
+    return ev.Refuse(reason=reason) if status.attempts < max_attempts else ev.Fail(reason=reason)
 
 
 def may_rebase(status: Status) -> bool:

@@ -1,4 +1,4 @@
-"""What an optimiser's rounds have come to so far, and the rule for when they end."""
+"""The results of an optimiser's rounds so far, and the rule for when they end."""
 
 from msgspec import Struct
 
@@ -6,6 +6,8 @@ from cyclegate.lifecycle import events as ev
 
 
 class Rounds(Struct, frozen=True, omit_defaults=True):
+    """The results of an optimiser's rounds so far."""
+
     finished: tuple[ev.Round, ...] = ()
     ending: str | None = None
     """Why they ended, once they have."""

@@ -23,7 +23,7 @@ class Allowance(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
 
 class Stopped(StrEnum):
-    """When the model's provider cut a run short."""
+    """The point at which the model's provider stopped a run."""
 
     AT_ONCE = "at-once"
     MIDWAY = "midway"
@@ -56,6 +56,8 @@ class Spend(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
 
 class Run(NamedTuple):
+    """One run of an agent, from its pair of log entries."""
+
     allowance: Allowance | None
     cost: Spend
     """Its figures are all None until the run has ended."""
@@ -89,8 +91,8 @@ class Total(Struct, frozen=True, kw_only=True):
     def __str__(self) -> str:
         if not self.runs:
             return "no agent has run"
-        unknown = "cost unknown" + (f" (at least {dollars(self.known_usd)})" * bool(self.known_usd))
-        usd = unknown if self.usd is None else dollars(self.usd)
+        at_least = f" (at least {dollars(self.known_usd)})" if self.known_usd else ""
+        usd = f"cost unknown{at_least}" if self.usd is None else dollars(self.usd)
         tokens = "tokens unknown" if self.tokens is None else f"{self.tokens:,} tokens"
         seconds = "time unknown" if self.seconds is None else spoken(self.seconds)
         return f"{usd}, {tokens}, {seconds}"

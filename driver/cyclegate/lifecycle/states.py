@@ -7,10 +7,10 @@ path in three main ways:
 - The work is at fault: it returns to ``baselined`` for another attempt, or becomes ``failed``.
 - The base moved: it returns to ``registered``, and the same work is checked again from the start.
   Approved work only returns to ``gated``, so that its checks run once, on the tree that will land.
-- It has to wait (for a program, a budget, a failing base or another cycle): its state stays.
+- It has to wait, for a program, a budget, a failing base or another cycle: it keeps its state.
 
 A state names what has been established so far, and each event carries everything that the next
-step needs. A driver that was killed simply repeats the interrupted step: there is no recovery mode.
+step needs. So a driver that was killed repeats the interrupted step, and needs no recovery mode.
 """
 
 from enum import StrEnum
@@ -44,6 +44,7 @@ def _span(first: State, last: State) -> tuple[State, ...]:
 
 S = State
 WORKING = _span(S.REGISTERED, S.VERIFIED)
+"""The states that the driver moves through unattended."""
 PINNED = _span(S.BASELINED, S.APPROVED)
 """The states in which a cycle is tied to one base commit of the target branch."""
 CHECKING = _span(S.BOUNDED, S.STAGED)
@@ -58,10 +59,10 @@ CORRECTABLE = (*WORKING, S.DRAFTED, S.APPROVED, S.FAILED)
 """The states in which a ruling has taken effect, so that changing it means checking again."""
 
 
-class Elsewhere(StrEnum):
-    """The target of a transition that doesn't lead to one fixed state."""
+class Relative(StrEnum):
+    """A target that depends on where the cycle has come from."""
 
-    STAYS = "the same state"
+    SAME = "the same state"
     BACK = "the state before the block"
 
 
@@ -70,7 +71,7 @@ class Row(NamedTuple):
 
     sources: tuple[State | None, ...]
     step: str
-    target: State | Elsewhere
+    target: State | Relative
     meaning: str
 
 
@@ -87,40 +88,40 @@ TABLE = (
     Row((S.VERIFIED,), "draft", S.DRAFTED, "write the commit; the loop stops here"),
     Row((S.DRAFTED,), "approve", S.APPROVED, "the owner approves a digest"),
 
-    Row((S.APPROVED,), "intend", Elsewhere.STAYS, "log the commit that is about to land"),
+    Row((S.APPROVED,), "intend", Relative.SAME, "log the commit that is about to land"),
     Row((S.APPROVED,), "land", S.LANDED, "the branch has moved"),
     Row((S.APPROVED,), "return", S.DRAFTED, "it can't land, and nothing was written"),
-    Row((S.DRAFTED,), "reaffirm", S.APPROVED, "a replay kept the digest that the owner approved"),
-    Row((S.LANDED,), "follow", Elsewhere.STAYS, "log what became of its pull request"),
+    Row((S.DRAFTED,), "reaffirm", S.APPROVED, "a new draft has the digest that was approved"),
+    Row((S.LANDED,), "follow", Relative.SAME, "its pull request is opened, merged or closed"),
     Row((S.LANDED,), "revise", S.REGISTERED, "the owner revises an unmerged pull request"),
 
     Row((None,), "propose", S.PROPOSED, "the policy doesn't pre-approve the proposal"),
-    Row((S.REGISTERED, S.BASELINED), "submit", Elsewhere.STAYS, "work is submitted"),
-    Row((S.BASELINED,), "attempt", Elsewhere.STAYS, "count an attempt, before its build"),
+    Row((S.REGISTERED, S.BASELINED), "submit", Relative.SAME, "work is submitted"),
+    Row((S.BASELINED,), "attempt", Relative.SAME, "count an attempt, before its build"),
     Row((S.BUILT,), "reproduce", S.BASELINED, "the work is a failing test for a report; freeze it"),
-    Row((S.REGISTERED,), "unfreeze", Elsewhere.STAYS, "that test conflicts with the new base"),
-    Row((S.BASELINED,), "keep", Elsewhere.STAYS, "keep the work of a build that was cut short"),
+    Row((S.REGISTERED,), "unfreeze", Relative.SAME, "that test conflicts with the new base"),
+    Row((S.BASELINED,), "keep", Relative.SAME, "keep the work of a build that was cut short"),
     Row(IN_A_ROUND, "round", S.BASELINED, "a round is kept or dropped"),
-    Row((S.BASELINED,), "conclude", Elsewhere.STAYS, "the rounds end; check what they kept"),
-    Row(CHECKING, "submit", S.BASELINED, "new work takes the place of held work"),
-    Row(CHECKING, "retry", S.REGISTERED, "the owner gives up held work, to build again"),
+    Row((S.BASELINED,), "conclude", Relative.SAME, "the rounds end; check what they kept"),
+    Row(CHECKING, "submit", S.BASELINED, "new work replaces held work"),
+    Row(CHECKING, "retry", S.REGISTERED, "the owner discards held work, to build again"),
     Row(PINNED, "replay", S.REGISTERED, "the base moved; keep the work"),
     Row(PAST_THE_GATE, "rebase", S.GATED, "the base moved under approved work, which still merges"),
     Row(WORKING[1:], "refuse", S.BASELINED, "the work is at fault, and attempts remain"),
     Row(WORKING, "fail", S.FAILED, "no attempt remains, or another can't help"),
-    Row((*WORKING, S.DRAFTED, S.APPROVED), "wait", Elsewhere.STAYS, "the cycle has to wait"),
-    Row(tuple(State), "spend", Elsewhere.STAYS, "log an agent's cost"),
+    Row((*WORKING, S.DRAFTED, S.APPROVED), "wait", Relative.SAME, "the cycle has to wait"),
+    Row(tuple(State), "spend", Relative.SAME, "log an agent's cost"),
     Row((S.BUILT,), "settle", S.UNCHANGED, "a recurring cycle changed nothing"),
 
     Row(WORKING, "block", S.BLOCKED, "findings wait for a person"),
-    Row((S.BLOCKED,), "adjudicate", Elsewhere.STAYS, "the owner rules on findings"),
-    Row((S.BLOCKED,), "unblock", Elsewhere.BACK, "every finding has a ruling"),
+    Row((S.BLOCKED,), "adjudicate", Relative.SAME, "the owner rules on findings"),
+    Row((S.BLOCKED,), "unblock", Relative.BACK, "every finding has a ruling"),
     Row(CORRECTABLE, "correct", S.REGISTERED, "the owner corrects a ruling; keep the work"),
     Row((S.PROPOSED, S.DRAFTED), "reject", S.REJECTED, "the owner rejects it"),
     Row((S.FAILED, S.REJECTED), "retry", S.REGISTERED, "the owner resets the attempts"),
     Row(REVISABLE, "revise", S.REGISTERED, "the owner changes the draft, or has it changed"),
     Row(OPEN, "replace", S.REGISTERED, "the owner corrects the cycle's definition"),
-    Row(REVISABLE, "undo", S.REGISTERED, "the owner goes back to the draft before"),
+    Row(REVISABLE, "undo", S.REGISTERED, "the owner restores the previous draft"),
     Row(OPEN, "withdraw", S.WITHDRAWN, "the owner abandons it"),
 )
 # fmt: on
@@ -131,8 +132,8 @@ _TARGETS = {(source, row.step): row.target for row in TABLE for source in row.so
 def target(state: State | None, step: str, blocked_from: State | None = None) -> State | None:
     """Return the state that a step leads to, or None if the step isn't allowed from ``state``."""
     found = _TARGETS.get((state, step))
-    if isinstance(found, Elsewhere):
-        return state if found is Elsewhere.STAYS else blocked_from
+    if isinstance(found, Relative):
+        return state if found is Relative.SAME else blocked_from
     return found
 
 

@@ -20,7 +20,7 @@ class WrongState(Refused):
 
 
 class Version(Struct, frozen=True, kw_only=True, omit_defaults=True):
-    """A draft, with all that it takes to make it again."""
+    """A draft, with everything that `undo` needs to restore it."""
 
     draft: ev.Draft
     work: ev.Work
@@ -50,11 +50,13 @@ class Status(Struct, frozen=True, kw_only=True, omit_defaults=True):
     at: str = ""
     """``seq`` and ``at`` are the sequence number and the time of its latest event."""
     objections: tuple[str, ...] = ()
+    """Why a proposal waits for the owner. It is empty once the cycle is registered."""
     preapproved: bool = False
 
     # The base
     base: Oid | None = None
     start: Oid | None = None
+    """The tree that a build starts from: the base with the frozen files."""
     baseline: Result | None = None
     sandbox: str | None = None
 
@@ -76,6 +78,7 @@ class Status(Struct, frozen=True, kw_only=True, omit_defaults=True):
     is_building: bool = False
     """Whether an attempt has been counted, and its build hasn't ended."""
     override: str | None = None
+    """The owner's reason for letting the latest attempt go above the autonomy ceiling."""
     work: ev.Work | None = None
     """The latest work, even if it was refused."""
     carried: ev.Work | None = None
@@ -83,6 +86,7 @@ class Status(Struct, frozen=True, kw_only=True, omit_defaults=True):
     uncounted: bool = False
     """Whether the carried work was just submitted, and is still to be counted as an attempt."""
     submitted: Oid | None = None
+    """The tree that was last submitted, before any fixer or merge changed it."""
     was_verified: bool = False
     """Whether the latest work has passed every check, on this base or an earlier one."""
     was_cut_short: bool = False
@@ -122,14 +126,16 @@ class Status(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     # Waiting
     delay: Reason | None = None
+    """Why the cycle is waiting, unless it waits for other cycles or for the owner."""
     held: Reason | None = None
-    """The refusal that this wait withholds, because the work may not be at fault."""
-    builds_on: bool = False
-    """Whether the owner has overruled such a wait, so that failures go back to the builder."""
+    """For held work, the refusal that it would have had if it were known to be at fault."""
+    is_hold_overruled: bool = False
+    """Whether the owner has retried held work, so that every failure goes back to the builder."""
     waiting_for: tuple[str, ...] = ()
     blocked_from: State | None = None
     findings: tuple[Oid, ...] = ()
     unruled: tuple[str, ...] = ()
+    """The keys of the findings that block the cycle."""
     rulings: tuple[Ruling, ...] = ()
 
     # Landing
@@ -137,6 +143,7 @@ class Status(Struct, frozen=True, kw_only=True, omit_defaults=True):
     approved_seq: int = 0
     """The sequence number of the approval, which gives the cycle its place in the queue."""
     intended: Oid | None = None
+    """The commit that a landing has begun to put on the branch."""
     landed: Oid | None = None
     pull: ev.Pull | None = None
     earlier_commits: tuple[Oid, ...] = ()

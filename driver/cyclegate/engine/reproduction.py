@@ -1,8 +1,8 @@
-"""Reproducing a report: an agent writes the criterion's test before any fix exists.
+"""Reproduces a bug report: an agent writes the criterion's test before any fix exists.
 
-The test is built like any other work, and then ``freeze`` takes the place of the usual checks. From
-then on it is part of the tree that builds start from, so it is the difference between a cycle's
-``base`` and its ``start``.
+The test is built like any other work, and then ``freeze`` replaces the usual checks. From then on
+it is part of the tree that builds start from, so it is the difference between a cycle's ``base``
+and its ``start``.
 """
 
 from collections.abc import Iterator, Sequence
@@ -11,7 +11,7 @@ from dataclasses import replace
 from msgspec import structs
 
 from cyclegate.config import commands
-from cyclegate.engine import bounding, fixers, judging
+from cyclegate.engine import fixers, judging
 from cyclegate.engine.checking import Checked, run_check
 from cyclegate.engine.context import CycleContext
 from cyclegate.git import trees
@@ -42,16 +42,16 @@ def freeze(context: CycleContext) -> ev.Event:
     context.factory().outputs.blame(None)
     if not context.work_changes:
         raise Refusal(Code.NO_CHANGE, " ".join(["No test was written.", *context.work.notes]))
-    if found := bounding.work_violations(context) or list(_weakened(context)):
+    if found := context.work_violations() or list(_changes_to_old_tests(context)):
         raise out_of_bounds("The reproducing test is", found)
     context = fixers.apply(context)  # Once the test is frozen, nothing can format it.
     paths = tuple(change.path for change in context.work_changes)
     checked = _failing_run(context, paths)
-    said = context.work.statement
+    statement = context.work.statement
     reproduction = ev.Reproduction(
         paths=paths,
         output=trees.write_blob(context.git, tail(checked.output).encode()),
-        summary=said.summary if said else None,
+        summary=statement.summary if statement else None,
     )
     return ev.Reproduce(reproduction=reproduction, start=context.work.tree, result=checked.result)
 
@@ -68,7 +68,7 @@ def on_new_base(context: CycleContext) -> Oid:
     return tree
 
 
-def _weakened(context: CycleContext) -> Iterator[Violation]:
+def _changes_to_old_tests(context: CycleContext) -> Iterator[Violation]:
     for path, old, new in context.work_changes:
         if new is None:
             yield Violation(path, "it may delete nothing")

@@ -2,8 +2,8 @@
 
 A draft that waits for the owner is only merged onto the new tip, to see that its digest still
 holds. Approved work is *rebased*: it keeps the results of its run in the workspace, and is verified
-once more on the tree that will land. Whatever can't take one of these short ways is *replayed* from
-the baseline, and the ordinary steps then find and report what is wrong with it.
+once more on the tree that will land. If neither shortcut applies, the work is *replayed* from the
+baseline, and the ordinary steps then find and report whatever is wrong with it.
 """
 
 from contextlib import suppress
@@ -11,11 +11,11 @@ from dataclasses import replace
 
 from msgspec import structs
 
-from cyclegate.engine import building, digests, records, steps, waiting
+from cyclegate.engine import building, digests, records, steps, waiting, writer
 from cyclegate.engine.context import CycleContext
 from cyclegate.errors import CyclegateError
 from cyclegate.lifecycle import events as ev
-from cyclegate.trust.changes import Oid, folders_above
+from cyclegate.trust.changes import Oid
 from cyclegate.trust.reasons import Delay, Refusal
 
 _OBSTACLES = (Refusal, Delay, CyclegateError, OSError)
@@ -23,11 +23,11 @@ _READ_THE_TREE = ("run", "upsert")
 """The kinds of record whose addition may depend on any file."""
 
 
-def still_applies(context: CycleContext, tip: Oid) -> bool:
+def still_merges(context: CycleContext, tip: Oid) -> bool:
     """Whether a waiting draft merges onto the tip and keeps its digest. No check is run."""
     with suppress(*_OBSTACLES):
         if _is_untouched(context, tip) or _digest_on(context, tip) == context.status.last_digest:
-            waiting.note_merge(context.project, context.status, tip)
+            waiting.remember_merge(context.project, context.status, tip)
             return True
     return False
 
@@ -55,6 +55,8 @@ def _merged(context: CycleContext, base: Oid) -> CycleContext:
 
 
 def _digest_on(context: CycleContext, base: Oid) -> str:
+    if any(record.run for record in context.cycle.records):
+        writer.require_own(context.project, context.status)  # This comes before its admission.
     merged = _merged(context, base)
     _, additions = records.apply_records(merged)
     return digests.digest(merged.at(structs.replace(merged.status, additions=additions)))
@@ -65,15 +67,8 @@ def _is_untouched(context: CycleContext, tip: Oid) -> bool:
 
     This is the usual case, and unlike a merge it writes no objects.
     """
-    status = context.status
-    if any(addition.kind in _READ_THE_TREE for addition in status.additions):
+    if any(addition.kind in _READ_THE_TREE for addition in context.status.additions):
         return False
-    ours = {
-        *(change.path for change in context.work_changes),
-        *(status.registration.file.path, *status.frozen_paths),
-        *(addition.path for addition in status.additions),
-        context.layout.policy,
-    }
-    folders = {folder for path in ours for folder in folders_above(path)}
-    theirs = (change.path for change in context.changes(context.base, tip))
-    return all(p not in folders and ours.isdisjoint([p, *folders_above(p)]) for p in theirs)
+    ours = context.declared_paths | {context.layout.policy}
+    theirs = {change.path for change in context.changes(context.base, tip)}
+    return not waiting.paths_overlap(ours, theirs)
