@@ -1,9 +1,8 @@
 import asyncio
 import os
-import subprocess
-import sys
 from importlib.util import find_spec
 
+from tests import forks
 from tests.programs import CYCLEGATE, lacking
 from tests.world import FIXED
 
@@ -88,9 +87,7 @@ def test_a_client_takes_a_cycle_to_its_draft(world):
 
 
 def test_without_the_sdk_it_names_the_extra(world):
-    program = "import sys; sys.modules['mcp'] = None; import cyclegate.__main__"
-    done = subprocess.run(
-        [sys.executable, "-c", program, "mcp"], cwd=world.root, capture_output=True, text=True
-    )
-    assert (done.returncode, done.stdout) == (3, "")
-    assert "pip install '.[mcp]'" in done.stderr
+    hide_sdk = ("builtins", "exec", "import sys; sys.modules['mcp'] = None")
+    done = forks.run(["mcp"], cwd=world.root, env=dict(os.environ), before=hide_sdk)
+    assert (done.returncode, done.stdout) == (3, b"")
+    assert b"pip install '.[mcp]'" in done.stderr

@@ -65,8 +65,8 @@ class _Tools:
     ) -> Document:
         """Propose a cycle, freezing its `acceptance.files` as the checkout has them now.
 
-        It comes back `registered`, or `proposed` with the objections for which it waits for the
-        owner. Leave out `[build]` to do the work yourself.
+        Its state is `registered` if the policy pre-approves it. Otherwise it is `proposed`, and
+        `objections` says why it needs the owner. Leave out `[build]` to do the work yourself.
         """
         project = Project.find(self._root)
         status = proposals.propose(project, registration.from_text(id, cycle))
@@ -110,8 +110,8 @@ def _as_mcp_tool(tool: Callable[..., Document]) -> Callable[..., CallToolResult]
         try:
             return _result(tool(*args, **kwargs), is_error=False)
         except (CyclegateError, OSError) as error:
-            fault = error if isinstance(error, CyclegateError) else SetupError(f"{error}.")
-            return _result({"error": fault_document(fault)}, is_error=True)
+            expected = error if isinstance(error, CyclegateError) else SetupError(f"{error}.")
+            return _result({"error": fault_document(expected)}, is_error=True)
 
     return answer
 

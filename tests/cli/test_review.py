@@ -2,7 +2,7 @@ import pytest
 from msgspec.structs import replace
 
 from cyclegate.cli.sheet import sheet
-from cyclegate.cli.terminal import lines
+from cyclegate.cli.terminal import render
 from cyclegate.config import limits
 from cyclegate.engine.project import Project
 from cyclegate.lifecycle.spending import Spend
@@ -16,7 +16,13 @@ def concerns(document):
 
 
 def test_a_draft_shows_its_verdicts_its_risks_and_the_work_first(world, tmp_path, monkeypatch):
-    world.commit({"accept.sh": "exit 1\n", "package.json": '{"name": "a"}', "tests/t.py": "1\n"})
+    world.commit(
+        {
+            "accept.sh": "echo not yet; exit 1\n",
+            "package.json": '{"name": "a"}',
+            "tests/t.py": "1\n",
+        }
+    )
     world.write({"tests/gate.sh": "true\n"})
     build = (
         f"{FIX}; echo true > accept.sh; echo attrs > requirements.txt; rm tests/t.py; "
@@ -27,7 +33,11 @@ def test_a_draft_shows_its_verdicts_its_risks_and_the_work_first(world, tmp_path
         allow=["**"],
         build=build,
         accept="sh accept.sh",
-        acceptance={"files": ["tests/gate.sh"], "written": ["src/own.txt"]},
+        acceptance={
+            "files": ["tests/gate.sh"],
+            "written": ["src/own.txt"],
+            "before_matches": "^not y.t",
+        },
         records=[{"path": "CHANGES", "append": "- Two.\n"}],
     )
     before = world.owners_things(), world.events()
@@ -41,6 +51,9 @@ def test_a_draft_shows_its_verdicts_its_risks_and_the_work_first(world, tmp_path
         "fail",
         "pass",
     ]
+    assert document["criterion"]["before_matches"] == "^not y.t"
+    [baseline] = [line for line in text.splitlines() if "before:" in line]
+    assert baseline.endswith("matching ^not y.t")
     assert [(gate["name"], gate["verdict"]) for gate in document["gates"]] == [("tests", "pass")]
     assert concerns(document) == {
         "written": ["src/own.txt"],
@@ -62,7 +75,7 @@ def test_a_draft_shows_its_verdicts_its_risks_and_the_work_first(world, tmp_path
     shown = review(Project.find(world.root), "fix")
     spending = (Spend(agent="a", usd=1.5), Spend(agent="a"))
     status = replace(shown.status, spending=spending, override="a laptop")
-    cut = list(lines(sheet(replace(shown, status=status)), None))
+    cut = list(render(sheet(replace(shown, status=status)), None))
     assert cut[1] == cut[-1] and cut[1].startswith("!! THE DIFF IS CUT")
     assert any(line.startswith("Cost") and "unknown (at least $1.50)" in line for line in cut)
     assert any(line.startswith("Autonomy") and "a laptop" in line for line in cut)
@@ -142,6 +155,6 @@ def test_unwitnessed_lines_are_marked_in_the_diff(world):
 
 
 @pytest.mark.parametrize("flags", [(), ("--json",)])
-def test_an_empty_inbox_is_no_fault(world, flags):
+def test_an_empty_inbox_is_not_an_error(world, flags):
     out = world("review", *flags, code=0).out
-    assert ('"cycles": []' if flags else "Nothing waits") in out
+    assert ('"cycles": []' if flags else "Nothing is waiting") in out

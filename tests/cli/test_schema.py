@@ -1,3 +1,4 @@
+import functools
 import re
 import tomllib
 from pathlib import Path
@@ -11,19 +12,24 @@ from cyclegate.config.policy import Policy
 from tests.programs import cyclegate
 
 ROOT = Path(__file__).parents[2]
-LEAST = {
+MINIMAL = {
     Policy: {"gates": [{"name": "t", "run": "true"}]},
     Cycle: {"title": "T", "allow": ["src"], "acceptance": {"run": "true"}},
 }
 
 
+@functools.cache
+def validator(model):
+    return jsonschema.Draft202012Validator(json_schema(model))
+
+
 def verdicts(model, data):
-    """The parser's, and the schema's."""
+    """Return whether the parser accepts the data, and whether the schema does."""
     try:
         parsed = bool(model.model_validate(data))
     except ValueError:
         parsed = False
-    return parsed, jsonschema.Draft202012Validator(json_schema(model)).is_valid(data)
+    return parsed, validator(model).is_valid(data)
 
 
 def test_the_command_prints_valid_schemas():
@@ -51,13 +57,13 @@ def test_the_command_prints_valid_schemas():
     ],
 )
 def test_the_schema_agrees_with_the_parser(model, keys, is_valid):
-    assert verdicts(model, LEAST[model] | keys) == (is_valid, is_valid)
+    assert verdicts(model, MINIMAL[model] | keys) == (is_valid, is_valid)
 
 
 def test_the_schemas_accept_every_example_that_the_parser_does():
     pages = (path.read_text() for path in (ROOT / "docs").glob("*.md"))
     texts = [text for page in pages for text in re.findall(r"(?ms)^```toml\n(.*?)^```", page)]
     texts += [path.read_text() for path in (ROOT / "examples").rglob("*.toml")]
-    found = [verdicts(model, LEAST[model] | tomllib.loads(t)) for t in texts for model in LEAST]
+    found = [verdicts(model, MINIMAL[model] | tomllib.loads(t)) for t in texts for model in MINIMAL]
     assert (True, True) in found
     assert (True, False) not in found

@@ -41,3 +41,19 @@ def file(path="src/a.py", line="+x", **fields):
 )
 def test_what_deserves_a_second_look(changed, kinds):
     assert [concern.kind for concern in in_files([changed])] == kinds
+
+
+def test_a_test_file_that_only_gains_tests_is_not_flagged_as_changed(world):
+    test = "def test_a():\n    one()\n    two()\n"
+    world.commit({"tests/test_more.py": test, "tests/test_less.py": test})
+    build = """
+        echo 'VALUE = 2' > src/a.py
+        printf 'def test_b():\\n    three()\\n' >> tests/test_more.py
+        sed -i '1a\\    return' tests/test_less.py
+    """
+    world.draft(build=build, allow=["src/**", "tests/test_*.py"])
+    found = world("review", "fix", "--json").json["second_look"]
+    assert {each["kind"]: each["paths"] for each in found} == {
+        "tests": ["tests/test_less.py"],
+        "new-tests": ["tests/test_more.py"],
+    }

@@ -4,7 +4,7 @@ from cyclegate.engine.project import Project
 from tests.world import FIX
 
 # Fixes the value at first. Given a note, it adds a line to whatever it finds.
-GOES_ON = f"""
+BUILDER = f"""
 if grep -q 'a comment' "$CYCLEGATE_FEEDBACK"; then echo '# why' >> src/a.py
 elif ! grep -q 'do nothing' "$CYCLEGATE_FEEDBACK"; then {FIX}; fi
 """
@@ -26,7 +26,7 @@ def candidates(world):
 
 
 def test_a_note_has_the_builder_go_on_from_the_draft(world):
-    first = world.draft(build=GOES_ON, attempts=1)
+    first = world.draft(build=BUILDER, attempts=1)
     revise(world, "--note", "Please do nothing.")
     assert world.run(code=1)["reason"]["code"] == "no-change"
 

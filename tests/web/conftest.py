@@ -1,24 +1,20 @@
 import json
-import subprocess
+import signal
 
 import pytest
 
-from tests.programs import CYCLEGATE
+from tests.terminal import terminal
 
 
 @pytest.fixture
 def server(world, monkeypatch):
     monkeypatch.delenv("SSH_AUTH_SOCK", raising=False)
-    command = [CYCLEGATE, "serve", "--json"]
-    with subprocess.Popen(command, cwd=world.root, stdout=subprocess.PIPE) as process:
-        try:
-            yield process
-        finally:
-            process.terminate()
+    with terminal(world, "serve", "--json", streams=[1]) as stdout:
+        yield stdout
 
 
 @pytest.fixture
 def url(server):
-    yield json.loads(b"".join(server.stdout.readline() for _ in range(4)))["url"]
-    server.terminate()
-    assert server.stdout.read() == b""
+    yield json.loads(server.until("}\r\n"))["url"]
+    server.send_signal(signal.SIGTERM)
+    assert server.end() == ""

@@ -1,6 +1,7 @@
 """The inbox in Chromium, used as its owner would use it."""
 
 import json
+import signal
 import subprocess
 
 import pytest
@@ -29,14 +30,14 @@ def browser():
 
 @pytest.fixture
 def page(browser, url):
-    page, faults, requests = browser.new_page(), [], []
+    page, errors, requests = browser.new_page(), [], []
     page.set_default_timeout(30_000)
-    page.on("pageerror", lambda error: faults.append(str(error)))
-    page.on("console", lambda message: faults.append(message.text))
+    page.on("pageerror", lambda error: errors.append(str(error)))
+    page.on("console", lambda message: errors.append(message.text))
     page.on("request", lambda request: requests.append(request.url))
     yield page
     page.close()
-    assert [each for each in faults if not each.startswith("Failed to load resource")] == []
+    assert [each for each in errors if not each.startswith("Failed to load resource")] == []
     assert all(each.startswith(url) for each in requests)
 
 
@@ -52,7 +53,7 @@ def decide(page, name, note, state):
 
 def test_a_draft_is_shown_as_text_and_only_the_one_on_the_page_lands(world, url, page):
     page.goto(url)
-    expect(page.locator("h1")).to_have_text("Nothing waits for you.")
+    expect(page.locator("h1")).to_have_text("Nothing is waiting for you.")
     world.commit({"src/a.py": f"VALUE = 1 # {'w' * 200}\n"})
     build = (
         f"echo 'VALUE = 2 # {'w' * 200} {MARKUP}\u202e' > src/a.py; "
@@ -155,7 +156,7 @@ def test_a_proposal_is_accepted_watched_retried_and_withdrawn(world, server, url
     notes = {event["step"]: event["note"] for event in world.events() if "note" in event}
     assert notes == {"retry": "Go slowly.", "withdraw": "Too slow."}
 
-    server.terminate()
+    server.send_signal(signal.SIGTERM)
     expect(page.locator("#gone")).to_be_visible()
 
 
@@ -212,7 +213,7 @@ def test_forty_files_are_read_and_signed_for_on_a_phone(world, url, page):
     assert sum(world("audit", "--json").json["signers"].values()) == 1
 
 
-def test_an_approval_that_does_not_hold_is_said_so(world, url, page):
+def test_the_page_says_when_an_approval_does_not_hold(world, url, page):
     world.draft(build=f"{FIX}; echo new > src/b")
     world.commit({"src/b": "new\n"})  # Half of the work is no longer a change.
     page.goto(f"{url}cycles/fix")

@@ -1,10 +1,11 @@
 import http.client
+import os
 import re
-import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from urllib.parse import urlsplit
+
+from tests import forks
 
 
 def ask(url, body=None, **headers):
@@ -63,12 +64,7 @@ def test_a_form_counts_once_and_only_for_what_its_page_showed(world, url):
 
 
 def test_a_missing_extra_is_named(world):
-    without_flask = (
-        "import sys; sys.modules['flask'] = None; "
-        "from cyclegate.cli.main import main; sys.exit(main(['serve']))"
-    )
-    done = subprocess.run(
-        [sys.executable, "-c", without_flask], cwd=world.root, capture_output=True, text=True
-    )
+    hide_flask = ("builtins", "exec", "import sys; sys.modules['flask'] = None")
+    done = forks.run(["serve"], cwd=world.root, env=dict(os.environ), before=hide_flask)
     assert done.returncode == 3
-    assert re.fullmatch(r"serve can't start: flask .*'\.\[web\]'.*\n", done.stderr)
+    assert re.fullmatch(r"serve can't start: flask .*'\.\[web\]'.*\n", done.stderr.decode())

@@ -1,7 +1,7 @@
 """The command line. It parses arguments and prints results, and decides nothing.
 
 `main` is the entry point, and `commands` has the table of commands. The commands themselves are
-grouped by subject: `onboarding`, `backlog`, `loop`, `review`, `decisions`, `forge`, `audit`,
+grouped by subject: `onboarding`, `backlog`, `loop`, `cron`, `review`, `decisions`, `audit`,
 `bundle`, `panel` and `check`. `inbox` is the interactive review. `output`, `live`, `terminal` and
 `sheet` do the printing.
 

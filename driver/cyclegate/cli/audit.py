@@ -15,8 +15,9 @@ import typer
 from cyclegate.audit.audit import audit
 from cyclegate.audit.logs import Remark
 from cyclegate.audit.query import Cycles, Entry, Filter, History, detail, document, moment
-from cyclegate.audit.report import Report
-from cyclegate.cli.arguments import Json
+from cyclegate.audit.report import Report, statement
+from cyclegate.cli import live
+from cyclegate.cli.arguments import Json, parsing, require_at_most_one
 from cyclegate.cli.output import aligned, print_json, say, show, tell
 from cyclegate.config.formats import FORMAT
 from cyclegate.config.patterns import clean_pattern
@@ -26,6 +27,7 @@ from cyclegate.lifecycle.states import State
 from cyclegate.text import counted, listed, one_line
 
 _COLUMNS = ("at", "cycle", "step", "state", "actor", "detail")
+_REMARKS_SHOWN = 10
 
 
 class Format(StrEnum):
@@ -37,17 +39,19 @@ class Format(StrEnum):
 def log_command(
     name: Annotated[
         str | None,
-        typer.Argument(metavar="[ID|COMMIT]", help="One cycle's events.", show_default=False),
+        typer.Argument(metavar="ID|COMMIT", help="Only this cycle, or the one behind this commit."),
     ] = None,
     state: Annotated[
         list[State] | None,
-        typer.Option("--state", metavar="STATE", help="Events that left a cycle in this state."),
+        typer.Option("--state", metavar="STATE", help="Only events that led to this state."),
     ] = None,
     path: Annotated[
-        str | None, typer.Option(metavar="PATTERN", help="Cycles that changed a matching path.")
+        str | None,
+        typer.Option(metavar="PATTERN", help="Only cycles that changed a matching path."),
     ] = None,
     actor: Annotated[
-        str | None, typer.Option(metavar="WHO", help="Events by this email, or by `driver`.")
+        str | None,
+        typer.Option(metavar="WHO", help="Only events by this email address, or by `driver`."),
     ] = None,
     since: Annotated[
         str | None, typer.Option(metavar="DATE", help="From this ISO date or time, in UTC.")
@@ -55,12 +59,11 @@ def log_command(
     until: Annotated[
         str | None, typer.Option(metavar="DATE", help="Up to and including this date.")
     ] = None,
-    form: Annotated[Format | None, typer.Option("--format", help="A table by default.")] = None,
+    form: Annotated[Format | None, typer.Option("--format", help="Default: table.")] = None,
     as_json: Json = False,
 ) -> None:
     """Show who did what and when, and every verdict, oldest first."""
-    if as_json and form:
-        raise BadInput("Give only one of --json and --format.", code="usage")
+    require_at_most_one(json=as_json, format=form)
     span = _parse_time("--since", since, time.min), _parse_time("--until", until, time.max)
     wanted = Filter(state or (), actor, *span)
     history = History(Project.find().repo)
@@ -69,10 +72,12 @@ def log_command(
     if as_json:
         events = [msgspec.Raw(msgspec.json.encode(document(entry))) for entry in chosen]
         print_json({"format": FORMAT, "events": events})
+    elif form is Format.JSONL:
+        _print_jsonl(chosen)
+    elif form is Format.CSV:
+        _print_csv(chosen)
     else:
-        {Format.JSONL: _print_jsonl, Format.CSV: _print_csv, Format.TABLE: _print_table}[
-            form or Format.TABLE
-        ](chosen)
+        _print_table(chosen)
 
 
 def _parse_time(flag: str, text: str | None, day_at: time) -> str | None:
@@ -92,10 +97,8 @@ def _select_cycles(history: History, name: str | None, path: str | None) -> Cycl
             tell(warning)
     if path is None:
         return cycles
-    try:
+    with parsing("--path"):
         pattern = clean_pattern(path)
-    except ValueError as error:
-        raise BadInput(f"--path: {error}.") from None
     return history.touching(pattern) if cycles is None else cycles & history.touching(pattern)
 
 
@@ -108,7 +111,7 @@ def _row(entry: Entry) -> tuple[str, ...]:
 def _print_table(entries: Iterable[Entry]) -> None:
     rows = [tuple(map(str.upper, _COLUMNS)), *map(_row, entries)]
     if len(rows) == 1:
-        tell("The log has no such event.")
+        tell("No event in the log matches.")
         return
     say("\n".join(aligned(rows)))
 
@@ -134,13 +137,10 @@ def _escape_formula(cell: str) -> str:
     return f"'{cell}" if is_formula else cell
 
 
-_REMARKS_SHOWN = 10
-
-
 def audit_command(
     require: Annotated[
         str | None,
-        typer.Option(metavar="RANGE", help="Fail unless every commit came from a cycle."),
+        typer.Option(metavar="RANGE", help="Fail unless every commit in RANGE came from a cycle."),
     ] = None,
     rerun: Annotated[
         str | None, typer.Option(metavar="ID", help="Rerun a cycle's checks on its landed tree.")
@@ -151,13 +151,10 @@ def audit_command(
     as_json: Json = False,
 ) -> int:
     """Verify the log, and check the branch against it. This works in any clone."""
-    if [require, rerun, attest].count(None) < 2:
-        raise BadInput("Give only one of --require, --rerun and --attest.", code="usage")
+    require_at_most_one(require=require, rerun=rerun, attest=attest)
     project = Project.find()
     report = audit(project, require)
     if attest is not None:
-        from cyclegate.audit.report import statement
-
         print_json(statement(project.repo, report, attest))
         return 0
     if rerun is not None:
@@ -192,7 +189,7 @@ def _audit_text(report: Report) -> str:
         f"and {counted(report.events, 'event')} in {logs}."
     ]
     if report.required is not None:
-        lines.append(f"The range has {counted(report.required, 'commit')}, none without a cycle.")
+        lines.append(f"The range has {counted(report.required, 'commit')}, all from cycles.")
     lines += [f"{key} signed {counted(n, 'approval')}." for key, n in report.signed.items()]
     for commit, count in Counter(report.policies.values()).items():
         lines.append(f"The policy at {commit[:12]} judged {counted(count, 'cycle')}.")
@@ -210,14 +207,15 @@ def _remark_lines(remarks: list[Remark]) -> list[str]:
 
 
 def _rerun(project: Project, report: Report, cycle_id: str, as_json: bool) -> int:
-    from cyclegate.audit.rerun import rerun
-    from cyclegate.cli import live
+    from cyclegate.audit.rerun import (
+        rerun,  # It loads the sandbox, which a plain audit doesn't use.
+    )
 
     with live.progress() as progress:
         ran = rerun(project, report.landed_commit(cycle_id), progress)
-    lines = [f"{ran.cycle} gives {ran.verdict} on {ran.commit[:12]} (sandbox: {ran.sandbox})."]
+    lines = [f"Reran {ran.cycle} on {ran.commit[:12]}: {ran.verdict} (sandbox: {ran.sandbox})."]
     lines += [f"  {one_line(result.name)}: {result}" for result in ran.results]
-    lines += [f"  {one_line(name)}: not run, as an agent judges it" for name in ran.skipped]
+    lines += [f"  {one_line(name)}: skipped, because an agent judges it" for name in ran.skipped]
     if ran.exit_code:
         lines.append(f"See `cyclegate logs {ran.cycle}`.")
     show(as_json, ran, "\n".join(lines))

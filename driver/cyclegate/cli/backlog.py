@@ -1,6 +1,5 @@
 """Commands that bring in cycles and their work: add, register, propose, submit and mcp."""
 
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -8,18 +7,23 @@ import typer
 
 from cyclegate.backlog import proposals, registration, reports
 from cyclegate.backlog.cautions import cautions
-from cyclegate.backlog.proposals import commands_of, propose
-from cyclegate.backlog.registration import from_file
 from cyclegate.backlog.submission import submit
-from cyclegate.cli.arguments import Branch, CycleId, Json, show_status
+from cyclegate.cli.arguments import (
+    Branch,
+    CycleId,
+    Json,
+    importing_extra,
+    parsing,
+    require_at_most_one,
+    show_status,
+)
 from cyclegate.cli.output import aligned, show, tell
 from cyclegate.config import commands
 from cyclegate.config.formats import FORMAT
 from cyclegate.config.patterns import clean_pattern, composed, matches_any
 from cyclegate.engine.building import uncommitted_files
 from cyclegate.engine.project import Project, cycle_of
-from cyclegate.errors import BadInput, SetupError
-from cyclegate.forge.client import issues
+from cyclegate.errors import BadInput
 from cyclegate.lifecycle.status import Status
 from cyclegate.review.documents import document, summary
 from cyclegate.text import counted, listed, one_line
@@ -29,16 +33,15 @@ def add_command(
     given: Annotated[
         list[str] | None,
         typer.Argument(
-            metavar="PATH|SENTENCE...",
+            metavar="PATH|SENTENCE",
             help="Markdown or text files, folders of them, or a report in one quoted sentence.",
-            show_default=False,
         ),
     ] = None,
     issue: Annotated[
-        list[int] | None, typer.Option(metavar="N", min=1, help="Take this issue from the forge.")
+        list[int] | None, typer.Option(metavar="N", min=1, help="Add this issue from the forge.")
     ] = None,
     label: Annotated[
-        list[str] | None, typer.Option(metavar="NAME", help="Take the open issues with this label.")
+        list[str] | None, typer.Option(metavar="NAME", help="Add the open issues with this label.")
     ] = None,
     branch: Branch = None,
     as_json: Json = False,
@@ -48,6 +51,8 @@ def add_command(
         raise BadInput("Give a report: a file, a sentence, --issue or --label.", code="usage")
     project, found = Project.find(), reports.read(given or ())
     if issue or label:
+        from cyclegate.forge.client import issues  # It would slow down every `register`.
+
         found += issues(project, branch, issue or (), label or ())
     added = reports.add(project, found, branch)
     new = [each.status for each in added if each.is_new]
@@ -63,17 +68,16 @@ def add_command(
 
 
 def _cycle_option(metavar: str, meaning: str) -> Any:
-    panel = "A cycle in one line"
-    return typer.Option(metavar=metavar, help=meaning, rich_help_panel=panel, show_default=False)
+    panel = "Defining a cycle without a file"
+    return typer.Option(metavar=metavar, help=meaning, rich_help_panel=panel)
 
 
 def register_command(
     names: Annotated[
         list[str],
         typer.Argument(
-            metavar="FILE...|ID",
+            metavar="FILE|ID",
             help="Cycle files, a proposal's id, or a new id with the flags below.",
-            show_default=False,
         ),
     ],
     title: Annotated[str | None, _cycle_option("TEXT", "The commit's subject.")] = None,
@@ -81,42 +85,52 @@ def register_command(
         str | None, _cycle_option("TEXT", "The commit's body, and an agent's task.")
     ] = None,
     allow: Annotated[
-        list[str] | None, _cycle_option("PATTERN", "Paths that the work may change.")
+        list[str] | None, _cycle_option("PATTERN", "Paths that the work may change. Repeatable.")
     ] = None,
     accept: Annotated[
-        str | None, _cycle_option("COMMAND", "The command that decides acceptance.")
+        str | None, _cycle_option("COMMAND", "The criterion: it must pass for the work to count.")
     ] = None,
     freeze: Annotated[
-        list[str] | None, _cycle_option("PATH", "A file that the criterion needs.")
+        list[str] | None,
+        _cycle_option("PATH", "A file of the criterion to freeze now. Repeatable."),
     ] = None,
     written: Annotated[
-        list[str] | None, _cycle_option("PATH", "A file of the criterion that the work writes.")
+        list[str] | None,
+        _cycle_option("PATH", "A file of the criterion that the work writes. Repeatable."),
     ] = None,
-    before: Annotated[str | None, _cycle_option("fail|pass", "Its result before the work.")] = None,
+    before: Annotated[
+        str | None,
+        _cycle_option("fail|pass", "The criterion's result without the work. Default: fail."),
+    ] = None,
     build: Annotated[
         str | None, _cycle_option("COMMAND", "The command that does the work.")
     ] = None,
     agent: Annotated[
         str | None, _cycle_option("NAME", "The policy's agent that does the work.")
     ] = None,
-    after: Annotated[list[str] | None, _cycle_option("ID", "A cycle that must land first.")] = None,
+    after: Annotated[
+        list[str] | None, _cycle_option("ID", "A cycle that must land first. Repeatable.")
+    ] = None,
     replace: Annotated[
-        bool, typer.Option("--replace", help="Correct a cycle that hasn't landed, under its id.")
+        bool,
+        typer.Option("--replace", help="Replace the definition of a cycle that hasn't landed."),
     ] = False,
     branch: Branch = None,
     as_json: Json = False,
 ) -> None:
-    """Validate a cycle, and freeze it with its criterion's files."""
+    """Register a change before its work exists, or accept a proposal."""
     project, (name, *more) = Project.find(), names
     if any((title, goal, allow, accept, freeze, written, before, build, agent, after)):
         if more:
             raise BadInput("The flags describe one cycle, so give one id.", code="usage")
         if name.endswith(".toml"):
-            raise BadInput(f"{name} is a file, and the flags describe a cycle too. Give one.")
+            raise BadInput(f"Give either the cycle file {name} or flags that define a cycle.")
         if not (title and allow and accept):
             given = {"--title": title, "--allow": allow, "--accept": accept}
             missing = [flag for flag, value in given.items() if not value]
-            raise BadInput(f"A cycle in one line also needs {listed(missing)}.", code="usage")
+            raise BadInput(
+                f"A cycle that is defined by flags also needs {listed(missing)}.", code="usage"
+            )
         freeze = freeze or _criterion_files(project, accept, [*allow, *(written or ())])
         tables: dict[str, registration.Keys] = {
             "": {"title": title, "goal": goal, "allow": allow, "after": after},
@@ -130,7 +144,7 @@ def register_command(
             raise BadInput(message, code="usage")
         return _show_registered(project, [_accept(project, name, branch)], as_json)
     else:
-        sources = [from_file(Path(each)) for each in names]
+        sources = [registration.from_file(Path(each)) for each in names]
     statuses = registration.register_all(project, sources, branch, replace=replace)
     return _show_registered(project, statuses, as_json)
 
@@ -160,36 +174,34 @@ def _accept(project: Project, name: str, branch: str | None) -> Status:
     if branch not in (None, proposal.branch):
         raise BadInput(f"--branch: {name} was proposed for {proposal.branch}. Leave the flag out.")
     status = proposals.accept(project, name)
-    cycle = cycle_of(status)
-    for key, run in commands_of(cycle).items():
+    for key, run in proposals.commands_of(cycle_of(status)).items():
         tell(f"It will run {key}: {one_line(commands.written(run))}")
     return status
 
 
 def _criterion_files(project: Project, accept: str, allow: list[str]) -> list[str]:
     """Find the criterion's tests: uncommitted files that it names and the work may not touch."""
-    try:
+    with parsing("--allow"):
         patterns = [clean_pattern(pattern) for pattern in allow]
-    except ValueError as error:
-        raise BadInput(f"--allow: {error}.") from None
     named = uncommitted_files(project, accept)
     return [path for path in named if not matches_any(patterns, path)]
 
 
 def propose_command(
-    file: Annotated[Path, typer.Argument(metavar="FILE", help="A cycle file.", show_default=False)],
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="A cycle file.")],
     branch: Branch = None,
     as_json: Json = False,
 ) -> None:
     """Propose a cycle. It waits for the owner, unless the policy pre-approves it."""
     project = Project.find()
-    _show_registered(project, [propose(project, from_file(file), branch)], as_json)
+    status = proposals.propose(project, registration.from_file(file), branch)
+    _show_registered(project, [status], as_json)
 
 
 def submit_command(
     cycle_id: CycleId,
     only_allowed: Annotated[
-        bool, typer.Option("--only-allowed", help="Leave out changes outside `allow`.")
+        bool, typer.Option("--only-allowed", help="Leave out changes outside the allowed paths.")
     ] = False,
     commit: Annotated[
         str | None, typer.Option(metavar="REV", help="Submit what REV adds to the target branch.")
@@ -200,20 +212,14 @@ def submit_command(
     as_json: Json = False,
 ) -> None:
     """Submit your uncommitted changes as a cycle's work. The checkout isn't changed."""
-    if commit is not None and patch is not None:
-        raise BadInput("Give only one of --commit and --patch.", code="usage")
+    require_at_most_one(commit=commit, patch=patch)
     status = submit(Project.find(), cycle_id, only_allowed=only_allowed, commit=commit, patch=patch)
     show_status(status, as_json)
 
 
 def mcp_command(as_json: Json = False) -> None:
-    """Serve an agent over MCP on stdio: propose, dry-run, submit, and read the status."""
+    """Run an MCP server on stdio, through which an agent proposes, tries and submits work."""
     root = Project.find().repo.root
-    if find_spec("mcp") is None:
-        raise SetupError(
-            "The MCP server can't start: its SDK isn't installed. "
-            "Run `pip install '.[mcp]'` in a clone of cyclegate."
-        )
-    from cyclegate.mcp import serve
-
+    with importing_extra("mcp", extra="mcp"):
+        from cyclegate.mcp import serve
     serve(root)

@@ -14,7 +14,7 @@ from cyclegate.errors import BadInput
 from cyclegate.files import change_directory
 
 COMMANDS = {
-    "Anyone": {
+    "For anyone": {
         "demo": "onboarding:demo_command",
         "init": "onboarding:init_command",
         "doctor": "onboarding:doctor_command",
@@ -25,18 +25,18 @@ COMMANDS = {
         "bundle": "bundle:bundle_command",
         "schema": "onboarding:schema_command",
     },
-    "An agent": {
+    "For an agent": {
         "propose": "backlog:propose_command",
         "submit": "backlog:submit_command",
         "mcp": "backlog:mcp_command",
     },
-    "Cron": {
+    "For running unattended": {
         "run": "loop:run_command",
-        "sync": "forge:sync_command",
-        "schedule": "loop:schedule_command",
-        "worker": "loop:worker_command",
+        "sync": "cron:sync_command",
+        "schedule": "cron:schedule_command",
+        "worker": "cron:worker_command",
     },
-    "The owner": {
+    "For the owner": {
         "add": "backlog:add_command",
         "register": "backlog:register_command",
         "review": "review:review_command",
@@ -46,11 +46,11 @@ COMMANDS = {
         "retry": "decisions:retry_command",
         "withdraw": "decisions:withdraw_command",
         "adjudicate": "review:adjudicate_command",
-        "pause": "loop:pause_command",
-        "resume": "loop:resume_command",
+        "pause": "decisions:pause_command",
+        "resume": "decisions:resume_command",
         "serve": "review:serve_command",
     },
-    "An auditor": {
+    "For an auditor": {
         "log": "audit:log_command",
         "audit": "audit:audit_command",
     },
@@ -66,7 +66,11 @@ def _global_options(
     ] = None,
     version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
 ) -> None:
-    """Drive registered changes to a drafted commit, unattended. The owner approves."""
+    """Build and check changes unattended, and stop at a drafted commit for you to approve.
+
+    Each change is a *cycle*, registered with its allowed paths and a test that it must pass.
+    To see it work, run `cyclegate demo`.
+    """
     if version or context.invoked_subcommand is None:
         print(f"cyclegate {__version__}" if version else context.get_help())
         raise typer.Exit(0 if version else BadInput.exit_code)
@@ -78,6 +82,7 @@ def invoke(args: Sequence[str]) -> int:
     try:
         return int(app(args, prog_name="cyclegate", standalone_mode=False) or 0)
     except typer.TyperException as error:
-        raise BadInput(f"{error.format_message()} See --help.", code="usage") from None
+        message = error.format_message().replace("Value error, ", "")  # Pydantic's prefix.
+        raise BadInput(f"{message} See --help.", code="usage") from None
     except typer.Abort:
         raise KeyboardInterrupt from None

@@ -1,4 +1,4 @@
-"""Commands that record the owner's decision on a cycle, from approving to withdrawing it."""
+"""Commands that log the owner's decisions: approve, revise, reject, retry, withdraw and pause."""
 
 import shlex
 import sys
@@ -11,12 +11,11 @@ from cyclegate.cli import live
 from cyclegate.cli.arguments import CycleId, Json, show_status
 from cyclegate.cli.output import say, show, tell
 from cyclegate.config import limits
+from cyclegate.config.formats import FORMAT
 from cyclegate.engine.project import Project
 from cyclegate.errors import BadInput, Refused
 from cyclegate.lifecycle.status import Status
-from cyclegate.review import outbox, revising
-from cyclegate.review.approval import approve, require_draft, standing_approval
-from cyclegate.review.decisions import reject, retry, withdraw
+from cyclegate.review import approval, decisions, outbox
 from cyclegate.review.documents import document
 from cyclegate.text import decode
 
@@ -25,7 +24,7 @@ def approve_command(
     cycle_id: CycleId,
     digest: Annotated[
         str | None,
-        typer.Option(metavar="D", help="Land only this digest, as `review` showed it."),
+        typer.Option(metavar="D", help="Approve without asking, if the draft has this digest."),
     ] = None,
     no_wait: Annotated[
         bool, typer.Option("--no-wait", help="Log the approval, and leave the landing to `run`.")
@@ -35,7 +34,7 @@ def approve_command(
     ] = None,
     key: Annotated[
         Path | None,
-        typer.Option(metavar="FILE", help="Sign with this SSH key, where the policy lists keys."),
+        typer.Option(metavar="FILE", help="Sign with this SSH key, if the policy lists keys."),
     ] = None,
     signature: Annotated[
         typer.FileBinaryRead | None,
@@ -43,13 +42,13 @@ def approve_command(
     ] = None,
     as_json: Json = False,
 ) -> None:
-    """Land a draft. Without --digest, show the change and ask."""
+    """Approve a draft and land it. Without --digest, show the change and ask first."""
     project = Project.find()
     if digest is None:
         digest = _confirm_draft(project, cycle_id)
     signed = decode(signature.read(limits.NOTE_LENGTH), "--signature") if signature else None
     with live.progress() as progress:
-        status = approve(
+        status = approval.approve(
             project,
             cycle_id,
             digest,
@@ -72,42 +71,44 @@ def approve_command(
 def _show_decision(project: Project, status: Status, as_json: bool) -> None:
     """Show the new status, or say that the decision is only a request so far."""
     if request := outbox.pending(project, status):
-        show(as_json, document(status) | {"request": request.verb}, outbox.told(request))
+        show(as_json, document(status) | {"request": request.verb}, outbox.reminder(request))
     else:
         show_status(status, as_json)
 
 
 def _confirm_draft(project: Project, cycle_id: str) -> str:
     """Show the draft, ask, and return its digest, so that only the draft shown can land."""
-    from cyclegate.cli import sheet, terminal
+    from cyclegate.cli import sheet, terminal  # `approve --digest` needs none of these.
     from cyclegate.review.review import review
 
     status = project.log.read()[cycle_id]
-    if standing := standing_approval(status):
-        return standing.digest
-    require_draft(status)
+    digest = approval.expected_digest(status)
+    if approval.pending_approval(status) and not approval.has_lapsed(project, status):
+        return digest
     if not (sys.stdin.isatty() and sys.stderr.isatty()):
         raise BadInput(
             f"Without a terminal, approve needs --digest. `cyclegate review {status.id}` shows it.",
             code="usage",
         )
     shown = review(project, cycle_id)
-    digest = require_draft(shown.status).digest
+    digest = approval.expected_digest(shown.status)
     terminal.page(sheet.sheet(shown), sys.stderr)
     terminal.discard_typed_keys()
     print(f"\nApprove {status.id}? [y/N] ", end="", file=sys.stderr, flush=True)
     if sys.stdin.readline().strip().lower() not in ("y", "yes"):
-        raise Refused(f"{status.id} wasn't approved, and is still drafted.")
+        raise Refused(f"{status.id} wasn't approved. Nothing has changed.")
     return digest
 
 
 def revise_command(
     cycle_id: CycleId,
     note: Annotated[
-        str | None, typer.Option(metavar="TEXT", help="Have the builder go on from the draft.")
+        str | None,
+        typer.Option(metavar="TEXT", help="Ask the builder for this change to the draft."),
     ] = None,
     commit: Annotated[
-        str | None, typer.Option(metavar="REV", help="Take your commit on top of the draft.")
+        str | None,
+        typer.Option(metavar="REV", help="Use your own commit, made on top of the draft."),
     ] = None,
     patch: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Apply a patch to the draft; - is stdin.")
@@ -120,7 +121,9 @@ def revise_command(
     ] = False,
     as_json: Json = False,
 ) -> None:
-    """Change a draft, or have it changed. It is checked again, and needs a new approval."""
+    """Edit a draft, or ask its builder to. It is checked again, and needs a new approval."""
+    from cyclegate.review import revising  # It would slow down every `approve`.
+
     project = Project.find()
     if not undo:
         status = revising.revise(
@@ -143,7 +146,7 @@ def reject_command(
 ) -> None:
     """Reject a draft or a proposal."""
     project = Project.find()
-    _show_decision(project, reject(project, cycle_id, reason), as_json)
+    _show_decision(project, decisions.reject(project, cycle_id, reason), as_json)
 
 
 def retry_command(
@@ -152,12 +155,12 @@ def retry_command(
         str | None, typer.Option(metavar="TEXT", help="Advice, or an answer, for the next attempt.")
     ] = None,
     new_test: Annotated[
-        bool, typer.Option("--new-test", help="Have the agent reproduce the report again first.")
+        bool, typer.Option("--new-test", help="Have the agent rewrite the bug report's test first.")
     ] = False,
     as_json: Json = False,
 ) -> None:
     """Give a failed or rejected cycle a fresh set of attempts."""
-    show_status(retry(Project.find(), cycle_id, note, new_test=new_test), as_json)
+    show_status(decisions.retry(Project.find(), cycle_id, note, new_test=new_test), as_json)
 
 
 def withdraw_command(
@@ -168,4 +171,22 @@ def withdraw_command(
     as_json: Json = False,
 ) -> None:
     """Abandon a cycle permanently."""
-    show_status(withdraw(Project.find(), cycle_id, reason), as_json)
+    show_status(decisions.withdraw(Project.find(), cycle_id, reason), as_json)
+
+
+def pause_command(
+    reason: Annotated[
+        str | None, typer.Option(metavar="TEXT", help="The reason to record in the log.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Pause the loop once its current steps finish. You can still approve."""
+    decisions.set_paused(Project.find(), True, reason)
+    text = "The loop is paused.\nNext: cyclegate resume"
+    show(as_json, {"format": FORMAT, "paused": True}, text)
+
+
+def resume_command(as_json: Json = False) -> None:
+    """Resume a paused loop."""
+    decisions.set_paused(Project.find(), False)
+    show(as_json, {"format": FORMAT, "paused": False}, "The loop resumes at the next run.")

@@ -15,7 +15,7 @@ from cyclegate.review.inbox import Group, Overview
 from cyclegate.review.review import Review, review
 from cyclegate.text import one_line
 
-_TONES = {Group.READY: "good", Group.ASKING: "warn", Group.FAILED: "bad"}
+_STYLES = {Group.READY: "good", Group.ASKING: "warn", Group.FAILED: "bad"}
 _NAVIGATION = {"s": "skip", "q": "quit"}
 _RULINGS = {"b": "benign", "r": "real"}
 
@@ -30,9 +30,9 @@ def summary(overview: Overview) -> Iterator[Row]:
             yield from (Row(), Row("", group, "bold"))
             for entry in entries:
                 status = entry.status
-                details = ", ".join(filter(None, (inbox.waits_with(status), entry.cost)))
+                details = ", ".join(filter(None, (inbox.label(status), entry.cost)))
                 line = f"{status.id}: {one_line(status.registration.title)} ({details})"
-                yield Row("  ", line, _TONES.get(group, "plain"))
+                yield Row("  ", line, _STYLES.get(group, "plain"))
                 if entry.text:
                     yield Row("    ", one_line(entry.text), "dim")
                 if entry.warning:
@@ -44,12 +44,12 @@ class _Quit(Exception):
 
 
 class Session:
-    """One sitting of the owner's. Approvals are only logged, for the caller to land afterwards."""
+    """An interactive review. Approvals are only logged, and the caller lands them afterwards."""
 
     def __init__(self, project: Project) -> None:
         self._project = project
         self.decided: dict[str, Status] = {}
-        self.faults: list[CyclegateError] = []
+        self.errors: list[CyclegateError] = []
         """The errors of cycles that couldn't be shown."""
 
     def browse(self) -> None:
@@ -58,18 +58,20 @@ class Session:
         with full_screen() as screen, suppress(_Quit):
             while True:
                 overview = inbox.overview(self._project)
-                keys = {"\n": "go through them"} if overview.waiting else {}
+                ids = [status.id for status in inbox.waiting(self._project.log.ledger)]
+                keys = {"\n": "go through them"} if ids else {}
                 keys |= {"o": "open one", "q": "quit"}
                 key = screen.choose("summary", [*notice, *summary(overview)], keys)
+                if key == "\n":
+                    self._visit_all(screen, ids)
                 if key != "o":
-                    ids = [status.id for status in overview.waiting]
-                    return self._visit_all(screen, ids) if key == "\n" else None
+                    return
+                notice = []
                 try:
-                    notice = []
                     if cycle_id := screen.ask("Which id?"):
-                        self._visit(screen, cycle_id, cycle_id, is_chosen=True)
-                except CyclegateError as fault:
-                    notice = _alarm(fault.message)
+                        self._visit(screen, cycle_id, cycle_id, even_if_decided=True)
+                except CyclegateError as error:
+                    notice = _alarm(error.message)
 
     def visit(self, cycle_id: str) -> None:
         with full_screen() as screen, suppress(_Quit):
@@ -79,89 +81,94 @@ class Session:
         for number, cycle_id in enumerate(ids, 1):
             try:
                 self._visit(screen, cycle_id, f"{number} of {len(ids)}: {cycle_id}")
-            except CyclegateError as fault:
-                self.faults.append(fault)
+            except CyclegateError as error:
+                self.errors.append(error)
 
-    def _visit(self, screen: Screen, cycle_id: str, title: str, is_chosen: bool = False) -> None:
+    def _visit(
+        self, screen: Screen, cycle_id: str, title: str, even_if_decided: bool = False
+    ) -> None:
         """Ask about one cycle. If the decision is refused, reload the cycle and ask again."""
         notice: list[Row] = []
         while True:
             shown = review(self._project, cycle_id)
-            if not (is_chosen or notice or inbox.group_of(shown.status) in inbox.FOR_THE_OWNER):
+            is_waiting = inbox.group_of(shown.status) in inbox.FOR_THE_OWNER
+            if not (is_waiting or even_if_decided or notice):
                 return
-            lapse = _alarm(inbox.lapsed_approval(self._project, shown.status))
-            rows = [*notice, *lapse, *sheet.sheet(shown, colours=True)]
-            decide = self._rule if shown.status.state is State.BLOCKED else self._decide
+            warning = _alarm(inbox.decision_warning(self._project, shown.status))
+            rows = [*notice, *warning, *sheet.sheet(shown, colours=True)]
+            is_blocked = shown.status.state is State.BLOCKED
+            decide = self._rule_on_findings if is_blocked else self._decide
             try:
                 if decide(screen, title, rows, shown):
                     return
                 notice = []
-            except CyclegateError as fault:
-                notice = _alarm(fault.message)
+            except CyclegateError as error:
+                notice = _alarm(error.message)
 
     def _decide(self, screen: Screen, title: str, rows: list[Row], shown: Review) -> bool:
-        """Take a decision. Returns False if the cycle should be shown again."""
+        """Ask for a decision. Returns False if the cycle should be shown again."""
         choices = {choice.key: choice for choice in inbox.choices(shown.status)}
         keys = {key: choice.label.lower() for key, choice in choices.items()}
-        while key := _choose(screen, title, rows, keys | _correction(shown)):
+        while key := _choose(screen, title, rows, keys | _correction_key(shown)):
             if key == "c":
-                self._correct(screen, title, shown)
+                self._correct_rulings(screen, title, shown)
                 return False
-            if self._take(screen, choices[key], shown.status):
+            if self._apply(screen, choices[key], shown.status):
                 break
         return True
 
-    def _take(self, screen: Screen, choice: inbox.Choice, status: Status) -> bool:
+    def _apply(self, screen: Screen, choice: inbox.Choice, status: Status) -> bool:
         """Ask for the choice's note, and log it. Returns False if the owner goes back."""
         # A withdrawal can't be undone, so one key isn't enough for it.
         is_optional = not choice.needs_note and choice is not inbox.WITHDRAW
         note = screen.ask(choice.question, is_optional) if choice.question else ""
         if note is not None:
-            self._record(choice.take(self._project, status, note))
+            self._record(choice.apply(self._project, status, note))
         return note is not None
 
-    def _rule(self, screen: Screen, title: str, rows: list[Row], shown: Review) -> bool:
+    def _rule_on_findings(self, screen: Screen, title: str, rows: list[Row], shown: Review) -> bool:
         """Ask about each finding that has no ruling. Returns False to show the cycle again."""
         if not shown.status.unruled:
-            self._record(decisions.release(self._project, shown.status.id))
+            self._record(decisions.unblock(self._project, shown.status.id))
         for each in shown.unruled:
-            asked = [*_question(each), Row(), Row("", "-" * 20), *rows]
-            keys = _RULINGS | _correction(shown) | {"w": "withdraw"}
+            asked = [*_finding_question(each), Row(), Row("", "-" * 20), *rows]
+            keys = _RULINGS | _correction_key(shown) | {"w": "withdraw"}
             while key := _choose(screen, title, asked, keys):
                 if key == "c":
-                    self._correct(screen, title, shown)
+                    self._correct_rulings(screen, title, shown)
                     return False
                 if key == "w":
-                    if self._take(screen, inbox.WITHDRAW, shown.status):
+                    if self._apply(screen, inbox.WITHDRAW, shown.status):
                         return True
                 elif self._log_ruling(screen, shown.status, each.number, _RULINGS[key]):
                     shown = review(self._project, shown.status.id)
                     break
         return True
 
-    def _correct(self, screen: Screen, title: str, shown: Review) -> None:
+    def _correct_rulings(self, screen: Screen, title: str, shown: Review) -> None:
         """Show each ruling in turn, for the owner to replace or to skip."""
         for each in shown.findings:
-            while each.ruling and (key := _choose(screen, title, _question(each), _RULINGS)):
+            while each.ruling and (
+                key := _choose(screen, title, _finding_question(each), _RULINGS)
+            ):
                 if self._log_ruling(screen, shown.status, each.number, _RULINGS[key]):
                     return
 
     def _log_ruling(self, screen: Screen, status: Status, number: int, ruling: str) -> bool:
         if reason := screen.ask(f"Why is it {ruling}?"):
-            ruled = {ruling: [number]}
-            self._record(decisions.rule(self._project, status.id, reason=reason, **ruled))
+            self._record(decisions.rule_once(self._project, status.id, number, ruling, reason))
         return bool(reason)
 
     def _record(self, status: Status) -> None:
         self.decided[status.id] = status
 
 
-def _question(each: Occurrence) -> list[Row]:
+def _finding_question(each: Occurrence) -> list[Row]:
     question = Row("", f"Is finding {each.number} benign, or real?", "bold")
     return [question, Row(), *sheet.findings([each])]
 
 
-def _correction(shown: Review) -> dict[str, str]:
+def _correction_key(shown: Review) -> dict[str, str]:
     is_ruled = any(each.ruling for each in shown.findings)
     return {"c": "correct a ruling"} if is_ruled and decisions.can_rule(shown.status) else {}
 

@@ -40,11 +40,11 @@ class _Display(Progress):
     def __init__(self) -> None:
         self._running: dict[str, tuple[str, Path, float]] = {}
         self._live: Live | None = None
-        self._starting = threading.Lock()
+        self._start_lock = threading.Lock()
 
     def running(self, cycle_id: str, label: str, output: Path) -> None:
         self._running[cycle_id] = label, output, time.monotonic()
-        self._started()
+        self._ensure_started()
 
     def logged(self, status: Status, event: ev.Event) -> None:
         from rich.text import Text
@@ -58,7 +58,7 @@ class _Display(Progress):
             case ev.Round(number=number, reason=Reason(code=code)):
                 mark, style, words = "x", "yellow", f"dropped round {number} ({code})"
             case ev.Conclude():
-                mark, style, words = "+", "green", "ended its rounds, and checks what they kept"
+                mark, style, words = "+", "green", "finished its rounds; checking the result"
             case ev.Replay():
                 mark, style, words = "~", "yellow", "replaying the work"
             case ev.Rebase():
@@ -68,7 +68,7 @@ class _Display(Progress):
             case _:
                 mark, style, words = "+", "green", str(status.state)
         line = Text.assemble((f"{mark} ", style), (status.id, "bold"), f" {one_line(words)}")
-        self._started().console.print(line)
+        self._ensure_started().console.print(line)
 
     def stopped(self, cycle_id: str) -> None:
         self._running.pop(cycle_id, None)
@@ -77,11 +77,11 @@ class _Display(Progress):
         if self._live:
             self._live.stop()
 
-    def _started(self) -> "Live":
+    def _ensure_started(self) -> "Live":
         from rich.console import Console
         from rich.live import Live
 
-        with self._starting:
+        with self._start_lock:
             if self._live is None:
                 self._live = Live(
                     console=Console(stderr=True),

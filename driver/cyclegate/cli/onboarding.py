@@ -29,6 +29,8 @@ from cyclegate.review.documents import document
 from cyclegate.text import counted, listed, well_formed
 from cyclegate.trust.reasons import Code
 
+_DEMO_WIDTH = 80
+
 
 def init_command(
     folder: Annotated[
@@ -80,7 +82,7 @@ def init_command(
     if steps:
         lines += ["", "The policy takes effect once it is committed. Read it, then run:"]
         lines += [f"  {step}" for step in steps]
-    document = {
+    answer = {
         "format": FORMAT,
         "policy": layout.policy,
         "written": paths,
@@ -89,14 +91,14 @@ def init_command(
         "notes": list(map(well_formed, notes)),
         "next": steps,
     }
-    show(as_json, document, "\n".join(lines))
+    show(as_json, answer, "\n".join(lines))
 
 
 def _describe_policy(layout: Layout, written: Written) -> list[str]:
     if not written.gates:
         return [
-            f"Wrote {layout.policy}, but its gate is for you to fill in: no tests were recognised.",
-            "Put your test command in its `run`. Until then every cycle stops before its build.",
+            f"Wrote {layout.policy}, but no tests were recognised, so you must fill in its gate.",
+            "Set the gate's `run` to your test command. Until then, no cycle is built.",
             *written.notes,
         ]
     purpose = f", for {listed(written.recognised)}" if written.recognised else ""
@@ -111,7 +113,7 @@ class _DoctorProgress(Progress):
         tell(f"{'...':<9}{label}")
 
 
-def doctor_command(as_json: Json = False) -> None:
+def doctor_command(as_json: Json = False) -> int:
     """Check the machine and the policy, and prove that the gates notice broken source."""
     found = []
     for diagnosis in examine(Path.cwd(), _DoctorProgress() if sys.stderr.isatty() else Progress()):
@@ -120,12 +122,11 @@ def doctor_command(as_json: Json = False) -> None:
             say(_format_diagnosis(diagnosis))
     code = combined_exit_code(each.exit_code for each in found)
     if as_json:
-        print_json(
-            {"format": FORMAT, "ok": not code, "findings": list(map(_diagnosis_document, found))}
-        )
+        findings = list(map(_diagnosis_document, found))
+        print_json({"format": FORMAT, "ok": not code, "findings": findings})
     else:
         say(f"\n{_doctor_summary(found)}")
-    raise typer.Exit(code)
+    return code
 
 
 def _diagnosis_document(diagnosis: Diagnosis) -> dict[str, str]:
@@ -137,41 +138,32 @@ def _format_diagnosis(diagnosis: Diagnosis) -> str:
     head = f"{diagnosis.level:<9}{diagnosis.topic:<12}"
     margin = " " * len(head)
     width = max(shutil.get_terminal_size((100, 0)).columns - len(head), 40)
-    lines = [
-        line
-        for paragraph in diagnosis.message.splitlines()
-        for line in textwrap.wrap(paragraph, width, break_long_words=False, break_on_hyphens=False)
-    ]
+    lines = [line for part in diagnosis.message.splitlines() for line in _wrap(part, width)]
     lines += [f"| {line}" for line in diagnosis.output.splitlines()]
     return head + f"\n{margin}".join(lines)
 
 
 def _doctor_summary(found: list[Diagnosis]) -> str:
-    levels = [diagnosis.level for diagnosis in found]
-    if problems := levels.count("problem"):
+    if problems := sum(each.level == "problem" for each in found):
         return (
             f"Not ready: {counted(problems, 'problem')}. Fix what is listed, then run this again."
         )
-    if gaps := [x.topic for x in found if x.level == "warning" and x.topic in blind_spots.TOPICS]:
+    warnings = [each.topic for each in found if each.level == "warning"]
+    if gaps := [topic for topic in dict.fromkeys(warnings) if topic in blind_spots.TOPICS]:
         return (
             "Cycles can run, but some bad work would pass. Before you rely on the gates, read the "
-            f"warnings under {listed(list(dict.fromkeys(gaps)))}."
+            f"warnings under {listed(gaps)}."
         )
-    warnings = levels.count("warning")
-    ready = f"Ready, with {counted(warnings, 'warning')}." if warnings else "Ready."
+    ready = f"Ready, with {counted(len(warnings), 'warning')}." if warnings else "Ready."
     return f"{ready} Next: cyclegate register --help"
-
-
-_DEMO_WIDTH = 80
 
 
 def demo_command(
     folder: Annotated[
         Path | None,
         typer.Argument(
-            metavar="[DIR]",
+            metavar="DIR",
             help="A new or empty folder. Default: a temporary one.",
-            show_default=False,
         ),
     ] = None,
     as_json: Json = False,
@@ -179,12 +171,12 @@ def demo_command(
     """Run five cycles in a small new repository, to see work drafted, refused and declined."""
     demo = Demo(folder)
     narrate = (lambda _: None) if as_json else say
-    narrate(_wrapped(demo.script.opening))
+    narrate(_paragraph(demo.script.opening))
     statuses = []
     steps: dict[str, str] = {}
     for number, (scene, status) in enumerate(demo.play(), 1):
-        narrate(f"\n{number}. {scene.id}\n{_wrapped(scene.story, 3)}")
-        narrate(_wrapped(_demo_outcome(status), 3))
+        narrate(f"\n{number}. {scene.id}\n{_paragraph(scene.story, 3)}")
+        narrate(_paragraph(_demo_outcome(status), 3))
         statuses.append(status)
         if status.draft and not steps:
             steps["review"] = demo.command("review", status.id)
@@ -212,19 +204,19 @@ def _demo_outcome(status: Status) -> str:
     return f"=> Refused ({status.reason.code}). {status.reason.message}"
 
 
-def _wrapped(text: str, indent: int = 0) -> str:
-    lines = textwrap.fill(
-        text, _DEMO_WIDTH - indent, break_on_hyphens=False, break_long_words=False
-    )
-    return textwrap.indent(lines, " " * indent)
+def _paragraph(text: str, indent: int = 0) -> str:
+    return "\n".join(" " * indent + line for line in _wrap(text, _DEMO_WIDTH - indent))
+
+
+def _wrap(text: str, width: int) -> list[str]:
+    """Wrap text without breaking a path, a flag or an id."""
+    return textwrap.wrap(text, width, break_long_words=False, break_on_hyphens=False)
 
 
 def schema_command(
     file: Annotated[
         Literal["policy", "cycle"] | None,
-        typer.Argument(
-            metavar="[policy|cycle]", help="Print only this schema.", show_default=False
-        ),
+        typer.Argument(metavar="FILE", help="Print only this schema."),
     ] = None,
     as_json: Json = False,
 ) -> None:

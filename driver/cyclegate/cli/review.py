@@ -6,13 +6,12 @@ from typing import Annotated
 import typer
 
 from cyclegate.cli import live, sheet, terminal
-from cyclegate.cli.arguments import CycleId, Json, OneCycle
+from cyclegate.cli.arguments import CycleId, Json, OneCycle, importing_extra
 from cyclegate.cli.inbox import Session, summary
 from cyclegate.cli.output import print_json, say, show, tell
-from cyclegate.cli.terminal import page
 from cyclegate.config.formats import FORMAT
 from cyclegate.engine.project import Project
-from cyclegate.errors import BadInput, CyclegateError, SetupError, combined_exit_code
+from cyclegate.errors import BadInput, CyclegateError, combined_exit_code
 from cyclegate.lifecycle.states import State
 from cyclegate.lifecycle.status import Status
 from cyclegate.review import approval, decisions, documents, inbox, outbox
@@ -22,27 +21,27 @@ from cyclegate.review.wording import review_document
 from cyclegate.text import listed
 
 
-def review_command(cycle_id: OneCycle = None, as_json: Json = False) -> None:
-    """Show a cycle's verdict and its change. With no ID, go through all that waits for you."""
+def review_command(cycle_id: OneCycle = None, as_json: Json = False) -> int:
+    """Show a cycle's results and diff. With no ID, open the inbox of what is waiting for you."""
     project = Project.find()
     if cycle_id is not None:
         _show_review(project, cycle_id, as_json)
-        return
+        return 0
     ledger = project.log.read()
     if as_json:
-        print_json({"format": FORMAT, "cycles": list(map(document, approval.inbox(ledger)))})
-        return
+        undecided = filter(inbox.needs_decision, ledger.unfinished())
+        print_json({"format": FORMAT, "cycles": list(map(document, undecided))})
+        return 0
     exit_code = 0
     if ledger.open and terminal.is_interactive():
         exit_code = _review_inbox(project)
     else:
-        overview = inbox.overview(project)
-        page(summary(overview), sys.stdout)
-        if overview.waiting:
-            say(f"\nNext: cyclegate review {overview.waiting[0].id}")
+        terminal.page(summary(inbox.overview(project)), sys.stdout)
+        if waiting := inbox.waiting(project.log.ledger):
+            say(f"\nNext: cyclegate review {waiting[0].id}")
     if project.log.ledger.paused:
-        say("The loop is paused. Run `cyclegate resume`.")
-    raise typer.Exit(exit_code)
+        say(documents.PAUSED)
+    return exit_code
 
 
 def _show_review(project: Project, cycle_id: str, as_json: bool) -> None:
@@ -50,7 +49,7 @@ def _show_review(project: Project, cycle_id: str, as_json: bool) -> None:
     if as_json:
         print_json(review_document(shown))
         return
-    page(sheet.sheet(shown, colours=sys.stdout.isatty()), sys.stdout)
+    terminal.page(sheet.sheet(shown, colours=sys.stdout.isatty()), sys.stdout)
     if steps := sheet.next_steps(shown):
         say("\nNext: " + "\n  or: ".join(steps))
 
@@ -64,9 +63,9 @@ def _review_inbox(project: Project) -> int:
         for status in session.decided.values():
             say(describe(status))
         raise
-    for fault in session.faults:
-        tell(fault.message)
-    codes = [fault.exit_code for fault in session.faults]
+    for error in session.errors:
+        tell(error.message)
+    codes = [error.exit_code for error in session.errors]
     codes += [_land_if_approved(project, status) for status in session.decided.values()]
     if left := [status.id for status in inbox.waiting(project.log.read())]:
         say(f"Still waiting for you: {listed(left)}.")
@@ -78,22 +77,24 @@ def _land_if_approved(project: Project, status: Status) -> int:
     try:
         with live.progress() as progress:
             status = approval.land(project, status.id, progress)
-    except CyclegateError as fault:
-        tell(fault.message)
-        return fault.exit_code
+    except CyclegateError as error:
+        tell(error.message)
+        return error.exit_code
     request = outbox.pending(project, status)
-    say(outbox.told(request) if request else describe(status))
+    say(outbox.reminder(request) if request else describe(status))
     return 0
 
 
 def adjudicate_command(
     cycle_id: CycleId,
     benign: Annotated[
-        list[int] | None, typer.Option(metavar="N", help="Finding N is harmless. Can be repeated.")
+        list[int] | None, typer.Option(metavar="N", help="Finding N is harmless. Repeatable.")
     ] = None,
     real: Annotated[
         list[int] | None,
-        typer.Option(metavar="N", help="Finding N is a real problem, and fails its check."),
+        typer.Option(
+            metavar="N", help="Finding N is a real problem, and fails its check. Repeatable."
+        ),
     ] = None,
     reason: Annotated[
         str | None, typer.Option(metavar="TEXT", help="The reason to record with each ruling.")
@@ -103,11 +104,11 @@ def adjudicate_command(
     """Rule on the findings that block a cycle. Without flags, list them or ask."""
     project = Project.find()
     if bool(benign or real) != (reason is not None):
-        message = "Nothing was ruled: give --reason TEXT together with --benign N or --real N."
+        message = "No ruling was recorded. Give --reason TEXT together with --benign N or --real N."
         raise BadInput(message, code="usage")
     if reason is not None:
         decisions.rule(project, cycle_id, benign=benign or (), real=real or (), reason=reason)
-    status = decisions.release(project, cycle_id)
+    status = decisions.unblock(project, cycle_id)
     if status.unruled and reason is None and not as_json and terminal.is_interactive():
         Session(project).visit(status.id)
         status = project.log.read()[status.id]
@@ -115,39 +116,31 @@ def adjudicate_command(
     if as_json:
         print_json(document(status) | {"findings": findings})
         return
-    page(sheet.findings(findings), sys.stdout)
+    terminal.page(sheet.findings(findings), sys.stdout)
     waiting = [each.number for each in findings if each.ruling is None]
     if status.state is State.BLOCKED and waiting:
         rule = f"cyclegate adjudicate {status.id} --benign {waiting[0]} --reason TEXT"
         say(f"{documents.summary(status)}\nNext: {rule}   (or --real {waiting[0]})")
     elif reason is not None:
-        say(f"{status.id} has its rulings, and the next run applies them.\nNext: cyclegate run")
+        say("The rulings are recorded, and the next run applies them.\nNext: cyclegate run")
     else:
         say(describe(status))
 
 
 def serve_command(
     port: Annotated[
-        int,
-        typer.Option(
-            min=0, max=65535, metavar="N", help="Default: a free one.", show_default=False
-        ),
-    ] = 0,
+        int | None, typer.Option(min=0, max=65535, metavar="N", help="Default: any free port.")
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Serve the inbox as a web page, to this machine only, until Ctrl-C."""
     project = Project.find()
-    project.log.read()
-    try:
+    project.log.read()  # Report a damaged log now, and not on the first page.
+    with importing_extra("serve", extra="web"):
         from cyclegate.web.server import serve
-    except ModuleNotFoundError as error:
-        raise SetupError(
-            f"serve can't start: {error.name} isn't installed. "
-            "Run `pip install '.[web]'` in a clone of cyclegate."
-        ) from None
 
     def announce(url: str) -> None:
         text = f"The inbox is at {url}\nWhoever has that address can approve. Ctrl-C stops it."
         show(as_json, {"format": FORMAT, "url": url}, text)
 
-    serve(project.repo.root, port, announce)
+    serve(project.repo.root, port or 0, announce)

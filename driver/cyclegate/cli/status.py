@@ -3,8 +3,6 @@
 import time
 from datetime import UTC, datetime
 
-from msgspec.structs import replace
-
 from cyclegate.cli.output import aligned, print_json, say, show, tell
 from cyclegate.config.durations import spoken
 from cyclegate.config.formats import FORMAT
@@ -15,7 +13,14 @@ from cyclegate.lifecycle.recurrence import is_template, period_of
 from cyclegate.lifecycle.spending import Total, dollars, runs, total
 from cyclegate.lifecycle.status import Status
 from cyclegate.review import upstream
-from cyclegate.review.documents import describe, document, pull_state, standing_reason
+from cyclegate.review.documents import (
+    PAUSED,
+    combined_cost,
+    current_reason,
+    describe,
+    document,
+    pull_state,
+)
 from cyclegate.schedule import heartbeat, notices
 from cyclegate.schedule.heartbeat import Heartbeat
 from cyclegate.text import counted, listed, one_line
@@ -38,6 +43,7 @@ def print_status(cycle_id: str | None, *, as_json: bool) -> None:
         return
     beat, unsent = heartbeat.read(project), notices.read_sent(project).fault
     today = _spent_on(ledger, datetime.now(UTC).date().isoformat())
+    queue = _queue(ledger)
     if as_json:
         statuses = sorted(ledger.everything(), key=lambda status: status.opened)
         print_json(
@@ -48,12 +54,11 @@ def print_status(cycle_id: str | None, *, as_json: bool) -> None:
                 "forked": bool(fork),
                 "notify_error": unsent,
                 "spending_today": today,
-                "queue": _queue(ledger),
+                "queue": queue,
                 "cycles": [document(status) for status in statuses],
             }
         )
         return
-    queue = _queue(ledger)
     footer = [
         f"Queued to land, in this order: {listed(queue, len(queue))}." if queue else "",
         f"Agents today: {today}." if today.runs else "",
@@ -70,13 +75,8 @@ def _queue(ledger: Ledger) -> list[str]:
 def _spent_on(ledger: Ledger, day: str) -> Total:
     """Add up the cost of the agent runs that started on a day."""
     statuses = [ledger[name] for name, last in ledger.last_spent.items() if last >= day]
-    return total(
-        # Without its allowance a run counts as ended, and can't be paired with another cycle's.
-        replace(run.cost, allowance=None)
-        for status in statuses
-        for run in runs(status.spending)
-        if run.allowance and run.allowance.day == day
-    )
+    every_run = (run for status in statuses for run in runs(status.spending))
+    return combined_cost(run for run in every_run if run.allowance and run.allowance.day == day)
 
 
 def _loop_document(beat: Heartbeat) -> dict[str, object]:
@@ -96,7 +96,7 @@ def _loop_sentence(beat: Heartbeat) -> str:
 
 
 def _show_one(project: Project, status: Status, as_json: bool) -> None:
-    from cyclegate.sandbox.runner import guarantees
+    from cyclegate.sandbox.runner import guarantees  # The overview doesn't load the sandbox.
 
     ledger, text = project.log.ledger, describe(status)
     if status.is_building and not project.is_driven(status.id):
@@ -123,7 +123,7 @@ def _overview(ledger: Ledger) -> str:
     shown = dict.fromkeys([*ledger.unmerged, *list(ledger.finished)[-_RECENT:]])
     recent = [ledger[cycle_id] for cycle_id in shown]
     rows = [_row(status) for status in (*recent, *ledger.unfinished())]
-    lines = ["The loop is paused. Run `cyclegate resume`."] if ledger.paused else []
+    lines = [PAUSED] if ledger.paused else []
     if not rows:
         return "\n".join([*lines, "No cycle is registered. See `cyclegate register --help`."])
     heading = ("CYCLE", "STATE", "ATTEMPTS", "COST", "WHY", "TITLE")
@@ -135,13 +135,17 @@ def _overview(ledger: Ledger) -> str:
 
 
 def _row(status: Status) -> tuple[str, ...]:
-    reason = standing_reason(status)
-    why = reason.code if reason else "building" * status.is_building
-    if status.waiting_for:
-        why = f"waits for {listed(status.waiting_for, 2)}"
-    elif is_template(status):
-        why = f"every {period_of(status.registration.every)}"
+    state, title = pull_state(status) or status.state, one_line(status.registration.title)
     spent = total(status.spending)
-    cost = "" if not spent.runs else "unknown" if spent.usd is None else dollars(spent.usd)
-    title = one_line(status.registration.title)
-    return status.id, pull_state(status) or status.state, str(status.attempts), cost, why, title
+    cost = "unknown" if spent.usd is None else dollars(spent.usd)
+    return status.id, state, str(status.attempts), cost if spent.runs else "", _why(status), title
+
+
+def _why(status: Status) -> str:
+    if status.waiting_for:
+        return f"waits for {listed(status.waiting_for, 2)}"
+    if is_template(status):
+        return f"every {period_of(status.registration.every)}"
+    if reason := current_reason(status):
+        return reason.code
+    return "building" if status.is_building else ""

@@ -37,24 +37,24 @@ class Row(NamedTuple):
     prose: bool = True
     """Whether to wrap the text between words."""
     parts: Sequence[tuple[str, str]] = ()
-    """The text again, in pieces that each have a style, if it has more than one."""
+    """For a text with several styles: its pieces, each with its own style."""
 
 
-def lines(rows: Iterable[Row], width: int | None) -> Iterator[str]:
+def render(rows: Iterable[Row], width: int | None) -> Iterator[str]:
     """Render rows as lines. Without a width, they are neither coloured nor wrapped."""
     colour = width is not None and not os.environ.get("NO_COLOR")
     for row in rows:
-        margin, indent, place = row.margin, " " * (len(row.margin) or 2), 0
+        margin, indent, offset = row.margin, " " * (len(row.margin) or 2), 0
         room = width and max(width - len(indent), _MIN_WIDTH)
-        styles = _styles(row) if colour else []
+        styles = _character_styles(row) if colour else []
         for line in escape_controls(row.text).expandtabs(4).split("\n"):
-            for piece in _wrapped(line, room, row.prose) if room else [line]:
-                own = styles[place : place + len(piece)]
-                yield _coloured(margin, piece, own, row.style) if colour else (margin + piece)
-                margin, place = indent, place + len(piece)
+            for piece in _wrap(line, room, row.prose) if room else [line]:
+                own = styles[offset : offset + len(piece)]
+                yield _colour_line(margin, piece, own, row.style) if colour else margin + piece
+                margin, offset = indent, offset + len(piece)
 
 
-def _wrapped(line: str, room: int, prose: bool) -> list[str]:
+def _wrap(line: str, room: int, prose: bool) -> list[str]:
     if len(line) <= room and line.isascii():
         return [line]
     pieces = [line]
@@ -63,7 +63,7 @@ def _wrapped(line: str, room: int, prose: bool) -> list[str]:
     return [part for piece in pieces for part in chop_cells(piece, room)]
 
 
-def _styles(row: Row) -> list[str]:
+def _character_styles(row: Row) -> list[str]:
     """Return the style of each character of a row's parts, as they are displayed."""
     shown, styles = "", list[str]()
     for text, style in row.parts:
@@ -72,14 +72,14 @@ def _styles(row: Row) -> list[str]:
     return styles
 
 
-def _coloured(margin: str, piece: str, styles: Sequence[str], default: str) -> str:
+def _colour_line(margin: str, piece: str, styles: Sequence[str], default: str) -> str:
     runs = itertools.groupby(zip(piece, styles, strict=False), lambda pair: pair[1])
     parts = [("".join(character for character, _ in run), style) for style, run in runs]
     rest = piece[len(styles) :], default
-    return "".join(_styled(text, style) for text, style in ((margin, "dim"), *parts, rest))
+    return "".join(_colour(text, style) for text, style in ((margin, "dim"), *parts, rest))
 
 
-def _styled(text: str, style: str) -> str:
+def _colour(text: str, style: str) -> str:
     is_visible = text.strip() or (text and style in ("added", "removed"))
     return f"\x1b[{_STYLES[style]}m{text}\x1b[m" if is_visible and style in _STYLES else text
 
@@ -96,10 +96,11 @@ def _terminal_size(stream: TextIO) -> os.terminal_size:
 def page(rows: Iterable[Row], stream: TextIO) -> None:
     """Print rows: plainly into a pipe, and in colour at a terminal, with a pager if needed."""
     if not _is_terminal(stream):
-        stream.writelines(f"{line}\n" for line in lines(rows, None))
+        stream.writelines(f"{line}\n" for line in render(rows, None))
     else:
-        text = "".join(f"{line}\n" for line in lines(rows, _terminal_size(stream).columns))
-        is_long = text.count("\n") >= _terminal_size(stream).lines
+        width, height = _terminal_size(stream)
+        text = "".join(f"{line}\n" for line in render(rows, width))
+        is_long = text.count("\n") >= height
         if not (is_long and sys.stdin.isatty() and _run_pager(text, stream)):
             stream.write(text)
     stream.flush()
@@ -123,10 +124,11 @@ def _run_pager(text: str, stream: TextIO) -> bool:
     return done.returncode == 0
 
 
-QUIET_SECONDS = 0.3
+_QUIET_SECONDS = 0.3
 """After something new is shown, keys are ignored until none has been pressed for this long."""
 
-_ENTER, _LEAVE = "\x1b[?1049h", "\x1b[?1049l"
+_ENTER, _LEAVE = "\x1b[?1049h", "\x1b[?1049l"  # The alternate screen.
+# How far each key scrolls. The escape sequences are the arrows, Page Down and Page Up.
 _LINES = {"j": 1, "\n": 1, "\x1b[B": 1, "\x1bOB": 1, "k": -1, "\x1b[A": -1, "\x1bOA": -1}
 _PAGES = {" ": 1, "\x1b[6~": 1, "u": -1, "\x1b[5~": -1, "G": sys.maxsize, "g": -sys.maxsize}
 
@@ -152,6 +154,8 @@ def full_screen() -> Iterator["Screen"]:
 
 
 class Screen:
+    """The whole terminal, showing scrollable rows above a status bar and the keys to press."""
+
     def __init__(self, saved_mode: list[Any]) -> None:
         self._saved_mode = saved_mode
 
@@ -162,14 +166,14 @@ class Screen:
         while True:
             columns, height = _terminal_size(sys.stdout)
             if columns != width:
-                width, text = columns, list(lines(rows, columns))
-            keys = _packed(labels, width - 1)
+                width, text = columns, list(render(rows, columns))
+            keys = _pack(labels, width - 1)
             room = max(height - 1 - len(keys), 1)
             top = max(min(top, len(text) - room), 0)
             shown = [*text[top : top + room], *[""] * (room - len(text))]
-            bar = _bar(f"{_position(top + room, len(text))} | {title}", width)
+            bar = _status_bar(title, len(text) - top - room, width)
             _write("\x1b[H" + "".join(f"\x1b[2K{line}\n" for line in (*shown, bar)) + "\x1b[J")
-            while is_new and select.select([sys.stdin], [], [], QUIET_SECONDS)[0]:
+            while is_new and select.select([sys.stdin], [], [], _QUIET_SECONDS)[0]:
                 _read_key()  # Discard a key that was typed ahead or is still held down.
             _write("\n".join(keys))
             is_new, key = False, _read_key()
@@ -191,7 +195,7 @@ class Screen:
             tty.setcbreak(sys.stdin)
 
 
-def _packed(labels: Sequence[str], width: int) -> list[str]:
+def _pack(labels: Sequence[str], width: int) -> list[str]:
     """Put labels side by side, on as many lines as they need."""
     packed: list[str] = []
     for label in labels:
@@ -202,12 +206,9 @@ def _packed(labels: Sequence[str], width: int) -> list[str]:
     return packed
 
 
-def _position(seen: int, total: int) -> str:
-    return "end" if seen >= total else f"{total - seen} more lines: space, u, j, k"
-
-
-def _bar(text: str, width: int) -> str:
-    return _styled(set_cell_size(one_line(text), width), "bar")
+def _status_bar(title: str, lines_below: int, width: int) -> str:
+    position = f"{lines_below} more lines (space or j scrolls)" if lines_below > 0 else "end"
+    return _colour(set_cell_size(one_line(f"{position} | {title}"), width), "bar")
 
 
 def _read_key() -> str:

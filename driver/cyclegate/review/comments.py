@@ -1,4 +1,4 @@
-"""A pull request's comments, which `sync` keeps so that `revise` can make a note of them."""
+"""A pull request's comments, which `sync` stores so that `revise` can give them to a builder."""
 
 import textwrap
 from collections.abc import Iterable
@@ -26,8 +26,8 @@ class Comment(Struct, frozen=True):
     """The file and line that it is about, or empty."""
     text: str
 
-    def quoted(self) -> str:
-        heading = f"{self.author} wrote{f' about {self.place}' if self.place else ''}"
+    def quote(self) -> str:
+        heading = f"{self.author} wrote" + (f" about {self.place}" if self.place else "")
         text = escape_controls("\n".join(self.text.splitlines()))[: limits.COMMENT_LENGTH]
         return f"{one_line(heading)[:300]}:\n{textwrap.indent(text, '> ', bool)}".strip()
 
@@ -41,18 +41,18 @@ def _path(project: Project, status: Status) -> Path:
 
 
 def store(project: Project, status: Status, comments: Iterable[Comment]) -> int:
-    """Keep the comments, and return how many are new since the last time."""
+    """Store the comments, and return how many are new since the last time."""
     old, new = read_state(_path(project, status), _Comments), _Comments(tuple(comments))
     write_state(_path(project, status), new)
     return len(set(new.comments) - set(old.comments))
 
 
 def as_note(project: Project, status: Status) -> str | None:
-    """Quote the comments that no revision has had yet. Those that don't fit wait for the next."""
+    """Quote the comments that no revision has used. Any that don't fit wait for the next one."""
     revisions = (each.revision for each in timeline(project, status) if isinstance(each, ev.Revise))
-    given = {part for each in revisions for part in (each.note or "").split("\n\n")}
+    used = {part for each in revisions for part in (each.note or "").split("\n\n")}
     note = _PREFACE
-    for quoted in map(Comment.quoted, read_state(_path(project, status), _Comments).comments):
-        if quoted not in given and len(note) + len(quoted) + 2 <= limits.NOTE_LENGTH:
+    for quoted in map(Comment.quote, read_state(_path(project, status), _Comments).comments):
+        if quoted not in used and len(note) + len(quoted) + 2 <= limits.NOTE_LENGTH:
             note += f"\n\n{quoted}"
     return None if note == _PREFACE else note

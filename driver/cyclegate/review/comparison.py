@@ -34,8 +34,9 @@ class _Tally:
 def compare(git: Git, old: Oid, new: Oid, context: int = 3) -> list[FileDiff]:
     """Return a diff for every changed file. Line counts are complete even if the text is cut."""
     changes = trees.changes(git, old, new)
+    # The patch is read twice, first to measure it, so that a huge one is never held in memory.
     tallies = [_Tally() for _ in changes]
-    for index, sign, piece in _pieces(git, old, new, context):
+    for index, sign, piece in _stream_hunks(git, old, new, context):
         tally = tallies[index]
         tally.size += len(piece)
         tally.added += sign == b"+"
@@ -47,7 +48,7 @@ def compare(git: Git, old: Oid, new: Oid, context: int = 3) -> list[FileDiff]:
     ]
     share = fair_share(sizes, limits.REVIEW_DIFF_BYTES)
     texts = [bytearray() for _ in changes]
-    for index, _, piece in _pieces(git, old, new, context):
+    for index, _, piece in _stream_hunks(git, old, new, context):
         texts[index] += piece[: min(sizes[index], share) - len(texts[index])]
     return [
         FileDiff(
@@ -69,7 +70,7 @@ def _has_binary_name(change: Change) -> bool:
     return not is_program and posixpath.splitext(change.path)[1][1:].lower() in _BINARY_EXTENSIONS
 
 
-def _pieces(git: Git, old: Oid, new: Oid, context: int) -> Iterator[tuple[int, bytes, bytes]]:
+def _stream_hunks(git: Git, old: Oid, new: Oid, context: int) -> Iterator[tuple[int, bytes, bytes]]:
     """Stream the hunks as (file index, sign, bytes). The sign is empty in the middle of a line."""
     index, header, in_hunks, at_start = -1, b"", False, True
     with diffs.patch(git, old, new, context) as patch:

@@ -5,9 +5,15 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 
 from msgspec import Struct
 
+from cyclegate.config.cycle import Cycle
 from cyclegate.config.patterns import matches_any
+from cyclegate.engine import protection
+from cyclegate.engine.context import off_limits
+from cyclegate.engine.project import Project
+from cyclegate.git import trees
 from cyclegate.git.patches import FileDiff, Role
 from cyclegate.text import escape_controls
+from cyclegate.trust.bounds import grants
 from cyclegate.trust.changes import (
     FILE,
     GIT_FILES,
@@ -15,10 +21,15 @@ from cyclegate.trust.changes import (
     PROGRAM,
     SUBMODULE,
     SYMLINK,
+    Oid,
+    decode_path,
+    folders_above,
     is_test,
 )
-from cyclegate.trust.portability import is_portable
+from cyclegate.trust.portability import is_portable, twins
+from cyclegate.trust.reproductions import only_adds
 from cyclegate.trust.verdicts import Result
+from cyclegate.workspace.shares import is_manifest, same_packages
 
 _CI = (
     *(".github/workflows", ".github/actions", ".gitea/workflows", ".forgejo/workflows", ".ci"),
@@ -36,7 +47,7 @@ class Concern(Struct, frozen=True):
     paths: tuple[str, ...]
 
 
-def concern(kind: str, message: str, paths: Iterable[str]) -> list[Concern]:
+def _flag(kind: str, message: str, paths: Iterable[str]) -> list[Concern]:
     """Return a list of one concern, or an empty list if there are no paths."""
     found = tuple(paths)
     return [Concern(kind, message, found)] if found else []
@@ -81,21 +92,100 @@ _RULES: Sequence[tuple[str, str, Callable[[FileDiff], bool]]] = (
 
 
 def in_files(files: Sequence[FileDiff], appended: Collection[str] = ()) -> Iterator[Concern]:
-    """Yield the concerns in a diff. The ``appended`` files gain tests, and keep their old ones."""
+    """Yield the concerns in a diff. The ``appended`` files only gain new tests."""
     tests = [file for file in files if is_test(file.path)]
     changed = [file.path for file in tests if file.old_mode and file.path not in appended]
     added = (file.path for file in tests if file.role is Role.WORK and file.path not in changed)
-    yield from concern("tests", "Existing tests are changed or deleted", changed)
-    yield from concern("new-tests", "The work adds tests of its own", added)
+    yield from _flag("tests", "Existing tests are changed or deleted", changed)
+    yield from _flag("new-tests", "The work adds tests of its own", added)
     for kind, message, applies in _RULES:
-        yield from concern(kind, message, (file.path for file in files if applies(file)))
+        yield from _flag(kind, message, (file.path for file in files if applies(file)))
 
 
 def in_results(results: Iterable[Result]) -> list[Concern]:
     """Return the concerns about how the work was checked. Their paths are the checks' names."""
     message = (
-        "A pipe hides a crash of the program that ran the trials, so some may be missing. "
-        "Give `check gain` --run or --trials in"
+        "Trials may be missing, because a pipe hides a crash of the program that ran them. "
+        "Pass --run or --trials to `check gain` in"
     )
     piped = (result.name for result in results if result.gain and result.gain.may_be_partial)
-    return concern("uncounted-trials", message, piped)
+    return _flag("uncounted-trials", message, piped)
+
+
+def in_change(
+    project: Project,
+    cycle: Cycle,
+    diff: Sequence[FileDiff],
+    sides: tuple[Oid, Oid],
+    tip: Oid | None,
+) -> Iterator[Concern]:
+    """Yield every concern in the diff between two trees. ``tip`` is that of the target branch."""
+    files = [file for file in diff if file.role is not Role.DRIVER and file.changes]
+    work = {file.path for file in files if file.role is Role.WORK}
+    frozen = [file.path for file in files if file.role is Role.FROZEN]
+    added = [file.path for file in files if not file.old_mode]
+
+    written = cycle.acceptance.written
+    yield from _flag("written", "The work wrote its own criterion", written if work else ())
+    if work and tip:
+        yield from _in_commands(project, cycle, work, sides[1], tip)
+    if frozen and tip:
+        protected = filter(off_limits(project, project.rules(tip), tip, set()).why, frozen)
+        yield from _flag("off-limits", "Frozen files change protected paths", protected)
+    if work and tip:
+        policy = project.rules(tip).policy
+        granted = grants(cycle.allow, policy.protect, policy.grantable)
+        yield from _flag("granted", "This cycle was granted protected paths", granted)
+    sealed = (path for path in added if matches_any(cycle.acceptance.sealed, path))
+    yield from _flag("sealed", "These sealed files will be committed", sealed)
+
+    manifests = [file for file in files if is_manifest(file.path)]
+    same = [file.path for file in manifests if _keeps_packages(project, file, sides)]
+    changed = (file.path for file in manifests if file.path not in same)
+    yield from _flag("dependencies", "Dependencies change", changed)
+    yield from _flag("settings", "Project settings change", same)
+    yield from in_files(files, [f.path for f in files if _only_gains_tests(project, f, sides)])
+    message = "Names differ only in case or accents, so Windows and macOS would mix them up"
+    yield from _flag("twins", message, _clashing_names(project, added, sides[1]))
+
+
+def _in_commands(
+    project: Project, cycle: Cycle, work: set[str], tree: Oid, tip: Oid
+) -> Iterator[Concern]:
+    """Flag the files of the work that the criterion runs, or that another command names."""
+    git, policy = project.git, project.rules(tip).policy
+    run: set[str] = set()
+    named: set[str] = set()
+    for side in (tip, tree):  # The work may have added a file, or deleted one.
+        found = protection.follow(git, side, policy, cycle.acceptance.run)
+        run.update(found.run, found.suspected, found.tasks, filter(is_test, found.named))
+        named.update(*(each.named for _, each in protection.reaches(git, side, policy, cycle)))
+    run.difference_update(cycle.acceptance.written)
+    yield from _flag("criterion", "The work changed what its criterion runs", sorted(work & run))
+    message = "A gate, the set-up or a record names these files"
+    yield from _flag("named", message, sorted(work & named))
+
+
+def _clashing_names(project: Project, paths: Sequence[str], tree: Oid) -> list[str]:
+    folders = {folder for path in paths for folder in folders_above(path)}
+    clashing = {
+        posixpath.join(folder, name)
+        for folder, names in trees.listings(project.git, tree, folders).items()
+        for name in twins(names)
+    }
+    return [path for path in paths if clashing.intersection([path, *folders_above(path)])]
+
+
+def _only_gains_tests(project: Project, file: FileDiff, sides: tuple[Oid, Oid]) -> bool:
+    """Whether a test file keeps its tests as they are. An added line alone could disable one."""
+    if not is_test(file.path) or file.removed or file.cut or file.old_mode != file.new_mode:
+        return False
+    old, new = (decode_path(trees.read(project.git, side, file.path) or b"") for side in sides)
+    return only_adds(old, new)
+
+
+def _keeps_packages(project: Project, file: FileDiff, sides: tuple[Oid, Oid]) -> bool:
+    if not {file.old_mode, file.new_mode} <= {FILE, PROGRAM}:
+        return False
+    old, new = (trees.read(project.git, side, file.path) or b"" for side in sides)
+    return same_packages(file.path, old, new)

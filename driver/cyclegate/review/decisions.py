@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from cyclegate.config import limits
 from cyclegate.engine.findings import load
+from cyclegate.engine.landing import is_on_branch
 from cyclegate.engine.project import Project
 from cyclegate.errors import BadInput
 from cyclegate.git import history
@@ -41,10 +42,10 @@ def reject(project: Project, cycle_id: str, reason: str) -> Status:
     if not reason.strip():
         raise BadInput("--reason is empty. Say what is wrong, so the next attempt can fix it.")
     status = project.log.read()[cycle_id]
-    event = ev.Reject(note=as_note(reason), cycle=status.id)
+    event = ev.Reject(note=clean_note(reason), cycle=status.id)
     if project.log.is_followed():
-        apply(status, event)  # Raises now what the writer would refuse later.
-        return outbox.ask(project, status, "reject", note=event.note)
+        apply(status, event)  # Fail now if the writing clone would refuse it later.
+        return outbox.add(project, status, "reject", note=event.note)
     return decide(project, status.id, event)
 
 
@@ -52,13 +53,11 @@ def retry(
     project: Project, cycle_id: str, note: str | None = None, *, new_test: bool = False
 ) -> Status:
     """Give a failed or rejected cycle a new set of attempts."""
-    return decide(project, cycle_id, ev.Retry(note=note and as_note(note), new_test=new_test))
+    return decide(project, cycle_id, ev.Retry(note=note and clean_note(note), new_test=new_test))
 
 
 def withdraw(project: Project, cycle_id: str, reason: str | None = None) -> Status:
     """End a cycle for good, unless an interrupted landing has already moved the branch."""
-    from cyclegate.engine.landing import is_on_branch
-
     project.clear_locks()
     with project.landing():
         status = project.log.read()[cycle_id]
@@ -67,12 +66,12 @@ def withdraw(project: Project, cycle_id: str, reason: str | None = None) -> Stat
                 f"{status.id} can't be withdrawn: its commit is already on the branch. "
                 "Run `cyclegate run` to finish landing it."
             )
-        return decide(project, cycle_id, ev.Withdraw(note=reason and as_note(reason)))
+        return decide(project, cycle_id, ev.Withdraw(note=reason and clean_note(reason)))
 
 
 def set_paused(project: Project, paused: bool, reason: str | None = None) -> None:
     if bool(project.log.read().paused) != paused:
-        event = ev.Pause(note=reason and as_note(reason)) if paused else ev.Resume()
+        event = ev.Pause(note=reason and clean_note(reason)) if paused else ev.Resume()
         project.log.append("", replace(event, actor=person(project.repo)))
 
 
@@ -84,7 +83,7 @@ def decide(project: Project, cycle_id: str, event: ev.Event, seen: Status | None
     return project.log.append(cycle_id, event, seen=seen)[cycle_id]
 
 
-def as_note(text: str) -> str:
+def clean_note(text: str) -> str:
     """Clean up the owner's text for the log. Raises BadInput if it is too long."""
     if len(text) > limits.NOTE_LENGTH:
         raise BadInput(f"The note is too long: the limit is {limits.NOTE_LENGTH:,} characters.")
@@ -92,7 +91,7 @@ def as_note(text: str) -> str:
 
 
 def occurrences(project: Project, status: Status) -> list[Occurrence]:
-    """List all of a cycle's findings so far. A clone has the log, but not the findings."""
+    """List a cycle's findings so far. A clone that has only the log finds none."""
     if not status.findings:
         return []
     blobs = list(filter(None, history.look_up(project.git, status.findings)))
@@ -101,12 +100,12 @@ def occurrences(project: Project, status: Status) -> list[Occurrence]:
         by_key.setdefault(finding.key, []).append(finding)
     rulings = {ruling.key: ruling for ruling in status.rulings}
     return [
-        Occurrence(number, same[0], _items(same), rulings.get(key))
+        Occurrence(number, same[0], _distinct_items(same), rulings.get(key))
         for number, (key, same) in enumerate(by_key.items(), 1)
     ]
 
 
-def _items(findings: Sequence[Finding]) -> tuple[str, ...]:
+def _distinct_items(findings: Sequence[Finding]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(finding.item for finding in findings if finding.item))
 
 
@@ -120,8 +119,8 @@ def rule(
 ) -> Status:
     """Log rulings on findings, given by number. The cycle is unblocked once all have a ruling.
 
-    A new ruling on a finding corrects the earlier one. If the cycle has already moved on under
-    that one, any approval is void, and the next run checks the work again.
+    A new ruling on a finding replaces the earlier one. If the cycle was already unblocked, that
+    voids any approval, and the next run checks the work again.
     """
     if not reason.strip():
         raise BadInput("No ruling was recorded: it needs a reason. Give one with --reason.")
@@ -143,12 +142,21 @@ def rule(
     choices: dict[int, Literal["benign", "real"]] = dict.fromkeys(benign, "benign")
     choices.update(dict.fromkeys(real, "real"))
     rulings = tuple(
-        Ruling(key=keys[number], ruling=choice, reason=as_note(reason), by=by, at=at)
+        Ruling(key=keys[number], ruling=choice, reason=clean_note(reason), by=by, at=at)
         for number, choice in sorted(choices.items())
     )
     kind = ev.Adjudicate if status.state is State.BLOCKED else ev.Correct
     decide(project, status.id, kind(rulings=rulings), seen=status)
-    return release(project, status.id)
+    return unblock(project, status.id)
+
+
+def rule_once(project: Project, cycle_id: str, number: int, ruling: str, reason: str) -> Status:
+    """Rule on one finding, unless it already has this very ruling, as after a double click."""
+    findings = occurrences(project, project.log.read()[cycle_id])
+    last = next((each.ruling for each in findings if each.number == number), None)
+    if last and (last.ruling, last.reason) == (ruling, reason):
+        return unblock(project, cycle_id)
+    return rule(project, cycle_id, reason=reason, **{ruling: [number]})
 
 
 def can_rule(status: Status) -> bool:
@@ -157,7 +165,7 @@ def can_rule(status: Status) -> bool:
     return status.state is State.BLOCKED or (is_correctable and bool(status.rulings))
 
 
-def release(project: Project, cycle_id: str) -> Status:
+def unblock(project: Project, cycle_id: str) -> Status:
     """Unblock a cycle whose findings all have rulings, even if a crash interrupted ``rule``."""
     status = project.log.read()[cycle_id]
     if status.state is not State.BLOCKED or status.unruled:

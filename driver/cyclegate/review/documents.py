@@ -1,16 +1,20 @@
 """Describes a cycle's status, as JSON and in words, for the CLI, the web pages and MCP."""
 
+from collections.abc import Iterable
 from typing import Any
+
+from msgspec.structs import replace
 
 from cyclegate.config.formats import FORMAT
 from cyclegate.errors import CyclegateError
 from cyclegate.lifecycle.recurrence import is_template, period_of
-from cyclegate.lifecycle.spending import total
+from cyclegate.lifecycle.spending import Run, Total, total
 from cyclegate.lifecycle.states import State
 from cyclegate.lifecycle.status import Status
 from cyclegate.text import counted, listed, well_formed
 from cyclegate.trust.reasons import Code, Reason
 
+PAUSED = "The loop is paused. Run `cyclegate resume`."
 _SITUATIONS = {
     State.REGISTERED: "is registered, and ready to run",
     State.BASELINED: "has no finished build yet",
@@ -55,17 +59,29 @@ def document(status: Status) -> dict[str, Any]:
     }
 
 
-def fault_document(fault: CyclegateError) -> dict[str, str]:
-    return {"code": fault.code, "message": well_formed(fault.message)}
+def fault_document(error: CyclegateError) -> dict[str, str]:
+    return {"code": error.code, "message": well_formed(error.message)}
 
 
-def standing_reason(status: Status) -> Reason | None:
-    """Return why a cycle is where it is. A refusal that new work or a retry followed is history."""
+def combined_cost(runs: Iterable[Run]) -> Total:
+    """Add up the agent runs of several cycles."""
+    # Without its allowance a run counts as ended, so it isn't paired with another cycle's entry.
+    return total(replace(run.cost, allowance=None) for run in runs)
+
+
+def current_reason(status: Status) -> Reason | None:
+    """Return why a cycle is stopped. A refusal no longer counts after new work or a retry."""
     if status.state is State.BASELINED:
-        stands = status.attempts > 0 and not status.carried and not status.is_building
+        is_current = status.attempts > 0 and not status.carried and not status.is_building
     else:
-        stands = status.state in (State.FAILED, State.DRAFTED)
-    return status.reason if stands else status.delay
+        is_current = status.state in (State.FAILED, State.DRAFTED)
+    return status.reason if is_current else status.delay
+
+
+def is_declined(status: Status) -> bool:
+    """Whether the cycle failed because its agent declined the task, or asked a question."""
+    code = status.refusal and status.refusal.code
+    return status.state is State.FAILED and code is Code.DECLINED
 
 
 def summary(status: Status) -> str:
@@ -79,12 +95,12 @@ def summary(status: Status) -> str:
     if status.state is State.PROPOSED:
         heading = f"{status.id} is proposed, and needs the owner's consent before it runs:"
         return "\n- ".join([heading, *status.objections])
-    if not (reason := standing_reason(status)):
+    if not (reason := current_reason(status)):
         return f"{status.id} {_situation(status)}."
     if status.delay:
         held = "is approved, but can't land yet" if status.state is State.APPROVED else "is on hold"
         return f"{status.id} {held}. {reason.message}"
-    if status.state is State.FAILED and reason.code is Code.DECLINED:
+    if is_declined(status):
         return f"{status.id} was declined. {reason.message}"
     if status.state is State.FAILED:
         after = f" after {counted(status.attempts, 'attempt')}" if status.attempts else ""
@@ -127,8 +143,8 @@ def _situation(status: Status) -> str:
             done = f"{status.round - 1} of {status.registration.rounds} rounds"
             return f"has run {done}, and kept {status.rounds.number_kept}"
         case State.BASELINED if status.is_building:
-            what = "writing a test in" if status.is_reproducing else "building"
-            return f"is {what} attempt {status.attempts}"
+            doing = "writing a test in" if status.is_reproducing else "building"
+            return f"is {doing} attempt {status.attempts}"
         case State.REGISTERED | State.BASELINED if status.revision and not status.carried:
             return "is ready for its builder to revise the draft"
         case State.REGISTERED | State.BASELINED if status.carried:
@@ -158,7 +174,7 @@ def next_command(status: Status) -> str | None:
             return None
         case State.BLOCKED:
             verb = "adjudicate"
-        case State.FAILED if status.refusal and status.refusal.code is Code.DECLINED:
+        case State.FAILED if is_declined(status):
             return f"cyclegate retry {status.id} --note ANSWER"
         case State.FAILED if status.revision:
             return f"cyclegate revise {status.id} --undo"

@@ -20,7 +20,7 @@ from cyclegate.git.patches import FileDiff, Hunk, Line
 
 LONGEST_LINE = 500
 """A hunk with a longer line is left plain, because lexers and difflib can be very slow on one."""
-_MIN_LIKENESS = 0.5
+_MIN_SIMILARITY = 0.5
 _WORD = re.compile(r"\w+|\s+|.")
 _KINDS = {
     "comment": {Comment},
@@ -46,11 +46,11 @@ def spans(file: FileDiff, hunk: Hunk) -> dict[Line, list[Span]]:
     name = posixpath.basename(file.path)
     lexer = _lexer(f"file{suffix}" if (suffix := posixpath.splitext(name)[1]) else name)
     kinds: dict[Line, list[str]] = {}
-    for side in (" -", " +") if lexer else ():
-        assert lexer
-        kinds.update(_kinds(lexer, [line for line in lines if line.sign in side]))
-    changed = dict(pair for block in hunk.blocks() for pair in _changes(block))
-    return {line: _joined(line.text, kinds.get(line), changed.get(line, set())) for line in lines}
+    if lexer:
+        for signs in (" -", " +"):  # The old text, and then the new.
+            kinds.update(_kinds(lexer, [line for line in lines if line.sign in signs]))
+    changed = dict(pair for block in hunk.blocks() for pair in _changed_positions(block))
+    return {line: _to_spans(line.text, kinds.get(line), changed.get(line, set())) for line in lines}
 
 
 @functools.cache
@@ -64,8 +64,8 @@ def _kinds(lexer: Lexer, lines: Sequence[Line]) -> Iterator[tuple[Line, list[str
     text = "".join(f"{line.text}\n" for line in lines)
     kinds: list[str] = []
     for _, token, value in lexer.get_tokens_unprocessed(text):
-        lineage = set(token.split())
-        kind = next((k for k, parents in _KINDS.items() if parents & lineage), "")
+        ancestors = set(token.split())
+        kind = next((k for k, parents in _KINDS.items() if parents & ancestors), "")
         kinds += [kind] * len(value)
     if len(kinds) == len(text):  # A few lexers drop or add characters.
         remaining = iter(kinds)
@@ -73,26 +73,26 @@ def _kinds(lexer: Lexer, lines: Sequence[Line]) -> Iterator[tuple[Line, list[str
             yield line, list(itertools.islice(remaining, len(line.text) + 1))
 
 
-def _changes(block: Sequence[Line]) -> Iterator[tuple[Line, set[int]]]:
+def _changed_positions(block: Sequence[Line]) -> Iterator[tuple[Line, set[int]]]:
     """Pair removed lines with added ones, and yield the positions at which similar ones differ."""
     removed, added = ([line for line in block if line.sign == sign] for sign in "-+")
     for pair in zip(removed, added, strict=False):
         old, new = (_WORD.findall(line.text) for line in pair)
         matches = difflib.SequenceMatcher(None, old, new).get_matching_blocks()
         kept = "".join(word for start, _, size in matches for word in old[start : start + size])
-        if len(kept.strip()) >= _MIN_LIKENESS * min(len(line.text.strip()) for line in pair):
-            yield pair[0], _outside(old, [(match.a, match.size) for match in matches])
-            yield pair[1], _outside(new, [(match.b, match.size) for match in matches])
+        if len(kept.strip()) >= _MIN_SIMILARITY * min(len(line.text.strip()) for line in pair):
+            yield pair[0], _unmatched_positions(old, [(match.a, match.size) for match in matches])
+            yield pair[1], _unmatched_positions(new, [(match.b, match.size) for match in matches])
 
 
-def _outside(words: Sequence[str], runs: Sequence[tuple[int, int]]) -> set[int]:
+def _unmatched_positions(words: Sequence[str], runs: Sequence[tuple[int, int]]) -> set[int]:
     """Return the positions of the characters that are in none of these runs of words."""
     starts = [0, *itertools.accumulate(map(len, words))]
     inside = (range(starts[first], starts[first + size]) for first, size in runs)
     return set(range(starts[-1])).difference(*inside)
 
 
-def _joined(text: str, kinds: Sequence[str] | None, changed: set[int]) -> list[Span]:
+def _to_spans(text: str, kinds: Sequence[str] | None, changed: set[int]) -> list[Span]:
     def style(at: int) -> tuple[str, bool]:
         return kinds[at] if kinds else "", at in changed
 

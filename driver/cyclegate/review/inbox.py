@@ -4,22 +4,21 @@ from collections.abc import Callable, Iterator
 from enum import StrEnum
 from typing import NamedTuple
 
-from msgspec.structs import replace
-
 from cyclegate.backlog import proposals
 from cyclegate.engine.project import Project
+from cyclegate.errors import BadInput
 from cyclegate.lifecycle import events as ev
 from cyclegate.lifecycle.ledger import Ledger
+from cyclegate.lifecycle.log import Superseded
 from cyclegate.lifecycle.spending import Total, dollars, runs, total
 from cyclegate.lifecycle.states import FINISHED, WORKING, State
-from cyclegate.lifecycle.status import Status
+from cyclegate.lifecycle.status import Status, WrongState
 from cyclegate.review import approval, decisions, outbox, revising
-from cyclegate.review.documents import summary
+from cyclegate.review.documents import combined_cost, is_declined, summary
 from cyclegate.review.review import timeline
 from cyclegate.text import counted
-from cyclegate.trust.reasons import Code
 
-RECENT = 10
+_RECENT = 10
 """How many finished cycles the summary lists."""
 
 
@@ -43,12 +42,12 @@ class Entry(NamedTuple):
 
     status: Status
     text: str
-    """What is happening to it and why, unless it is simply ready."""
+    """What is happening to it and why. Empty for a draft that is simply ready to land."""
     warning: str
 
     @property
     def cost(self) -> str:
-        return price(total(self.status.spending))
+        return format_cost(total(self.status.spending))
 
 
 class Overview(NamedTuple):
@@ -59,10 +58,6 @@ class Overview(NamedTuple):
     """What agents have spent on the cycles that are still open."""
 
     @property
-    def waiting(self) -> list[Status]:
-        return [entry.status for group in FOR_THE_OWNER for entry in self.groups[group]]
-
-    @property
     def headline(self) -> str:
         ready, asking, failed = (len(self.groups[group]) for group in FOR_THE_OWNER)
         parts = (
@@ -70,27 +65,26 @@ class Overview(NamedTuple):
             asking and f"{asking} waiting for your answer",
             failed and f"{failed} failed",
         )
-        return f"{', '.join(part for part in parts if part) or 'Nothing waits for you'}."
+        return (", ".join(part for part in parts if part) or "Nothing is waiting for you") + "."
 
 
 def overview(project: Project) -> Overview:
     """Sort the open and the recently finished cycles into groups."""
     ledger = project.log.read()
-    recent = [ledger[cycle_id] for cycle_id in list(ledger.finished)[: -RECENT - 1 : -1]]
+    recent = [ledger[cycle_id] for cycle_id in list(ledger.finished)[: -_RECENT - 1 : -1]]
     groups: dict[Group, list[Entry]] = {group: [] for group in Group}
     queue = ledger.queue()
     for status in (*queue, *(each for each in ledger.unfinished() if each not in queue), *recent):
         group = group_of(status)
         is_plain = group is Group.READY and not status.reason
         text = "" if is_plain else activity(project, status) or summary(status)
-        groups[group].append(Entry(status, text, lapsed_approval(project, status)))
-    # Without its allowance a run counts as ended, and can't be paired with another cycle's.
-    costs = (run.cost for status in ledger.unfinished() for run in runs(status.spending))
-    return Overview(groups, total(replace(cost, allowance=None) for cost in costs))
+        groups[group].append(Entry(status, text, decision_warning(project, status)))
+    agent_runs = (run for status in ledger.unfinished() for run in runs(status.spending))
+    return Overview(groups, combined_cost(agent_runs))
 
 
-def price(spent: Total) -> str:
-    """Give a cost in a word or two, or an empty string if no agent has run."""
+def format_cost(spent: Total) -> str:
+    """Format a cost in a word or two. The result is empty if no agent has run."""
     if spent.usd is None:
         return f"{dollars(spent.known_usd)} or more" if spent.known_usd else "cost unknown"
     return dollars(spent.usd) if spent.runs else ""
@@ -102,23 +96,25 @@ def waiting(ledger: Ledger) -> list[Status]:
     return [status for group in FOR_THE_OWNER for status in statuses if group_of(status) is group]
 
 
+def needs_decision(status: Status) -> bool:
+    """Whether the cycle is a draft, a proposal or a blocked cycle that the owner must decide."""
+    if status.state is State.DRAFTED:
+        return status.approval is None  # If it has one, the driver is about to reaffirm it.
+    return status.state in (State.PROPOSED, State.BLOCKED)
+
+
 def group_of(status: Status) -> Group:
     if status.state in FINISHED:
         return Group.FINISHED
-    if approval.standing_approval(status):
+    if approval.pending_approval(status):
         return Group.LANDING
     if status.state is State.DRAFTED:
         return Group.READY
-    if approval.needs_owner(status) or is_declined(status):
+    if needs_decision(status) or is_declined(status):
         return Group.ASKING
     if status.state is State.FAILED or status.held:
         return Group.FAILED
     return Group.REJECTED if status.state is State.REJECTED else Group.UNDER_WAY
-
-
-def is_declined(status: Status) -> bool:
-    code = status.reason and status.reason.code
-    return status.state is State.FAILED and code is Code.DECLINED
 
 
 def activity(project: Project, status: Status) -> str | None:
@@ -132,10 +128,10 @@ def activity(project: Project, status: Status) -> str | None:
     return f"{status.id} is being checked."
 
 
-def lapsed_approval(project: Project, status: Status) -> str:
-    """Return a warning if the owner's last decision is unsent, or an approval that has lapsed."""
+def decision_warning(project: Project, status: Status) -> str:
+    """Warn if the owner's last decision hasn't been sent, or is an approval that didn't hold."""
     if request := outbox.pending(project, status):
-        return outbox.told(request)
+        return outbox.reminder(request)
     if not status.approved_seq or status.approval or status.state in FINISHED:
         return ""
     by_people = (event for event in reversed(timeline(project, status)) if event.actor != "driver")
@@ -161,8 +157,8 @@ def state_name(status: Status) -> str:
     return "queued" if status.state is State.REGISTERED else "in progress"
 
 
-def waits_with(status: Status) -> str:
-    """Name what a cycle in the inbox has for the owner."""
+def label(status: Status) -> str:
+    """Label a cycle in the inbox, as in "draft", "2 findings" or "failed"."""
     if status.state is State.BLOCKED:
         return counted(len(status.unruled), "finding")
     names = {State.DRAFTED: "draft", State.PROPOSED: "proposal"}
@@ -176,10 +172,10 @@ class Choice(NamedTuple):
     label: str
     key: str
     """The key that chooses it at a terminal."""
-    take: Callable[[Project, Status, str], Status]
+    apply: Callable[[Project, Status, str], Status]
     """Logs the decision, given the status that the owner saw and their note."""
     question: str = ""
-    """How to ask for the note, if it takes one."""
+    """The prompt for the note. Empty if the choice takes none."""
     needs_note: bool = False
 
 
@@ -193,33 +189,38 @@ def _accept(project: Project, seen: Status, _: str) -> Status:
 
 
 def _revise(project: Project, seen: Status, note: str) -> Status:
-    digest = seen.last_draft.draft.digest if seen.last_draft else None
-    return revising.revise(project, seen.id, note=note, digest=digest)
+    return revising.revise(project, seen.id, note=note, digest=outbox.last_draft_digest(seen))
 
 
 def _undo(project: Project, seen: Status, _: str) -> Status:
     return revising.undo(project, seen.id)
 
 
+def _reject(project: Project, seen: Status, note: str) -> Status:
+    return decisions.reject(project, seen.id, note)
+
+
+def _retry(project: Project, seen: Status, note: str) -> Status:
+    return decisions.retry(project, seen.id, note)
+
+
 def _retest(project: Project, seen: Status, note: str) -> Status:
     return decisions.retry(project, seen.id, note, new_test=True)
 
 
-def _by_id(
-    decide: Callable[[Project, str, str], Status],
-) -> Callable[[Project, Status, str], Status]:
-    return lambda project, seen, note: decide(project, seen.id, note)
+def _withdraw(project: Project, seen: Status, note: str) -> Status:
+    return decisions.withdraw(project, seen.id, note)
 
 
 APPROVE = Choice("approve", "Approve", "a", _approve)
 ACCEPT = Choice("accept", "Accept", "a", _accept)
-REVISE = Choice("revise", "Revise", "v", _revise, "What should change?", True)
+REVISE = Choice("revise", "Revise", "v", _revise, "What should change?", needs_note=True)
 UNDO = Choice("undo", "Undo revision", "z", _undo)
-REJECT = Choice("reject", "Reject", "r", _by_id(decisions.reject), "What is wrong?", True)
-RETRY = Choice("retry", "Retry", "t", _by_id(decisions.retry), "Any advice for the next attempt?")
-ANSWER = RETRY._replace(label="Answer", question="What is your answer?", needs_note=True)
+REJECT = Choice("reject", "Reject", "r", _reject, "What is wrong?", needs_note=True)
+RETRY = Choice("retry", "Retry", "t", _retry, "Any advice for the next attempt?")
+ANSWER = Choice("retry", "Answer", "t", _retry, "What is your answer?", needs_note=True)
 RETEST = Choice("retest", "Retry with a new test", "n", _retest, "What is wrong with the test?")
-WITHDRAW = Choice("withdraw", "Withdraw", "w", _by_id(decisions.withdraw), "Why withdraw it?")
+WITHDRAW = Choice("withdraw", "Withdraw", "w", _withdraw, "Why withdraw it?")
 
 
 def choices(status: Status) -> Iterator[Choice]:
@@ -244,3 +245,35 @@ def choices(status: Status) -> Iterator[Choice]:
             yield UNDO
     if status.state not in FINISHED:
         yield WITHDRAW
+
+
+def apply_once(project: Project, cycle_id: str, name: str, note: str, seen: int | None) -> Status:
+    """Apply the choice with this name, for a form that may be stale or sent twice.
+
+    ``seen`` is the sequence number of the status that the form showed. A repeat changes nothing.
+    If the cycle has changed in any other way, every choice but a withdrawal is refused.
+    """
+    status = project.log.read()[cycle_id]
+    seen = status.seq if seen is None else seen
+    step = {"accept": "register", "retest": "retry"}.get(name, name)
+    for event in timeline(project, status):
+        if event.seq > seen and event.step == step and _has_note(event, note):
+            return status
+    choice = next((each for each in choices(status) if each.name == name), None)
+    if choice is None:
+        raise WrongState(f"You can't {name} it now. {summary(status)}")
+    if seen != status.seq and choice is not WITHDRAW:
+        raise Superseded(f"{status.id} has changed since the page was shown. Look again.")
+    if choice.needs_note and not note:
+        raise BadInput(f"Write a note first. {choice.question}")
+    return choice.apply(project, status, note)
+
+
+def _has_note(event: ev.Event, note: str) -> bool:
+    """Whether a decision was logged with this note. One that takes no note always matches."""
+    match event:
+        case ev.Revise():
+            return (event.revision.note or "") == note
+        case ev.Reject() | ev.Retry() | ev.Withdraw():
+            return (event.note or "") == note
+    return True

@@ -1,4 +1,4 @@
-"""The writer's side of requests: verify each one that was fetched, and log it as its signer's."""
+"""Verifies the requests that other clones have sent, and logs each as its signer's decision."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -10,7 +10,7 @@ from cyclegate.git import history, parcels
 from cyclegate.lifecycle import events as ev
 from cyclegate.lifecycle.status import Status
 from cyclegate.review import approval, revising
-from cyclegate.review.outbox import digest_of
+from cyclegate.review.outbox import last_draft_digest
 from cyclegate.review.review import timeline
 from cyclegate.text import one_line
 from cyclegate.trust import requests
@@ -26,25 +26,25 @@ class Outcome(NamedTuple):
     name: str
     parcel: Oid
     message: str
-    """Empty if an earlier sync took the request, and hasn't pushed the log yet."""
+    """Empty if an earlier sync logged the request, but hasn't pushed the log yet."""
     is_ignored: bool = False
     is_settled: bool = True
-    """False if the fault is this machine's, so that the request should be tried again."""
+    """False if a problem with this machine got in the way, so the request should be retried."""
 
 
 def receive(project: Project) -> Iterator[Outcome]:
-    """Take the fetched requests. If two people disagree, the one who doesn't approve prevails."""
+    """Apply the fetched requests. Approvals go last, so a rejection or revision beats them."""
     found = parcels.under(project.git, f"{writer.shared_refs(project)}requests/")
     texts = {name: parcels.read(project.git, parcel) for name, parcel in found.items()}
     for name in sorted(found, key=lambda name: requests.says(texts[name].text, verb="approve")):
         try:
-            yield Outcome(name, found[name], _take(project, texts[name]))
+            yield Outcome(name, found[name], _apply(project, texts[name]))
         except (BadInput, Refused, SetupError) as error:
             message = one_line(f"A request for {name.partition('/')[0]} was ignored. {error}")
             yield Outcome(name, found[name], message, True, not isinstance(error, SetupError))
 
 
-def _take(project: Project, signed: Signed) -> str:
+def _apply(project: Project, signed: Signed) -> str:
     request = requests.parse(signed.text, Request)
     status = project.log.read()[request.cycle]
     decisions = [event for event in timeline(project, status) if isinstance(event, _DECISIONS)]
@@ -56,12 +56,12 @@ def _take(project: Project, signed: Signed) -> str:
         is_signed=signatures.signer_of(signed, writer.trusted_keys(project)) is not None,
         position=project.log.place_of(request.position),
         decided=max((event.seq for event in decisions), default=status.opened),
-        digest=digest_of(status),
+        digest=last_draft_digest(status),
     ):
         raise Refused(f"It asks to {request.verb} it as {request.email}, but {why}.")
     project.clear_locks()
     if request.verb == "approve":
-        approval.approve_for(project, status, request, signed)
+        approval.approve_request(project, status, request, signed)
     elif request.verb == "reject":
         event = ev.Reject(note=request.note or "", request=signed, actor=request.email)
         project.log.append(status.id, event, seen=status)
@@ -71,12 +71,12 @@ def _take(project: Project, signed: Signed) -> str:
 
 
 def _revise(project: Project, status: Status, request: Request, signed: Signed) -> None:
-    work = revising.last_draft(project, status, request.digest).work
+    work = revising.draft_to_revise(project, status, request.digest).work
     if request.tree and history.look_up(project.git, [f"{request.tree}^{{tree}}"]) == [None]:
-        raise Refused("Its edit didn't arrive with it.")
+        raise Refused("The edit that it refers to wasn't fetched.")
     edited = ev.Work(work.start, request.tree) if request.tree else None
-    revision = revising.revision_of(status, work, edited, request.note)
+    revision = revising.build_revision(status, work, edited, request.note)
     event = ev.Revise(
         revision=revision, message=request.message, request=signed, actor=request.email
     )
-    revising.send_back(project, status, event)
+    revising.log_revision(project, status, event)

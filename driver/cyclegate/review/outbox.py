@@ -1,4 +1,8 @@
-"""Decisions in a clone that follows the log. Each waits as a signed request for `sync --push`."""
+"""Decisions made in a clone that only follows the log.
+
+Such a clone can't log a decision, so it signs a request, which `sync --push` sends to the clone
+that writes the log. ``intake`` is the receiving side.
+"""
 
 import hashlib
 from pathlib import Path
@@ -17,10 +21,10 @@ from cyclegate.trust.requests import Request, Verb
 OUTBOX = "refs/cyclegate-outbox/"
 
 
-def ask(
+def add(
     project: Project, status: Status, verb: Verb, key: Path | None = None, **details: str | None
 ) -> Status:
-    """Sign a request, in place of this person's earlier one for the cycle. The status stays."""
+    """Sign and store a request, replacing this person's earlier one. The status is unchanged."""
     position = project.log.ledger.tip
     if not (position and project.log_remote()):
         raise NotWriter
@@ -30,7 +34,7 @@ def ask(
     request = Request(
         verb=verb,
         cycle=status.id,
-        digest=digest_of(status),
+        digest=last_draft_digest(status),
         position=position,
         name=name,
         email=email,
@@ -56,18 +60,19 @@ def pending(project: Project, status: Status) -> Request | None:
     return next((requests.parse(text, Request) for text in texts), None)
 
 
-def told(request: Request) -> str:
+def reminder(request: Request) -> str:
     return (
         f"Your request to {request.verb} {request.cycle} is signed. Run `cyclegate sync --push` "
         "to send it to the clone that writes the log."
     )
 
 
-def digest_of(status: Status) -> str | None:
+def last_draft_digest(status: Status) -> str | None:
     return status.last_draft.draft.digest if status.last_draft else None
 
 
 def _require_genuine(project: Project, status: Status) -> None:
+    """Refuse to sign unless the fetched draft really has the digest that the log claims."""
     if None in history.look_up(project.git, sorted(status.needed_objects)):
         raise Refused(f"This clone lacks the draft of {status.id}. Run `cyclegate sync`.")
     if not admission.is_genuine(CycleContext.of(project, status, PLUGINS)):

@@ -4,8 +4,7 @@ A review is built from a single status, whose trees never change. So the diff th
 matches its digest, whatever the driver does in the meantime.
 """
 
-import posixpath
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -16,8 +15,7 @@ from cyclegate.config import commands
 from cyclegate.config.cycle import Cycle
 from cyclegate.config.fields import Runs
 from cyclegate.config.layout import LAYOUTS
-from cyclegate.config.patterns import matches_any
-from cyclegate.engine import protection, waiting
+from cyclegate.engine import waiting
 from cyclegate.engine.messages import body_of
 from cyclegate.engine.project import Project, cycle_of
 from cyclegate.git import history, trees
@@ -28,18 +26,14 @@ from cyclegate.lifecycle.states import State
 from cyclegate.lifecycle.status import Status
 from cyclegate.review import concerns
 from cyclegate.review.comparison import compare
-from cyclegate.review.concerns import Concern, concern
+from cyclegate.review.concerns import Concern
 from cyclegate.review.decisions import Occurrence, occurrences
-from cyclegate.review.documents import standing_reason
+from cyclegate.review.documents import current_reason
 from cyclegate.text import well_formed
 from cyclegate.trust import trailers
-from cyclegate.trust.bounds import grants
-from cyclegate.trust.changes import FILE, PROGRAM, Oid, decode_path, folders_above, is_test
-from cyclegate.trust.portability import twins
-from cyclegate.trust.reproductions import only_adds
+from cyclegate.trust.changes import Oid
 from cyclegate.trust.verdicts import Result
 from cyclegate.workspace.outputs import Outputs, label_of, tail
-from cyclegate.workspace.shares import is_manifest, same_packages
 
 _WHOLE_FILE = 2**28
 """Enough lines of diff context to show any file in full."""
@@ -68,7 +62,7 @@ class Reproduction(Struct, frozen=True):
     """The agent's own words."""
 
 
-class Call(Struct, frozen=True):
+class Command(Struct, frozen=True):
     """One of the cycle's own commands, with the hosts and variables that it is given."""
 
     key: str
@@ -83,7 +77,7 @@ class Review(Struct, frozen=True, kw_only=True):
     status: Status
     goal: str
     allow: tuple[str, ...]
-    commands: tuple[Call, ...]
+    commands: tuple[Command, ...]
     reproduction: Reproduction | None
     criterion: Criterion
     gates: tuple[Result, ...]
@@ -93,14 +87,14 @@ class Review(Struct, frozen=True, kw_only=True):
     behind: bool
     """Whether the branch has moved on since the draft, so that landing checks it again."""
     conflicts_with: tuple[str, ...]
-    """The undecided cycles that a draft conflicts with. Of two, the later is built again."""
+    """The undecided cycles that a draft conflicts with. Whichever lands second is rebuilt."""
     failing_output: str
     findings: tuple[Occurrence, ...]
     second_look: tuple[Concern, ...]
     diff: tuple[FileDiff, ...] | None
     """None if this repository doesn't have the change. A clone only gets it once it has landed."""
     message: str
-    """The commit message, with a draft's trailers apart from the driver's own."""
+    """The commit message, without the trailers that identify the cycle and the log."""
     since: tuple[FileDiff, ...] | None
     """How the work differs from the draft before this one. None if there was no such draft."""
 
@@ -120,26 +114,22 @@ class Output(NamedTuple):
 
 
 def review(project: Project, cycle_id: str) -> Review:
-    """Build the review of a cycle as it stands now."""
+    """Build the review of a cycle in its current state."""
     status = project.log.read()[cycle_id]
     cycle = cycle_of(status)
     tip = project.target(status.branch)
     results = status.verified or status.gated
     checked_on = status.base if status.verified else status.gated_on or status.base
-    sides = _sides(project, status)
+    sides = _trees_to_compare(project, status)
     diff = _diff(project, status, *sides) if sides else None
-    is_refused = (
-        status.refusal
-        and standing_reason(status)
-        and status.state in (State.BASELINED, State.FAILED)
-    )
+    is_stopped = status.state in (State.BASELINED, State.FAILED) and current_reason(status)
     is_draft = status.state in (State.DRAFTED, State.APPROVED)
-    has_output = is_refused or status.held
+    has_output = (is_stopped and status.refusal) or status.held
     return Review(
         status=status,
         goal=cycle.goal.strip(),
         allow=cycle.allow,
-        commands=tuple(_calls(project, cycle, tip)),
+        commands=tuple(_commands(project, cycle, tip)),
         reproduction=_reproduction(project, status),
         criterion=Criterion(
             run=commands.written(cycle.acceptance.run),
@@ -158,11 +148,11 @@ def review(project: Project, cycle_id: str) -> Review:
         findings=tuple(occurrences(project, status)),
         second_look=(
             *concerns.in_results(results),
-            *(_second_look(project, cycle, diff, sides, tip) if diff and sides else ()),
+            *(concerns.in_change(project, cycle, diff, sides, tip) if diff and sides else ()),
         ),
         diff=diff,
         message=_message(status),
-        since=_since(project, status),
+        since=_diff_since_last_draft(project, status),
     )
 
 
@@ -170,6 +160,7 @@ def timeline(project: Project, status: Status) -> list[Event]:
     """Return a cycle's events, reading the log only from the first of them."""
     ledger = project.log.ledger
     assert ledger.tip
+    # The log has one commit for each event.
     before = project.repo.resolve(f"{ledger.tip}~{ledger.seq - status.opened + 1}")
     since = (each.event for each in events(project.git, ledger.tip, before, status.opened - 1))
     return [event for event in since if event.cycle == status.id and event.seq <= status.seq]
@@ -186,16 +177,16 @@ def _message(status: Status) -> str:
     return "\n".join([trailers.escaped(body_of(status)), *others]).strip()
 
 
-def _since(project: Project, status: Status) -> tuple[FileDiff, ...] | None:
+def _diff_since_last_draft(project: Project, status: Status) -> tuple[FileDiff, ...] | None:
     """Compare the work with the previous draft's on one base, to leave out the branch's changes."""
     previous, draft, work, git = status.previous_draft, status.draft, status.work, project.git
     if not (previous and draft and work) or previous.draft.digest == draft.digest:
         return None
     old = previous.work
-    if not _has(project, old.start, old.tree, work.start, work.tree):
+    if not _has_objects(project, old.start, old.tree, work.start, work.tree):
         return None
     tree, conflicts = trees.merge(git, old.start, old.tree, work.start)
-    if conflicts:  # Take the files that the previous draft changed whole.
+    if conflicts:  # Use the previous draft's whole version of each file that it changed.
         edits = {change.path: change.new for change in trees.changes(git, old.start, old.tree)}
         tree = trees.edit(git, work.start, edits)
     return in_reading_order(compare(git, tree, work.tree))
@@ -204,23 +195,27 @@ def _since(project: Project, status: Status) -> tuple[FileDiff, ...] | None:
 def _reproduction(project: Project, status: Status) -> Reproduction | None:
     if not (test := status.reproduction):
         return None
-    [output] = trees.read_blobs(project.git, [test.output]) if _has(project, test.output) else [b""]
+    [output] = (
+        trees.read_blobs(project.git, [test.output])
+        if _has_objects(project, test.output)
+        else [b""]
+    )
     return Reproduction(test.paths, output.decode().rstrip(), test.summary)
 
 
-def _calls(project: Project, cycle: Cycle, tip: Oid | None) -> Iterator[Call]:
+def _commands(project: Project, cycle: Cycle, tip: Oid | None) -> Iterator[Command]:
     tables: dict[str, Runs | None] = {"acceptance.run": cycle.acceptance, "build.run": cycle.build}
     tables |= {f"records[{n}].run": record for n, record in enumerate(cycle.records)}
     for key, command in commands_of(cycle).items():
-        reach = (table.network, table.pass_env) if (table := tables.get(key)) else ()
-        yield Call(key, commands.written(command), *reach)
+        access = (table.network, table.pass_env) if (table := tables.get(key)) else ()
+        yield Command(key, commands.written(command), *access)
     if cycle.build and cycle.build.agent:
         agent = project.rules(tip).policy.agents.get(cycle.build.agent) if tip else None
-        reach = (agent.network, agent.pass_env) if agent else ()
-        yield Call("build.agent", cycle.build.agent, *reach)
+        access = (agent.network, agent.pass_env) if agent else ()
+        yield Command("build.agent", cycle.build.agent, *access)
 
 
-def _sides(project: Project, status: Status) -> tuple[Oid, Oid] | None:
+def _trees_to_compare(project: Project, status: Status) -> tuple[Oid, Oid] | None:
     """Pick the trees to compare: those of the draft, the latest work, or the frozen files."""
     if status.draft:
         sides = status.draft.base, status.draft.tree
@@ -231,13 +226,15 @@ def _sides(project: Project, status: Status) -> tuple[Oid, Oid] | None:
     elif status.work:
         sides = status.work.start, status.staged or status.work.tree
     else:
-        return _frozen_sides(project, status)
-    return sides if _has(project, *sides) else None
+        return _frozen_trees(project, status)
+    return sides if _has_objects(project, *sides) else None
 
 
-def _frozen_sides(project: Project, status: Status) -> tuple[Oid, Oid] | None:
+def _frozen_trees(project: Project, status: Status) -> tuple[Oid, Oid] | None:
     files = (*status.registration.files, status.registration.file)
-    if not _has(project, *(entry.oid for f in files for entry in (f.entry, f.was) if entry)):
+    if not _has_objects(
+        project, *(entry.oid for f in files for entry in (f.entry, f.was) if entry)
+    ):
         return None
     git, nothing = project.git, trees.empty_tree(project.git)
     # Omit unchanged frozen files from the old side, so that the diff shows them in full.
@@ -245,7 +242,7 @@ def _frozen_sides(project: Project, status: Status) -> tuple[Oid, Oid] | None:
     return trees.edit(git, nothing, was), trees.edit(git, nothing, {f.path: f.entry for f in files})
 
 
-def _has(project: Project, *oids: Oid) -> bool:
+def _has_objects(project: Project, *oids: Oid) -> bool:
     return None not in history.look_up(project.git, oids)
 
 
@@ -282,88 +279,7 @@ def _roles(project: Project, status: Status) -> dict[str, Role]:
     roles |= {addition.path: Role.RECORD for addition in status.additions}
     frozen = Role.REPRODUCTION if status.reproduction else Role.FROZEN
     roles |= dict.fromkeys(status.frozen_paths, frozen)
-    if work and _has(project, work.start, work.tree):
+    if work and _has_objects(project, work.start, work.tree):
         changes = trees.changes(project.git, work.start, work.tree)
         roles |= {well_formed(change.path): Role.WORK for change in changes}
     return roles
-
-
-def _second_look(
-    project: Project,
-    cycle: Cycle,
-    diff: Sequence[FileDiff],
-    sides: tuple[Oid, Oid],
-    tip: Oid | None,
-) -> Iterator[Concern]:
-    """Yield the changes that the owner should read with extra care."""
-    files = [file for file in diff if file.role is not Role.DRIVER and file.changes]
-    work = {file.path for file in files if file.role is Role.WORK}
-    written = cycle.acceptance.written
-    own, named = _judges(project, cycle, sides[1], tip) if work and tip else (set(), set())
-    yield from concern("written", "The work wrote its own criterion", written if work else ())
-    yield from concern(
-        "criterion", "The work changed what its criterion runs", sorted(work & own - set(written))
-    )
-    yield from concern(
-        "named", "A gate, the set-up or a record names these files", sorted(work & named)
-    )
-    frozen = [file.path for file in files if file.role is Role.FROZEN]
-    protected = _off_limits(project, frozen, tip) if frozen and tip else ()
-    yield from concern("off-limits", "Frozen files change protected paths", protected)
-    policy = project.rules(tip).policy if tip and work else None
-    granted = grants(cycle.allow, policy.protect, policy.grantable) if policy else ()
-    yield from concern("granted", "This cycle was granted protected paths", granted)
-    added = [file.path for file in files if not file.old_mode]
-    unsealed = [path for path in added if matches_any(cycle.acceptance.sealed, path)]
-    yield from concern("sealed", "These sealed files will be committed", unsealed)
-    manifests = [file for file in files if is_manifest(file.path)]
-    same = [file.path for file in manifests if _keeps_packages(project, file, sides)]
-    changed = (file.path for file in manifests if file.path not in same)
-    yield from concern("dependencies", "Dependencies change", changed)
-    yield from concern("settings", "Project settings change", same)
-    yield from concerns.in_files(files, [f.path for f in files if _gains_tests(project, f, sides)])
-    message = "Names differ only in case or accents, so Windows and macOS would mix them up"
-    yield from concern("twins", message, _with_twins(project, added, sides[1]))
-
-
-def _judges(project: Project, cycle: Cycle, tree: Oid, tip: Oid) -> tuple[set[str], set[str]]:
-    """Return the criterion's scripts and tests, and the files that any other command names."""
-    git, policy = project.git, project.rules(tip).policy
-    own: set[str] = set()
-    named: set[str] = set()
-    for side in (tip, tree):  # The work may have added a file, or deleted one.
-        found = protection.follow(git, side, policy, cycle.acceptance.run)
-        own.update(found.run, found.suspected, found.tasks, filter(is_test, found.named))
-        named.update(*(each.named for _, each in protection.reaches(git, side, policy, cycle)))
-    return own, named
-
-
-def _with_twins(project: Project, paths: Sequence[str], tree: Oid) -> list[str]:
-    folders = {folder for path in paths for folder in folders_above(path)}
-    clashing = {
-        posixpath.join(folder, name)
-        for folder, names in trees.listings(project.git, tree, folders).items()
-        for name in twins(names)
-    }
-    return [path for path in paths if clashing.intersection([path, *folders_above(path)])]
-
-
-def _off_limits(project: Project, paths: Sequence[str], tip: Oid) -> list[str]:
-    from cyclegate.engine.context import off_limits  # Slow: it imports the sandbox.
-
-    return list(filter(off_limits(project, project.rules(tip), tip, set()).why, paths))
-
-
-def _gains_tests(project: Project, file: FileDiff, sides: tuple[Oid, Oid]) -> bool:
-    """Whether a test file keeps its tests as they are. An added line alone could disable one."""
-    if not is_test(file.path) or file.removed or file.cut or file.old_mode != file.new_mode:
-        return False
-    old, new = (decode_path(trees.read(project.git, side, file.path) or b"") for side in sides)
-    return only_adds(old, new)
-
-
-def _keeps_packages(project: Project, file: FileDiff, sides: tuple[Oid, Oid]) -> bool:
-    if not {file.old_mode, file.new_mode} <= {FILE, PROGRAM}:
-        return False
-    old, new = (trees.read(project.git, side, file.path) or b"" for side in sides)
-    return same_packages(file.path, old, new)

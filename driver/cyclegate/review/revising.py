@@ -19,7 +19,7 @@ from cyclegate.lifecycle.states import REVISABLE, State
 from cyclegate.lifecycle.status import Status, Version, WrongState
 from cyclegate.plugins import PLUGINS
 from cyclegate.review import comments, outbox
-from cyclegate.review.decisions import as_note, decide
+from cyclegate.review.decisions import clean_note, decide
 from cyclegate.review.review import timeline
 from cyclegate.text import listed, unix_lines
 from cyclegate.trust.changes import Oid
@@ -39,42 +39,44 @@ def revise(
 ) -> Status:
     """Revise a cycle's last draft, and return its new status.
 
-    ``note`` has the builder go on from the draft's work. ``commit`` or ``patch`` is the owner's own
-    edit on top of the draft, and ``message`` replaces the commit message. They can be combined,
-    and they add to a revision that is still under way. With ``digest``, only that draft is revised.
-    With none of them, the note is made from the comments on the cycle's pull request.
+    ``note`` asks the builder to continue from the draft. ``commit`` or ``patch`` is the owner's own
+    edit on top of the draft, and ``message`` replaces the commit message. They can be combined, and
+    they add to a revision that is in progress. If none is given, the note is made from the comments
+    on the cycle's pull request. With ``digest``, only that draft is revised.
     """
     status = project.log.read()[cycle_id]
-    version = last_draft(project, status, digest)
-    note, message = _text(note, "note"), _text(message, "message")
+    version = draft_to_revise(project, status, digest)
+    note, message = _clean_text(note, "note"), _clean_text(message, "message")
     if status.pull and (note, commit, patch, message) == (None,) * 4:
         note = comments.as_note(project, status)
     if note and status.registration.builder == "submit":
         raise WrongState(
             f"{status.id} has no builder to give a note to. Revise it with --commit or --patch."
         )
-    edited = _edited(project, status, version, commit, patch)
+    edited = _apply_edit(project, status, version, commit, patch)
     if not (note or message or edited):
         raise BadInput("Say what to revise: --note, --commit, --patch or --message.", code="usage")
     if project.log.is_followed():
         tree = edited.tree if edited else None
-        return outbox.ask(project, status, "revise", note=note, message=message, tree=tree)
-    revision = revision_of(status, version.work, edited, note)
-    return send_back(project, status, ev.Revise(revision=revision, message=message))
+        return outbox.add(project, status, "revise", note=note, message=message, tree=tree)
+    revision = build_revision(status, version.work, edited, note)
+    return log_revision(project, status, ev.Revise(revision=revision, message=message))
 
 
-def revision_of(
+def build_revision(
     status: Status, work: ev.Work, edited: ev.Work | None, note: str | None
 ) -> ev.Revision:
-    """Return the revision to log, which adds to one that is still under way."""
-    revision = ev.Revision(work=edited or work, note=note, is_edited=bool(edited))
-    if status.revision and status.state is not State.FAILED:
-        revision = _added_to(status.revision, revision)
-    return revision
+    """Return the revision to log, combined with any in progress. A later edit wins."""
+    new = ev.Revision(work=edited or work, note=note, is_edited=bool(edited))
+    earlier = status.revision
+    if earlier is None or status.state is State.FAILED:
+        return new
+    notes = "\n".join(dict.fromkeys(filter(None, [earlier.note, note])))
+    return replace(new if edited else earlier, note=notes or None)
 
 
-def send_back(project: Project, status: Status, event: ev.Revise) -> Status:
-    """Log a revision. Whoever revises a genuine draft from a fetched log answers for it."""
+def log_revision(project: Project, status: Status, event: ev.Revise) -> Status:
+    """Log a revision. Revising a genuine draft from a fetched log lets this clone run it."""
     revised = decide(project, status.id, event, seen=status)
     is_foreign = writer.is_foreign(project, status.id)
     if is_foreign and admission.is_genuine(CycleContext.of(project, status, PLUGINS)):
@@ -94,34 +96,36 @@ def undo(project: Project, cycle_id: str) -> Status:
 
 
 def can_revise(status: Status) -> bool:
-    """Whether the cycle has a draft, made for its present definition, that can be revised."""
+    """Whether the cycle has a draft, made for its current definition, that can be revised."""
     last = status.last_draft
     definition = status.registration, status.reproduction
-    return _is_open(status) and bool(last and (last.registration, last.reproduction) == definition)
+    return _is_changeable(status) and bool(
+        last and (last.registration, last.reproduction) == definition
+    )
 
 
 def can_undo(status: Status) -> bool:
-    """Whether there is an earlier draft, other than the present one, to go back to."""
+    """Whether there is an earlier draft, other than the current one, to go back to."""
     previous = status.previous_draft
-    is_other = previous and previous.draft.digest != status.last_digest
-    return _is_open(status) and not status.landed and bool(is_other)
+    differs = previous and previous.draft.digest != status.last_digest
+    return _is_changeable(status) and not status.landed and bool(differs)
 
 
-def _is_open(status: Status) -> bool:
+def _is_changeable(status: Status) -> bool:
     return (status.state in REVISABLE and not status.is_landing) or status.awaits_merge
 
 
-def last_draft(project: Project, status: Status, digest: str | None) -> Version:
+def draft_to_revise(project: Project, status: Status, digest: str | None) -> Version:
     """Return the draft to revise. Raises if there is none, or it has another digest."""
     version = status.last_draft
-    if not _is_open(status):
+    if not _is_changeable(status):
         state = "landing" if status.is_landing else status.state
         raise WrongState(
             f"{status.id} is {state}, so it can't be revised. See `cyclegate status {status.id}`."
         )
     if not (version and can_revise(status)):
         raise WrongState(
-            f"{status.id} has no draft to revise. Run it first, give a failed cycle advice with "
+            f"{status.id} has no draft to revise. Run it first. If it has failed, use "
             f"`cyclegate retry {status.id} --note TEXT`, or correct it with `register --replace`."
         )
     if digest not in (None, version.draft.digest):
@@ -142,19 +146,13 @@ def _require_objects(project: Project, status: Status, version: Version) -> None
         )
 
 
-def _text(text: str | None, what: str) -> str | None:
+def _clean_text(text: str | None, what: str) -> str | None:
     if text is not None and not text.strip():
         raise BadInput(f"Nothing was revised, because the {what} is empty.")
-    return text and unix_lines(as_note(text))
+    return text and unix_lines(clean_note(text))
 
 
-def _added_to(pending: ev.Revision, new: ev.Revision) -> ev.Revision:
-    """Combine two revisions of one draft. A later edit takes the place of an earlier one."""
-    notes = "\n".join(dict.fromkeys(filter(None, [pending.note, new.note])))
-    return replace(new if new.is_edited else pending, note=notes or None)
-
-
-def _edited(
+def _apply_edit(
     project: Project,
     status: Status,
     version: Version,
@@ -165,7 +163,7 @@ def _edited(
     if commit is not None and patch is not None:
         raise BadInput("Give only one of --commit and --patch.", code="usage")
     if commit is not None:
-        old, new = _sides_of(project, status, version.draft, commit)
+        old, new = _commit_trees(project, status, version.draft, commit)
     elif patch is not None:
         old = version.draft.tree
         new = apply_patch(project, old, patch, "the draft")
@@ -186,14 +184,16 @@ def _edited(
     return ev.Work(version.work.start, tree)
 
 
-def _sides_of(project: Project, status: Status, draft: ev.Draft, revision: str) -> tuple[Oid, Oid]:
+def _commit_trees(
+    project: Project, status: Status, draft: ev.Draft, revision: str
+) -> tuple[Oid, Oid]:
     """Return the tree of the draft that a commit was made on, and the commit's own tree."""
     repo = project.repo
     if not (commit := repo.resolve(f"{revision}^{{commit}}")):
-        raise BadInput(f"--commit: {revision} isn't a commit.")
+        raise BadInput(f"--commit: {revision!r} isn't a commit.")
     [found] = history.commits(project.git, "-1", commit)
     cited = {citation.cycle for citation in citations(found.message)}
-    # The same draft may have been written again on a newer base, since the owner checked it out.
+    # Since the owner checked the draft out, the driver may have recreated it on a newer base.
     drafts = (each.draft for each in timeline(project, status) if isinstance(each, ev.Drafted))
     for each in reversed([each for each in drafts if each.digest == draft.digest]):
         is_amended = found.parents == (each.base,) and status.id in cited

@@ -11,7 +11,7 @@ HEADINGS = ("round", "outcome", "gain", "p", "what it tried")
 
 
 def describe_gain(gain: Measurement) -> str:
-    """Give a gain with its interval, p and K, and the scores that it comes from."""
+    """Describe a gain with its interval, p and K, and the scores that it comes from."""
     text = gain.amount(gain.effect)
     if interval := gain.interval:
         ends = f"{gain.amount(interval.low)} to {gain.amount(interval.high)}"
@@ -20,12 +20,12 @@ def describe_gain(gain: Measurement) -> str:
     return f"{text}, p = {gain.p_value:.2g}, K = {gain.k}. {scores}."
 
 
-def overview(rounds: Rounds) -> str:
+def describe_rounds(rounds: Rounds) -> str:
     return f"{rounds.number_kept} of {len(rounds.finished)} kept. {rounds.ending or ''}".strip()
 
 
-def outcome(round: ev.Round) -> str:
-    """Return "kept", or the code of the reason that it was dropped."""
+def _round_outcome(round: ev.Round) -> str:
+    """Return "kept", or the reason code of a round that was dropped."""
     return round.reason.code if round.reason else "kept"
 
 
@@ -33,13 +33,13 @@ def cells(round: ev.Round) -> tuple[str, ...]:
     """Return a round's row in the table under ``HEADINGS``."""
     gain = round.gain
     figures = (gain.amount(gain.effect), f"{gain.p_value:.2g}") if gain else ("", "")
-    return (str(round.number), outcome(round), *figures, one_line(round.summary or ""))
+    return (str(round.number), _round_outcome(round), *figures, one_line(round.summary or ""))
 
 
-def document(round: ev.Round) -> dict[str, Any]:
+def round_document(round: ev.Round) -> dict[str, Any]:
     return {
         "number": round.number,
-        "outcome": outcome(round),
+        "outcome": _round_outcome(round),
         "reason": round.reason,
         "gain": round.gain,
         "summary": round.summary,

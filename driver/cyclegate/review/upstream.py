@@ -7,7 +7,7 @@ from cyclegate.text import counted
 
 
 def behind(project: Project, branches: Iterable[str]) -> list[str]:
-    """Warn of each branch that lacks commits of its upstream, as last fetched."""
+    """Return a warning for each branch that is behind its upstream, as last fetched."""
     found = []
     for branch in sorted(set(branches)):
         if f"branch.{branch}.merge" not in project.repo.config or project.remote(branch):

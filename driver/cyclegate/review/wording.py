@@ -12,10 +12,10 @@ from cyclegate.git.patches import FileDiff, Role
 from cyclegate.lifecycle.spending import total
 from cyclegate.lifecycle.states import State
 from cyclegate.lifecycle.status import Status
-from cyclegate.review import rounds
 from cyclegate.review.decisions import Occurrence
 from cyclegate.review.documents import document, summary
-from cyclegate.review.review import Call, Review
+from cyclegate.review.review import Command, Review
+from cyclegate.review.rounds import describe_gain, describe_rounds, round_document
 from cyclegate.text import counted, listed, one_line, safe_output
 from cyclegate.trust.verdicts import Finding, Result, Verdict
 
@@ -28,7 +28,6 @@ ROLES = {
     Role.RECORD: "Records",
     Role.DRIVER: "The driver's own files",
 }
-UNWITNESSED = "every check still passes without the lines marked ?"
 _FAILURE_LINES = 25
 
 
@@ -51,7 +50,7 @@ def review_document(review: Review) -> dict[str, Any]:
         "reproduction": review.reproduction,
         "criterion": review.criterion,
         "gates": review.gates,
-        "rounds": [rounds.document(each) for each in status.rounds.finished],
+        "rounds": [round_document(each) for each in status.rounds.finished],
         "checked_on": review.checked_on,
         "behind": review.behind,
         "conflicts_with": review.conflicts_with,
@@ -108,8 +107,8 @@ def facts(review: Review) -> Iterator[Fact]:
         yield Fact("Report" if status.registration.reproduces else "Goal", review.goal)
     yield from _agent_facts(review)
     if status.message or status.registration.reproduces or (status.draft and status.draft.trailers):
-        is_agents = status.registration.reproduces and not status.message
-        yield Fact("Message", review.message, "quoted" if is_agents else "plain")
+        is_from_agent = status.registration.reproduces and not status.message
+        yield Fact("Message", review.message, "quoted" if is_from_agent else "plain")
     if status.base:
         yield from _gain_facts(review)
         yield from _check_facts(review)
@@ -122,9 +121,9 @@ def facts(review: Review) -> Iterator[Fact]:
         moved = " It has moved since, so the work is checked again before it lands."
         source = f"The verdicts are from {status.branch} at {review.checked_on[:12]}."
         yield Fact("Base", source + moved if review.behind else source)
-    if rivals := review.conflicts_with:
-        outcome = "If one lands, the work that it conflicts with is built again."
-        yield Fact("Overlap", f"It conflicts with {listed(rivals, 20)}. {outcome}", "warn")
+    if others := review.conflicts_with:
+        outcome = "Whichever lands second is built again."
+        yield Fact("Overlap", f"It conflicts with {listed(others, 20)}. {outcome}", "warn")
     if status.draft and (files := status.draft.union):
         yield Fact("Merging", f"In {listed(files)}, your approval covers only the added lines.")
     for concern in review.second_look:
@@ -146,9 +145,9 @@ def _agent_facts(review: Review) -> Iterator[Fact]:
     """Yield the agent's own words, which nothing has checked."""
     work, test = review.status.work, review.reproduction
     if test and test.summary:
-        yield Fact("Agent says", f'Of the test: "{test.summary}"', "quoted")
+        yield Fact("Agent says", f'About the test: "{test.summary}"', "quoted")
     if work and work.statement and work.statement.summary:
-        words = f'{"Of the fix: " if test else ""}"{work.statement.summary}"'
+        words = f'{"About the fix: " if test else ""}"{work.statement.summary}"'
         yield Fact("Agent says", words, "quoted")
 
 
@@ -156,17 +155,21 @@ def _plan_facts(review: Review) -> Iterator[Fact]:
     status = review.status
     yield from (Fact("Objection", objection, "warn") for objection in status.objections)
     yield Fact("May change", f"{listed(review.allow, len(review.allow))}, on {status.branch}")
-    for call in review.commands:
-        yield Fact("Runs", f"{call.key}: {one_line(call.run)}", "code")
-        yield Fact("Runs", _access(call), "warn" if call.network or call.pass_env else "plain")
+    for command in review.commands:
+        yield Fact("Runs", f"{command.key}: {one_line(command.run)}", "code")
+        yield Fact(
+            "Runs", _access(command), "warn" if command.network or command.pass_env else "plain"
+        )
     if written := review.criterion.written:
         yield Fact(
             "Criterion", f"The work itself will write {listed(written, len(written))}.", "warn"
         )
 
 
-def _access(call: Call) -> str:
-    network, variables = (", ".join(names) or "none" for names in (call.network, call.pass_env))
+def _access(command: Command) -> str:
+    network, variables = (
+        ", ".join(names) or "none" for names in (command.network, command.pass_env)
+    )
     return f"  network: {network}; pass_env: {variables}"
 
 
@@ -176,9 +179,9 @@ def _gain_facts(review: Review) -> Iterator[Fact]:
     for result in results:
         if result.gain:
             source = "" if result is review.criterion.after else f"{result.name}: "
-            yield Fact("Gain", source + rounds.describe_gain(result.gain), _tone(result))
+            yield Fact("Gain", source + describe_gain(result.gain), _tone(result))
     if review.status.rounds.finished:
-        yield Fact("Rounds", rounds.overview(review.status.rounds))
+        yield Fact("Rounds", describe_rounds(review.status.rounds))
 
 
 def _check_facts(review: Review) -> Iterator[Fact]:
@@ -208,8 +211,8 @@ def _outcome(result: Result) -> str:
 
 
 def _tone(result: Result) -> Tone:
-    is_excused = result.flaky or result.known_failures
-    return "good" if result.verdict is Verdict.PASS and not is_excused else "warn"
+    has_caveat = result.flaky or result.known_failures
+    return "good" if result.verdict is Verdict.PASS and not has_caveat else "warn"
 
 
 def _build_facts(status: Status) -> Iterator[Fact]:
@@ -228,9 +231,8 @@ def remarks(file: FileDiff) -> list[str]:
     if file.binary:
         found.append("has NUL bytes" if file.hunks or file.cut else "binary, not shown")
     if file.unwitnessed:
-        found.append(
-            f"unwitnessed: {UNWITNESSED if file.hunks else 'every check passes without it'}"
-        )
+        part = "the lines marked ?" if file.hunks else "this change"
+        found.append(f"not covered: every check still passes without {part}")
     return list(filter(None, found))
 
 
@@ -244,13 +246,13 @@ def marked(finding: Finding) -> tuple[str, str, str]:
     """Split a finding's sentence into the text before it, the finding, and the text after it."""
     sentence, text, place = finding.sentence, finding.text, finding.place
     if place is None or place < 0 or not sentence.startswith(text, place):
-        place = _nth(sentence, text, -place if place and place < 0 else 1)
+        place = _find_nth(sentence, text, -place if place and place < 0 else 1)
     if place < 0:
         return f"{sentence} " if sentence else "", text, ""
     return sentence[:place], text, sentence[place + len(text) :]
 
 
-def _nth(sentence: str, text: str, count: int) -> int:
+def _find_nth(sentence: str, text: str, count: int) -> int:
     """Find the nth occurrence. Findings with no position are numbered -1, -2 and so on."""
     place = sentence.find(text)
     for _ in range(count - 1):

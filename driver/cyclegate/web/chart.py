@@ -9,8 +9,8 @@ from cyclegate.trust.verdicts import Measurement
 
 _LEFT, _RIGHT, _TOP, _BOTTOM = 56, 712, 12, 172
 """The edges of the plot, in the units of the viewBox in rounds.html."""
-_LABELS = 25
-_WIDEST_BAR = 36
+_MAX_LABELS = 25
+_MAX_BAR_WIDTH = 36
 
 
 class Bar(NamedTuple):
@@ -52,14 +52,15 @@ def chart(rounds: Sequence[ev.Round]) -> Chart | None:
     def height(value: float) -> float:
         return round(_BOTTOM - (value - ticks[0]) / (ticks[-1] - ticks[0]) * (_BOTTOM - _TOP), 1)
 
-    slot, every = (_RIGHT - _LEFT) / len(rounds), math.ceil(len(rounds) / _LABELS)
+    slot, label_step = (_RIGHT - _LEFT) / len(rounds), math.ceil(len(rounds) / _MAX_LABELS)
     bars = []
     for each in rounds:
         y, *interval = map(height, values(each.gain))
         x = round(_LEFT + slot * (each.number - 0.5), 1)
-        bars.append(Bar(each, x, y, tuple(interval), each.number % every == 0))
-    labels = [(height(tick), f"{tick:g}{'%' * in_percent}") for tick in ticks]
-    return Chart(bars, round(min(slot * 0.7, _WIDEST_BAR), 1), height(0), labels)
+        bars.append(Bar(each, x, y, tuple(interval), each.number % label_step == 0))
+    unit = "%" if in_percent else ""
+    labels = [(height(tick), f"{tick:g}{unit}") for tick in ticks]
+    return Chart(bars, round(min(slot * 0.7, _MAX_BAR_WIDTH), 1), height(0), labels)
 
 
 def _ticks(values: list[float]) -> list[float]:

@@ -4,25 +4,50 @@ import threading
 from pathlib import Path
 
 from flask import Blueprint, Flask, current_app, g, redirect, render_template, request, url_for
-from flask.typing import ResponseReturnValue as Answer
-from werkzeug import Response
+from flask.typing import ResponseReturnValue as Reply
 
-from cyclegate.config import ssh_keys
 from cyclegate.engine.project import Project
 from cyclegate.errors import BadInput, CyclegateError, SetupError
-from cyclegate.lifecycle.log import Superseded
-from cyclegate.lifecycle.status import Status, WrongState
-from cyclegate.review import approval, decisions, documents, inbox
+from cyclegate.lifecycle.progress import Progress
+from cyclegate.lifecycle.status import Status
+from cyclegate.review import approval, decisions, inbox
 from cyclegate.review.review import latest_output, review, timeline
 from cyclegate.schedule import heartbeat
 from cyclegate.text import safe_output, unix_lines
 from cyclegate.web import rendering
-from cyclegate.web.guard import HEADERS
-from cyclegate.web.landings import Landings
 
 pages = Blueprint("pages", __name__)
 _deciding = threading.Lock()
 """Makes the second request of a double click wait, so that it sees what the first one did."""
+_LANDING_WAIT_SECONDS = 3
+"""How long a request waits for a landing, so that a quick one is shown as done."""
+
+
+class Landings:
+    """Lands approved cycles in the background, because a landing may rerun every gate."""
+
+    def __init__(self, root: Path) -> None:
+        self._root = root
+        self._lock = threading.Lock()
+        self.in_progress: set[str] = set()
+        self.errors: dict[str, str] = {}
+
+    def start(self, cycle_id: str) -> None:
+        self.in_progress.add(cycle_id)
+        self.errors.pop(cycle_id, None)
+        # If the server stops first, the approval is in the log, and the next run lands it.
+        thread = threading.Thread(target=self._land, args=[cycle_id], daemon=True)
+        thread.start()
+        thread.join(_LANDING_WAIT_SECONDS)
+
+    def _land(self, cycle_id: str) -> None:
+        try:
+            with self._lock:
+                approval.land(Project.find(self._root), cycle_id, Progress())
+        except (CyclegateError, OSError) as error:
+            self.errors[cycle_id] = str(error)
+        finally:
+            self.in_progress.discard(cycle_id)
 
 
 def create_app(root: Path) -> Flask:
@@ -30,13 +55,7 @@ def create_app(root: Path) -> Flask:
     app.config.update(ROOT=root, LANDINGS=Landings(root))
     rendering.configure(app, root.name)
     app.register_blueprint(pages)
-    app.after_request(_with_headers)
     return app
-
-
-def _with_headers(response: Response) -> Response:
-    response.headers.update(HEADERS)
-    return response
 
 
 def _project() -> Project:
@@ -52,14 +71,13 @@ def _landings() -> Landings:
 
 
 @pages.get("/")
-def index() -> Answer:
+def index() -> Reply:
     project, live = _project(), inbox_live()
-    overview = inbox.overview(project)
     return render_template(
         "inbox.html",
+        overview=inbox.overview(project),
         ledger=project.log.ledger,
-        overview=overview,
-        waiting=overview.waiting,
+        waiting=inbox.waiting(project.log.ledger),
         loop=heartbeat.read(project),
         live=live,
     )
@@ -75,7 +93,7 @@ def inbox_live() -> dict[str, str]:
 
 
 @pages.get("/cycles/<cycle_id>")
-def cycle(cycle_id: str) -> Answer:
+def cycle(cycle_id: str) -> Reply:
     # The version is read first, so that the page is never older than the version that it carries.
     project, landings, latest = _project(), _landings(), live(cycle_id)
     is_landing = cycle_id in landings.in_progress
@@ -90,23 +108,12 @@ def cycle(cycle_id: str) -> Answer:
         choices=list(inbox.choices(status)),
         activity=inbox.activity(project, status),
         is_landing=is_landing,
-        lapse=inbox.lapsed_approval(project, status),
-        fault=landings.faults.get(cycle_id) if status.approval and not status.landed else None,
-        sign_command=_sign_command(project, status),
+        warning=inbox.decision_warning(project, status),
+        error=landings.errors.get(cycle_id) if status.approval and not status.landed else None,
+        signing_command=approval.signing_command(project, status),
         timeline=timeline(project, status),
         live=latest,
     )
-
-
-def _sign_command(project: Project, status: Status) -> str | None:
-    """Return the command that signs this draft's approval, if the policy requires a signature."""
-    if not status.draft or inbox.group_of(status) is not inbox.Group.READY:
-        return None
-    tip = project.target(status.branch)
-    if not tip or not project.rules(tip).policy.approvals.keys:
-        return None
-    words = ssh_keys.statement(status.id, status.draft.digest).decode().strip()
-    return f"echo {words} | ssh-keygen -Y sign -n {ssh_keys.NAMESPACE} -f KEY"
 
 
 @pages.get("/cycles/<cycle_id>/live")
@@ -123,70 +130,45 @@ def live(cycle_id: str) -> dict[str, str]:
 
 
 @pages.post("/cycles/<cycle_id>/approve")
-def approve(cycle_id: str) -> Answer:
-    digest, signature = request.form["digest"], _typed("signature") or None
+def approve(cycle_id: str) -> Reply:
+    digest, signature = request.form["digest"], _form_text("signature") or None
     with _deciding:
         status = _project().log.read()[cycle_id]
-        is_under_way = status.landed or status.id in _landings().in_progress
-        if is_under_way and status.approval and status.approval.digest == digest:
-            return _back_to(status)
+        is_started = status.landed or status.id in _landings().in_progress
+        if is_started and status.approval and status.approval.digest == digest:
+            return _redirect_to(status)
         status = approval.approve(_project(), cycle_id, digest, wait=False, signature=signature)
         _landings().start(status.id)
-    return _back_to(status)
+    return _redirect_to(status)
 
 
 @pages.post("/cycles/<cycle_id>/<any(accept, revise, undo, reject, retry, retest, withdraw):name>")
-def decide(cycle_id: str, name: str) -> Answer:
-    """Take one of the owner's choices. The field ``seen`` says which status the page showed."""
-    project, note = _project(), _typed("note") or _typed("reason")
+def decide(cycle_id: str, name: str) -> Reply:
+    note, seen = _form_text("note") or _form_text("reason"), request.form.get("seen", type=int)
     with _deciding:
-        status = project.log.read()[cycle_id]
-        seen = request.form.get("seen", status.seq, type=int)
-        if _was_taken(project, status, seen, name, note):
-            return _back_to(status)
-        choice = next((each for each in inbox.choices(status) if each.name == name), None)
-        if choice is None:
-            raise WrongState(f"You can't {name} it now. {documents.summary(status)}")
-        if seen != status.seq and choice is not inbox.WITHDRAW:
-            raise Superseded(f"{status.id} has changed since the page was shown. Look again.")
-        if choice.needs_note and not note:
-            raise BadInput(f"Write a note first. {choice.question}")
-        return _back_to(choice.take(project, status, note))
-
-
-def _was_taken(project: Project, status: Status, seen: int, name: str, note: str) -> bool:
-    """Whether this very decision has been logged since the page was shown."""
-    step = {"accept": "register", "retest": "retry"}.get(name, name)
-    later = (event for event in timeline(project, status) if event.seq > seen)
-    notes = [rendering.remark(event) for event in later if event.step == step]
-    return bool(notes) if name in ("accept", "undo") else note in notes
+        return _redirect_to(inbox.apply_once(_project(), cycle_id, name, note, seen))
 
 
 @pages.post("/cycles/<cycle_id>/findings/<int:number>/<any(benign, real):ruling>")
-def rule(cycle_id: str, number: int, ruling: str) -> Answer:
-    project, reason = _project(), _typed("reason")
-    if not reason:
+def rule(cycle_id: str, number: int, ruling: str) -> Reply:
+    if not (reason := _form_text("reason")):
         raise BadInput(f"Write a reason first. Why is finding {number} {ruling}?")
     with _deciding:
-        status = project.log.read()[cycle_id]
-        standing = {each.number: each.ruling for each in decisions.occurrences(project, status)}
-        if (last := standing.get(number)) and (last.ruling, last.reason) == (ruling, reason):
-            return _back_to(decisions.release(project, cycle_id))
-        return _back_to(decisions.rule(project, cycle_id, reason=reason, **{ruling: [number]}))
+        return _redirect_to(decisions.rule_once(_project(), cycle_id, number, ruling, reason))
 
 
-def _typed(field: str) -> str:
+def _form_text(field: str) -> str:
     return unix_lines(request.form.get(field, "")).strip()
 
 
-def _back_to(status: Status) -> Answer:
+def _redirect_to(status: Status) -> Reply:
     return redirect(url_for("pages.cycle", cycle_id=status.id), 303)
 
 
 @pages.errorhandler(CyclegateError)
-def refused(fault: CyclegateError) -> Answer:
-    is_unknown = fault.code == "unknown-id"
-    code = 400 if isinstance(fault, BadInput) else 503 if isinstance(fault, SetupError) else 409
+def show_error(error: CyclegateError) -> Reply:
+    is_unknown = error.code == "unknown-id"
+    code = 400 if isinstance(error, BadInput) else 503 if isinstance(error, SetupError) else 409
     cycle_id = None if is_unknown else (request.view_args or {}).get("cycle_id")
-    page = render_template("fault.html", fault=fault, cycle_id=cycle_id)
+    page = render_template("error.html", error=error, cycle_id=cycle_id)
     return page, 404 if is_unknown else code

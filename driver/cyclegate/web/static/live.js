@@ -8,7 +8,7 @@ const parse = async (response) => new DOMParser().parseFromString(await response
 
 // Each part as the server last sent it. The reader may have opened or typed things since.
 const sent = new Map(partsOf(document).map((part) => [part.id, part.outerHTML]));
-let decisions = 0;
+let decisions = 0; // Lets a refresh notice that a form was sent while it was loading.
 let isSending = false;
 let isPressing = false;
 
@@ -32,7 +32,7 @@ function swap(part) {
 function show(page) {
   const { version, subject } = page.body.dataset;
   state.version = version;
-  // What the reader is deciding on is never replaced by something else to approve.
+  // Never swap the draft or proposal that the reader is deciding on for a different one.
   $("changed").hidden = !(subject && state.subject && subject !== state.subject);
   if (!$("changed").hidden) return;
   state.subject = subject || state.subject;
@@ -58,14 +58,14 @@ function showServer(isUp) {
 }
 
 function showRefusal(page) {
-  $("refusal").textContent = page.getElementById("fault")?.textContent ?? page.body.textContent;
+  $("refusal").textContent = page.getElementById("error")?.textContent ?? page.body.textContent;
   $("refusal").hidden = false;
 }
 
 async function refresh() {
   const before = decisions;
   const response = await fetch(state.live);
-  showServer(response.status !== 403); // A server that was started again has another token.
+  showServer(response.status !== 403); // A restarted server has a new token.
   if (!response.ok) return;
   const live = await response.json();
   if (live.version !== state.version && !isSending) {
@@ -76,9 +76,9 @@ async function refresh() {
   showOutput(live);
 }
 
-async function follow() {
+async function poll() {
   if (!document.hidden) await refresh().catch(() => showServer(false));
-  setTimeout(follow, POLL_MS);
+  setTimeout(poll, POLL_MS);
 }
 
 async function send(form, button) {
@@ -121,4 +121,4 @@ for (const type of ["pointerup", "pointercancel"]) {
   document.addEventListener(type, () => (isPressing = false));
 }
 
-if (state.live) follow();
+if (state.live) poll();

@@ -7,10 +7,6 @@ from tests.terminal import terminal
 KEYS = "[q] quit"
 
 
-def draft(world, name):
-    return world.draft(name, build=f"echo {name} > src/{name}", accept=f"test -f src/{name}")
-
-
 def answer(screen, key, note):
     """Press a key, type the note that it asks for, and wait for the next screen."""
     screen.type(key)
@@ -20,7 +16,7 @@ def answer(screen, key, note):
 
 
 def replace_draft(world):
-    """Another draft takes the place of the one on the screen."""
+    """Replace the draft that is on the screen with another one."""
     world("reject", "fix", "--reason", "again", code=0)
     world("retry", "fix", code=0)
     return world.run()["draft"]["digest"]
@@ -33,8 +29,12 @@ def changing_draft(world):
 
 def test_one_key_decides_each_thing_and_leaving_lands_the_approved(world):
     findings.add_gate(world)
-    for name in ("one", "two", "three"):
-        draft(world, name)
+    files = [
+        world.describe(name, build=f"echo {name} > src/{name}", accept=f"test -f src/{name}")
+        for name in ("one", "two", "three")
+    ]
+    world("register", *files)
+    world("run")
     findings.block(world)
     world("propose", world.describe("idea"), code=0)
     start = world.head
