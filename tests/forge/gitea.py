@@ -52,8 +52,8 @@ def eventually(action, seconds=120):
 
 
 class Gitea:
-    def __init__(self, port, tokens):
-        self.url, self.tokens = f"http://127.0.0.1:{port}", tokens
+    def __init__(self, folder, port, tokens):
+        self.folder, self.url, self.tokens = Path(folder), f"http://127.0.0.1:{port}", tokens
 
     def __call__(self, user, method, path, **body):
         headers = {"Authorization": f"token {self.tokens[user]}"}
@@ -62,6 +62,12 @@ class Gitea:
         request = urllib.request.Request(f"{self.url}/api/v1/{path}", data, headers, method=method)
         with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request) as reply:
             return json.loads(reply.read() or "null")
+
+    def create_repository(self, user, name):
+        self(user, "POST", "user/repos", name=name)
+        # This hook starts Gitea again for each pushed ref, only to guard refs/pull/. Branches are
+        # protected by the pre-receive hook.
+        (self.folder / f"data/gitea-repositories/{user}/{name}.git/hooks/update").unlink()
 
     def remote(self, user, repository):
         return f"{self.url.replace('//', f'//{user}:{self.tokens[user]}@')}/{repository}.git"
@@ -94,7 +100,7 @@ def started():
             return run("admin", "user", "create", *who, *flags).split()[-1]
 
         run("migrate")
-        forge = Gitea(port, {name: token_of(name) for name in ("owner", "mate")})
+        forge = Gitea(folder, port, {name: token_of(name) for name in ("owner", "mate")})
         with subprocess.Popen([*gitea, "web"], stdout=subprocess.DEVNULL, **options) as server:
             try:
                 eventually(lambda: forge("owner", "GET", "version"))

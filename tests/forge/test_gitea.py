@@ -25,11 +25,12 @@ def test_an_issue_becomes_a_merged_pull_request(world, tmp_path, monkeypatch):
     keys = f'[approvals]\nkeys = ["{Path(f"{key}.pub").read_text().strip()}"]\n'
     table = '[forge]\nremote = "origin"\npreset = "tea"\nlog_remote = "origin"\n'
     hire(server, AGENT, more=keys + table + BACKLOG)
-    said = []
+    outputs = []
 
-    def tell(clone, *args):
+    def cli(clone, *args):
+        """Run a command, and keep its output to search for tokens."""
         ran = clone(*args)
-        said.append(ran.out + ran.err)
+        outputs.append(ran.out + ran.err)
         return ran.out
 
     with gitea.started() as forge:
@@ -38,7 +39,7 @@ def test_an_issue_becomes_a_merged_pull_request(world, tmp_path, monkeypatch):
             server.git("clone", "-q", forge.remote(user, "owner/shop"), tmp_path / name)
             return World(tmp_path / name)
 
-        forge("owner", "POST", "user/repos", name="shop")
+        forge.create_repository("owner", "shop")
         forge("owner", "PUT", f"{REPO}/collaborators/mate", permission="write")
         server.git("remote", "add", "origin", forge.remote("owner", "owner/shop"))
         server.git("push", "-q", "origin", "main")
@@ -53,23 +54,24 @@ def test_an_issue_becomes_a_merged_pull_request(world, tmp_path, monkeypatch):
         checkout = server.head
 
         def mate_pushes(text):
+            mate.git("pull", "-q")
             mate.commit({"docs/x.md": text})
             mate.git("push", "-q", "origin", "main")
 
         def tick():
-            return "".join(tell(server, *x.split()) for x in ("sync", "run", "sync --push"))
+            return "".join(cli(server, *x.split()) for x in ("sync", "run", "sync --push"))
 
         def approve_on_laptop():
-            tell(laptop, "sync")
+            cli(laptop, "sync")
             laptop.approve("issue-1")
-            tell(laptop, "sync", "--push")
+            cli(laptop, "sync", "--push")
 
         # An issue becomes a draft on the remote's tip.
         label = forge("owner", "POST", f"{REPO}/labels", name="bug", color="#ff0000")["id"]
         issue = {"title": "VALUE is 1, not 2", "body": "It should be 2.", "labels": [label]}
         forge("mate", "POST", f"{REPO}/issues", **issue)
         assert server("add", "--label", "unknown", "--json").json["cycles"] == []
-        tell(server, "add", "--label", "bug")
+        cli(server, "add", "--label", "bug")
         server.register("next", after=["issue-1"], build="touch src/b", accept="test -e src/b")
         mate_pushes("One\n")
         tick()
@@ -89,8 +91,8 @@ def test_an_issue_becomes_a_merged_pull_request(world, tmp_path, monkeypatch):
         # A line comment leads to a revision, which isn't pushed until it is approved.
         line = {"path": "src/a.py", "new_position": 1, "body": "Say why."}
         forge("mate", "POST", f"{REPO}/pulls/2/reviews", event="COMMENT", comments=[line])
-        assert "1 new comment" in tell(server, "sync")
-        tell(server, "revise", "issue-1")
+        assert "1 new comment" in cli(server, "sync")
+        cli(server, "revise", "issue-1")
         tick()
         assert server.status("issue-1")["state"] == "drafted"
         assert mate.git("ls-remote", "origin", "cycle/issue-1").startswith(pull["head"]["sha"])
@@ -103,12 +105,22 @@ def test_an_issue_becomes_a_merged_pull_request(world, tmp_path, monkeypatch):
         assert "#2 is merged" in tick()
         assert server.status("next")["state"] == "drafted"
         assert len(forge("owner", "GET", f"{REPO}/pulls?state=all")) == 1
+
+        # That cycle is merged by a rebase, which gives its commit another id.
+        server.approve("next", "--key", key)
+        assert "#3 is open" in cli(server, "sync", "--push")
+        mate_pushes("Four\n")
+        gitea.eventually(lambda: forge("mate", "POST", f"{REPO}/pulls/3/merge", Do="rebase"))
+        assert "#3 is merged" in cli(server, "sync")
         auditor = clone("auditor", "mate")
 
     assert auditor.read("src/a.py") == "VALUE = 2\n# Two is right.\n"
-    tell(auditor, "audit", "--require", "HEAD~..HEAD")
+    assert auditor.changed("HEAD") == {"src/b"}
+    assert auditor.head != server.status("next")["landed"]["commit"]
+    for merged in ("HEAD~2", "HEAD"):
+        cli(auditor, "audit", "--require", f"{merged}~..{merged}")
     assert server.head == checkout
     state = (x for x in Path(os.environ["CYCLEGATE_HOME"]).rglob("*") if x.is_file())
-    said += [path.read_text(errors="replace") for path in state]
-    said += [tell(server, "logs", "issue-1"), server.git("log", "cyclegate/log")]
-    assert not any(token in text for token in forge.tokens.values() for text in said)
+    outputs += [path.read_text(errors="replace") for path in state]
+    outputs += [cli(server, "logs", "issue-1"), server.git("log", "cyclegate/log")]
+    assert not any(token in text for token in forge.tokens.values() for text in outputs)

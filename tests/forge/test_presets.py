@@ -62,7 +62,7 @@ class Forge(BaseHTTPRequestHandler):
 @pytest.fixture
 def server(tmp_path, monkeypatch):
     pem = tmp_path / "server.pem"
-    request = "req -x509 -newkey rsa:2048 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
+    request = "req -x509 -newkey ed25519 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
     files = ("-keyout", tmp_path / "server.key", "-out", pem)
     subprocess.run([need("openssl"), *request.split(), *files], check=True, capture_output=True)
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
@@ -74,7 +74,7 @@ def server(tmp_path, monkeypatch):
     with HTTPServer(("127.0.0.1", 0), Forge) as server:
         server.socket = context.wrap_socket(server.socket, server_side=True)
         server.opened, server.has_limited = [], False
-        threading.Thread(target=server.serve_forever).start()
+        threading.Thread(target=server.serve_forever, args=[0.01]).start()
         yield server
         server.shutdown()
 
@@ -118,7 +118,7 @@ def test_a_pull_request_is_opened_once_whatever_fails(world, server, tmp_path, p
         (429, {}, 60),
     ],
 )
-def test_a_rate_limit_is_told_from_a_refusal(status, headers, seconds):
+def test_a_rate_limit_is_distinguished_from_a_refusal(status, headers, seconds):
     assert Reply(status, headers, "").seconds_to_wait(now=1000) == seconds
 
 

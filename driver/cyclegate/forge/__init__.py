@@ -1,5 +1,5 @@
-"""Following a forge: `sync` fetches, learns what became of each pull request, and publishes.
+"""Working with a forge: ``sync`` fetches, tracks each pull request, and publishes approved work.
 
-This is the only package that contacts a remote, and `run` never imports it. It may import
-`review`, `audit` and everything below them.
+This is the only package that pushes, and ``run`` never imports it. It may import ``review``,
+``audit`` and everything below them.
 """

@@ -1,4 +1,4 @@
-"""Makes requests through a forge's own program, and deals with pages and rate limits."""
+"""Makes requests through a forge's own program, and handles pages and rate limits."""
 
 import itertools
 import json
@@ -19,9 +19,9 @@ from cyclegate.forge.presets import Preset
 from cyclegate.git.repository import Repository
 from cyclegate.text import one_line, unix_lines
 
-_HEAD = re.compile(r"^HTTP/\S+ (\d{3}).*\n((?:[\w-]+:.*\n)*)", re.MULTILINE)
+_STATUS_AND_HEADERS = re.compile(r"^HTTP/\S+ (\d{3}).*\n((?:[\w-]+:.*\n)*)", re.MULTILINE)
 _ADDRESS = re.compile(r"(?:https?://([^/]+)/|\w+://([^/:]+)(?::\d+)?/|(?:.*@)?([^/:]+):/?)(.+)")
-_LIKE_A_TOKEN = re.compile(r"\b(?:gh[a-z]_|github_pat_|glpat-)[\w.-]+|\b[0-9a-f]{40}\b")
+_TOKEN = re.compile(r"\b(?:gh[a-z]_|github_pat_|glpat-)[\w.-]+|\b[0-9a-f]{40}\b")
 
 
 class Reply(NamedTuple):
@@ -33,8 +33,8 @@ class Reply(NamedTuple):
     def seconds_to_wait(self, now: float) -> float | None:
         """Return how long a rate limit lasts, or None if this reply isn't about one."""
         after = self.headers.get("retry-after", "")
-        is_spent = self.headers.get("x-ratelimit-remaining") == "0"
-        if not (self.status == 429 or (self.status == 403 and (after or is_spent))):
+        is_exhausted = self.headers.get("x-ratelimit-remaining") == "0"
+        if not (self.status == 429 or (self.status == 403 and (after or is_exhausted))):
             return None
         if after.isdecimal():
             return int(after)
@@ -42,7 +42,7 @@ class Reply(NamedTuple):
         return max(1, int(reset) - now) if reset.isdecimal() else limits.RATE_LIMIT_WAIT_SECONDS
 
     def has_more_than(self, count: int) -> bool:
-        """Whether a list goes on. Gitea gives only a total for some lists."""
+        """Whether a list has another page. For some lists, Gitea sends a total and no link."""
         total = self.headers.get("x-total-count", "")
         is_short = total.isdecimal() and count < int(total)
         return is_short or 'rel="next"' in self.headers.get("link", "")
@@ -51,7 +51,7 @@ class Reply(NamedTuple):
 def locate(url: str) -> tuple[str, str]:
     """Return the host of a remote's forge, and the repository's path there."""
     if not (match := _ADDRESS.fullmatch(url)):
-        raise SetupError(f"The remote at {url} isn't on a forge. Take preset out of [forge].")
+        raise SetupError(f"The remote at {url} isn't on a forge. Remove `preset` from [forge].")
     web, ssh, short, path = match.groups()
     return web or ssh or short, path.strip("/").removesuffix(".git")
 
@@ -61,26 +61,26 @@ class Api:
 
     def __init__(self, repo: Repository, remote: str, preset: Preset) -> None:
         host, path = locate(remotes.url_of(repo, remote))
-        self.preset = preset
+        self._page_size = preset.page_size
         self.owner = path.partition("/")[0]
         self._folder = repo.root
         self._root = preset.root.format(path=quote(path), encoded_path=quote(path, safe=""))
         self._argv = [word.format(remote=remote) for word in preset.argv]
         self._env = {name: value.format(host=host) for name, value in preset.env.items()}
-        self._limited: SetupError | None = None
+        self._rate_limit_error: SetupError | None = None
 
     def request(
         self, path: str, method: str = "GET", fields: Mapping[str, str] | None = None
     ) -> Any:
         """Make one request, and return its JSON. Raises SetupError unless it succeeds."""
-        return self._parsed(self._send(path, method, fields or {}))
+        return self._parse(self._send(path, method, fields or {}))
 
     def items(self, path: str) -> Iterator[Any]:
-        """Yield a list from all of its pages. A link in a reply is never followed."""
-        count, query = 0, f"{path}{'&' if '?' in path else '?'}{self.preset.page_size}=100"
+        """Yield the items on every page of a list, by page number and never by a reply's link."""
+        count, query = 0, f"{path}{'&' if '?' in path else '?'}{self._page_size}=100"
         for page in range(1, limits.FORGE_PAGES + 1):
             reply = self._send(f"{query}&page={page}", "GET", {})
-            if not isinstance(found := self._parsed(reply) or [], list):
+            if not isinstance(found := self._parse(reply) or [], list):
                 raise self._failure("the forge's reply isn't a list")
             yield from found
             count += len(found)
@@ -91,14 +91,14 @@ class Api:
     def _send(self, path: str, method: str, fields: Mapping[str, str]) -> Reply:
         """Wait out a short rate limit. After a long one, make no further request."""
         for tries in itertools.count(1):
-            if self._limited:
-                raise self._limited
+            if self._rate_limit_error:
+                raise self._rate_limit_error
             reply = self._call(f"{self._root}/{path}", method, fields)
             if (wait := reply.seconds_to_wait(time.time())) is None:
                 break
             if wait > limits.RATE_LIMIT_WAIT_SECONDS or tries == limits.RATE_LIMIT_TRIES:
                 message = f"The forge's rate limit is reached. Try again in {wait:.0f} s."
-                self._limited = SetupError(message, code="rate-limited")
+                self._rate_limit_error = SetupError(message, code="rate-limited")
             else:
                 time.sleep(wait)
         if not 200 <= reply.status < 300:
@@ -113,9 +113,9 @@ class Api:
                 Path(folder, name).write_bytes(value.encode())
                 argv += ["-F", f"{name}=@{folder}/{name}"]
             out, err = self._run([*argv, path])
-        if head := _HEAD.match(out):
+        if head := _STATUS_AND_HEADERS.match(out):
             out = out[head.end() :]
-        elif not (head := _HEAD.search(err)):  # tea prints the headers on stderr.
+        elif not (head := _STATUS_AND_HEADERS.search(err)):  # tea prints the headers on stderr.
             raise self._failure(err or "it printed no reply")
         pairs = (line.partition(":") for line in head[2].splitlines())
         return Reply(int(head[1]), {name.lower(): value.strip() for name, _, value in pairs}, out)
@@ -137,21 +137,22 @@ class Api:
             raise self._failure(f"there was no reply in {limits.FORGE_SECONDS} s") from None
         return [unix_lines(data.decode(errors="replace")) for data in (done.stdout, done.stderr)]
 
-    def _parsed(self, reply: Reply) -> Any:
+    def _parse(self, reply: Reply) -> Any:
         try:
-            return json.loads(_without_own_tokens(reply.body))
+            return json.loads(_mask_tokens(reply.body))
         except (ValueError, RecursionError):
             raise self._failure("the forge's reply isn't JSON") from None
 
     def _failure(self, cause: str) -> SetupError:
-        cause = _LIKE_A_TOKEN.sub("***", _without_own_tokens(" ".join(cause.split())))
+        cause = _TOKEN.sub("***", _mask_tokens(" ".join(cause.split())))
         return SetupError(
             f"`{self._argv[0]} api` failed: {one_line(cause[:400]).rstrip('.')}. "
             f"Check that {self._argv[0]} is logged in to this forge, and try again."
         )
 
 
-def _without_own_tokens(text: str) -> str:
+def _mask_tokens(text: str) -> str:
+    """Hide the value of every token in the environment."""
     for name, value in os.environ.items():
         if name.endswith("_TOKEN") and len(value) >= 8:
             text = text.replace(value, "***")

@@ -33,10 +33,10 @@ class Client:
         self._preset = PRESETS[preset]
         self._api = Api(project.repo, remote, self._preset)
 
-    def pull(self, number: int) -> PullRequest:
-        return self._pull(self._api.request(f"{self._preset.pulls}/{number}"))
+    def get_pull(self, number: int) -> PullRequest:
+        return self._parse_pull(self._api.request(f"{self._preset.pulls}/{number}"))
 
-    def find(self, branch: str, commits: Collection[Oid]) -> PullRequest | None:
+    def find_pull(self, branch: str, commits: Collection[Oid]) -> PullRequest | None:
         """Return the newest pull request from a branch that is at one of these commits.
 
         The name alone isn't enough, since anybody's fork can have a branch of that name.
@@ -44,14 +44,14 @@ class Client:
         preset = self._preset
         path = preset.pulls_from.format(owner=quote(self._api.owner), branch=quote(branch, safe=""))
         named = (x for x in self._api.items(path) if _text(x, preset.head_branch) == branch)
-        return next((pull for pull in map(self._pull, named) if pull.head in commits), None)
+        return next((pull for pull in map(self._parse_pull, named) if pull.head in commits), None)
 
-    def open(self, branch: str, base: str, title: str, body: str) -> PullRequest:
+    def open_pull(self, branch: str, base: str, title: str, body: str) -> PullRequest:
         preset = self._preset
         fields = {preset.head: branch, preset.base: base, "title": title, preset.body: body}
-        return self._pull(self._api.request(preset.pulls, "POST", fields))
+        return self._parse_pull(self._api.request(preset.pulls, "POST", fields))
 
-    def describe(self, number: int, title: str, body: str) -> None:
+    def update_pull(self, number: int, title: str, body: str) -> None:
         preset = self._preset
         fields = {"title": title, preset.body: body}
         self._api.request(f"{preset.pulls}/{number}", preset.update, fields)
@@ -73,25 +73,25 @@ class Client:
                     review = _number(item, "id")
                     yield from self._api.items(replies.format(number=number, review=review))
 
-    def issue(self, number: int) -> Report:
+    def get_issue(self, number: int) -> Report:
         item = self._api.request(f"issues/{number}")
         if _field(item, "pull_request"):
             raise BadInput(f"Nothing was added: #{number} is a pull request, and not an issue.")
-        return self._report(item)
+        return self._parse_issue(item)
 
-    def labelled(self, label: str) -> list[Report]:
+    def list_issues(self, label: str) -> list[Report]:
         """Return the open issues with a label, oldest first."""
-        items = self._api.items(self._preset.labelled.format(label=quote(label, safe="")))
+        items = self._api.items(self._preset.issues_with_label.format(label=quote(label, safe="")))
         # Gitea ignores a label that it doesn't know, and lists every issue.
         issues = [x for x in items if _has_label(x, label) and not _field(x, "pull_request")]
-        return [self._report(item) for item in reversed(issues)]
+        return [self._parse_issue(item) for item in reversed(issues)]
 
-    def _report(self, item: Any) -> Report:
+    def _parse_issue(self, item: Any) -> Report:
         title = _text(item, "title")
         text = f"{title}\n\n{_text(item, self._preset.body)}"
         return Report(f"issue-{_number(item, self._preset.number)}", text, title)
 
-    def _pull(self, item: Any) -> PullRequest:
+    def _parse_pull(self, item: Any) -> PullRequest:
         preset, state = self._preset, _text(item, "state")
         is_merged = state == "merged" or _field(item, "merged_at")
         url = _text(item, preset.url)
@@ -109,7 +109,7 @@ class Client:
 def issues(
     project: Project, branch: str | None, numbers: Collection[int], labels: Collection[str]
 ) -> list[Report]:
-    """Fetch issues as reports for `add`. A label brings in only those that have no cycle yet."""
+    """Fetch issues as reports for `add`. An issue found by label is skipped if it has a cycle."""
     forge = project.forge(registration.target(project, branch)[0])
     if not (forge and forge.preset):
         raise BadInput(
@@ -117,13 +117,14 @@ def issues(
             code="no-forge",
         )
     client = Client(project, forge.remote, forge.preset)
-    by_label = [report for label in labels for report in client.labelled(label)]
+    by_label = [report for label in labels for report in client.list_issues(label)]
     # Editing an issue mustn't give its author a new cycle at each scheduled `add --label`.
     ledger = project.log.read()
-    return [*map(client.issue, numbers), *(x for x in by_label if not ledger.get(x.name))]
+    return [*map(client.get_issue, numbers), *(x for x in by_label if not ledger.get(x.name))]
 
 
 def _field(item: Any, path: str) -> Any:
+    """Follow a dotted path into JSON. Return None if any part of it is missing."""
     for key in path.split("."):
         item = item.get(key) if isinstance(item, dict) else None
     return item

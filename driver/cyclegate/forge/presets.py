@@ -7,9 +7,20 @@ cyclegate never holds a token. A field such as ``head.sha`` is a path into a rep
 from collections.abc import Mapping
 from typing import NamedTuple
 
+TOKEN_VARIABLES = (
+    *("GH_TOKEN", "GITHUB_TOKEN", "GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN"),
+    *("GITLAB_TOKEN", "GITLAB_ACCESS_TOKEN", "OAUTH_TOKEN", "CI_JOB_TOKEN"),
+    *("GITEA_TOKEN", "GITEA_SERVER_TOKEN"),
+)
+LOGIN_FILES = (
+    *("~/.config/gh/hosts.yml", "~/.config/glab-cli/config.yml", "~/.config/tea/config.yml"),
+    *("~/.git-credentials", "~/.config/git/credentials"),
+)
+"""Where these programs and git keep a forge's token. No sandbox should be given one."""
+
 
 class Preset(NamedTuple):
-    """The defaults are GitHub's, which Gitea mostly shares."""
+    """A forge's program, API paths and field names. The defaults are GitHub's."""
 
     argv: tuple[str, ...]
     env: Mapping[str, str]
@@ -26,7 +37,7 @@ class Preset(NamedTuple):
     )
     replies: str | None = None
     """Where the line comments of a review are, if the review says that it has any."""
-    labelled: str = "issues?state=open&labels={label}"
+    issues_with_label: str = "issues?state=open&labels={label}"
 
     number: str = "number"
     url: str = "html_url"
@@ -64,7 +75,7 @@ PRESETS = {
         pulls_from="merge_requests?state=all&source_branch={branch}",
         update="PUT",
         comments=("merge_requests/{number}/notes?sort=asc",),
-        labelled="issues?state=opened&labels={label}",
+        issues_with_label="issues?state=opened&labels={label}",
         number="iid",
         url="web_url",
         body="description",
@@ -84,7 +95,7 @@ PRESETS = {
         pulls_from="pulls?state=all",
         comments=("issues/{number}/comments", "pulls/{number}/reviews"),
         replies="pulls/{number}/reviews/{review}/comments",
-        labelled="issues?state=open&type=issues&labels={label}",
+        issues_with_label="issues?state=open&type=issues&labels={label}",
         head_branch="head.label",  # Unlike head.ref, it outlives the branch.
         line="position",
     ),

@@ -1,60 +1,50 @@
-"""Follows each approved branch until it is merged, and publishes it as a pull request.
+"""Publishes an approved branch as a pull request, and tracks it until it is merged.
 
-What the remote and the forge have is looked up before anything is sent, and is logged afterwards.
-So a sync that fails halfway is finished by the next, and nothing is opened twice.
+The forge's state is read before anything is sent, and is logged afterwards. So if a sync fails
+halfway, the next one finishes the job, and no pull request is opened twice.
 """
 
-from contextlib import suppress
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from msgspec.structs import replace
 
+from cyclegate.config import limits
 from cyclegate.engine import admission, merges
 from cyclegate.engine.context import CycleContext
+from cyclegate.engine.messages import body_of
 from cyclegate.engine.project import Project
 from cyclegate.errors import Refused
-from cyclegate.forge import evidence, remotes
+from cyclegate.forge import remotes
 from cyclegate.forge.client import Client, PullRequest
-from cyclegate.forge.report import Report
 from cyclegate.git import trees
+from cyclegate.git.refs import Move
 from cyclegate.lifecycle import events as ev
-from cyclegate.lifecycle.log import Superseded
 from cyclegate.lifecycle.status import Status
 from cyclegate.plugins import PLUGINS
 from cyclegate.review import comments
 from cyclegate.review.documents import summary
 from cyclegate.review.review import review
-from cyclegate.text import counted
+from cyclegate.review.wording import facts
+from cyclegate.text import counted, escape_controls, fenced, one_line
 from cyclegate.trust.changes import Oid
 
-
-def follow(
-    project: Project, remote: str, preset: str | None, report: Report, *, push: bool
-) -> None:
-    """Bring every unmerged cycle up to date. A clone that doesn't write the log gets comments."""
-    client = Client(project, remote, preset) if preset else None
-    writes = not project.log.is_followed()
-    for status in [each for each in project.log.read().everything() if each.awaits_merge]:
-        with report.carrying_on(), suppress(Superseded):
-            branch = _Branch(project, remote, client, report, status)
-            if writes:
-                branch.learn()
-            if writes and push:
-                branch.publish()
-            branch.read_comments()
+_PUBLISHED_FACTS = ("Test", "It failed", "Criterion", "Gates", "Controls", "Second look", "Sandbox")
+"""The lines of a review that a pull request shows. Notes, costs and bug reports stay private."""
 
 
 @dataclass
-class _Branch:
+class ApprovedBranch:
     """One cycle's approved branch, here and on the forge."""
 
     project: Project
     remote: str
     client: Client | None
-    report: Report
+    """None if the policy has no preset, so that only git can be used."""
     status: Status
+    say: Callable[[str], None]
 
-    def _fetched(self, branch: str) -> Oid | None:
+    def _remote_tip(self, branch: str) -> Oid | None:
         return trees.commit_at(self.project.git, f"refs/remotes/{self.remote}/{branch}")
 
     def _log(self, pull: ev.Pull) -> None:
@@ -62,12 +52,12 @@ class _Branch:
             ledger = self.project.log.append(self.status.id, ev.Follow(pull=pull), seen=self.status)
             self.status = ledger[self.status.id]
             if pull.state != "pushed":
-                self.report.done.append(summary(self.status))
+                self.say(summary(self.status))
 
-    def learn(self) -> None:
-        """Log what has become of the branch. The target's own history is the best witness."""
+    def refresh(self) -> None:
+        """Log the branch's current state. The target's history is trusted over the forge's API."""
         status, known = self.status, self.status.pull
-        head, tip = self._fetched(status.lands_on), self._fetched(status.branch)
+        head, tip = self._remote_tip(status.lands_on), self._remote_tip(status.branch)
         assert status.landed
         if tip and merges.is_merged(self.project, status, tip):
             self._log(replace(known or ev.Pull("merged", status.landed), state="merged"))
@@ -78,18 +68,20 @@ class _Branch:
             return
         if self.client is None:
             self._log(replace(known, state="open" if head else "closed"))
-        elif found := self._look_up(self.client, known, head):
-            self._log(self._as_logged(found, known.commit, tip))
-        else:
-            self._log(known)
+            return
+        found = (
+            self.client.get_pull(known.number)
+            if known.number
+            else self.client.find_pull(status.lands_on, {known.commit, head or known.commit})
+        )
+        self._log(self._confirm(found, known.commit, tip) if found else known)
 
-    def _look_up(self, client: Client, known: ev.Pull, head: Oid | None) -> PullRequest | None:
-        if known.number:
-            return client.pull(known.number)
-        return client.find(self.status.lands_on, {known.commit, head or known.commit})
+    def _confirm(self, found: PullRequest, commit: Oid, tip: Oid | None) -> ev.Pull:
+        """Return the state to log for a pull request that has ``commit``.
 
-    def _as_logged(self, found: PullRequest, commit: Oid, tip: Oid | None) -> ev.Pull:
-        """A merge counts once the fetched target has it, and only if it was of this revision."""
+        A merge counts only once the fetched target has it, and only if it was of the cycle's
+        current commit, and not of one from before a revision.
+        """
         state, status = found.state, self.status
         if state == "merged":
             if found.base != status.branch or commit != status.landed:
@@ -109,24 +101,26 @@ class _Branch:
         if known is None or known.commit != commit:
             self._push(commit)
             if client and known and known.number and known.state == "open":
-                client.describe(known.number, *self._description())
+                client.update_pull(known.number, *_title_and_body(self.project, self.status))
                 self._log(replace(known, commit=commit))
             else:
                 self._log(ev.Pull("pushed" if client else "open", commit))
         if client and self.status.pull == ev.Pull("pushed", commit):
-            opened = client.open(self.status.lands_on, self.status.branch, *self._description())
+            title, body = _title_and_body(self.project, self.status)
+            opened = client.open_pull(self.status.lands_on, self.status.branch, title, body)
             self._log(ev.Pull("open", commit, opened.number, opened.url))
 
     def _push(self, commit: Oid) -> None:
         status, branch = self.status, self.status.lands_on
-        head, tip = self._fetched(branch), self._fetched(status.branch)
+        head, tip = self._remote_tip(branch), self._remote_tip(status.branch)
         assert status.draft
         if head == commit:
             return
         if head and head not in status.earlier_commits:
             raise Refused(
                 f"{status.id} wasn't pushed: {self.remote}/{branch} is at {head[:12]}, which "
-                "cyclegate didn't make. Keep what you need of it, delete that branch, and sync.",
+                "cyclegate didn't make. Save what you need from that branch, delete it, and run "
+                "`cyclegate sync --push`.",
                 code="foreign-commit",
             )
         if not (tip and self.project.repo.is_ancestor(status.draft.base, tip)):
@@ -136,19 +130,40 @@ class _Branch:
                 f"`cyclegate revise {status.id} --message TEXT` to draft it on the remote's tip.",
                 code="unpublished-base",
             )
-        remotes.push(self.project.repo, self.remote, commit, f"refs/heads/{branch}", replacing=head)
-        self.report.done.append(f"Pushed {branch} to {self.remote}, at {commit[:12]}.")
+        remotes.push(self.project.repo, self.remote, [Move(f"refs/heads/{branch}", commit, head)])
+        self.say(f"Pushed {branch} to {self.remote}, at {commit[:12]}.")
 
-    def _description(self) -> tuple[str, str]:
-        shown = review(self.project, self.status.id)
-        return evidence.title(shown), evidence.body(shown)
-
-    def read_comments(self) -> None:
+    def fetch_comments(self) -> None:
         status, pull = self.status, self.status.pull
         if not (self.client and pull and pull.number and pull.state == "open"):
             return
         if new := comments.store(self.project, status, self.client.comments(pull.number)):
-            self.report.done.append(
+            self.say(
                 f"Pull request #{pull.number} has {counted(new, 'new comment')}. "
-                f"To have the builder act on what was said: cyclegate revise {status.id}"
+                f"To have the builder address the comments: cyclegate revise {status.id}"
             )
+
+
+def _title_and_body(project: Project, status: Status) -> tuple[str, str]:
+    """Write a pull request from the commit message and the review's evidence."""
+    shown, approval = review(project, status.id), status.approval
+    assert approval and status.draft
+    signed = ", with a signature" if approval.signature else ""
+    rows = [
+        *((fact[0], fact[1]) for fact in facts(shown) if fact[0] in _PUBLISHED_FACTS),
+        ("Verified on", f"{status.branch} at {status.draft.base}"),
+        ("Approved by", f"{approval.approver}{signed}"),
+        ("Digest", approval.digest),
+    ]
+    evidence = "\n".join(f"{label:<13}{line}" for label, text in rows for line in text.split("\n"))
+    subject, _, message = body_of(status).partition("\n")
+    parts = [_quote(message.strip())] if message.strip() else []
+    return one_line(subject)[:250], "\n\n".join([*parts, "### Evidence", _quote(evidence)])
+
+
+def _quote(text: str) -> str:
+    """Shorten text and fence it, so that it can't mention a person or be a command to the forge."""
+    text, most = escape_controls(text), limits.PULL_REQUEST_PART_LENGTH
+    if len(text) > most:
+        text = f"{text[: most // 2]}\n[...]\n{text[-most // 2 :]}"
+    return fenced(text)

@@ -1,4 +1,4 @@
-"""Fetching from a remote and pushing to one, with git's own credentials and never a prompt."""
+"""Fetches from a remote and pushes to one, using git's own credentials and never prompting."""
 
 import re
 from collections.abc import Sequence
@@ -7,7 +7,6 @@ from cyclegate.config import limits
 from cyclegate.errors import SetupError
 from cyclegate.git.refs import Move
 from cyclegate.git.repository import Repository
-from cyclegate.trust.changes import Oid, decode_path
 
 _CREDENTIALS = re.compile(r"(?<=://)[^/\s]*@")
 _UNATTENDED = {
@@ -15,10 +14,6 @@ _UNATTENDED = {
     "GIT_HTTP_LOW_SPEED_LIMIT": "1",
     "GIT_HTTP_LOW_SPEED_TIME": str(limits.FETCH_STALLED_SECONDS),
 }
-
-
-class RemoteFailed(SetupError):
-    """A remote couldn't be reached, or refused a request."""
 
 
 def url_of(repo: Repository, remote: str) -> str:
@@ -31,26 +26,20 @@ def url_of(repo: Repository, remote: str) -> str:
 def fetch(repo: Repository, remote: str, *refspecs: str) -> None:
     """Fetch exactly these refspecs, and drop the copies of refs that the remote has deleted."""
     options = ("--quiet", "--prune", "--no-tags", "--no-write-fetch-head", "--refmap=")
-    _contact(repo, remote, "fetch", *options, "--no-auto-maintenance", "--", remote, *refspecs)
+    _run_git(repo, remote, "fetch", *options, "--no-auto-maintenance", "--", remote, *refspecs)
 
 
-def push(repo: Repository, remote: str, commit: Oid, ref: str, *, replacing: Oid | None) -> None:
-    """Set one ref, if the remote has it at ``replacing``. None means that it must be absent."""
-    push_together(repo, remote, [Move(ref, commit, replacing)])
-
-
-def push_together(repo: Repository, remote: str, moves: Sequence[Move]) -> None:
-    """Make all of these moves or none. A ref whose ``old`` is None must be absent."""
+def push(repo: Repository, remote: str, moves: Sequence[Move]) -> None:
+    """Make all of these moves or none. Each ref must be at its ``old``, or absent for None."""
     leases = (f"--force-with-lease={each.ref}:{each.old or ''}" for each in moves)
     options = ("--quiet", "--atomic", "--no-follow-tags", "--recurse-submodules=no", *leases)
     refspecs = (f"{each.new or ''}:{each.ref}" for each in moves)
-    _contact(repo, remote, "push", *options, "--", remote, *refspecs)
+    _run_git(repo, remote, "push", *options, "--", remote, *refspecs)
 
 
-def _contact(repo: Repository, remote: str, verb: str, *args: str) -> str:
-    url_of(repo, remote)
+def _run_git(repo: Repository, remote: str, verb: str, *args: str) -> None:
+    url_of(repo, remote)  # Otherwise git would treat an unknown name as a path.
     answer = repo.git.using(**_UNATTENDED).attempt(verb, *args)
     if answer.status:
         cause = _CREDENTIALS.sub("", " ".join(answer.stderr.split()))
-        raise RemoteFailed(f"git {verb} failed for {remote}: {cause}")
-    return decode_path(answer.stdout)
+        raise SetupError(f"git {verb} failed for {remote}: {cause}")

@@ -1,12 +1,12 @@
-"""Carries the log, the drafts and the requests between clones, through ``forge.log_remote``."""
+"""Shares the log, the drafts and the requests between clones, through ``forge.log_remote``."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 
 from cyclegate.engine import signatures, writer
 from cyclegate.engine.project import Project
 from cyclegate.errors import Refused, SetupError
 from cyclegate.forge import remotes
-from cyclegate.forge.report import Report
 from cyclegate.git import parcels, refs, trees
 from cyclegate.lifecycle import log
 from cyclegate.lifecycle.ledger import Ledger
@@ -18,19 +18,22 @@ from cyclegate.trust.changes import Oid
 from cyclegate.trust.requests import Endorsement, Signed
 
 
-class Exchange:
-    """One sync's dealings with the remote that holds the log."""
+@dataclass
+class SharedLog:
+    """Receives from, and sends to, the remote that holds the log, during one sync."""
 
-    def __init__(self, project: Project, remote: str, report: Report) -> None:
-        self._project, self._remote, self._report = project, remote, report
-        self._shared = writer.shared_refs(project)
-        self._settled: list[intake.Outcome] = []
+    project: Project
+    remote: str
+    say: Callable[[str], None]
+    warn: Callable[[str], None]
+    _answered: list[str] = field(default_factory=list, init=False)
+    """The names of the requests that can be deleted once the log is pushed."""
 
     def receive(self) -> None:
-        """Fetch. The writer then takes the requests, unless another clone has written on."""
-        project, report = self._project, self._report
-        logs = f"+refs/heads/{log.BRANCH}*:refs/remotes/{self._remote}/{log.BRANCH}*"
-        remotes.fetch(project.repo, self._remote, logs, f"+{self._shared}*:{self._shared}*")
+        """Fetch the log. If this clone is still its writer, apply the other clones' requests."""
+        project, shared = self.project, writer.shared_refs(self.project)
+        logs = f"+refs/heads/{log.BRANCH}*:refs/remotes/{self.remote}/{log.BRANCH}*"
+        remotes.fetch(project.repo, self.remote, logs, f"+{shared}*:{shared}*")
         ours, theirs = project.repo.tip(project.log.branch), project.log.fetched_tip()
         if ours is None:
             return
@@ -38,15 +41,17 @@ class Exchange:
         if fork := writer.fork_warning(project):
             raise Refused(fork, code="forked-log")
         if theirs and not project.repo.is_ancestor(theirs, ours):
-            self._step_down(ours, theirs)
+            self._stop_writing(ours, theirs)
             return
         for outcome in intake.receive(project):
-            self._settled += [outcome] if outcome.is_settled else []
-            said = report.warnings if outcome.is_ignored else report.done
-            said += filter(None, [outcome.message])
+            if outcome.is_settled:
+                self._answered.append(outcome.name)
+            if outcome.message:
+                (self.warn if outcome.is_ignored else self.say)(outcome.message)
 
-    def _step_down(self, ours: Oid, theirs: Oid) -> None:
-        project, ledger = self._project, Ledger()
+    def _stop_writing(self, ours: Oid, theirs: Oid) -> None:
+        """Delete the local log branch, so that this clone reads the fetched log instead."""
+        project, ledger = self.project, Ledger()
         for logged in log.events(project.git, theirs):  # A damaged log mustn't replace ours.
             log.fold(ledger, logged)
         with project.log.exclusive():
@@ -55,27 +60,27 @@ class Exchange:
                 raise Refused("Another clone has written to the log. Sync again after this run.")
             deletion = refs.Move(f"refs/heads/{project.log.branch}", None)
             refs.move(project.repo, [deletion], why="cyclegate: sync")
-        self._report.done.append(
-            "Another clone has written to the log, so this one only follows it until it runs."
+        self.say(
+            "Another clone has written to the log, and is its writer until you run or register."
         )
 
     def send(self) -> None:
         """Push this clone's requests, and the log and the drafts if it is the writer."""
-        project = self._project
+        project, shared = self.project, writer.shared_refs(self.project)
         for name, parcel in parcels.under(project.git, OUTBOX).items():
-            self._push([refs.Move(f"{self._shared}requests/{name}", parcel)])
+            self._push([refs.Move(f"{shared}requests/{name}", parcel)])
             if trees.commit_at(project.git, f"{OUTBOX}{name}") == parcel:
                 self._move(refs.Move(f"{OUTBOX}{name}", None))
-            self._report.done.append(f"{name.partition('/')[0]}: sent your decision.")
+            self.say(f"{name.partition('/')[0]}: sent your decision.")
         if project.repo.tip(project.log.branch):
-            self._send_log()
+            self._send_log(shared)
 
-    def _send_log(self) -> None:
-        project, ledger = self._project, self._project.log.read()
-        theirs, drafts = project.log.fetched_tip(), f"{self._shared}drafts"
+    def _send_log(self, shared: str) -> None:
+        project, ledger = self.project, self.project.log.read()
+        theirs, drafts = project.log.fetched_tip(), f"{shared}drafts"
         assert ledger.tip
         if theirs and not project.repo.is_ancestor(theirs, ledger.tip):
-            return  # `receive` has said why.
+            return  # `receive` has reported that another clone is ahead.
         old = trees.commit_at(project.git, drafts)
         signed = self._endorse(ledger)
         if signed or not old or theirs != ledger.tip:
@@ -86,14 +91,14 @@ class Exchange:
             branch = refs.Move(f"refs/heads/{project.log.branch}", ledger.tip)
             self._push([branch, refs.Move(drafts, parcel)])
             sent = f"the log and the work of {counted(len(ledger.open), 'open cycle')}"
-            self._report.done.append(f"Pushed {sent} to {self._remote}.")
+            self.say(f"Pushed {sent} to {self.remote}.")
         # A request is only deleted once the log that answers it is there.
-        if names := [f"{self._shared}requests/{each.name}" for each in self._settled]:
+        if names := [f"{shared}requests/{name}" for name in self._answered]:
             self._push([refs.Move(name, None) for name in names])
 
     def _endorse(self, ledger: Ledger) -> Signed | None:
-        """Sign for the cycles that this clone would run itself, if it has a key and that is new."""
-        project, keys = self._project, writer.trusted_keys(self._project)
+        """Sign the list of cycles that this clone trusts, if it has changed and there is a key."""
+        project, keys = self.project, writer.trusted_keys(self.project)
         if not (ledger.tip and keys and signatures.own_key(project.repo, keys)):
             return None
         earlier, foreign = writer.endorsement(project), writer.provenance(project).foreign
@@ -110,22 +115,20 @@ class Exchange:
         try:
             return signatures.sign_text(project.repo, keys, requests.text_of(endorsement))
         except (signatures.Unsigned, SetupError) as error:
-            self._report.warnings.append(f"No other clone will run the new cycles. {error}")
+            self.warn(f"No other clone will run the new cycles. {error}")
             return None
 
     def _push(self, moves: Sequence[refs.Move]) -> None:
-        """Move remote refs together, if each is still as it was fetched, and then their copies."""
-        project = self._project
-        copies = [
-            each.ref.replace("refs/heads/", f"refs/remotes/{self._remote}/") for each in moves
-        ]
+        """Move remote refs that are still as they were fetched, and update the local copies."""
+        project = self.project
+        copies = [each.ref.replace("refs/heads/", f"refs/remotes/{self.remote}/") for each in moves]
         leased = [
             each._replace(old=trees.commit_at(project.git, copy))
             for each, copy in zip(moves, copies, strict=True)
         ]
-        remotes.push_together(project.repo, self._remote, leased)
+        remotes.push(project.repo, self.remote, leased)
         self._move(*(refs.Move(copy, each.new) for each, copy in zip(moves, copies, strict=True)))
 
     def _move(self, *moves: refs.Move) -> None:
-        with self._project.log.exclusive():
-            refs.move(self._project.repo, moves, why="cyclegate: sync")
+        with self.project.log.exclusive():
+            refs.move(self.project.repo, moves, why="cyclegate: sync")
