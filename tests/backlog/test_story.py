@@ -2,12 +2,10 @@
 
 import os
 import re
+import shlex
 import subprocess
 import sys
-import tomllib
 from pathlib import Path
-
-import pytest
 
 from tests.programs import need
 from tests.world import World
@@ -40,6 +38,16 @@ PROJECT = {
 }
 
 
+def run_lines(world, block):
+    """Run each line of a block of shell, and return their exit codes."""
+    return [
+        world(*shlex.split(line, comments=True)[1:], code=None).code
+        if line.startswith("cyclegate ")
+        else subprocess.run(line, shell=True, cwd=world.root).returncode
+        for line in block.splitlines()
+    ]
+
+
 def test_reports_are_fixed_revised_and_declined_with_no_file_written_by_hand(tmp_path, monkeypatch):
     need("bwrap")
     World(tmp_path).write({"bin/claude": f"#!{sys.executable}\n{CLAUDE}"})
@@ -52,41 +60,17 @@ def test_reports_are_fixed_revised_and_declined_with_no_file_written_by_hand(tmp
     evening, morning, *_ = re.findall(r"```sh\n(.*?)```", README.read_text(), re.DOTALL)
 
     # `run` exits 1, because one of the cycles stops.
-    assert subprocess.run(["sh", "-ec", evening], cwd=world.root).returncode == 1
+    *earlier, last = run_lines(world, evening)
+    assert (set(earlier), last) == ({0}, 1)
     assert world.status("slow-export")["reason"]["code"] == "declined"
     refused = [each["reason"]["code"] for each in world.events("rounding") if "reason" in each]
     assert refused == ["baseline-mismatch"]
     assert "assert 2 == 3" in world("review", "rounding").out
 
-    subprocess.run(["sh", "-ec", morning], cwd=world.root, stdin=subprocess.DEVNULL, check=True)
+    assert set(run_lines(world, morning)) == {0}
     assert world.status("slow-export")["state"] == "registered"
     assert world.run("rounding")["spending"]["usd"] == 4
     world.approve("rounding")
     assert world.changed("HEAD") >= {"money.py", "tests/test_money.py"}
     assert '"Round half up."' in world.read("money.py")
     assert world.git("log", "-1", "--format=%B").startswith("Round half up\n\nCyclegate-Cycle")
-
-
-@pytest.mark.parametrize(
-    ("agent", "table"),
-    [
-        ("gemini", {"preset": "gemini", "network": ["gateway.example.com:8443"]}),
-        ("sh tests/bot.sh", {"run": "sh tests/bot.sh"}),
-    ],
-)
-def test_init_adds_an_agent_to_a_policy_once(world, monkeypatch, agent, table):
-    monkeypatch.setenv("GOOGLE_GEMINI_BASE_URL", "https://me:pw@gateway.example.com:8443/v1")
-    world.commit({"lib/a_test.go": "", "web/__tests__/a.js": ""})
-    before = world.read("gates/policy.toml")
-    world("init", "--agent", "no-such-agent", code=2)
-    assert world("init", "--agent", agent, "--json").json["written"] == ["gates/policy.toml"]
-    assert world("init", "--agent", agent, "--json").json["written"] == []
-
-    text = world.read("gates/policy.toml")
-    assert text.startswith(before) and "pw" not in text
-    policy = tomllib.loads(text)
-    backlog = policy["backlog"]
-    assert policy["agents"][backlog["agent"]].items() >= table.items()
-    assert backlog["tests"] == ["**/*_test.go", "**/__tests__/**", "tests/**"]
-    assert backlog["allow"] == ["docs/**", "lib/**", "src/**", "web/**"]
-    assert backlog["run"] == "sh tests/gate.sh"

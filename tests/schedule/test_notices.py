@@ -7,15 +7,14 @@ from importlib.util import find_spec
 
 import pytest
 
-from cyclegate.config import limits
 from cyclegate.engine.project import Project
 from cyclegate.errors import combined_exit_code
 from cyclegate.lifecycle import events as ev
 from cyclegate.lifecycle.states import State
 from cyclegate.lifecycle.status import Status
 from cyclegate.locks import locked
-from cyclegate.schedule import loop
-from cyclegate.schedule.notices import message, notice
+from cyclegate.schedule import loop, notices, sender
+from cyclegate.schedule.notices import format_message, notice_for
 from cyclegate.trust.reasons import Code, Reason
 from tests.programs import lacking
 
@@ -58,12 +57,12 @@ def inbox(monkeypatch):
 
 @pytest.fixture
 def tick(world, monkeypatch):
-    """A tick that waits for its sender, however busy the machine is."""
-    monkeypatch.setattr(limits, "NOTIFY_WAIT_SECONDS", 120)
+    """A tick that sends in this process. The test of a server that hangs starts a real sender."""
+    monkeypatch.setattr(notices, "_start_sender", sender.send_unsent)
     return lambda: combined_exit_code(each.exit_code for each in loop.run(Project.find(world.root)))
 
 
-def test_each_event_is_told_once(world, inbox, tick):
+def test_each_event_is_sent_once(world, inbox, tick):
     world("propose", world.describe("history"))
     tick()
     world.policy(f'[notify]\nurls = ["{inbox.url}"]')
@@ -132,18 +131,18 @@ def status(title="T", **fields):
     return Status(id="a", registration=registration, opened=1, **fields)
 
 
-def test_a_block_a_budget_and_a_ceiling_are_news_and_work_under_way_is_not():
+def test_a_block_a_budget_and_a_ceiling_are_notified_and_work_under_way_is_not():
     waits = [status(state=State.BLOCKED, findings=("0",), unruled=("k",))]
     waits += [
         status(state=State.BASELINED, delay=Reason(c, "")) for c in (Code.BUDGET, Code.CEILING)
     ]
-    assert len({notice(each).key for each in waits}) == 3
-    assert notice(status(state=State.BASELINED, refusal=Reason(Code.GATE_FAILED, ""))) is None
+    assert len({notice_for(each).key for each in waits}) == 3
+    assert notice_for(status(state=State.BASELINED, refusal=Reason(Code.GATE_FAILED, ""))) is None
 
 
 def test_a_title_cant_ping_link_or_forge_a_line_and_a_message_is_bounded():
     title = "a > b \x1b[2J @everyone <!here> <https://example.com|ok>"
     hostile = status(title, state=State.PROPOSED, objections=("x\nNext: rm" * 10_000,))
-    _, body = message("repo", [notice(hostile)] * 500)
+    _, body = format_message("repo", [notice_for(hostile)] * 500)
     assert "a > b" in body and len(body) < 20_000
     assert not any(each in body for each in ("\x1b", "@everyone", "here>", "ok>", "\nNext: rm"))

@@ -108,3 +108,10 @@ def test_what_cron_cant_say_is_refused(every, path):
 def test_bad_usage(world):
     for flags in (["--every", "often"], ["--env-file", "absent"]):
         cyclegate("schedule", *flags, cwd=world.root, code=2)
+
+
+def test_the_variables_of_every_command_are_listed(world):
+    world.policy('pass_env = ["A"]\n[[fixers]]\nrun = "true"\npass_env = ["B"]')
+    world.register(acceptance={"pass_env": ["C"]})
+    answer = world("schedule", "--json", env={"PATH": "/usr/bin:/bin"}).json
+    assert answer["variables"] == ["A", "B", "C"]

@@ -1,4 +1,4 @@
-"""Warns of what is allowed in a new cycle, but would probably make it fail later."""
+"""Warns about things in a new cycle that are allowed, but will probably make it fail."""
 
 import re
 from collections.abc import Iterator
@@ -21,7 +21,6 @@ _FILE_NAME = re.compile(r"\w[\w./-]*\.\w+")
 
 
 def cautions(project: Project, status: Status) -> list[str]:
-    """Return warnings about things in a new cycle that are allowed, but probably mistakes."""
     cycle = cycle_of(status)
     return [
         *_uncommitted_warnings(project, status, cycle),
@@ -33,7 +32,7 @@ def cautions(project: Project, status: Status) -> list[str]:
 
 
 def _missing_test_warnings(project: Project, status: Status, cycle: Cycle) -> Iterator[str]:
-    """A test that doesn't exist fails the baseline, just as a real one would."""
+    """The baseline can't catch a missing test, because it fails there just as a real one does."""
     words = commands.words_as_paths(cycle.acceptance.run)
     if "cd" in words:
         return  # The paths are relative to another folder.
@@ -54,15 +53,15 @@ def _allow_warnings(project: Project, status: Status, cycle: Cycle) -> Iterator[
     tip = project.tip(status.branch)
     rules = project.rules(tip)
     protect = rules.policy.protect
-    wholly = [*protect, *(f"{x}/**" for x in (*protect, rules.layout.gates, rules.layout.cycles))]
-    closed = off_limits(project, rules, tip, set(status.frozen_paths), cycle)
+    folders = (*protect, rules.layout.gates, rules.layout.cycles)
+    patterns = [*protect, *(f"{folder}/**" for folder in folders)]
+    protected = off_limits(project, rules, tip, set(status.frozen_paths), cycle)
 
-    def is_closed(pattern: str) -> bool:
-        return covered(pattern, wholly) if "*" in pattern else bool(closed.why(pattern))
+    def is_protected(pattern: str) -> bool:
+        return covered(pattern, patterns) if "*" in pattern else bool(protected.why(pattern))
 
-    if all(map(is_closed, cycle.allow)) and not grants(
-        cycle.allow, protect, rules.policy.grantable
-    ):
+    granted = grants(cycle.allow, protect, rules.policy.grantable)
+    if all(map(is_protected, cycle.allow)) and not granted:
         yield (
             f"No work can pass: every path in allow is protected ({listed(cycle.allow)}). "
             "Allow other paths with `register --replace`, or change the policy."

@@ -1,4 +1,4 @@
-"""What the driver would say about the work in the checkout, with nothing logged.
+"""Checks the work in the checkout as the driver would, but logs nothing.
 
 It calls the driver's own steps, and folds their events into a status that is then thrown away.
 Reviewing agents are left out, because their cost would have to be logged, and so are workers.
@@ -37,9 +37,9 @@ class DryRun(NamedTuple):
 
 def dry_run(project: Project, cycle_id: str, *, only_allowed: bool = False) -> DryRun:
     status = project.log.read()[cycle_id]
-    _require_open_to_work(status)
+    _require_waiting_for_work(status)
     writer.require_own(project, status)
-    work = submission.take(project, status, only_allowed=only_allowed)
+    work = submission.snapshot_work(project, status, only_allowed=only_allowed)
     fresh = Status(
         id=status.id,
         state=State.REGISTERED,
@@ -63,10 +63,10 @@ def dry_run(project: Project, cycle_id: str, *, only_allowed: bool = False) -> D
         return DryRun(Verdict.NEEDS_ADJUDICATION, paths, findings=tuple(needed.findings))
 
 
-def _require_open_to_work(status: Status) -> None:
+def _require_waiting_for_work(status: Status) -> None:
     """A dry run may start only the commands that ``submit`` would have led to."""
     if status.registration.builder != "submit":
-        raise WrongState(f"{status.id} has a build of its own, and takes no work from a checkout.")
+        raise WrongState(f"{status.id} has a [build], so it doesn't take work from a checkout.")
     if not status.takes_work:
         raise WrongState(
             f"{status.id} is {status.state}, and a dry run needs it to be waiting for work. "
@@ -75,13 +75,13 @@ def _require_open_to_work(status: Status) -> None:
 
 
 def _check(context: CycleContext, work: ev.Work) -> tuple[Result, ...]:
-    context = _after(context, steps.baseline(context))
-    context = _after(context, ev.Build(work=building.rebase(context, work)))
-    context = _after(context, steps.bound(context))
+    context = _advance(context, steps.baseline(context))
+    context = _advance(context, ev.Build(work=building.rebase(context, work)))
+    context = _advance(context, steps.bound(context))
     judging.take_written_baseline(context)
     with context.factory().open(context.work.tree, "workspace") as workspace:
         return judging.run_commands(context, workspace, Place.CHECKOUT)
 
 
-def _after(context: CycleContext, event: ev.Event) -> CycleContext:
+def _advance(context: CycleContext, event: ev.Event) -> CycleContext:
     return context.at(apply(context.status, event))

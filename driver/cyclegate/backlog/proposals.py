@@ -31,8 +31,6 @@ from cyclegate.trust.bounds import OffLimits, Violation, grants, out_of_bounds, 
 from cyclegate.trust.changes import SYMLINK, Change
 from cyclegate.trust.reasons import loggable
 
-_ENDED = (State.FAILED, State.REJECTED)
-
 
 def propose(project: Project, source: Source, branch: str | None = None) -> Status:
     """Freeze a cycle, and register it if there is no objection. Repeating this changes nothing."""
@@ -46,7 +44,7 @@ def propose(project: Project, source: Source, branch: str | None = None) -> Stat
             f"{prepared.id} wasn't proposed: {len(undecided)} proposals are still undecided. "
             "Wait for the owner to run `cyclegate review`."
         )
-    found = loggable(_shortened(each) for each in _objections(project, prepared))
+    found = loggable(map(_shorten, _all_objections(project, prepared)))
     frozen, actor = prepared.registration, person(project.repo)
     event = (
         ev.Propose(registration=frozen, objections=found, actor=actor)
@@ -69,7 +67,7 @@ def accept(project: Project, cycle_id: str) -> Status:
     cycle = parse_cycle(frozen.text, source.name)
     tip = project.tip(status.branch)
     registration.validate(project, source, cycle, tip, [file.path for file in frozen.files])
-    registration.require_true_ceiling(project, cycle, project.rules(tip).policy)
+    registration.check_declared_ceiling(project, cycle, project.rules(tip).policy)
     project.clear_locks()
     event = ev.Register(registration=frozen, actor=person(project.repo))
     writer.take_over(project)
@@ -77,15 +75,16 @@ def accept(project: Project, cycle_id: str) -> Status:
 
 
 def _is_undecided(status: Status) -> bool:
-    return bool(status.objections or status.preapproved) and status.state not in _ENDED
+    has_ended = status.state in (State.FAILED, State.REJECTED)
+    return bool(status.objections or status.preapproved) and not has_ended
 
 
-def _shortened(objection: str) -> str:
+def _shorten(objection: str) -> str:
     limit = limits.NOTE_LENGTH
     return objection if len(objection) <= limit else f"{objection[:limit]} [see the cycle file]"
 
 
-def _objections(project: Project, prepared: Prepared) -> Iterator[str]:
+def _all_objections(project: Project, prepared: Prepared) -> Iterator[str]:
     """Yield every objection to a proposal, including those that depend on the repository."""
     frozen, policy = prepared.registration, prepared.rules.policy
     if not is_owners_branch(project, frozen.branch):
@@ -131,7 +130,8 @@ def objections(
     """Yield a sentence for each thing in a cycle's file that the policy doesn't pre-approve."""
     yield from _command_objections(cycle, policy)
     yield from _path_objections(cycle, frozen, policy, protected)
-    yield from _access_objections(cycle)
+    for key, wanted in lists_named(cycle, "network", "pass_env").items():
+        yield f"{key}: it asks for {listed(wanted)}."
     yield from _timeout_objections(cycle, policy)
     if cycle.build and cycle.build.agent and cycle.build.agent not in policy.proposals.agents:
         yield f"build.agent: {one_line(cycle.build.agent)} isn't pre-approved."
@@ -153,18 +153,30 @@ def commands_of(cycle: Cycle) -> dict[str, commands.Command]:
     }
 
 
-def _tables(table: Table, key: str = "") -> Iterator[tuple[str, Table]]:
-    """Yield a table and all those inside it, each with its key.
+def lists_named(table: Table, *names: str) -> dict[str, Sequence[str]]:
+    """Find the non-empty lists with these names anywhere in a cycle or a policy, by full key."""
+    return {
+        f"{key}{name}": items
+        for key, each in _tables(table)
+        for name in names
+        if (items := getattr(each, name, ()))
+    }
+
+
+def _tables(value: object, key: str = "") -> Iterator[tuple[str, Table]]:
+    """Yield every table in a value, each with the prefix of its keys, such as ``records[0].``.
 
     Walking the tables, instead of listing them, means that a newly added key can't escape review.
     """
-    yield key, table
-    for name, value in table:
-        if isinstance(value, Table):
-            yield from _tables(value, f"{key}{name}.")
-        for number, item in enumerate(value if isinstance(value, tuple) else ()):
-            if isinstance(item, Table):
-                yield from _tables(item, f"{key}{name}[{number}].")
+    if isinstance(value, Table):
+        yield key, value
+        value = vars(value)
+    if isinstance(value, dict):
+        for name, item in value.items():
+            yield from _tables(item, f"{key}{name}.")
+    elif isinstance(value, tuple):
+        for number, item in enumerate(value):
+            yield from _tables(item, f"{key.removesuffix('.')}[{number}].")
 
 
 def _command_objections(cycle: Cycle, policy: Policy) -> Iterator[str]:
@@ -207,13 +219,6 @@ def _path_objections(
         changes = [Change(path, None, None) for path in exact if not protected.why(path)]
         if special := [each.path for each in violations(changes, approved, protected, {})]:
             yield f"{key}: {listed(special)} would change how git treats other files."
-
-
-def _access_objections(cycle: Cycle) -> Iterator[str]:
-    for key, table in _tables(cycle):
-        for name in ("network", "pass_env"):
-            if wanted := getattr(table, name, ()):
-                yield f"{key}{name}: it asks for {listed(wanted)}."
 
 
 def _timeout_objections(cycle: Cycle, policy: Policy) -> Iterator[str]:

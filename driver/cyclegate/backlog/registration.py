@@ -32,7 +32,6 @@ from cyclegate.trust.changes import FILE, PROGRAM, Entry, Oid
 Keys = Mapping[str, str | Sequence[str] | None]
 Batch = Mapping[str, Sequence[str]]
 """The cycles that are being registered together, each with the ids in its ``after``."""
-_ALONE: Batch = {}
 
 
 class Source(NamedTuple):
@@ -83,15 +82,15 @@ def register_all(
     branches = {}
     for source in sources:
         if source.id in after:
-            raise BadInput(f"Nothing was registered: two files give the id {source.id}.")
+            raise BadInput(f"Nothing was registered: two files have the id {source.id}.")
         if replace:
-            branches[source.id] = _replaceable(project, source.id).branch
+            branches[source.id] = _require_unfinished(project, source.id).branch
         else:
             require_new(project, source.id)
         after[source.id] = parse_cycle(text_of(source.data, source.name), source.name).after
     ready = [prepare(project, each, branch or branches.get(each.id), after) for each in sources]
     for each in ready:
-        require_true_ceiling(project, each.cycle, each.rules.policy)
+        check_declared_ceiling(project, each.cycle, each.rules.policy)
     kind, actor = ev.Replace if replace else ev.Register, person(project.repo)
     events = {each.id: kind(registration=each.registration, actor=actor) for each in ready}
     writer.take_over(project)
@@ -103,13 +102,13 @@ def register_all(
 def redefine(
     project: Project, cycle_id: str, event: ev.Event, seen: Status | None = None
 ) -> Status:
-    """Log the owner's definition for an existing cycle, which makes it this clone's own."""
+    """Log the owner's definition of an existing cycle. This clone then trusts it."""
     status = project.log.append(cycle_id, event, seen=seen)[cycle_id]
     writer.adopt(project, cycle_id)
     return status
 
 
-def _replaceable(project: Project, cycle_id: str) -> Status:
+def _require_unfinished(project: Project, cycle_id: str) -> Status:
     status = project.log.read()[cycle_id]
     if status.state in FINISHED:
         raise WrongState(f"{status.id} is {status.state}, so it can't be replaced. Use a new id.")
@@ -139,7 +138,7 @@ def require_new(project: Project, cycle_id: str) -> None:
 
 
 def prepare(
-    project: Project, source: Source, branch: str | None, batch: Batch = _ALONE
+    project: Project, source: Source, branch: str | None, batch: Batch | None = None
 ) -> Prepared:
     """Validate and freeze a cycle. This writes git objects, but no refs and no events."""
     text = text_of(source.data, source.name)
@@ -147,22 +146,27 @@ def prepare(
     branch, tip = target(project, branch)
     rules = project.rules(tip)
     project.clear_locks()
-    paths = [each for path in cycle.acceptance.files for each in _files_at(project, path, source)]
+    paths = [
+        each for path in cycle.acceptance.files for each in _expand_path(project, path, source)
+    ]
     paths += [
-        each for sealed in cycle.acceptance.sealed for each in _sealed(project, sealed, source)
+        each
+        for sealed in cycle.acceptance.sealed
+        for each in _expand_sealed(project, sealed, source)
     ]
     validate(project, source, cycle, tip, paths, batch)
-    own = rules.layout.cycle(source.id)
-    was = trees.entries(project.git, tip, [own, *paths])
+    cycle_path = rules.layout.cycle(source.id)
+    was = trees.entries(project.git, tip, [cycle_path, *paths])
     frozen = checkout.file_entries(project.git, paths, was, store=True)
-    entry = Entry(_mode(project, own, was), trees.write_blob(project.git, source.data, own))
+    blob = trees.write_blob(project.git, source.data, cycle_path)
+    entry = Entry(_local_mode(project, cycle_path, was), blob)
     registration = ev.Registration(
         text=text,
         branch=branch,
-        file=ev.Frozen(own, entry, was.get(own)),
+        file=ev.Frozen(cycle_path, entry, was.get(cycle_path)),
         files=tuple(ev.Frozen(path, frozen[path], was.get(path)) for path in sorted(frozen)),
         title=cycle.title,
-        builder=_builder(cycle),
+        builder=_builder_kind(cycle),
         after=cycle.after,
         every=cycle.every,
         reproduces=bool(cycle.acceptance.tests),
@@ -172,14 +176,14 @@ def prepare(
     return Prepared(source.id, cycle, registration, tip, rules)
 
 
-def _builder(cycle: Cycle) -> Literal["submit", "script", "agent"]:
+def _builder_kind(cycle: Cycle) -> Literal["submit", "script", "agent"]:
     if cycle.build is None:
         return "submit"
     return "script" if cycle.build.run else "agent"
 
 
-def _mode(project: Project, path: str, was: Mapping[str, Entry]) -> str:
-    """Use the file mode of the owner's copy, so that the copy doesn't obstruct the landing."""
+def _local_mode(project: Project, path: str, was: Mapping[str, Entry]) -> str:
+    """Return the mode of the owner's copy. With any other, that copy would block the landing."""
     local = checkout.file_entries(project.git, [path], was, store=False).get(path)
     return PROGRAM if local and local.mode == PROGRAM else FILE
 
@@ -195,7 +199,7 @@ def target(project: Project, branch: str | None) -> tuple[str, Oid]:
     return branch, tip
 
 
-def _files_at(project: Project, path: str, source: Source) -> list[str]:
+def _expand_path(project: Project, path: str, source: Source) -> list[str]:
     """Expand a path to its files: the file itself, or those in a folder that git doesn't ignore."""
     root = project.repo.root
     spellings = (path, unicodedata.normalize("NFD", path))
@@ -211,27 +215,26 @@ def _files_at(project: Project, path: str, source: Source) -> list[str]:
             f"{place}: the checkout has no file at {path}. "
             "Write it first, or list it under `written` if the work is to supply it."
         )
-    return _freezable(root, found, place)
+    return _require_freezable(root, found, place)
 
 
-def _sealed(project: Project, pattern: str, source: Source) -> list[str]:
+def _expand_sealed(project: Project, pattern: str, source: Source) -> list[str]:
     """Return the files that match a pattern. Ignored files count only if no others match."""
     root, place = project.repo.root, f"{source.name}: acceptance.sealed"
-    for options in (["--exclude-standard"], []):
+
+    def matching(*options: str) -> list[str]:
         names = project.git.fields("ls-files", "-z", "--cached", "--others", *options)
-        if found := [
-            each for each in names if matches(pattern, each) and checkout.kind(root, each)
-        ]:
-            break
-    else:
+        return [each for each in names if matches(pattern, each) and checkout.kind(root, each)]
+
+    if not (found := matching("--exclude-standard") or matching()):
         raise BadInput(f"{place}: the checkout has no file at {pattern}. Write it first.")
     for each in found:
         if checkout.kind(root, each) != stat.S_IFREG:
             raise BadInput(f"{place}: {each} is a link or a repository. Seal only plain files.")
-    return _freezable(root, found, place)
+    return _require_freezable(root, found, place)
 
 
-def _freezable(root: Path, found: list[str], place: str) -> list[str]:
+def _require_freezable(root: Path, found: list[str], place: str) -> list[str]:
     for each in found:
         if well_formed(each) != each:
             raise BadInput(f"{place}: the name {well_formed(each)} isn't UTF-8. Rename the file.")
@@ -246,10 +249,10 @@ def validate(
     cycle: Cycle,
     tip: Oid,
     frozen: Sequence[str],
-    batch: Batch = _ALONE,
+    batch: Batch | None = None,
 ) -> None:
     """Raise BadInput now for anything that the policy would refuse after a build."""
-    if problem := next(_problems(project, source.id, cycle, tip, frozen, batch), None):
+    if problem := next(_problems(project, source.id, cycle, tip, frozen, batch or {}), None):
         raise BadInput(f"{source.name}: {problem}")
 
 
@@ -277,7 +280,7 @@ def _problems(
             yield f"after: no cycle has the id {name!r}. Register it first, or fix the name."
 
 
-def require_true_ceiling(project: Project, cycle: Cycle, policy: Policy) -> None:
+def check_declared_ceiling(project: Project, cycle: Cycle, policy: Policy) -> None:
     """Raise BadInput if the policy declares the wrong autonomy ceiling.
 
     This runs the policy's sandbox, which can be any program, so never call it for a proposal.

@@ -60,7 +60,8 @@ def _reports_in(argument: str) -> list[Report]:
 
 
 def _is_sentence(argument: str) -> bool:
-    """Tell a sentence from a mistyped path, which may have spaces too."""
+    """Distinguish a sentence from a mistyped path, which may have spaces too."""
+    # Thai, Chinese and Japanese have no spaces between words.
     has_words = len(argument.split()) > 1 or bool(re.search(r"[\u0e00-\ud7ff]{4}", argument))
     in_folder = os.path.isdir(os.path.dirname(argument.partition(" ")[0]))
     is_file_name = argument.lower().endswith(_SUFFIXES[:-1])
@@ -95,29 +96,31 @@ def add(project: Project, reports: Sequence[Report], branch: str | None = None) 
     for report in reports:
         if len(report.text) > limits.BUG_REPORT_BYTES:
             limit = f"{limits.BUG_REPORT_BYTES:,} bytes"
-            raise BadInput(f"The report {_id(report.name)} is over {limit}. Shorten it.")
+            raise BadInput(f"The report {_id_from(report.name)} is over {limit}. Shorten it.")
     cycles = (each for each in project.log.read().everything() if each.registration.reproduces)
-    known = {_wording(cycle_of(each).goal): each for each in cycles if each.branch == branch}
+    known = {_normalise(cycle_of(each).goal): each for each in cycles if each.branch == branch}
     added = []
     for report in reports:
         text = unix_lines(well_formed(report.text)).replace("\0", "").strip()
-        if is_new := (key := _wording(text)) not in known:
+        if is_new := (key := _normalise(text)) not in known:
             source = _cycle_file(project, report._replace(text=text), policy.backlog)
             known[key] = registration.register(project, source, branch)
         added.append(Added(known[key], is_new))
     return added
 
 
-def _wording(text: str) -> str:
+def _normalise(text: str) -> str:
     """Reduce a report to what stays the same when another editor saves it."""
     return " ".join(composed(text).split())
 
 
 def _cycle_file(project: Project, report: Report, backlog: Backlog) -> registration.Source:
-    name = _id(report.name)
+    name = _id_from(report.name)
     numbered = (f"{name}-{number}" for number in itertools.count(2))
     cycle_id = next(x for x in itertools.chain([name], numbered) if not project.log.ledger.get(x))
-    title = " ".join((report.title or _title(report.text) or "").split()).removesuffix(".") or name
+    title = (
+        " ".join((report.title or _find_title(report.text) or "").split()).removesuffix(".") or name
+    )
     if len(title) > _TITLE_LENGTH:
         title = f"{textwrap.wrap(title, _TITLE_LENGTH - 3)[0]}..."
     tables: dict[str, registration.Keys] = {
@@ -128,7 +131,7 @@ def _cycle_file(project: Project, report: Report, backlog: Backlog) -> registrat
     return registration.from_keys(cycle_id, tables)._replace(name=f"The report {cycle_id}")
 
 
-def _id(name: str) -> str:
+def _id_from(name: str) -> str:
     """Use a name as it is if it is a valid id, and otherwise join its first words."""
     try:
         name = clean_id(name)
@@ -138,8 +141,8 @@ def _id(name: str) -> str:
     return name.encode()[: limits.ID_LENGTH - 10].decode(errors="ignore")  # Room for a number.
 
 
-def _title(text: str) -> str | None:
-    """Find a report's heading or subject, or else its first line that says something."""
+def _find_title(text: str) -> str | None:
+    """Find a report's heading or subject, or else its first line that isn't a greeting."""
     if match := _TITLE.match(text):
         return (match[1] or match[2]).strip().strip("\"'#")
     lines = (line.strip() for line in text.split("\n"))

@@ -1,4 +1,4 @@
-"""Takes in the work for a cycle that has no ``[build]``. The checkout is read, never changed."""
+"""Accepts the work for a cycle that has no ``[build]``. The checkout is read, never changed."""
 
 import codecs
 from collections.abc import Callable
@@ -37,7 +37,7 @@ def submit(
             f"Run `cyclegate run {status.id}`."
         )
     apply(status, ev.Submit(work=ev.Work("", ""), cycle=status.id))  # Raises in the wrong state.
-    work = take(project, status, only_allowed=only_allowed, commit=commit, patch=patch)
+    work = snapshot_work(project, status, only_allowed=only_allowed, commit=commit, patch=patch)
     if work.tree == work.start:
         raise Refused(
             f"There is nothing to submit for {status.id}: no file has changed"
@@ -50,7 +50,7 @@ def submit(
     return project.log.append(status.id, event)[status.id]
 
 
-def take(
+def snapshot_work(
     project: Project,
     status: Status,
     *,
@@ -60,29 +60,30 @@ def take(
 ) -> ev.Work:
     """Snapshot the work from the checkout, a commit or a patch, without logging anything."""
     tip = project.tip(status.branch)
-    wanted = _wanted(project, status, tip, only_allowed)
+    is_work = _path_filter(project, status, tip, only_allowed)
     if commit is not None:
         old, edits = _from_commit(project, tip, commit)
     elif patch is not None:
         old, edits = tip, _from_patch(project, tip, patch)
     else:
         old = project.repo.head() or tip
-        edits = _from_checkout(project, old, wanted)
+        edits = _from_checkout(project, old, is_work)
     own = {file.path: file.entry for file in status.registration.files}
-    copies = {
+    frozen = {
         file.path for each in project.log.ledger.unfinished() for file in each.registration.files
     }
     # Frozen files aren't work. But keep an edit to this cycle's own, so that the refusal names it.
-    copies -= set() if only_allowed else own.keys()
-    edits = {path: entry for path, entry in edits.items() if wanted(path) and path not in copies}
+    if not only_allowed:
+        frozen -= own.keys()
+    edits = {path: entry for path, entry in edits.items() if is_work(path) and path not in frozen}
     start = trees.edit(project.git, old, own)
     return ev.Work(start, trees.edit(project.git, start, edits))
 
 
-def _wanted(
+def _path_filter(
     project: Project, status: Status, tip: Oid, only_allowed: bool
 ) -> Callable[[str], bool]:
-    """Return a test of whether a changed path belongs to the work."""
+    """Return a function that says whether a changed path belongs to the work."""
     layout, policy = project.rules(tip)
     cycle = cycle_of(status)
     allow = (*cycle.allow, *cycle.acceptance.written) if only_allowed else ("**",)
@@ -92,9 +93,9 @@ def _wanted(
     )
 
 
-def _from_checkout(project: Project, head: Oid, wanted: Callable[[str], bool]) -> Edits:
+def _from_checkout(project: Project, head: Oid, is_work: Callable[[str], bool]) -> Edits:
     root, git = project.repo.root, project.git
-    paths = [path for path in checkout.differences(git) if wanted(path.rstrip("/"))]
+    paths = [path for path in checkout.differences(git) if is_work(path.rstrip("/"))]
     if nested := [path for path in paths if path.endswith("/")]:
         raise Refused(
             f"{listed(nested)} is a nested git repository, so it can't be submitted. "

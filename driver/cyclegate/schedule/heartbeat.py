@@ -1,4 +1,4 @@
-"""Records when the loop last ran, to tell whether it has stopped.
+"""Records when the loop last ran, so that ``status`` can warn if it has stopped.
 
 This is kept in the state folder, because an idle tick must not write to the log.
 """
@@ -44,8 +44,8 @@ def beating(project: Project) -> Iterator[None]:
         try:
             yield
         finally:
-            times = (*_beats(project).times, time.time())[-TICKS_KEPT:]
-            _write(project, "heartbeat", _Beats(times))
+            earlier = read_state(project.repo.state / "heartbeat", _Beats).times
+            _write(project, "heartbeat", _Beats((*earlier, time.time())[-TICKS_KEPT:]))
 
 
 def expect(project: Project, every: float | None) -> None:
@@ -54,29 +54,22 @@ def expect(project: Project, every: float | None) -> None:
 
 
 def read(project: Project) -> Heartbeat:
-    times, schedule = _beats(project).times, _schedule(project)
+    times = read_state(project.repo.state / "heartbeat", _Beats).times
+    schedule = read_state(project.repo.state / "schedule", _Schedule)
     running = is_marked(project.repo.state / "running")
     last = times[-1] if times else None
-    period = schedule.every or _usual_gap(times)
+    period = schedule.every or _estimate_period(times)
     since = max(last or 0, schedule.since if schedule.every else 0)
     is_late = bool(since) and time.time() - since > max(MISSED_TICKS * period, GRACE_SECONDS)
-    is_missed = bool(schedule.every or project.log.ledger.open)
-    return Heartbeat(last, running, schedule.every, is_late and is_missed and not running)
+    is_needed = bool(schedule.every or project.log.ledger.open)
+    return Heartbeat(last, running, schedule.every, is_late and is_needed and not running)
 
 
-def _usual_gap(times: tuple[float, ...]) -> float:
+def _estimate_period(times: tuple[float, ...]) -> float:
     """Estimate the period from recent ticks, for a crontab line that was added by hand."""
     if len(times) < TICKS_KEPT:
         return UNKNOWN_PERIOD_SECONDS
     return max(later - earlier for earlier, later in itertools.pairwise(times))
-
-
-def _beats(project: Project) -> _Beats:
-    return read_state(project.repo.state / "heartbeat", _Beats)
-
-
-def _schedule(project: Project) -> _Schedule:
-    return read_state(project.repo.state / "schedule", _Schedule)
 
 
 def _write(project: Project, name: str, value: StateFile) -> None:

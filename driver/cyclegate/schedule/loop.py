@@ -1,4 +1,4 @@
-"""``cyclegate run``: a tick of the engine, with the heartbeat around it and notices after it."""
+"""``cyclegate run``: runs one tick, records the heartbeat, and sends notifications."""
 
 import functools
 from collections.abc import Sequence
@@ -20,23 +20,23 @@ def run(
 ) -> list[Driven]:
     """Drive the cycles with these ids, or else all. Only a run of all counts as a heartbeat."""
     named = {project.log.ledger[name].id for name in ids}
-    shown = progress or Progress()
+    progress = progress or Progress()
 
     def drive(cycle_id: str) -> Status:
-        # Imported here because an idle tick has no time to load them.
+        # Imported here so that an idle tick doesn't load them.
         from cyclegate.engine import driver
         from cyclegate.plugins import PLUGINS
 
-        return driver.drive(project, cycle_id, PLUGINS, shown, jobs=jobs, named=bool(named))
+        return driver.drive(project, cycle_id, PLUGINS, progress, jobs=jobs, named=bool(named))
 
     @functools.cache
     def queue() -> "Queue":
         from cyclegate.engine.queue import Queue
         from cyclegate.plugins import PLUGINS
 
-        return resources.enter_context(closing(Queue(project, PLUGINS, shown, jobs)))
+        return resources.enter_context(closing(Queue(project, PLUGINS, progress, jobs)))
 
     with nullcontext() if named else heartbeat.beating(project), ExitStack() as resources:
-        driven = tick(project, drive, lambda line: queue().land(line), named, jobs)
+        driven = tick(project, drive, lambda approved: queue().land(approved), named, jobs)
     notices.notify(project)
     return driven

@@ -37,11 +37,13 @@ class Notice(NamedTuple):
     """One thing to tell the owner about a cycle."""
 
     key: str
-    """Identifies the news, so that it is sent only once even if a replay repeats it."""
+    """The cycle's id and a hash of the event, so that it is sent once even if it is replayed."""
     status: Status
     news: str
+    """What happened, such as "is drafted"."""
     cause: str
-    verb: str
+    command: str
+    """The subcommand that the owner should run next."""
 
 
 class Sent(StateFile, frozen=True):
@@ -57,18 +59,19 @@ def notify(project: Project) -> None:
     """Send any new notices. Never raises, or waits longer than ``limits.NOTIFY_WAIT_SECONDS``."""
     try:
         sent = read_sent(project)
-        waiting = unsent(project, sent)
-        if any(_may_notify(project, branch) for branch in waiting):
+        waiting = unsent_notices(project, sent)
+        if any(_has_notify_table(project, branch) for branch in waiting):
             _start_sender(project)
         elif waiting or sent.fault:
+            # Mark them as sent, so that turning on [notify] later doesn't send old events.
             keys = {each.key for notices in waiting.values() for each in notices}
             write_sent(project, Sent(sent.keys | keys))
     except (CyclegateError, OSError, ValueError, RecursionError):
         debug("notify", exc_info=True)
 
 
-def _may_notify(project: Project, branch: str) -> bool:
-    """Whether the policy has ``[notify]``. Validating it would slow down an idle tick."""
+def _has_notify_table(project: Project, branch: str) -> bool:
+    """Look in the policy's TOML, because validating it would slow down an idle tick."""
     tip = project.policy_commit or project.target(branch)
     for layout in LAYOUTS:
         if data := tip and trees.read(project.git, tip, layout.policy):
@@ -90,35 +93,31 @@ def _start_sender(project: Project) -> None:
         sender.wait(limits.NOTIFY_WAIT_SECONDS)
 
 
-def notice(status: Status) -> Notice | None:
+def notice_for(status: Status) -> Notice | None:
     """Return the notice for a cycle's current state, or None if it needs no attention."""
 
-    def of(news: str, cause: str, verb: str, *identity: object) -> Notice:
+    def make(news: str, cause: str, command: str, *identity: object) -> Notice:
         digest = hashlib.sha256(repr((news, identity)).encode()).hexdigest()[:16]
-        return Notice(f"{status.id} {digest}", status, news, cause, verb)
+        return Notice(f"{status.id} {digest}", status, news, cause, command)
 
     cause = status.reason.message if status.reason else ""
     match status.state:
         case State.PROPOSED:
-            return of("is proposed", " ".join(status.objections), "review")
+            return make("is proposed", " ".join(status.objections), "review")
         case State.BLOCKED:
             cause = f"There is no ruling on {counted(len(status.unruled), 'finding')}."
-            return of("is blocked", cause, "adjudicate", status.findings[-1])
+            return make("is blocked", cause, "adjudicate", status.findings[-1])
         case State.FAILED if status.refusal:
-            return of(f"has failed ({status.refusal.code})", cause, "status", status.seq)
+            return make(f"has failed ({status.refusal.code})", cause, "status", status.seq)
         case _ if status.delay and status.state is not State.REJECTED:
-            return of(f"is held up ({status.delay.code})", cause, "status", status.attempts)
+            return make(f"is held up ({status.delay.code})", cause, "status", status.attempts)
         case State.DRAFTED if status.draft and not status.approval:
-            # After a rejection, or a landing that couldn't be made, the same draft is news again.
-            return of("is drafted", cause, "review", status.draft.digest, status.note, cause)
+            # After a rejection, or a landing that couldn't be made, the same draft is sent again.
+            return make("is drafted", cause, "review", status.draft.digest, status.note, cause)
     return None
 
 
-def id_in(key: str) -> str:
-    return key.partition(" ")[0]
-
-
-def message(repository: str, notices: Sequence[Notice]) -> tuple[str, str]:
+def format_message(repository: str, notices: Sequence[Notice]) -> tuple[str, str]:
     """Return the title and the body of one message that covers all of these notices."""
     first = notices[0]
     news = (
@@ -127,20 +126,20 @@ def message(repository: str, notices: Sequence[Notice]) -> tuple[str, str]:
     parts = [_paragraph(each) for each in notices[:NOTICES_SHOWN]]
     if len(notices) > NOTICES_SHOWN:
         parts.append(f"And {len(notices) - NOTICES_SHOWN} more: see `cyclegate status`.")
-    return f"{_quoted(repository)}: {news}", "\n\n".join(parts)
+    return f"{_defuse(repository)}: {news}", "\n\n".join(parts)
 
 
 def _paragraph(notice: Notice) -> str:
     status = notice.status
     lines = (
-        f"{status.id} {notice.news}: {_quoted(status.registration.title)}",
-        _quoted(notice.cause),
-        f"Next: cyclegate {notice.verb} {status.id}",
+        f"{status.id} {notice.news}: {_defuse(status.registration.title)}",
+        _defuse(notice.cause),
+        f"Next: cyclegate {notice.command} {status.id}",
     )
     return "\n".join(filter(None, lines))
 
 
-def _quoted(text: str) -> str:
+def _defuse(text: str) -> str:
     """Shorten untrusted text, and stop it from becoming a mention or a link.
 
     Apprise escapes markup, but lets @everyone, <!here> and <url|words> through.
@@ -163,20 +162,20 @@ def write_sent(project: Project, sent: Sent) -> None:
     """Save the record of sent notices, dropping those of finished cycles."""
     ledger = project.log.ledger
     keys, receipts = (
-        frozenset(key for key in keys if id_in(key) not in ledger.finished)
+        frozenset(key for key in keys if key.partition(" ")[0] not in ledger.finished)
         for keys in (sent.keys, sent.receipts)
     )
     write_state(_path(project), Sent(keys, receipts, sent.fault))
 
 
-def unsent(project: Project, sent: Sent) -> dict[str, list[Notice]]:
+def unsent_notices(project: Project, sent: Sent) -> dict[str, list[Notice]]:
     """Group the unsent notices by the branch whose policy has the addresses.
 
     A branch that a proposer made is never used, since its policy could name any address.
     """
     found = defaultdict(list)
     for status in project.log.ledger.unfinished():
-        if (each := notice(status)) and each.key not in sent.keys:
-            is_known = not status.objections or is_owners_branch(project, status.branch)
-            found[status.branch if is_known else main_branch(project) or ""].append(each)
+        if (each := notice_for(status)) and each.key not in sent.keys:
+            is_trusted = not status.objections or is_owners_branch(project, status.branch)
+            found[status.branch if is_trusted else main_branch(project) or ""].append(each)
     return found

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from cyclegate.backlog import registration
+from cyclegate.backlog.proposals import lists_named
 from cyclegate.config import limits
 from cyclegate.engine.project import Project, cycle_of
 from cyclegate.errors import BadInput, SetupError
@@ -20,7 +21,7 @@ from cyclegate.schedule.timers import Tick
 _COPIED_VARIABLES = ("LANG", "LC_ALL", "TZ", "XDG_CONFIG_HOME", "GIT_CONFIG_GLOBAL")
 
 
-def tick(project: Project, every: float, env_file: Path | None, *, sync: bool = False) -> Tick:
+def tick(project: Project, every: float, env_file: Path | None, *, sync: bool) -> Tick:
     """Describe a scheduled run that has the same PATH and settings as this shell."""
     if env_file and not env_file.is_file():
         raise BadInput(f"--env-file: there is no file at {env_file}. Write it first.")
@@ -30,23 +31,23 @@ def tick(project: Project, every: float, env_file: Path | None, *, sync: bool = 
     env |= {name: os.environ[name] for name in _COPIED_VARIABLES if os.environ.get(name)}
     argv = (*own_command(), "-C", str(project.repo.root), "run")
     file = os.path.abspath(env_file) if env_file else None
-    return Tick(_name(project), every, argv, env, file, sync)
+    return Tick(_entry_name(project), every, argv, env, file, sync)
 
 
 def install(project: Project, tick: Tick, *, systemd: bool) -> bool:
     """Install or update the schedule, and return whether anything changed."""
     if systemd:
-        changed = install_units(tick.name, timers.units(tick))
+        changed = _install_units(tick.name, timers.units(tick))
     else:
-        changed = set_crontab_line(tick.name, timers.crontab_line(tick))
+        changed = _set_crontab_line(tick.name, timers.crontab_line(tick))
     heartbeat.expect(project, tick.every)
     return changed
 
 
 def remove(project: Project, *, systemd: bool) -> bool:
     """Remove the schedule, and return whether there was one."""
-    name = _name(project)
-    changed = remove_units(name) if systemd else set_crontab_line(name, None)
+    name = _entry_name(project)
+    changed = _remove_units(name) if systemd else _set_crontab_line(name, None)
     if changed:
         heartbeat.expect(project, None)
     return changed
@@ -55,22 +56,14 @@ def remove(project: Project, *, systemd: bool) -> bool:
 def passed_variables(project: Project) -> list[str]:
     """List the variables that the policy and open cycles need, which a scheduler won't set."""
     policy = project.rules(registration.target(project, None)[1]).policy
-    tables = [
-        policy.workspace,
-        *policy.workspace.preparations,
-        *policy.gates,
-        *policy.agents.values(),
-    ]
-    names = {name for table in tables for name in getattr(table, "pass_env", ())}
-    for status in project.log.read().unfinished():
-        if not status.objections:
-            cycle = cycle_of(status)
-            for runs in filter(None, (cycle.acceptance, cycle.build, *cycle.records)):
-                names.update(runs.pass_env)
-    return sorted(names.union(filter(None, [policy.notify.urls_env])))
+    cycles = [cycle_of(each) for each in project.log.read().unfinished() if not each.objections]
+    lists = (
+        names for each in (policy, *cycles) for names in lists_named(each, "pass_env").values()
+    )
+    return sorted(set(filter(None, [policy.notify.urls_env])).union(*lists))
 
 
-def _name(project: Project) -> str:
+def _entry_name(project: Project) -> str:
     return f"cyclegate-{project.repo.state.name}"
 
 
@@ -79,25 +72,25 @@ def _search_path() -> str:
     return os.pathsep.join(each for each in folders if os.path.isabs(each) and os.path.isdir(each))
 
 
-def set_crontab_line(name: str, line: str | None) -> bool:
+def _set_crontab_line(name: str, line: str | None) -> bool:
     """Set this entry of the user's crontab, or remove it for None. Returns whether it changed."""
     with locked(state_home() / "crontab.lock"):
-        old = _crontab()
-        new = timers.with_line(old, name, line)
+        old = _read_crontab()
+        new = timers.replace_line(old, name, line)
         if new != old:
-            _require(_run("crontab", "-", stdin=new))
+            _check_output(_run("crontab", "-", stdin=new))
         return new != old
 
 
-def _crontab() -> bytes:
+def _read_crontab() -> bytes:
     """Read the user's crontab. An unreadable one raises, so it isn't overwritten as if empty."""
     done = _run("crontab", "-l")
     if done.returncode and (b"no crontab" in done.stderr or b"No such file" in done.stderr):
         return b""
-    return _require(done)
+    return _check_output(done)
 
 
-def install_units(name: str, units: Mapping[str, str]) -> bool:
+def _install_units(name: str, units: Mapping[str, str]) -> bool:
     paths = {_units_folder() / unit: text.encode() for unit, text in units.items()}
     changed = any(not path.exists() or path.read_bytes() != data for path, data in paths.items())
     _systemctl("daemon-reload")  # If systemd isn't running, fail before writing any file.
@@ -108,7 +101,7 @@ def install_units(name: str, units: Mapping[str, str]) -> bool:
     return changed
 
 
-def remove_units(name: str) -> bool:
+def _remove_units(name: str) -> bool:
     service, timer = (_units_folder() / unit for unit in timers.unit_names(name))
     if not (service.exists() or timer.exists()):
         return False
@@ -125,10 +118,10 @@ def _units_folder() -> Path:
 
 
 def _systemctl(*args: str) -> None:
-    _require(_run("systemctl", "--user", *args))
+    _check_output(_run("systemctl", "--user", *args))
 
 
-def _run(*argv: str, stdin: bytes = b"") -> "subprocess.CompletedProcess[bytes]":
+def _run(*argv: str, stdin: bytes = b"") -> subprocess.CompletedProcess[bytes]:
     env = os.environ | {"LC_ALL": "C"}
     try:
         return subprocess.run(
@@ -142,7 +135,7 @@ def _run(*argv: str, stdin: bytes = b"") -> "subprocess.CompletedProcess[bytes]"
         raise SetupError(f"`{' '.join(argv)}` timed out. Try running it yourself.") from None
 
 
-def _require(done: "subprocess.CompletedProcess[bytes]") -> bytes:
+def _check_output(done: subprocess.CompletedProcess[bytes]) -> bytes:
     if done.returncode:
         cause = done.stderr.decode(errors="replace").strip() or f"exit {done.returncode}"
         raise SetupError(f"`{' '.join(done.args)}` failed: {cause}\nFix that, and run this again.")

@@ -16,11 +16,11 @@ from cyclegate.config import limits
 from cyclegate.engine.project import Project
 from cyclegate.errors import CyclegateError, SetupError
 from cyclegate.locks import Busy, locked
-from cyclegate.schedule.notices import Notice, message, read_sent, unsent, write_sent
+from cyclegate.schedule.notices import Notice, format_message, read_sent, unsent_notices, write_sent
 from cyclegate.text import well_formed
 
 
-def send(url: str, title: str, body: str) -> None:
+def _deliver(url: str, title: str, body: str) -> None:
     try:
         import apprise
     except ImportError:
@@ -37,16 +37,16 @@ def send(url: str, title: str, body: str) -> None:
         raise SetupError(f"The {url.partition(':')[0]} service didn't accept the message.")
 
 
-def send_all(project: Project) -> None:
+def send_unsent(project: Project) -> None:
     with suppress(Busy), locked(project.repo.locks / "notify.lock", wait=0):
         faults: list[str] = []
-        for branch, notices in unsent(project, read_sent(project)).items():
-            faults += _send(project, branch, notices)
+        for branch, notices in unsent_notices(project, read_sent(project)).items():
+            faults += _send_to_all(project, branch, notices)
         fault = well_formed(" ".join(faults)) or None
         write_sent(project, replace(read_sent(project), fault=fault))
 
 
-def _send(project: Project, branch: str, notices: Sequence[Notice]) -> list[str]:
+def _send_to_all(project: Project, branch: str, notices: Sequence[Notice]) -> list[str]:
     """Send to every address, even if one is down, and return the error messages."""
     try:
         urls, faults = _urls(project, branch)
@@ -66,12 +66,13 @@ def _send(project: Project, branch: str, notices: Sequence[Notice]) -> list[str]
 
 
 def _urls(project: Project, branch: str) -> tuple[list[str], list[str]]:
+    """Return the addresses in a branch's policy, and an error message if some are missing."""
     if (tip := project.target(branch)) is None:
         return [], []
     settings = project.rules(tip).policy.notify
     name = settings.urls_env
     more = os.environ.get(name, "").split() if name else []
-    faults = [f"${name} isn't set where the loop runs."] if name and not more else []
+    faults = [f"${name} isn't set in the loop's environment."] if name and not more else []
     return [*settings.urls, *more], faults
 
 
@@ -79,10 +80,10 @@ def _send_to(project: Project, url: str, notices: Sequence[Notice]) -> None:
     sent, address = read_sent(project), hashlib.sha256(os.fsencode(url)).hexdigest()[:8]
     receipts = {f"{each.key} {address}": each for each in notices}
     if fresh := [each for receipt, each in receipts.items() if receipt not in sent.receipts]:
-        send(url, *message(project.repo.root.name, fresh))
+        _deliver(url, *format_message(project.repo.root.name, fresh))
         write_sent(project, replace(sent, receipts=sent.receipts.union(receipts)))
 
 
 if __name__ == "__main__":
     signal.alarm(limits.NOTIFY_SENDER_SECONDS)
-    send_all(Project.find())
+    send_unsent(Project.find())

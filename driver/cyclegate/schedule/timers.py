@@ -12,7 +12,6 @@ from cyclegate.text import one_line
 CRON_COMMAND_BYTES = 998
 """Debian's cron refuses a longer command, and others cut it short."""
 
-
 _SERVICE = """\
 [Unit]
 Description=One tick of cyclegate
@@ -50,7 +49,7 @@ class Tick(NamedTuple):
 
 
 def crontab_line(tick: Tick) -> str:
-    command = f"{_script(tick, _for_cron)} {_mark(tick.name)}"
+    command = f"{_script(tick, _quote_for_cron)} {_marker(tick.name)}"
     if len(command.encode()) > CRON_COMMAND_BYTES:
         raise BadInput(
             f"The line is too long for cron, whose limit is {CRON_COMMAND_BYTES} bytes. "
@@ -59,10 +58,10 @@ def crontab_line(tick: Tick) -> str:
     return f"{_calendar(tick.every)[0]} {command}"
 
 
-def with_line(crontab: bytes, name: str, line: str | None) -> bytes:
+def replace_line(crontab: bytes, name: str, line: str | None) -> bytes:
     """Return the crontab with this entry added, replaced in place or, for None, removed."""
     lines = crontab.removesuffix(b"\n").split(b"\n") if crontab else []
-    ours = [n for n, each in enumerate(lines) if each.rstrip().endswith(_mark(name).encode())]
+    ours = [n for n, each in enumerate(lines) if each.rstrip().endswith(_marker(name).encode())]
     if not ours and line is None:
         return crontab
     lines = [each for n, each in enumerate(lines) if n not in ours]
@@ -86,7 +85,7 @@ def unit_names(name: str) -> tuple[str, str]:
     return f"{name}.service", f"{name}.timer"
 
 
-def _mark(name: str) -> str:
+def _marker(name: str) -> str:
     return f"# {name}"
 
 
@@ -110,18 +109,18 @@ def _script(tick: Tick, quote: Callable[[str], str]) -> str:
                 f"A schedule can't contain {one_line(word)}: it has a line break, a control "
                 "character or a byte that isn't UTF-8. Use another path."
             )
-    reading = [f"set -a; . {quote(tick.env_file)};"] if tick.env_file else []
-    settings = [f"{name}={quote(value)}" for name, value in tick.env.items()]
+    source = [f"set -a; . {quote(tick.env_file)};"] if tick.env_file else []
+    variables = [f"{name}={quote(value)}" for name, value in tick.env.items()]
     *program, verb = map(quote, tick.argv)
     if not tick.sync:
-        return " ".join([*reading, *settings, *program, verb])
+        return " ".join([*source, *variables, *program, verb])
     # A function keeps the line short enough for cron. A failed sync doesn't stop the run.
-    function = " ".join(["c() {", *settings, *program, '"$@"; };'])
+    function = " ".join(["c() {", *variables, *program, '"$@"; };'])
     steps = f"c sync --quiet; c {verb}; code=$?; c sync --push --quiet && exit $code"
-    return " ".join([*reading, function, steps])
+    return " ".join([*source, function, steps])
 
 
-def _for_cron(word: str) -> str:
+def _quote_for_cron(word: str) -> str:
     """Quote a word for cron, which ends a command at an unescaped ``%``.
 
     Versions of cron disagree about two backslashes in a row, so each one is quoted separately.
