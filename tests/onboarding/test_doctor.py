@@ -5,6 +5,7 @@ import textwrap
 import pytest
 
 from cyclegate.onboarding.differences import narrow
+from cyclegate.onboarding.proof import files_to_break, group_files
 from cyclegate.onboarding.survey import head_for
 from tests.programs import cyclegate, need
 from tests.world import toml
@@ -77,6 +78,7 @@ def test_a_failing_setup_is_the_machines_fault(world):
     world.policy('[workspace]\nsetup = { run = "echo no index; exit 1" }\n')
     last = doctor(world, code=3)[-1]
     assert (last["topic"], last["output"]) == ("workspace", "no index")
+    assert "_doctor" not in last["message"]
 
 
 def test_a_tracked_share_and_an_agent_above_its_ceiling_are_problems(world):
@@ -180,3 +182,49 @@ def test_a_tolerated_failure_is_a_warning_and_does_not_prove_the_gate(world, sea
 def test_a_compile_step_that_fails_does_not_hide_a_gate_that_cannot(world):
     world.policy('[workspace.compile]\nrun = "sh tests/gate.sh"', gate=f"{IMPORT} || true")
     assert topics(doctor(world, code=1)) == ["proof"]
+
+
+def test_each_key_that_gives_a_sandbox_a_forges_token_is_named(world):
+    world.policy(
+        '[[fixers]]\nrun = "true"\npass_env = ["GITLAB_TOKEN", "OTHER_TOKEN"]\n'
+        '[workspace]\nread = ["~/.config", "~/.config/ruff"]\n'
+        '[agents.coder]\nrun = "cat"\nlogin = ["~/.git-credentials"]\n',
+        gate="true",
+    )
+    world.register(acceptance={"pass_env": ["GH_TOKEN"]})
+    found = [each for each in doctor(world, code=None) if each["topic"] == "token"]
+    assert {each["level"] for each in found} == {"warning"}
+    assert [each["message"].partition(", which")[0] for each in found] == [
+        "fixers[0].pass_env gives the sandbox GITLAB_TOKEN",
+        "workspace.read gives the sandbox ~/.config",
+        "agents.coder.login gives the sandbox ~/.git-credentials",
+        "The cycle fix: acceptance.pass_env gives the sandbox GH_TOKEN",
+    ]
+
+
+def test_a_failing_gate_is_never_tried_with_a_forges_token(world):
+    need("bwrap")
+    world.commit({"tests/gate.sh": 'test -n "$GH_TOKEN"'})
+    last = doctor(world, code=1, env={"GH_TOKEN": "made-up-token"})[-1]
+    assert last["topic"] == "gate" and "GH_TOKEN" not in last["message"]
+
+
+def test_code_is_broken_and_its_tests_and_settings_are_not():
+    code = ["src/latest.py", "src/contest/a.ts", "main.go", "lib/inspect.rb", "src/lib.rs"]
+    rest = [
+        *("tests/a.py", "src/test_a.py", "a_test.go", "src/a.spec.ts", "src/__tests__/a.js"),
+        *("CartTest.java", "setup.py", "jest.config.js", ".github/a.sh", "README.md", "test.sh"),
+    ]
+    assert files_to_break(code + rest) == code
+
+
+def test_a_repository_without_code_has_its_other_files_broken():
+    assert files_to_break(["docs/a.md", ".gitignore", "tests/a.sh"]) == ["docs/a.md"]
+
+
+def test_shipped_code_is_divided_as_finely_as_a_few_runs_allow():
+    assert group_files(["a.py", "b.py", "docs/conf.py", "bench.py", "a.md"]) == [["a.py"], ["b.py"]]
+    core, extra = ([f"src/{folder}/{n}.py" for n in range(4)] for folder in ("core", "extra"))
+    assert group_files([*core, *extra, "src/core/fast.c"]) == [core, extra, ["src/core/fast.c"]]
+    scattered = [f"package{n}/a.go" for n in range(9)]
+    assert group_files([*scattered, "a.sh"]) == [scattered, ["a.sh"]]

@@ -39,11 +39,17 @@ def project(tmp_path):
     return world
 
 
-def init(project, files, *flags):
-    """Run `init`, and commit as it says to."""
+def init(project, files, *flags, as_written=False):
+    """Run `init`, and commit as it says to.
+
+    Unless `as_written`, two settings are turned off that only run the same commands again.
+    """
     project.write(files)
     project.commit()
     answer = project("init", "--json", *flags).json
+    if not as_written:
+        policy = project.read(answer["policy"]).replace("reruns = 1", "reruns = 0")
+        project.write({answer["policy"]: policy.replace('= "show"', '= "off"')})
     subprocess.run(answer["next"][0], shell=True, cwd=project.root, check=True)
     return answer
 
@@ -65,7 +71,7 @@ def pytest_cycle(project):
 def test_pytest_in_a_shared_venv_reaches_a_draft_and_the_review_points_out_an_edited_test(project):
     project.write(PYTHON_PROJECT)
     editable_venv(project)
-    assert init(project, {})["recognised"] == ["pytest"]
+    assert init(project, {}, as_written=True)["recognised"] == ["pytest"]
     cycle = pytest_cycle(project)
     cycle["accept"] += " && python3 -c 'import sys; assert sys.prefix.endswith(\"project/.venv\")'"
     draft = project.draft(build=f"{FIX}; sed -i 's/> 0/>= 0/' tests/test_old.py", **cycle)
@@ -97,20 +103,21 @@ def test_uv_run_works_as_a_criterion(project):
     project.write(PYTHON_PROJECT)
     editable_venv(project)
     subprocess.run([uv, "lock", "--offline", "--quiet"], cwd=project.root, check=True)
-    assert init(project, {})["recognised"] == ["uv"]
-    cycle = pytest_cycle(project)
-    project.draft(build=FIX, **cycle | {"accept": f"uv run {cycle['accept']}"})
+    assert init(project, {}, "--gate", "test -s src/calc.py")["recognised"] == ["uv"]
+    project.draft(build=FIX, accept="uv run python3 -c 'import calc; assert calc.VALUE == 2'")
 
 
 def test_npm_installs_once_without_the_projects_own_scripts_and_a_bump_can_be_granted(project):
-    npm = need("npm")
+    need("npm")
     manifest = {
         "scripts": {"test": "node --test", "prepare": "node src/build.js"},
         "dependencies": {"dep": "file:dep.tgz"},
     }
+    packages = {"": manifest, "node_modules/dep": {"version": "1.0.0", "resolved": "file:dep.tgz"}}
     project.write(
         {
             "package.json": json.dumps(manifest),
+            "package-lock.json": json.dumps({"lockfileVersion": 3, "packages": packages}) + "\n",
             ".gitignore": "node_modules/\n",
             ".npmrc": "offline=true\n",
             "src/build.js": "",
@@ -119,11 +126,10 @@ def test_npm_installs_once_without_the_projects_own_scripts_and_a_bump_can_be_gr
             "package/index.js": "",
         }
     )
-    for command in (["tar", "czf", "dep.tgz", "package"], [npm, "install"]):
-        subprocess.run(command, cwd=project.root, check=True)
+    subprocess.run(["tar", "czf", "dep.tgz", "package"], cwd=project.root, check=True)
     project.write({"node_modules/dep/stale": ""})
     assert init(project, {})["recognised"] == ["npm"]
-    accept = "test ! -e node_modules/dep/stale && test -z $(tail -n 1 package-lock.json)"
+    accept = 'test ! -e node_modules/dep/stale && test -z "$(tail -n 1 package-lock.json)"'
     project.draft(build="echo >> package-lock.json", accept=accept, allow=["package-lock.json"])
 
 
@@ -168,19 +174,7 @@ def test_an_optional_c_extension_is_built_so_that_invalid_c_is_refused(project):
     assert reason["code"] == "gate-failed" and "test_fast" in reason["message"], reason
 
 
-def test_cmake_builds_each_tree_and_its_output_stays_out_of_the_draft(project):
-    need("cmake")
-    lists = "project(a C)\nenable_testing()\nadd_executable(a src/a.c)\nadd_test(a a)\n"
-    files = {
-        "CMakeLists.txt": f"cmake_minimum_required(VERSION 3.21)\n{lists}",
-        "src/a.c": '#include <stdio.h>\nint main(void) { return puts("old") < 0; }\n',
-    }
-    assert init(project, files)["recognised"] == ["CMake"]
-    draft = project.draft(build="sed -i s/old/new/ src/a.c", accept=".cmake-build/a | grep new")
-    assert not any(path.startswith(".cmake-build") for path in project.changed(draft["commit"]))
-
-
-def test_cmake_takes_a_committed_test_that_does_not_compile_yet(project):
+def test_cmake_builds_each_tree_even_if_a_committed_test_does_not_compile_yet(project):
     need("cmake")
     lists = "project(a C)\nenable_testing()\nadd_executable(new tests/new.c)\nadd_test(new new)\n"
     lists += "add_test(old true)\nadd_library(untested src/a.c)\n"
@@ -189,11 +183,12 @@ def test_cmake_takes_a_committed_test_that_does_not_compile_yet(project):
         "tests/new.c": '#include "../src/new.h"\nint main(void) { return 0; }\n',
         "src/a.c": "int a;\n",
     }
-    init(project, files)
+    assert init(project, files)["recognised"] == ["CMake"]
     first = "test $CYCLEGATE_ATTEMPT != 1 || echo '#error not yet' > src/a.c"
-    build = f'touch src/new.h; {first}; cp "$CYCLEGATE_FEEDBACK" src/told'
+    build = f'touch src/new.h; {first}; cp "$CYCLEGATE_FEEDBACK" src/feedback'
     draft = project.draft(build=build, accept="ctest --test-dir .cmake-build -R new")
-    assert "error: #error not yet" in project.git("show", f"{draft['commit']}:src/told")
+    assert "error: #error not yet" in project.git("show", f"{draft['commit']}:src/feedback")
+    assert project.changed(draft["commit"]) == {"src/new.h", "src/feedback"}
 
 
 def test_cargo_fetches_what_the_owners_cache_lacks(project, monkeypatch, tmp_path):
@@ -216,15 +211,16 @@ def test_cargo_fetches_what_the_owners_cache_lacks(project, monkeypatch, tmp_pat
     subprocess.run([cargo, "generate-lockfile"], cwd=project.root, check=True)
     shutil.rmtree(tmp_path / "cache")
     assert init(project, {})["recognised"] == ["cargo"]
-    lent = f'[workspace]\nread = ["{dep.root}"]'  # In place of the network.
-    policy = project.read("gates/policy.toml").replace("[workspace]", lent)
+    readable = f'[workspace]\nread = ["{dep.root}"]'  # Instead of the network.
+    policy = project.read("gates/policy.toml").replace("[workspace]", readable)
     project.commit({"gates/policy.toml": policy})
     project.draft(build="sed -i s/1/2/ src/lib.rs", accept="grep 2 src/lib.rs")
 
 
 def test_make_reaches_a_draft_under_another_folder(project):
     need("make")
-    answer = init(project, MAKE_PROJECT | {".gitignore": ".cycle*\n"}, "--dir", "./.cyclegate/")
+    files = MAKE_PROJECT | {".gitignore": ".cycle*\n"}
+    answer = init(project, files, "--dir", "./.cyclegate/", as_written=True)
     assert (answer["recognised"], answer["policy"]) == (["make"], ".cyclegate/gates/policy.toml")
     draft = project.draft(build="echo 'echo 2' > src/value.sh", accept="sh src/value.sh | grep 2")
     assert project.changed(draft["commit"]) == {"src/value.sh"}
@@ -261,3 +257,29 @@ def test_a_policy_is_never_replaced_and_the_agents_section_is_added_once(world):
     text = (world.root / "AGENTS.md").read_bytes()
     assert text.startswith(b"# Ours\r\nBe kind.\r\n\r\n## ")
     assert text.count(b"cyclegate propose") == 1
+
+
+@pytest.mark.parametrize(
+    ("agent", "table"),
+    [
+        ("gemini", {"preset": "gemini", "network": ["gateway.example.com:8443"]}),
+        ("sh tests/bot.sh", {"run": "sh tests/bot.sh"}),
+    ],
+)
+def test_init_adds_an_agent_to_a_policy_once(world, monkeypatch, agent, table):
+    monkeypatch.setenv("GOOGLE_GEMINI_BASE_URL", "https://me:pw@gateway.example.com:8443/v1")
+    world.commit({"lib/a_test.go": "", "web/__tests__/a.js": ""})
+    before = world.read("gates/policy.toml")
+    for bad in ("no-such-agent", "sh 'unclosed"):
+        world("init", "--agent", bad, code=2)
+    assert world("init", "--agent", agent, "--json").json["written"] == ["gates/policy.toml"]
+    assert world("init", "--agent", agent, "--json").json["written"] == []
+
+    text = world.read("gates/policy.toml")
+    assert text.startswith(before) and "pw" not in text
+    policy = tomllib.loads(text)
+    backlog = policy["backlog"]
+    assert policy["agents"][backlog["agent"]].items() >= table.items()
+    assert backlog["tests"] == ["**/*_test.go", "**/__tests__/**", "tests/**"]
+    assert backlog["allow"] == ["docs/**", "lib/**", "src/**", "web/**"]
+    assert backlog["run"] == "sh tests/gate.sh"

@@ -30,7 +30,7 @@ def policy(tmp_path, monkeypatch):
     monkeypatch.setattr(
         shutil, "which", lambda name, **options: name != "gotestsum" and (which(name) or name)
     )
-    monkeypatch.setattr(facts, "_imports", lambda _, python, module: python == "python3")
+    monkeypatch.setattr(facts, "_can_import", lambda _, python, module: python == "python3")
 
     def of(files, uncommented=False):
         world = World(tmp_path)

@@ -67,19 +67,22 @@ class Choice(NamedTuple):
 def choose(agent: str) -> Choice:
     """Describe a preset, or a program of the owner's. Raises BadInput if it is neither."""
     if agent in PRESETS:
-        return _preset(agent)
-    program = commands.program(agent)
+        return _choose_preset(agent)
+    try:
+        program, last_word = commands.program(agent), shlex.split(agent)[-1:]
+    except ValueError as error:
+        raise BadInput(f"Nothing was written, because --agent can't be parsed: {error}.") from None
     if not program or not shutil.which(program):
         raise BadInput(
             f"Nothing was written, because {agent!r} is neither a preset nor a program. "
             f"Give --agent one of {', '.join(PRESETS)}, or the command of your own agent."
         )
-    name = re.sub(r"[^A-Za-z0-9_-]", "-", Path(shlex.split(agent)[-1]).stem).strip("-") or "own"
+    name = re.sub(r"[^A-Za-z0-9_-]", "-", Path(*last_word).stem).strip("-") or "own"
     note = f"If the agent needs a model, give [agents.{name}] its `network` and `pass_env`."
     return Choice(name, {"run": agent}, [note])
 
 
-def _preset(name: str) -> Choice:
+def _choose_preset(name: str) -> Choice:
     provider = _PROVIDERS[name]
     keys: Keys = {"preset": name, "model": provider.model, "network": [provider.host]}
     keys["pass_env"] = provider.keys
@@ -95,7 +98,7 @@ def _preset(name: str) -> Choice:
     return Choice(name, keys, [*notes, f"Export {provider.keys[0]} before you run a cycle."])
 
 
-def tables(choice: Choice, policy: Policy, survey: Survey, layout: Layout, run: str) -> str:
+def render(choice: Choice, policy: Policy, survey: Survey, layout: Layout, run: str) -> str:
     """Return the text to add to a policy. ``run`` runs single test files, or is empty."""
     text = ""
     if choice.name not in policy.agents:

@@ -1,18 +1,16 @@
-"""The checks of ``doctor`` for what passing gates still miss: tests, diffs and hooks."""
+"""The checks of ``doctor`` for what a policy lets through: empty diffs, hooks and tokens."""
 
 import os
 from collections.abc import Iterator
+from pathlib import Path
 
-from cyclegate.config import commands
+from cyclegate.backlog.proposals import lists_named
 from cyclegate.config.policy import Policy
-from cyclegate.engine.checking import Check, Checked
-from cyclegate.errors import Refused
-from cyclegate.onboarding.diagnoses import Diagnosis, problem, warning
-from cyclegate.onboarding.differences import UNEXPLAINED, explain, marked
-from cyclegate.onboarding.survey import Survey, head_for, text_of
-from cyclegate.text import counted, listed
-from cyclegate.trust.junit import Mark
-from cyclegate.workspace.workspace import WorkspaceFactory
+from cyclegate.engine.project import Project, cycle_of
+from cyclegate.forge.presets import LOGIN_FILES, TOKEN_VARIABLES
+from cyclegate.onboarding.diagnoses import Diagnosis, open_cycles, warning
+from cyclegate.onboarding.survey import Survey, head_for, text_or_empty
+from cyclegate.text import listed
 
 TOPICS = ("failing", "skipped", "unnoticed", "diff", "hooks")
 """A warning on one of these means that bad work could pass, so the policy isn't called ready."""
@@ -25,51 +23,25 @@ _HOOK_MANAGERS = {
 """A file that defines a project's hooks, and how a gate would run them."""
 
 
-def skipped(factory: WorkspaceFactory, gate: Check, checked: Checked) -> Iterator[Diagnosis]:
-    """Report the tests that a passing gate skips: a problem, if only the sandbox skips them."""
-    if not (names := sorted(marked(checked, Mark.SKIPPED))):
-        return
-    message = f"{gate.task.name} skips {counted(len(names), 'test')}: {listed(names, 3)}."
-    if cause := explain(factory, gate, checked):
-        yield problem("skipped", Refused(f"{message} {cause}"))
-    else:
-        advice = "If they run in your checkout, install what they need in `setup` or `compile`."
-        yield warning("skipped", f"{message} Work that breaks only those would pass. {advice}")
-
-
-def tolerated(gate: Check, checked: Checked) -> Diagnosis | None:
-    """Warn of the failing tests of a gate that tolerates them. None if it isn't fit to be used."""
-    failing = sorted(marked(checked, Mark.FAILED))
-    is_usable = gate.tolerant and not checked.incomplete and not checked.modified
-    has_run = marked(checked, Mark.PASSED) and not marked(checked, Mark.UNLOADED)
-    if not (failing and is_usable and has_run) or commands.is_chain(gate.task.command):
-        return None
-    return warning(
-        "failing",
-        f"{gate.task.name} tolerates {counted(len(failing), 'failing test')} on the latest commit: "
-        f"{listed(failing, 3)}. Work that breaks only those would pass. {UNEXPLAINED}",
-    )
-
-
-def empty_diffs(survey: Survey, policy: Policy) -> Iterator[Diagnosis]:
-    """Warn of each gate that asks git for the work in a way that its ``head`` doesn't show."""
+def check_diffs(survey: Survey, policy: Policy) -> Iterator[Diagnosis]:
+    """Warn about each gate that would see an empty diff because of its ``head``."""
     for gate in policy.gates:
-        wanted = head_for(survey.expanded(gate.run)) if gate.run else None
+        wanted = head_for(survey.with_scripts(gate.run)) if gate.run else None
         if wanted and wanted != (gate.head or policy.workspace.head):
             reads = {"work": "compares commits", "base": "reads the staged changes"}[wanted]
             yield warning(
                 "diff",
-                f"{gate.name} {reads}, so it would see an empty diff in place of the work. "
+                f"{gate.name} {reads}, so it would see an empty diff instead of the work. "
                 f'Set head = "{wanted}" on that gate.',
             )
 
 
-def hooks(survey: Survey, policy: Policy) -> Iterator[Diagnosis]:
-    """Warn of each hook that could reject a commit of the owner's, and that no gate runs."""
-    gates = "\n".join(survey.expanded(gate.run) for gate in policy.gates if gate.run)
+def check_hooks(survey: Survey, policy: Policy) -> Iterator[Diagnosis]:
+    """Warn about each hook that could reject a commit of the owner's, and that no gate runs."""
+    gates = "\n".join(survey.with_scripts(gate.run) for gate in policy.gates if gate.run)
     found = {path: calls for path, calls in _HOOK_MANAGERS.items() if path in survey.files}
     for name, file in survey.hooks().items():
-        text = text_of(file)
+        text = text_or_empty(file)
         is_managed = name == "pre-commit" and any(path.strip(".") in text for path in found)
         if not is_managed and "git lfs" not in text:
             path = os.path.relpath(file.resolve(), survey.root)
@@ -77,12 +49,34 @@ def hooks(survey: Survey, policy: Policy) -> Iterator[Diagnosis]:
     for path, calls in found.items():
         if not any(call in gates for call in calls):
             message = f"No gate runs {path}, and cyclegate's commits skip hooks."
-            yield warning("hooks", f"{message} {_advice(path, calls[0])}")
+            yield warning("hooks", f"{message} {_hook_advice(path, calls[0])}")
 
 
-def _advice(path: str, call: str) -> str:
+def _hook_advice(path: str, call: str) -> str:
     if path.endswith("commit-msg"):
         return "Give cycles titles that it would accept."
     if path.startswith((".git/", "../")):
         return "Commit its checks as a script, and add a gate."
     return f"Add a gate that runs `{call}`."
+
+
+def check_tokens(project: Project, policy: Policy) -> Iterator[Diagnosis]:
+    """Warn about each key of the policy or of an open cycle that exposes a forge's token."""
+    lists = lists_named(policy, "pass_env", "read", "login")
+    for status in open_cycles(project):
+        passed = lists_named(cycle_of(status), "pass_env")
+        lists |= {f"The cycle {status.id}: {key}": names for key, names in passed.items()}
+    logins = [Path(os.path.expanduser(path)) for path in LOGIN_FILES]
+
+    def has_token(item: str) -> bool:
+        path = os.path.normpath(project.repo.root / os.path.expanduser(item))
+        return item in TOKEN_VARIABLES or any(login.is_relative_to(path) for login in logins)
+
+    for key, items in lists.items():
+        if exposed := list(filter(has_token, items)):
+            yield warning(
+                "token",
+                f"{key} gives the sandbox {listed(exposed)}, which can hold your forge's token. "
+                "With that and the network, work could be pushed without your approval. Remove "
+                "it, or pass a read-only token under another name.",
+            )

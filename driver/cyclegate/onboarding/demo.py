@@ -97,18 +97,18 @@ class Demo:
         [driven] = loop.run(self._project, [scene.id])
         if driven.fault:
             raise driven.fault
-        self._require_ending(scene, driven.status)
+        self._require_expected_outcome(scene, driven.status)
         return driven.status
 
-    def _require_ending(self, scene: Scene, status: Status) -> None:
+    def _require_expected_outcome(self, scene: Scene, status: Status) -> None:
         reason = status.reason
-        ending = status.state, reason and reason.code
+        outcome = status.state, reason and reason.code
         expected = State.FAILED if scene.refusal else State.DRAFTED, scene.refusal
-        if ending == expected and (not (reason and scene.path) or scene.path in reason.paths):
+        if outcome == expected and (not (reason and scene.path) or scene.path in reason.paths):
             return
-        fault = SetupError if reason and reason.code is Code.SETUP_ERROR else Refused
+        error = SetupError if reason and reason.code is Code.SETUP_ERROR else Refused
         cause = f" {reason.message}" if reason else ""
-        raise fault(
+        raise error(
             f"The demo went wrong: {scene.id} should be {scene.refusal or 'drafted'}, "
             f"but is {status.state}.{cause} See `{self.command('logs', scene.id)}`."
         )

@@ -21,6 +21,7 @@ from cyclegate.files import read_bytes
 from cyclegate.git import checkout, repository, trees
 from cyclegate.git.command import Git
 from cyclegate.git.repository import Repository, state_home
+from cyclegate.lifecycle.status import Status
 from cyclegate.sandbox.runner import choose
 from cyclegate.text import counted, listed
 from cyclegate.trust.changes import SUBMODULE, Entry, Oid
@@ -53,14 +54,14 @@ def problem(topic: str, error: CyclegateError, output: str = "") -> Diagnosis:
     return Diagnosis(topic, "problem", error.message, error.exit_code, output)
 
 
-def git(folder: Path) -> Diagnosis:
+def check_git(folder: Path) -> Diagnosis:
     version = Git(folder).line("version")
     if tuple(map(int, re.findall(r"\d+", version)[:2])) < OLDEST_GIT:
         raise SetupError("{} is too old. Install git {}.{} or newer.".format(version, *OLDEST_GIT))
     return ok("git", f"{version}.")
 
 
-def target(project: Project) -> tuple[Oid, Diagnosis]:
+def check_head(project: Project) -> tuple[Oid, Diagnosis]:
     """Check that the repository has a commit to examine, and return it."""
     repo = project.repo
     if repo.is_bare:
@@ -78,12 +79,12 @@ def target(project: Project) -> tuple[Oid, Diagnosis]:
     )
 
 
-def gaps(project: Project, tip: Oid) -> Iterator[Diagnosis]:
-    """Warn of content that would be silently missing from a workspace."""
+def check_missing_content(project: Project, tip: Oid) -> Iterator[Diagnosis]:
+    """Warn about content that would be silently missing from a workspace."""
     repo = project.repo
-    pinned = [path for path, entry in files(project, tip).items() if entry.mode == SUBMODULE]
-    filled = checkout.initialised_submodules(repo, repo.git, tip, pinned)
-    if empty := [path for path in pinned if path not in filled]:
+    pinned = [path for path, entry in tree_files(project, tip).items() if entry.mode == SUBMODULE]
+    initialised = checkout.initialised_submodules(repo, repo.git, tip, pinned)
+    if empty := [path for path in pinned if path not in initialised]:
         yield warning(
             "repository",
             f"The submodule {listed(empty)} will be empty in workspaces, as you have no copy. "
@@ -97,12 +98,19 @@ def gaps(project: Project, tip: Oid) -> Iterator[Diagnosis]:
         )
 
 
-def files(project: Project, tip: Oid) -> dict[str, Entry]:
+def tree_files(project: Project, tip: Oid) -> dict[str, Entry]:
     everything = trees.changes(project.git, trees.empty_tree(project.git), tip)
     return {change.path: change.new for change in everything if change.new}
 
 
-def log(project: Project) -> Diagnosis:
+def open_cycles(project: Project) -> list[Status]:
+    try:
+        return list(project.log.ledger.unfinished())
+    except CyclegateError:  # `check_log` reports a damaged log.
+        return []
+
+
+def check_log(project: Project) -> Iterator[Diagnosis]:
     if project.repo.tip("cyclegate"):
         raise SetupError(
             f"The branch cyclegate prevents git from creating the log, {project.log.branch}. "
@@ -112,13 +120,13 @@ def log(project: Project) -> Diagnosis:
         raise Refused(fork, code="forked-log")
     ledger = project.log.read()
     if ledger.paused:
-        return warning("log", "The loop is paused, so no cycle will run. Run `cyclegate resume`.")
-    return ok(
-        "log", f"{counted(ledger.seq, 'event')}, and {counted(len(ledger.open), 'open cycle')}."
-    )
+        yield warning("log", "The loop is paused, so no cycle will run. Run `cyclegate resume`.")
+    else:
+        events, cycles = counted(ledger.seq, "event"), counted(len(ledger.open), "open cycle")
+        yield ok("log", f"{events}, and {cycles}.")
 
 
-def identity(project: Project) -> Diagnosis:
+def check_identity(project: Project) -> Diagnosis:
     try:
         name, email = repository.identity(project.repo)
     except SetupError:
@@ -133,7 +141,7 @@ def identity(project: Project) -> Diagnosis:
     return ok("identity", message)
 
 
-def state(repo: Repository) -> Diagnosis:
+def check_state_folder(repo: Repository) -> Diagnosis:
     """Check that the state folder is outside the checkout, is writable and has free space."""
     home, elsewhere = state_home(), "set CYCLEGATE_HOME to another folder"
     if home.resolve().is_relative_to(repo.root):
@@ -152,7 +160,7 @@ def state(repo: Repository) -> Diagnosis:
     return ok("state", f"Workspaces and output go in {repo.state}.")
 
 
-def committed(project: Project, tip: Oid) -> Iterator[Diagnosis]:
+def check_policy(project: Project, tip: Oid) -> Iterator[Diagnosis]:
     """Check that the policy is valid, and has no uncommitted changes."""
     layout, policy = project.rules(tip)
     path = layout.policy
@@ -173,7 +181,7 @@ def committed(project: Project, tip: Oid) -> Iterator[Diagnosis]:
     yield warning("policy", message)
 
 
-def sandbox(repo: Repository, policy: Policy) -> Diagnosis:
+def check_sandbox(repo: Repository, policy: Policy) -> Diagnosis:
     setting, folder = policy.workspace.sandbox, repo.state / "sandbox"
     found = choose(setting, folder)
     message = f"{found.level}. {found.guarantees}"
@@ -186,14 +194,14 @@ def sandbox(repo: Repository, policy: Policy) -> Diagnosis:
     return warning("sandbox", f'{message} bubblewrap works here: set sandbox = "auto" to use it.')
 
 
-def shares(project: Project, tip: Oid) -> Iterator[Diagnosis]:
+def check_shares(project: Project, tip: Oid) -> Iterator[Diagnosis]:
     """Check that the paths in ``share`` and ``read`` exist, and that no share is tracked."""
     settings = project.rules(tip).policy.workspace
     tracked = trees.entries(project.git, tip, settings.share)
     for path in settings.share:
         if path in tracked:
             message = (
-                f"{path} is tracked, so the gates would see your copy in place of the work's. "
+                f"{path} is tracked, so the gates would see your copy instead of the work's. "
                 "Remove it from `share`."
             )
             yield problem("share", Refused(message))
@@ -211,14 +219,14 @@ def shares(project: Project, tip: Oid) -> Iterator[Diagnosis]:
             yield warning("share", f"{path} doesn't exist. Create it, or remove it from `read`.")
 
 
-def ceilings(project: Project, tip: Oid) -> Iterator[Diagnosis]:
+def check_ceilings(project: Project, tip: Oid) -> Iterator[Diagnosis]:
     """Check that each agent is allowed to build unattended."""
     policy = project.rules(tip).policy
     reviewers = {gate.agent for gate in policy.gates} - set(policy.proposals.agents)
     for name in policy.agents:
         ceiling = forecast(project, policy, name)
-        standings = ", ".join(f"{each.name}: {each.standing}" for each in ceiling.conditions)
-        message = f"{ceiling.sentence} Its autonomy ceiling is {ceiling.rung} ({standings})."
+        conditions = ", ".join(f"{each.name}: {each.standing}" for each in ceiling.conditions)
+        message = f"{ceiling.sentence} Its autonomy ceiling is {ceiling.rung} ({conditions})."
         if ceiling.misdeclared or not (ceiling.permits or name in reviewers):
             yield problem("ceiling", Refused(message))
         else:

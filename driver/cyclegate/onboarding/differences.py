@@ -16,6 +16,7 @@ from msgspec.structs import replace
 from cyclegate.config.patterns import matches_any
 from cyclegate.engine.checking import Check, Checked, run_check
 from cyclegate.errors import SetupError
+from cyclegate.forge.presets import LOGIN_FILES, TOKEN_VARIABLES
 from cyclegate.git import checkout, trees
 from cyclegate.sandbox.environment import WITHHELD, scrubbed
 from cyclegate.sandbox.toolchains import SYSTEM, within_any
@@ -40,25 +41,25 @@ class Missing(NamedTuple):
     name: str
 
 
-def marked(checked: Checked, mark: Mark) -> set[str]:
+def tests_marked(checked: Checked, mark: Mark) -> set[str]:
     """Return the tests in a gate's JUnit report that ended this way."""
     cases = checked.listing.cases if checked.listing else ()
     return {case.label for case in cases if case.mark is mark}
 
 
-def standing(checked: Checked) -> tuple[bool, int]:
-    """Rank a gate's run: first by whether it passed, and then by how many tests did."""
-    return checked.result.verdict.clear, len(marked(checked, Mark.PASSED))
+def rank(checked: Checked) -> tuple[bool, int]:
+    """Order a gate's runs: first by whether it passed, and then by how many tests did."""
+    return checked.result.verdict.clear, len(tests_marked(checked, Mark.PASSED))
 
 
-def explain(factory: WorkspaceFactory, gate: Check, checked: Checked) -> str:
+def explain_difference(factory: WorkspaceFactory, gate: Check, checked: Checked) -> str:
     """Say what would make a gate pass, or run tests that it skips. Return "" if nothing does."""
     if not (factory.sandbox.isolates and factory.sandbox.shuts_network):
         return ""
 
     def helps(missing: Sequence[Missing]) -> bool:
         again = _run_with(factory, gate, missing)
-        return again is not None and standing(again) > standing(checked)
+        return again is not None and rank(again) > rank(checked)
 
     causes = narrow(_candidates(factory, tail(checked.output)), helps)
     keys = dict.fromkeys(each.key for each in causes)
@@ -83,6 +84,7 @@ def narrow(
 
 
 def _candidates(factory: WorkspaceFactory, output: str) -> list[Missing]:
+    """List what the owner has and the sandbox doesn't, except for a forge's tokens."""
     repo, settings = factory.repo, factory.settings
     provided = (*settings.share, *settings.outputs)
     ignored = [
@@ -91,12 +93,13 @@ def _candidates(factory: WorkspaceFactory, output: str) -> list[Missing]:
         if not _CACHE.search(path) and not matches_any(provided, path)
     ]
     given = {*scrubbed(settings.env, home="", tmp="", own=""), *settings.pass_env}
-    names = set(os.environ) - given - {*WITHHELD, *_SHELL_VARIABLES}
+    names = set(os.environ) - given - {*WITHHELD, *TOKEN_VARIABLES, *_SHELL_VARIABLES}
     patterns = [f"-e{name}" for name in ("PATH", *names) if name.isidentifier()]
     source = repo.git.attempt("grep", "-howIF", *patterns, factory.base).stdout
     mentioned = set(re.findall(r"\w+", f"{os.fsdecode(source)} {output}"))
     visible = (*SYSTEM, "/proc", "/sys", str(repo.root), str(repo.state))
     files = {x for x in re.findall(r"/[\w./+@-]*\w", output) if not within_any(x, visible)}
+    files -= set(map(os.path.expanduser, LOGIN_FILES))
     return [
         *(Missing("share", path) for path in ignored),
         *(Missing("pass_env", name) for name in sorted(names & mentioned)),

@@ -6,7 +6,7 @@ the tip, where they must pass, and with the source deliberately broken, where th
 
 import os
 import posixpath
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -22,22 +22,22 @@ from cyclegate.errors import CyclegateError, Refused, SetupError
 from cyclegate.git import trees
 from cyclegate.lifecycle.progress import Progress
 from cyclegate.lifecycle.status import Status
-from cyclegate.onboarding import blind_spots, diagnoses, differences
+from cyclegate.onboarding import blind_spots, diagnoses
 from cyclegate.onboarding.diagnoses import Diagnosis, ok, problem, warning
-from cyclegate.onboarding.facts import is_idle
+from cyclegate.onboarding.differences import UNEXPLAINED, explain_difference, tests_marked
+from cyclegate.onboarding.facts import checks_nothing
 from cyclegate.onboarding.proof import Passing, prove
 from cyclegate.onboarding.survey import Survey
-from cyclegate.onboarding.templates import unset_gate
+from cyclegate.onboarding.templates import placeholder_gate
 from cyclegate.review import upstream
-from cyclegate.text import listed
+from cyclegate.text import counted, listed
 from cyclegate.trust.changes import Oid
+from cyclegate.trust.junit import Mark
 from cyclegate.trust.verdicts import Verdict
 from cyclegate.workspace.outputs import tail
 from cyclegate.workspace.workspace import Workspace, WorkspaceFactory, task
 
-SHOWN_LINES = 15
-
-
+_LINES_SHOWN = 15
 _NAME = "_doctor"
 """Used in place of a cycle's id. No real cycle can have this one."""
 
@@ -46,41 +46,39 @@ def examine(folder: Path, progress: Progress) -> Iterator[Diagnosis]:
     """Yield each diagnosis in turn. This logs nothing, and changes none of the owner's files."""
     topic = "git"
     try:
-        yield diagnoses.git(folder)
+        yield diagnoses.check_git(folder)
         topic = "repository"
         project = Project.find(folder)
-        tip, diagnosis = diagnoses.target(project)
+        tip, diagnosis = diagnoses.check_head(project)
         yield diagnosis
         branches = filter(None, [project.repo.current_branch()])
         yield from (warning("repository", text) for text in upstream.behind(project, branches))
-        yield from _continue_on_error("repository", lambda: diagnoses.gaps(project, tip))
-        yield from _continue_on_error("log", lambda: [diagnoses.log(project)])
-        yield diagnoses.identity(project)
+        yield from _continue_on_error("repository", diagnoses.check_missing_content(project, tip))
+        yield from _continue_on_error("log", diagnoses.check_log(project))
+        yield diagnoses.check_identity(project)
         topic = "state"
-        yield diagnoses.state(project.repo)
+        yield diagnoses.check_state_folder(project.repo)
         topic = "policy"
-        yield from diagnoses.committed(project, tip)
+        yield from diagnoses.check_policy(project, tip)
         topic = "sandbox"
-        yield diagnoses.sandbox(project.repo, project.rules(tip).policy)
-        yield from _under_the_policy(project, tip, progress)
+        policy = project.rules(tip).policy
+        yield diagnoses.check_sandbox(project.repo, policy)
+        yield from diagnoses.check_shares(project, tip)
+        yield from blind_spots.check_tokens(project, policy)
+        yield from diagnoses.check_ceilings(project, tip)
+        yield from diagnoses.protected(project, tip)
+        survey = Survey(project.repo)
+        yield from _continue_on_error("diff", blind_spots.check_diffs(survey, policy))
+        yield from _continue_on_error("hooks", blind_spots.check_hooks(survey, policy))
+        yield from _continue_on_error("workspace", _try_gates(project, tip, progress))
     except CyclegateError as error:
         yield problem(topic, error)
 
 
-def _under_the_policy(project: Project, tip: Oid, progress: Progress) -> Iterator[Diagnosis]:
-    yield from diagnoses.shares(project, tip)
-    yield from diagnoses.ceilings(project, tip)
-    yield from diagnoses.protected(project, tip)
-    survey, policy = Survey(project.repo), project.rules(tip).policy
-    yield from _continue_on_error("diff", lambda: blind_spots.empty_diffs(survey, policy))
-    yield from _continue_on_error("hooks", lambda: blind_spots.hooks(survey, policy))
-    yield from _continue_on_error("workspace", lambda: _try_gates(project, tip, progress))
-
-
-def _continue_on_error(topic: str, check: Callable[[], Iterable[Diagnosis]]) -> Iterator[Diagnosis]:
+def _continue_on_error(topic: str, check: Iterator[Diagnosis]) -> Iterator[Diagnosis]:
     """Run a check, and report its error as a problem so that the later checks still run."""
     try:
-        yield from check()
+        yield from check
     except CyclegateError as error:
         yield problem(topic, error)
 
@@ -93,7 +91,7 @@ def _try_gates(project: Project, tip: Oid, progress: Progress) -> Iterator[Diagn
     passing = []
     with ExitStack() as stack:
         stack.callback(progress.stopped, _NAME)
-        workspace = _open(stack, factory, trees.tree_of(project.git, tip))
+        workspace = _open_workspace(stack, factory, trees.tree_of(project.git, tip))
         if isinstance(workspace, Diagnosis):
             yield workspace
             return
@@ -109,17 +107,19 @@ def _try_gates(project: Project, tip: Oid, progress: Progress) -> Iterator[Diagn
             yield (diagnosis := _diagnose_gate(factory, gate, checked))
             if diagnosis.level != "problem":
                 passing.append(Passing(gate, checked))
-                yield from blind_spots.skipped(factory, gate, checked)
+                yield from _check_skipped(factory, gate, checked)
             elif checked.modified:
                 break  # This gate changed the workspace, and the next would be blamed for it.
     if passing:
         try:
-            yield from prove(project, factory, passing, every=len(passing) == len(gates))
+            yield from prove(project, factory, passing, all_passed=len(passing) == len(gates))
         finally:
             progress.stopped(_NAME)
 
 
-def _open(stack: ExitStack, factory: WorkspaceFactory, tree: Oid) -> Workspace | Diagnosis:
+def _open_workspace(
+    stack: ExitStack, factory: WorkspaceFactory, tree: Oid
+) -> Workspace | Diagnosis:
     before = factory.outputs.files()
     try:
         return stack.enter_context(factory.open(tree, "tip"))
@@ -133,26 +133,20 @@ def _open(stack: ExitStack, factory: WorkspaceFactory, tree: Oid) -> Workspace |
 
 
 def _last_lines(output: str) -> str:
-    return "\n".join(output.strip().splitlines()[-SHOWN_LINES:])
+    return "\n".join(output.strip().splitlines()[-_LINES_SHOWN:])
 
 
 def _check_programs(project: Project, tip: Oid, workspace: Workspace) -> Iterator[Diagnosis]:
-    """Check that the sandbox has the programs of the agents and the open cycles, without running
-    them.
-    """
+    """Check that the sandbox has the programs of the agents and the open cycles. None is run."""
     policy = project.rules(tip).policy
     for name in policy.agents:
-        yield _agent(policy, name, workspace)
-    try:
-        statuses = project.log.ledger.unfinished()
-    except CyclegateError:  # An earlier check has reported the damaged log.
-        return
-    for status in statuses:
+        yield _check_agent(policy, name, workspace)
+    for status in diagnoses.open_cycles(project):
         if status.branch == project.repo.current_branch():
-            yield _cycle(status, workspace)
+            yield _check_cycle(status, workspace)
 
 
-def _agent(policy: Policy, name: str, workspace: Workspace) -> Diagnosis:
+def _check_agent(policy: Policy, name: str, workspace: Workspace) -> Diagnosis:
     agent = policy.agents[name]
     try:
         require_present(workspace, name, agent)
@@ -164,14 +158,15 @@ def _agent(policy: Policy, name: str, workspace: Workspace) -> Diagnosis:
     return ok("agent", f"The program for {name} is available in the sandbox. It wasn't run.")
 
 
-def _cycle(status: Status, workspace: Workspace) -> Diagnosis:
+def _check_cycle(status: Status, workspace: Workspace) -> Diagnosis:
     cycle, frozen = cycle_of(status), (each.path for each in status.registration.files)
     supplied = (*cycle.allow, *cycle.acceptance.written, *frozen)
     parts: list[tuple[str, Acceptance | Build | Record | None]] = [
         ("the criterion", cycle.acceptance),
         ("the build", cycle.build),
+        *(("a record", record) for record in cycle.records),
     ]
-    for part, runs in (*parts, *(("a record", record) for record in cycle.records)):
+    for part, runs in parts:
         if runs is None or runs.run is None:
             continue
         program = commands.program(runs.run) or ""
@@ -186,11 +181,11 @@ def _cycle(status: Status, workspace: Workspace) -> Diagnosis:
 
 def _run_gate(workspace: Workspace, gate: Check, layout: Layout) -> Checked:
     name, command = gate.task.name, gate.task.command
-    if command == unset_gate(layout):
+    if command == placeholder_gate(layout):
         raise Refused(
             f"{name} has no command yet. Put your test command in its `run`, in {layout.policy}."
         )
-    if is_idle(command):
+    if checks_nothing(command):
         raise Refused(
             f"{name} runs `{commands.written(command)}`, which checks nothing. "
             "Give it your test command."
@@ -209,11 +204,37 @@ def _diagnose_gate(factory: WorkspaceFactory, gate: Check, checked: Checked) -> 
     message = " ".join([f"{name} doesn't pass on the latest commit: {result}.", *result.notes])
     if result.verdict in (Verdict.NOT_APPLICABLE, Verdict.NEEDS_ADJUDICATION):
         return warning("gate", f"{message} Check that this is what you expect.")
-    fault = SetupError if result.verdict is Verdict.ERROR else Refused
+    error = SetupError if result.verdict is Verdict.ERROR else Refused
     if result.timed_out:
         advice = "Give it a longer `timeout`."
-    elif not (advice := differences.explain(factory, gate, checked)):
-        if known := blind_spots.tolerated(gate, checked):
+    elif not (advice := explain_difference(factory, gate, checked)):
+        if known := _check_tolerated(gate, checked):
             return known
-        advice = factory.unshared(output).strip() or differences.UNEXPLAINED
-    return problem("gate", fault(f"{message} {advice}"), _last_lines(output))
+        advice = factory.unshared(output).strip() or UNEXPLAINED
+    return problem("gate", error(f"{message} {advice}"), _last_lines(output))
+
+
+def _check_skipped(factory: WorkspaceFactory, gate: Check, checked: Checked) -> Iterator[Diagnosis]:
+    """Report the tests that a passing gate skips. It is a problem if only the sandbox does so."""
+    if not (names := sorted(tests_marked(checked, Mark.SKIPPED))):
+        return
+    message = f"{gate.task.name} skips {counted(len(names), 'test')}: {listed(names, 3)}."
+    if cause := explain_difference(factory, gate, checked):
+        yield problem("skipped", Refused(f"{message} {cause}"))
+    else:
+        advice = "If they run in your checkout, install what they need in `setup` or `compile`."
+        yield warning("skipped", f"{message} Work that breaks only those would pass. {advice}")
+
+
+def _check_tolerated(gate: Check, checked: Checked) -> Diagnosis | None:
+    """Warn about a gate's failing tests if cycles would tolerate them, or else return None."""
+    failing = sorted(tests_marked(checked, Mark.FAILED))
+    is_usable = gate.tolerant and not checked.incomplete and not checked.modified
+    has_run = tests_marked(checked, Mark.PASSED) and not tests_marked(checked, Mark.UNLOADED)
+    if not (failing and is_usable and has_run) or commands.is_chain(gate.task.command):
+        return None
+    return warning(
+        "failing",
+        f"{gate.task.name} tolerates {counted(len(failing), 'failing test')} on the latest commit: "
+        f"{listed(failing, 3)}. Work that breaks only those would pass. {UNEXPLAINED}",
+    )

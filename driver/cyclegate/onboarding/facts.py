@@ -1,7 +1,7 @@
 """The values in ``ecosystems.toml`` that take more than a pattern to work out.
 
-Each function that is marked ``@fact`` gives the value of its name, as a list of words. An empty
-list means that the value isn't set.
+Each function that is marked ``@fact`` computes the value with its name, as a list of words. An
+empty list means that the value isn't set.
 """
 
 import configparser
@@ -17,7 +17,7 @@ from typing import Any
 
 from cyclegate.config import commands
 from cyclegate.config.commands import Command
-from cyclegate.onboarding.survey import Survey, text_of
+from cyclegate.onboarding.survey import Survey, text_or_empty
 from cyclegate.text import as_toml
 
 Fact = Callable[[Survey], list[str]]
@@ -31,14 +31,14 @@ def fact(function: Fact) -> Fact:
     return function
 
 
-def is_idle(command: Command) -> bool:
-    """Whether a command obviously checks nothing, so that no work could change its result."""
-    idle = ("true", "false", ":", "echo", "printf", "exit")
-    return all(words[0].rpartition("/")[2] in idle for words in commands.calls(command))
+def checks_nothing(command: Command) -> bool:
+    """Whether a command is so trivial that no work could change its result."""
+    no_ops = ("true", "false", ":", "echo", "printf", "exit")
+    return all(words[0].rpartition("/")[2] in no_ops for words in commands.calls(command))
 
 
 @fact
-def automation(survey: Survey) -> list[str]:
+def ci_files(survey: Survey) -> list[str]:
     """The text of the files in which a project says which checks it runs."""
     places = (".github/workflows", ".gitlab-ci.yml", ".pre-commit-config.yaml", "tox.ini")
     return [survey.text(path) for path in survey.matching(*places, *_MAKEFILES)]
@@ -57,8 +57,8 @@ _LOCKS = ("uv.lock", "poetry.lock", "pdm.lock", "Pipfile.lock", "environment.yml
 @fact
 def python_tests(survey: Survey) -> list[str]:
     """The test files. Only in a Python project do they count outside the usual folders."""
-    marks = ("pyproject.toml", "setup.py", "setup.cfg", "requirements*.txt", "tox.ini")
-    folders = ("**/",) if survey.matching(*marks) else ("", "tests/**/", "test/**/")
+    markers = ("pyproject.toml", "setup.py", "setup.cfg", "requirements*.txt", "tox.ini")
+    folders = ("**/",) if survey.matching(*markers) else ("", "tests/**/", "test/**/")
     names = ("test_*.py", "*_test.py", "conftest.py", "pytest.ini")
     return survey.matching(*(folder + name for folder in folders for name in names))
 
@@ -88,17 +88,18 @@ def owners_venv(survey: Survey) -> list[str]:
     """The virtual environment in the checkout, if it can run the tests."""
     found = sorted(marker.parent.name for marker in survey.root.glob("*/pyvenv.cfg"))
     runner = "unittest" if only_unittest(survey) else "pytest"
-    return [name for name in found if _imports(survey, survey.root / name / "bin/python", runner)][
-        :1
+    usable = [
+        name for name in found if _can_import(survey, survey.root / name / "bin/python", runner)
     ]
+    return usable[:1]
 
 
 @fact
 def pytest_on_path(survey: Survey) -> list[str]:
-    return ["python3"] if _imports(survey, "python3", "pytest") else []
+    return ["python3"] if _can_import(survey, "python3", "pytest") else []
 
 
-def _imports(survey: Survey, python: Path | str, module: str) -> bool:
+def _can_import(survey: Survey, python: Path | str, module: str) -> bool:
     # Run in the checkout so that pyenv picks the right version, but import nothing from it.
     program = f"import sys; sys.path[:] = filter(None, sys.path); import {module}"
     try:
@@ -133,16 +134,16 @@ def declares_packages(survey: Survey) -> list[str]:
 
 @fact
 def test_extras(survey: Survey) -> list[str]:
-    return _for_tests(survey.table("pyproject.toml", "project", "optional-dependencies"))
+    return _test_lists(survey.table("pyproject.toml", "project", "optional-dependencies"))
 
 
 @fact
 def test_groups(survey: Survey) -> list[str]:
     poetry = survey.table("pyproject.toml", "tool", "poetry", "group")
-    return _for_tests({**survey.table("pyproject.toml", "dependency-groups"), **poetry})
+    return _test_lists({**survey.table("pyproject.toml", "dependency-groups"), **poetry})
 
 
-def _for_tests(lists: Mapping[str, Any]) -> list[str]:
+def _test_lists(lists: Mapping[str, Any]) -> list[str]:
     """Choose the lists that are named for the tests or, failing that, those that have pytest."""
     named = [name for name in lists if name in ("test", "tests", "testing")]
     return named or [name for name in lists if re.search(r"""['"]pytest""", str(lists[name]))]
@@ -174,8 +175,8 @@ def build_packages(survey: Survey) -> list[str]:
 
 @fact
 def c_extensions(survey: Survey) -> list[str]:
-    marks = r"ext.modules|maturin|scikit.build|meson.python|setuptools.rust"
-    return re.findall(marks, survey.text("setup.py", "pyproject.toml"))
+    markers = r"ext.modules|maturin|scikit.build|meson.python|setuptools.rust"
+    return re.findall(markers, survey.text("setup.py", "pyproject.toml"))
 
 
 @fact
@@ -208,7 +209,7 @@ def ruff_options(survey: Survey) -> list[str]:
 
 def _uses_ruff(survey: Survey) -> bool:
     has_settings = survey.table("pyproject.toml", "tool", "ruff") or survey.matching("*ruff.toml")
-    return bool(has_settings) or "ruff" in "".join(automation(survey))
+    return bool(has_settings) or "ruff" in "".join(ci_files(survey))
 
 
 def _tox(survey: Survey, key: str) -> list[str]:
@@ -273,7 +274,7 @@ def tox_packages(survey: Survey) -> list[str]:
 
 def _script(survey: Survey, name: str, manifest: str = "package.json") -> list[str]:
     script = str(survey.table(manifest, "scripts").get(name, ""))
-    return [] if is_idle(script) else [script]
+    return [] if checks_nothing(script) else [script]
 
 
 @fact
@@ -330,12 +331,12 @@ _MAKEFILES = ("GNUmakefile", "makefile", "Makefile")
 
 def _make_rule(survey: Survey) -> list[str]:
     """Return the name and the commands of the first test target, unless it does nothing."""
-    text = survey.text(*survey.among(_MAKEFILES)[:1])
+    text = survey.text(*survey.existing(_MAKEFILES)[:1])
     for target in ("test", "tests", "check"):
         rule = rf"^(?:[\w.-]+ +)*{target}(?: +[\w.-]+)* *::?(?![:=])(.*)((?:\n\t.*)*)"
         if found := re.search(rule, text, re.MULTILINE):
             lines = re.sub(r"\n\t[@+-]*", "\n", found[2])
-            return [target, lines] if found[1].strip() or not is_idle(lines) else []
+            return [target, lines] if found[1].strip() or not checks_nothing(lines) else []
     return []
 
 
@@ -356,7 +357,7 @@ def make_commands(survey: Survey) -> list[str]:
 def installed_hook(survey: Survey) -> list[str]:
     """The text of the owner's pre-commit hook."""
     hook = survey.hooks().get("pre-commit")
-    return [text_of(hook)] if hook else []
+    return [text_or_empty(hook)] if hook else []
 
 
 @fact

@@ -1,4 +1,4 @@
-"""``cyclegate init``: writes the first policy, or adds to it and AGENTS.md. It removes nothing."""
+"""``cyclegate init``: writes the first policy, or appends to it and to AGENTS.md."""
 
 import os
 import re
@@ -18,7 +18,7 @@ from cyclegate.files import read_bytes, write_atomically
 from cyclegate.git import checkout, trees
 from cyclegate.git.repository import Repository
 from cyclegate.onboarding import agent_tables, templates
-from cyclegate.onboarding.facts import is_idle
+from cyclegate.onboarding.facts import checks_nothing
 from cyclegate.onboarding.recipes import Gate, distinct, recognise
 from cyclegate.onboarding.survey import Survey, head_for
 from cyclegate.text import decode
@@ -47,7 +47,7 @@ def layout_in(folder: str | None) -> Layout:
     if layout not in LAYOUTS:
         raise BadInput(
             f"--dir can't be {folder}: cyclegate only looks in the root and in .cyclegate. "
-            "Give `--dir .cyclegate`, or leave it out."
+            "Use `--dir .cyclegate`, or leave it out."
         )
     return layout
 
@@ -64,15 +64,15 @@ def existing_layout(repo: Repository) -> Layout | None:
 
 def write_policy(repo: Repository, layout: Layout, gate: str | None = None) -> Written:
     """Detect the project's tests, or use the command ``gate``, and write a policy for them."""
-    _require_room(repo, layout)
-    if gate is not None and is_idle(gate):
+    _require_no_obstacle(repo, layout)
+    if gate is not None and checks_nothing(gate):
         raise BadInput(
             f"--gate {gate!r} would check nothing. Give the command that runs the tests."
         )
     survey = Survey(repo)
     recipes = recognise(survey)
     found = [Gate("tests", gate)] if gate else distinct(recipe.gates for recipe in recipes)
-    gates = tuple(replace(each, head=head_for(survey.expanded(each.run))) for each in found)
+    gates = tuple(replace(each, head=head_for(survey.with_scripts(each.run))) for each in found)
     owner = repo.config.get("user.email", "").strip()
     changelogs = sorted(filter(_CHANGELOG.fullmatch, survey.tracked))
     text = templates.policy(recipes, gates, owner, layout, changelogs)
@@ -88,7 +88,7 @@ def write_policy(repo: Repository, layout: Layout, gate: str | None = None) -> W
     return Written(tuple(recipe.name for recipe in recipes if recipe.name), gates, tuple(notes))
 
 
-def _require_room(repo: Repository, layout: Layout) -> None:
+def _require_no_obstacle(repo: Repository, layout: Layout) -> None:
     if repo.is_bare:
         raise BadInput("This repository is bare. Run `cyclegate init` in a checkout of it.")
     if found := existing_layout(repo):
@@ -112,7 +112,7 @@ def add_agent(repo: Repository, layout: Layout, choice: agent_tables.Choice) -> 
     recipes, gates = recognise(survey), {gate.run for gate in policy.gates}
     is_in_use = any(gate.run in gates for recipe in recipes for gate in recipe.gates)
     run = next((recipe.run_files for recipe in recipes if recipe.run_files and is_in_use), "")
-    if added := agent_tables.tables(choice, policy, survey, layout, run):
+    if added := agent_tables.render(choice, policy, survey, layout, run):
         text = decode(data, layout.policy)
         data = (text + added.replace("\n", "\r\n" if "\r\n" in text else "\n")).encode()
         parse_policy(data, layout.policy)

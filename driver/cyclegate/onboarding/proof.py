@@ -17,7 +17,7 @@ from cyclegate.errors import Refused, SetupError
 from cyclegate.git import trees
 from cyclegate.onboarding import diagnoses
 from cyclegate.onboarding.diagnoses import Diagnosis, ok, problem, warning
-from cyclegate.onboarding.differences import standing
+from cyclegate.onboarding.differences import rank
 from cyclegate.text import counted, listed
 from cyclegate.trust.changes import FILE, PROGRAM, Entry, is_test
 from cyclegate.trust.verdicts import Verdict
@@ -47,42 +47,42 @@ class Passing(NamedTuple):
 
 
 def prove(
-    project: Project, factory: WorkspaceFactory, passing: Sequence[Passing], *, every: bool
+    project: Project, factory: WorkspaceFactory, passing: Sequence[Passing], *, all_passed: bool
 ) -> Iterator[Diagnosis]:
-    """Run the gates that passed on broken source. ``every`` says that they are all of the gates."""
-    source = _source(project, factory)
+    """Rerun the passing gates on broken source. ``all_passed`` is true if there are no others."""
+    source = _broken_source(project, factory)
     if not source:
         yield warning("proof", "There is no source code yet, so the gates can't be shown to fail.")
         return
     try:
-        verdicts = list(_on_broken(factory, source, passing, past_compile=True))
+        verdicts = list(_run_on_broken(factory, source, passing, past_compile=True))
         # A gate may rightly ignore the source, such as one for the docs, if another covers it.
         is_covered = not all(verdict.clear for verdict in verdicts)
         for each, verdict in zip(passing, verdicts, strict=True):
-            may_miss = (is_covered or not every) and not each.gate.junit
+            may_miss = (is_covered or not all_passed) and not each.gate.junit
             yield _diagnose(each.gate.task.name, verdict, list(source), may_miss=may_miss)
-        if every and is_covered:
-            yield from _unnoticed(factory, source, passing)
+        if all_passed and is_covered:
+            yield from _check_unnoticed(factory, source, passing)
     except SetupError:
         message = "`setup` fails on broken source, so the gates couldn't be shown to fail."
         yield warning("proof", f"{message} Give them `controls` of their own.")
 
 
-def _source(project: Project, factory: WorkspaceFactory) -> dict[str, Entry]:
+def _broken_source(project: Project, factory: WorkspaceFactory) -> dict[str, Entry]:
     """Return the files to break, each with the broken entry that replaces it."""
     tip = factory.base
-    closed = off_limits(project, project.rules(tip), tip, set())
-    files = diagnoses.files(project, tip)
-    paths = to_break(
+    protected = off_limits(project, project.rules(tip), tip, set())
+    files = diagnoses.tree_files(project, tip)
+    paths = files_to_break(
         path
         for path, entry in files.items()
-        if entry.mode in (FILE, PROGRAM) and not closed.why(path) and not is_manifest(path)
+        if entry.mode in (FILE, PROGRAM) and not protected.why(path) and not is_manifest(path)
     )
     blob = trees.write_blob(project.git, BROKEN)
     return {path: Entry(files[path].mode, blob) for path in paths}
 
 
-def to_break(paths: Iterable[str]) -> list[str]:
+def files_to_break(paths: Iterable[str]) -> list[str]:
     """Choose the files to break: the source code or, if there is none, the other files.
 
     Tests and the test runner's settings are left intact. A gate that wrongly reads the owner's copy
@@ -92,7 +92,7 @@ def to_break(paths: Iterable[str]) -> list[str]:
     return [path for path in candidates if _CODE.search(path)] or candidates
 
 
-def grouped(paths: Iterable[str]) -> list[list[str]]:
+def group_files(paths: Iterable[str]) -> list[list[str]]:
     """Divide shipped code by extension, and then by folder or file as far as ``GROUPS`` allows."""
     code = [path for path in paths if _CODE.search(path) and not _NOT_SHIPPED.search(path)]
     groups: list[list[str]] = []
@@ -107,7 +107,7 @@ def grouped(paths: Iterable[str]) -> list[list[str]]:
     return [[path] for path in code] if len(code) <= GROUPS else groups
 
 
-def _on_broken(
+def _run_on_broken(
     factory: WorkspaceFactory,
     broken: Mapping[str, Entry],
     gates: Sequence[Passing],
@@ -116,8 +116,8 @@ def _on_broken(
 ) -> Iterator[Verdict]:
     """Yield each gate's verdict with these files broken, judged against its run on the tip.
 
-    A failure of ``compile`` fails every gate, and so would hide one that can't fail by itself. With
-    ``past_compile`` they are run anyway, unless a cache may have an older build that would pass.
+    A failure of ``compile`` fails every gate, which would hide a gate that can't fail by itself.
+    ``past_compile`` runs them anyway, unless a cache may have an older build that would pass.
     """
     tree = trees.edit(factory.repo.git, factory.base, broken)
     waiting = list(gates)
@@ -130,8 +130,8 @@ def _on_broken(
                 after = run_check(workspace, gate.task)
                 verdict = after.result.verdict
                 if verdict is before.result.verdict and before.listing:
-                    # Tests may have turned skipped, or more than the known failures may fail.
-                    verdict = Verdict.FAIL if standing(after) < standing(before) else Verdict.PASS
+                    # Tests may now be skipped, or more than the known failures may fail.
+                    verdict = Verdict.FAIL if rank(after) < rank(before) else Verdict.PASS
                 yield verdict
                 if after.modified:
                     break  # Start a new workspace, or the next gate would fail whatever it reads.
@@ -142,23 +142,24 @@ def _diagnose(name: str, verdict: Verdict, paths: Sequence[str], *, may_miss: bo
     if verdict in (Verdict.FAIL, Verdict.UNSCORABLE):
         return ok("proof", f"{name} fails, as it should, with {broken}.")
     if not verdict.clear:
-        message = f"{name} gives {verdict} with {broken}, which is inconclusive."
+        message = f"{name} returns {verdict} with {broken}, which is inconclusive."
         return warning("proof", f"{message} Give it `controls` of its own.")
     message = (
         f"{name} still passes with {broken}. If it should test them, check that it doesn't "
-        "hide an exit code, or read an installed copy or your checkout in place of the workspace."
+        "hide an exit code, or read an installed copy or your checkout instead of the workspace."
     )
     return warning("proof", message) if may_miss else problem("proof", Refused(message))
 
 
-def _unnoticed(
+def _check_unnoticed(
     factory: WorkspaceFactory, source: Mapping[str, Entry], gates: Sequence[Passing]
 ) -> Iterator[Diagnosis]:
     quickest = sorted(gates, key=lambda each: each.checked.result.seconds)
     missed: list[str] = []
-    for group in grouped(source):
+    for group in group_files(source):
         broken = {path: source[path] for path in group}
-        if broken != source and all(each.clear for each in _on_broken(factory, broken, quickest)):
+        verdicts = _run_on_broken(factory, broken, quickest)
+        if broken != source and all(each.clear for each in verdicts):
             missed += group
     if missed:
         yield warning(

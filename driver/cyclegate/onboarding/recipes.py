@@ -92,9 +92,9 @@ def recognise(survey: Survey) -> list[Recipe]:
     found: list[Recipe] = []
     for recipe in catalogue():
         is_taken = recipe.role and any(each.role == recipe.role for each in found)
-        if not is_taken and values.satisfy(recipe):
+        if not is_taken and values.match(recipe):
             values.define(recipe)
-            found.append(values.filled(recipe))
+            found.append(values.fill_in(recipe))
     return found
 
 
@@ -103,7 +103,7 @@ def distinct(groups: Iterable[Iterable[T]]) -> tuple[T, ...]:
     return tuple(dict.fromkeys(item for group in groups for item in group))
 
 
-def merged(steps: Sequence[Step]) -> Step:
+def merge_steps(steps: Sequence[Step]) -> Step:
     """Join several recipes' parts of a step into one, which stops at the first failure."""
     return Step(
         run=" &&\n".join(step.run for step in steps if step.run),
@@ -119,8 +119,8 @@ class _Values:
 
     def __init__(self, survey: Survey) -> None:
         self._survey = survey
-        self._found: dict[str, Sequence[str]] = {}
-        self._defined: dict[str, Sequence[str]] = {}
+        self._found: dict[str, Sequence[str]] = {}  # From the project, so not to be trusted.
+        self._defined: dict[str, Sequence[str]] = {}  # From the recipes, and already shell text.
 
     def __getitem__(self, name: str) -> Sequence[str]:
         if name in FACTS and name not in self._found:
@@ -132,7 +132,8 @@ class _Values:
             self._defined[name] = [self._command(value)] if isinstance(value, str) else value
         self._defined["gates"] = [*self["gates"], *(gate.name for gate in recipe.gates)]
 
-    def satisfy(self, recipe: Recipe) -> bool:
+    def match(self, recipe: Recipe) -> bool:
+        """Whether a recipe's clues hold. Their named groups become values."""
         return (
             all(map(self._holds, recipe.needs))
             and not any(map(self._holds, recipe.unless))
@@ -154,7 +155,7 @@ class _Values:
                 return True
         return False
 
-    def filled(self, recipe: Recipe) -> Recipe:
+    def fill_in(self, recipe: Recipe) -> Recipe:
         gates = (
             replace(gate, name=self._command(gate.name), run=self._command(gate.run))
             for gate in recipe.gates
@@ -175,6 +176,8 @@ class _Values:
         )
 
     def _command(self, text: str) -> str:
+        """Repeat each word that has a value in it, once for each of the value's items."""
+
         def repeat(word: re.Match[str]) -> str:
             space, before, name, after = word.groups()
             items = self._defined.get(name) or list(map(shlex.quote, self[name]))

@@ -45,12 +45,12 @@ class Survey:
     def matching(self, *patterns: str) -> list[str]:
         return sorted(path for path in self.files if matches_any(patterns, path))
 
-    def among(self, paths: Iterable[str]) -> list[str]:
+    def existing(self, paths: Iterable[str]) -> list[str]:
         return [path for path in paths if path in self.files]
 
     def text(self, *paths: str) -> str:
         """Return the text of those files that exist, one after another."""
-        return "\n".join(text_of(self.root / path) for path in self.among(paths))
+        return "\n".join(text_or_empty(self.root / path) for path in self.existing(paths))
 
     def table(self, path: str, *keys: str) -> Mapping[str, Any]:
         """Return the table under these keys in a TOML or JSON file, or an empty one."""
@@ -64,7 +64,7 @@ class Survey:
             found = found.get(key) if isinstance(found, dict) else None
         return found if isinstance(found, dict) else {}
 
-    def expanded(self, command: Command) -> str:
+    def with_scripts(self, command: Command) -> str:
         """Return a command together with the text of the scripts and tasks that it runs."""
         tree = Tree(self._children, lambda path: self.text(path).encode())
         found = reach(command, tree, {})
@@ -92,7 +92,7 @@ class Survey:
         return {name: path for name, path in found.items() if path.is_file()}
 
 
-def text_of(file: Path) -> str:
+def text_or_empty(file: Path) -> str:
     """Return a file's text, or nothing if it is missing, binary or too large to be a script."""
     try:
         return unix_lines(read_text(file, limits.TEXT_BYTES)) if file.is_file() else ""

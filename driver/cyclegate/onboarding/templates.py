@@ -7,7 +7,7 @@ from importlib.resources import files
 from string import Template
 
 from cyclegate.config.layout import Layout
-from cyclegate.onboarding.recipes import Gate, Recipe, Step, distinct, merged
+from cyclegate.onboarding.recipes import Gate, Recipe, Step, distinct, merge_steps
 from cyclegate.text import as_toml
 
 _WIDTH = 100
@@ -31,7 +31,7 @@ name = "tests"
 # EDIT THIS: no cycle runs until this is your test command, e.g. "make test"
 run = {}"""
 _NO_SETUP = """\
-## Installs what the gates need, once for each content of `inputs`.
+## Installs what the gates need. It runs again when `inputs` change.
 # [workspace.setup]
 # run = "make install"
 # inputs = ["Makefile"]
@@ -43,8 +43,8 @@ def agents_section(layout: Layout) -> str:
     return _template("agents.md.in").substitute(root=layout.root)
 
 
-def unset_gate(layout: Layout) -> tuple[str]:
-    """Return a placeholder command. It isn't a program, so cycles stop early and quote it."""
+def placeholder_gate(layout: Layout) -> tuple[str]:
+    """Return a command that isn't a program, so that a cycle stops early and quotes it."""
     return (f"The test command in {layout.policy}",)
 
 
@@ -56,7 +56,7 @@ def policy(
     changelogs: Sequence[str],
 ) -> str:
     tables = ["\n".join(_gate(gate)) for gate in gates]
-    tables = tables or [_NO_GATE.format(as_toml(unset_gate(layout)))]
+    tables = tables or [_NO_GATE.format(as_toml(placeholder_gate(layout)))]
     criteria = [recipe.criterion.split() for recipe in recipes if recipe.criterion]
     return _template("policy.toml.in").substitute(
         owner=f"owner = {as_toml(owner)}" if owner else '# owner = "you@example.com"',
@@ -95,9 +95,9 @@ def _gate(gate: Gate) -> Iterator[str]:
     yield f"run = {_command(gate.run)}"
     yield f"timeout = {as_toml(gate.timeout)}"
     if gate.junit:
-        yield "# Exit 0 isn't enough: no test that passed before may vanish or turn skipped."
+        yield "# Exit 0 isn't enough: no test that passed before may vanish or be skipped."
         yield "junit = true"
-        yield "# A test that also fails without the work doesn't hold it up. The review names it."
+        yield "# A test that also fails without the work doesn't block it. The review names it."
         yield 'known_failures = "tolerate"'
     yield "# A failed run is repeated once. If it then passes, the review shows the gate as flaky."
     yield "reruns = 1"
@@ -115,7 +115,7 @@ def _workspace(recipes: Sequence[Recipe]) -> Iterator[str]:
     yield "# Ignored paths shared from your checkout. Commands can't change your copy."
     yield f"share = {as_toml(distinct(recipe.share for recipe in recipes))}"
     for name, comment in _STEP_COMMENTS.items():
-        step = merged([getattr(recipe, name) for recipe in recipes])
+        step = merge_steps([getattr(recipe, name) for recipe in recipes])
         if step.run:
             yield from ("", *_comment(comment), f"[workspace.{name}]", *_step(step))
         elif name == "setup":
