@@ -146,14 +146,9 @@ def prepare(
     branch, tip = target(project, branch)
     rules = project.rules(tip)
     project.clear_locks()
-    paths = [
-        each for path in cycle.acceptance.files for each in _expand_path(project, path, source)
-    ]
-    paths += [
-        each
-        for sealed in cycle.acceptance.sealed
-        for each in _expand_sealed(project, sealed, source)
-    ]
+    criterion = cycle.acceptance
+    paths = [each for path in criterion.files for each in _expand_path(project, path, source)]
+    paths += [each for path in criterion.sealed for each in _expand_sealed(project, path, source)]
     validate(project, source, cycle, tip, paths, batch)
     cycle_path = rules.layout.cycle(source.id)
     was = trees.entries(project.git, tip, [cycle_path, *paths])

@@ -118,9 +118,8 @@ def _cycle_file(project: Project, report: Report, backlog: Backlog) -> registrat
     name = _id_from(report.name)
     numbered = (f"{name}-{number}" for number in itertools.count(2))
     cycle_id = next(x for x in itertools.chain([name], numbered) if not project.log.ledger.get(x))
-    title = (
-        " ".join((report.title or _find_title(report.text) or "").split()).removesuffix(".") or name
-    )
+    heading = report.title or _find_title(report.text) or ""
+    title = " ".join(heading.split()).removesuffix(".") or name
     if len(title) > _TITLE_LENGTH:
         title = f"{textwrap.wrap(title, _TITLE_LENGTH - 3)[0]}..."
     tables: dict[str, registration.Keys] = {

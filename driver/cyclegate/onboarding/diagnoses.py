@@ -239,7 +239,7 @@ def protected(project: Project, tip: Oid) -> Iterator[Diagnosis]:
     declared = {f"the gate {gate.name}": gate.files for gate in policy.gates}
     for user, found in reaches(project.git, tip, policy):
         files = declared.get(user, ())
-        guarded = [
+        paths = [
             *sorted(found.run),
             *files,
             *(f"the scripts that it runs from {path}" for path in found.tasks),
@@ -248,7 +248,7 @@ def protected(project: Project, tip: Oid) -> Iterator[Diagnosis]:
                 for path in sorted(found.suspected & found.named - found.run)
             ),
         ]
-        what = listed(guarded, _PATHS_SHOWN) or "nothing, as it names no script in the repository"
+        what = listed(paths, _PATHS_SHOWN) or "nothing, as it names no script in the repository"
         yield ok("protected", f"Protected for {user}: {what}.")
         if found.doubts and not files:
             key = "its `files`" if user in declared else "`protect`"

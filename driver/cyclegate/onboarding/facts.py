@@ -86,12 +86,9 @@ def unittest_folder(survey: Survey) -> list[str]:
 @fact
 def owners_venv(survey: Survey) -> list[str]:
     """The virtual environment in the checkout, if it can run the tests."""
-    found = sorted(marker.parent.name for marker in survey.root.glob("*/pyvenv.cfg"))
+    venvs = sorted(marker.parent for marker in survey.root.glob("*/pyvenv.cfg"))
     runner = "unittest" if only_unittest(survey) else "pytest"
-    usable = [
-        name for name in found if _can_import(survey, survey.root / name / "bin/python", runner)
-    ]
-    return usable[:1]
+    return [venv.name for venv in venvs if _can_import(survey, venv / "bin/python", runner)][:1]
 
 
 @fact

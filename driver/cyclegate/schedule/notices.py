@@ -9,7 +9,6 @@ import hashlib
 import re
 import subprocess
 import sys
-import tomllib
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
@@ -72,6 +71,8 @@ def notify(project: Project) -> None:
 
 def _has_notify_table(project: Project, branch: str) -> bool:
     """Look in the policy's TOML, because validating it would slow down an idle tick."""
+    import tomllib  # Only a tick that has something to send pays for this import.
+
     tip = project.policy_commit or project.target(branch)
     for layout in LAYOUTS:
         if data := tip and trees.read(project.git, tip, layout.policy):
