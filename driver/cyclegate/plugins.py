@@ -22,9 +22,9 @@ def _reviewer() -> Reviewer:
 
 
 def _controls() -> ControlRunner:
-    from cyclegate.controls import of_cycle
+    from cyclegate.controls import of_cycle as controls
 
-    return of_cycle
+    return controls
 
 
 def _check_on_worker(factory: WorkspaceFactory, workers: Workers, copy: Copy) -> Checked:

@@ -113,8 +113,8 @@ def _match_error(error: str) -> Obstacle | None:
 def _classify(error: str | None, output: AgentOutput, model_answered: bool) -> Obstacle | None:
     """Return the obstacle behind an error, if there is one.
 
-    Once a model has answered, an unrecognised error, such as a full context window, is no obstacle
-    and so uses the attempt.
+    Once a model has answered, an unrecognised error (such as a full context window) counts
+    against the attempt.
     """
     if error and (named := _match_error(error)):
         return named

@@ -81,14 +81,12 @@ def _candidate_works(context: CycleContext, start: Oid, landed: Oid) -> Iterator
     tree = trees.edit(git, landed, {path: before.get(path) for path in paths})
     yield tree
     after = trees.entries(git, landed, [record.path for record in _shared_records(context)])
-    choices = [
-        [before.get(path), *_entries_before_append(context, path, after[path])] for path in after
-    ]
+    choices = [[before.get(path), *_before_append(context, path, after[path])] for path in after]
     for entries in itertools.islice(itertools.product(*choices), 1, None):
         yield trees.edit(git, tree, dict(zip(after, entries, strict=True)))
 
 
-def _entries_before_append(context: CycleContext, path: str, entry: Entry) -> Iterator[Entry]:
+def _before_append(context: CycleContext, path: str, entry: Entry) -> Iterator[Entry]:
     """Yield what a file may have been before an append, which adapts to its line endings."""
     added = "".join(each.append or "" for each in context.cycle.records if each.path == path)
     [data] = trees.read_blobs(context.git, [entry.oid])

@@ -163,13 +163,11 @@ class _Audit:
         earlier: dict[str, list[MatchedCommit]] = defaultdict(list)
         for match in self._all_matches():
             same_digest = earlier[match.landing.approval.digest]
-            if note := self._note_for(match, same_digest):
+            if note := self._note(match, same_digest):
                 self.remarks.append(Remark(*note, match.commit.oid, match.landing.cycle))
             same_digest.append(match)
 
-    def _note_for(
-        self, match: MatchedCommit, earlier: list[MatchedCommit]
-    ) -> tuple[Note, str] | None:
+    def _note(self, match: MatchedCommit, earlier: list[MatchedCommit]) -> tuple[Note, str] | None:
         commit, landing = match.commit, match.landing
         start = f"{commit.oid[:12]} contains {landing.cycle}"
         if any(self.repo.is_ancestor(each.commit.oid, commit.oid) for each in earlier):

@@ -158,12 +158,8 @@ def find_lost_landings(
             by_branch[landing.branch].append(landing)
     for branch, landings in by_branch.items():
         tips = branches.get(branch, [])
-        containing = [
-            each.commit.oid for landing in landings for each in matches.get(landing.commit, ())
-        ]
-        elsewhere = (
-            history.outside(git, containing, [tip.commit for tip in tips]) if tips else set()
-        )
+        oids = [each.commit.oid for landing in landings for each in matches.get(landing.commit, ())]
+        elsewhere = history.outside(git, oids, [tip.commit for tip in tips]) if tips else set()
         for landing in landings:
             here = [c for c in matches.get(landing.commit, ()) if c.commit.oid not in elsewhere]
             if not here:

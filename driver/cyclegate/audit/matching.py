@@ -138,9 +138,8 @@ def _match_forwards(
         tree, conflicts = trees.merge(git, old, new, onto=tree)
         if conflicts or tree == before:
             return []
-        found += _match_each_landing(
-            commit, old, stack, _is_in_place(git, stack, old, before, tree)
-        )
+        in_place = _is_in_place(git, stack, old, before, tree)
+        found += _match_each_landing(commit, old, stack, in_place)
     return found if tree == commit.tree else []
 
 

@@ -68,9 +68,8 @@ class History:
 
     def __init__(self, repo: Repository) -> None:
         self._repo = repo
-        self._tips = [
-            logs.longest_copy(repo, tips) for tips in logs.find_copies(history.branches(repo))
-        ]
+        copies = logs.find_copies(history.branches(repo))
+        self._tips = [logs.longest_copy(repo, tips) for tips in copies]
 
     def entries(self, cycles: Cycles | None = None) -> Iterator[Entry]:
         """Yield the events of these cycles, or of all, oldest first."""

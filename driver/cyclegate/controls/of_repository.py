@@ -95,8 +95,8 @@ def _open_repository(folder: Path) -> Iterator[Repository]:
         repo = Repository.find(folder)
     except BadInput:
         repo = None
-    is_project = bool(_expectation_files(folder))
-    if repo and (not is_project or folder in [repo.root / each.root for each in LAYOUTS]):
+    has_own_checks = bool(_expectation_files(folder))
+    if repo and (not has_own_checks or folder in [repo.root / each.root for each in LAYOUTS]):
         yield repo
     else:
         with checkout.as_repository(folder) as temporary:

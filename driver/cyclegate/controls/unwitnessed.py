@@ -69,7 +69,7 @@ def search(
 
 
 def group_changes(changes: Sequence[Change]) -> list[tuple[Change, ...]]:
-    """Group a lock file with the manifests in and below its folder. Leave other files single.
+    """Group a lock file with the manifests in and below its folder, and each other file alone.
 
     Reverting only one of them would fail every check, and so make a needless change look needed.
     """
