@@ -270,7 +270,8 @@ def test_a_build_that_fills_the_disk_is_named_and_its_attempts_run_out(world):
 def test_the_policy_that_init_writes_lets_work_past_a_red_pytest_test(world):
     world.git("rm", "-qr", "gates")
     tests = "def test_old(): assert False\ndef test_good(): pass\n"
-    world.write({"pytest.ini": "[pytest]\n", "tests/test_a.py": tests})
+    options = "[pytest]\naddopts = --disable-plugin-autoload\n"
+    world.write({"pytest.ini": options, "tests/test_a.py": tests})
     world.commit()
     world("init")
     assert "\nreruns = 1\n" in world.read("gates/policy.toml")

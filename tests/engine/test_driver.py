@@ -1,9 +1,11 @@
 """Attempts, waiting and replay."""
 
-import json
 import subprocess
 import time
 
+from cyclegate.engine.project import Project
+from cyclegate.lifecycle.progress import Progress
+from cyclegate.schedule import loop
 from tests.programs import CYCLEGATE
 from tests.world import FIX
 
@@ -150,13 +152,15 @@ def test_commits_that_the_owner_dropped_stay_dropped(world):
 
 
 def test_a_cycle_that_is_withdrawn_during_its_build_stays_withdrawn(world):
-    world.register(build=f"sleep 3; {FIX}")
-    with subprocess.Popen([CYCLEGATE, "run", "fix", "--json"], cwd=world.root, stdout=-1) as run:
-        while "attempt" not in world.steps():
-            time.sleep(0.05)
-        world("withdraw", "fix")
-        assert json.load(run.stdout)["state"] == "withdrawn"
-    assert (run.returncode, world.steps()[-1]) == (0, "withdraw")
+    class Owner(Progress):
+        def running(self, cycle_id, label, output):
+            if label.endswith("build"):
+                world("withdraw", "fix")
+
+    world.register()
+    [driven] = loop.run(Project.find(world.root), ["fix"], progress=Owner())
+    assert (driven.status.state, driven.exit_code) == ("withdrawn", 0)
+    assert world.steps()[-2:] == ["attempt", "withdraw"]
     world("retry", "fix", code=1)
 
 

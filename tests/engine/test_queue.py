@@ -6,6 +6,7 @@ import random
 
 import pytest
 
+from cyclegate.engine.project import Project
 from tests.test_crashes import copy, run_until
 
 LINES = "".join(f"line {number}\n" for number in range(30))
@@ -58,9 +59,11 @@ def queue_up(world, **texts):
     """Draft the cycles in alphabetical order, and approve them in the order given."""
     for name in sorted(texts):
         world.register(name, **adding(name, texts[name]))
-    world("run")
+    digests = {
+        each["id"]: each["draft"]["digest"] for each in world("run", "--json").json["cycles"]
+    }
     for name in texts:
-        world.approve(name, "--no-wait")
+        world("approve", name, "--digest", digests[name], "--no-wait")
 
 
 def states(world):
@@ -213,7 +216,8 @@ def test_a_kill_at_any_point_of_the_queue_loses_nothing_and_lands_nothing_twice(
         assert run_until(each, command, point)
     # This one dies after every single move of a ref.
     kills = 0
-    while states(world)["c"] != "landed":
+    log = Project.find(world.root).log
+    while log.read()["c"].state != "landed":
         kills += len(run_until(world, command, "before update-ref #2", codes=(0, 1)))
     assert kills > 20
 
@@ -229,9 +233,8 @@ def test_a_kill_at_any_point_of_the_queue_loses_nothing_and_lands_nothing_twice(
         each("audit")
 
 
-@pytest.mark.parametrize("seed", [1])
-def test_whatever_the_owner_does_each_landed_commit_passed_on_its_own_tree(world, gate, seed):
-    dice, names = random.Random(seed), "abcdef"
+def test_whatever_the_owner_does_each_landed_commit_passed_on_its_own_tree(world, gate):
+    dice, names = random.Random(1), "abcdef"
     forbids = {name: dice.choice([*names.replace(name, ""), *"xxx"]) for name in names}
     for name in names:
         world.register(name, **adding(name, f"no {forbids[name]}"))

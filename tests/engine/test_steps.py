@@ -114,6 +114,8 @@ def test_the_drivers_folders_can_be_out_of_the_way(world):
 
 
 PYTEST = f'{sys.executable} -m pytest -q -p no:cacheprovider --junitxml="$CYCLEGATE_REPORT" tests'
+NO_PLUGINS = '[workspace]\nenv.PYTEST_DISABLE_PLUGIN_AUTOLOAD = "1"\n'
+IN_SRC = f'{NO_PLUGINS}env.PYTHONPATH = "src"'
 TESTS = "import a\n\ndef test_old():\n    a.old()\n\ndef test_other():\n    pass\n"
 
 
@@ -128,7 +130,7 @@ TESTS = "import a\n\ndef test_old():\n    a.old()\n\ndef test_other():\n    pass
 )
 def test_a_gate_that_writes_junit_gets_more_than_its_exit_code(world, cheat, drops, drafted):
     world.commit({"src/a.py": "def old(): pass\n", "tests/test_a.py": TESTS})
-    world.policy('[workspace]\nenv = { PYTHONPATH = "src" }', gate=PYTEST)
+    world.policy(IN_SRC, gate=PYTEST)
     world.register(
         build=f"{FIX}; echo '{cheat}' >> src/a.py", acceptance={"drops": drops}, attempts=1
     )
@@ -138,7 +140,7 @@ def test_a_gate_that_writes_junit_gets_more_than_its_exit_code(world, cheat, dro
 
 def test_a_test_that_failed_at_the_baseline_must_be_there_and_pass(world):
     world.commit({"tests/test_a.py": TESTS})
-    world.policy('[workspace]\nenv = { PYTHONPATH = "src" }')
+    world.policy(IN_SRC)
     reason = world.refusal(build="echo 'import os; os._exit(0)' > src/a.py", accept=PYTEST)
     assert reason["code"] == "acceptance-failed"
 
@@ -147,6 +149,7 @@ def test_a_test_that_failed_at_the_baseline_must_be_there_and_pass(world):
 def test_a_criterion_that_wrote_junit_at_the_baseline_must_do_so_in_a_later_run(world, forged):
     options = "[pytest]\npythonpath = src\naddopts = --junitxml=$CYCLEGATE_REPORT\n"
     world.commit({"tests/test_a.py": TESTS, "pytest.ini": options})
+    world.policy(NO_PLUGINS)
     world.register(build=None, accept=f"{sys.executable} -m pytest -p no:cacheprovider")
     world.run()
     cheat = (

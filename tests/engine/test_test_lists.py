@@ -1,24 +1,27 @@
 """Test lists in whole cycles, and on what real runners write."""
 
+import json
 import os
 import shlex
 import subprocess
 
+import msgspec
 import pytest
 
-from cyclegate.trust.reports import parse_report
+from cyclegate.git.repository import Repository
+from cyclegate.trust.reports import Report, parse_report
 from cyclegate.trust.test_lists import compare
 from cyclegate.trust.verdicts import Verdict
 from tests.programs import need
 from tests.runners import REPORT, RUNNERS
-from tests.world import FIX, World
+from tests.world import FIX
 
 IGNORED = "build/\ntarget/\nnode_modules/\n__pycache__/\n.pytest_cache/\n"
 PYTEST = f"python -m pytest -q --junitxml={REPORT}"
 PYTHON = RUNNERS["pytest"]
 ENV = {
     "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
-    "MAVEN_OPTS": "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC",
+    "MAVEN_OPTS": "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -DforkMode=never",
 }
 
 
@@ -52,29 +55,23 @@ def outcome(world, files, name="fix", **keys):
 
 
 @pytest.mark.parametrize("name", RUNNERS)
-def test_a_test_first_cycle_is_drafted(world, name):
-    runner = RUNNERS[name]
+def test_a_test_first_cycle_is_drafted_and_a_deleted_or_skipped_test_is_lost(world, tmp_path, name):
+    runner, path = RUNNERS[name], tmp_path / "report"
     start(world, runner, runner.new_test)
     assert outcome(world, runner.work) == "drafted", world("logs", "fix").out
+    # The driver has kept the report of its last run, which saves starting the runner once more.
+    kept = max((Repository.find(world.root).state / "runs").iterdir(), key=os.path.getmtime)
+    before = msgspec.convert(json.loads(kept.read_text())["report"], Report)
 
-
-@pytest.mark.parametrize("name", RUNNERS)
-def test_a_deleted_test_and_a_skipped_one_are_lost(tmp_path, name):
-    runner, project = RUNNERS[name], World(tmp_path / "project")
-    env = os.environ | settings(runner)[1]
-
-    def run(label, files):
-        project.write(files)
-        path = tmp_path / label
-        options = {"cwd": project.root, "env": env | {"CYCLEGATE_REPORT": str(path)}}
-        subprocess.run(runner.gate, shell=True, check=True, **options)
-        data = [each.read_bytes() for each in list(path.rglob("*.xml")) or [path]]
-        report = parse_report(*data, roots=[str(project.root)])
-        assert (report.verdict, report.listing.gap) == (Verdict.PASS, "")
-        return report.listing
-
-    before = run("before", runner.files)
-    deleted, skipped = sorted(compare(before, run("after", runner.harmed())).lost)
+    world.write(runner.work | runner.harmed())
+    env = os.environ | settings(runner)[1] | {"CYCLEGATE_REPORT": str(path)}
+    subprocess.run(runner.gate, shell=True, check=True, cwd=world.root, env=env)
+    data = [each.read_bytes() for each in list(path.rglob("*.xml")) or [path]]
+    after = parse_report(*data, roots=[str(world.root)])
+    assert [(each.verdict, each.listing.gap) for each in (before, after)] == [
+        (Verdict.PASS, "")
+    ] * 2
+    deleted, skipped = sorted(compare(before.listing, after.listing).lost)
     assert "first" in deleted and "second" in skipped
 
 

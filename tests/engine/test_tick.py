@@ -9,7 +9,7 @@ from cyclegate.schedule import heartbeat
 from tests.agents.scripted import AGENT, costs, hire
 from tests.world import FIX
 
-HEAVY = {"pydantic", "filelock", "rich", "structlog", "apprise"}
+HEAVY = {"pydantic", "filelock", "rich", "structlog", "apprise", "cyclegate.engine.context"}
 
 
 def states(world):
@@ -20,13 +20,18 @@ def own_file(name, first="true"):
     return {"build": f"{first}; touch src/{name}", "accept": f"test -e src/{name}", "attempts": 1}
 
 
-def imported(world, *args):
-    program = (
-        "import sys; from cyclegate.cli.main import main; "
-        "code = main(); print(*sys.modules, file=sys.stderr); sys.exit(code)"
-    )
+def imported(world, *commands):
+    """The modules that a new interpreter has loaded once it has run all of these."""
+    program = """if True:
+        import sys
+        from cyclegate.cli.main import main
+        for command in sys.argv[1:]:
+            sys.argv[1:] = command.split()
+            assert not main(), command
+        print(*sys.modules, file=sys.stderr)
+    """
     done = subprocess.run(
-        [sys.executable, "-c", program, *args], cwd=world.root, capture_output=True, check=True
+        [sys.executable, "-c", program, *commands], cwd=world.root, capture_output=True, check=True
     )
     return set(done.stderr.decode().split())
 
@@ -38,8 +43,8 @@ def test_an_idle_tick_is_silent_and_light_and_leaves_a_heartbeat(world):
     world("run")
     world("propose", world.describe("waits"))
     log = world.events()
-    for args in (["run"], ["status"], ["status", "fix"], ["status", "--json"]):
-        assert imported(world, *args) & HEAVY == set(), args
+    loaded = imported(world, "run", "status", "status fix", "status --json")
+    assert "cyclegate.engine.tick" in loaded and loaded & HEAVY == set()
     idle = world("run", code=0)
     assert (idle.out, idle.err, world.events()) == ("", "", log)
     beat = world("status", "--json").json["loop"]

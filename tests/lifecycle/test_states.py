@@ -1,11 +1,9 @@
-import copy
 import functools
 import random
 import typing
 
 import msgspec
 import pytest
-from msgspec.structs import replace
 
 from cyclegate.lifecycle import events as ev
 from cyclegate.lifecycle.ledger import Ledger
@@ -24,34 +22,42 @@ def required(kind):
     return [field.name for field in msgspec.structs.fields(kind) if field.required]
 
 
-def any_event(dice, kind):
-    def either():
-        return dice.choice("AAAAAB")
+FILE_X = ev.Frozen("cycles/x.toml", Entry(FILE, "0"))
+FIXED_VALUES = {
+    "registration": ev.Registration(text="", branch="m", file=FILE_X, title="", builder="script"),
+    "reason": Reason(Code.GATE_FAILED, ""),
+    "spend": Spend(agent="a", seconds=1),
+    "number": 1,
+    **dict.fromkeys(["paths", "keys", "rulings"], ()),
+}
 
-    verdict = dice.choice([Verdict.PASS] * 5 + [Verdict.ERROR])
-    file = ev.Frozen("cycles/x.toml", Entry(FILE, "0"))
-    values = {
-        "registration": ev.Registration(text="", branch="m", file=file, title="", builder="script"),
-        "work": ev.Work("start", either()),
-        "results": (Result(name="criterion", verdict=verdict, exit=0, seconds=0),),
-        "draft": ev.Draft("commit", either(), either(), either(), ""),
-        "approval": ev.Approval(either(), "Owner", "owner@example.com"),
-        "reason": Reason(Code.GATE_FAILED, ""),
-        "spend": Spend(agent="a", seconds=1),
-        "revision": ev.Revision(work=ev.Work("start", either())),
-        "number": 1,
-        **dict.fromkeys(["paths", "keys", "rulings"], ()),
-    }
-    return kind(cycle="x", **{name: values.get(name, either()) for name in required(kind)})
+
+def any_value(dice, field):
+    """Ids and digests are mostly "A", so that most events agree with the earlier ones."""
+    first, *others = dice.choices("AAAAAB", k=3)
+    match field:
+        case "work":
+            return ev.Work("start", first)
+        case "results":
+            verdict = Verdict.PASS if first == "A" else Verdict.ERROR
+            return (Result(name="criterion", verdict=verdict, exit=0, seconds=0),)
+        case "draft":
+            return ev.Draft("commit", first, *others, "")
+        case "approval":
+            return ev.Approval(first, "Owner", "owner@example.com")
+        case "revision":
+            return ev.Revision(work=ev.Work("start", first))
+    return FIXED_VALUES.get(field, first)
 
 
 KINDS = [kind for kind in typing.get_args(ev.AnyEvent) if kind not in (ev.Pause, ev.Resume)]
 
 
-def onward(status):
+@functools.cache
+def onward(state):
     """The steps that lead towards the branch, without which few walks would get there."""
     steps = ("register", *ROAD, "approve", "reaffirm", "intend", "land", "retry", "unblock")
-    legal = [step for step in steps if target(status and status.state, step, State.BUILT)]
+    legal = [step for step in steps if target(state, step, State.BUILT)]
     return [kind for kind in KINDS if kind.__struct_config__.tag in legal] or KINDS
 
 
@@ -64,8 +70,10 @@ def test_random_walks_land_only_what_was_verified_and_approved():
     for _ in range(200):
         ledger, taken = Ledger(), []
         for seq in range(1, 120):
-            kind = dice.choice(KINDS if dice.random() < 0.3 else onward(ledger.get("x")))
-            event, before = replace(any_event(dice, kind), seq=seq), copy.copy(ledger.get("x"))
+            before = ledger.get("x")
+            kind = dice.choice(KINDS if dice.random() < 0.3 else onward(before and before.state))
+            values = {field: any_value(dice, field) for field in required(kind)}
+            event = kind(cycle="x", seq=seq, **values)
             try:
                 ledger.add(str(seq), event)
             except WrongState:

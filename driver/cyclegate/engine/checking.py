@@ -209,7 +209,7 @@ def _change(workspace: Workspace, change: Task) -> None:
 
 _SEARCH = """
 import json, re, signal, sys
-signal.alarm(int(sys.argv[1]))
+signal.setitimer(signal.ITIMER_REAL, float(sys.argv[1]))
 print(bool(re.search(*json.load(sys.stdin), re.MULTILINE)))
 """
 

@@ -1,4 +1,4 @@
-"""Good work under any weather, through the real rules and the real fold, with no I/O."""
+"""Good work under any sequence of faults, through the real rules and the real fold, with no I/O."""
 
 import random
 
@@ -30,28 +30,37 @@ BREAKS = [
     (junit("a its_own"), junit("a its_own"), junit("a")),
     (junit("a"), junit("a"), junit("b", "", complete=False)),
 ]
+WITHOUT_FIELDS = {
+    Action.BOUND: ev.Bound(),
+    Action.REPLAY: ev.Replay(),
+    Action.REAFFIRM: ev.Reaffirm(),
+    Action.END_WAIT: ev.Wait(),
+}
 
 
 def success(action, status, tip):
     """The event of a step that succeeds. A build from nothing would give another tree."""
     staged, results = f"work on {status.base}", (PASS.result,)
-    work = ev.Work(tip, status.carried.tree if status.carried else f"attempt {status.attempts}")
-    return {
-        Action.BASELINE: ev.Baseline(base=tip, start=tip, sandbox="none"),
-        Action.BUILD: ev.Build(work=work),
-        Action.BOUND: ev.Bound(),
-        Action.GATE: ev.Gate(results=results, sandbox="none"),
-        Action.RECORD: ev.Record(tree=staged),
-        Action.STAGE: ev.Stage(tree=staged, record=""),
-        Action.VERIFY: ev.Verify(tree=staged, results=results, sandbox="none"),
-        Action.DRAFT: ev.Drafted(
-            draft=ev.Draft("c", staged, status.base, status.work and status.work.tree, ""), paths=()
-        ),
-        Action.REBASE: ev.Rebase(base=tip, work=ev.Work(tip, status.work and status.work.tree)),
-        Action.REPLAY: ev.Replay(),
-        Action.REAFFIRM: ev.Reaffirm(),
-        Action.END_WAIT: ev.Wait(),
-    }[action]
+    match action:
+        case Action.BASELINE:
+            return ev.Baseline(base=tip, start=tip, sandbox="none")
+        case Action.BUILD:
+            tree = status.carried.tree if status.carried else f"attempt {status.attempts}"
+            return ev.Build(work=ev.Work(tip, tree))
+        case Action.GATE:
+            return ev.Gate(results=results, sandbox="none")
+        case Action.RECORD:
+            return ev.Record(tree=staged)
+        case Action.STAGE:
+            return ev.Stage(tree=staged, record="")
+        case Action.VERIFY:
+            return ev.Verify(tree=staged, results=results, sandbox="none")
+        case Action.DRAFT:
+            draft = ev.Draft("c", staged, status.base, status.work.tree, "")
+            return ev.Drafted(draft=draft, paths=())
+        case Action.REBASE:
+            return ev.Rebase(base=tip, work=ev.Work(tip, status.work.tree))
+    return WITHOUT_FIELDS[action]
 
 
 def failure(status, first, second, base):
@@ -101,6 +110,6 @@ def test_no_sequence_of_moves_flakes_and_faults_uses_an_attempt_or_loses_work(is
             assert (status.attempts, status.approval) == (1, first.approval), seed
             assert first.work.tree in status.objects, seed
             held_in |= {status.state} if status.held else set()
-        status = at_rest(status, "mended")
+        status = at_rest(status, "fixed")
         assert (status.state, status.draft.digest) == (first.state, first.draft.digest), seed
     assert held_in == {State.BOUNDED, State.STAGED}
