@@ -238,7 +238,7 @@ class _Options:
         reading, writing = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
         self._stack.callback(os.close, reading)
         self._add("--info-fd", self._pass_fd(writing))
-        options = self._pass_data(b"".join(os.fsencode(option) + b"\0" for option in self._options))
+        options = self._pass_data(os.fsencode("\0".join([*self._options, ""])))
         argv = [program, "--args", options, "/bin/sh", "-c", script, "cyclegate", *job.argv]
         return Launch(argv, self._fds, partial(_send_signal, reading, bytearray()))
 
