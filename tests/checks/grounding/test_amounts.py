@@ -1,5 +1,6 @@
 import random
 from decimal import Decimal
+from functools import cache
 
 import pytest
 from babel.numbers import format_compact_decimal, format_decimal
@@ -63,9 +64,11 @@ def read(text, lang):
 def written_numbers(draw, locale):
     """Yield one random number in each way of writing it, with its value."""
 
+    @cache
     def spelled(number):
         return num2words(number, lang=locale)
 
+    @cache
     def scaled(number):
         return format_compact_decimal(number, format_type="long", locale=locale, fraction_digits=1)
 

@@ -50,7 +50,7 @@ def test_a_ruling_survives_edits_elsewhere(check):
 
 
 @each_check
-def test_a_changed_sentence_or_source_is_unread_again(check):
+def test_a_ruling_lapses_when_its_sentence_or_source_changes(check):
     assert keys(check, OUTPUT.replace("good", "bad")) != keys(check)
     assert keys(check, OUTPUT, SOURCE + "It shuts late.") != keys(check)
 
@@ -78,31 +78,15 @@ def test_an_endless_sentence_is_quoted_in_part():
 
 PIECES = [
     *"0123456789.,:-/ \n\r*_[]{}\"'|#e\u0301\u00a0\u00ad²٣ßİ",
-    *(
-        "Victor",
-        "May ",
-        " million",
-        " and ",
-        "two ",
-        " point ",
-        " minutes",
-        "Best,\n",
-        "Hi ",
-        "000",
-    ),
+    *("Victor", "May ", " million", " and ", "two ", " point ", " minutes", "Best,\n", "Hi "),
+    *("000", "Monday ", "9:00-17:00", " pm", " km", " miles"),
 ]
 
 
-@each_check
 @settings(max_examples=300)
 @given(st.lists(st.sampled_from(PIECES)).map("".join))
-def test_any_text_gives_findings_that_lie_in_it(check, text):
-    for finding in run(check, text).findings:
+def test_any_text_supports_its_own_numbers_and_contains_its_findings(text):
+    assert not run(check_numbers, text, text).findings
+    for finding in (*run(check_names, text).findings, *run(check_numbers, text).findings):
         assert 0 <= finding.start < finding.end <= len(text)
         assert finding.sentence[finding.place :].startswith(finding.text)
-
-
-@settings(max_examples=300)
-@given(st.lists(st.sampled_from(PIECES)).map("".join))
-def test_a_text_grounds_its_own_numbers(text):
-    assert not run(check_numbers, text, text).findings

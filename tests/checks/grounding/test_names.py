@@ -180,6 +180,14 @@ def test_another_form_of_a_supplied_name_is_supplied(gives, lacks, name):
     assert flagged(f"We like {name} a lot.", lacks) == [name]
 
 
+@pytest.mark.parametrize("value", ["false", '"no"'])
+def test_a_key_that_the_source_denies_is_supplied_only_to_a_negative_clause(value):
+    source = f'{{"kind": "small hotel", "ValetParking": {value}}}'
+    assert flagged("It has a pool, but doesn't offer Valet Parking.", source) == []
+    assert flagged("It has Valet Parking, but no pool.", source) == ["Valet Parking"]
+    assert flagged("It doesn't offer Zorp Parking.", source) == ["Zorp Parking"]
+
+
 def test_a_country_is_named_only_with_its_capital():
     assert flagged("It is Turkish and American.", "they sent us turkey") == ["Turkish", "American"]
     assert flagged("It is Turkish and American.", "they sell in Turkey and the US") == []
@@ -207,9 +215,9 @@ def is_camel(text):
 )
 def test_a_blind_detector_is_refused(blind_to):
     def detector(text, facts):
-        reading = detect(text, facts)
-        seen = [f for f in reading.flags if not blind_to(text[f.start : f.end], f.basis)]
-        return reading._replace(flags=seen)
+        scan = detect(text, facts)
+        seen = [f for f in scan.flags if not blind_to(text[f.start : f.end], f.basis)]
+        return scan._replace(flags=seen)
 
     assert checked("All is well.").verdict == "pass"
     assert checked("All is well.", detector=detector).verdict == "unscorable"

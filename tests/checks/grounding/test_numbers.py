@@ -1,3 +1,7 @@
+import calendar
+import json
+import re
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -15,7 +19,7 @@ def flagged(source, output, lang=None):
 
 
 # Each row: a source that gives the number, one that doesn't, the output, and the number in it.
-TRACES = [
+SUPPORTED_NUMBERS = [
     ("1234567.5", "1234568.5", "It is 1,234,567.5 now.", "1,234,567.5"),
     ("1,234,567.5", "1,234.5675", "It is 1.234.567,5 now.", "1.234.567,5"),
     ("12500", "12 and 500", "It is 12 500 now.", "12 500"),
@@ -113,11 +117,18 @@ TRACES = [
     ("500", "5", "It costs EUR500.", "500"),
     ("1", "2", "We have one shop.", "one"),
     ("1", "2", "We closed the one shop in town.", "one"),
+    ("a shop", "a van", "We have one shop.", "one"),
+    ("the fifth time", "the sixth time", "It is the 5th time.", "5th"),
+    ("time:17:30", "time:17:31", "It is at 5:30 pm.", "5:30 pm"),
+    ("21:00", "20:00", "It shuts at 9:0 pm.", "9:0 pm"),
+    ("40", "41", "In step 2, 40 people left.", "40"),
+    ("40", "41", "For example 40 people left.", "40"),
+    ("20", "15", "Guests tip 20% here.", "20"),
 ]
 
 
-@pytest.mark.parametrize(("gives", "lacks", "output", "number"), TRACES)
-def test_a_number_traces_only_to_a_source_that_gives_it(gives, lacks, output, number):
+@pytest.mark.parametrize(("gives", "lacks", "output", "number"), SUPPORTED_NUMBERS)
+def test_a_number_is_supported_only_by_a_source_that_has_it(gives, lacks, output, number):
     assert flagged(gives, output) == []
     assert flagged(lacks, output) == [number]
 
@@ -143,13 +154,62 @@ def test_these_are_not_numbers(output):
     [
         "One guest liked it, while one guest left. They named each one.",
         "It is open seven days a week, 24/7.",
-        "Step 2: see passages 1 and 3.",
+        "Step 2: see passages 1 and 3, and passage 1, 2, and 3.",
+        "Word count: 80",
+        "It has 4.5 stars out of 5.0.",
         "Here is a summary in 80 words:",
         "It has 4.5 out of 5.",
     ],
 )
 def test_these_numbers_state_no_fact(output):
     assert checked("stars: 4.5", output).verdict == "pass", flagged("stars: 4.5", output)
+
+
+@pytest.mark.parametrize(
+    ("given", "converted", "wrong"),
+    [
+        ("350°F", "175°C", "150"),
+        ("350 degrees F", "180 degrees C", "150"),
+        ("-5 degrees Celsius", "23 degrees Fahrenheit", "41"),
+        ("26.2 miles", "42 km", "50"),
+        ("1 lb", "0.45 kg", "0.55"),
+    ],
+)
+def test_a_supported_quantity_may_be_repeated_in_another_unit(given, converted, wrong):
+    number = re.match(r"[\d.]+", converted)[0]
+    assert flagged(given, f"It is {given} ({converted}).") == []
+    assert flagged(given, f"It is {given} ({converted.replace(number, wrong)}).") == [wrong]
+    assert flagged("nothing", f"It is {given} ({converted}).")[1:] == [number]
+    assert flagged(given, f"It is {converted}.") == [number]
+
+
+TIMETABLES = [
+    json.dumps(dict.fromkeys(calendar.day_name[:5], "9:0-17:0") | {"Saturday": "10:0-16:0"}),
+    "Mon-Fri: 09:00-17:00\nSat: 10:00-16:00\n",
+    "We open from 9 a.m. to 5 p.m. on weekdays, and on Saturdays from 10 a.m. to 4 p.m.",
+]
+
+
+@pytest.mark.parametrize("source", TIMETABLES, ids=["JSON", "lines", "prose"])
+@pytest.mark.parametrize(
+    ("output", "wrong"),
+    [
+        ("It is open Monday to Friday from 9 am to 5 pm, and Saturday 10 am to 4 pm.", []),
+        ("It is open 9 am to 5 pm on weekdays and 10 am to 4 pm on Saturdays.", []),
+        ("It is open Monday to Saturday, 9 am to 5 pm, but shuts early on Saturday.", []),
+        ("It is shut on Sunday. It is open 9 am to 5 pm. Sunday is for rest.", []),
+        ("It is open Monday to Saturday from 9 am to 5 pm.", ["9 am to 5 pm"]),
+        ("It is open 9 am to 4 pm on Tuesdays and Fridays.", ["9 am to 4 pm"]),
+        ("It is open 10:00-16:00 on weekends.", ["10:00-16:00"]),
+        ("It is open 9 am to 8 pm daily.", ["8 pm"]),
+    ],
+)
+def test_hours_must_be_those_of_their_weekdays(source, output, wrong):
+    assert flagged(source, output) == wrong
+
+
+def test_hours_that_the_source_gives_with_no_weekday_hold_for_any():
+    assert flagged(f"{TIMETABLES[1]}Lunch is 12:00-14:00.", "Lunch is 12-2 pm on Mondays.") == []
 
 
 def test_a_list_marker_in_the_source_gives_nothing():

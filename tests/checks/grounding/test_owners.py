@@ -65,6 +65,9 @@ def test_a_right_number_passes(output):
     [
         ("It is 40 miles.", "Ann drove 40 mi.", "Ann drove 40 km.", ("40", "unit")),
         ('{"length_km": 40}', "It is 40 kilometres.", "It is 40 miles.", ("40", "unit")),
+        ("It is 5 lb.", "It weighs 5 pounds.", "It weighs 5 kg.", ("5", "unit")),
+        ("It is 15 ml.", "Add 15 millilitres.", "Add 15 litres.", ("15", "unit")),
+        ("It is 9 °C.", "It is 9 degrees Celsius.", "It is 9 degrees Fahrenheit.", ("9", "unit")),
         ("Acme made $5 million.", "Acme made $5m.", "Acme made €5m.", ("5m", "unit")),
         (
             "arm,score\nold,0.614\nnew,0.7",

@@ -13,7 +13,7 @@ from babel import Locale
 from countryinfo import all_countries
 
 from cyclegate.checks.grounding.dates import month_names, weekday_names
-from cyclegate.checks.grounding.passage import folded
+from cyclegate.checks.grounding.passage import fold
 from cyclegate.checks.grounding.sentences import word_set
 
 Phrase = tuple[str, ...]
@@ -55,7 +55,7 @@ ALSO_COMMON_WORDS = word_set("us turkey china chile guinea jersey chad polish th
 
 
 def phrase(text: str) -> Phrase:
-    return tuple(re.findall(r"[^\W_]+", folded(text)))
+    return tuple(re.findall(r"[^\W_]+", fold(text)))
 
 
 def spellings(word: str) -> set[str]:

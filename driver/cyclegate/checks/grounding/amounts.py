@@ -1,7 +1,7 @@
 """Parse amounts written in digits, in words, or both: "1.234,5", "minus two", "2.4 billion".
 
 Digits may use either convention for thousands and decimal marks. ``number_finder`` decides what
-each amount stands for.
+each amount represents.
 """
 
 import re
@@ -11,7 +11,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from cyclegate.checks.grounding.languages import BETWEEN, STANDALONE, VOCABULARIES, value_of
-from cyclegate.checks.grounding.passage import folded
+from cyclegate.checks.grounding.passage import fold
 
 DIGITS = (
     r"\d{1,3}(?:[ ']\d{3}(?!\d))++(?:[.,]\d++)?"
@@ -57,8 +57,8 @@ def _read_digits(digits: str, marks: str) -> Iterator[tuple[int, int, tuple[Deci
     if digits.isdecimal():
         yield 0, len(digits), (Decimal(digits),)
     elif readings := _values_by_mark(digits):
-        believed = [readings[mark] for mark in marks if mark in readings] or readings.values()
-        yield 0, len(digits), tuple(dict.fromkeys(believed))
+        preferred = [readings[mark] for mark in marks if mark in readings] or readings.values()
+        yield 0, len(digits), tuple(dict.fromkeys(preferred))
     else:
         separator = next((mark for mark in ",. " if mark in digits), "'")
         for part in re.finditer(f"[^{separator}]+", digits):
@@ -99,9 +99,9 @@ def find_amounts(text: str, lang: str, marks_at: Callable[[int], str]) -> Iterat
 
 
 @lru_cache(maxsize=1 << 16)
-def _key(word: str, lang: str) -> str | None:
+def _amount_key(word: str, lang: str) -> str | None:
     """Return the word without case or accents, or None if it can't be part of an amount."""
-    words, key = VOCABULARIES[lang], folded(word)
+    words, key = VOCABULARIES[lang], fold(word)
     kinds = (words.scales, words.point, words.minus, words.half, words.articles, BETWEEN)
     known = key == words.plus or any(key in kind for kind in kinds)
     return key if known or value_of(word.lower(), lang) is not None else None
@@ -115,7 +115,7 @@ def _runs(text: str, lang: str, marks_at: Callable[[int], str]) -> Iterator[list
         if match.lastgroup:
             parts = _read_digits(match[0], marks_at(at))
             tokens = [_Token(at + start, at + end, "", "", values) for start, end, values in parts]
-        elif key := _key(match[0], lang):
+        elif key := _amount_key(match[0], lang):
             tokens = [_Token(at, match.end(), match[0].lower(), key)]
         else:
             continue
@@ -159,24 +159,24 @@ class _RunParser:
     def _key(self, at: int) -> str:
         return self.tokens[at].key if 0 <= at < len(self.tokens) else ""
 
-    def _follows(self, at: int, pattern: re.Pattern[str]) -> re.Match[str] | None:
+    def _match_before(self, at: int, pattern: re.Pattern[str]) -> re.Match[str] | None:
         start = self.tokens[at].start
         return pattern.search(self.text, max(0, start - 8), start)
 
     def _sign(self, at: int) -> int | None:
         """Return the offset of the minus sign or word before this token, if there is one."""
         if self._key(at - 1) in self.words.minus:
-            return None if self._follows(at - 1, _NOT_A_SIGN) else self.tokens[at - 1].start
-        sign = self.tokens[at].values and self._follows(at, _SIGN)
+            return None if self._match_before(at - 1, _NOT_A_SIGN) else self.tokens[at - 1].start
+        sign = self.tokens[at].values and self._match_before(at, _SIGN)
         return sign.start() if sign else None
 
     def _amount(self, at: int, signed: bool) -> tuple[tuple[Decimal, ...], int, int] | None:
         token = self.tokens[at]
         if token.values and not self._key(at + 1):
             return token.values, 1, at + 1
-        if token.key in _PERCENT and self._follows(at, _PER):
+        if token.key in _PERCENT and self._match_before(at, _PER):
             return None
-        if token.word in _CENTURIES and (year := self._spelled(at + 1)) and 10 <= year[0] < 100:
+        if token.word in _CENTURIES and (year := self._read_words(at + 1)) and 10 <= year[0] < 100:
             return (_CENTURIES[token.word] * 100 + year[0],), 1, year[1]
         if token.word in self.words.articles and self._opens_duration(token):
             return (Decimal(1),), 1, at + 1
@@ -207,7 +207,7 @@ class _RunParser:
         parts: list[tuple[Decimal, int]] = []
         while group:
             value, after = group
-            value, scale, after, kept = self._scaled(value, after, parts)
+            value, scale, after, kept = self._apply_scales(value, after, parts)
             if kept and (value >= kept[-1][1] or scale >= kept[-1][1]):
                 break
             parts, at = [*kept, (value, scale)], after
@@ -218,7 +218,7 @@ class _RunParser:
         value, at = self._decimals(total + last[0] if total else last[0], at)
         return value, last[1], at
 
-    def _scaled(
+    def _apply_scales(
         self, value: Decimal, at: int, parts: list[tuple[Decimal, int]]
     ) -> tuple[Decimal, int, int, list[tuple[Decimal, int]]]:
         """Apply the scale words that follow. Each absorbs the hundreds and thousands before it."""
@@ -254,7 +254,7 @@ class _RunParser:
         return group
 
     def _group(self, at: int, digits: Decimal | None) -> tuple[Decimal, int] | None:
-        group = (digits, at + 1) if digits is not None else self._spelled(at)
+        group = (digits, at + 1) if digits is not None else self._read_words(at)
         if group is None:
             return self._before_scale(at)
         value, at = self._decimals(*group)
@@ -275,7 +275,7 @@ class _RunParser:
             return Decimal("0.5" if half else 1), after
         return None
 
-    def _spelled(self, at: int) -> tuple[Decimal, int] | None:
+    def _read_words(self, at: int) -> tuple[Decimal, int] | None:
         """Read as many words as text2num accepts as one number, up to the next scale word."""
         words: list[str] = []
         best = None
@@ -299,6 +299,6 @@ class _RunParser:
         if self._key(at) not in self.words.point or whole != whole.to_integral_value():
             return whole, at
         digits, after = "", at + 1
-        while len(digits) < 30 and (group := self._spelled(after)):
+        while len(digits) < 30 and (group := self._read_words(after)):
             digits, after = digits + str(group[0]), group[1]
         return (whole + Decimal(f"0.{digits}"), after) if digits else (whole, at)

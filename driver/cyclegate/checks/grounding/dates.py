@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from babel import Locale
 
-from cyclegate.checks.grounding.passage import folded
+from cyclegate.checks.grounding.passage import fold
 
 
 class Date(NamedTuple):
@@ -50,7 +50,7 @@ def month_names(lang: str) -> dict[str, int]:
         for width in ("wide", "abbreviated")
         for number, name in months[width].items()
     }
-    return names | {folded(name): number for name, number in names.items()} | {"sept": 9}
+    return names | {fold(name): number for name, number in names.items()} | {"sept": 9}
 
 
 @cache
@@ -58,7 +58,7 @@ def weekday_names(lang: str) -> dict[str, int]:
     """Map a language's full and short weekday names, in lower case, to numbers. Monday is 0."""
     days = Locale(lang).days["format"]
     return {
-        folded(name).rstrip("."): number
+        fold(name).rstrip("."): number
         for width in ("wide", "abbreviated")
         for number, name in days[width].items()
     }
@@ -66,7 +66,7 @@ def weekday_names(lang: str) -> dict[str, int]:
 
 @cache
 def _months(langs: tuple[str, ...]) -> dict[str, int]:
-    return {folded(name): month for lang in langs for name, month in month_names(lang).items()}
+    return {fold(name): month for lang in langs for name, month in month_names(lang).items()}
 
 
 def _year_pattern(form: int) -> str:
@@ -101,7 +101,7 @@ def find_dates(text: str, langs: tuple[str, ...]) -> Iterator[DateSpan]:
             if dates := _parse_numeric_date(match[0], parts["y"]):
                 yield DateSpan(*match.span(), dates)
             continue
-        month = months.get(folded(parts["month"]), 0)
+        month = months.get(fold(parts["month"]), 0)
         date = Date(int(parts.get("year", 0)), month, int(parts.get("day", 0)))
         start = match.start()
         if "from" in parts:

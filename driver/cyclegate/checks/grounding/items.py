@@ -48,8 +48,7 @@ class Flag(NamedTuple):
     end: int
     basis: str
     note: str = ""
-    """Reported instead of the span's text when the problem is the whole span, such as its length.
-    """
+    """Reported instead of the span's text if the problem is with all of it, such as its length."""
 
 
 class Scan(NamedTuple):
@@ -60,7 +59,7 @@ class Scan(NamedTuple):
     """How many names, numbers or requirements were examined."""
     source: str
     """The digest of the sources, which is part of each finding's key."""
-    doubt: str = ""
+    unscorable_reason: str = ""
     """If set, why an output with no flags is unscorable rather than a pass."""
     unowned: int | None = None
     """How many numbers had no owner that could be checked, if owners were checked."""
@@ -97,12 +96,15 @@ class Result(Struct, frozen=True, kw_only=True):
     findings: tuple[Finding, ...]
 
 
-def check_items(items: Iterable[Item], rule: str, read: Callable[[Item, Passage], Scan]) -> Result:
+Scanner = Callable[[Item, Passage], Scan]
+
+
+def check_items(items: Iterable[Item], rule: str, scanner: Scanner) -> Result:
     """Run a rule on each item, and turn its flags into findings and a verdict."""
     results = []
     room = limits.LISTED_FINDINGS
     for item in items:
-        results.append(replace(_check_item(item, rule, read, room), arm=item.arm or None))
+        results.append(replace(_check_item(item, rule, scanner, room), arm=item.arm or None))
         room -= len(results[-1].findings)
     by_arm = defaultdict(list)
     for result in results:
@@ -132,40 +134,32 @@ def _totals(results: Sequence[ItemResult]) -> Totals:
     )
 
 
-def _check_item(
-    item: Item, rule: str, read: Callable[[Item, Passage], Scan], room: int
-) -> ItemResult:
+def _check_item(item: Item, rule: str, scanner: Scanner, room: int) -> ItemResult:
     """Check one item, listing at most ``room`` findings."""
     passage = Passage(item.output)
     if not passage.text.strip():
         return ItemResult(id=item.id, verdict=Verdict.UNSCORABLE, reason="the output is empty")
-    reading = read(item, passage)
+    scan = scanner(item, passage)
     verdict, reason = Verdict.PASS, None
-    if len(reading.flags) > room:
+    if len(scan.flags) > room:
         # Fail outright: rulings on the listed findings must never pass the unlisted ones.
-        verdict, reason = (
-            Verdict.FAIL,
-            f"only the first {limits.LISTED_FINDINGS:,} findings are listed",
-        )
-    elif reading.flags:
+        verdict = Verdict.FAIL
+        reason = f"only the first {limits.LISTED_FINDINGS:,} findings are listed"
+    elif scan.flags:
         verdict = Verdict.NEEDS_ADJUDICATION
-    elif reading.doubt:
-        verdict, reason = Verdict.UNSCORABLE, reading.doubt
-    flags = sorted(reading.flags)[:room]
-    spans = (
-        [(sentence.start, sentence.end) for sentence in split_sentences(passage.text)]
-        if flags
-        else []
-    )
+    elif scan.unscorable_reason:
+        verdict, reason = Verdict.UNSCORABLE, scan.unscorable_reason
+    flags = sorted(scan.flags)[:room]
+    spans = [(each.start, each.end) for each in split_sentences(passage.text)] if flags else []
     return ItemResult(
         id=item.id,
         verdict=verdict,
         reason=reason,
-        read=reading.read,
-        unowned=reading.unowned,
-        occurrences=len(reading.flags),
+        read=scan.read,
+        unowned=scan.unowned,
+        occurrences=len(scan.flags),
         findings=tuple(
-            _finding(flag, passage, spans, str(item.id), rule, reading.source) for flag in flags
+            _finding(flag, passage, spans, str(item.id), rule, scan.source) for flag in flags
         ),
     )
 
@@ -227,8 +221,8 @@ class _Row(msgspec.Struct):
     lang: str | None = None
 
 
-def _parse_rows(text: str, name: str, *, lang: str | None, sourced: bool) -> Iterator[Item]:
-    """Parse JSON Lines. ``lang`` is the default language; ``sourced`` makes ``source`` required."""
+def _parse_rows(text: str, name: str, *, lang: str | None, needs_source: bool) -> Iterator[Item]:
+    """Parse JSON Lines. ``lang`` is the language of the rows that don't give one."""
     seen: dict[tuple[str, str], int] = {}
     for number, line in enumerate(unix_lines(text).split("\n"), 1):
         if not line.strip():
@@ -239,17 +233,17 @@ def _parse_rows(text: str, name: str, *, lang: str | None, sourced: bool) -> Ite
             output, source = _field_text(row.output), _field_text(row.source)
             arm = label(_field_text(row.arm) or "")
         except (ValueError, RecursionError) as error:
-            raise _bad_row(where, str(error), sourced) from None
-        if output is None or (sourced and source is None):
+            raise _bad_row(where, str(error), needs_source) from None
+        if output is None or (needs_source and source is None):
             raise _bad_row(
-                where, f"it has no `{'output' if output is None else 'source'}`", sourced
+                where, f"it has no `{'output' if output is None else 'source'}`", needs_source
             )
         if (first := seen.setdefault((arm, str(row.id)), number)) != number:
             raise BadInput(
                 f"{where} repeats the id '{one_line(str(row.id))}' of line {first}. "
                 "Give each row a unique id."
             )
-        code = language_code(row.lang, where) if row.lang and sourced else lang
+        code = language_code(row.lang, where) if row.lang and needs_source else lang
         yield Item(id=row.id, output=output, sources=(source or "",), lang=code, arm=arm)
 
 
@@ -261,9 +255,11 @@ def _field_text(value: msgspec.Raw) -> str | None:
     return None if written == b"null" else written.decode()
 
 
-def _bad_row(where: str, cause: str, sourced: bool) -> BadInput:
-    keys = "id, source and output" if sourced else "id and output"
-    return BadInput(f"{where} isn't a row: {cause}. Write one JSON object a line, with {keys}.")
+def _bad_row(where: str, cause: str, needs_source: bool) -> BadInput:
+    keys = "id, source and output" if needs_source else "id and output"
+    return BadInput(
+        f"{where} isn't a valid row: {cause}. Write one JSON object per line, with {keys}."
+    )
 
 
 def read_items(
@@ -275,16 +271,16 @@ def read_items(
     """Read the items from files or JSON Lines. ``sources`` is None if the check needs none."""
     if rows and (outputs or sources):
         raise BadInput(
-            "--jsonl can't be mixed with files: its rows hold them. Give one or the other."
+            "--jsonl can't be combined with files, because its rows hold the texts. Use only one."
         )
     if rows:
         text = read_text(rows, limits.TABLE_BYTES)
-        return list(_parse_rows(text, str(rows), lang=lang, sourced=sources is not None))
+        return list(_parse_rows(text, str(rows), lang=lang, needs_source=sources is not None))
     if not outputs:
         raise BadInput("Nothing would be checked: no output was named. Name one, or use --jsonl.")
     if sources is not None and not sources:
         raise BadInput("There is nothing to check against. Add --source FILE, or use --jsonl.")
-    facts = tuple(read_text(path, limits.TEXT_BYTES) for path in sources or ())
+    texts = tuple(read_text(path, limits.TEXT_BYTES) for path in sources or ())
     if both := {path.resolve() for path in sources or ()} & {path.resolve() for path in outputs}:
         raise BadInput(
             f"A file can't be its own source: {listed(sorted(path.name for path in both))}. "
@@ -294,19 +290,18 @@ def read_items(
         Item(
             id=well_formed(str(path)),
             output=read_text(path, limits.TEXT_BYTES),
-            sources=facts,
+            sources=texts,
             lang=lang,
         )
         for path in dict.fromkeys(outputs)
     ]
 
 
-def disclosed(items: Sequence[Item], disclosure: Disclosure) -> list[Item]:
-    """Drop the excluded arms' items, and rename the pooled arms', whose ids may name them too."""
+def apply_disclosure(items: Sequence[Item], disclosure: Disclosure) -> list[Item]:
+    """Drop the items of excluded arms, and hide the arm and the id of each pooled item."""
     require_arms(disclosure.named, dict.fromkeys(item.arm for item in items), "The input")
-    hidden = {*disclosure.named}
     pooled = [item for item in items if item.arm in disclosure.pooled]
-    pooled.sort(key=lambda item: digest([item.output]))  # The file's order would show the arms.
-    return [item for item in items if item.arm not in hidden] + [
+    pooled.sort(key=lambda item: digest([item.output]))  # The file's order would reveal the arms.
+    return [item for item in items if item.arm not in disclosure.named] + [
         replace(item, arm=POOL, id=number) for number, item in enumerate(pooled, 1)
     ]

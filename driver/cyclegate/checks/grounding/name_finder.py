@@ -1,4 +1,4 @@
-"""Find the names in a text, from how its words are capitalised and where they stand."""
+"""Find the names in a text, from how its words are capitalised and where they are."""
 
 import re
 from collections.abc import Iterator
@@ -8,7 +8,7 @@ from itertools import groupby
 from typing import NamedTuple
 
 from cyclegate.checks.grounding.aliases import ALSO_COMMON_WORDS, country_words
-from cyclegate.checks.grounding.passage import BLANK, LINK, blanked, folded
+from cyclegate.checks.grounding.passage import BLANK, LINK, blank_out, fold
 from cyclegate.checks.grounding.sentences import (
     FIELD,
     FUNCTION_WORDS,
@@ -47,7 +47,7 @@ _RESTARTS_SENTENCE = re.compile(
 _CLAUSE = re.compile(r"[\w']+ [a-z]")
 _NOT_A_CLAUSE = re.compile(r"[\w']+ (?:and|or|of|from)\b")
 _AFTER_LABEL = re.compile(r":| [-\u2013\u2014] |$")
-_NAME_GOES_ON = re.compile(r"[-\s]{1,4}[^\W\da-z]")
+_NAME_CONTINUES = re.compile(r"[-\s]{1,4}[^\W\da-z]")
 _MAY_RESTART_SENTENCE = re.compile(r"[.:;\"'(\u2013\u2014\n-]")
 _ADDRESSEES = word_set(
     "team all everyone everybody folks friend friends colleague colleagues customer customers "
@@ -62,7 +62,7 @@ _JOB_TITLE = re.compile(
 )
 _LONGEST_SIGNATURE_LINE = 200
 
-_NOT_NAMES = frozenset(map(folded, HONORIFICS)) | {"celsius", "fahrenheit"}
+_NOT_NAMES = frozenset(map(fold, HONORIFICS)) | {"celsius", "fahrenheit"}
 _ALSO_NAMES = word_set("an da di do he le per so van")
 
 
@@ -87,7 +87,7 @@ class Word(NamedTuple):
 
 Name = tuple[Word, ...]
 
-word_key = lru_cache(maxsize=1 << 16)(folded)
+word_key = lru_cache(maxsize=1 << 16)(fold)
 """Return a word without case or accents, so that its spellings compare equal."""
 
 
@@ -108,62 +108,62 @@ def word_shape(word: str) -> Shape:
 def find_names(text: str) -> Iterator[Name]:
     """Yield each name in the text, as a run of adjacent words."""
     text = _TAG.sub(lambda tag: ("\n" if tag["block"] else " ") * len(tag[0]), text)
-    visible = blanked(text, (match.span() for match in _PLACEHOLDER_OR_LINK.finditer(text)))
+    visible = blank_out(text, (match.span() for match in _PLACEHOLDER_OR_LINK.finditer(text)))
     named: set[str] = set()
     openers: list[Word] = []
-    for sentence, line in _lines(text, visible):
+    for sentence, line in _sentence_bodies(text, visible):
         run: list[Word] = []
         for word, opens in _name_words(line, sentence):
-            if run and not _joined(visible, run[-1], word):
-                yield from _trimmed(run)
+            if run and not _are_adjacent(visible, run[-1], word):
+                yield from _trim_run(run)
                 run = []
             if opens:
                 openers.append(word)
             else:
                 named.add(word.key)
                 run.append(word)
-        yield from _trimmed(run)
+        yield from _trim_run(run)
     # A word that opens a sentence alone is a name if it is a country, or a name elsewhere.
     for word in openers:
         is_country = (word.key,) in country_words() and word.key not in ALSO_COMMON_WORDS
         is_name = is_country or (word.key in named and word.key not in FUNCTION_WORDS)
-        if is_name and not _NAME_GOES_ON.match(visible, word.end):
+        if is_name and not _NAME_CONTINUES.match(visible, word.end):
             yield (word,)
 
 
-def _lines(text: str, visible: str) -> Iterator[tuple[Sentence, str]]:
+def _sentence_bodies(text: str, visible: str) -> Iterator[tuple[Sentence, str]]:
     """Yield each sentence with its body. Below a signature, all but a job title is a name."""
-    signed = None
+    signature_end = None
     for sentence in split_sentences(text):
         line = visible[sentence.body : sentence.end]
-        below = signed is not None and text.count("\n", signed, sentence.start) == 1
+        below = signature_end is not None and text.count("\n", signature_end, sentence.start) == 1
         if below and sentence.role is Role.DISPLAY and len(line) < _LONGEST_SIGNATURE_LINE:
             sentence = sentence._replace(role=Role.SIGNATURE)
-            line = blanked(line, (match.span() for match in _JOB_TITLE.finditer(line)))
+            line = blank_out(line, (match.span() for match in _JOB_TITLE.finditer(line)))
         is_signature = sentence.role is Role.ADDRESS and not GREETING.match(text, sentence.start)
-        goes_on = (is_signature and not line.endswith(",")) or sentence.role is Role.SIGNATURE
-        signed = sentence.end if goes_on else None
+        continues = (is_signature and not line.endswith(",")) or sentence.role is Role.SIGNATURE
+        signature_end = sentence.end if continues else None
         yield sentence, line
 
 
 def _name_words(line: str, sentence: Sentence) -> Iterator[tuple[Word, bool]]:
     """Yield the words that may be part of a name, each with whether it only opens a sentence."""
     emphases = list(_EMPHASIS.finditer(line)) if sentence.role is Role.PROSE else []
-    plain = blanked(line, (match.span() for match in emphases))
-    prose = blanked(line, (match.span() for match in emphases if _is_label(match)))
+    plain = blank_out(line, (match.span() for match in emphases))
+    prose = blank_out(line, (match.span() for match in emphases if _is_label(match)))
     previous = None
     for match in WORD.finditer(line):
         word, start = match[1], match.start()
-        form = word_shape(word) if word and word != "I" else Shape.PLAIN
+        shape = word_shape(word) if word and word != "I" else Shape.PLAIN
         key, at = word_key(word or ""), sentence.body + start
-        if form is Shape.CAPITALISED:
+        if shape is Shape.CAPITALISED:
             gap = line[previous.end() if previous else 0 : start]
             if prose[start] != BLANK and _may_be_name(key, sentence.role, gap):
                 opens = sentence.role is Role.PROSE and _opens_sentence(match, previous, gap)
                 doubtful = plain[start] == BLANK or sentence.role is Role.SIGNATURE
                 yield Word(at, at + len(word), key, False, doubtful), opens
-        elif form is not Shape.PLAIN:
-            yield Word(at, at + len(word), key, form is Shape.ACRONYM, False), False
+        elif shape is not Shape.PLAIN:
+            yield Word(at, at + len(word), key, shape is Shape.ACRONYM, False), False
         previous = match
 
 
@@ -195,17 +195,17 @@ def _opens_sentence(word: re.Match[str], previous: re.Match[str] | None, gap: st
     return after_code or bool(_RESTARTS_SENTENCE.search(gap[-8:]))
 
 
-def _joined(text: str, left: Word, right: Word) -> bool:
+def _are_adjacent(text: str, left: Word, right: Word) -> bool:
     if _JOINED.fullmatch(text, left.end, right.start):
         return True
     return len(left.key) == 1 and bool(_AFTER_INITIAL.fullmatch(text, left.end, right.start))
 
 
-def _trimmed(run: list[Word]) -> Iterator[Name]:
+def _trim_run(run: list[Word]) -> Iterator[Name]:
     """Yield the run without its leading and trailing acronyms, if anything is left.
 
-    Doubtful words are dropped beside certain ones, so that a finding on those keeps its text, and
-    with it any ruling that was stored.
+    Doubtful words are dropped if the run also has certain ones. Otherwise the finding's text would
+    differ from the first release's, and rulings stored for it would no longer apply.
     """
     parts = [run]
     if not all(word.doubtful or word.acronym for word in run):

@@ -41,7 +41,15 @@ _HEADING = re.compile(r"^#{1,6} [^:\n]*$", re.MULTILINE)
 _NEVER_NAMES = FUNCTION_WORDS | HONORIFICS
 _KEY_PART = re.compile(r"[A-Z]?[a-z]+")
 _HYPHENATED = re.compile(r"\b([^\W\d_]++)-([^\W\d_]++)")
-_NULL_FIELD = re.compile(r"""(["'])[\w -]{1,60}\1(?=\s*:\s*(?:null|None)\b)""")
+_EMPTY_FIELD = re.compile(
+    r"""(["'])(?P<key>[\w -]{1,60})\1"""
+    r"""(?=\s*:\s*(?:(?:null|None)\b|(?P<denied>(?i:false\b|["']no["']))))"""
+)
+_NEGATION = re.compile(
+    r"(?i)n't\b|\b(?:no|not|none|nor|never|cannot|without|false|lack\w*|absen\w+|unavailable)\b"
+)
+_NEGATION_END = re.compile(r"(?i)[.!?;\n]|\b(?:but|while|whereas|although|though)\b")
+_NEGATION_DISTANCE = 200
 _SHORTEST_ACRONYM = 3
 """Two initials match by chance too often: "VP" doesn't supply "Victor Paz"."""
 
@@ -56,9 +64,13 @@ class SourceWords:
         self._acronyms: set[str] = set()
         self._order: list[str] = []
         self.words: set[str] = set()
+        self.denied: set[str] = set()
+        """The words of the keys whose value is false or "no"."""
         for source in sources:
-            # A field whose value is null says that nothing is known, so its key supplies nothing.
-            text = Passage(_NULL_FIELD.sub('""', source), keys=True).text
+            for key in {field["key"] for field in _EMPTY_FIELD.finditer(source) if field["denied"]}:
+                self.denied.update(map(word_key, [key, *_KEY_PART.findall(key)]))
+            # A key whose value is null or false is no evidence that what it names exists.
+            text = Passage(_EMPTY_FIELD.sub('""', source), keys=True).text
             self._read(text)
             self.names.update(_calendar_words(text, lang or "en"), states_by_code(text))
             self.words.update(word_key(a + b) for a, b in _HYPHENATED.findall(text))
@@ -105,15 +117,15 @@ class SourceWords:
         for index, word in enumerate(words):
             if word.islower():
                 continue
-            form = word_shape(word)
+            shape = word_shape(word)
             self._capitalised.add(word_key(word))
-            if form is Shape.CAMEL:  # A key such as homeTeam supplies its parts.
+            if shape is Shape.CAMEL:  # A key such as homeTeam supplies its parts.
                 self._order += [*map(word_key, _KEY_PART.findall(word)), ""]
             if word.isupper() and len(word) >= _SHORTEST_ACRONYM:
                 self._acronyms.add(word_key(word))
             # A capital at the start of a clause isn't evidence of a name if lower case follows.
-            doubtful = titled or (opening and index == 0 and "".join(words[1:2]).islower())
-            is_name = form is Shape.CAMEL or (form is Shape.CAPITALISED and not doubtful)
+            ambiguous = titled or (opening and index == 0 and "".join(words[1:2]).islower())
+            is_name = shape is Shape.CAMEL or (shape is Shape.CAPITALISED and not ambiguous)
             if is_name and word_key(word) not in _NEVER_NAMES:
                 self.names.add(word_key(word))
 
@@ -128,32 +140,44 @@ class SourceWords:
 Detector = Callable[[str, SourceWords], Scan]
 
 
-def detect(text: str, facts: SourceWords) -> Scan:
+def detect(text: str, source: SourceWords) -> Scan:
     """Flag each name in the text that the sources don't supply."""
     flags, read = [], 0
     for name in find_names(text):
         read += 1
-        if basis := _why_invented(name, facts):
+        if (basis := _finding_basis(name, source)) and not _repeats_denial(text, name, source):
             flags.append(Flag(name[0].start, name[-1].end, basis))
-    return Scan(flags, read, facts.digest)
+    return Scan(flags, read, source.digest)
 
 
-def _why_invented(name: Name, facts: SourceWords) -> str | None:
+def _finding_basis(name: Name, source: SourceWords) -> str | None:
     """Return why a name counts as invented, or None if the sources supply it.
 
     It is "word" if one of its words is unknown, and "phrase" if they are all ordinary words of the
     sources that never appear together.
     """
     written = [word.key for word in name if not word.acronym]
-    if facts.abbreviates(written):
+    if source.abbreviates(written):
         return None
-    words = list(map(facts.spelling, written))
+    words = list(map(source.spelling, written))
     if None in words:
         return "word"
-    if len(words) == 1 or not facts.names.isdisjoint(words):
+    if len(words) == 1 or not source.names.isdisjoint(words):
         return None
-    phrase = [facts.spelling(word.key) or word.key for word in name]
-    return None if facts.has_phrase(phrase) else "phrase"
+    phrase = [source.spelling(word.key) or word.key for word in name]
+    return None if source.has_phrase(phrase) else "phrase"
+
+
+def _repeats_denial(text: str, name: Name, source: SourceWords) -> bool:
+    """Return whether a source denies this name, and the clause that it is in is negative too."""
+    words = [word.key for word in name]
+    unknown = {word for word in words if word in source.denied or not source.spelling(word)}
+    if "".join(words) not in source.denied and not (unknown and unknown <= source.denied):
+        return False
+    start, end = name[0].start, name[-1].end
+    before = _NEGATION_END.split(text[max(0, start - _NEGATION_DISTANCE) : start])[-1]
+    after = _NEGATION_END.split(text[end : end + _NEGATION_DISTANCE])[0]
+    return bool(_NEGATION.search(f"{before} {after}"))
 
 
 def check_names(items: Iterable[Item], detector: Detector = detect) -> Result:
@@ -163,56 +187,55 @@ def check_names(items: Iterable[Item], detector: Detector = detect) -> Result:
     def prepare(
         sources: tuple[str, ...], lang: str | None
     ) -> tuple[SourceWords, dict[str, str | None]]:
-        facts = SourceWords(sources, lang)
-        return facts, _probes(facts)
+        source = SourceWords(sources, lang)
+        return source, _make_probes(source)
 
-    def read(item: Item, passage: Passage) -> Scan:
-        facts, probes = prepare(item.sources, item.lang)
-        reading = detector(passage.text, facts)
-        if reading.flags:
-            return reading
-        return reading._replace(
-            doubt="; ".join(_missed_probes(probes, passage.text, facts, detector))
-        )
+    def scan_item(item: Item, passage: Passage) -> Scan:
+        source, probes = prepare(item.sources, item.lang)
+        scan = detector(passage.text, source)
+        if scan.flags:
+            return scan
+        missed = _missed_probes(probes, passage.text, source, detector)
+        return scan._replace(unscorable_reason="; ".join(missed))
 
-    return check_items(items, RULE, read)
+    return check_items(items, RULE, scan_item)
 
 
-def _probes(facts: SourceWords) -> dict[str, str | None]:
+def _make_probes(source: SourceWords) -> dict[str, str | None]:
     """Make up one name of each kind that the sources don't contain."""
-    unknown = next(word for n in count(1) if (word := "quorv" + "ex" * n) not in facts.words)
-    camel = next(word for n in count(1) if (word := "Zin" + "Tra" * n).lower() not in facts.words)
+    unknown = next(word for n in count(1) if (word := "quorv" + "ex" * n) not in source.words)
+    camel = next(word for n in count(1) if (word := "Zin" + "Tra" * n).lower() not in source.words)
     return {
         "a plain name": unknown.title(),
         "a camel-case name": camel,
-        "a name built from the source's own words": _name_from_source_words(facts),
+        "a name built from the source's own words": _name_from_source_words(source),
     }
 
 
-def _name_from_source_words(facts: SourceWords) -> str | None:
+def _name_from_source_words(source: SourceWords) -> str | None:
     plain = (
         word
-        for word in facts.words - facts.names - HONORIFICS - {"the"}
+        for word in source.words - source.names - HONORIFICS - {"the"}
         if word.isalpha() and word.title()[1:].islower()
     )
     longest = heapq.nlargest(20, plain, key=lambda word: (len(word), word))
     pairs = permutations(longest, 2)
-    apart = (pair for pair in pairs if not (facts.has_phrase(pair) or facts.abbreviates(pair)))
+    apart = (pair for pair in pairs if not (source.has_phrase(pair) or source.abbreviates(pair)))
     return " ".join(next(apart, ())).title() or None
 
 
 def _missed_probes(
-    probes: dict[str, str | None], text: str, facts: SourceWords, detector: Detector
+    probes: dict[str, str | None], text: str, source: SourceWords, detector: Detector
 ) -> Iterator[str]:
     """Append each probe to the end of the output, and report any that isn't flagged exactly."""
     lead = f"{text[-_PROBE_CONTEXT:]}\n\nWe also heard about "
     for kind, name in probes.items():
         if name is None:
-            yield f"the source has too few words to probe with {kind}"
+            yield f"the source has too few words for the check to test itself on {kind}"
             continue
-        flags = detector(f"{lead}{name} last week.", facts).flags
+        flags = detector(f"{lead}{name} last week.", source).flags
         if (len(lead), len(lead) + len(name)) not in {(flag.start, flag.end) for flag in flags}:
-            yield f"the check missed its own probe, {kind}"
+            yield f"the check tested itself on {kind}, and missed it"
 
 
 def _calendar_words(text: str, lang: str) -> Iterator[str]:

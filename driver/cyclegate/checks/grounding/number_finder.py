@@ -12,11 +12,11 @@ from typing import NamedTuple
 from cyclegate.checks.grounding.amounts import Amount, decimal_mark_used, find_amounts
 from cyclegate.checks.grounding.dates import Date, find_dates, month_names
 from cyclegate.checks.grounding.languages import VOCABULARIES
-from cyclegate.checks.grounding.passage import LINK, Passage, blanked, folded
+from cyclegate.checks.grounding.passage import LINK, Passage, blank_out, fold
 
 _CLOCK = re.compile(
-    r"(?=\d)(?<![\d:])(?<!\d\.)"
-    r"(?:(\d{1,3})(?::|h(?=\d\d\b)|\.(?=\d\d (?:Uhr|uur)\b))([0-5]\d)"
+    r"(?=\d)(?<!\d)(?<!\d[.:])"
+    r"(?:(\d{1,3})(?::|h(?=\d\d\b)|\.(?=\d\d (?:Uhr|uur)\b))([0-5]\d|\d(?= ?[apAP][mM]\b))"
     r"(?::([0-5]\d))?(\.\d{1,6})?(?!:?\d)"
     r"|(1[0-2]|0?[1-9])(?= ?[apAP]\.?[mM]\b))(?: ?([apAP])(?:[mM]\b|\.[mM]\.))?"
 )
@@ -25,7 +25,7 @@ _SUFFIX = re.compile(r"(?P<space>[ -]?)(?P<word>[^\W\d_]{1,12}+)")
 _ORDINALS = ("st", "nd", "rd", "th", "er", "re", "e", "eme", "de", "ste", "o", "a")
 _LETTER_SCALES = {"k": "1E3", "K": "1E3", "M": "1E6", "m": "1E6", "B": "1E9", "T": "1E12"}
 _CURRENCY = re.compile(r"(?:[$€£¥]|\b(?:USD|EUR|GBP|CHF|JPY|CAD|AUD|BRL|Rs)) ?$")
-_LEADS_NUMBER = re.compile(r"\d(?:h|m|min)$|(?<![^\W\d])x$")  # 1h30m, x10
+_NUMBER_PREFIX = re.compile(r"\d(?:h|m|min)$|(?<![^\W\d])x$")  # 1h30m, x10
 _OF_MONTH = re.compile(r"(?: de)? (\w{3,10})")
 _FIELD_NAME = re.compile(r"[a-z]{4}$")
 _PRONOUN = re.compile(
@@ -53,9 +53,36 @@ _MARKER = re.compile(
 _CSV_HEADER = re.compile(r"(?!.*, )(?!.*;)(?:.*[^\W\d],[\w\"]|.*\",\S|[\d\0]{4,},\d)")
 _CSV_FIELD = re.compile(r'"[^"]*"|(,)')
 
+_IDIOM_CONTEXT = 60
+_PART = r"(?:step|passage|paragraph|tip|option|question|example|method)s?"
+# English phrases in which a number states no fact. Each is searched for in the words around the
+# number, which is put between « and ». Normalised text never has those marks.
+_IDIOMS = (
+    # "One" where "a" would do: "One guest said", "while one guest left". Not "one in ten".
+    r"(?:^|[.!?:;\n]|\b(?:while|whereas|although|though|but|that|with|however,|\w+ly,))[\s\"*-]*"
+    r"«one» (?!(?:in|out|per|percent|to|or|and|third|quarter|half|year|month|week|hour)\b)[a-z]",
+    # A pronoun: "each one", "a good one.", "the two met".
+    r"\b(?:each|every|any|another) «one»|\ban? (?:\w+ ){1,2}«one»[.,;!?]|«one»[^.\n]*\banother\b",
+    r"\b(?:this|that) «one» [.,;!?]",
+    r"\bthe «two»(?:[.,;!?]| (?:are|were|have|had|met|\w+ed|\w+ly)\b)",
+    # Set phrases.
+    r"«(?:seven|7)» days (?:a|per|of the) week|«24» hours (?:a|per) day|«24»/7\b|\b24/«7»",
+    r"\bmulti-?«",
+    # A pointer to a part of the text or of its prompt: "Step 2:", "passages 1 and 3".
+    # Not "for example 40%", or the 40 of "in step 2, 40 people left".
+    rf"(?<!for )\b{_PART} (?:\d\d?(?:,? and |,? or | ?[-&] ?|, (?!«\d+»(?! and| or)[ -])))*"
+    r"«\d\d?»(?!%)",
+    # The text's own length: "Here is a summary in 80 words".
+    r"\b(?:here|summar\w+)\b[^.\n]*«[^»]+»[ -]words?\b|\bword count\W+«|\(«\d+» words\)",
+    # The top of a rating scale.
+    r"(?:\d\.\d|stars?|rat(?:ed|ing of) \w+)(?: out of |/)«(?:5|five|10|ten)(?:\.0)?»",
+    r"(?:out of |/)«(?:5|five)(?:\.0)?» stars",
+)
+_IDIOM = re.compile("|".join(_IDIOMS), re.IGNORECASE)
+
 
 class Kind(Enum):
-    """What a number in a text stands for."""
+    """What a number in a text represents."""
 
     NUMBER = auto()
     ORDINAL = auto()
@@ -89,20 +116,27 @@ class Mention(NamedTuple):
 
 def find_mentions(passage: Passage, lang: str) -> list[Mention]:
     """Return every number in the passage, in order."""
-    text = blanked(passage.text, _markup_spans(passage.text))
+    text = blank_out(passage.text, _markup_spans(passage.text))
     dates = [Mention(*d[:2], Kind.DATE, dates=d.dates) for d in find_dates(text, (lang,))]
-    text = blanked(text, (date[:2] for date in dates))
+    text = blank_out(text, (date[:2] for date in dates))
     clocks = list(map(_read_clock, _CLOCK.finditer(text)))
-    text = blanked(text, (clock[:2] for clock in clocks))
-    text = blanked(text, _list_markers(text))
-    text = blanked(text, _field_separators(text))
+    text = blank_out(text, (clock[:2] for clock in clocks))
+    text = blank_out(text, _list_markers(text))
+    text = blank_out(text, _field_separators(text))
     # 1,234 is read with the language's decimal mark, and also with the one that the text uses.
     marks = VOCABULARIES[lang].decimal_mark + decimal_mark_used(text)
     amounts = find_amounts(text, lang, lambda at: marks if passage.path(at) is None else ".")
-    plain = (_classify(text, amount, lang) for amount in _with_ranges(text, amounts))
+    plain = (_classify(text, amount, lang) for amount in _complete_ranges(text, amounts))
     hours = (_as_hour(passage.text, mention) for mention in plain if mention)
-    mentions = [*dates, *clocks, *_with_durations(text, hours)]
+    mentions = [*dates, *clocks, *_join_durations(text, hours)]
     return sorted(mentions, key=lambda mention: mention.start)
+
+
+def states_a_fact(text: str, mention: Mention) -> bool:
+    """Return whether a number needs a source, unlike those of "Step 2" and "each one"."""
+    start, end = mention.start, mention.end
+    before, after = text[max(0, start - _IDIOM_CONTEXT) : start], text[end : end + _IDIOM_CONTEXT]
+    return not _IDIOM.search(f"{before}«{text[start:end]}»{after}")
 
 
 def _read_clock(match: re.Match[str]) -> Mention:
@@ -127,7 +161,7 @@ def _as_hour(text: str, mention: Mention) -> Mention:
     return mention
 
 
-def _with_ranges(text: str, amounts: Iterable[Amount]) -> Iterator[Amount]:
+def _complete_ranges(text: str, amounts: Iterable[Amount]) -> Iterator[Amount]:
     """Complete ranges in which one end borrows from the other: "2 to 3 million", "2023/24"."""
     left = None
     for right in amounts:
@@ -159,12 +193,12 @@ def _classify(text: str, amount: Amount, lang: str) -> Mention | None:
     if lang == "en" and end - start == 3 and _PRONOUN.match(text, start):
         return None
     before = text[max(0, start - 5) : start]
-    if before[-1:].isalpha() and not (_CURRENCY.search(before) or _LEADS_NUMBER.search(before)):
+    if before[-1:].isalpha() and not (_CURRENCY.search(before) or _NUMBER_PREFIX.search(before)):
         return Mention(start, end, Kind.FIELD if _FIELD_NAME.search(before) else Kind.LABEL, values)
     suffix = _SUFFIX.match(text, end)
     if not suffix:
         return Mention(start, end, Kind.NUMBER, values)
-    return _as_ordinal_or_years(text, amount, suffix, lang) or _with_unit(
+    return _as_ordinal_or_years(text, amount, suffix, lang) or _as_quantity(
         text, amount, suffix, lang
     )
 
@@ -179,14 +213,14 @@ def _as_ordinal_or_years(
         return Mention(start, end, Kind.ORDINAL, values) if is_day else None
     if suffix["word"] == "s" and _DECADE.fullmatch(text, start, end):
         return Mention(start, suffix.end(), Kind.YEARS, (values[0], values[0] + 9))
-    if folded(suffix["word"]) not in _ORDINALS:
+    if fold(suffix["word"]) not in _ORDINALS:
         return None
     if _CENTURY.match(text, suffix.end()):
         return Mention(start, suffix.end(), Kind.YEARS, (values[0] * 100 - 100, values[0] * 100))
     return Mention(start, suffix.end(), Kind.ORDINAL, values)
 
 
-def _with_unit(text: str, amount: Amount, suffix: re.Match[str], lang: str) -> Mention:
+def _as_quantity(text: str, amount: Amount, suffix: re.Match[str], lang: str) -> Mention:
     start, end, values, _ = amount
     word, attached = suffix["word"], not suffix["space"]
     if word in _LETTER_SCALES:
@@ -202,12 +236,17 @@ def _with_unit(text: str, amount: Amount, suffix: re.Match[str], lang: str) -> M
     return Mention(start, end, Kind.NUMBER, values, tuple(v * unit for v in values if unit), unit)
 
 
-def _with_durations(text: str, mentions: Iterable[Mention]) -> Iterator[Mention]:
+def _join_durations(text: str, mentions: Iterable[Mention]) -> Iterator[Mention]:
     """Join "four minutes and 10 seconds" into one mention."""
     left, unit_end = None, 0
     for right in mentions:
         suffix = _SUFFIX.match(text, right.end) if right.unit else None
-        if left and suffix and right.unit < left.unit and _is_next(text, unit_end, right):
+        if (
+            left
+            and suffix
+            and right.unit < left.unit
+            and _continues_duration(text, unit_end, right)
+        ):
             total = left.seconds[0] + right.seconds[0]
             values = (total, total / right.unit)
             right = Mention(left.start, suffix.end(), Kind.DURATION, values, (total,), right.unit)
@@ -218,7 +257,7 @@ def _with_durations(text: str, mentions: Iterable[Mention]) -> Iterator[Mention]
         yield left
 
 
-def _is_next(text: str, unit_end: int, right: Mention) -> bool:
+def _continues_duration(text: str, unit_end: int, right: Mention) -> bool:
     return right.values[0] < 60 and bool(_NEXT_UNIT.fullmatch(text, unit_end, right.start))
 
 

@@ -1,6 +1,6 @@
-"""`check numbers`: flag the numbers in an output that can't be traced to its sources.
+"""`check numbers`: flag the numbers in an output that its sources don't support.
 
-A number is traced if a source states it, or states one that rounds to it. Nearby words can widen
+A number is supported if a source states it, or states one that rounds to it. Nearby words can widen
 the match: "about" allows coarser rounding, and "fell" allows a negative value.
 """
 
@@ -14,13 +14,13 @@ from enum import Enum
 from functools import lru_cache
 
 from cyclegate.checks.grounding.dates import Date
-from cyclegate.checks.grounding.idioms import states_a_fact
 from cyclegate.checks.grounding.items import Flag, Item, Result, Scan, check_items
 from cyclegate.checks.grounding.languages import LANGUAGES, VOCABULARIES, likely_languages, value_of
-from cyclegate.checks.grounding.number_finder import Kind, Mention, find_mentions
+from cyclegate.checks.grounding.number_finder import Kind, Mention, find_mentions, states_a_fact
 from cyclegate.checks.grounding.owners import Fit, SourceOwners
-from cyclegate.checks.grounding.passage import Passage, digest, folded
-from cyclegate.checks.grounding.statements import read_statements
+from cyclegate.checks.grounding.passage import Passage, digest, fold
+from cyclegate.checks.grounding.statements import is_conversion, read_statements
+from cyclegate.checks.grounding.timetables import Timetable
 
 RULE = "numbers/1"
 _BASES = {Kind.DATE: "date", Kind.CLOCK: "clock", Kind.DURATION: "duration"}
@@ -43,6 +43,12 @@ _DECREASE_DISTANCE = 40
 _UNPADDED_TIME = re.compile(r"(?<![\d:.])([01]?\d|2[0-4]):(\d)(?![\d:])")
 _NAMED_TIME = re.compile(r"(?i)\b(?:(midnight)|noon|midday)\b")
 _HALF_DAY = 12 * 3600
+_ORDINAL_WORDS = re.compile(
+    r"(?i)\b(?:(first)|(second)|(third)|(fourth)|(fifth)|(sixth)|(seventh)|(eighth)|(ninth)"
+    r"|(tenth))\b"
+)
+"""The number of the group that matches is the word's value."""
+_AFTER_ARTICLE = re.compile(r"(?i)\ban? (?=([^\W\d]+))")
 
 
 class Hedge(Enum):
@@ -72,16 +78,16 @@ _HEDGE = re.compile(
 )
 
 
-def _hedge_of(text: str, start: int, end: int) -> Hedge | None:
+def _find_hedge(text: str, start: int, end: int) -> Hedge | None:
     """Return the hedge on the number at this span, if it has one."""
     if text[end : end + 1] == "+":
         return Hedge.OVER
-    match = _HEDGE.search(folded(text[max(0, start - 24) : start]))
+    match = _HEDGE.search(fold(text[max(0, start - 24) : start]))
     return Hedge[match.lastgroup] if match and match.lastgroup else None
 
 
 class _Decreases:
-    """The words for a decrease or a loss in a text, which let "fell 3%" stand for -3."""
+    """The words for a decrease or a loss in a text, which let "fell 3%" mean -3."""
 
     def __init__(self, text: str) -> None:
         self._text = text
@@ -111,11 +117,13 @@ class SourceNumbers:
         self._dates: set[Date] = set()
         for passage in passages:
             decreases = _Decreases(passage.text)
-            self._times.update(_loose_times(passage.text))
+            self._times.update(_informal_times(passage.text))
+            self._ordinals.update(m.lastindex or 0 for m in _ORDINAL_WORDS.finditer(passage.text))
             for code in _source_languages(passage.text, lang):
                 for mention in find_mentions(passage, code):
                     self._add(mention, decreases)
-        self._counts = {count for passage in passages for count in _field_counts(passage.text)}
+        self._counts = {count for passage in passages for count in _implied_counts(passage.text)}
+        self.timetable = Timetable(passage.text for passage in passages)
         self._years = {date.year for date in self._dates} - {0}
         self._ordinals.update(date.day for date in self._dates)
         self._partial_dates = {
@@ -168,8 +176,8 @@ class SourceNumbers:
         return is_length and _any_within(self._sorted_seconds, in_seconds)
 
     def counts(self, mention: Mention, following: str) -> bool:
-        """Return whether the number counts a field that a source repeats, as in "two authors"."""
-        nouns = re.findall(r"[^\W\d]+", folded(following))[:2]
+        """Return whether the number counts something that a source lists, as in "two authors"."""
+        nouns = re.findall(r"[^\W\d]+", fold(following))[:2]
         return any(
             (value, _singular(noun)) in self._counts for value in mention.values for noun in nouns
         )
@@ -196,69 +204,90 @@ def check_numbers(items: Iterable[Item], *, owners: bool = False) -> Result:
     numbers_of = lru_cache(maxsize=8)(SourceNumbers)
     owners_of = lru_cache(maxsize=8)(SourceOwners)
 
-    def read(item: Item, passage: Passage) -> Scan:
-        lang = item.lang or _language_of(passage.text)
-        facts = numbers_of(item.sources, lang)
+    def scan_item(item: Item, passage: Passage) -> Scan:
+        lang = item.lang or _detect_language(passage.text)
+        source = numbers_of(item.sources, lang)
         mentions = [m for m in read_numbers(passage, lang) if states_a_fact(passage.text, m)]
-        flags = list(_untraced(passage.text, mentions, facts))
-        scan = Scan(flags, len(mentions), facts.digest, "the source is empty" * facts.empty)
+        flags = list(_flag_unsupported(passage.text, mentions, source))
+        unscorable_reason = "the source is empty" if source.empty else ""
+        scan = Scan(flags, len(mentions), source.digest, unscorable_reason)
         if not owners:
             return scan
-        return _with_owners(scan, passage.text, mentions, owners_of(item.sources, lang))
+        return _add_owner_flags(scan, passage.text, mentions, owners_of(item.sources, lang))
 
     with decimal.localcontext(_EXACT):
-        return check_items(items, RULE, read)
+        return check_items(items, RULE, scan_item)
 
 
-def _untraced(text: str, mentions: Iterable[Mention], facts: SourceNumbers) -> Iterator[Flag]:
-    """Flag the numbers that the sources neither state, count nor round to."""
-    unstated = [mention for mention in mentions if not facts.states(mention)]
-    decreases = _Decreases(text if unstated else "")
-    for mention in unstated:
+def _flag_unsupported(
+    text: str, mentions: Iterable[Mention], source: SourceNumbers
+) -> Iterator[Flag]:
+    """Flag the numbers and the ranges of hours that the sources don't support."""
+    decreases = _Decreases(text)
+    supported: list[Mention] = []
+    flagged: set[int] = set()
+    for mention in mentions:
         span = mention.start, mention.end
-        if facts.counts(mention, text[mention.end : mention.end + 40]):
-            continue
-        if not facts.rounds_to(mention, _hedge_of(text, *span), decreases.near(*span)):
+        if (
+            source.states(mention)
+            or source.counts(mention, text[mention.end : mention.end + 40])
+            or source.rounds_to(mention, _find_hedge(text, *span), decreases.near(*span))
+        ):
+            supported.append(mention)
+        elif not any(is_conversion(text, earlier, mention) for earlier in supported[-2:]):
+            flagged.add(mention.start)
             yield Flag(*span, _BASES.get(mention.kind, "value"))
+    for period in source.timetable.contradictions(text):
+        if flagged.isdisjoint(range(period.start, period.end)):
+            yield Flag(period.start, period.end, "hours")
 
 
-def _with_owners(scan: Scan, text: str, mentions: Sequence[Mention], facts: SourceOwners) -> Scan:
-    """Add the numbers with the wrong owner or unit. A clean output must first catch a probe."""
-    flagged = {flag.start for flag in scan.flags}
-    fits = [(m, fit) for m, fit in _fits(text, mentions, facts) if m.start not in flagged]
+def _add_owner_flags(
+    scan: Scan, text: str, mentions: Sequence[Mention], source: SourceOwners
+) -> Scan:
+    """Also flag the numbers that have the wrong owner or unit.
+
+    An output with no flags is unscorable unless the rule finds a deliberate error (a probe).
+    """
+    flagged = {flag.start for flag in scan.flags} & {mention.start for mention in mentions}
+    fits = [(m, fit) for m, fit in _judge_owners(text, mentions, source) if m.start not in flagged]
     flags = [*scan.flags, *(Flag(m.start, m.end, fit.value) for m, fit in fits if fit.is_wrong)]
     unowned = len(mentions) - len(flagged) - sum(fit is not Fit.UNKNOWN for _, fit in fits)
-    doubt = scan.doubt
+    unscorable_reason = scan.unscorable_reason
     if mentions and unowned == len(mentions):
-        doubt = "none of its numbers has an owner that the source names"
-    elif not (flags or doubt or any(_catches(probe, facts) for probe in facts.probes())):
-        doubt = "no number of the source can be given to another owner or unit, as a probe"
-    return scan._replace(flags=flags, doubt=doubt, unowned=unowned)
+        unscorable_reason = "none of its numbers has an owner that the source names"
+    elif not (
+        flags or unscorable_reason or any(_is_detected(probe, source) for probe in source.probes())
+    ):
+        unscorable_reason = "the source has too few owners or units for a wrong one to be detected"
+    return scan._replace(flags=flags, unscorable_reason=unscorable_reason, unowned=unowned)
 
 
-def _fits(
-    text: str, mentions: Sequence[Mention], facts: SourceOwners
+def _judge_owners(
+    text: str, mentions: Sequence[Mention], source: SourceOwners
 ) -> Iterator[tuple[Mention, Fit]]:
-    reader = facts.reader_of(text)
-    for said in read_statements(text, mentions, facts.labels):
-        hedge = _hedge_of(text, said.mention.start, said.mention.end)
-        ranges = [_rounding_range(abs(value), hedge) for value in said.mention.values]
-        yield said.mention, facts.fit(said, ranges, reader)
+    reader = source.reader_of(text)
+    for statement in read_statements(text, mentions, source.labels):
+        hedge = _find_hedge(text, statement.mention.start, statement.mention.end)
+        ranges = [_rounding_range(abs(value), hedge) for value in statement.mention.values]
+        yield statement.mention, source.fit(statement, ranges, reader)
 
 
-def _catches(probe: str, facts: SourceOwners) -> bool:
+def _is_detected(probe: str, source: SourceOwners) -> bool:
     passage = Passage(probe)
-    return any(fit.is_wrong for _, fit in _fits(passage.text, read_numbers(passage, "en"), facts))
+    return any(
+        fit.is_wrong for _, fit in _judge_owners(passage.text, read_numbers(passage, "en"), source)
+    )
 
 
 def read_numbers(passage: Passage, lang: str) -> list[Mention]:
-    """Return the numbers in an output that must be traced to a source."""
+    """Return the numbers in an output that need a source."""
     with decimal.localcontext(_EXACT):
         mentions = find_mentions(passage, lang)
     return [mention for mention in mentions if mention.kind not in (Kind.LABEL, Kind.FIELD)]
 
 
-def _language_of(text: str) -> str:
+def _detect_language(text: str) -> str:
     """Guess a text's language, using long number words to break a tie.
 
     Short number words are ignored, because many are also ordinary words: due, once, cents.
@@ -270,8 +299,8 @@ def _language_of(text: str) -> str:
     )
 
 
-def _loose_times(source: str) -> Iterator[int]:
-    """Yield the times of day that only a source is read for: "9:0" from a program, and "noon"."""
+def _informal_times(source: str) -> Iterator[int]:
+    """Yield the times that count in a source but not in an output, such as "9:0" and "noon"."""
     for hour, minute in _UNPADDED_TIME.findall(source):
         yield int(hour) % 24 * 3600 + int(minute) * 60
     yield from (0 if midnight else _HALF_DAY for midnight in _NAMED_TIME.findall(source))
@@ -284,14 +313,13 @@ def _times_of_day(mention: Mention) -> set[int]:
     return times | {*mention.times} | ({0} if 2 * _HALF_DAY in mention.times else set())
 
 
-def _field_counts(source: str) -> Iterator[tuple[Decimal, str]]:
-    """Yield the count of each repeated field: ``(2, "author")`` for two ``author:`` lines."""
-    fields = Counter(_FIELD.findall(source))
-    return (
-        (Decimal(count), _singular(folded(field.split()[-1])))
-        for field, count in fields.items()
-        if count > 1
-    )
+def _implied_counts(source: str) -> Iterator[tuple[Decimal, str]]:
+    """Yield ``(2, "author")`` for two ``author:`` lines, and ``(1, "shop")`` for "a shop"."""
+    for field, count in Counter(_FIELD.findall(source)).items():
+        if count > 1:
+            yield Decimal(count), _singular(fold(field.split()[-1]))
+    for noun in set(_AFTER_ARTICLE.findall(source)):
+        yield Decimal(1), _singular(fold(noun))
 
 
 def _singular(noun: str) -> str:

@@ -2,7 +2,7 @@
 
 The sources become facts, each a value with its owner and its field. A statement in the output is
 wrong only if its owner is known and the facts with its value all belong elsewhere. If that can't be
-told, the number is unscorable.
+determined, the number is unscorable.
 """
 
 import re
@@ -23,7 +23,7 @@ from cyclegate.checks.grounding.statements import (
     READER,
     SOMEONE,
     Statement,
-    measure_named,
+    find_measure,
     names_in,
     read_statements,
 )
@@ -66,10 +66,10 @@ class SourceOwners:
     def __init__(self, sources: Sequence[str], lang: str) -> None:
         self.labels: set[Phrase] = set()
         """The one-word names that a source writes in lower case, such as a table's "baseline"."""
-        self._spelled: dict[Owner, str] = {}
-        self._together: list[set[Owner]] = []
+        self._written_names: dict[Owner, str] = {}
+        self._named_together: list[set[Owner]] = []
         self._subjects = {frozenset(SOMEONE), frozenset(READER)}
-        """The owners that are surely someone: a record, or the subject of a sentence."""
+        """The owners that are certainly a party: a record, or the subject of a sentence."""
         facts: list[Fact] = []
         for source in sources:
             cells, prose = read_records(source)
@@ -79,7 +79,7 @@ class SourceOwners:
         for fact in self._facts:
             self._fields[fact.owner].add(fact.field)
         self._by_word: dict[str, set[Owner]] = defaultdict(set)
-        for owner in self._spelled:
+        for owner in self._written_names:
             for word in owner:
                 self._by_word[word].add(owner)
 
@@ -88,11 +88,11 @@ class SourceOwners:
         for names, key, text in cells:
             if names not in owners:
                 owners[names] = frozenset(phrase(" ".join(names)))
-                self._spelled[owners[names]] = max(names, key=len, default="")
+                self._written_names[owners[names]] = max(names, key=len, default="")
                 self._subjects.add(owners[names])
                 self.labels.update(phrase(name) for name in names if name.islower())
             field = tuple(part.lower() for part in _KEY_PART.findall(key))
-            named = next(filter(None, map(measure_named, reversed(field))), "")
+            named = next(filter(None, map(find_measure, reversed(field))), "")
             for value, measure in _cell_values(text):
                 yield Fact(value, owners[names], (*field, measure), measure or named)
 
@@ -100,15 +100,15 @@ class SourceOwners:
         prose = passage.text
         for sentence in split_sentences(prose):
             names = {frozenset(name.words): name for name in names_in(prose, sentence)}
-            self._together.append(set(names))
+            self._named_together.append(set(names))
             for owner, (start, end, _) in names.items():
-                self._spelled[owner] = prose[start:end]
+                self._written_names[owner] = prose[start:end]
                 if _ARTICLE.fullmatch(prose, sentence.body, start) and _VERB.match(prose, end):
                     self._subjects.add(owner)
-        for said in read_statements(prose, find_mentions(passage, lang)):
-            for value in said.mention.values:
-                for name in said.owners or [()]:
-                    yield Fact(abs(value), frozenset(name), (said.noun,), said.measure)
+        for statement in read_statements(prose, find_mentions(passage, lang)):
+            for value in statement.mention.values:
+                for name in statement.owners or [()]:
+                    yield Fact(abs(value), frozenset(name), (statement.noun,), statement.measure)
 
     def reader_of(self, text: str) -> set[Owner]:
         """Return who "you" is: whoever is greeted, and those named beside them in the sources."""
@@ -117,43 +117,55 @@ class SourceOwners:
             for sentence in split_sentences(text[:1000])
             if GREETING.match(text, sentence.start)
             for name in names_in(text, sentence._replace(start=sentence.body))
-            for owner in self._called(name.words)
+            for owner in self._owners_named(name.words)
         }
-        beside = {owner for names in self._together if names & greeted for owner in names}
+        beside = {owner for names in self._named_together if names & greeted for owner in names}
         return (greeted | beside | {frozenset(READER)}) - {frozenset(SOMEONE)} if greeted else set()
 
-    def _called(self, name: Phrase) -> set[Owner]:
-        """Return the owners that a name may mean. Its first word may only open the sentence."""
+    def _owners_named(self, name: Phrase) -> set[Owner]:
+        """Return the owners that a name may mean, trying it also without its first word.
+
+        That word may have a capital only because it opens the sentence.
+        """
         for words in filter(None, (frozenset(name), frozenset(name[1:]))):
             sharing = [self._by_word.get(word, set()) for word in words]
             fuller = {owner for owner in min(sharing, key=len) if words <= owner}
-            shorter = {frozenset([word]) for word in words} & self._spelled.keys()
+            shorter = {frozenset([word]) for word in words} & self._written_names.keys()
             if fuller or shorter:
                 return fuller | shorter
         return set()
 
-    def fit(self, said: Statement, ranges: Iterable[Range], reader: set[Owner]) -> Fit:
+    def fit(self, statement: Statement, ranges: Iterable[Range], reader: set[Owner]) -> Fit:
         """Judge a statement whose number may be a rounding of any value in the ranges."""
         holders = [fact for low, high in ranges for fact in self._facts_within(low, high)]
         if not holders:
             return Fit.UNKNOWN
-        if said.measure and all(fact.measure not in ("", said.measure) for fact in holders):
+        if statement.measure and all(
+            fact.measure not in ("", statement.measure) for fact in holders
+        ):
             return Fit.UNIT
-        if said.owners == (READER,) and {fact.owner for fact in holders} == {frozenset(SOMEONE)}:
+        if statement.owners == (READER,) and {fact.owner for fact in holders} == {
+            frozenset(SOMEONE)
+        }:
             return Fit.OWNER
-        called = [reader if name == READER else self._called(name) for name in said.owners]
-        fit = self._fit_to(set().union(*called), said.noun, holders)
-        subject = reader if READER in said.owners else next(iter(called), None)
-        knows_subject = subject and SOMEONE not in said.owners
+        called = [
+            reader if name == READER else self._owners_named(name) for name in statement.owners
+        ]
+        fit = self._fit_to(set().union(*called), statement.noun, holders)
+        subject = reader if READER in statement.owners else next(iter(called), None)
+        knows_subject = subject and SOMEONE not in statement.owners
         return fit if knows_subject or fit is Fit.RIGHT else Fit.UNKNOWN
 
     def _fit_to(self, owners: set[Owner], noun: str, holders: Sequence[Fact]) -> Fit:
         own = [fact for fact in holders if fact.owner in owners]
-        has_field = any(_names(f, noun) for owner in owners for f in self._fields.get(owner, ()))
-        if any(not has_field or not any(f.field) or _names(f.field, noun) for f in own):
+        has_field = any(
+            _is_named_for(f, noun) for owner in owners for f in self._fields.get(owner, ())
+        )
+        if any(not has_field or not any(f.field) or _is_named_for(f.field, noun) for f in own):
             return Fit.RIGHT
-        alike = [fact for fact in holders if not noun or _names(fact.field, noun)]
-        # Unless the owner has another such number, both must be sure to be different parties.
+        alike = [fact for fact in holders if not noun or _is_named_for(fact.field, noun)]
+        # Flag it only if the owner has its own value for this field, or the number certainly
+        # belongs to another party.
         is_rival = owners & self._subjects and any(fact.owner in self._subjects for fact in alike)
         if not (has_field or is_rival) or any(not fact.owner for fact in alike):
             return Fit.UNKNOWN
@@ -169,7 +181,7 @@ class SourceOwners:
         for fact in reversed(facts):
             if fact.measure:
                 yield f"It was {fact.value:f} {'acres' if fact.measure == 'mile' else 'miles'}."
-            others = (name for owner, name in self._spelled.items() if owner != fact.owner)
+            others = (name for owner, name in self._written_names.items() if owner != fact.owner)
             for name in (next(others, ""), next(others, ""), "You"):
                 yield f"{name} had {fact.value:f} {next(filter(None, fact.field[::-1]), '')}."
 
@@ -178,12 +190,12 @@ class SourceOwners:
 def _cell_values(text: str) -> list[tuple[Decimal, str]]:
     """Return the numbers in a cell, each with its unit of measure."""
     passage = Passage(text)
-    said = read_statements(passage.text, find_mentions(passage, "en"))
-    return [(abs(value), each.measure) for each in said for value in each.mention.values]
+    found = read_statements(passage.text, find_mentions(passage, "en"))
+    return [(abs(value), each.measure) for each in found for value in each.mention.values]
 
 
 @lru_cache(maxsize=1 << 14)
-def _names(field: Phrase, noun: str) -> bool:
+def _is_named_for(field: Phrase, noun: str) -> bool:
     """Return whether a field is named for a noun, in full or in short: REB for "rebounds"."""
     return bool(noun) and any(
         word in spellings(noun) or _is_short_for(word, noun) for word in field

@@ -136,12 +136,12 @@ def _normalising_edits(text: str) -> Iterator[Edit]:
         yield *match.span(), _REPLACEMENTS.get(match[0], composed)
 
 
-def blanked(text: str, spans: Iterable[tuple[int, int]]) -> str:
+def blank_out(text: str, spans: Iterable[tuple[int, int]]) -> str:
     """Replace these spans with ``BLANK``, so that all other offsets stay the same."""
     return _EditedText(text, ((start, end, BLANK * (end - start)) for start, end in spans)).text
 
 
-def folded(text: str) -> str:
+def fold(text: str) -> str:
     """Return the text without case or accents."""
     if text.isascii():
         return text.lower()

@@ -22,7 +22,7 @@ class Cell(NamedTuple):
     """A short value in a record."""
 
     names: tuple[str, ...]
-    """The values that tell its record from the others, such as a player's name."""
+    """The values that distinguish its record from the others, such as a player's name."""
     key: str
     text: str
 
@@ -90,7 +90,7 @@ def _cells(value: Any, names: tuple[str, ...], path: tuple[str, ...]) -> Iterato
 
 
 def _distinct_names(records: Sequence[Any]) -> list[tuple[str, ...]]:
-    """Return for each record the words that it alone has in their field, such as its name."""
+    """Return the values that distinguish each record from the others, such as its name."""
     fields = [
         [pair for pair in record.items() if _is_label(pair[1])] if isinstance(record, dict) else []
         for record in records

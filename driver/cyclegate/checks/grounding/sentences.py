@@ -1,7 +1,7 @@
 """Split a text into sentences, and tell prose apart from headings, greetings and signatures.
 
 The distinction matters because a capital letter suggests a name in prose, but not in a heading.
-A finding's sentence is part of its key, so moving the end of a sentence voids stored rulings.
+A finding's sentence is part of its key, so moving the end of a sentence invalidates stored rulings.
 """
 
 import re
@@ -20,7 +20,7 @@ class Role(Enum):
     ADDRESS = auto()
     """A greeting or a signature, where even the first word is a name."""
     SIGNATURE = auto()
-    """A line below the name in a signature. Only ``name_finder`` tells it from ``DISPLAY``."""
+    """A line below the name in a signature. Only ``name_finder`` assigns this role."""
 
 
 class Sentence(NamedTuple):

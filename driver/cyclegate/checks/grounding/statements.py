@@ -6,6 +6,7 @@ name follows a number: "Ann scored 12 and Bo 20". The rules are made for English
 
 import re
 from collections.abc import Container, Iterator, Sequence
+from decimal import Decimal
 from functools import cache
 from typing import NamedTuple
 
@@ -37,18 +38,31 @@ _OWNER_FOLLOWS = re.compile(r"[^\d.,;]{0,25} (?:from|by|for|of) (?:the )?")
 _ASIDE = re.compile(r" \( ?(?:\d+ ?[-\u2013] ?)?")  # "Ann (12) beat Bo (9)"
 _RANGE = r"(?: ?[-\u2013/] ?(?:(?:of|for) ?- ?)?| (?:of|to) )\d[\d.,]*"
 _UNIT = re.compile(
-    rf"(?:{_RANGE})? ?-? ?(?P<unit>%|°? ?[^\W\d_]+(?:/\w+)?)(?P<more>(?: [a-z]+){{0,2}})"
+    rf"(?:{_RANGE})? ?-? ?(?P<unit>%|°? ?[^\W\d_]+(?:/\w+)?)(?P<more>(?: [a-zA-Z]+){{0,2}})"
 )
 # The number is part of a term, or a share of something else: "3D", "a two-way street", "4 of them".
 _MODIFIES = re.compile(r"[^\W\d]| ?- ?(?!of|for)[a-z]++ [a-z]| of [a-z]")
 _ENDS_TERM = re.compile(r"(?<=[^\W\d]-|\d[/:])(?<!of-)(?<!or-)")  # COVID-19, 3/4
 # What follows a verb or an adverb that opens a sentence: "Boil the potatoes", "Sadly, it fell".
 _AFTER_OPENER = re.compile(r" (?:the|an?|it|them|your|for|to)\b|(?<=ly),")
-_MOST_NAMES = 20
+_DEGREES = re.compile(r"° |degrees? (?=[cf]$)")
+_MAX_NAMES = 20
 _CURRENCIES = {"$": "dollar", "€": "euro", "£": "pound", "¥": "yen"}
 _MEASURES = ("length", "mass", "volume", "area", "speed", "duration", "digital", "power", "energy")
 # CLDR has these as units or their symbols, but in prose they are mostly something else.
 _NOT_MEASURES = word_set("in a c d m s t b point pt pts drop night quarter stone second bit st")
+# The size of each unit, in a base unit of its kind. Only temperatures also need an offset.
+_SIZES = (
+    {"degree celsius": 1, "degree fahrenheit": 5 / 9},
+    {"gram": 1, "kilogram": 1000, "ounce": 28.3495, "pound": 453.592},
+    {"kilometer per hour": 1, "mile per hour": 1.609344},
+    {"meter": 1, "millimeter": 0.001, "centimeter": 0.01, "kilometer": 1000}
+    | {"inch": 0.0254, "foot": 0.3048, "yard": 0.9144, "mile": 1609.344},
+)
+_ZEROS = {"degree fahrenheit": 32}
+_CONVERSION_DISTANCE = 30
+_CONVERSION_ERROR = 0.02
+"""Conversions are rounded loosely: 350 °F is 176.7 °C, and is written as 175 or 180."""
 
 
 class Statement(NamedTuple):
@@ -62,7 +76,7 @@ class Statement(NamedTuple):
     """Its unit of measure, if it has one that CLDR knows."""
 
 
-class Naming(NamedTuple):
+class NameSpan(NamedTuple):
     """A name or a pronoun, and its place in the text."""
 
     start: int
@@ -81,50 +95,50 @@ def read_statements(
         own = []
         while numbers and numbers[-1].start < sentence.end:
             own.append(numbers.pop())
-        # A pronoun that comes before any name stands for those of the sentence before.
+        # A pronoun that comes before any name refers to the names of the previous sentence.
         opens_with_pronoun = bool(names) and names[0].words[0] in _PRONOUNS
-        everyone = _unique([*_phrases(names), *(earlier if opens_with_pronoun else ())])
+        everyone = _unique([*_without_pronouns(names), *(earlier if opens_with_pronoun else ())])
         for mention, clause in _clauses(text, own, names):
-            noun, measure = _unit_of(text, mention)
+            noun, measure = _read_unit(text, mention)
             in_term = _ENDS_TERM.match(text, mention.start)
             if in_term or (not measure and _MODIFIES.match(text, mention.end)):
                 continue
             # A bare number, such as a score, may be about anyone in the sentence.
-            is_vague = not noun or len(_phrases(clause)) < len(clause)
+            is_vague = not noun or len(_without_pronouns(clause)) < len(clause)
             if clause and _ASIDE.fullmatch(text, clause[-1].end, mention.start):
                 clause, is_vague = clause[-1:], False
-            owners = everyone if is_vague else _unique(_phrases(clause))
+            owners = everyone if is_vague else _unique(_without_pronouns(clause))
             yield Statement(mention, owners, noun, measure)
         earlier = everyone
 
 
-def _phrases(names: Sequence[Naming]) -> list[Phrase]:
+def _without_pronouns(names: Sequence[NameSpan]) -> list[Phrase]:
     return [name.words for name in names if name.words[0] not in _PRONOUNS]
 
 
 def _unique(names: Sequence[Phrase]) -> tuple[Phrase, ...]:
-    return tuple(dict.fromkeys(names))[:_MOST_NAMES]
+    return tuple(dict.fromkeys(names))[:_MAX_NAMES]
 
 
 def _clauses(
-    text: str, numbers: Sequence[Mention], names: Sequence[Naming]
-) -> Iterator[tuple[Mention, list[Naming]]]:
+    text: str, numbers: Sequence[Mention], names: Sequence[NameSpan]
+) -> Iterator[tuple[Mention, list[NameSpan]]]:
     """Yield each number of a sentence with the names of its clause."""
     ahead = list(reversed(names))
-    clause: list[Naming] = []
+    clause: list[NameSpan] = []
     for number in numbers:
         fresh = []
         while ahead and ahead[-1].start < number.start:
             fresh.append(ahead.pop())
         subjects = [n for n in fresh if not _OBJECT.search(text, max(0, n.start - 12), n.start)]
-        clause = (fresh if subjects else [*clause, *fresh])[-_MOST_NAMES:]
+        clause = (fresh if subjects else [*clause, *fresh])[-_MAX_NAMES:]
         follows = ahead and _OWNER_FOLLOWS.fullmatch(text, number.end, ahead[-1].start)
         yield number, clause + ahead[-1:] if follows else clause
 
 
-def names_in(text: str, sentence: Sentence, labels: Container[Phrase] = ()) -> Iterator[Naming]:
+def names_in(text: str, sentence: Sentence, labels: Container[Phrase] = ()) -> Iterator[NameSpan]:
     """Yield a sentence's pronouns, and its runs of capitalised words."""
-    run: Naming | None = None
+    run: NameSpan | None = None
     for match in WORD.finditer(text, sentence.start, sentence.end):
         word = match[1] or ""
         key = word_key(word)
@@ -136,17 +150,17 @@ def names_in(text: str, sentence: Sentence, labels: Container[Phrase] = ()) -> I
             is_name = False
         if key in _PRONOUNS or key in _PERSONS or word.removesuffix("s") in _THIRD_PARTIES:
             words = (key,) if key in _PRONOUNS else _PERSONS.get(key, SOMEONE)
-            yield from filter(None, (run, Naming(*match.span(), words)))
+            yield from filter(None, (run, NameSpan(*match.span(), words)))
             run = None
         elif is_name and run and text[run.end : match.start()] in (" ", "-"):
-            run = Naming(run.start, match.end(), run.words + phrase(word))
+            run = NameSpan(run.start, match.end(), run.words + phrase(word))
         elif is_name and phrase(word):
             yield from filter(None, [run])
-            run = Naming(*match.span(), phrase(word))
+            run = NameSpan(*match.span(), phrase(word))
     yield from filter(None, [run])
 
 
-def _unit_of(text: str, mention: Mention) -> tuple[str, str]:
+def _read_unit(text: str, mention: Mention) -> tuple[str, str]:
     """Return the noun and the unit of measure of a number. Both ends of a range share them."""
     if currency := _CURRENCIES.get(text[mention.start - 1 : mention.start]):
         return currency, currency
@@ -155,29 +169,44 @@ def _unit_of(text: str, mention: Mention) -> tuple[str, str]:
         return "", ""
     # Symbols keep their case, so that an abbreviation such as FT isn't taken for feet.
     unit = match["unit"] if match["unit"].isupper() else match["unit"].lower()
-    words = f"{unit}{match['more']}".split()
+    words = f"{unit}{match['more'].lower()}".split()
     for length in (3, 2, 1):
-        if measure := measure_named(" ".join(words[:length])):
+        if measure := find_measure(" ".join(words[:length])):
             return measure, measure
     return ("", "") if words[0] in FUNCTION_WORDS else (word_key(match["unit"]), "")
 
 
-def measure_named(name: str) -> str:
+def is_conversion(text: str, earlier: Mention, mention: Mention) -> bool:
+    """Return whether a quantity restates the one just before it in another unit: "5 mi (8 km)"."""
+    is_near = mention.start - earlier.end < _CONVERSION_DISTANCE
+    if not (is_near and earlier.kind is mention.kind is Kind.NUMBER):
+        return False
+    (_, old), (_, new) = _read_unit(text, earlier), _read_unit(text, mention)
+    sizes = next((sizes for sizes in _SIZES if old in sizes and new in sizes), None)
+    if not sizes or old == new:
+        return False
+    in_base_unit = (float(earlier.values[0]) - _ZEROS.get(old, 0)) * sizes[old]
+    exact, written = in_base_unit / sizes[new] + _ZEROS.get(new, 0), mention.values[0]
+    last_place = float(Decimal(1).scaleb(min(0, int(written.as_tuple().exponent))))
+    return abs(float(written) - exact) < max(last_place, abs(exact) * _CONVERSION_ERROR)
+
+
+def find_measure(name: str) -> str:
     """Return the unit of measure that a word or symbol names, or an empty string."""
-    return _measures().get(name.replace("° ", "°").replace("tre", "ter"), "")
+    return _measures().get(_DEGREES.sub("°", name).replace("tre", "ter"), "")
 
 
 @cache
 def _measures() -> dict[str, str]:
     """Map the English names and symbols of units to one name for each unit."""
     table = {"%": "percent", "percent": "percent", "per cent": "percent", "pct": "percent"}
-    locale = Locale("en")
     # Babel has no public list of the units, only a function that formats a given one.
-    for unit, forms in locale._data["unit_patterns"].items():
-        if unit.startswith((*_MEASURES, "temperature-c", "temperature-f")):
-            patterns = [*forms.get("long", {}).values(), *forms.get("short", {}).values()]
+    for unit, forms in Locale("en")._data["unit_patterns"].items():
+        if unit.startswith((*_MEASURES, "temperature-c", "temperature-f")) and "long" in forms:
+            patterns = [forms["long"]["one"], *forms["long"].values(), *forms["short"].values()]
             names = [pattern.replace("{0}", "").strip() for pattern in patterns]
             table = dict.fromkeys([*names, *map(str.lower, names)], names[0].lower()) | table
+    table["ml"] = "milliliter"  # The megalitre's ML comes first, and is also "ml" in lower case.
     for name in _CURRENCIES.values():
         table.update(dict.fromkeys(spellings(name), name))
     return {

@@ -27,7 +27,9 @@ class Band(NamedTuple):
     def parse(cls, text: str, option: str) -> "Band":
         match = re.fullmatch(r"([0-9]{0,9})-([0-9]{0,9})", text.strip())
         if not match or not any(match.groups()):
-            raise BadInput(f"{option} isn't a band of words: '{text}'. Write 50-120, 0-120 or 50-.")
+            raise BadInput(
+                f"{option} isn't a range of word counts: '{text}'. Write 50-120, 0-120 or 50-."
+            )
         band = cls(int(match[1] or 0), int(match[2]) if match[2] else None)
         if not band.contains(band.least):
             raise BadInput(f"{option} {text} is an empty range. Put the smaller number first.")
@@ -51,7 +53,7 @@ class Format(Struct, frozen=True, kw_only=True):
 
 def check_format(items: Iterable[Item], rules: Format) -> Result:
     """Check each output against the rules. Raises BadInput if there are none."""
-    banned, placeholders = _normalised(rules.banned), _normalised(rules.placeholders)
+    banned, placeholders = _normalise(rules.banned), _normalise(rules.placeholders)
     requirements = len(banned) + len(placeholders) + bool(rules.body) + bool(rules.headline)
     if not requirements:
         raise BadInput(
@@ -59,17 +61,17 @@ def check_format(items: Iterable[Item], rules: Format) -> Result:
             "Add --ban, --body-words, --headline-words or --placeholder."
         )
 
-    def read(item: Item, passage: Passage) -> Scan:
+    def scan_item(item: Item, passage: Passage) -> Scan:
         text = passage.text
         flags = [*_banned_phrases(text, banned), *_length_violations(text, rules)]
         for placeholder in placeholders:
             flags += _placeholder_violations(text, placeholder)
         return Scan(flags, requirements, digest([]))
 
-    return check_items(items, RULE, read)
+    return check_items(items, RULE, scan_item)
 
 
-def _normalised(texts: Iterable[str]) -> list[str]:
+def _normalise(texts: Iterable[str]) -> list[str]:
     # The full stop keeps a placeholder such as [1] from being taken for JSON.
     tidied = [Passage(f".{text}").text[1:].strip() for text in texts]
     if not all(tidied):

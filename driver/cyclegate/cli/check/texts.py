@@ -8,7 +8,7 @@ import typer
 from typer.core import TyperCommand
 
 from cyclegate.checks.arms import Disclosure
-from cyclegate.checks.grounding.items import ItemResult, Result, disclosed, read_items
+from cyclegate.checks.grounding.items import ItemResult, Result, apply_disclosure, read_items
 from cyclegate.checks.grounding.languages import LANGUAGES, language_code
 from cyclegate.checks.grounding.names import check_names
 from cyclegate.checks.grounding.numbers import check_numbers
@@ -51,7 +51,7 @@ def names_command(
 ) -> None:
     """Find names in generated text that aren't in its source."""
     items = read_items(outputs, rows, sources or [])
-    result = check_names(disclosed(items, Disclosure.of(exclude, aggregate_only)))
+    result = check_names(apply_disclosure(items, Disclosure.of(exclude, aggregate_only)))
     _report(result, "name", as_json, _source_hint(sources, outputs))
 
 
@@ -79,7 +79,9 @@ def numbers_command(
     """Find numbers in generated text or JSON that its source doesn't support."""
     code = None if lang is None else language_code(lang, "--lang")
     items = read_items(outputs, rows, sources or [], code)
-    result = check_numbers(disclosed(items, Disclosure.of(exclude, aggregate_only)), owners=owners)
+    result = check_numbers(
+        apply_disclosure(items, Disclosure.of(exclude, aggregate_only)), owners=owners
+    )
     _report(result, "number", as_json, _source_hint(sources, outputs))
 
 
@@ -111,7 +113,9 @@ def format_command(
         headline=None if headline_words is None else Band.parse(headline_words, "--headline-words"),
         placeholders=tuple(placeholder or ()),
     )
-    items = disclosed(read_items(outputs, rows, None), Disclosure.of(exclude, aggregate_only))
+    items = apply_disclosure(
+        read_items(outputs, rows, None), Disclosure.of(exclude, aggregate_only)
+    )
     _report(check_format(items, rules), "rule", as_json)
 
 
@@ -184,5 +188,4 @@ def _details(item: ItemResult) -> list[str]:
 
 
 names_app = _with_source_list(names_command)
-
 numbers_app = _with_source_list(numbers_command)
