@@ -253,14 +253,12 @@ def _add_owner_flags(
     fits = [(m, fit) for m, fit in _judge_owners(text, mentions, source) if m.start not in flagged]
     flags = [*scan.flags, *(Flag(m.start, m.end, fit.value) for m, fit in fits if fit.is_wrong)]
     unowned = len(mentions) - len(flagged) - sum(fit is not Fit.UNKNOWN for _, fit in fits)
-    unscorable_reason = scan.unscorable_reason
+    reason = scan.unscorable_reason
     if mentions and unowned == len(mentions):
-        unscorable_reason = "none of its numbers has an owner that the source names"
-    elif not (
-        flags or unscorable_reason or any(_is_detected(probe, source) for probe in source.probes())
-    ):
-        unscorable_reason = "the source has too few owners or units for a wrong one to be detected"
-    return scan._replace(flags=flags, unscorable_reason=unscorable_reason, unowned=unowned)
+        reason = "none of its numbers has an owner that the source names"
+    elif not (flags or reason or any(_is_detected(probe, source) for probe in source.probes())):
+        reason = "the source has too few owners or units for a wrong one to be detected"
+    return scan._replace(flags=flags, unscorable_reason=reason, unowned=unowned)
 
 
 def _judge_owners(
@@ -275,9 +273,8 @@ def _judge_owners(
 
 def _is_detected(probe: str, source: SourceOwners) -> bool:
     passage = Passage(probe)
-    return any(
-        fit.is_wrong for _, fit in _judge_owners(passage.text, read_numbers(passage, "en"), source)
-    )
+    fits = _judge_owners(passage.text, read_numbers(passage, "en"), source)
+    return any(fit.is_wrong for _, fit in fits)
 
 
 def read_numbers(passage: Passage, lang: str) -> list[Mention]:
