@@ -24,6 +24,8 @@ def test_a_chain_is_told_from_one_program():
     assert not is_chain("check 'a; b' out/*.md 2>&1")
     assert is_chain("check; pytest")
     assert is_chain(("bash", "-ec", "check && pytest"))
+    assert is_chain("timeout 60 env A=1 bash -ce -- 'check; pytest'")
+    assert not is_chain("python3 -c 'import check; check.main()'")
 
 
 @given(st.text("sh -c'\"\\;&|()\n./a=cd"))

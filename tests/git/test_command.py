@@ -7,7 +7,7 @@ import subprocess
 import pytest
 
 from cyclegate.config import limits
-from cyclegate.git import command, refs, trees
+from cyclegate.git import command, history, refs, trees
 from cyclegate.git.command import GitFailed
 from cyclegate.git.repository import Repository
 from tests.programs import CYCLEGATE
@@ -91,6 +91,11 @@ def test_many_requests_with_long_answers_keep_their_order(world, repo):
     assert list(found) == paths
     blobs = trees.read_blobs(repo.git, [found[path].oid for path in paths] * 3)
     assert blobs == [str(number).encode() * 50_000 for number in range(60)] * 3
+
+
+def test_a_missing_name_with_a_line_break_shifts_no_other_answer(world, repo):
+    names = ["main:a\nb", "main:a\x0cb", "main"]
+    assert history.look_up(repo.git, names) == [None, None, world.head]
 
 
 def test_safe_directory_can_be_given_through_the_environment(world):

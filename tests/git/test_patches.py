@@ -80,6 +80,8 @@ MAIL = f"From 1 Mon\nSubject: x\n\n- a list\n---\n x | 2 +-\n\n{MODE}{EDIT}-- \n
         (f"  {MODE}{EDIT}", 1),
         (f"Here it is: {MODE}{EDIT}", 2),
         (f"{EDIT}Binary files a/z and b/z differ\n", 8),
+        (f"--- a/y\n+++ b/y\n@@ ... @@\n-a\n+b\n{EDIT}", 2),
+        (f"*** a/y\n--- b/y\n{'*' * 15}\n*** 1 ****\n! a\n{EDIT}", 3),
         (f"Only in b: z\n{EDIT}", 1),
     ],
 )

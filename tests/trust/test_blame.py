@@ -90,6 +90,8 @@ GREEN, RED = junit("", "t.test_a.x t.test_b.y"), junit("t.test_a.x", "t.test_b.y
     [
         (FAIL, None, "src/a.py", True),
         (FAIL, None, "+tests/test_new.py", False),
+        (FAIL, None, "features/login.feature", False),
+        (FAIL, None, "pkg/test2.py", False),
         (run(1, name="criterion"), None, "src/a.py", False),
         (findings(), None, "src/a.py", False),
         (FLAKE, GREEN, "src/a.py", True),
@@ -134,6 +136,7 @@ FILES = {
     "one.sh": b"#!/bin/sh\n# Run the tests; that's all\nset -e\nexec pytest\n",
     "two": b"#!/usr/bin/env bash\npytest\nmypy\n",
     "loop.sh": b"sh loop.sh\n",
+    "bare.sh": b"pytest && mypy\n",
     "run.py": b"import a\nimport b\n",
     "package.json": b'{"scripts": {"test": "jest", "all": "jest && tsc", "e": "x", "poste": "y"}}',
     "web/package.json": b'{"scripts": {"test": "jest && tsc"}}',
@@ -142,11 +145,15 @@ SINGLE = ['pytest --junitxml="$R"', ("pytest", "-q"), "cd a && X=1 pytest", "sh 
 SINGLE += ["python run.py", "npm test -- --ci", "sh -c 'pytest -q'", "npx vitest run"]
 SINGLE += ['mkdir -p out && pytest; code=$?; echo done; cp out/a.xml "$R"; exit $code']
 SINGLE += ["mvn test && find . -name 'TEST-*' -exec cp -t $R {} +", "cat a.xml > $R; exit 1"]
+SINGLE += ["pnpm exec vitest --run", "node --run test", "pytest -k 'a and (b or c)'"]
+SINGLE += ["$PYTHON -m pytest", "$HOME/bin/pytest"]
 SEVERAL = ["pytest && mypy", "pytest; mypy", "pytest | tee x", "env sh -c 'pytest && mypy'"]
 SEVERAL += ["./two", "bash two", "sh missing.sh", "sh loop.sh", "make test", "uv run tox"]
 SEVERAL += ["npm run all", "npm run e", "npm run unknown", "cd web && npm test"]
 SEVERAL += ["npm --prefix web test", "pnpm -r test", "pytest && exit 1", "./gradlew test"]
 SEVERAL += ["pytest && find . -exec mypy {} +", 'pytest && exit "$(lint)"']
+SEVERAL += ["node --run all", "./bare.sh", ". ./bare.sh", "$CHECKS", "pdm run all", "npx run-p a b"]
+SEVERAL += ["flock lock -c 'pytest && mypy'", "nix-shell --run 'pytest; mypy'", "pnpm -r exec jest"]
 
 
 @pytest.mark.parametrize("command", SINGLE + SEVERAL, ids=str)

@@ -34,8 +34,11 @@ def test_only_an_edit_in_the_same_place_is_proven(old, new, answer):
     assert is_same(APPROVED, edit(old, new)) is answer
 
 
-def test_the_same_lines_in_another_block_are_not_proven():
-    assert is_same(edit(F, NEW_F), edit(G, NEW_G)) is None
+@pytest.mark.parametrize("heading_end", ["():", "()\n{", "(\n    a,\n) -> bool:"])
+def test_the_same_lines_in_another_block_are_not_proven(heading_end):
+    f, new_f, g, new_g = (text.replace("():", heading_end) for text in (F, NEW_F, G, NEW_G))
+    assert is_same(edit(f, new_f), edit(g, new_g)) is None
+    assert is_same(edit(f, new_f), edit(f"import x\n{f}", f"import x\n{new_f}"))
 
 
 def test_context_that_occurs_twice_places_nothing():

@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from cyclegate.config import limits
 from cyclegate.trust.changes import FILE, FOLDER, PROGRAM, SYMLINK, Entry
 from cyclegate.trust.scripts import Tree, reach
 from cyclegate.trust.task_files import changed_scripts
@@ -31,6 +32,13 @@ FILES = {
     "README.md": "",
     "package.json": json.dumps({"scripts": SCRIPTS}),
     "Makefile": "include rules.mk\nPY ?= python3\ncheck: unit\nother:\n\tnode tools/other.js\n",
+    "tests/filter.jq": "",
+    "tests/go/gate.go": "",
+    "tools/fork.sh": 'sh tools/fork.sh "a$1"; sh tools/fork.sh "b$1"',
+    "tools/second.sh": 'sh "$2"',
+    "packages/web/package.json": json.dumps({"scripts": {"test": "node judge.js"}}),
+    "packages/web/judge.js": "",
+    "mine/Makefile": "all:\n\tpython3 b.py\n",
     "rules.mk": f"unit: {GATE}\n\t@$(PY) $<\n",
 }
 MODES = {"tests/run": PROGRAM, "tests/link": SYMLINK}
@@ -78,6 +86,19 @@ def follow(command, **env):
         f"CI=1 timeout 10 bash -e '{GATE}' src/a.py",
         "true && cd tests && sh gate.py 2>&1 | tee out",
         ("sh", "-c", f"node {GATE} src/a.py"),
+        "python3 -mtests.gate",
+        "python3 -Bum tests.gate",
+        "python3 -m coverage run -m tests.gate",
+        "uv run --module tests.gate",
+        "PYTHONPATH=src:tests python3 -m gate",
+        f"uv run --python python3.12 python {GATE}",
+        f"python3.13t {GATE}",
+        f"parallel python3 ::: {GATE}",
+        "for f in tests/{gate,other}.py; do python3 $f; done",
+        f"bash -ce 'python3 {GATE}'",
+        f"bash -c -- 'python3 {GATE}'",
+        f"bash <<< 'python3 {GATE}'",
+        "env -Ctests python3 gate.py",
     ],
 )
 def test_a_script_is_found_however_it_is_run(command):
@@ -94,6 +115,10 @@ def test_a_script_is_found_however_it_is_run(command):
         f"python3 -m coverage run --branch {GATE}",
         f'python3 -c "$(cat {GATE})"',
         f"""python3 -c "exec(open('{GATE}').read())" """,
+        f"uv run --extra test {GATE}",
+        "python3 -c 'import src.a, tests.gate'",
+        "python3 -c 'from tests import gate; gate.main()'",
+        "python3 -c 'from tests.gate import main; main()'",
     ],
 )
 def test_what_may_be_run_is_suspected(command):
@@ -114,6 +139,9 @@ def test_what_may_be_run_is_suspected(command):
             "unknown src/a.py",
             "unknown mine/*.py",
             "true > mine/b.py",
+            "python3 -c 'import mine.b' README.md",
+            "pytest -m tests.gate README.md",
+            "uv run pytest -m tests.gate README.md",
         ),
     ],
 )
@@ -139,8 +167,40 @@ def test_a_judge_among_the_source_is_told_from_the_program_under_test(command, j
     assert not any(judge in doubt for judge in judges for doubt in found.doubts)
 
 
+@pytest.mark.parametrize(
+    ("command", "judge"),
+    [
+        ("jq -e -f tests/filter.jq out", "tests/filter.jq"),
+        ("go run ./tests/go", "tests/go/gate.go"),
+        ("NODE_OPTIONS='--require ./tools/other.js' jest", "tools/other.js"),
+        ("node -e \"require('./tools/other')\"", "tools/other.js"),
+        ("make -sC mine", "mine/b.py"),
+        ("sh tools/second.sh a x; sh tools/second.sh a README.md", "README.md"),
+        ("pnpm -r test", "packages/web/judge.js"),
+        ("npm test --workspaces", "packages/web/judge.js"),
+        ("yarn workspace web test", "packages/web/judge.js"),
+        ("pnpm --filter=web test", "packages/web/judge.js"),
+        ("npx turbo run test", "packages/web/judge.js"),
+    ],
+)
+def test_other_kinds_of_judge_are_found(command, judge):
+    assert judge in follow(command).scripts
+
+
+def test_only_a_command_for_every_package_pins_their_scripts():
+    assert "test" in follow("pnpm -r test").tasks["packages/web/package.json"]
+    assert "packages/web/package.json" not in follow("pnpm test").tasks
+
+
+def test_a_script_that_names_itself_is_not_followed_for_ever(monkeypatch):
+    monkeypatch.setattr(limits, "SHELL_TEXTS", 100)
+    assert not any("nested" in doubt for doubt in follow("tests/run").doubts)
+    assert any("nested" in doubt for doubt in follow("sh tools/fork.sh").doubts)
+
+
 def test_a_file_that_would_take_a_programs_place_is_suspected():
-    assert "pytest.py" in follow("python3 -m pytest").suspected
+    assert {"pytest.py", "pytest/__init__.py"} <= follow("python3 -m pytest").suspected
+    assert "src/pytest.py" in follow("python3 -m pytest", PYTHONPATH="src").suspected
     found = follow("make")
     assert (found.run, "GNUmakefile" in found.suspected) == ({"Makefile", "rules.mk"}, True)
 

@@ -17,6 +17,7 @@ CRITERION = "criterion"
 """The criterion's name among the gates."""
 FILES = "{files}"
 """In a criterion that an agent writes, this stands for the test files."""
+SHELLS = frozenset({"sh", "ash", "bash", "dash", "fish", "ksh", "mksh", "zsh"})
 
 _METACHARACTER = re.compile(r"""[|&;<>()$`\\"'*?\[\]{}#~!\n]""")
 _ASSIGNMENT = re.compile(r"\w+=")
@@ -97,8 +98,19 @@ def simple_commands(command: str) -> list[list[str]]:
 def is_chain(command: Command) -> bool:
     """Return whether the exit code could come from more than one program."""
     found = calls(command)
-    inner = _shell_text(found[0]) if len(found) == 1 else None
-    return len(found) > 1 or (inner is not None and is_chain(inner))
+    return len(found) > 1 or any(is_chain(shell_text(words)) for words in found)
+
+
+def shell_text(words: Sequence[str]) -> str:
+    """Return TEXT if a call runs ``sh -c TEXT``, behind any wrapper, and otherwise ""."""
+    from_shell = itertools.dropwhile(lambda word: posixpath.basename(word) not in SHELLS, words)
+    from_flag = itertools.dropwhile(lambda word: not is_command_flag(word), from_shell)
+    return next((word for word in from_flag if not word.startswith("-")), "")
+
+
+def is_command_flag(word: str) -> bool:
+    """Return whether a shell's option is ``-c``, alone or among others."""
+    return word.startswith("-") and word[1:].isalpha() and "c" in word
 
 
 def program(command: Command) -> str | None:
@@ -108,12 +120,3 @@ def program(command: Command) -> str | None:
     first = next(iter(calls(command)), [""])[0]
     unsure = first in _SHELL_WORDS or _METACHARACTER.search(first) or "PATH=" in command
     return None if unsure or not first or "()" in command.replace(" ", "") else first
-
-
-def _shell_text(words: list[str]) -> str | None:
-    """Return TEXT if the command is ``sh -c TEXT``, and otherwise None."""
-    if re.fullmatch(r"(ba|da|z|k)?sh", posixpath.basename(words[0])):
-        for flag, text in itertools.pairwise(words):
-            if re.fullmatch(r"-[a-z]*c", flag):
-                return text
-    return None

@@ -12,6 +12,8 @@ NESTING = 64
 ID_LENGTH = 100
 PATTERN_LENGTH = 4 * KB
 DURATION_SECONDS = 366 * 24 * 3600
+SHELL_TEXTS = 2_000
+"""How many scripts and recipe lines are read to find what one command runs."""
 OPEN_PROPOSALS = 100
 BUG_REPORT_BYTES = 128 * KB
 

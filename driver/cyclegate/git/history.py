@@ -1,5 +1,6 @@
 """Read history in bulk, with one git process for any number of commits."""
 
+import itertools
 import re
 import tempfile
 from collections import defaultdict
@@ -53,7 +54,13 @@ def branches(repo: Repository) -> dict[str, list[Tip]]:
 def look_up(git: Git, names: Sequence[str]) -> list[Oid | None]:
     """Return the id of each named object, or None if the repository doesn't have it."""
     output = git.line("cat-file", "--batch-check=%(objectname)", "-z", stdin=nul_terminated(names))
-    return [None if " " in line else line for line in output.splitlines()]
+    lines, found = iter(output.split("\n")), list[Oid | None]()
+    for name, line in zip(names, lines, strict=False):
+        # Git repeats a name that it can't find, and the name may hold line breaks.
+        if "\n" in name and name.startswith(f"{line}\n"):
+            *_, line = itertools.islice(lines, name.count("\n"))
+        found.append(None if " " in line else line)
+    return found
 
 
 def outside(git: Git, wanted: Iterable[Oid], tips: Iterable[Oid]) -> set[Oid]:

@@ -19,7 +19,7 @@ _HUNK_COUNTS = re.compile(r"@@ -\d+(?:,(\d{1,9}))? \+\d+(?:,(\d{1,9}))? @@")
 _GIT_HEADER = re.compile(r"(old|new|deleted|rename|copy|(dis)?similarity|index) ")
 _GIT_ONLY = re.compile(
     r"(old|new|new file|deleted file) mode \d{6}|(rename|copy) (from|to) \S+\s*$"
-    r"|Binary files .* differ|Only in .*: "
+    r"|Binary files .* differ|Only in .*: |\*{15}\s*$"
 )
 _MISPLACED = re.compile(r"(\W|\x1b\[[\d;]*m)+diff --git a/|\ufeff")
 _KINDS = {FILE: "file", PROGRAM: "executable", SYMLINK: "symlink", SUBMODULE: "submodule"}
@@ -147,6 +147,7 @@ def skipped_line(patch: str) -> int | None:
     lines = patch.split("\n")
     old = new = 0
     after_hunk = in_git_header = False
+    names_end = 0
     for number, (line, following) in enumerate(itertools.pairwise([*lines, ""]), 1):
         if old > 0 or new > 0:
             old, new = old - (line[:1] not in ("+", "\\")), new - (line[:1] not in ("-", "\\"))
@@ -155,12 +156,13 @@ def skipped_line(patch: str) -> int | None:
             after_hunk, in_git_header = True, False
         elif line.startswith(("diff ", "From ", "commit ", "Index: ")):
             after_hunk, in_git_header = False, line.startswith("diff --git ")
-        elif (line.startswith("--- ") and following.startswith("+++ ")) or (
-            line.rstrip("\r") == "-- " and following[:1] not in "+-@ "
-        ):
+        elif line.startswith("--- ") and following.startswith("+++ "):
+            after_hunk, names_end = False, number + 1
+        elif line.rstrip("\r") == "-- " and following[:1] not in "+-@ ":  # A mail's signature.
             after_hunk = False
         elif (
-            (after_hunk and line.startswith(("+", "-", " ", "\t")))
+            (number == names_end and not _HUNK_COUNTS.match(following))
+            or (after_hunk and line.startswith(("+", "-", " ", "\t")))
             or (not in_git_header and _GIT_ONLY.match(line))
             or _MISPLACED.match(line)
         ):

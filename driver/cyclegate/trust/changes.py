@@ -19,8 +19,9 @@ GIT_FILES = (".gitignore", ".gitattributes", ".gitmodules", ".lfsconfig")
 LFS_POINTER = "version https://git-lfs.github.com/spec/"
 
 _TEST = re.compile(
-    r"(?i:(^|[/._-])(tests?|specs?|testdata|conftest|snapshots?|e2e)([/._-]|$))"
-    r"|[a-z](Tests?|Spec)\.\w+$|(^|/)(pytest\.ini|tox\.ini|(jest|vitest)\.config\.\w+)$"
+    r"(?i:(^|[/._-])(tests?\d*|specs?|testdata|conftest|snapshots?|e2e)([/._-]|$))"
+    r"|[a-z](Tests?|Spec)\.\w+$|\.(bats|feature|t)$"
+    r"|(^|/)(pytest\.ini|tox\.ini|(jest|vitest)\.config\.\w+)$"
 )
 
 

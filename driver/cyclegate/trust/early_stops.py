@@ -11,16 +11,19 @@ PYTEST_KEEPS_GOING = "--continue-on-collection-errors --maxfail=0"
 
 _TIMEOUT_EXIT = 124
 _STOP_OPTION = (
-    r" (--(exitfirst|stop-on-failure|fail-fast|gtest_fail_fast)|--?failfast"
-    r"|--(maxfail|bail)([= ][1-9]\d*|(?![= ]0)))(?![\w=-])"
+    r" (--(exitfirst|stop-on-(failure|error|defect)|gtest_fail_fast)|--?failfast"
+    r"|--(maxfail|max-failures|fail-fast|bail)([= ][1-9]\d*|(?![= ]0))"
+    r"|-Dsurefire\.skipAfterFailureCount=[1-9]\d*)(?![\w=-])"
 )
-_PYTEST_X = r"(\bpytest\b[^;&|\n]*? )-([qvsl]*)x([qvsl]*)(?![\w-])"
+_PYTEST_X = r"(\bpy\.?test\b[^;&|\n]*? )-([qvsl]*)x([qvsl]*)(?![\w-])"
+_PYTEST_EXIT = r"(?m)^!{3,} _pytest\.outcomes\.Exit"
 _STOP_MESSAGE = (
     r"(?m)^!{3,} (.*(?:Interrupt|stopping after|Exit).*?) !{3,}$"  # pytest
     r"|^(INTERNALERROR)>"
-    r"|^(Test Suites: .* \d+ of \d+ total)"  # jest
+    r"|(tests? (?:was|were) not run due to)"  # nextest
     r"|^\[INFO\] (.* SKIPPED)$|(The forked VM terminated)"  # Maven
 )
+_JEST_SUMMARY = r"(?m)^Test Suites: (?:\d+ failed, )?(?:(\d+) skipped, )?.*?(\d+) of (\d+) total"
 
 
 def why_incomplete(listing: Listing, code: int, command: str, output: str) -> str:
@@ -29,10 +32,15 @@ def why_incomplete(listing: Listing, code: int, command: str, output: str) -> st
         return listing.gap
     if code == _TIMEOUT_EXIT:
         return "it ran out of time"
-    if code == 0 and not listing.failed:
+    output = re.sub(r"\x1b\[[\d;]*m", "", output)
+    if code == 0 and not listing.failed and not re.search(_PYTEST_EXIT, output):
         return ""
-    if said := re.search(_STOP_MESSAGE, re.sub(r"\x1b\[[\d;]*m", "", output)):
+    if said := re.search(_STOP_MESSAGE, output):
         return f"it stopped early ({next(filter(None, said.groups()))})"
+    for summary in re.finditer(_JEST_SUMMARY, output):
+        skipped, ran, total = map(float, summary.groups("0"))
+        if skipped + ran < total:
+            return f"it stopped early ({summary[0]})"
     if listing.failed and without_early_stop(command) != command:
         return "its command stops at a failure"
     marks = {case.mark for case in listing.cases if case.suite == "pytest"}

@@ -23,9 +23,14 @@ if TYPE_CHECKING:
 SUITES = ("testsuites", "testsuite")
 _FAILURES = ("failure", "error")
 _RERUNS = ("flakyFailure", "flakyError", "rerunFailure", "rerunError")
-_SKIPPED_STATUSES = {"disabled", "notrun", "skipped", "suppressed", "ignored", "pending"}
-_FAILED_STATUSES = {"fail", "failed", "failure", "error"}
-_SCRIPT = re.compile(r"\S+\.[cm]?[jt]sx?")
+_SKIPPED_STATUSES = {
+    *("skip", "skipped", "disabled", "ignored", "suppressed", "excluded", "pending", "todo"),
+    *("notrun", "notexecuted", "untested", "undefined", "inconclusive", "blocked"),
+}
+_FAILED_STATUSES = {
+    *("fail", "failed", "failure", "error", "errored", "broken"),
+    *("aborted", "crashed", "interrupted", "panicked", "timedout", "timeout"),
+}
 
 
 class Mark(IntEnum):
@@ -75,7 +80,7 @@ class Listing(Struct, frozen=True):
 
 def is_script(name: str) -> bool:
     """Return whether a name is that of a JavaScript or TypeScript file."""
-    return bool(_SCRIPT.fullmatch(name))
+    return bool(re.fullmatch(r"\S+\.[cm]?[jt]sx?", name))
 
 
 def parse_xml(text: str) -> Element:
@@ -165,7 +170,7 @@ def _case(element: Element, path: tuple[str, ...], runner: str, root: re.Pattern
 
 
 def _mark(element: Element) -> Mark:
-    statuses = {element.get(key, "").lower() for key in ("status", "result")}
+    statuses = {re.sub("[ _-]", "", element.get(key, "")).lower() for key in ("status", "result")}
     skipped = element.find("skipped")
     if skipped is not None and skipped.get("type") == "todo":
         return Mark.SKIPPED  # Node runs such a test, and ignores its failure.

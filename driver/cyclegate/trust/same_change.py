@@ -7,11 +7,13 @@ inside the same blocks.
 
 import bisect
 import difflib
+import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 CONTEXT_LINES = 3
 """The least context that must match. An approval's digest covers as much."""
+_CONTINUATION = rb"[{})\]]|(else|elif|except|finally|begin)\b"
 
 
 class Edit(NamedTuple):
@@ -85,7 +87,9 @@ class _Lines:
         """Return the lines that open the blocks around a line, as their indentation shows."""
         found: list[bytes] = []
         for line in filter(bytes.strip, reversed(self.lines[: index + 1])):
-            if not found or _indent(line) < _indent(found[-1]):
+            # A block that opens with `{` or `):` has the start of its heading further up.
+            is_partial = len(found) > 1 and re.match(_CONTINUATION, found[-1].lstrip())
+            if not found or _indent(line) < _indent(found[-1]) + bool(is_partial):
                 found.append(line)
         return found
 

@@ -1,8 +1,8 @@
 """Works out which of a repository's files a command runs, without running it.
 
-There is no list of wrappers. Every word of a command is examined, wherever it stands, and a file
-that it names counts as mere input only if something shows that: it follows a program known to read
-its arguments, or the script that is being run, or it is no script at all. So a file is one of:
+There is no list of wrappers. Every word of a command is examined, and a file that it names counts
+as input only if there is evidence of that: it follows a program that is known to read its
+arguments, it follows the script that is being run, or it isn't a script. A file is one of:
 
 - *run*: it is the program, or an interpreter's script. No work may change it.
 - *suspected*: an unknown program is given it, or a script or a task runs it in turn. It could be
@@ -17,26 +17,29 @@ import itertools
 import posixpath
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from enum import Enum, auto
 from typing import NamedTuple
+
+from msgspec import Struct, field
 
 from cyclegate.config import commands, limits
 from cyclegate.trust.changes import FOLDER, PROGRAM, SUBMODULE, SYMLINK, Entry, decode_path, is_test
 from cyclegate.trust.task_files import package_scripts, parse_makefile
 
-_SHELL = re.compile(r"(ba|da|a|z|k|mk|fi)?sh")
 _INTERPRETER = re.compile(
-    r"(python|pypy|ruby|perl|php|lua|tclsh)[0-9.]*|node(js)?|deno|bun|tsx|ts-node|Rscript|pwsh"
-    r"|java|go|[gm]?awk|julia|elixir"
+    r"(python|pypy|ruby|perl|php|lua|tclsh)[0-9.]*t?|node(js)?|deno|bun|tsx|ts-node|Rscript|pwsh"
+    r"|java|go|[gm]?awk|julia|elixir|expect|groovy|kotlin"
 )
-_READER = re.compile(
-    r"py\.?test|unittest|jest|vitest|mocha|rspec|bats|phpunit|(--)?test|ruff|mypy|pyright|flake8"
-    r"|pylint|black|isort|py_compile|compileall|doctest|eslint|prettier|biome|tsc|rubocop|gofmt"
-    r"|shellcheck|shfmt|codespell|cyclegate|[ef]?grep|rg|cat|cmp|diff|head|tail|wc|sort|sed|jq|ls"
-    r"|cp|mv|rm|touch|mkdir|chmod|tee|echo|printf|which|type|\[\[?"
+_READERS = frozenset(
+    """pytest py.test unittest jest vitest mocha rspec bats phpunit test --test doctest
+    ruff mypy pyright flake8 pylint black isort py_compile compileall eslint prettier biome tsc
+    rubocop gofmt shellcheck shfmt codespell cyclegate grep egrep fgrep rg cat cmp diff head tail
+    wc sort sed jq ls cp mv rm touch mkdir chmod tee echo printf which type [ [[
+    basename dirname readlink realpath""".split()  # noqa: SIM905
 )
+"""Programs whose arguments are input, and not scripts that give the verdict."""
 _MAKEFILES = {
     **dict.fromkeys(("make", "gmake"), ("GNUmakefile", "makefile", "Makefile")),
     "just": ("justfile", "Justfile", ".justfile"),
@@ -49,11 +52,22 @@ _TASK_FILES = {
     "task": "Taskfile.y*ml",
     "pre-commit": ".pre-commit-config.yaml",
 }
-_PACKAGE_RUNNER = re.compile(r"p?npm|yarn|bun|npm-run-all|run-[sp]|--run")
-_KEYWORD = re.compile(r"[!{]|if|then|else|elif|do|while|until|export|local|readonly|declare")
-_SCRIPT = re.compile(r"\.(\w*sh|py|[cm]?[jt]s|rb|pl|php|lua|tcl|r|jl|exs|ps1|awk|mk|cmake)$", re.I)
+_MONOREPO_RUNNERS = {"turbo", "nx", "lerna"}
+_PACKAGE_RUNNERS = {"npm", "pnpm", "yarn", "bun", "npm-run-all", "run-s", "run-p", "--run"}
+_KEYWORDS = {
+    *("!", "{", "if", "then", "else", "elif", "do", "while", "until"),
+    *("export", "local", "readonly", "declare"),
+}
+
+# These patterns are compiled on first use, because most commands need none of them.
+_SCRIPT = r"(?i)\.(\w*sh|py|[cm]?[jt]s|rb|pl|php|lua|tcl|r|jl|exs|ps1|awk|mk|cmake)$"
 _SOURCE = r"(^|/)(src|lib|app|pkg|cmd)/"
-_JUDGE = r"(^|[/_.-])(check(s|er)?|gates?|judge|lint|verify|ci|scripts|tools)[/_.-]"
+_CHECK = r"(^|[/_.-])(check(s|er)?|gates?|judge|lint|verify|ci|scripts|tools)[/_.-]"
+_FOLDER_OPTION = r"--(?:\w*dir\w*|prefix|cwd|project|workspace)"
+_NAME_OPTION = r"--(with|from|extra|(only-)?group|package|name|env|user)|-[enu]"
+"""An option of a wrapper whose value may look like a program, as in ``uv run --extra test``."""
+_EVERY_PACKAGE = r"-r|-F|-ws|--recursive|--filter|(--)?workspaces?"
+
 _VARIABLE = re.compile(r"\$(\w+|[@*])|\$\{(\w+|[@*])(?::?[-=]([^{}]*)|[^{}]*)\}")
 _SUBSTITUTION = re.compile(r"[$<]\(([^()]*)\)|`([^`]*)`")
 _UNKNOWN = "\N{HORIZONTAL ELLIPSIS}"
@@ -61,23 +75,22 @@ _UNKNOWN = "\N{HORIZONTAL ELLIPSIS}"
 
 
 class Tree(NamedTuple):
-    """The files that a command starts with."""
+    """The tracked files, as a command finds them when it starts."""
 
     children: Callable[[str], Mapping[str, Entry]]
     read: Callable[[str], bytes]
 
 
-@dataclass
-class Reach:
+class Reach(Struct):
     """The files that a command reaches."""
 
-    run: set[str] = field(default_factory=set)
-    suspected: set[str] = field(default_factory=set)
-    named: set[str] = field(default_factory=set)
+    run: set[str] = set()
+    suspected: set[str] = set()
+    named: set[str] = set()
     """Every tracked file that it mentions, including those above."""
     tasks: dict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
     """The scripts that it runs from each ``package.json``."""
-    doubts: set[str] = field(default_factory=set)
+    doubts: set[str] = set()
     """What it may run that isn't protected, in words for the owner."""
 
     @property
@@ -96,7 +109,16 @@ class _Next(Enum):
 
 
 def reach(command: commands.Command, tree: Tree, env: Mapping[str, str]) -> Reach:
-    """Follow a command that starts at the root of ``tree``, with these variables set."""
+    """Find the files that a command runs, may run or names.
+
+    Args:
+        command: The command, which starts at the root of ``tree``.
+        tree: The files that it can reach.
+        env: The variables that the policy sets for it.
+
+    Returns:
+        The files, by kind. Whatever couldn't be followed is listed in ``doubts``.
+    """
     walk = _Walk(tree)
     for name, value in env.items():
         walk.assign(name, value)
@@ -118,15 +140,17 @@ class _Walk:
         self._seen: set[object] = set()
         self._depth = 0
         self._runs_unseen_text = False
+        """Whether the text being read runs a script that it only gets from a pipe or a variable."""
         self._only_forwards = False
+        """Whether the script being read only passes on the exit code of one command."""
 
     # Shell text
 
     def shell(self, text: str, *, direct: bool, is_check: bool = False) -> None:
-        key = (text, direct, len(self._folders), *self._values["1"])
+        key = (text, direct, *self._folders, *self._values["@"])
         if key in self._seen:
             return
-        if self._depth > limits.NESTING:
+        if self._depth > limits.NESTING or len(self._seen) > limits.SHELL_TEXTS:
             self.found.doubts.add("commands that are nested too deeply")
             return
         self._seen.add(key)
@@ -141,15 +165,15 @@ class _Walk:
         forwards = calls == 1 and not is_check and not re.search(r">(?!&| */dev/null)", text)
         for words in statements:
             self._only_forwards = forwards
-            self._statement(words, direct=direct)
+            self._visit_statement(words, direct=direct)
         if self._runs_unseen_text:  # As in `cat x.sh | sh`, where any file may be the script.
             self.found.doubts.add("a script that is chosen as it runs")
             self._suspect_mentioned(text)
         self._runs_unseen_text = outer
         self._depth -= 1
 
-    def _statement(self, words: Sequence[str], *, direct: bool) -> None:
-        words = list(itertools.dropwhile(_KEYWORD.fullmatch, _without_redirections(words)))
+    def _visit_statement(self, words: Sequence[str], *, direct: bool) -> None:
+        words = list(itertools.dropwhile(_KEYWORDS.__contains__, _without_redirections(words)))
         if words[:1] == ["for"] and words[2:3] == ["in"]:
             for value in words[3:]:
                 self.assign(words[1], value)
@@ -161,13 +185,15 @@ class _Walk:
                 value = self._expand(word, choice)
                 if " " in word and "=" not in word.split(" ")[0]:
                     expanded.append(word)  # A nested command may set its own variables.
-                elif "$" not in word or "=" in word or (before.endswith("c") and before[0] == "-"):
+                elif "$" not in word or "=" in word or commands.is_command_flag(before):
                     expanded.append(word if " " in word else value)
                 else:
                     expanded += value.split()
             self.call(expanded, direct=direct)
 
     def assign(self, name: str, value: str) -> None:
+        if name in ("NODE_OPTIONS", "BASH_ENV"):  # They name scripts that are run first.
+            self._suspect_mentioned(value)
         values = self._values[name]
         if (value := self._expand(value, -1)) not in values and len(values) < limits.NESTING:
             values.append(value)
@@ -201,6 +227,11 @@ class _Walk:
             self._scan(words, direct=direct)
 
     def _scan(self, words: Sequence[str], *, direct: bool) -> None:
+        """Examine each word of a call, keeping track of what the words so far lead us to expect."""
+        if posixpath.basename(words[0]) not in _READERS:
+            for folder in _folder_options(words):
+                self._enter(folder)
+        words = _with_module_option_split(words)
         expect, interpreter = _Next.UNKNOWN, ""
         for index, (before, word) in enumerate(itertools.pairwise(["", *words])):
             name, rest = posixpath.basename(word), words[index + 1 :]
@@ -210,50 +241,64 @@ class _Walk:
                 elif not (expect is _Next.SCRIPT and before.startswith("-")):
                     self.assign(match[2], match[3])
                     continue
-            if re.fullmatch(r"-C|--(\w*dir\w*|prefix|cwd|project|workspace)", before):
-                self._enter(word)
-            if index == 0 and self._program(word, rest, direct=direct):
+            is_interpreter = name in commands.SHELLS or _INTERPRETER.fullmatch(name)
+            if index == 0 and self._visit_program(word, rest, direct=direct):
                 expect = _Next.ARGUMENT
-            elif expect is _Next.SCRIPT and before == "-m":
-                self._module(word, direct=direct)
-                expect = _Next.ARGUMENT if self._files(_module_path(word)) else _Next.UNKNOWN
-            elif expect is _Next.SCRIPT and not _is_option(word) and word not in ("run", "test"):
-                expect = self._script(interpreter, before, word, rest, direct=direct)
+            elif _names_a_module(expect, interpreter, words[:index]):
+                expect = self._visit_module(word, direct=direct)
+            elif expect is _Next.SCRIPT and self._may_be_script(word):
+                expect = self._visit_script(interpreter, before, word, rest, direct=direct)
                 continue
             elif index and expect in (_Next.UNKNOWN, _Next.ARGUMENT) and not _is_option(word):
-                expect = self._argument(expect, before, word, rest, direct=direct)
-            self._tasks(name, rest, direct=direct)
-            if _SHELL.fullmatch(name) or _INTERPRETER.fullmatch(name):
+                expect = self._visit_argument(expect, before, word, rest, direct=direct)
+            self._visit_task_runner(name, rest, direct=direct)
+            if is_interpreter:
                 expect, interpreter = _Next.SCRIPT, name
-            elif _READER.fullmatch(name) and before != "--with" and not self._files(word):
+            elif name in _READERS and not self._files(word):
+                if name in ("sed", "jq") and "-f" in rest[:-1]:
+                    self._run(rest[rest.index("-f") + 1], (), direct=direct)
                 if index == 0:
                     return
-                expect = _Next.INPUT
+                if not re.fullmatch(_NAME_OPTION, before):
+                    expect = _Next.INPUT
         self._runs_unseen_text |= expect is _Next.SCRIPT and not re.match(r"--?[vV]", words[-1])
 
-    def _program(self, word: str, rest: Sequence[str], *, direct: bool) -> bool:
-        """Take the first word of a call. Return whether it is one of the repository's files."""
+    def _may_be_script(self, word: str) -> bool:
+        """Return whether the word after an interpreter can be its script."""
+        if _is_option(word) or word in ("run", "test", ":::"):
+            return False
+        # In `uv run --python python3 python x.py`, the first is only an option's value.
+        return not _INTERPRETER.fullmatch(word) or bool(self._files(word))
+
+    def _visit_program(self, word: str, rest: Sequence[str], *, direct: bool) -> bool:
+        """Examine the first word of a call. Return whether it is one of the repository's files."""
         if word.endswith(_UNKNOWN):
             self.found.doubts.add("a program that is chosen as it runs")
         places = [word] if "/" in word else self._on_path(word)
         return sum(self._run(place, rest, direct=direct) for place in places) > 0
 
     def _on_path(self, name: str) -> list[str]:
-        folders = {folder for value in self._values["PATH"] for folder in value.split(":")}
-        return [f"{folder}/{name}" for folder in sorted(folders - {_UNKNOWN, ""})]
+        return [f"{folder}/{name}" for folder in self._path("PATH")]
 
-    def _script(
+    def _path(self, variable: str) -> list[str]:
+        folders = {folder for value in self._values[variable] for folder in value.split(":")}
+        return sorted(folders - {_UNKNOWN, ""})
+
+    def _visit_script(
         self, interpreter: str, before: str, word: str, rest: Sequence[str], *, direct: bool
     ) -> _Next:
-        """Take the word at which an interpreter expects its script."""
-        is_shell = bool(_SHELL.fullmatch(interpreter))
+        """Examine the word at which an interpreter expects its script."""
+        is_shell = interpreter in commands.SHELLS
         self._runs_unseen_text |= word in (_UNKNOWN, "{}")
-        if is_shell and re.fullmatch(r"-[a-z]*c", before):
-            self._pass(rest[:1], rest[1:])
+        if is_shell and (
+            commands.is_command_flag(before) or (" " in word and not self._files(word))
+        ):
+            self._set_parameters(rest[:1], rest[1:])
             self.shell(word, direct=direct)
             return _Next.ARGUMENT
         if not is_shell and re.fullmatch(r"-[a-z]*[ceE]|-p|--eval", before):
             self._suspect_mentioned(word)
+            self._suspect_checks(_imported_files(word))
             if not self._files(word):
                 return _Next.ARGUMENT
         if _is_option(before) and "." not in posixpath.basename(word) and not self._files(word):
@@ -261,13 +306,14 @@ class _Walk:
         if not self._run(word, rest, direct=direct, is_shell=is_shell):
             for ending in (".js", "/index.js", "/__main__.py", "/main.go"):
                 self._suspect(self._files(word + ending))
+            self._suspect_checks([f"{word}/*.go"])
         # After `node --require x.js`, the script itself is still to come.
         return _Next.UNKNOWN if before.startswith(("--", "-r")) else _Next.ARGUMENT
 
-    def _argument(
+    def _visit_argument(
         self, expect: _Next, before: str, word: str, rest: Sequence[str], *, direct: bool
     ) -> _Next:
-        """Take an argument of a program that may be a wrapper."""
+        """Examine an argument of a program that may be a wrapper."""
         files = {} if "*" in word else self._files(word)
         is_unknown = expect is _Next.UNKNOWN
         if " " in word and not files:
@@ -277,26 +323,44 @@ class _Walk:
                 self._run(place, rest, direct=direct)
         if PROGRAM in files.values() or (files and before in ("run", "exec")):
             self._follow(word, rest, direct=direct and is_unknown)
-        elif files and is_unknown and (_SCRIPT.search(word) or self._has_shebang(files)):
+        elif files and is_unknown and (re.search(_SCRIPT, word) or self._has_shebang(files)):
             self._follow(word, rest, direct=False)
         else:
             return expect
         return expect if _is_option(before) else _Next.ARGUMENT
 
-    def _module(self, name: str, *, direct: bool) -> None:
-        for ending in (".py", "/__main__.py"):
-            self._run(name.replace(".", "/") + ending, (), direct=direct)
+    def _visit_module(self, name: str, *, direct: bool) -> _Next:
+        """Examine the module in ``python -m``."""
+        stems = [
+            f"{folder}/{name.replace('.', '/')}" for folder in (".", *self._path("PYTHONPATH"))
+        ]
+        found = [
+            self._run(stem + ending, (), direct=direct)
+            for stem in stems
+            for ending in (".py", "/__main__.py")
+        ]
+        if any(found):
+            return _Next.ARGUMENT
+        if "." not in name:  # It is installed, and a new file of that name would be run instead.
+            shadows = (stem + ending for stem in stems for ending in (".py", "/__init__.py"))
+            absent = (path for path in shadows if not self._files(path))
+            self.found.suspected.update(*map(self._places, absent))
+        return _Next.UNKNOWN
+
+    def _suspect_checks(self, words: Iterable[str]) -> None:
+        """Suspect those of the named files whose paths say that they are tests or checks."""
+        self._suspect(path for word in words for path in self._files(word) if _is_check(path))
 
     def _suspect_mentioned(self, text: str) -> None:
         for word in re.findall(r"[\w./*-]+", text):
             files = self._files(word)
-            if _SCRIPT.search(word) or self._has_shebang(files):
+            if re.search(_SCRIPT, word) or self._has_shebang(files):
                 self._suspect(files)
 
     # Files that hold more commands
 
     def _run(self, word: str, rest: Sequence[str], *, direct: bool, is_shell: bool = False) -> bool:
-        """Take a file that is certainly run. Return whether it exists."""
+        """Protect a file that is certainly run. Return whether it exists."""
         if self._only_forwards and not direct:  # Nothing examines it, so it gives the verdict.
             self.found.suspected.update(self._files(word))
         return self._follow(word, rest, direct=direct, is_shell=is_shell)
@@ -309,16 +373,17 @@ class _Walk:
         for path in (path for path, mode in files.items() if mode not in (SYMLINK, SUBMODULE)):
             text = decode_path(self._tree.read(path))
             if is_shell or path.endswith(".sh") or re.match(r"#!.*\b(ba|da|z|k)?sh\b", text):
-                folders, positional = list(self._folders), self._pass([path], rest)
-                self._folders.append(posixpath.dirname(path) or ".")
+                positional = self._set_parameters([path], rest)
                 # A script such as check.sh is the judge itself, and runs the program under test.
                 is_check = posixpath.basename(path).startswith(("check", "test"))
-                self.shell(re.sub(r"(?m)(^|\s)#.*", "", text), direct=False, is_check=is_check)
-                self._folders = folders
+                with self._in_folder_of(path):
+                    self.shell(re.sub(r"(?m)(^|\s)#.*", "", text), direct=False, is_check=is_check)
                 self._values.update(positional)
         return bool(files)
 
-    def _pass(self, script: Sequence[str], arguments: Sequence[str]) -> dict[str, list[str]]:
+    def _set_parameters(
+        self, script: Sequence[str], arguments: Sequence[str]
+    ) -> dict[str, list[str]]:
         """Set the positional parameters, and return what they were."""
         new = {str(n): [word] for n, word in enumerate([*script, *arguments])}
         new |= {name: [" ".join(arguments)] for name in "@*"}
@@ -326,27 +391,25 @@ class _Walk:
         self._values.update(new)
         return old
 
-    def _tasks(self, name: str, arguments: Sequence[str], *, direct: bool) -> None:
+    def _visit_task_runner(self, name: str, arguments: Sequence[str], *, direct: bool) -> None:
         """If ``name`` is a task runner, follow the tasks that its arguments name."""
         if name in _TASK_FILES:
             self._suspect(self._files(_TASK_FILES[name]))
             self.found.doubts.add(f"whatever {name} runs")
-        if name not in _MAKEFILES and not _PACKAGE_RUNNER.fullmatch(name):
-            return
-        words = [
-            part for word in arguments for part in re.split(r"(?<=^-[Cf])(?=.)|(?<=\w)=", word)
-        ]
-        for before, word in itertools.pairwise(words):
-            if re.fullmatch(r"-[Cw]|--(dir\w*|prefix|cwd|workspace)", before):
-                self._enter(word)
-        if name in _MAKEFILES:
+        elif name in _MAKEFILES:
+            words = _with_values_split(arguments)
             pairs = itertools.pairwise(words)
             given = [word for flag, word in pairs if re.fullmatch(r"-f|--\w*file", flag)]
-            self._make(given or _MAKEFILES[name], words, direct=direct)
-        else:
-            self._package(["test" if word == "t" else word for word in words])
+            self._follow_make(given or _MAKEFILES[name], words, direct=direct)
+        elif name in _PACKAGE_RUNNERS or name in _MONOREPO_RUNNERS:
+            words = ["test" if word == "t" else word for word in _with_values_split(arguments)]
+            folders = ["."]
+            if name in _MONOREPO_RUNNERS or any(re.fullmatch(_EVERY_PACKAGE, w) for w in words):
+                folders += ["*", "*/*", "*/*/*"]
+            for path in [path for each in folders for path in self._files(f"{each}/package.json")]:
+                self._follow_package(path, words)
 
-    def _make(self, names: Iterable[str], arguments: Sequence[str], *, direct: bool) -> None:
+    def _follow_make(self, names: Iterable[str], arguments: Sequence[str], *, direct: bool) -> None:
         texts: dict[str, str] = {}
         names = list(names)
         for name in names:
@@ -360,12 +423,12 @@ class _Walk:
             for line in makefile.commands(arguments):
                 self.shell(line, direct=False)
 
-    def _package(self, words: Sequence[str]) -> None:
-        for path in self._files("package.json"):
-            scripts = package_scripts(self._tree.read(path))
-            wanted = {name for word in words for name in fnmatch.filter(scripts, word)}
-            if {"ci", "install", "i"}.intersection(words) or not words:
-                wanted |= {"install", "prepare"}
+    def _follow_package(self, path: str, words: Sequence[str]) -> None:
+        scripts = package_scripts(self._tree.read(path))
+        wanted = {name for word in words for name in fnmatch.filter(scripts, word)}
+        if {"ci", "install", "i"}.intersection(words) or not words:
+            wanted |= {"install", "prepare"}
+        with self._in_folder_of(path):
             for name in sorted(hook + name for name in wanted for hook in ("pre", "", "post")):
                 self.found.tasks[path].add(name)
                 self.found.named.add(path)
@@ -401,10 +464,19 @@ class _Walk:
         new = [path for path in self._places(word) if path not in self._folders]
         self._folders = [*self._folders, *new][: limits.NESTING]
 
+    @contextmanager
+    def _in_folder_of(self, path: str) -> Iterator[None]:
+        """Add a file's folder to the working folders while that file is read."""
+        outer = self._folders
+        self._folders = list(dict.fromkeys([*outer, posixpath.dirname(path) or "."]))
+        yield
+        self._folders = outer
+
     def _places(self, word: str) -> list[str]:
         """Return the paths that a word may stand for, from any of the working folders."""
-        word = re.sub(rf"^.*{_UNKNOWN}(/|$)", "", word)
-        paths = (posixpath.normpath(posixpath.join(folder, word)) for folder in self._folders)
+        words = _expand_braces(re.sub(rf"^.*{_UNKNOWN}(/|$)", "", word))
+        pairs = itertools.product(self._folders, words)
+        paths = (posixpath.normpath(posixpath.join(*pair)) for pair in pairs)
         return [path for path in dict.fromkeys(paths) if not f"{path}/".startswith(("/", "../"))]
 
     def _files(self, word: str) -> dict[str, str]:
@@ -432,13 +504,59 @@ def _is_option(word: str) -> bool:
     return word.startswith(("-", "+"))
 
 
+def _is_check(path: str) -> bool:
+    return is_test(path) or bool(re.search(_CHECK, path))
+
+
 def _is_source(path: str) -> bool:
-    """Whether a path looks like the program under test, and not like something that checks it."""
-    return bool(re.search(_SOURCE, path)) and not (is_test(path) or re.search(_JUDGE, path))
+    """Return whether a path looks like the program under test, and not like a check of it."""
+    return bool(re.search(_SOURCE, path)) and not _is_check(path)
 
 
-def _module_path(name: str) -> str:
-    return name.replace(".", "/") + ".py"
+def _folder_options(words: Sequence[str]) -> Iterator[str]:
+    """Yield the folders that options such as ``-C DIR`` and ``--prefix=DIR`` name."""
+    for before, word in itertools.pairwise(words):
+        if _is_option(word):
+            yield from re.findall(rf"^(?:-C|{_FOLDER_OPTION}=)(.+)", word)
+        elif _is_option(before) and re.fullmatch(rf"-[a-z]*C|-w|{_FOLDER_OPTION}", before):
+            yield word
+
+
+def _with_values_split(words: Sequence[str]) -> list[str]:
+    """Split ``-fFILE`` and ``--file=FILE`` into two words."""
+    return [part for word in words for part in re.split(r"(?<=^-f)(?=.)|(?<=\w)=", word)]
+
+
+def _with_module_option_split(words: Sequence[str]) -> list[str]:
+    """Split the option in ``python -mNAME`` into two words."""
+    found: list[str] = []
+    for before, word in itertools.pairwise(["", *words]):
+        is_joined = "python" in before and word.startswith("-m") and word != "-m"
+        found += ["-m", word[2:]] if is_joined else [word]
+    return found
+
+
+def _names_a_module(expect: _Next, interpreter: str, earlier: Sequence[str]) -> bool:
+    """Return whether the next word is a module, as after ``python -um`` or ``uv run -m``."""
+    if expect is _Next.SCRIPT:
+        return interpreter.startswith("py") and bool(re.fullmatch(r"-[a-zA-Z]*m", earlier[-1]))
+    return expect is _Next.UNKNOWN and "run" in earlier and earlier[-1] in ("-m", "--module")
+
+
+def _imported_files(code: str) -> Iterator[str]:
+    """Yield the files that a line of Python or JavaScript may import."""
+    joined = re.sub(r"from (\S+) import ", r"\1 \1.", code)
+    for name in set(re.findall(r"[\w./-]+", joined)):
+        yield f"{name}.js" if "/" in name else name.replace(".", "/") + ".py"
+
+
+def _expand_braces(word: str) -> list[str]:
+    """Expand the first ``{a,b}`` in a word, as bash does."""
+    start, _, rest = word.partition("{")
+    choices, closed, end = rest.partition("}")
+    return (
+        [start + each + end for each in choices.split(",")] if closed and "," in choices else [word]
+    )
 
 
 def _without_redirections(words: Sequence[str]) -> list[str]:

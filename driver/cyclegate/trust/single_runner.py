@@ -1,72 +1,89 @@
-"""Whether a command runs one test runner and nothing else.
-
-In ``pytest && mypy`` a failing test stops mypy from running, so tolerating that test would pass
-work that mypy never saw. The same goes for a chain inside a script. In doubt, the answer is no.
-"""
+"""Decides whether a command runs one test runner and nothing else."""
 
 import posixpath
 import re
 from collections.abc import Callable, Iterator
-from contextlib import suppress
-
-import msgspec
 
 from cyclegate.config import commands
+from cyclegate.trust.task_files import package_scripts
 
 Read = Callable[[str], bytes | None]
 """Returns a tracked file's content, or None if there is no such file."""
 
-_DEPTH = 5
-_CHORE = re.compile(
-    r"(cd|export|set|echo|printf|mkdir|cat|cp|mv|rm)( .*)?|exit \$(\?|\w+)|find .* -exec cp .*",
-    re.DOTALL,
+_SCRIPT_DEPTH = 5
+_HOUSEKEEPING = (
+    r"(?s)(cd|export|set|echo|printf|mkdir|cat|cp|mv|rm)( .*)?|exit \$(\?|\w+)|find .* -exec cp .*"
 )
 """A call that prepares for a runner, or passes on its report or its exit code."""
-_SHELLS = {"sh", "bash", "dash", "ksh", "zsh"}
 _PACKAGE_MANAGERS = {"npm", "pnpm", "yarn", "bun"}
-_OTHER_PACKAGE = re.compile(r"-[CFrw]$|--(prefix|cwd|dir|filter|recursive|workspace)|workspace")
-_TASK_RUNNERS = {"make", "gmake", "just", "task", "tox", "nox", "rake", "hatch", "poe", "invoke"}
-_TASK_RUNNERS |= {"turbo", "nx", "lerna", "run-s", "npm-run-all", "composer", "eval", "xargs"}
-_TASK_RUNNERS |= {"gradle", "gradlew"}
-
-
-class _Package(msgspec.Struct):
-    scripts: dict[str, str] = {}
+_OTHER_PACKAGE = r"-[CFrw]$|--(prefix|cwd|dir|filter|recursive|workspace)|workspace"
+_TASK_RUNNERS = {
+    *("make", "gmake", "just", "task", "mise", "ninja", "rake", "composer", "eval", "xargs"),
+    *("tox", "nox", "hatch", "pdm", "poe", "invoke", "doit", "pre-commit"),
+    *("turbo", "nx", "lerna", "run-s", "run-p", "npm-run-all", "concurrently", "grunt", "gulp"),
+    *("gradle", "gradlew", "ant", "sbt"),
+}
 
 
 def is_single_runner(
-    command: commands.Command, read: Read, folder: str = "", depth: int = _DEPTH
+    command: commands.Command, read: Read, folder: str = "", depth: int = _SCRIPT_DEPTH
 ) -> bool:
-    """Whether a command that starts in ``folder`` comes down to one program."""
+    """Return whether a command comes down to one program. If that is unknown, return False.
+
+    In ``pytest && mypy`` a failing test stops mypy from running, so tolerating that test would pass
+    work that mypy never saw. The same goes for a chain inside a script.
+
+    Args:
+        command: The gate's command.
+        read: Reads the scripts that it runs.
+        folder: Where it starts, relative to the repository's root.
+        depth: How many more levels of scripts to follow.
+    """
     calls = commands.calls(command)
-    programs = [words for words in calls if not _CHORE.fullmatch(" ".join(words))]
-    if len(programs) != 1 or not depth or _names(programs[0]) & _TASK_RUNNERS:
+    programs = [words for words in calls if not re.fullmatch(_HOUSEKEEPING, " ".join(words))]
+    if len(programs) != 1 or not depth or _may_run_several(words := programs[0]):
         return False
-    folder = posixpath.join(folder, *(words[-1] for words in calls if words[0] == "cd"))
-    inner = list(
-        _inner_commands(
-            programs[0], lambda path: read(posixpath.normpath(posixpath.join(folder, path)))
-        )
-    )
-    if not inner:  # A shell or a package manager runs something that we couldn't read.
-        return not _names(programs[0]) & (_SHELLS | _PACKAGE_MANAGERS)
-    return all(is_single_runner(text, read, folder, depth - 1) for text in inner)
+    folder = posixpath.join(folder, *(call[-1] for call in calls if call[0] == "cd"))
+
+    def read_here(path: str) -> bytes | None:
+        return read(posixpath.normpath(posixpath.join(folder, path)))
+
+    if inner := list(_inner_commands(words, read_here)):
+        return all(is_single_runner(text, read, folder, depth - 1) for text in inner)
+    return not (_names(words) & commands.SHELLS or _runs_package_script(words))
 
 
 def _names(words: list[str]) -> set[str]:
     return set(map(posixpath.basename, words))
 
 
+def _may_run_several(words: list[str]) -> bool:
+    """Return whether a call hands over to something that can't be read from here."""
+    is_variable = posixpath.basename(words[0]).startswith("$") and "-m" not in words
+    arguments = " ".join(word for word in words if word != commands.shell_text(words))
+    return bool(
+        is_variable
+        or _names(words) & _TASK_RUNNERS
+        or re.search(r"&&|\|\||;", arguments)  # As in `flock -c 'pytest && mypy'`.
+        or (_names(words) & _PACKAGE_MANAGERS and any(re.match(_OTHER_PACKAGE, w) for w in words))
+    )
+
+
+def _runs_package_script(words: list[str]) -> bool:
+    names = _names(words)
+    return bool(names & _PACKAGE_MANAGERS and "exec" not in words) or {"node", "--run"} <= names
+
+
 def _inner_commands(words: list[str], read: Read) -> Iterator[str]:
     """Yield the text of the shell scripts and package scripts that one call runs."""
-    has_shell = bool(_names(words) & _SHELLS)
-    for before, word in zip(["", *words], words, strict=False):
-        if has_shell and re.fullmatch(r"-[a-z]*c", before):
-            yield word
-        elif (script := read(word)) and (has_shell or re.match(rb"#!.*sh\b", script)):
+    if text := commands.shell_text(words):
+        yield text
+    has_shell = bool(_names(words) & {*commands.SHELLS, "source"}) or words[0] == "."
+    for word in words:
+        script = read(word) or b""
+        if script and (has_shell or word.endswith(".sh") or re.match(rb"#!.*sh\b", script)):
             yield re.sub(r"(?m)^\s*#.*", "", script.decode(errors="replace"))
-    if _names(words) & _PACKAGE_MANAGERS and not any(map(_OTHER_PACKAGE.match, words)):
-        with suppress(msgspec.MsgspecError):
-            scripts = msgspec.json.decode(read("package.json") or b"", type=_Package).scripts
-            for name in scripts.keys() & set(words):
-                yield "\n".join(scripts.get(hook + name, "") for hook in ("pre", "", "post"))
+    if _runs_package_script(words):
+        scripts = package_scripts(read("package.json") or b"")
+        for name in scripts.keys() & set(words):
+            yield "\n".join(scripts.get(hook + name, "") for hook in ("pre", "", "post"))
