@@ -1,5 +1,6 @@
 import random
 import subprocess
+from collections import Counter
 
 import pytest
 from hypothesis import given
@@ -43,14 +44,14 @@ def test_the_matcher_agrees_with_gits_own_glob(tmp_path):
     git("update-index", "--index-info", stdin="".join(f"100644 {blob}\t{p}\n" for p in paths))
     segments = [*folders, *names, "*", "*", "**", "**", "a*", "*a*", "*.py", "*b*a", "**.x", "[*"]
     matched = 0
-    for _ in range(400):
-        pattern = "/".join(dice.choices(segments, k=dice.randint(1, 4)))
+    patterns = Counter("/".join(dice.choices(segments, k=dice.randint(1, 4))) for _ in range(400))
+    for pattern, draws in patterns.items():
         # A star-less pattern also names a folder, which git grants only to a literal one.
         escaped = pattern.replace("[", "\\[").replace("?", "\\?")
         pathspec = f":(glob){escaped}" if "*" in pattern else f":(literal){pattern}"
         expected = set(git("ls-files", "-z", "--", pathspec).split("\0")[:-1])
         assert {path for path in paths if matches(pattern, path)} == expected, pattern
-        matched += bool(expected)
+        matched += draws * bool(expected)
     assert matched > 80
 
 

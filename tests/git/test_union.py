@@ -1,3 +1,5 @@
+import functools
+
 import pytest
 
 from cyclegate.git import trees, union
@@ -10,12 +12,15 @@ def text(words, end="\n"):
     return "".join(f"{word}{end}" for word in words.split(" ")).encode()
 
 
-def merged(git, base, theirs, ours, patterns=("NEWS",)):
-    def tree(data):
-        files = {} if data is None else {"NEWS": Entry(FILE, trees.write_blob(git, data))}
-        return trees.edit(git, trees.empty_tree(git), files)
+@functools.cache
+def tree(git, data):
+    files = {} if data is None else {"NEWS": Entry(FILE, trees.write_blob(git, data))}
+    return trees.edit(git, trees.empty_tree(git), files)
 
-    result, conflicts = union.merge(git, tree(base), tree(ours), tree(theirs), patterns)
+
+def merged(git, base, theirs, ours, patterns=("NEWS",)):
+    sides = (tree(git, data) for data in (base, ours, theirs))
+    result, conflicts = union.merge(git, *sides, patterns)
     return None if conflicts else trees.read(git, result, "NEWS")
 
 
@@ -33,8 +38,9 @@ MERGES = [
 ]
 
 
-def test_only_lines_that_both_sides_add_are_kept(world):
-    git = Git(world.root)
+def test_only_lines_that_both_sides_add_are_kept(tmp_path):
+    git = Git(tmp_path)
+    git.run("init", "--quiet")
     for *sides, expected in MERGES:
         for end in ("\n", "\r\n"):
             found = merged(git, *(text(side, end) for side in sides))

@@ -1,4 +1,4 @@
-import sys
+import cProfile
 
 import pytest
 
@@ -119,12 +119,9 @@ def test_the_comparison_takes_linear_time():
         names = [f"t.m{n}" for n in range(tests // 10)]
         after = Listing(tuple(case(f"a{n}", classname=name) for name in names for n in range(10)))
         files = Files([f"{name.replace('.', '/')}.py" for name in names])
-        before, events = Listing(tuple(map(module, names))), []
-        sys.setprofile(lambda *_: events.append(None))
-        try:
+        before = Listing(tuple(map(module, names)))
+        with cProfile.Profile() as profile:
             assert compare(before, after, files=files).lost == []
-        finally:
-            sys.setprofile(None)
-        return len(events)
+        return sum(entry.callcount for entry in profile.getstats())
 
     assert calls(20_000) < 11 * calls(2_000)

@@ -1,8 +1,7 @@
+import random
 import subprocess
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from cyclegate.trust.trailers import body, citations, is_message, parse, unquoted, with_trailers
 
@@ -37,27 +36,40 @@ LINES = [
 HOSTILE = [*LINES, "\x1b[8m", "x\rCyclegate-Cycle: dep", f"x\r{SCISSORS}", "\u2028---"]
 
 
-def as_git_reads(message, *options):
-    command = ["git", "interpret-trailers", "--parse", *options]
-    out = subprocess.run(command, input=message.encode(), capture_output=True, check=True, cwd="/")
-    return [tuple(line.split(": ", 1)) for line in out.stdout.decode().splitlines()]
+def as_git_reads(folder, messages, *options):
+    """Return each message's trailers, from one git process."""
+    (folder / "end").write_text("T\n\nEnd: here\n")
+    files = []
+    for number, message in enumerate(messages):
+        (folder / str(number)).write_bytes(message.encode())
+        files += [str(number), "end"]
+    command = ["git", "interpret-trailers", "--parse", *options, *files]
+    output = subprocess.check_output(command, cwd=folder).decode()
+    blocks = output.split("End: here\n")[:-1]
+    return [[tuple(line.split(": ", 1)) for line in block.splitlines()] for block in blocks]
 
 
-@settings(max_examples=200, derandomize=True)
-@given(st.lists(st.sampled_from(LINES), max_size=8), st.sampled_from(["T\n", "T\n\n"]))
-def test_trailers_are_read_as_git_reads_them(lines, title):
-    message = title + "".join(f"{line}\n" for line in lines)
-    assert parse(message) == as_git_reads(message, "--no-divider")
+def test_trailers_are_read_as_git_reads_them(tmp_path):
+    dice = random.Random(1)
+    messages = [
+        title + "".join(f"{line}\n" for line in dice.choices(LINES, k=dice.randint(0, 8)))
+        for title in ["T\n", "T\n\n"] * 300
+    ]
+    for message, read in zip(
+        messages, as_git_reads(tmp_path, messages, "--no-divider"), strict=True
+    ):
+        assert parse(message) == read, message
 
 
-@settings(max_examples=100, derandomize=True)
-@given(st.sampled_from(HOSTILE[3:]), st.lists(st.sampled_from(HOSTILE)).map("\n".join))
-def test_no_title_or_goal_forges_or_hides_a_trailer(title, goal):
-    text = body(title, goal)
-    message = with_trailers(text, "x", B)
-    assert as_git_reads(message) == [("Cyclegate-Cycle", "x"), ("Cyclegate-Log", B)]
-    assert message.replace("\n", "").isprintable()
-    assert unquoted(citations(message), lambda _: text) == [("x", B)]
+def test_no_title_or_goal_forges_or_hides_a_trailer(tmp_path):
+    dice = random.Random(1)
+    goals = ("\n".join(dice.choices(HOSTILE, k=dice.randint(0, 12))) for _ in range(300))
+    texts = [body(dice.choice(HOSTILE[3:]), goal) for goal in goals]
+    messages = [with_trailers(text, "x", B) for text in texts]
+    for text, message, read in zip(texts, messages, as_git_reads(tmp_path, messages), strict=True):
+        assert read == [("Cyclegate-Cycle", "x"), ("Cyclegate-Log", B)], message
+        assert message.replace("\n", "").isprintable()
+        assert unquoted(citations(message), {("x", B): text}.__getitem__) == [("x", B)]
 
 
 def test_a_goal_that_quotes_both_trailers_cites_nothing():

@@ -16,7 +16,7 @@ Command: TypeAlias = str | tuple[str, ...]
 CRITERION = "criterion"
 """The criterion's name among the gates."""
 FILES = "{files}"
-"""In a criterion that an agent writes, this stands for the test files."""
+"""In a criterion that an agent writes, this is replaced by the test files."""
 SHELLS = frozenset({"sh", "ash", "bash", "dash", "fish", "ksh", "mksh", "zsh"})
 
 _METACHARACTER = re.compile(r"""[|&;<>()$`\\"'*?\[\]{}#~!\n]""")
@@ -74,7 +74,7 @@ def calls(command: Command) -> list[list[str]]:
 
 
 def words_as_paths(command: Command) -> set[str]:
-    """Return each word of a command as the path that it may be, without a test's ``::name``."""
+    """Return a command's words as normalised paths, without any ``::name`` of a test."""
     words = (word.partition("::")[0] for call in calls(command) for word in call)
     return {posixpath.normpath(word) for word in words if word}
 

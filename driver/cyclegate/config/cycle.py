@@ -26,6 +26,7 @@ from cyclegate.config.upserts import as_item
 
 
 def require_room_for_files(command: commands.Command) -> commands.Command:
+    """Return the command. Raises ValueError if ``{files}`` can't be filled in safely."""
     if not commands.can_take_files(command):
         raise ValueError("{files} must be a word of its own, with no quotes. Its names get quoted")
     return command
@@ -51,7 +52,7 @@ class Acceptance(Runs):
         return self
 
     @model_validator(mode="after")
-    def _check_tests_stand_alone(self) -> Self:
+    def _check_tests_exclude_other_keys(self) -> Self:
         if self.tests:
             require_room_for_files(self.run)
             if self.files or self.written or self.before_matches or self.before != "fail":

@@ -23,7 +23,7 @@ from cyclegate.config.fields import (
 )
 
 
-class Judged(Table):
+class CheckChoice(Table):
     """The keys that choose a check: a gate or the criterion by name, or a command."""
 
     check: Line | None = None
@@ -37,7 +37,7 @@ class Judged(Table):
         return self
 
 
-class Mutant(Judged):
+class Mutant(CheckChoice):
     name: Line
     path: Path | None = None
     find: Text | None = None
@@ -68,7 +68,7 @@ class Expectation(Mutant):
         return self
 
 
-class Expectations(Judged):
+class Expectations(CheckChoice):
     """A file in ``checks/``, or the one that the work supplies. Its own keys are defaults."""
 
     format: Literal[1] = 1

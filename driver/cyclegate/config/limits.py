@@ -49,9 +49,9 @@ NOTE_LENGTH = 16 * KB
 
 # Agents
 FILES_GIVEN = 40
-"""The most files passed to an agent that can't search. Above it, only those named in the task."""
+"""The most files given to an agent that can't search. Above it, it gets those the task names."""
 DOUBTFUL_REFUNDS = 6
-"""How many attempts a cycle gets back for runs that were stopped midway, or only seemed to be."""
+"""How many attempts a cycle gets back for runs that a provider seems to have stopped midway."""
 REVIEWER_DIFF_BYTES = 512 * KB
 UNREADABLE_REVIEWS = 3
 
@@ -100,7 +100,7 @@ NOTIFY_SENDER_SECONDS = 300
 ROUNDS = 1000
 REPLAYS = 5
 REBUILDS = 10
-"""How many builds that a moved branch forced a cycle gets without using its attempts."""
+"""How often a moved branch may force a cycle to build again without using an attempt."""
 RERUNS = 10
 RUNS_KEPT = 500
 RUNS_KEPT_BYTES = 256 * MB

@@ -84,7 +84,7 @@ class Gate(Runs):
     controls: Many[Expectation] = ()
 
     def applies_to(self, changed: Iterable[str]) -> bool:
-        # A submodule or a link is one changed path, but stands for everything below it.
+        # A submodule or a link is one changed path, but it changes everything below it.
         return not self.paths or any(
             matches(pattern, path) or within(pattern, path)
             for path in changed
@@ -120,7 +120,7 @@ class Preparation(Runs):
 
 class Setup(Preparation):
     inputs: Many[Pattern] = ()
-    """The only files that the command sees. It runs once for each content of them."""
+    """The only files that the command sees. It runs again only when they change."""
     outputs: Many[Output] = ()
     """What is kept from that run. Every workspace gets a private, writable view of it."""
 
@@ -175,7 +175,7 @@ class WorkspaceSettings(Table):
     max_memory: Annotated[ByteSize, AfterValidator(_validate_memory)] | None = None
     max_processes: Count | None = None
     services: SkipJsonSchema[Many[Service]] = ()
-    """A copy of the policy's, so that whatever opens a workspace has them, a worker included."""
+    """A copy of the policy's, so that a worker gets them with the other settings."""
 
     @property
     def preparations(self) -> list[Preparation]:
@@ -301,7 +301,7 @@ class Proposals(Table):
     agents: Many[Line] = ()
 
 
-# What every cycle from `add` gets. A report can change none of it.
+# What every cycle from `add` gets. A report can't change any of it.
 class Backlog(Table):
     agent: Line
     allow: Annotated[Many[Pattern], Field(min_length=1)]

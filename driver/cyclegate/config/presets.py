@@ -31,7 +31,7 @@ class Preset(Struct, frozen=True, kw_only=True):
 _GEMINI_SETTINGS = {
     "general": {"enableAutoUpdate": False, "maxAttempts": 3},
     "privacy": {"usageStatisticsEnabled": False},
-    # Left to itself, it chooses a method that it then rejects whenever a base URL is set.
+    # If a base URL is set, its default is a method that it then rejects.
     "security": {"auth": {"selectedType": "gemini-api-key"}},
 }
 

@@ -19,6 +19,7 @@ def _iso(value: date | time) -> str:
 
 
 def load(text: str) -> Any:
+    """Parse JSON. Raises ValueError if it is malformed or nested too deeply."""
     try:
         return json.loads(text)
     except RecursionError:

@@ -60,9 +60,9 @@ class Plan(NamedTuple):
 
 def check(repo: Repository, landing: Landing) -> None:
     """Raise Obstructed if the landing would be blocked. Nothing is changed."""
-    if place := find_worktree(repo, landing.branch):
-        require_unlocked(place)
-        plan_landing(place.git, landing.base, landing.commit, landing.contained)
+    if worktree := find_worktree(repo, landing.branch):
+        require_unlocked(worktree)
+        _plan_landing(worktree.git, landing)
 
 
 def land(
@@ -78,37 +78,37 @@ def land(
     before anything is written. The ref is moved inside ``exclusive``.
     """
     move = [refs.Move(f"refs/heads/{landing.branch}", landing.commit, landing.base)]
-    place = find_worktree(repo, landing.branch)
-    if place is None:
+    worktree = find_worktree(repo, landing.branch)
+    if worktree is None:
         if repo.tip(landing.branch) != landing.base:
             return False
         intend()
         with exclusive():
             refs.move(repo, move, why="cyclegate: land")
         return True
-    with index_locked(place) as scratch:
-        head = place.git.line("rev-parse", "HEAD", "--symbolic-full-name", "HEAD").split("\n")
+    with index_locked(worktree) as scratch:
+        head = worktree.git.line("rev-parse", "HEAD", "--symbolic-full-name", "HEAD").split("\n")
         if head != [landing.base, move[0].ref]:
             return False
-        plan = plan_landing(place.git, landing.base, landing.commit, landing.contained)
-        _prepare_in_scratch(place, landing, plan, scratch)
+        plan = _plan_landing(worktree.git, landing)
+        _prepare_in_scratch(worktree, landing, plan, scratch)
         intend()
-        _move_into_place(place.git.folder, plan, scratch / "files")
-        (scratch / "index").replace(place.directory / "index")
+        _move_into_place(worktree.git.folder, plan, scratch / "files")
+        (scratch / "index").replace(worktree.directory / "index")
         with exclusive():
-            head_lock = [place.directory / name for name in ("HEAD.lock", "reftable")]
-            refs.move(repo, move, why="cyclegate: land", git=place.git, also_locks=head_lock)
+            head_lock = [worktree.directory / name for name in ("HEAD.lock", "reftable")]
+            refs.move(repo, move, why="cyclegate: land", git=worktree.git, also_locks=head_lock)
     return True
 
 
-def plan_landing(git: Git, base: Oid, commit: Oid, contained: Sequence[Oid]) -> Plan:
+def _plan_landing(git: Git, landing: Landing) -> Plan:
     """Plan the update. Raises Obstructed, with the paths, if local work would be lost."""
-    changes = trees.changes(git, base, commit)
+    changes = trees.changes(git, landing.base, landing.commit)
     paths = [change.path for change in changes]
     index, skipped = checkout.index_entries(git)
     like = {change.path: entry for change in changes if (entry := change.old or change.new)}
     disk = checkout.file_entries(git, paths, like, store=False)
-    versions = [trees.entries(git, tree, paths) for tree in contained]
+    versions = [trees.entries(git, tree, paths) for tree in landing.contained]
     deleted = {change.path for change in changes if change.new is None}
     folders = {above for path in index.keys() - deleted for above in folders_above(path)}
     blocked = []
@@ -155,27 +155,27 @@ def _blocking_paths(root: Path, change: Change, deleted: set[str]) -> list[str]:
     if kind(root, path) not in (0, stat.S_IFDIR, stat.S_IFREG, stat.S_IFLNK):
         found.append(path)
     if kind(root, path) == stat.S_IFDIR and not _is_submodule(change.new):
-        found += leaves(root, on_disk(root, path))
+        found += _leaves(root, on_disk(root, path))
     return [each for each in found if each not in deleted]
 
 
-def leaves(root: Path, folder: Path) -> Iterator[str]:
+def _leaves(root: Path, folder: Path) -> Iterator[str]:
     """Yield every file, symlink and empty folder below a folder, relative to ``root``."""
     for child in folder.iterdir():
         if child.is_dir() and not child.is_symlink() and any(child.iterdir()):
-            yield from leaves(root, child)
+            yield from _leaves(root, child)
         else:
             yield decode_path(os.fsencode(child.relative_to(root)))
 
 
-def _prepare_in_scratch(place: Worktree, landing: Landing, plan: Plan, scratch: Path) -> None:
+def _prepare_in_scratch(worktree: Worktree, landing: Landing, plan: Plan, scratch: Path) -> None:
     """Have git update a copy of the index, and write the changed files into an empty folder."""
     files = scratch / "files"
     files.mkdir()
     # Keep the index's mtime: git uses it to decide which entries' cached stats it can't trust.
-    shutil.copy2(place.directory / "index", scratch / "index")
+    shutil.copy2(worktree.directory / "index", scratch / "index")
     git = Git(files).using(
-        GIT_DIR=place.directory, GIT_WORK_TREE=files, GIT_INDEX_FILE=scratch / "index"
+        GIT_DIR=worktree.directory, GIT_WORK_TREE=files, GIT_INDEX_FILE=scratch / "index"
     )
     if plan.unstage:
         checkout.set_entries(git, plan.unstage, len(landing.base))
@@ -193,7 +193,7 @@ def _move_into_place(root: Path, plan: Plan, files: Path) -> None:
         for folder in reversed([*folders_above(path), path]):
             with suppress(OSError):
                 on_disk(root, folder).rmdir()
-    for path in list(leaves(files, files)):
+    for path in list(_leaves(files, files)):
         source, target = on_disk(files, path), on_disk(root, path)
         if kind(files, path) == stat.S_IFDIR:  # A submodule: the owner updates its contents.
             if kind(root, path) in (stat.S_IFREG, stat.S_IFLNK):

@@ -105,7 +105,7 @@ def ignored(git: Git) -> list[str]:
 
 
 def traces(git: Git) -> dict[str, tuple[int, ...]]:
-    """Return a value that changes whenever a file that git doesn't ignore is written."""
+    """Return each changed file's ctime and size, by which a later write can be noticed."""
     found: dict[str, tuple[int, ...]] = {}
     for path in differences(git):
         info = on_disk(git.folder, path).lstat() if kind(git.folder, path) else None

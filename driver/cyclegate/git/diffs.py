@@ -7,7 +7,7 @@ import hashlib
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import IO
+from typing import IO, TypeGuard
 
 from cyclegate.config import limits
 from cyclegate.git import checkout, trees
@@ -22,8 +22,8 @@ _OPTIONS = (
     *("--diff-algorithm=myers", "--indent-heuristic", "--ignore-submodules=none"),
 )
 
-_HUNK_HEADER = re.compile(rb"@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))? @@")
-_LINE = re.compile(rb"[^\n]*\n|[^\n]+")
+_HUNK_HEADER = rb"@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))? @@"
+_LINE = rb"[^\n]*\n|[^\n]+"
 
 
 class EditError(Exception):
@@ -63,7 +63,6 @@ def replaced(git: Git, tree: Oid, path: str, find: str, replace: str) -> Oid:
     entry = trees.entries(git, tree, [path]).get(path)
     if not _is_file(entry):
         raise EditError("its path is no file in the tree", f"path = {path}")
-    assert entry
     [data] = trees.read_blobs(git, [entry.oid])
     old, new = find.encode(), replace.encode()
     if data.count(b"\r\n") * 2 > data.count(b"\n"):
@@ -95,7 +94,7 @@ def hunks(git: Git, tree: Oid, change: Change) -> list[Hunk]:
         return []
     before = trees.edit(git, tree, {change.path: change.old})
     with patch(git, before, tree, context=0) as lines:
-        headers = filter(None, map(_HUNK_HEADER.match, lines))
+        headers = filter(None, (re.match(_HUNK_HEADER, line) for line in lines))
         found = [Hunk(*map(int, header.groups(b"1"))) for header in headers]
     return [
         hunk
@@ -120,10 +119,12 @@ def _line_slice(lines: range) -> slice:
 
 def _old_and_new_lines(git: Git, change: Change) -> list[list[bytes]]:
     assert change.old and change.new
-    return [_LINE.findall(data) for data in trees.read_blobs(git, [change.old.oid, change.new.oid])]
+    return [
+        re.findall(_LINE, data) for data in trees.read_blobs(git, [change.old.oid, change.new.oid])
+    ]
 
 
-def _is_file(entry: Entry | None) -> bool:
+def _is_file(entry: Entry | None) -> TypeGuard[Entry]:
     return entry is not None and entry.mode in (FILE, PROGRAM)
 
 

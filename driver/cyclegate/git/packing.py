@@ -1,4 +1,4 @@
-"""Packs the loose objects that the loop leaves: about sixty for each landing.
+"""Packs the loose objects that the driver writes, about sixty for each landing.
 
 The driver uses only git's plumbing, which never starts ``git gc``. Nothing here deletes an object
 or writes a setting, and git removes a loose object only once a finished pack has it. So packing is
@@ -46,5 +46,5 @@ def _loose_objects(objects: Path) -> Iterator[Oid]:
 
 
 def _may_merge_packs(repo: Repository) -> bool:
-    """Older versions of git get ``--geometric`` wrong where some objects are kept elsewhere."""
+    """Return False if objects are kept elsewhere, where older gits get ``--geometric`` wrong."""
     return not (repo.is_partial or (repo.common / "objects/info/alternates").exists())

@@ -1,6 +1,6 @@
-"""Commits that carry objects and a signed text to another clone.
+"""Parcels: commits that carry objects and a signed text to another clone.
 
-A forge may refuse a ref that isn't a commit, so trees and blobs travel in a commit's tree, and
+A forge may refuse a ref that isn't a commit, so a parcel has trees and blobs in its tree, and
 commits as its parents.
 """
 
@@ -15,7 +15,7 @@ _MODES = {"tree": "040000", "blob": "100644"}
 
 
 def write(git: Git, objects: Iterable[Oid], signed: Signed | None) -> Oid:
-    """Write a parcel with those of the objects that this repository has."""
+    """Write a parcel, leaving out any of the objects that this repository doesn't have."""
     query = ("cat-file", "--batch-check=%(objectname) %(objecttype)", "-z")
     lines = git.line(*query, stdin=nul_terminated(sorted(objects))).splitlines()
     kinds = {oid: kind for oid, _, kind in (line.partition(" ") for line in lines)}
@@ -33,7 +33,7 @@ def read(git: Git, commit: Oid) -> Signed:
 
 
 def under(git: Git, prefix: str) -> dict[str, Oid]:
-    """Return the parcels whose refs have a prefix, by the rest of the ref's name."""
+    """Return the parcels whose refs start with a prefix, keyed by the rest of the name."""
     listing = git.line("for-each-ref", "--format=%(objecttype) %(objectname) %(refname)", prefix)
     rows = (line.split(" ", 2) for line in listing.split("\n") if line.startswith("commit "))
     return {ref.removeprefix(prefix): oid for _, oid, ref in rows}

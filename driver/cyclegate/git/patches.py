@@ -1,4 +1,4 @@
-"""A diff parsed for review: its files, hunks and numbered lines."""
+"""Parses diffs: into files, hunks and lines for a review, and to check a submitted patch."""
 
 import itertools
 import re
@@ -16,12 +16,12 @@ LONG_LINES = 2_000
 
 _HUNK_HEADER = re.compile(r"@@ -(\d+)(?:,\d+)? \+(\d+)")
 _HUNK_COUNTS = re.compile(r"@@ -\d+(?:,(\d{1,9}))? \+\d+(?:,(\d{1,9}))? @@")
-_GIT_HEADER = re.compile(r"(old|new|deleted|rename|copy|(dis)?similarity|index) ")
-_GIT_ONLY = re.compile(
+_GIT_HEADER = r"(old|new|deleted|rename|copy|(dis)?similarity|index) "
+_GIT_ONLY = (
     r"(old|new|new file|deleted file) mode \d{6}|(rename|copy) (from|to) \S+\s*$"
     r"|Binary files .* differ|Only in .*: |\*{15}\s*$"
 )
-_MISPLACED = re.compile(r"(\W|\x1b\[[\d;]*m)+diff --git a/|\ufeff")
+_MISPLACED = r"(\W|\x1b\[[\d;]*m)+diff --git a/|\ufeff"
 _KINDS = {FILE: "file", PROGRAM: "executable", SYMLINK: "symlink", SUBMODULE: "submodule"}
 
 
@@ -76,6 +76,7 @@ class FileDiff(Struct, frozen=True, kw_only=True):
     binary: bool = False
     """Whether the change contains a NUL byte. Its lines may still be shown."""
     cut: bool = False
+    """Whether its diff was truncated."""
     unwitnessed: tuple[Part, ...] = ()
     hunks: tuple[Hunk, ...] = ()
 
@@ -147,7 +148,7 @@ def skipped_line(patch: str) -> int | None:
     lines = patch.split("\n")
     old = new = 0
     after_hunk = in_git_header = False
-    names_end = 0
+    names_end = 0  # The number of the last `+++` line, which a hunk's header must follow.
     for number, (line, following) in enumerate(itertools.pairwise([*lines, ""]), 1):
         if old > 0 or new > 0:
             old, new = old - (line[:1] not in ("+", "\\")), new - (line[:1] not in ("-", "\\"))
@@ -163,10 +164,10 @@ def skipped_line(patch: str) -> int | None:
         elif (
             (number == names_end and not _HUNK_COUNTS.match(following))
             or (after_hunk and line.startswith(("+", "-", " ", "\t")))
-            or (not in_git_header and _GIT_ONLY.match(line))
-            or _MISPLACED.match(line)
+            or (not in_git_header and re.match(_GIT_ONLY, line))
+            or re.match(_MISPLACED, line)
         ):
             return number
-        elif not _GIT_HEADER.match(line):
+        elif not re.match(_GIT_HEADER, line):
             in_git_header = False
     return None

@@ -24,6 +24,8 @@ from cyclegate.trust.changes import (
     folders_above,
 )
 
+_MKTREE = ("mktree", "-z", "--batch", "--missing")
+
 _Children: TypeAlias = dict[bytes, tuple[bytes, bytes]]
 """The mode and id of each entry in a folder, by name, as git stores them."""
 
@@ -146,7 +148,8 @@ def write_blob(git: Git, data: bytes, path: str | None = None) -> Oid:
 
 
 def empty_tree(git: Git) -> Oid:
-    return git.line("mktree")
+    with git.batch(*_MKTREE) as writer:
+        return _write_tree(writer, {})
 
 
 def edit(git: Git, tree: Oid, edits: Mapping[str, Entry | None]) -> Oid:
@@ -160,7 +163,7 @@ def edit(git: Git, tree: Oid, edits: Mapping[str, Entry | None]) -> Oid:
             folders[folder].pop(name, None)
         else:
             folders[folder][name] = entry
-    with git.batch("mktree", "-z", "--batch", "--missing") as writer:
+    with git.batch(*_MKTREE) as writer:
         for folder in sorted(filter(None, folders), key=len, reverse=True):  # Children first.
             parent, _, name = folder.rpartition("/")
             siblings = folders[parent]

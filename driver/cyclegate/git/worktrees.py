@@ -10,7 +10,7 @@ from typing import NamedTuple
 from cyclegate.errors import Refused
 from cyclegate.git.command import Git
 from cyclegate.git.repository import Repository
-from cyclegate.trust.changes import decode_path, encode_path
+from cyclegate.trust.changes import decode_path
 
 _OPERATIONS = {
     "MERGE_HEAD": "a merge",
@@ -50,19 +50,25 @@ def find_worktree(repo: Repository, branch: str) -> Worktree | None:
     ):
         if decode_path(head_name.read_bytes()).strip() == f"refs/heads/{branch}":
             raise Obstructed(f"{branch} is being rebased. Finish or abort that first.")
-    folder = ""
-    for line in repo.git.fields("worktree", "list", "--porcelain", "-z"):
-        key, _, value = line.partition(" ")
-        folder = value if key == "worktree" else folder
-        if line == f"branch refs/heads/{branch}":
-            return _open_worktree(repo, Path(os.fsdecode(encode_path(folder))))
+    for folder, attributes in _list_worktrees(repo).items():
+        if f"branch refs/heads/{branch}" in attributes:
+            return _open_worktree(repo, folder)
     return None
 
 
 def folders(repo: Repository) -> list[Path]:
     """Return the folder of every worktree."""
-    lines = repo.git.fields("worktree", "list", "--porcelain", "-z")
-    return [Path(line.removeprefix("worktree ")) for line in lines if line.startswith("worktree ")]
+    return list(_list_worktrees(repo))
+
+
+def _list_worktrees(repo: Repository) -> dict[Path, list[str]]:
+    """Map each worktree's folder to the other lines that git lists for it."""
+    output = repo.git.run("worktree", "list", "--porcelain", "-z")
+    records = (record.partition(b"\0") for record in output.split(b"\0\0")[:-1])
+    return {
+        Path(os.fsdecode(first.removeprefix(b"worktree "))): decode_path(rest).split("\0")
+        for first, _, rest in records
+    }
 
 
 def _open_worktree(repo: Repository, folder: Path) -> Worktree:
@@ -101,9 +107,9 @@ def _is_ours(lock: Path) -> bool:
         return False
 
 
-def require_unlocked(place: Worktree) -> None:
+def require_unlocked(worktree: Worktree) -> None:
     """Raise Obstructed if another git process has locked the index."""
-    lock = place.directory / "index.lock"
+    lock = worktree.directory / "index.lock"
     if lock.exists() and not _is_ours(lock):
         raise Obstructed(
             f"Another git holds {lock}. Wait for it, or delete the file if no git is running."
@@ -111,10 +117,10 @@ def require_unlocked(place: Worktree) -> None:
 
 
 @contextmanager
-def index_locked(place: Worktree) -> Iterator[Path]:
+def index_locked(worktree: Worktree) -> Iterator[Path]:
     """Lock the index the way git does, and yield a scratch folder on the same file system."""
-    lock, scratch = place.directory / "index.lock", place.directory / _SCRATCH
-    require_unlocked(place)
+    lock, scratch = worktree.directory / "index.lock", worktree.directory / _SCRATCH
+    require_unlocked(worktree)
     shutil.rmtree(scratch, ignore_errors=True)
     scratch.mkdir()
     try:

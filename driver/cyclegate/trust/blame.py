@@ -1,4 +1,4 @@
-"""Whose fault a failed check is, and when the policy may excuse it.
+"""Decides whose fault a failed check is, and when the policy may excuse it.
 
 A failure belongs to the work, the base or the machine, and only the work's failures go back to the
 builder. Every rule here therefore asks for evidence: without it the work is neither blamed nor
@@ -37,33 +37,42 @@ class Run(NamedTuple):
 
     @property
     def was_killed(self) -> bool:
+        """Whether a signal from outside ended it, rather than a crash or its timeout."""
         code = self.result.exit
         is_signal = -code in _SENT_FROM_OUTSIDE or code - 128 in _SENT_FROM_OUTSIDE
         return is_signal and not self.result.timed_out
 
 
 class Fault(Enum):
+    """Whose fault a failure is. Only ``WORK`` uses an attempt."""
+
     WORK = auto()
     BASE = auto()
     """Every test that fails with the work also fails without it."""
-    # The rest are the ways of not knowing.
+    # With the rest, the cause is unknown.
     BOTH_FAIL = auto()
     """The check fails on the base too, and the reports don't show whether for the same cause."""
     UNSTEADY = auto()
     """The same work gave different results, or the check couldn't finish."""
     UNCONFIRMED = auto()
-    """One failure isn't enough. Run the check on the work again, and ask again."""
+    """One failure isn't enough. Run the check on the work once more, then ask again."""
 
 
 def fault_of(runs: Sequence[Run], base: Run | None, *, was_verified: bool) -> Fault:
-    """Decide whose fault it is that the first of the ``runs`` on the work failed.
+    """Decide whose fault it is that a check failed on the work.
 
-    ``base`` is the run without the work, or None if there is none that should pass. Work that
-    ``was_verified`` has passed this check before, so it takes more to blame it.
+    Args:
+        runs: The check's runs on the work. The first one failed.
+        base: Its run without the work, or None if it isn't expected to pass there.
+        was_verified: Whether the work has passed this check before. If so, it takes more evidence
+            to blame it.
+
+    Returns:
+        ``WORK`` or ``BASE`` if the runs show that, and otherwise the reason that it is unknown.
     """
     first = runs[0]
     if base and not base.passes and not _adds_failures(first, base, was_verified):
-        return Fault.BASE if has_only_known_failures(first, base) else Fault.BOTH_FAIL
+        return Fault.BASE if _has_only_known_failures(first, base) else Fault.BOTH_FAIL
     if was_verified and any(run.result.verdict is Verdict.ERROR for run in runs):
         return Fault.UNSTEADY
     if not (was_verified or first.was_killed):
@@ -76,7 +85,7 @@ def fault_of(runs: Sequence[Run], base: Run | None, *, was_verified: bool) -> Fa
 
 
 def _adds_failures(work: Run, base: Run, was_verified: bool) -> bool:
-    """Whether something fails with the work that a failing base doesn't explain."""
+    """Return whether something fails with the work that a failing base doesn't explain."""
     if work.failed & base.passed:
         return True
     if was_verified:  # Its own tests passed before, so what broke the base may break them too.
@@ -87,8 +96,8 @@ def _adds_failures(work: Run, base: Run, was_verified: bool) -> bool:
     )
 
 
-def has_only_known_failures(work: Run, base: Run) -> bool:
-    """Whether a run failed only in tests that also fail in ``base``."""
+def _has_only_known_failures(work: Run, base: Run) -> bool:
+    """Return whether two complete reports show that the work fails only where the base does."""
     return (
         work.is_complete
         and base.is_complete
@@ -100,14 +109,26 @@ def has_only_known_failures(work: Run, base: Run) -> bool:
 
 
 def may_tolerate(work: Run, base: Run) -> bool:
-    """Whether known failures may be overlooked. If no test passes, nothing was checked."""
-    return has_only_known_failures(work, base) and bool(work.passed)
+    """Return whether ``known_failures = "tolerate"`` passes a failed run of the work.
+
+    Every failure must also be in the run on the base, and some test must pass, since otherwise
+    nothing was checked.
+    """
+    return _has_only_known_failures(work, base) and bool(work.passed)
 
 
 def may_rerun(run: Run, base: Run | None, changes: Sequence[Change], *, tolerant: bool) -> bool:
-    """Whether a later pass may excuse this failure.
+    """Return whether a pass in a rerun may excuse a failure.
 
-    ``changes`` lead from the base to the work. ``base`` is needed only if the run names its tests.
+    Args:
+        run: The failed run on the work.
+        base: The run without the work. It is needed only if ``run`` names its failed tests.
+        changes: The changes from the base to the work.
+        tolerant: Whether the gate tolerates the tests that also fail on the base.
+
+    Returns:
+        False for the criterion, for a check that gives its own verdict, and wherever the work may
+        have added or changed a test that failed.
     """
     if run.result.name == CRITERION or run.gives_verdict:
         return False
@@ -125,7 +146,7 @@ def may_rerun(run: Run, base: Run | None, changes: Sequence[Change], *, tolerant
 
 
 def _may_hold(path: str, test_ids: frozenset[str]) -> bool:
-    """Whether one of these tests may be written in this file."""
+    """Return whether one of these tests may be defined in this file."""
     if is_test(path) or path.endswith(".rs"):
         return _stem(path) in _words(test_ids)
     # Other code may hold doctests. Their ids have its path, where a test of it has only its name.
@@ -143,9 +164,12 @@ def _words(test_ids: frozenset[str]) -> set[str]:
 
 
 def filled_the_disk(size: int, free_before: int, freed: int) -> bool:
-    """Whether a build is to blame for a full disk, given the bytes that removing its files freed.
+    """Return whether a build is to blame for a full disk: it had ample room, and used most of it.
 
-    It must have had ample room, and have used most of that room itself.
+    Args:
+        size: The disk's size in bytes.
+        free_before: The bytes that were free when the build started.
+        freed: The bytes that removing the build's files freed.
     """
     ample = min(limits.AMPLE_DISK_BYTES, size * limits.AMPLE_DISK_SHARE)
     return free_before >= ample and freed > free_before / 2

@@ -13,6 +13,8 @@ from cyclegate.trust.reasons import Code, Refusal
 
 
 class Violation(NamedTuple):
+    """A path that is out of bounds, and the reason."""
+
     path: str
     why: str
 
@@ -26,7 +28,7 @@ class OffLimits(NamedTuple):
     scripts: Mapping[str, str] = {}
     """The files that the policy's commands and the records run, each with what runs it."""
     suspected: Mapping[str, str] = {}
-    """The files that they may run. Only an exact path in ``allow`` opens one."""
+    """The files that they may run. Changing one needs its exact path in ``allow``."""
     tasks: Mapping[str, Set[str]] = {}
     """The scripts that they run from each ``package.json``. The rest of that file may change."""
     gate_files: Sequence[str] = ()
@@ -55,7 +57,13 @@ class OffLimits(NamedTuple):
 
 
 def grants(allow: Sequence[str], protect: Sequence[str], grantable: Sequence[str]) -> list[str]:
-    """Return the protected paths that a cycle names exactly, and that the policy lets it have."""
+    """Return the protected paths that one cycle is granted.
+
+    Args:
+        allow: The cycle's patterns. Only an exact path can be a grant.
+        protect: The policy's protected patterns.
+        grantable: The patterns that the policy lets a cycle be granted.
+    """
     exact = [path for path in allow if "*" not in path and matches_any(grantable, path)]
     return [path for path in exact if matches_any(map(str.lower, protect), path.lower())]
 
@@ -83,7 +91,11 @@ def violations(
 ) -> list[Violation]:
     """Return the changes that are out of bounds, each with its reason.
 
-    ``links`` maps each symlink that the changes add or modify to its target.
+    Args:
+        changes: The changes from the base to the work.
+        allow: The patterns that the cycle allows.
+        off_limits: The paths that ``allow`` can't open, or opens only by an exact path.
+        links: The target of each symlink that the changes add or modify.
     """
     found = []
     for change in changes:
@@ -127,13 +139,19 @@ def _may_escape(path: str, target: str) -> bool:
 
 
 def moved_children(folder: str, before: Set[str], after: Set[str]) -> list[Violation]:
-    """Return a violation for each name added to or removed from a folder that the policy fixes."""
+    """Return a violation for each child added to or removed from a folder that the policy fixes.
+
+    ``before`` and ``after`` are the names in the folder on the base and in the work.
+    """
     why = f"the policy fixes the children of {folder}"
     return [Violation(f"{folder}/{name}", why) for name in sorted(before ^ after)]
 
 
 def out_of_bounds(subject: str, found: Sequence[Violation], *, final: bool = False) -> Refusal:
-    """Build the refusal for some violations, with their paths grouped by reason."""
+    """Return the refusal for some violations, with their paths grouped by reason.
+
+    ``subject`` starts the message, as in "The work is". ``final`` means that no attempt can help.
+    """
     by_cause = defaultdict(list)
     for path, why in found:
         by_cause[why].append(path)

@@ -26,6 +26,8 @@ _TEST = re.compile(
 
 
 class Entry(NamedTuple):
+    """An entry in a git tree: a file, a symlink, a submodule or a folder."""
+
     mode: str
     oid: Oid
 
@@ -53,8 +55,10 @@ def is_test(path: str) -> bool:
 
 
 def encode_path(path: str) -> bytes:
+    """Return the bytes that git stores for a path."""
     return path.encode("utf-8", "surrogateescape")
 
 
 def decode_path(data: bytes) -> str:
+    """Return the path that git stores as these bytes."""
     return data.decode("utf-8", "surrogateescape")

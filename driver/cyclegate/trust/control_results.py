@@ -24,6 +24,7 @@ class Kind(StrEnum):
 
     @property
     def expects(self) -> tuple[Verdict, ...]:
+        """The verdicts that meet the expectation of a control of this kind."""
         if self in (Kind.LEAVE_ALONE, Kind.BLIND_SPOT):
             return Verdict.PASS, Verdict.NOT_APPLICABLE
         return Verdict.FAIL, Verdict.NEEDS_ADJUDICATION
@@ -71,6 +72,7 @@ class Count(Struct, frozen=True):
 
 
 def count(outcomes: Sequence[Outcome]) -> tuple[Count, ...]:
+    """Return how many controls met their expectation, for each kind that ran."""
     met = {kind: [each.met for each in outcomes if each.kind is kind] for kind in Kind}
     return tuple(Count(kind, sum(flags), len(flags)) for kind, flags in met.items() if flags)
 
@@ -128,6 +130,7 @@ class Search(Struct, frozen=True, kw_only=True):
         return not self.untried
 
     def sentences(self) -> list[str]:
+        """Describe the results for a review."""
         found = []
         if self.unwitnessed:
             parts, them = _listed(self.unwitnessed), "each" if self.unwitnessed[1:] else "it"
@@ -157,7 +160,7 @@ class Controls(Struct, frozen=True, kw_only=True):
     counts: tuple[Count, ...] = ()
     outcomes: tuple[Outcome, ...] = ()
     search: Search | None = None
-    """None where the policy asks for no search."""
+    """None if the policy asks for no search."""
     ran_on: str | None = None
     """The earlier base on which they ran for the same change, if they weren't run again."""
 

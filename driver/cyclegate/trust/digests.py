@@ -1,8 +1,8 @@
-"""The digest that an approval names.
+"""Computes the digest that an approval names.
 
 It covers everything that the owner reviews and nothing that depends on the base, so an approval
-survives a replay that leaves the change as it was, and no other. Digests that a release printed
-must stay valid, so the encoding here is a stored format.
+survives a replay only if the change stays the same. Digests that a release printed must stay valid,
+so the encoding here is a stored format.
 """
 
 import hashlib
@@ -37,16 +37,27 @@ def approval_digest(
     change: str,
     reproduction: Sequence[str] = (),
 ) -> str:
-    """``change`` is a fingerprint of the work's diff, with its context but no line numbers.
+    """Return a draft's digest, in hexadecimal.
 
-    ``reproduction`` names the files in that diff that are the criterion's frozen test.
+    Args:
+        cycle_id: The cycle's id.
+        branch: The branch that it lands on.
+        cycle_text: Its file, as it was registered.
+        frozen: The path and entry of each frozen file.
+        message: The commit message, without the driver's trailers.
+        additions: What the records add.
+        change: A fingerprint of the work's diff, with its context but no line numbers.
+        reproduction: The files in that diff that are the criterion's frozen test.
     """
     parts = ((cycle_id, branch, cycle_text), frozen, message, additions, change)
     return hashlib.sha256(msgspec.json.encode((*parts, *reproduction))).hexdigest()
 
 
 def with_added_lines(change: str, added: Mapping[str, bytes]) -> str:
-    """Extend the fingerprint of a diff with the lines added to files that it leaves out."""
+    """Return a diff's fingerprint, extended with the lines that were ``added`` to each union file.
+
+    The diff leaves those files out, because their context changes with every landing.
+    """
     files = [Addition.of(path, "union", lines) for path, lines in sorted(added.items())]
     return f"{change} {msgspec.json.encode(files).decode()}" if files else change
 
@@ -54,7 +65,8 @@ def with_added_lines(change: str, added: Mapping[str, bytes]) -> str:
 def added_lines(old: bytes, new: bytes) -> bytes | None:
     """Return the lines that a new text adds, or None if it also edits or deletes any."""
     before, after = old.splitlines(keepends=True), new.splitlines(keepends=True)
-    # Setting both ends aside keeps a paragraph whole, even if its lines also occur around it.
+    # Skip the common start and end, so that an added paragraph stays whole even if some of its
+    # lines also occur around it.
     start = _common_length(before, after)
     end = _common_length(before[start:][::-1], after[start:][::-1])
     unmatched, added = before[start : len(before) - end][::-1], []

@@ -1,7 +1,4 @@
-"""Telling whether a test runner stopped before it had listed every test.
-
-A JUnit report rarely says so itself, so the command and the end of its output are evidence too.
-"""
+"""Decides whether a test runner stopped before it had listed every test."""
 
 import re
 
@@ -27,7 +24,16 @@ _JEST_SUMMARY = r"(?m)^Test Suites: (?:\d+ failed, )?(?:(\d+) skipped, )?.*?(\d+
 
 
 def why_incomplete(listing: Listing, code: int, command: str, output: str) -> str:
-    """Say why a run's report may not list every test, or return "" if nothing suggests that."""
+    """Return why a run's report may not list every test, or "" if nothing suggests that.
+
+    A JUnit report rarely says so itself, so the rest of the run is evidence too.
+
+    Args:
+        listing: What the report lists.
+        code: The run's exit code.
+        command: Its command, as shell text.
+        output: The end of what it printed.
+    """
     if listing.gap:
         return listing.gap
     if code == _TIMEOUT_EXIT:
@@ -51,7 +57,7 @@ def why_incomplete(listing: Listing, code: int, command: str, output: str) -> st
 
 
 def without_early_stop(command: str) -> str:
-    """Remove from a shell command the options that make a runner stop at a failure."""
+    """Return a shell command without the options that make a runner stop at a failure."""
 
     def without_x(match: re.Match[str]) -> str:
         others = match[2] + match[3]

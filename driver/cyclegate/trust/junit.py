@@ -1,7 +1,7 @@
-"""Reading JUnit XML as test runners really write it.
+"""Reads JUnit XML as test runners really write it.
 
-The format has no standard, so this module is where each runner's habits are known. The rest of the
-package sees only a list of ``Case``.
+The format has no standard, so this module handles each runner's quirks. The rest of the package
+sees only a list of ``Case``.
 """
 
 from __future__ import annotations
@@ -52,13 +52,14 @@ class Case(Struct, frozen=True, kw_only=True, omit_defaults=True):
     classname: str = ""
     name: str = ""
     file: str = ""
-    """The test's file, if the report tells. For a module that didn't load, the module."""
+    """The test's file, if the report gives it. For a module that didn't load, the module."""
     mark: Mark = Mark.PASSED
     flaky: bool = False
     """Whether it passed only when the runner repeated it."""
 
     @property
     def identity(self) -> tuple[str, str, str]:
+        """What makes it the same test in another run."""
         return self.suite, self.classname, self.name
 
     @property
@@ -67,7 +68,7 @@ class Case(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
 
 class Listing(Struct, frozen=True):
-    """What one run's JUnit files say."""
+    """The tests in one run's JUnit files."""
 
     cases: tuple[Case, ...] = ()
     failed: bool = False
@@ -75,7 +76,7 @@ class Listing(Struct, frozen=True):
     gap: str = ""
     """Why tests may be missing from it. Empty if the list is complete."""
     todos: dict[str, int] = {}
-    """How many cases in each suite look as if they passed, and are only jest's ``test.todo``."""
+    """How many cases in each suite look as if they passed, but are only jest's ``test.todo``."""
 
 
 def is_script(name: str) -> bool:
@@ -84,7 +85,10 @@ def is_script(name: str) -> bool:
 
 
 def parse_xml(text: str) -> Element:
-    """Parse elements and attributes, without their text. Raises ValueError."""
+    """Return the root of an XML document, with its elements and attributes but not their text.
+
+    Raises ValueError if the XML is malformed, is nested too deeply or has a DOCTYPE.
+    """
     # These are imported late, because most checks write no XML.
     from xml.etree.ElementTree import TreeBuilder
     from xml.parsers import expat
@@ -116,7 +120,12 @@ def parse_xml(text: str) -> Element:
 
 
 def read_listing(documents: Sequence[Element], roots: Sequence[str] = ()) -> Listing:
-    """Read the reports of one run, whose workspace may have been at any of ``roots``."""
+    """Return the tests in the reports of one run.
+
+    Args:
+        documents: The root element of each report.
+        roots: The paths at which the run may have seen its workspace. They are removed from ids.
+    """
     paths = "|".join(map(re.escape, sorted(roots, key=len, reverse=True)))
     root = re.compile(rf"(?:{paths})(?:/|\b)" if roots else "$^")
     cases: list[Case] = []
@@ -135,7 +144,7 @@ def read_listing(documents: Sequence[Element], roots: Sequence[str] = ()) -> Lis
 
 
 def _runner(document: Element) -> str:
-    """Name the runner, for those that sign their reports: "pytest", "jest" or "vitest"."""
+    """Return "pytest", "jest" or "vitest" if the report names its runner, and otherwise ""."""
     names = (each.get("name", "") for each in (document, *document[:1]))
     found = (re.fullmatch(r"(pytest)|(pytest|jest|vitest) tests", name) for name in names)
     return next((match[1] or match[2] for match in found if match), "")
@@ -217,6 +226,7 @@ def _merge_reruns(cases: list[Case], runner: str) -> list[Case]:
 
 
 def _gap(suite: Element, runner: str) -> str:
+    """Return why a suite may have tests that it doesn't list, or "" if its totals agree."""
     if suite.tag not in SUITES or runner == "pytest":  # pytest counts subtests that it never lists.
         return ""
     listed = sum(each.tag in ("testcase", *_RERUNS) for each in suite.iter())

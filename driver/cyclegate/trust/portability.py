@@ -7,16 +7,15 @@ from collections.abc import Iterable
 from cyclegate.config.patterns import composed
 from cyclegate.text import well_formed
 
-_NOT_ON_WINDOWS = re.compile(
-    r'[<>:"\\|?*\x00-\x1f]|[. ](/|$)'
-    r"|(^|/)(con|prn|aux|nul|conin\$|conout\$|(com|lpt)[1-9¹²³]) *([./]|$)",
-    re.IGNORECASE,
+_NOT_ON_WINDOWS = (
+    r'(?i)[<>:"\\|?*\x00-\x1f]|[. ](/|$)'
+    r"|(^|/)(con|prn|aux|nul|conin\$|conout\$|(com|lpt)[1-9¹²³]) *([./]|$)"
 )
 
 
 def is_portable(path: str) -> bool:
     """Return whether Windows and macOS both allow every name in a path. macOS needs UTF-8."""
-    return not _NOT_ON_WINDOWS.search(well_formed(path))
+    return not re.search(_NOT_ON_WINDOWS, well_formed(path))
 
 
 def twins(names: Iterable[str]) -> set[str]:

@@ -11,6 +11,8 @@ from cyclegate.trust.verdicts import Measurement
 
 
 class Code(StrEnum):
+    """The reason codes. Scripts depend on their values."""
+
     BASELINE_MISMATCH = "baseline-mismatch"
     BUILD_FAILED = "build-failed"
     NO_CHANGE = "no-change"
@@ -30,17 +32,20 @@ class Code(StrEnum):
 
 
 class Reason(Struct, frozen=True):
+    """Why a cycle was refused or waits, as the log stores it."""
+
     code: Code
     message: str
     paths: tuple[str, ...] = ()
 
 
 def reason(code: Code, message: str, paths: Iterable[str] = ()) -> Reason:
-    """Build a reason that the log can store: valid Unicode, and cut to the size limits."""
+    """Return a reason that the log can store: valid Unicode, and cut to the size limits."""
     return Reason(code, well_formed(message)[: limits.NOTE_LENGTH], loggable(paths))
 
 
 def loggable(paths: Iterable[str]) -> tuple[str, ...]:
+    """Return as many of the paths as the log stores, as valid Unicode."""
     return tuple(map(well_formed, list(paths)[: limits.REASON_PATHS]))
 
 

@@ -1,4 +1,4 @@
-"""What a check may write to ``$CYCLEGATE_REPORT``: JUnit XML, or a verdict with findings."""
+"""Reads what a check writes to ``$CYCLEGATE_REPORT``: JUnit XML, or a verdict with findings."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -17,6 +17,8 @@ REPORT = "CYCLEGATE_REPORT"
 
 
 class Report(Struct, frozen=True):
+    """A check's own account of its run."""
+
     verdict: Verdict
     findings: tuple[Finding, ...] = ()
     listing: Listing | None = None
@@ -29,31 +31,36 @@ class Report(Struct, frozen=True):
 
 
 def parse_report(*files: bytes, roots: Sequence[str] = ()) -> Report:
-    """Read a report, which may be several JUnit files. Raises ValueError for anything else.
+    """Parse a check's report.
 
-    ``roots`` are the paths at which the check may have seen its workspace.
+    Args:
+        files: The content of one JSON file, or of any number of JUnit files.
+        roots: The paths at which the check may have seen its workspace.
+
+    Raises:
+        ValueError: The files are neither. Its message gives the cause.
     """
     try:
         texts = [decode(data, "the report").strip() for data in files]
         if len(texts) == 1 and not texts[0].startswith("<"):
-            return _json(texts[0])
-        return _junit(texts, roots)
+            return _parse_json(texts[0])
+        return _parse_junit(texts, roots)
     except (BadInput, msgspec.MsgspecError, RecursionError) as error:
         raise ValueError(str(error)) from None
 
 
-def _json(text: str) -> Report:
-    class Document(Struct):
-        verdict: Verdict
-        findings: list[str | dict[str, Any]] = []
-        measurement: Any = None
+class _JsonReport(Struct):
+    verdict: Verdict
+    findings: list[str | dict[str, Any]] = []
+    measurement: Any = None
 
-    document = msgspec.json.decode(text, type=Document)
+
+def _parse_json(text: str) -> Report:
+    document = msgspec.json.decode(text, type=_JsonReport)
+    findings = tuple(map(_finding, document.findings[: limits.FINDINGS]))
     if len(document.findings) > limits.FINDINGS:
         # Ruling on the first few would pass the rest unread.
-        verdict = worst(document.verdict, Verdict.FAIL)
-        return Report(verdict, tuple(map(_finding, document.findings[: limits.FINDINGS])))
-    findings = tuple(map(_finding, document.findings))
+        return Report(worst(document.verdict, Verdict.FAIL), findings)
     return Report(document.verdict, findings, gain=_measurement(document.measurement))
 
 
@@ -72,23 +79,29 @@ def _finding(given: str | dict[str, Any]) -> Finding:
     return msgspec.convert(fields, Finding)
 
 
-def _junit(texts: Sequence[str], roots: Sequence[str]) -> Report:
+def _parse_junit(texts: Sequence[str], roots: Sequence[str]) -> Report:
     # A folder of reports may hold other XML too, such as failsafe-summary.xml.
     documents = [document for document in map(parse_xml, texts) if document.tag in SUITES]
     if not documents:
         raise ValueError("its root is neither <testsuites> nor <testsuite>")
     listing = read_listing(documents, roots)
-    passed = (
-        Verdict.PASS if any(c.mark is Mark.PASSED for c in listing.cases) else Verdict.UNSCORABLE
-    )
-    return Report(Verdict.FAIL if listing.failed else passed, listing=listing)
+    if listing.failed:
+        return Report(Verdict.FAIL, listing=listing)
+    any_passed = any(case.mark is Mark.PASSED for case in listing.cases)
+    return Report(Verdict.PASS if any_passed else Verdict.UNSCORABLE, listing=listing)
 
 
 def combine(by_exit: Verdict, code: int, report: Report, chained: bool) -> Verdict:
-    """A report can make a verdict worse than its exit code, never better.
+    """Return a check's verdict. A report can make it worse than the exit code, and never better.
 
-    A check with findings exits 1, so that alone doesn't make them a failure. But after a chain of
-    programs the 1 may be another's, and no ruling may pass that.
+    The one exception is a check that exits 1 because it has findings, which waits for a ruling.
+
+    Args:
+        by_exit: The verdict that the exit code alone would give.
+        code: The exit code.
+        report: The check's report.
+        chained: Whether the command runs several programs. If so, an exit code of 1 may come from
+            another of them, and no ruling may override it.
     """
     if report.verdict is Verdict.NEEDS_ADJUDICATION:
         if not report.findings:
@@ -99,7 +112,7 @@ def combine(by_exit: Verdict, code: int, report: Report, chained: bool) -> Verdi
 
 
 def explain(verdict: Verdict, by_exit: Verdict, report: Report) -> str:
-    """Say why a combined verdict is what it is, where the exit code alone doesn't."""
+    """Return the cause of a ``verdict`` from ``combine``, or "" if the exit code explains it."""
     if report.verdict is Verdict.NEEDS_ADJUDICATION and verdict is Verdict.FAIL:
         if report.findings:
             return "it has findings, but its exit code may be another program's; run it alone"
@@ -112,7 +125,7 @@ def explain(verdict: Verdict, by_exit: Verdict, report: Report) -> str:
 
 
 def require_junit(result: Result, report: Report | None) -> Result:
-    """Fail a check that must write JUnit XML and didn't, whatever else it said in its favour."""
+    """Return the result of a check that must write JUnit XML: a failure, if it wrote none."""
     if may_continue(result) and (report is None or report.tests is None):
         return replace(result, verdict=Verdict.FAIL, cause="it wrote no JUnit report")
     return result

@@ -32,6 +32,7 @@ def only_adds(old: str, new: str) -> bool:
 
 
 def _keeps(old: Sequence[str], new: Sequence[str], depth: int) -> bool:
+    """Return whether every old block is among the new ones, in order, and none is redefined."""
     before, after = _blocks(old), _blocks(new)
     defined, now = _definitions(before), _definitions(after)
     if any(now[name] > count for name, count in defined.items()):
@@ -41,11 +42,12 @@ def _keeps(old: Sequence[str], new: Sequence[str], depth: int) -> bool:
 
 
 def _extends(old: _Block, new: _Block, depth: int) -> bool:
+    """Return whether a block is unchanged, or is an import or a group of tests that only grew."""
     if old == new:
         return True
     if re.match(_IMPORT, old[0]) and re.match(_IMPORT, new[0]):
         return _words(old) <= _words(new)
-    (outer, inner), (new_outer, new_inner) = _layers(old), _layers(new)
+    (outer, inner), (new_outer, new_inner) = _heading_and_body(old), _heading_and_body(new)
     is_group = outer == new_outer and any(re.match(_GROUP, line) for line in outer)
     return is_group and depth > 0 and _keeps(inner, new_inner, depth - 1)
 
@@ -65,7 +67,7 @@ def _blocks(lines: Sequence[str]) -> list[_Block]:
     return blocks
 
 
-def _layers(block: _Block) -> tuple[list[str], list[str]]:
+def _heading_and_body(block: _Block) -> tuple[list[str], list[str]]:
     """Split a block into its own lines and those of its body."""
     level = _indent(block[0])
     return [x for x in block if _indent(x) <= level], [x for x in block if _indent(x) > level]
@@ -80,18 +82,20 @@ def _words(block: _Block) -> set[str]:
 
 
 def _definitions(blocks: Sequence[_Block]) -> Counter[str]:
-    found = (re.match(_DEFINITION, line) for block in blocks for line in _layers(block)[0])
+    found = (
+        re.match(_DEFINITION, line) for block in blocks for line in _heading_and_body(block)[0]
+    )
     return Counter(match[1] or match[2] for match in found if match)
 
 
 def runnable(paths: Sequence[str]) -> list[str]:
-    """Choose the files to give the test runner, leaving out the tests' data and helpers."""
+    """Return the paths to give the test runner, leaving out the tests' data and helpers."""
     code = [path for path in paths if not re.fullmatch(_DATA, path)]
     return [path for path in code if is_test(posixpath.basename(path))] or code or list(paths)
 
 
 def has_new_failure(before: Listing, after: Listing) -> bool:
-    """Return whether a test that is new fails. An older test that fails reproduces nothing."""
+    """Return whether a test fails ``after`` the reproduction that didn't exist ``before`` it."""
     known = {case.identity for case in before.cases}
     return any(case.failed and case.identity not in known for case in after.cases)
 

@@ -1,7 +1,6 @@
-"""What clones that share a log sign for each other, and when a signed text counts.
+"""The texts that clones of a shared log sign for each other, and when one is accepted.
 
-A request is a decision that was made in a clone that doesn't write the log. An endorsement says
-which cycles in a pushed log may be run. Each is one line of JSON, and each is a stored format.
+Each is one line of JSON, and each is a stored format.
 """
 
 import hashlib
@@ -26,6 +25,8 @@ class Signed(Struct, frozen=True):
 
 
 class Request(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, tag="request"):
+    """A decision that was made in a clone that doesn't write the log."""
+
     format: int = FORMAT
     verb: Verb
     cycle: str
@@ -44,23 +45,29 @@ class Request(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, tag
 
 
 class Endorsement(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, tag="endorsement"):
+    """Says which cycles in a pushed log may be run."""
+
     format: int = FORMAT
     position: Oid
     cycles: tuple[str, ...]
-    """The cycles that may go on from where they stand at ``position``, work and all."""
+    """The cycles that may continue from their state at ``position``, with the work they have."""
     definitions: tuple[str, ...]
-    """The hashes of the definitions that may be built afresh."""
+    """The hashes of the definitions that may be built from the start."""
 
 
 Kind = TypeVar("Kind", Request, Endorsement)
 
 
 def text_of(statement: Request | Endorsement) -> str:
+    """Return the line that is signed."""
     return msgspec.json.encode(statement).decode()
 
 
 def parse(text: str, kind: type[Kind]) -> Kind:
-    """Read a signed text. Raises BadInput if it is of another kind, or in a newer format."""
+    """Parse a signed text as this kind. The signature isn't checked here.
+
+    Raises BadInput if the text is malformed, is of the other kind, or has a newer format.
+    """
     data = text.encode(errors="replace")
     with suppress(msgspec.MsgspecError, ValueError, RecursionError):
         require_known(msgspec.json.decode(data, type=dict).get("format"), "It")
@@ -71,11 +78,15 @@ def parse(text: str, kind: type[Kind]) -> Kind:
 def objection(
     request: Request, *, is_signed: bool, position: int | None, decided: int, digest: str | None
 ) -> str | None:
-    """Return why a request must be ignored, or None if it counts.
+    """Return why a request must be ignored, or None if it is accepted.
 
-    ``position`` is the number of the event that it names, or None if the log has no such event.
-    ``decided`` is the number of the latest event in which a person decided on the cycle. Taking a
-    request logs such an event, so none counts twice. ``digest`` is that of the latest draft.
+    Args:
+        request: The request.
+        is_signed: Whether a key that the policy lists has signed it.
+        position: The number of the event that it names, or None if the log has no such event.
+        decided: The number of the latest event in which a person decided on the cycle. Accepting a
+            request logs such an event, so no request is accepted twice.
+        digest: The digest of the cycle's latest draft, if it has one.
     """
     if not is_signed:
         return "it isn't signed by a key that the policy lists"
@@ -89,7 +100,7 @@ def objection(
 
 
 def says(text: str, **expected: object) -> bool:
-    """Whether a text is a request with these values, as the event that cites it claims."""
+    """Return whether a text is a valid request whose fields have the expected values."""
     try:
         request = parse(text, Request)
     except BadInput:
@@ -98,5 +109,5 @@ def says(text: str, **expected: object) -> bool:
 
 
 def definition(template_id: str, registration: Struct) -> str:
-    """Hash a cycle's definition. All instances of a recurring cycle share one."""
+    """Return the hash of a cycle's definition. All instances of a recurring cycle share one."""
     return hashlib.sha256(msgspec.json.encode([template_id, registration])).hexdigest()

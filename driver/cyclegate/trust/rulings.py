@@ -15,17 +15,19 @@ from cyclegate.trust.changes import Oid
 from cyclegate.trust.verdicts import Finding, Result, Verdict
 
 BENIGN = "CYCLEGATE_BENIGN"
-"""Names a file of the keys that are ruled benign, for the built-in checks."""
+"""The variable that gives the built-in checks a file of the keys that are ruled benign."""
 
 
 class Ruling(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """The owner's decision on the finding with this key."""
+
     key: str
     ruling: Literal["benign", "real"]
     reason: str
     by: str = ""
     at: str = ""
     finding: Finding | None = None
-    """Kept beside the ruling in the file. The log has only the key."""
+    """The finding itself, which the file keeps. The log has only the key."""
 
 
 class _File(Struct):
@@ -34,6 +36,10 @@ class _File(Struct):
 
 
 def parse_rulings(data: bytes | None, name: str) -> list[Ruling]:
+    """Return the rulings in the file called ``name``, or none if ``data`` is None.
+
+    Raises BadInput if the file is malformed, or has a newer format.
+    """
     if data is None:
         return []
     text = decode(data, name)
@@ -45,15 +51,21 @@ def parse_rulings(data: bytes | None, name: str) -> list[Ruling]:
 
 
 def rulings_file(rulings: Iterable[Ruling]) -> bytes:
-    """A later ruling on a key takes the earlier one's place."""
+    """Return the content of a file of rulings. A later ruling on a key replaces an earlier one."""
     latest = {ruling.key: ruling for ruling in rulings}
     return msgspec.json.format(msgspec.json.encode(_File(FORMAT, [*latest.values()]))) + b"\n"
 
 
 def keyed(findings: Sequence[Finding], check: str, work: str) -> list[Finding]:
-    """Fill in what a check left out, so that no ruling covers more than the owner read.
+    """Return the findings with every part of their keys filled in.
 
-    A finding with no sentence can't show that its text has changed, so it is tied to this work.
+    This keeps a ruling from covering more than the owner read.
+
+    Args:
+        findings: The findings as the check reported them.
+        check: The check's name, which is the rule of a finding that gives none.
+        work: The work's id. A finding with no sentence can't show that its text has changed, so a
+            ruling on it holds for this work only.
     """
     seen: Counter[str] = Counter()
     complete = []
@@ -70,7 +82,17 @@ def keyed(findings: Sequence[Finding], check: str, work: str) -> list[Finding]:
 def apply_rulings(
     result: Result, findings: Sequence[Finding], rulings: Mapping[str, Ruling], work: Oid
 ) -> tuple[Result, list[Finding]]:
-    """Return a check's result under the rulings, and those of its findings that have none."""
+    """Apply the owner's rulings to a check's findings.
+
+    Args:
+        result: The check's result. One that doesn't depend on a ruling is returned unchanged.
+        findings: The findings as the check reported them.
+        rulings: The rulings, by key.
+        work: The tree that was checked.
+
+    Returns:
+        The new result, and the findings that still need a ruling.
+    """
     # A built-in check that knows of the benign rulings passes, and still lists those findings.
     passed_by_rulings = (
         result.verdict is Verdict.PASS and findings and all(f.key in rulings for f in findings)
@@ -83,7 +105,10 @@ def apply_rulings(
 
 
 def ruled_result(result: Result, keys: Sequence[str], rulings: Mapping[str, Ruling]) -> Result:
-    """One real finding fails the check. It passes only when every finding is ruled benign."""
+    """Return the result of a check whose findings have these keys.
+
+    It fails if any is ruled real, passes if all are ruled benign, and otherwise needs a ruling.
+    """
     given = [rulings[key] for key in keys if key in rulings]
     if real := [each.reason.rstrip(".") for each in given if each.ruling == "real"]:
         cause = f"the owner ruled {counted(len(real), 'finding')} real: {listed(real)}"

@@ -1,8 +1,8 @@
 """Decides whether a rebased or squashed edit of a file is the edit that was approved.
 
 Equal added and removed lines prove nothing, because ``return True`` means something else in another
-function. Each edit must also stand among the same lines, which occur only once in the file, and
-inside the same blocks.
+function. Each edit must also be surrounded by the same lines, which occur only once in the file,
+and be inside the same blocks.
 """
 
 import bisect
@@ -24,7 +24,12 @@ class Edit(NamedTuple):
 
 
 def is_same(approved: Edit, copy: Edit) -> bool | None:
-    """Return True if the copy is proven to make the approved edit, and None if that is unknown."""
+    """Decide whether a copy of an approved edit is the same edit.
+
+    Returns:
+        True if that is proven, False if the same old content gave a different result, and None if
+        it is unknown.
+    """
     if approved.old == copy.old:
         return approved.new == copy.new
     ours, theirs = _Lines(approved.old), _Lines(copy.old)
@@ -43,13 +48,13 @@ def is_same(approved: Edit, copy: Edit) -> bool | None:
 
 
 def is_same_append(approved: Edit, copy: Edit) -> bool:
-    """Return whether both add the same text at the end, which is all that a record promises."""
+    """Return whether both edits only append the same text, which is all that a record promises."""
     added = approved.new.removeprefix(approved.old)
     return approved.new == approved.old + added and copy.new == copy.old + added
 
 
 def has_one_place(edit: Edit) -> bool:
-    """Return whether the least context is enough to tell where each part of an edit belongs."""
+    """Return whether ``CONTEXT_LINES`` of context show where each hunk of an edit belongs."""
     old = _Lines(edit.old)
     windows = (old.window(start, stop, CONTEXT_LINES) for start, stop, _ in _hunks(edit))
     return all(len(old.find(window)) == 1 for window in windows)
@@ -63,7 +68,7 @@ def _hunks(edit: Edit) -> Iterator[tuple[int, int, list[bytes]]]:
 
 
 class _Lines:
-    """A file's lines, between two empty ones that stand for its start and its end."""
+    """A file's lines, between two empty ones that mark its start and its end."""
 
     def __init__(self, data: bytes) -> None:
         self.lines = [b"", *data.splitlines(keepends=True), b""]

@@ -1,4 +1,4 @@
-"""What an agent says about its own work. It is shown as the agent's, and never passes a check."""
+"""What an agent says about its own work. It is shown to the owner, and never passes a check."""
 
 import re
 from collections.abc import Mapping
@@ -9,9 +9,7 @@ from msgspec import Struct
 from cyclegate.config import limits
 from cyclegate.text import unix_lines, well_formed
 
-KEYS = ("summary", "message", "outcome")
-
-# Forges read some trailers, such as Co-authored-by, wherever they stand in a message.
+# Forges read some trailers, such as Co-authored-by, wherever they are in a message.
 _CREDIT = re.compile(r"\s*([\w-]+-by|cyclegate-[\w-]+|change-id)\s*:", re.IGNORECASE)
 _TRAILER = re.compile(r"[A-Za-z0-9-]+\s*:(?!//)|\s")
 
@@ -24,6 +22,8 @@ class Outcome(StrEnum):
 
 
 class Statement(Struct, frozen=True, kw_only=True):
+    """An agent's summary of its work, its commit message, and whether it declined."""
+
     summary: str | None = None
     message: str | None = None
     """A commit message, without trailers."""
@@ -31,8 +31,8 @@ class Statement(Struct, frozen=True, kw_only=True):
 
 
 def statement(said: Mapping[str, object]) -> Statement | None:
-    """Read a statement from an agent's JSON. Whatever can't be used is left out."""
-    summary, message, outcome = (_text(said.get(key)) for key in KEYS)
+    """Return the usable parts of an agent's JSON, or None if it has none."""
+    summary, message, outcome = (_text(said.get(key)) for key in ("summary", "message", "outcome"))
     found = Statement(
         summary=summary or None,
         message=_commit_message(message) or None,
@@ -47,7 +47,7 @@ def _text(value: object) -> str:
 
 
 def _commit_message(text: str) -> str:
-    """Separate the subject from the body, and drop the trailers: only the owner may give any."""
+    """Separate the subject from the body, and drop any trailers, which only the owner may add."""
     kept = "\n".join(line.rstrip() for line in text.split("\n") if not _CREDIT.match(line))
     subject, _, body = kept.strip().partition("\n")
     paragraphs = re.split(r"\n{2,}", body.strip("\n")) if body else []
@@ -61,7 +61,7 @@ def _is_trailer_block(paragraph: str) -> bool:
 
 
 def declining(said: Statement) -> str:
-    """Tell the owner why an agent declined."""
+    """Return the message that tells the owner why an agent declined. It must have an outcome."""
     verdicts = {
         Outcome.CANNOT_REPRODUCE: "The agent couldn't reproduce the problem.",
         Outcome.NEEDS_DECISION: "The agent needs a decision from you.",

@@ -15,7 +15,7 @@ _REFERENCE = r"(?<!\$)\$[({](\w+)[)}]|\{\{ *(\w+) *\}\}"
 
 
 class Makefile(NamedTuple):
-    """What a makefile says, with its variables written as a shell would write them."""
+    """A makefile's content, with references to variables written as a shell would write them."""
 
     variables: list[tuple[str, str]]
     includes: list[str]
@@ -39,7 +39,7 @@ class Makefile(NamedTuple):
 
 
 def parse_makefile(text: str) -> Makefile:
-    """Read the rules of a makefile or a justfile. Both branches of a condition are kept."""
+    """Return the rules of a makefile or a justfile. Both branches of a condition are kept."""
     made = Makefile([], [], defaultdict(list), defaultdict(list))
     targets: list[str] = []
     text = re.sub(

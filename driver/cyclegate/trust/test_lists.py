@@ -1,9 +1,9 @@
-"""Comparing the tests that ran without the work with those that ran with it.
+"""Compares the tests that ran without the work with those that ran with it.
 
-Every test that ran before must run again, as often as it did. Two things make that more than a
-subtraction. Some ids differ from run to run, which a second run without the work reveals. And a
-module that didn't load before has no list, so it is judged by the tests that it has now. Everything
-here takes time in proportion to the number of tests.
+Every test that ran before must run again, as often as it did. There are two complications. Some ids
+differ from run to run, which a second run without the work reveals. And a module that didn't load
+before has no list, so it is judged by the tests that it has now. Everything here takes time in
+proportion to the number of tests.
 """
 
 import itertools
@@ -25,6 +25,8 @@ class Files(NamedTuple):
 
 
 class Comparison(NamedTuple):
+    """The result of a comparison. The work is refused if any test is ``lost``."""
+
     lost: list[str]
     """The tests that vanished or are skipped, and that the cycle doesn't drop."""
     accepted_skips: list[str]
@@ -42,9 +44,14 @@ def compare(
     files: Files | None = None,
     again: Listing | None = None,
 ) -> Comparison:
-    """Compare two complete lists. ``again`` is from a second run without the work.
+    """Compare two complete lists of tests. A test that fails counts as having run.
 
-    A test that fails now has still run: the check's verdict deals with that.
+    Args:
+        before: The list without the work.
+        after: The list with it.
+        drops: Patterns for the tests that the cycle may remove or skip.
+        files: The work's files. Without them, no skip is accepted in a module that didn't load.
+        again: A second list without the work. Without it, every id must match exactly.
     """
 
     def undropped(labels: Iterable[str]) -> list[str]:
@@ -54,13 +61,13 @@ def compare(
     new = _unmatched(after.cases, before.cases)
     tests = [case for case in missing if case.mark is not Mark.UNLOADED]
     if again:
-        tests = _not_just_renamed(tests, new, before, again)
+        tests = _without_unstable_ids(tests, new, before, again)
     modules = _Modules(new, files or Files())
     unloaded = [case for case in missing if case.mark is Mark.UNLOADED]
     broken = [case.label for case in unloaded if not modules.is_sound(case.file)]
     lost = undropped(case.label for case in tests)
     return Comparison(
-        lost=lost + undropped([*broken, *_made_todo(before, after, new)]),
+        lost=lost + undropped([*broken, *_turned_into_todos(before, after, new)]),
         accepted_skips=modules.accepted_skips([case.file for case in unloaded]),
         unlisted=[case.file for case in unloaded if case.file in modules.changed],
         may_be_renamed=bool(lost and new),
@@ -87,10 +94,10 @@ def _unmatched(
     return left
 
 
-def _not_just_renamed(
+def _without_unstable_ids(
     missing: list[Case], new: list[Case], before: Listing, again: Listing
 ) -> list[Case]:
-    """Match each missing test whose id is unstable with a new one whose id has the same shape."""
+    """Return the missing tests, except unstable ids that a new id of the same shape replaces."""
     first, second = _unmatched(before.cases, again.cases), _unmatched(again.cases, before.cases)
     common = {w for case in first for w in _words(case)} & {w for c in second for w in _words(c)}
     # Numbers and the short groups of a UUID can recur by chance.
@@ -112,8 +119,8 @@ def _words(case: Case) -> list[str]:
     return re.findall(r"\w+", f"{case.suite} {case.classname} {name}")
 
 
-def _made_todo(before: Listing, after: Listing, new: list[Case]) -> list[str]:
-    """Name the suites that have more new ``test.todo`` entries than new tests."""
+def _turned_into_todos(before: Listing, after: Listing, new: list[Case]) -> list[str]:
+    """Return the suites that have more new ``test.todo`` entries than new tests."""
     added = Counter(case.suite for case in new)
     grown = Counter(after.todos) - Counter(before.todos) - added
     return [f"{suite} test.todo".strip() for suite in grown]
@@ -132,7 +139,7 @@ class _Modules:
         self._marks = {name: {case.mark for case in cases} for name, cases in self._cases.items()}
 
     def is_sound(self, module: str) -> bool:
-        """Whether a test in the module passes, and any skip in it was written before the work."""
+        """Return whether a test in the module passes, and any skip in it predates the work."""
         marks = self._marks.get(self._container(module), set())
         is_unchanged = module in self.present and module not in self.changed
         return Mark.PASSED in marks and (Mark.SKIPPED not in marks or is_unchanged)

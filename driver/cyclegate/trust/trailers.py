@@ -11,7 +11,7 @@ from cyclegate.trust.changes import Oid
 CYCLE_TRAILER = "Cyclegate-Cycle"
 LOG_TRAILER = "Cyclegate-Log"
 SIGNOFF = "Signed-off-by: whoever approves it"
-"""Stands for the sign-off in a draft's trailers, until there is an approver to name."""
+"""The placeholder for the sign-off in a draft's trailers, until there is an approver to name."""
 
 _CUT = f"{'-' * 24} >8 {'-' * 24}"
 _LIKE_SYNTAX = re.compile(r"(?im)^(?=cyclegate-\w+\s*:|---(\s|$))")
@@ -36,7 +36,7 @@ class Citation(NamedTuple):
 
 
 def body(title: str, goal: str) -> str:
-    """Build a draft's message as its digest covers it. This is a stored format.
+    """Return a draft's message as its digest covers it. This is a stored format.
 
     A line of the user's text that looks like one of our trailers, or like the ``---`` that ends a
     message in a patch, is indented so that git doesn't interpret it.
@@ -59,29 +59,40 @@ def _visible(character: str) -> str:
 
 
 def split(message: str) -> tuple[str, tuple[str, ...]]:
-    """Separate a message that the owner wrote from the trailers that end it, if any do."""
+    """Split a message that the owner wrote into its text and the trailers that end it."""
     text, gap, last = message.strip().rpartition("\n\n")
     lines = tuple(last.split("\n"))
     return (text, lines) if gap and all(map(_OWNERS_TRAILER.fullmatch, lines)) else (message, ())
 
 
 def signed_off(lines: Iterable[str], approver: str | None) -> tuple[str, ...]:
-    """Put the approver's name and address in the sign-off. With no approver, leave it out."""
+    """Return the trailers with ``SIGNOFF`` naming the approver, or without it if there is none."""
     signoff = approver and f"Signed-off-by: {approver}"
     return tuple(dict.fromkeys(filter(None, (signoff if x == SIGNOFF else x for x in lines))))
 
 
 def with_trailers(text: str, cycle_id: str, log_commit: Oid, others: Sequence[str] = ()) -> str:
+    """Return the message that is committed.
+
+    Args:
+        text: The body, from ``body``.
+        cycle_id: The cycle that is cited.
+        log_commit: The commit of the log that is cited.
+        others: The owner's trailers, which come before the driver's two.
+    """
     return escaped(text) + _block(Citation(cycle_id, log_commit), others)
 
 
 def is_message(message: str, text: str, citation: Citation, others: Sequence[str] = ()) -> bool:
-    """Return whether a message is this body with these trailers. Format 1 didn't escape it."""
+    """Return whether a commit's message is this body with these trailers.
+
+    Format 1 didn't escape the body, so both forms are accepted.
+    """
     return message in (with_trailers(text, *citation, others), text + _block(citation, others))
 
 
 def _block(citation: Citation, others: Sequence[str]) -> str:
-    """Git reads only the last paragraph as trailers, so they must all be in one."""
+    """Return the trailers as one paragraph, because git reads only the last one."""
     own = [f"{CYCLE_TRAILER}: {citation.cycle}", f"{LOG_TRAILER}: {citation.anchor}"]
     return "\n".join(["", *map(escape_controls, others), *own, ""])
 
@@ -125,7 +136,10 @@ def citations(message: str) -> list[Citation]:
 
 
 def unquoted(cited: Iterable[Citation], body_of: Callable[[Citation], str]) -> list[Citation]:
-    """Drop the citations that are only text in the title or goal of a cycle cited after them."""
+    """Return the citations, except those that a later cycle's title or goal merely quotes.
+
+    ``body_of`` returns the title and goal of the cycle that a citation names.
+    """
     kept: list[Citation] = []
     quoted: set[Citation] = set()
     for citation in reversed(list(cited)):

@@ -11,7 +11,7 @@ from cyclegate.config.commands import CRITERION
 
 
 class Verdict(StrEnum):
-    """From best to worst."""
+    """A check's verdict. They are listed from best to worst."""
 
     PASS = "pass"
     NOT_APPLICABLE = "not-applicable"
@@ -39,6 +39,7 @@ class Verdict(StrEnum):
 
 
 def worst(*verdicts: Verdict) -> Verdict:
+    """Return the worst of one or more verdicts."""
     return max(verdicts, key=list(Verdict).index)
 
 
@@ -52,9 +53,9 @@ class Finding(Struct, frozen=True, kw_only=True):
     """The file or row that it is in."""
     start: int | None = None
     end: int | None = None
-    """Code points into the item."""
+    """Its position in the item, in code points."""
     place: int | None = None
-    """Code points into the sentence."""
+    """Its position in the sentence, in code points."""
     rule: str = ""
     """The rule and its version, such as ``names/1``."""
     source: str = ""
@@ -62,12 +63,14 @@ class Finding(Struct, frozen=True, kw_only=True):
 
     @property
     def key(self) -> str:
-        """Identifies the finding in rulings. A new sentence, source or rule needs a new ruling."""
+        """The finding's key in rulings. A new sentence, source or rule needs a new ruling."""
         parts = [self.rule, self.source, self.sentence, self.text, self.place]
         return hashlib.sha256(json.dumps(parts).encode()).hexdigest()
 
 
 class Interval(Struct, frozen=True):
+    """A confidence interval."""
+
     low: float
     high: float
     confidence: float
@@ -87,7 +90,7 @@ class Measurement(Struct, frozen=True, kw_only=True, omit_defaults=True):
     interval: Interval | None = None
     lower_is_better: bool = False
     may_be_partial: bool = False
-    """Whether the trials came down a pipe uncounted, so that a crash could have cut them short."""
+    """Whether the trials were piped in without a count, so a crash could have cut them short."""
 
     def share(self, amount: float) -> float | None:
         """Return an amount, such as the effect, as a share of the baseline's mean."""
@@ -110,7 +113,7 @@ class Result(Struct, frozen=True, kw_only=True, omit_defaults=True):
     tests: int | None = None
     """The number of tests in its JUnit report, if it wrote one."""
     cause: str = ""
-    """Why the verdict is what it is, where the exit code doesn't say."""
+    """The cause of the verdict, if the exit code doesn't explain it."""
     notes: tuple[str, ...] = ()
     known_failures: tuple[str, ...] = ()
     """The tests that failed, and were tolerated because they also fail on the base."""
@@ -128,30 +131,34 @@ class Result(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
 
 def verdict_of_exit(code: int) -> Verdict:
-    """126 and 127 mean that a program couldn't start, and 128 + N that signal N ended it."""
+    """Return the verdict that an exit code gives.
+
+    126 and 127 mean that a program couldn't start, and 128 + N or -N that signal N ended it. Those
+    are errors, because they say nothing about the work.
+    """
     if code == 0:
         return Verdict.PASS
     return Verdict.ERROR if code < 0 or 126 <= code <= 128 + 64 else Verdict.FAIL
 
 
 def may_continue(result: Result) -> bool:
-    """Whether the next check may run. A gate may be not applicable, but the criterion may not."""
+    """Return whether the next check may run. A gate may be not applicable, but not the criterion."""
     if result.verdict is Verdict.NOT_APPLICABLE:
         return result.name != CRITERION
     return result.verdict in (Verdict.PASS, Verdict.NEEDS_ADJUDICATION)
 
 
 def meets_baseline(verdict: Verdict, before: str) -> bool:
-    """Whether the criterion's verdict without the work is what ``acceptance.before`` requires."""
+    """Return whether the criterion's verdict without the work matches ``acceptance.before``."""
     if before == "fail":
         return verdict in (Verdict.FAIL, Verdict.NEEDS_ADJUDICATION)
     return verdict is Verdict.PASS
 
 
 def overall(results: Sequence[Result]) -> Verdict:
-    """Combine the results of the criterion, which comes first, and the gates.
+    """Return the combined verdict of the criterion, which comes first, and the gates.
 
-    The outcome is ``unscorable`` if nothing objected but no gate applied: that is not a pass.
+    It is ``unscorable``, and not a pass, if nothing objected but no gate applied.
     """
     criterion, *gates = (result.verdict for result in results)
     if objections := {verdict for verdict in (criterion, *gates) if not verdict.clear}:
