@@ -142,7 +142,7 @@ def verdict_of_exit(code: int) -> Verdict:
 
 
 def may_continue(result: Result) -> bool:
-    """Return whether the next check may run. A gate may be not applicable, but not the criterion."""
+    """Return whether the next check may run. Only a gate may be not applicable."""
     if result.verdict is Verdict.NOT_APPLICABLE:
         return result.name != CRITERION
     return result.verdict in (Verdict.PASS, Verdict.NEEDS_ADJUDICATION)
