@@ -5,7 +5,7 @@ from cyclegate.audit.audit import audit
 from cyclegate.config import limits
 from cyclegate.engine.project import Project
 from cyclegate.schedule import loop
-from tests.world import FIX
+from tests.world import FIX, World
 
 CHANGES = "# Changes\n\n## Unreleased\n\n## 1.0\n\n- First.\n"
 UNION = '[landing]\nunion = ["CHANGES.md"]\n'
@@ -70,6 +70,12 @@ def test_overlapping_work_is_drafted_and_its_rebuild_uses_no_attempt(world):
     assert (status["state"], status["attempts"]) == ("drafted", 1)
     world.approve("b")
     assert world.read("src/a.py") == "VALUE = 1\nfirst\nsecond\n"
+
+
+def test_a_draft_whose_work_a_clone_lacks_holds_nothing_there(world, tmp_path):
+    world.draft()
+    world.git("clone", "-q", "--no-local", ".", tmp_path / "clone")
+    assert World(tmp_path / "clone").draft("b", build="touch src/b", accept="test -e src/b")
 
 
 def test_free_rebuilds_run_out(world, monkeypatch):

@@ -12,7 +12,7 @@ from cyclegate.config import limits
 from cyclegate.config.layout import LAYOUTS
 from cyclegate.engine import merges
 from cyclegate.engine.project import Project
-from cyclegate.git import trees, union
+from cyclegate.git import history, trees, union
 from cyclegate.lifecycle.states import PAST_THE_GATE, State
 from cyclegate.lifecycle.status import Status
 from cyclegate.state_files import StateFile, read_state, write_state
@@ -128,6 +128,8 @@ def conflicting(project: Project, status: Status) -> tuple[str, ...]:
 
 def _conflicts(project: Project, other: Status, status: Status, mine: set[str]) -> bool:
     assert other.work and other.base and status.work and status.base
+    if None in history.look_up(project.git, [other.base, other.work.tree]):
+        return False  # It ran in another clone. If it lands, a replay finds any conflict.
     theirs = merges.changed_paths(project, other.base, other.work.tree)
     if not paths_overlap(mine, theirs):
         return False
