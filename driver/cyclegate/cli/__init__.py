@@ -12,4 +12,4 @@ This package may import any other, and none imports it. `main`, `run`, `status`,
 import gc
 
 # Most of a short run is spent on imports, which create many objects and no garbage.
-gc.set_threshold(100_000)
+gc.set_threshold(500_000)
