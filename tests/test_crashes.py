@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from tests import forks
+from tests.agents.scripted import AGENT, hire
 from tests.programs import CYCLEGATE, need
 from tests.world import FIX, FIXED, World
 
@@ -164,6 +165,28 @@ def test_a_signal_during_a_gate_ends_it_and_the_next_run_carries_on(busy, number
     assert (busy.owners_things(), busy.status()["state"]) == (before, "bounded")
     finish(busy, base)
     assert busy.status()["attempts"] == 1
+
+
+@pytest.mark.parametrize(
+    ("number", "is_agent", "jobs"),
+    [(signal.SIGINT, False, "1"), (signal.SIGTERM, True, "1"), (signal.SIGTERM, False, "2")],
+)
+def test_a_build_that_a_signal_stops_hands_its_work_on(world, number, is_agent, jobs):
+    mark = f"61.{os.getpid()}"
+    resume = f'grep -q +half "$CYCLEGATE_FEEDBACK" && {FIX} && exit'
+    script = f"{resume}; [ $CYCLEGATE_ATTEMPT = 1 ] || exit; echo half > src/half; sleep {mark}"
+    if is_agent:
+        hire(world, script)
+    world.register(build=AGENT if is_agent else script)
+    world.register("other", build="touch src/other", accept="test -e src/other")
+    command = [CYCLEGATE, "run", "--jobs", jobs]
+    with subprocess.Popen(command, cwd=world.root, start_new_session=True) as run:
+        wait_for(lambda: processes_with(f"sleep\0{mark}"))
+        os.killpg(run.pid, number)  # As a terminal does, which also ends the driver's git commands.
+    assert (run.returncode, world.steps()[-1]) == (128 + number, "keep")
+    status = world.run()
+    assert (status["state"], status["attempts"]) == ("drafted", 2)
+    world("audit")
 
 
 @pytest.mark.quick

@@ -64,7 +64,8 @@ def run_agent(
     )
     files = _editable_files(context, build.agent, workspace.tree)
     payer, log_attempt = budget.Payer.cycle(context), partial(context.journal.append, attempt)
-    with paid_run(payer, workspace, build.agent, request, files, log_attempt) as run:
+    keep = partial(building.keep_interrupted, context, take)
+    with paid_run(payer, workspace, build.agent, request, files, log_attempt, keep) as run:
         notes += run.notes
         if run.ran.outcome.timed_out:
             outputs.blame(run.ran.output)

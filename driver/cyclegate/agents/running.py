@@ -83,11 +83,13 @@ def paid_run(
     request: Task,
     files: Sequence[str] = (),
     on_start: Callable[[], None] = lambda: None,
+    on_interrupt: Callable[[Sequence[str]], None] = lambda _: None,
 ) -> Iterator[AgentRun]:
     """Run an agent, yield the result, and log its cost when the block ends.
 
     ``request`` has the label, the timeout and the input, and the policy supplies the rest.
-    ``on_start`` is called once nothing can stop the agent from starting.
+    ``on_start`` is called once nothing can stop the agent from starting. ``on_interrupt`` is
+    called with the run's secrets if a signal stops the driver while the agent runs.
     """
     agent = payer.policy.agents[name]
     login = read_login(agent.login)
@@ -101,6 +103,9 @@ def paid_run(
                 ran = workspace.run(task, home=home, secrets=login.secrets)
         except (SetupError, Superseded):
             payer.log(Spend(agent=name, seconds=0, stopped=Stopped.AT_ONCE))
+            raise
+        except (KeyboardInterrupt, SystemExit):
+            on_interrupt(secrets)
             raise
         run = AgentRun(name, ran, _read_report(agent, ran), secrets)
         try:

@@ -16,7 +16,7 @@ from cyclegate.engine import capacity, sealing
 from cyclegate.engine.context import Carryover, CycleContext
 from cyclegate.engine.feedback import feedback, starting_tree
 from cyclegate.engine.project import Project
-from cyclegate.errors import SetupError
+from cyclegate.errors import CyclegateError, SetupError
 from cyclegate.files import remove
 from cyclegate.git import checkout
 from cyclegate.lifecycle import events as ev
@@ -150,10 +150,14 @@ def _run_script(
     workspace.require_program(build)
     text = feedback(context).encode()
     context.journal.append(ev.Attempt(number=workspace.factory.attempt, round=context.status.round))
-    ran = workspace.run(replace(build, inputs={"CYCLEGATE_FEEDBACK": text}))
+    secrets = workspace.factory.secrets(build.pass_env)
+    try:
+        ran = workspace.run(replace(build, inputs={"CYCLEGATE_FEEDBACK": text}))
+    except (KeyboardInterrupt, SystemExit):
+        keep_interrupted(context, take, secrets)
+        raise
     notes += ran.notes
     workspace.factory.outputs.blame(ran.output if ran.failed else None)
-    secrets = workspace.factory.secrets(build.pass_env)
     if ran.failed:
         keep_unfinished(context, lambda: take(secrets))
         code = Code.TIMEOUT if ran.outcome.timed_out else Code.BUILD_FAILED
@@ -184,6 +188,14 @@ def keep_unfinished(context: CycleContext, take: Callable[[], ev.Work]) -> None:
         work = take()
         if work.tree != work.start or work.statement:
             context.journal.append(ev.Keep(work=work))
+
+
+def keep_interrupted(
+    context: CycleContext, take: Callable[[Sequence[str]], ev.Work], secrets: Sequence[str]
+) -> None:
+    """Log what a build had done when a signal stopped the driver. No error hides the signal."""
+    with suppress(CyclegateError, OSError):
+        keep_unfinished(context, lambda: take(secrets))
 
 
 def _snapshot(workspace: Workspace, secrets: Sequence[str] = ()) -> Snapshot:
