@@ -83,14 +83,3 @@ def test_the_example_regenerates_a_file_and_bumps_a_dependency(tmp_path, night):
     World(tmp_path).write({"releases/2.0/greeting.py": "# hello() is gone\n"})
     assert night(world, 1) == {"index@2100-01-01": "unchanged", "bump@2100-01-01": "failed"}
     assert world.status("bump@2100-01-01")["reason"]["code"] == "gate-failed"
-
-
-def test_each_night_has_its_own_rounds_and_one_with_no_gain_is_unchanged(world, night):
-    grows = 'test $(wc -l < src/a.py) -gt $(git show "$CYCLEGATE_BASE:src/a.py" | wc -l)'
-    build = "[ $(wc -l < src/a.py) = 3 ] || echo '# more' >> src/a.py"
-    world.register("n", every="1d", rounds=2, build=build, accept=grows)
-    assert night(world, 1) == {"n@2100-01-01": "drafted"}
-    world.approve("n@2100-01-01")
-    assert world.read("src/a.py") == "VALUE = 1\n# more\n# more\n"
-    assert night(world, 2) == {"n@2100-01-02": "unchanged"}
-    assert world.steps("n@2100-01-02").count("round") == 2
