@@ -22,7 +22,14 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "quick: an end-to-end test that --quick also runs")
+    config.addinivalue_line("markers", "slow: an end-to-end test that --quick never runs")
     forks.disable_fsync()
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_auto_num_workers():
+    """A test spends part of its time waiting for processes, so one more worker fills the cores."""
+    return (os.cpu_count() or 1) + 1
 
 
 @pytest.hookimpl(trylast=True)
@@ -30,8 +37,8 @@ def pytest_collection_modifyitems(config, items):
     """Select the tests for --quick.
 
     A test that uses a temporary folder, directly or through a fixture such as `world`, counts as
-    end-to-end. Of those, --quick runs the ones marked `quick`, and the first in each folder so
-    that no package is left out. It runs every other test.
+    end-to-end. Of those, --quick runs the ones marked `quick`, and the first in each folder that
+    isn't marked `slow`, so that no package is left out. It runs every other test.
     """
     if not config.getoption("quick"):
         return
@@ -39,6 +46,8 @@ def pytest_collection_modifyitems(config, items):
     for item in items:
         if "tmp_path_factory" not in item.fixturenames:
             selected.append(item)
+        elif item.get_closest_marker("slow"):
+            deselected.append(item)
         elif item.get_closest_marker("quick") or item.path.parent not in folders:
             selected.append(item)
             folders.add(item.path.parent)

@@ -62,18 +62,32 @@ def _preload(name):
             _preload(child.name)
 
 
+def _warm_up():
+    """Do once what every run would do: lazy imports, building schemas, and reading the system."""
+    for name in ("filelock", "structlog"):
+        importlib.import_module(name)
+    from cyclegate.config.fields import Table
+    from cyclegate.engine.project import parse_policy
+    from cyclegate.git.command import Git
+    from cyclegate.sandbox.job import View
+    from cyclegate.sandbox.mounts import Layout
+
+    Git(ROOT).run("version")
+    tables = Table.__subclasses__()
+    for table in tables:
+        table.model_rebuild()
+        tables += table.__subclasses__()
+    parse_policy(b"gates = [{name = 'a', run = 'b'}]", "")
+    with tempfile.TemporaryDirectory() as folder:
+        Layout(View(files=Path(folder), owner=Path(folder)), {})
+
+
 def _serve():
     _preload("cyclegate")
-    for name in ("filelock", "structlog"):  # The package imports these on first use.
-        importlib.import_module(name)
     from cyclegate.cli.main import program
-    from cyclegate.engine.project import parse_cycle, parse_policy
-    from cyclegate.git.command import Git
 
     disable_fsync()
-    Git(ROOT).run("version")
-    parse_policy(b"gates = [{name = 'a', run = 'b'}]", "")
-    parse_cycle("title = 'a'\nallow = 'b'\nacceptance.run = 'c'", "")
+    _warm_up()
     gc.freeze()
     while line := sys.stdin.readline():
         if child := os.fork():

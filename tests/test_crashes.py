@@ -91,6 +91,7 @@ def copy(world, folder):
     return World(folder)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("part", range(SLICES))
 @pytest.mark.parametrize(("verb", "least"), [("register", 8), ("run", 64), ("approve", 36)])
 def test_killed_at_any_point_the_next_command_finishes_the_job(busy, tmp_path, verb, least, part):

@@ -4,6 +4,8 @@ import os
 import subprocess
 from pathlib import Path
 
+import pytest
+
 from tests.agents.scripted import BACKLOG, TEST, hire
 from tests.forge import gitea
 from tests.programs import need
@@ -18,6 +20,7 @@ if grep -qs 'Say why' "$CYCLEGATE_FEEDBACK"; then echo '# Two is right.' >> src/
 """
 
 
+@pytest.mark.slow
 def test_an_issue_becomes_a_merged_pull_request(world, tmp_path, monkeypatch):
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     tea, key, server = need("tea"), tmp_path / "key", world

@@ -11,6 +11,7 @@ from tests.programs import cyclegate
 from tests.world import World
 
 
+@pytest.mark.slow
 def test_the_printed_commands_land_the_draft_with_no_identity_and_a_bare_path(tmp_path):
     (tmp_path / ".gitconfig").write_text("[commit]\ngpgsign = true\n")
     bare = {"HOME": str(tmp_path), "PATH": os.defpath, "TMPDIR": str(tmp_path / "it's here")}

@@ -12,6 +12,8 @@ from tests.agents.scripted import AGENT, hire
 from tests.programs import CYCLEGATE, need
 from tests.world import FIX, toml
 
+pytestmark = pytest.mark.slow
+
 QUIET = (
     *("--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking"),
     *("--disable-component-update", "--disable-sync"),
