@@ -7,7 +7,6 @@ from cyclegate.engine.project import Project
 
 def log(folder, cycle="fix"):
     diagnostics.log_step(folder, cycle=cycle, step="build", seconds=1.23456, outcome="built")
-    diagnostics.flush()
 
 
 def lines(path):
@@ -30,9 +29,8 @@ def test_the_log_is_capped_and_parallel_writers_lose_no_recent_line(tmp_path, mo
     files = [tmp_path / "steps.jsonl.1", tmp_path / "steps.jsonl"]
     for _ in range(60):
         log(tmp_path)
-    with ThreadPoolExecutor(4) as pool:  # Each thread stands for another process's writer.
-        logger = diagnostics._step_logger(tmp_path)
-        list(pool.map(lambda number: logger.info("step", cycle=str(number)), range(10)))
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda number: log(tmp_path, str(number)), range(10)))
     assert all(file.stat().st_size <= 2000 for file in files)
     cycles = [line["cycle"] for file in files for line in lines(file)]
     assert sorted(cycles[-10:]) == list("0123456789")

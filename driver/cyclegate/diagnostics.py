@@ -1,19 +1,14 @@
 """Logs for the person who operates the loop. No decision depends on them.
 
 `log_step` writes the operator's log, a JSON line for each step. `debug` traces details on stderr.
-Neither is the audit log, which is in `lifecycle`.
-
-Importing structlog takes about as long as a short step, and an idle tick has nothing to log. So it
-is imported late, by a thread that writes the operator's log while the next step runs.
+Neither is the audit log, which is in `lifecycle`. Both import structlog late, because an idle
+tick has nothing to log.
 """
 
 import fcntl
 import functools
 import os
 import sys
-from collections import deque
-from concurrent.futures import Future, ThreadPoolExecutor, wait
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
@@ -23,33 +18,24 @@ STEP_LOG = "steps.jsonl"
 STEP_LOG_BYTES = 1_000_000
 """The size at which the log is rotated. One older file is kept."""
 
-_writer = ThreadPoolExecutor(max_workers=1, thread_name_prefix="step-log")
-_last_write: deque[Future[None]] = deque(maxlen=1)
-
 
 def log_step(state_dir: Path, *, cycle: str, step: str, seconds: float, outcome: str) -> None:
-    """Queue a line for the operator's log, and for stderr if ``CYCLEGATE_LOG=stderr``.
+    """Append a line to the operator's log, and copy it to stderr if ``CYCLEGATE_LOG=stderr``.
 
     ``outcome`` is a state or a reason code. Never pass a message or a command's output, which
     could contain a secret. A log that can't be written doesn't stop the cycle.
     """
-    at = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
-    fields = {"cycle": cycle, "step": step, "seconds": round(seconds, 3), "outcome": outcome}
-    write = _writer.submit(lambda: _step_logger(state_dir).info("step", **fields, at=at))
-    _last_write.append(write)
-
-
-def flush() -> None:
-    """Wait until every queued line has been written."""
-    wait(_last_write)
-
-
-@functools.cache
-def _step_logger(state_dir: Path) -> Any:
     import structlog
 
-    processors = [structlog.processors.JSONRenderer()]
-    return structlog.wrap_logger(_StepLog(state_dir / STEP_LOG), processors).bind(format=FORMAT)
+    logger = structlog.wrap_logger(
+        _StepLog(state_dir / STEP_LOG),
+        processors=[
+            structlog.processors.TimeStamper(fmt="iso", key="at"),
+            structlog.processors.JSONRenderer(),
+        ],
+    )
+    fields = {"cycle": cycle, "step": step, "seconds": round(seconds, 3), "outcome": outcome}
+    logger.info("step", **fields, format=FORMAT)
 
 
 class _StepLog:

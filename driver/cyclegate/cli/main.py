@@ -8,7 +8,6 @@ import warnings
 from collections.abc import Sequence
 from typing import NoReturn
 
-from cyclegate import diagnostics
 from cyclegate.cli.output import print_json, tell
 from cyclegate.errors import CyclegateError, SetupError
 from cyclegate.files import change_directory
@@ -32,8 +31,6 @@ def main(argv: Sequence[str] | None = None) -> int:
         failure = SetupError("Stopped because memory ran out: allow more, or give less input.")
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
-    finally:
-        diagnostics.flush()
     if "--json" in args:
         print_json({"error": {"code": failure.code, "message": well_formed(failure.message)}})
     else:
