@@ -78,8 +78,7 @@ def _warm_up():
         table.model_rebuild()
         tables += table.__subclasses__()
     parse_policy(b"gates = [{name = 'a', run = 'b'}]", "")
-    with tempfile.TemporaryDirectory() as folder:
-        Layout(View(files=Path(folder), owner=Path(folder)), {})
+    Layout(View(files=ROOT / "tests", owner=ROOT / "tests"), {})
 
 
 def _serve():
