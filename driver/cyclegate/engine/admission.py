@@ -62,7 +62,7 @@ def is_genuine(context: CycleContext) -> bool:
     draft, work = status.draft, status.work
     if not (draft and work):
         return False
-    if None in history.look_up(git, [draft.base, draft.tree, work.start, work.tree]):
+    if not history.has_all(git, [draft.base, draft.tree, work.start, work.tree]):
         return False
     base_to_start, edited, recorded = (
         {change.path for change in trees.changes(git, old, new)}

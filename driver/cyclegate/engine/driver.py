@@ -212,7 +212,7 @@ def _on_machine_error(context: CycleContext, error: SetupError | OSError) -> ev.
 
 def _require_objects(context: CycleContext) -> None:
     """A clone has the log without the work, and git would read a missing tree as an empty one."""
-    if None in history.look_up(context.git, sorted(context.status.needed_objects)):
+    if not history.has_all(context.git, sorted(context.status.needed_objects)):
         refs = f"refs/cyclegate/{context.id}/*"
         raise SetupError(
             "This repository has the cycle's log, but not its files. Fetch them from the "

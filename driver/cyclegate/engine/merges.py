@@ -56,8 +56,7 @@ def _drafted_paths(project: Project, landed: Status) -> set[str]:
     """Return the paths that a draft changes, or none if this clone doesn't have the draft."""
     assert landed.draft
     sides = (landed.draft.base, landed.draft.tree)
-    is_known = None not in history.look_up(project.git, sides)
-    return changed_paths(project, *sides) if is_known else set()
+    return changed_paths(project, *sides) if history.has_all(project.git, sides) else set()
 
 
 def changed_paths(project: Project, old: Oid, new: Oid) -> set[str]:

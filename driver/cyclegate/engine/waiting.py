@@ -121,15 +121,20 @@ def conflicting(project: Project, status: Status) -> tuple[str, ...]:
     others = [other for other in project.log.read().unfinished() if _is_ahead(other, status)]
     if not others:
         return ()
-    assert status.work and status.base
-    mine = merges.changed_paths(project, status.base, status.work.tree)
+    # A cycle whose work is missing ran in another clone. If it lands, a replay finds any conflict.
+    present = set(history.look_up(project.git, [oid for other in others for oid in _sides(other)]))
+    others = [other for other in others if present.issuperset(_sides(other))]
+    mine = merges.changed_paths(project, *_sides(status))
     return tuple(other.id for other in others if _conflicts(project, other, status, mine))
+
+
+def _sides(status: Status) -> tuple[Oid, Oid]:
+    assert status.work and status.base
+    return status.base, status.work.tree
 
 
 def _conflicts(project: Project, other: Status, status: Status, mine: set[str]) -> bool:
     assert other.work and other.base and status.work and status.base
-    if None in history.look_up(project.git, [other.base, other.work.tree]):
-        return False  # It ran in another clone. If it lands, a replay finds any conflict.
     theirs = merges.changed_paths(project, other.base, other.work.tree)
     if not paths_overlap(mine, theirs):
         return False

@@ -63,6 +63,11 @@ def look_up(git: Git, names: Sequence[str]) -> list[Oid | None]:
     return found
 
 
+def has_all(git: Git, names: Sequence[str]) -> bool:
+    """Whether the repository has every one of these objects."""
+    return None not in look_up(git, names)
+
+
 def outside(git: Git, wanted: Iterable[Oid], tips: Iterable[Oid]) -> set[Oid]:
     """Return the wanted commits that aren't reachable from any of the tips."""
     asked = set(wanted)

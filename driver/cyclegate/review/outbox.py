@@ -73,7 +73,7 @@ def last_draft_digest(status: Status) -> str | None:
 
 def _require_genuine(project: Project, status: Status) -> None:
     """Refuse to sign unless the fetched draft really has the digest that the log claims."""
-    if None in history.look_up(project.git, sorted(status.needed_objects)):
+    if not history.has_all(project.git, sorted(status.needed_objects)):
         raise Refused(f"This clone lacks the draft of {status.id}. Run `cyclegate sync`.")
     if not admission.is_genuine(CycleContext.of(project, status, PLUGINS)):
         raise Refused(

@@ -183,7 +183,7 @@ def _diff_since_last_draft(project: Project, status: Status) -> tuple[FileDiff, 
     if not (previous and draft and work) or previous.draft.digest == draft.digest:
         return None
     old = previous.work
-    if not _has_objects(project, old.start, old.tree, work.start, work.tree):
+    if not history.has_all(project.git, [old.start, old.tree, work.start, work.tree]):
         return None
     tree, conflicts = trees.merge(git, old.start, old.tree, work.start)
     if conflicts:  # Use the previous draft's whole version of each file that it changed.
@@ -197,7 +197,7 @@ def _reproduction(project: Project, status: Status) -> Reproduction | None:
         return None
     [output] = (
         trees.read_blobs(project.git, [test.output])
-        if _has_objects(project, test.output)
+        if history.has_all(project.git, [test.output])
         else [b""]
     )
     return Reproduction(test.paths, output.decode().rstrip(), test.summary)
@@ -227,23 +227,18 @@ def _trees_to_compare(project: Project, status: Status) -> tuple[Oid, Oid] | Non
         sides = status.work.start, status.staged or status.work.tree
     else:
         return _frozen_trees(project, status)
-    return sides if _has_objects(project, *sides) else None
+    return sides if history.has_all(project.git, sides) else None
 
 
 def _frozen_trees(project: Project, status: Status) -> tuple[Oid, Oid] | None:
     files = (*status.registration.files, status.registration.file)
-    if not _has_objects(
-        project, *(entry.oid for f in files for entry in (f.entry, f.was) if entry)
-    ):
+    blobs = [entry.oid for f in files for entry in (f.entry, f.was) if entry]
+    if not history.has_all(project.git, blobs):
         return None
     git, nothing = project.git, trees.empty_tree(project.git)
     # Omit unchanged frozen files from the old side, so that the diff shows them in full.
     was = {f.path: f.was for f in files if f.was and f.was != f.entry}
     return trees.edit(git, nothing, was), trees.edit(git, nothing, {f.path: f.entry for f in files})
-
-
-def _has_objects(project: Project, *oids: Oid) -> bool:
-    return None not in history.look_up(project.git, oids)
 
 
 def _diff(project: Project, status: Status, old: Oid, new: Oid) -> tuple[FileDiff, ...]:
@@ -279,7 +274,7 @@ def _roles(project: Project, status: Status) -> dict[str, Role]:
     roles |= {addition.path: Role.RECORD for addition in status.additions}
     frozen = Role.REPRODUCTION if status.reproduction else Role.FROZEN
     roles |= dict.fromkeys(status.frozen_paths, frozen)
-    if work and _has_objects(project, work.start, work.tree):
+    if work and history.has_all(project.git, [work.start, work.tree]):
         changes = trees.changes(project.git, work.start, work.tree)
         roles |= {well_formed(change.path): Role.WORK for change in changes}
     return roles

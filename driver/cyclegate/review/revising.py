@@ -139,7 +139,7 @@ def draft_to_revise(project: Project, status: Status, digest: str | None) -> Ver
 
 
 def _require_objects(project: Project, status: Status, version: Version) -> None:
-    if None in history.look_up(project.git, version.objects):
+    if not history.has_all(project.git, version.objects):
         raise SetupError(
             f"This repository has the log of {status.id}, but not its draft. "
             "Revise it in the repository where it ran."
