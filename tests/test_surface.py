@@ -300,11 +300,11 @@ def test_web_routes(stored, page):
         ("GET /cycles/drafted/live", {}),
         ("GET /cycles/nobody", {}),
         ("POST /cycles/proposed/accept", {}),
-        ("POST /cycles/landed/reject", {"reason": "No."}),
+        ("POST /cycles/landed/reject", {"note": "No."}),
         ("POST /cycles/blocked/findings/9/benign", {"reason": "A colleague."}),
         ("POST /cycles/blocked/findings/1/real", {"reason": "A stranger."}),
         ("POST /cycles/drafted/approve", {"digest": "0" * 64}),
-        ("POST /cycles/drafted/reject", {"reason": "No."}),
+        ("POST /cycles/drafted/reject", {"note": "No."}),
     ):
         found.append(f"{line} answers {page(*line.split(), **form)[0]}")
     keeps("web routes", found)

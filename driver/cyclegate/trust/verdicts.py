@@ -5,7 +5,7 @@ import json
 from collections.abc import Sequence
 from enum import StrEnum
 
-from msgspec import Struct
+from msgspec import UNSET, Struct, UnsetType
 
 from cyclegate.config.commands import CRITERION
 
@@ -60,11 +60,17 @@ class Finding(Struct, frozen=True, kw_only=True):
     """The rule and its version, such as ``names/1``."""
     source: str = ""
     """A digest of the facts that the text was checked against."""
+    key_span: tuple[int, int] | UnsetType = UNSET
+    """The span of the sentence that identifies the finding, if that is only a part of ``text``."""
 
     @property
     def key(self) -> str:
         """The finding's key in rulings. A new sentence, source or rule needs a new ruling."""
-        parts = [self.rule, self.source, self.sentence, self.text, self.place]
+        text, place = self.text, self.place
+        if self.key_span is not UNSET:
+            place, end = self.key_span
+            text = self.sentence[place:end]
+        parts = [self.rule, self.source, self.sentence, text, place]
         return hashlib.sha256(json.dumps(parts).encode()).hexdigest()
 
 

@@ -28,8 +28,7 @@ _T = TypeVar("_T")
 
 class _Envelope(msgspec.Struct, frozen=True):
     number: int
-    message: msgspec.Raw = msgspec.field(name="letter")
-    """The field keeps its released name, so that an older worker can still report its version."""
+    message: msgspec.Raw
     last: bool
 
 

@@ -5,7 +5,7 @@ worker: Commits, the ones that it already has
 driver: PackPiece..., which make up a git pack of the rest
 worker: Started and Output... for each command; then Done, ChangeFailed, SetupFailed or Fault
 
-The header, Begin and Fault must never change, so that two versions can report their mismatch.
+A worker runs only the jobs of its own version, which it reads from the job's header.
 """
 
 import os

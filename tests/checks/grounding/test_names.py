@@ -26,6 +26,7 @@ def flagged(output, source=BRIEF):
         ("The Freight Hour was good.", "Freight Hour", "phrase"),
         ("We spoke to Victor Paz today.", "Victor Paz", "word"),
         ("We spoke to Dana Paz today.", "Dana Paz", "word"),
+        ("Victor Paz called us.", "Victor Paz", "word"),
         ("We liked the Freight AI Hour a lot.", "Freight AI Hour", "phrase"),
     ],
 )
@@ -38,7 +39,14 @@ def test_an_invented_name_is_found_with_its_basis(output, text, basis):
 @pytest.mark.parametrize(
     ("output", "names"),
     [
-        ("Victor Paz called us.", ["Paz"]),
+        ("Victor Paz called us.", ["Victor Paz"]),
+        ("It rained. Mary Ann Paz left.", ["Mary Ann Paz"]),
+        ("John F. Okafor agrees.", ["John F. Okafor"]),
+        ("Jean-Luc agrees.", ["Jean-Luc"]),
+        ("**Victor Paz** called us.", ["Victor Paz"]),
+        ("We like **FreightCast Weekly** a lot.", ["FreightCast Weekly"]),
+        ("Yesterday Paz called us.", ["Paz"]),
+        ("Sadly, Paz left.", ["Paz"]),
         ("FreightCast is new.", ["FreightCast"]),
         ("Subject: Try FreightCast Today", ["FreightCast"]),
         ("# About FreightCast", ["FreightCast"]),

@@ -49,6 +49,8 @@ class Flag(NamedTuple):
     basis: str
     note: str = ""
     """Reported instead of the span's text if the problem is with all of it, such as its length."""
+    whole: tuple[int, int] | None = None
+    """A wider span to report, such as the whole of a name of which one word breaks the rule."""
 
 
 class Scan(NamedTuple):
@@ -173,7 +175,7 @@ def _finding(
         before, text, after = "", flag.note, ""
     else:
         before, text, after = _split_sentence(flag, passage, spans)
-    return Finding(
+    finding = Finding(
         text=text,
         sentence=before + text + after,
         basis=flag.basis,
@@ -183,6 +185,23 @@ def _finding(
         place=len(before),
         rule=rule,
         source=source,
+    )
+    if flag.whole is None or flag.whole == (flag.start, flag.end):
+        return finding
+
+    start, end = flag.whole
+    lead = _collapse_spaces(passage.text[start : flag.start])
+    tail = _collapse_spaces(passage.text[flag.end : end])
+    if not (before.endswith(lead) and after.startswith(tail)):
+        return finding  # The wider span runs past what is quoted of the sentence.
+    # The key stays that of the flagged span, so a ruling doesn't depend on how much is shown.
+    return replace(
+        finding,
+        text=lead + text + tail,
+        start=passage.origin(start),
+        end=passage.origin(end),
+        place=len(before) - len(lead),
+        key_span=(len(before), len(before) + len(text)),
     )
 
 

@@ -64,6 +64,14 @@ _LONGEST_SIGNATURE_LINE = 200
 
 _NOT_NAMES = frozenset(map(fold, HONORIFICS)) | {"celsius", "fahrenheit"}
 _ALSO_NAMES = word_set("an da di do he le per so van")
+_ORDINARY_OPENERS = FUNCTION_WORDS | word_set(
+    "add ask book bring buy call catch check choose congratulations consider contact dear discover "
+    "email enjoy even explore find follow get give hear hello help hey hi imagine introducing "
+    "invite join just last later like listen maybe meanwhile meet message next only perhaps phone "
+    "read recently remember remind say see send sorry take tell text thank thanks today tomorrow "
+    "tonight try unlike use visit watch welcome yesterday"
+)
+"""Words that often open a sentence just before a name, and are no part of it: "Ask Paz"."""
 
 
 class Shape(Enum):
@@ -85,7 +93,14 @@ class Word(NamedTuple):
     """Its capital may have another reason: it is emphasised, or below a signature."""
 
 
-Name = tuple[Word, ...]
+class Name(NamedTuple):
+    """A name's span in the text, and the words by which it is judged."""
+
+    start: int
+    end: int
+    certain: tuple[Word, ...]
+    """Leaves out words whose capital may have another reason, such as opening the sentence."""
+
 
 word_key = lru_cache(maxsize=1 << 16)(fold)
 """Return a word without case or accents, so that its spellings compare equal."""
@@ -115,20 +130,20 @@ def find_names(text: str) -> Iterator[Name]:
         run: list[Word] = []
         for word, opens in _name_words(line, sentence):
             if run and not _are_adjacent(visible, run[-1], word):
-                yield from _trim_run(run)
+                yield from _names_in(run, openers, visible)
                 run = []
             if opens:
                 openers.append(word)
             else:
                 named.add(word.key)
                 run.append(word)
-        yield from _trim_run(run)
+        yield from _names_in(run, openers, visible)
     # A word that opens a sentence alone is a name if it is a country, or a name elsewhere.
     for word in openers:
         is_country = (word.key,) in country_words() and word.key not in ALSO_COMMON_WORDS
         is_name = is_country or (word.key in named and word.key not in FUNCTION_WORDS)
         if is_name and not _NAME_CONTINUES.match(visible, word.end):
-            yield (word,)
+            yield Name(word.start, word.end, (word,))
 
 
 def _sentence_bodies(text: str, visible: str) -> Iterator[tuple[Sentence, str]]:
@@ -201,17 +216,37 @@ def _are_adjacent(text: str, left: Word, right: Word) -> bool:
     return len(left.key) == 1 and bool(_AFTER_INITIAL.fullmatch(text, left.end, right.start))
 
 
-def _trim_run(run: list[Word]) -> Iterator[Name]:
-    """Yield the run without its leading and trailing acronyms, if anything is left.
+def _names_in(run: list[Word], openers: list[Word], text: str) -> Iterator[Name]:
+    """Yield the name that a run of adjacent words holds, without acronyms at either end.
 
-    Doubtful words are dropped if the run also has certain ones. Otherwise the finding's text would
-    differ from the first release's, and rulings stored for it would no longer apply.
+    The last of ``openers`` is part of the name if it comes just before it. A run is judged by its
+    certain words, if it has any. With doubtful words in its middle, each side is judged alone.
     """
+    whole = _without_outer_acronyms(run)
+    if not whole:
+        return
+    start, end = whole[0].start, whole[-1].end
+    if openers and _opens_name(text, openers[-1], run[0]):
+        start = openers[-1].start
+
     parts = [run]
     if not all(word.doubtful or word.acronym for word in run):
-        parts = [
-            list(part) for doubtful, part in groupby(run, lambda w: w.doubtful) if not doubtful
-        ]
+        groups = groupby(run, lambda word: word.doubtful)
+        parts = [list(words) for doubtful, words in groups if not doubtful]
     for part in parts:
-        if kept := [index for index, word in enumerate(part) if not word.acronym]:
-            yield tuple(part[kept[0] : kept[-1] + 1])
+        if certain := _without_outer_acronyms(part):
+            yield Name(start, end, certain)
+
+
+def _opens_name(text: str, opener: Word, following: Word) -> bool:
+    """Return whether a sentence's first word belongs to the name that follows it."""
+    if opener.key in _ORDINARY_OPENERS or opener.end > following.start:
+        return False
+    return _are_adjacent(text, opener, following)
+
+
+def _without_outer_acronyms(words: list[Word]) -> tuple[Word, ...]:
+    kept = [index for index, word in enumerate(words) if not word.acronym]
+    if not kept:
+        return ()
+    return tuple(words[kept[0] : kept[-1] + 1])

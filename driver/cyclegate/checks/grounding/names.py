@@ -22,8 +22,8 @@ from cyclegate.checks.grounding.items import Flag, Item, Result, Scan, check_ite
 from cyclegate.checks.grounding.languages import likely_languages
 from cyclegate.checks.grounding.name_finder import (
     WORD,
-    Name,
     Shape,
+    Word,
     find_names,
     word_key,
     word_shape,
@@ -145,12 +145,14 @@ def detect(text: str, source: SourceWords) -> Scan:
     flags, read = [], 0
     for name in find_names(text):
         read += 1
-        if (basis := _finding_basis(name, source)) and not _repeats_denial(text, name, source):
-            flags.append(Flag(name[0].start, name[-1].end, basis))
+        words = name.certain
+        basis = _finding_basis(words, source)
+        if basis and not _repeats_denial(text, words, source):
+            flags.append(Flag(words[0].start, words[-1].end, basis, whole=(name.start, name.end)))
     return Scan(flags, read, source.digest)
 
 
-def _finding_basis(name: Name, source: SourceWords) -> str | None:
+def _finding_basis(name: Sequence[Word], source: SourceWords) -> str | None:
     """Return why a name counts as invented, or None if the sources supply it.
 
     It is "word" if one of its words is unknown, and "phrase" if they are all ordinary words of the
@@ -168,7 +170,7 @@ def _finding_basis(name: Name, source: SourceWords) -> str | None:
     return None if source.has_phrase(phrase) else "phrase"
 
 
-def _repeats_denial(text: str, name: Name, source: SourceWords) -> bool:
+def _repeats_denial(text: str, name: Sequence[Word], source: SourceWords) -> bool:
     """Return whether a source denies this name, and the clause that it is in is negative too."""
     words = [word.key for word in name]
     unknown = {word for word in words if word in source.denied or not source.spelling(word)}
