@@ -41,6 +41,7 @@ def test_a_ruling_that_was_stored_for_a_surname_applies_to_the_whole_name(world)
     writes = "echo 'Victor Paz likes it.' > src/mail.md"
     world.draft(build=writes, accept="test -f src/mail.md")
 
+    world("withdraw", "fix")
     world.register("other", build=writes.replace("Victor", "Hugo"), accept="test -f src/mail.md")
     assert world.run("other")["state"] == "blocked"
     assert ">>Hugo Paz<<" in world("adjudicate", "other").out
