@@ -2,7 +2,7 @@
 
 1. Each log is an unbroken chain of legal steps, and its copies agree (``logs``).
 2. Each commit with cyclegate's trailers is one that a log landed (``commits``), or a squash or a
-   rebase of one (``matching``).
+   rebase of one (``engine.matching``).
 3. If the policy before that commit listed keys, its approval is signed, and the signed digest
    matches its content (``approvals``).
 4. Each landing in a log is still on its branch (``commits``).
@@ -14,10 +14,11 @@ from contextlib import contextmanager
 
 from msgspec.structs import replace
 
-from cyclegate.audit import approvals, commits, logs, matching
+from cyclegate.audit import approvals, commits, logs
 from cyclegate.audit.logs import AuditError, Fault, MatchedCommit, Note, Remark
 from cyclegate.audit.report import Report
 from cyclegate.config.ssh_keys import Key
+from cyclegate.engine import matching
 from cyclegate.engine.project import Project
 from cyclegate.errors import Refused
 from cyclegate.git import history
@@ -117,7 +118,7 @@ class _Audit:
         faulted = {remark.commit for remark in self.remarks}
         for landing in self._landings():
             if landing.commit not in self.matches:
-                for match in matching.find_without_trailers(self.git, landing, tips):
+                for match in commits.find_without_trailers(self.git, landing, tips):
                     if match.commit.oid not in faulted:
                         self.matches[landing.commit].append(match)
 
@@ -188,7 +189,7 @@ class _Audit:
         """Without the approved files to compare, the digest may still prove a copy's context."""
         if match.in_place or match.new == match.landing.draft.tree:
             return match.in_place or match.commit.tree == match.new
-        return matching.has_one_place(self.git, match) and bool(
+        return matching.has_one_place(self.git, match.old, match.new) and bool(
             approvals.has_digest(self.project, self.git, match)
         )
 

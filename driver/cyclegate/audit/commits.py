@@ -19,7 +19,7 @@ from cyclegate.audit.logs import (
     Remark,
     VerifiedLog,
 )
-from cyclegate.audit.matching import match_changes
+from cyclegate.engine import matching
 from cyclegate.errors import BadInput
 from cyclegate.git import history
 from cyclegate.git.command import Git
@@ -65,7 +65,7 @@ def check_copy(git: Git, commit: Commit, logs: Sequence[VerifiedLog]) -> list[Ma
         return []
     cited = trailers.unquoted(cited, lambda each: _cited_landing(commit, each, logs).message.body)
     landings = [_cited_landing(commit, citation, logs) for citation in reversed(cited)]
-    if found := match_changes(git, commit, landings):
+    if found := _match_changes(git, commit, landings):
         return found
     names, short = [landing.cycle for landing in landings], commit.oid[:12]
     message = (
@@ -73,6 +73,30 @@ def check_copy(git: Git, commit: Commit, logs: Sequence[VerifiedLog]) -> list[Ma
         f"was amended, or the trailers were copied. See `git show {short}`."
     )
     raise AuditError(Fault.ALTERED_COMMIT, message, commit.oid, names[0])
+
+
+def find_without_trailers(git: Git, landing: Landing, tips: Sequence[Oid]) -> list[MatchedCommit]:
+    """Find copies that lost their trailers, as when a squash keeps only a pull request's title."""
+    if not landing.paths or not history.has_all(git, [landing.draft.base]):
+        return []
+    since = ("--no-merges", "--full-history", *tips, f"^{landing.draft.base}")
+    # Few other commits touch the cycle's own record, if it has one.
+    rarest = max(landing.paths, key=lambda path: f"/{landing.cycle}/" in path)
+    found = []
+    for commit in history.commits(git, *since, paths=[rarest]):
+        found += _match_changes(git, commit, [landing])
+    return found
+
+
+def _match_changes(git: Git, commit: Commit, landings: Sequence[Landing]) -> list[MatchedCommit]:
+    """Match a commit to these landings. Returns nothing unless it makes just their changes."""
+    by_commit = {landing.commit: landing for landing in landings}
+    in_order = sorted(landings, key=lambda landing: landing.anchors.stop)
+    matches = matching.match_exactly(git, commit, [landing.change for landing in in_order])
+    return [
+        MatchedCommit(commit, by_commit[match.landed.commit], match.old, match.new, match.in_place)
+        for match in matches
+    ]
 
 
 def is_plain_merge(git: Git, commit: Commit) -> bool:

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
+from cyclegate.engine.matching import Landed
 from cyclegate.engine.messages import Message, body_of
 from cyclegate.git.history import Commit, Tip
 from cyclegate.git.repository import Repository
@@ -111,6 +112,14 @@ class Landing(NamedTuple):
     @property
     def message(self) -> Message:
         return Message(body_of(self.status), self.draft.trailers)
+
+    @property
+    def change(self) -> Landed:
+        """What ``engine.matching`` needs in order to recognise a copy of it."""
+        records = tuple(addition.path for addition in self.status.additions)
+        below = (each for each in self.log.landings.values() if each.commit == self.draft.base)
+        base_tree = next((each.draft.tree for each in below), None)
+        return Landed(self.cycle, self.commit, self.draft, self.paths, records, base_tree)
 
     def has_message(self, commit: Commit, citation: trailers.Citation) -> bool:
         """Whether a commit's message is exactly the approved one, with this citation."""

@@ -1,29 +1,40 @@
-"""Finds out from git alone whether a cycle that landed on its own branch has been merged."""
+"""Searches a branch for a cycle that landed elsewhere. ``matching`` judges each commit."""
 
+from cyclegate.engine.matching import Answer, Landed, compare
 from cyclegate.engine.messages import body_of
 from cyclegate.engine.project import Project
 from cyclegate.git import history, trees
 from cyclegate.lifecycle.status import Status
+from cyclegate.text import well_formed
 from cyclegate.trust import trailers
 from cyclegate.trust.changes import Oid
 
+_PATHS_SEARCHED = 100
+"""Keeps git's command line short. A commit with the whole change touches any of its paths."""
 
-def is_merged(project: Project, landed: Status, tip: Oid) -> bool:
+
+def is_merged(project: Project, status: Status, tip: Oid) -> bool:
     """Whether the history of ``tip`` has the cycle's change: merged, squashed or rebased."""
-    mentions = history.commits(project.git, "-F", f"--grep={landed.id}", tip)
-    is_cited = any(_is_copy(project, commit, landed) for commit in mentions)
-    return is_cited or _has_change(project, landed, tip)
+    git, draft = project.git, status.draft
+    assert draft and status.landed
+    paths = []
+    if history.has_all(git, [draft.base, draft.tree]):  # Another clone may have made the draft.
+        paths = sorted(changed_paths(project, draft.base, draft.tree))
+    landed = Landed(status.id, status.landed, draft, tuple(map(well_formed, paths)))
 
-
-def _is_copy(project: Project, commit: history.Commit, landed: Status) -> bool:
-    """Whether a commit is a cycle's own, or a copy that cites it and changes its files."""
-    if commit.oid == landed.landed:
-        return True
-    if not commit.parents or landed.id not in _cited_cycles(project, commit):
-        return False
-    if landed.earlier_commits:  # The copy could be of the commit from before a revision.
-        return False
-    return _drafted_paths(project, landed) <= changed_paths(project, commit.parents[0], commit.oid)
+    mentions = history.commits(git, "-F", f"--grep={status.id}", tip)
+    candidates = [each for each in mentions if status.id in _cited_cycles(project, each)]
+    if paths:  # A squash may have lost its trailers.
+        candidates += history.commits(git, tip, f"^{draft.base}", paths=paths[:_PATHS_SEARCHED])
+    for commit in candidates:
+        cited = _cited_cycles(project, commit)
+        if cited and status.id not in cited:
+            continue  # It is another cycle's own work.
+        # After a revision, the trailers could be those of the earlier commit.
+        is_cited = bool(cited) and not status.earlier_commits
+        if compare(git, commit, landed, is_cited=is_cited) is not Answer.UNRELATED:
+            return True
+    return False
 
 
 def _cited_cycles(project: Project, commit: history.Commit) -> set[str]:
@@ -35,28 +46,6 @@ def _cited_cycles(project: Project, commit: history.Commit) -> set[str]:
 
     cited = trailers.unquoted(trailers.citations(commit.message), cited_body)
     return {each.cycle for each in cited if each.anchor}
-
-
-def _has_change(project: Project, landed: Status, tip: Oid) -> bool:
-    """Whether a later commit already has all of the change, as after a squash with no trailers."""
-    git, draft, paths = project.git, landed.draft, _drafted_paths(project, landed)
-    if not (draft and paths):
-        return False
-    old = trees.tree_of(git, draft.base)
-    for commit in history.commits(git, tip, f"^{draft.base}", paths=sorted(paths)[:100]):
-        if (cited := _cited_cycles(project, commit)) and landed.id not in cited:
-            continue  # It is another cycle's own work.
-        tree, conflicts = trees.merge(git, old, draft.tree, commit.tree)
-        if tree == commit.tree and not conflicts:
-            return True
-    return False
-
-
-def _drafted_paths(project: Project, landed: Status) -> set[str]:
-    """Return the paths that a draft changes, or none if this clone doesn't have the draft."""
-    assert landed.draft
-    sides = (landed.draft.base, landed.draft.tree)
-    return changed_paths(project, *sides) if history.has_all(project.git, sides) else set()
 
 
 def changed_paths(project: Project, old: Oid, new: Oid) -> set[str]:
