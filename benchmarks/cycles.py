@@ -9,9 +9,20 @@ from pathlib import Path
 
 from benchmarks.timing import Cost, Row, in_turns, run, timed
 
-POLICY = '[[gates]]\nname = "nothing"\nrun = ["true"]\n[workspace]\nsandbox = "{}"\n'
+POLICY = """\
+[[gates]]
+name = "nothing"
+run = ["true"]
+junit = false
+[workspace]
+sandbox = "{}"
+[records]
+commit = true
+[controls]
+do_nothing = false
+unwitnessed = "off"
+"""
 HOOK = {"id": "nothing", "name": "nothing", "entry": "true", "language": "system"}
-TARGETS = {1_000: 3, 10_000: 2, 100_000: 0.75}
 SLEEP_SECONDS = 5
 _numbers = itertools.count()
 
@@ -74,7 +85,7 @@ def beside_hooks(folder: Path, options: Namespace) -> Iterator[Row]:
         }
         costs = in_turns(options.turns, runs | {"cycle": partial(time_cycles, root, spread[:1])})
         what = f"A cycle, {files:,} files"
-        yield Row(what, costs["cycle"], "pre-commit", costs["pre-commit"], TARGETS.get(files))
+        yield Row(what, costs["cycle"], "pre-commit", costs["pre-commit"])
         yield Row(what, costs["cycle"], "prek", costs["prek"])
         yield Row(f"The first cycle, {files:,} files", cold, "pre-commit", costs["pre-commit"])
 

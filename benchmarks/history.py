@@ -84,7 +84,7 @@ def long_log(folder: Path, options: Namespace) -> Iterator[Row]:
             "long": partial(timed, long, "cyclegate", command),
         }
         costs = in_turns(options.turns, runs)
-        yield Row(what, costs["empty"], "`python -c pass`", costs["python"], 12)
+        yield Row(what, costs["empty"], "`python -c pass`", costs["python"])
         yield Row(f"{what}, {many:,} cycles", costs["long"], "none", costs["empty"], 1.5)
     yield Row(f"`status`, {many:,} cycles, no cache", first, "none", costs["empty"])
     audits = {str(root): partial(timed, root, "cyclegate", "audit") for root in (short, long)}

@@ -8,13 +8,14 @@ from pathlib import Path
 from benchmarks.cycles import path_of, repository, time_cycles
 from benchmarks.timing import Cost, Row, in_turns, timed
 
-# We may be slower than the other program by whichever of these allows more.
-ALLOWED_RATIO = 1.15
-ALLOWED_SECONDS = 0.060
+ALLOWED_RATIO = 1.10
 
 
 def against_other(folder: Path, options: Namespace) -> Iterator[Row]:
-    """Each program gets its own repository, since an older one may not read a newer one's log."""
+    """Each program gets its own repository, since an older one may not read a newer one's log.
+
+    Both have the same policy, which spells out its settings in case their defaults differ.
+    """
     programs = {"ours": "cyclegate", "other": options.against}
     files = min(options.files)
     roots = {name: repository(folder / name, files, options.sandbox) for name in programs}
@@ -31,5 +32,4 @@ def against_other(folder: Path, options: Namespace) -> Iterator[Row]:
 
 
 def _row(what: str, costs: dict[str, Cost]) -> Row:
-    target = max(ALLOWED_RATIO, 1 + ALLOWED_SECONDS / costs["other"].seconds)
-    return Row(what, costs["ours"], "the other version", costs["other"], target)
+    return Row(what, costs["ours"], "the other version", costs["other"], ALLOWED_RATIO)

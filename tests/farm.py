@@ -27,7 +27,7 @@ def eventually(condition, seconds=60):
 _FORKS = multiprocessing.get_context("forkserver")
 _FORKS.set_forkserver_preload(
     [
-        *(f"cyclegate.{name}" for name in ("cli.loop", "engine.driver", "workers.server")),
+        *(f"cyclegate.{name}" for name in ("cli.run", "engine.driver", "workers.server")),
         *("celery.worker.consumer", "kombu.transport.redis", "git", "filelock", __name__),
     ]
 )

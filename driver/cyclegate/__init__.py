@@ -4,4 +4,4 @@ Programs use the command line and its JSON. Every module in this package is inte
 """
 
 __all__ = ["__version__"]
-__version__ = "0.2.0"
+__version__ = "0.3.0"

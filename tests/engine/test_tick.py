@@ -43,7 +43,7 @@ def test_an_idle_tick_is_silent_and_light_and_leaves_a_heartbeat(world):
     world("run")
     world("propose", world.describe("waits"))
     log = world.events()
-    loaded = imported(world, "run", "status", "status fix", "status --json")
+    loaded = imported(world, "run", "status", "-C . run --json", "status fix", "status --json")
     assert "cyclegate.engine.tick" in loaded and loaded & HEAVY == set()
     idle = world("run", code=0)
     assert (idle.out, idle.err, world.events()) == ("", "", log)

@@ -1,12 +1,13 @@
 """The command line. It parses arguments and prints results, and decides nothing.
 
 `main` is the entry point, and `commands` has the table of commands. The commands themselves are
-grouped by subject: `onboarding`, `backlog`, `loop`, `cron`, `review`, `decisions`, `audit`,
-`bundle`, `panel` and `check`. `inbox` is the interactive review. `output`, `live`, `terminal` and
-`sheet` do the printing.
+grouped by subject: `onboarding`, `backlog`, `run`, `status`, `logs`, `cron`, `review`, `decisions`,
+`audit`, `bundle`, `panel` and `check`. `inbox` is the interactive review. `output`, `live`,
+`terminal` and `sheet` do the printing.
 
-This package may import any other, and none imports it. `main`, `run`, `status`, `output` and
-`live` must not import typer, pydantic or rich at the top: an idle tick loads them.
+This package may import any other, and none imports it. An idle tick loads `main`, `commands`,
+`group`, `arguments`, `run`, `output` and `live`, so they must not import pydantic or rich
+at the top.
 """
 
 import gc

@@ -1,11 +1,16 @@
-"""A group of commands that imports only the command that is run, to keep start-up short."""
+"""Typer's groups and commands, extended to keep start-up short.
+
+A group imports only the command that is run. Typer validates values with pydantic, whose import
+would nearly double the time of an idle tick, so what cron and agents call all day validates only
+the values that need it.
+"""
 
 import pkgutil
 from collections.abc import Mapping
 from typing import Any
 
 import typer
-from typer.core import TyperGroup
+from typer.core import TyperArgument, TyperCommand, TyperGroup, TyperOption
 
 SETTINGS: dict[str, Any] = {
     "add_completion": False,
@@ -15,15 +20,57 @@ SETTINGS: dict[str, Any] = {
 }
 
 
+class _QuickParameter:
+    """A copy of a parameter that typer made, which passes on its default and any text unchecked."""
+
+    default: Any
+    min: float | None
+    callback: Any
+
+    def __init__(self, declared: TyperArgument | TyperOption) -> None:
+        vars(self).update(vars(declared))
+
+    def process_value(self, ctx: Any, value: Any) -> Any:
+        is_plain = self.min is None and self.callback is None
+        if is_plain or value == self.default:
+            return value
+        return super().process_value(ctx, value)  # type: ignore[misc]
+
+
+class _QuickArgument(_QuickParameter, TyperArgument):
+    pass
+
+
+class _QuickOption(_QuickParameter, TyperOption):
+    pass
+
+
+def _quick(parameter: Any) -> Any:
+    if isinstance(parameter, TyperArgument):
+        return _QuickArgument(parameter)
+    return _QuickOption(parameter)
+
+
+class QuickCommand(TyperCommand):
+    """For a command that has only optional parameters: flags, text or numbers with a ``min``."""
+
+    def get_params(self, ctx: Any) -> list[Any]:
+        return [_quick(parameter) for parameter in super().get_params(ctx)]
+
+
 def lazy_group(package: str, panels: Mapping[str, Mapping[str, str]]) -> typer.Typer:
     """Build a group from a table of ``{help heading: {command name: "module:attribute"}}``.
 
     The module is relative to ``package``. The attribute is the command's function, or a
-    ``typer.Typer`` if the command needs settings or subcommands of its own.
+    ``typer.Typer`` if the command needs settings or subcommands of its own. The group's own
+    options are limited like those of a ``QuickCommand``.
     """
     panel_of = {name: panel for panel, commands in panels.items() for name in commands}
 
     class LazyGroup(TyperGroup):
+        def get_params(self, ctx: Any) -> list[Any]:
+            return [_quick(parameter) for parameter in super().get_params(ctx)]
+
         def list_commands(self, ctx: Any) -> list[str]:
             return list(panel_of)
 

@@ -8,9 +8,9 @@ import warnings
 from collections.abc import Sequence
 from typing import NoReturn
 
+from cyclegate.cli.commands import invoke
 from cyclegate.cli.output import print_json, tell
 from cyclegate.errors import CyclegateError, SetupError
-from cyclegate.files import change_directory
 from cyclegate.text import well_formed
 
 
@@ -19,7 +19,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     args = list(sys.argv[1:] if argv is None else argv)
     _prepare_process()
     try:
-        return _dispatch(args)
+        return invoke(args)
     except CyclegateError as error:
         failure = error
     except BrokenPipeError:
@@ -36,32 +36,6 @@ def main(argv: Sequence[str] | None = None) -> int:
     else:
         tell(failure.message)
     return failure.exit_code
-
-
-def _dispatch(args: list[str]) -> int:
-    """Call `run` or `status` directly if they have no flag but --json, and else leave it to typer.
-
-    Cron and agents call those two all day. Typer validates arguments with pydantic, and importing
-    both takes longer than the rest of an idle tick.
-    """
-    folder, words = (args[1], args[2:]) if len(args) > 2 and args[0] == "-C" else (None, args)
-    ids = [word for word in words[1:] if word != "--json"]
-    as_json = "--json" in words[1:]
-    if not any(word.startswith("-") for word in ids):
-        if words[:1] == ["run"]:
-            from cyclegate.cli.run import run
-
-            change_directory(folder)
-            return run(ids, as_json=as_json)
-        if words[:1] == ["status"] and len(ids) <= 1:
-            from cyclegate.cli.status import print_status
-
-            change_directory(folder)
-            print_status(ids[0] if ids else None, as_json=as_json)
-            return 0
-    from cyclegate.cli.commands import invoke
-
-    return invoke(args)
 
 
 def program() -> NoReturn:

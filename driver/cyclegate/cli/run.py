@@ -1,8 +1,12 @@
-"""What `cyclegate run` does and prints. Its arguments are declared in `loop`."""
+"""`cyclegate run`: one tick of the loop."""
 
-from collections.abc import Sequence
+from typing import Annotated
+
+import typer
 
 from cyclegate.cli import live
+from cyclegate.cli.arguments import Jobs, Json
+from cyclegate.cli.group import SETTINGS, QuickCommand
 from cyclegate.cli.output import print_json, say, tell
 from cyclegate.config.formats import FORMAT
 from cyclegate.engine import writer
@@ -11,9 +15,20 @@ from cyclegate.errors import combined_exit_code
 from cyclegate.review.documents import describe, document, fault_document
 from cyclegate.schedule import loop, notices
 
+app = typer.Typer(**SETTINGS)
 
-def run(ids: Sequence[str], *, jobs: int = 1, as_json: bool = False) -> int:
-    """Drive the named cycles, or all of them, print what changed, and return the exit code."""
+
+@app.command(cls=QuickCommand)
+def run_command(
+    ids: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="ID", help="Run only these cycles, ignoring any back-off."),
+    ] = None,
+    jobs: Jobs = 1,
+    as_json: Json = False,
+) -> int:
+    """Advance every cycle as far as it can go, and land the approved drafts."""
+    ids = ids or []
     project = Project.find()
     unsent = notices.read_sent(project).fault
     if writer.take_over(project):

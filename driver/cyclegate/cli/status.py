@@ -1,8 +1,12 @@
-"""What `cyclegate status` prints. Its arguments are declared in `loop`."""
+"""`cyclegate status`: an overview of the cycles and the loop, or one cycle in detail."""
 
 import time
 from datetime import UTC, datetime
 
+import typer
+
+from cyclegate.cli.arguments import Json, OneCycle
+from cyclegate.cli.group import SETTINGS, QuickCommand
 from cyclegate.cli.output import aligned, print_json, say, show, tell
 from cyclegate.config.durations import spoken
 from cyclegate.config.formats import FORMAT
@@ -27,9 +31,12 @@ from cyclegate.text import counted, listed, one_line
 
 _RECENT = 5
 
+app = typer.Typer(**SETTINGS)
 
-def print_status(cycle_id: str | None, *, as_json: bool) -> None:
-    """Print an overview of the cycles and the loop, or one cycle in detail."""
+
+@app.command(cls=QuickCommand)
+def status_command(cycle_id: OneCycle = None, as_json: Json = False) -> None:
+    """Show the state of every cycle, or of one in detail."""
     project = Project.find()
     ledger = project.log.read()
     in_use: set[str | None] = {status.branch for status in ledger.unfinished()}

@@ -1,4 +1,4 @@
-"""Commands that run the loop and watch it: run, status and logs."""
+"""`cyclegate logs`: print the output of a cycle's commands."""
 
 import codecs
 import sys
@@ -8,10 +8,8 @@ from typing import Annotated
 
 import typer
 
-from cyclegate.cli.arguments import CycleId, Jobs, Json, OneCycle
+from cyclegate.cli.arguments import CycleId, Json
 from cyclegate.cli.output import print_json, tell
-from cyclegate.cli.run import run
-from cyclegate.cli.status import print_status
 from cyclegate.config import limits
 from cyclegate.config.formats import FORMAT
 from cyclegate.engine.project import Project
@@ -19,23 +17,6 @@ from cyclegate.lifecycle.states import State
 from cyclegate.locks import Busy
 from cyclegate.text import safe_output
 from cyclegate.workspace.outputs import Outputs, label_of
-
-
-def run_command(
-    ids: Annotated[
-        list[str] | None,
-        typer.Argument(metavar="ID", help="Run only these cycles, ignoring any back-off."),
-    ] = None,
-    jobs: Jobs = 1,
-    as_json: Json = False,
-) -> int:
-    """Advance every cycle as far as it can go, and land the approved drafts."""
-    return run(ids or (), jobs=jobs, as_json=as_json)
-
-
-def status_command(cycle_id: OneCycle = None, as_json: Json = False) -> None:
-    """Show the state of every cycle, or of one in detail."""
-    print_status(cycle_id, as_json=as_json)
 
 
 def logs_command(
