@@ -24,7 +24,6 @@ from cyclegate.errors import CyclegateError, SetupError
 from cyclegate.lifecycle.status import Status
 from cyclegate.review.documents import document, fault_document, summary
 from cyclegate.sandbox.runner import cancel_all
-from cyclegate.workspace.outputs import Outputs
 
 _INSTRUCTIONS = """\
 Changes reach this repository as cycles. Read `policy`. Write the test that will decide the change,
@@ -94,12 +93,12 @@ class _Tools:
             cycles = [_status_document(status) for status in ledger.unfinished()]
             return {"format": FORMAT, "paused": bool(ledger.paused), "cycles": cycles}
         status = ledger[id]
-        output = Outputs(project.repo, status.id).blamed() if status.refusal else ""
+        output = project.read_output(status.failing_output)
         return _status_document(status) | {"output": output}
 
 
 def _status_document(status: Status) -> Document:
-    return document(status) | {"summary": summary(status), "owner_note": status.note}
+    return document(status) | {"summary": summary(status), "owner_note": status.decision.note}
 
 
 def _as_mcp_tool(tool: Callable[..., Document]) -> Callable[..., CallToolResult]:

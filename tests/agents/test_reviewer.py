@@ -13,7 +13,7 @@ NEW_FINDING_EACH_TIME = """echo "{\\"findings\\": [\\"Odd: $(date +%N)\\"]}" """
 
 def rule(world, ruling):
     log = Project.find(world.root).log
-    keys = log.read()["fix"].unruled
+    keys = log.read()["fix"].decision.unruled
     rulings = tuple(Ruling(key=key, ruling=ruling, reason="I read it") for key in keys)
     log.append("fix", ev.Adjudicate(rulings=rulings))
     log.append("fix", ev.Unblock())

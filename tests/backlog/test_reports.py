@@ -174,7 +174,7 @@ def test_a_report_is_only_ever_a_title_and_a_goal(world):
     ]
     assert [each["title"] for each in added[2:4]] == ["It crashes", "The total is wrong"]
     project = Project.find(world.root)
-    cycle = cycle_of(project.log.read()["touch-pwned-x"])
+    cycle = cycle_of(project.log.read()["touch-pwned-x"].definition)
     assert (cycle.goal, cycle.allow, cycle.build.run) == (attack, ("src/**", "tests/**"), None)
 
     logged = len(world.events())

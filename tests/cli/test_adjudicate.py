@@ -121,7 +121,9 @@ def test_findings_that_only_the_staged_tree_has_are_ruled_on_and_land(world):
 def test_a_crash_after_the_last_ruling_leaves_no_cycle_stuck(world):
     block(world)
     log = Project.find(world.root).log
-    rulings = (Ruling(key=log.read()["mail"].unruled[0], ruling="benign", reason="Known."),)
+    rulings = (
+        Ruling(key=log.read()["mail"].decision.unruled[0], ruling="benign", reason="Known."),
+    )
     log.append("mail", ev.Adjudicate(rulings=rulings))
     assert rule(world)["state"] == "bounded"
     assert world.steps("mail")[-3:] == ["block", "adjudicate", "unblock"]

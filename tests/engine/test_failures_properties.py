@@ -45,7 +45,8 @@ def success(action, status, tip):
         case Action.BASELINE:
             return ev.Baseline(base=tip, start=tip, sandbox="none")
         case Action.BUILD:
-            tree = status.carried.tree if status.carried else f"attempt {status.attempts}"
+            carried = status.candidates.carried
+            tree = carried.work.tree if carried else f"attempt {status.attempts.used}"
             return ev.Build(work=ev.Work(tip, tree))
         case Action.GATE:
             return ev.Gate(results=results, sandbox="none")
@@ -56,17 +57,17 @@ def success(action, status, tip):
         case Action.VERIFY:
             return ev.Verify(tree=staged, results=results, sandbox="none")
         case Action.DRAFT:
-            draft = ev.Draft("c", staged, status.base, status.work.tree, "")
+            draft = ev.Draft("c", staged, status.base, status.latest.work.tree, "")
             return ev.Drafted(draft=draft, paths=())
         case Action.REBASE:
-            return ev.Rebase(base=tip, work=ev.Work(tip, status.work.tree))
+            return ev.Rebase(base=tip, work=ev.Work(tip, status.latest.work.tree))
     return WITHOUT_FIELDS[action]
 
 
 def failure(status, first, second, base):
-    fault = fault_of([first], base, was_verified=status.was_verified)
+    fault = fault_of([first], base, was_verified=status.latest.was_verified)
     if fault is Fault.UNCONFIRMED:
-        fault = fault_of([first, second], base, was_verified=status.was_verified)
+        fault = fault_of([first, second], base, was_verified=status.latest.was_verified)
     return ev.Refuse(reason=WHY) if fault is Fault.WORK else ev.Wait(reason=WHY, held=WHY)
 
 
@@ -83,8 +84,8 @@ def step(status, tip, trouble=None):
         return apply(status, ev.Replay())
     if isinstance(trouble, tuple) and action in (Action.GATE, Action.VERIFY):
         return apply(status, failure(status, *trouble))
-    if action is Action.BUILD and not status.carried:
-        status = apply(status, ev.Attempt(number=status.attempts + 1))
+    if action is Action.BUILD and not status.candidates.carried:
+        status = apply(status, ev.Attempt(number=status.attempts.used + 1))
     return apply(status, success(action, status, tip))
 
 
@@ -107,8 +108,8 @@ def test_no_sequence_of_moves_flakes_and_faults_uses_an_attempt_or_loses_work(is
                 tip, broken = f"base {turn}", dice.choice([None, dice.choice(BREAKS)])
             trouble = dice.choice([None, None, "machine", "merge", dice.choice(MISHAPS)])
             status = step(status, tip, trouble if trouble == "machine" else broken or trouble)
-            assert (status.attempts, status.approval) == (1, first.approval), seed
-            assert first.work.tree in status.objects, seed
+            assert (status.attempts.used, status.approval) == (1, first.approval), seed
+            assert first.latest.work.tree in status.objects, seed
             held_in |= {status.state} if status.held else set()
         status = at_rest(status, "fixed")
         assert (status.state, status.draft.digest) == (first.state, first.draft.digest), seed

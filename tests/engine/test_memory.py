@@ -89,10 +89,14 @@ def test_a_kept_pass_never_blames_the_work_and_a_failure_is_never_kept(world, tm
     assert suite.runs() == (1, 2)
 
 
-def test_a_run_that_read_the_changed_paths_holds_for_no_other_change(world):
-    # Neither the command nor its script names the variable, so only the read itself shows.
-    select = """only=$(sed -n 's,^src/,,p' "$(printenv CYCLEGATE_"CHANGED")"); : ${only:=none}"""
-    Suite(world, select=select, tests="always true\nb-one true\nb-two true\n")
+@pytest.mark.parametrize(
+    ("variable", "more"),
+    [("CYCLEGATE_CHANGED", ""), ('CYCLEGATE_"CHANGED"', 'pass_env = ["CYCLEGATE_CHANGED"]')],
+    ids=["named", "declared"],
+)
+def test_a_run_that_got_the_changed_paths_holds_for_no_other_change(world, variable, more):
+    select = f"""only=$(sed -n 's,^src/,,p' "$(printenv {variable})"); : ${{only:=none}}"""
+    Suite(world, select=select, tests="always true\nb-one true\nb-two true\n", more=more)
     world.draft("a", **adding("a"))
     world.approve("a")
     assert "suite.b-two" in world.refusal("b", **dropping("b", "b-two"))["message"]

@@ -50,10 +50,12 @@ def test_some_gate_must_apply(world):
     assert world.refusal()["code"] == "gate-failed"
 
 
-def test_each_changed_path_takes_one_line_and_a_read_is_noticed(tmp_path):
+def test_each_changed_path_takes_one_line(tmp_path):
     file = tmp_path / "changed"
     changed_paths.write(file, ["b c", "a\nb", "\udcff"])
-    assert not changed_paths.was_read(file)
-    changed_paths.write(file, ["b c", "a\nb", "\udcff"])
     assert file.read_bytes() == b'"a\\nb"\nb c\n\xff\n'
-    assert changed_paths.was_read(file) is not False
+
+
+def test_a_gate_that_neither_names_nor_declares_the_changed_paths_does_not_get_them(world):
+    world.policy(gate='! printenv CYCLEGATE_"CHANGED"')
+    assert world.draft()

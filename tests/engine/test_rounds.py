@@ -122,19 +122,19 @@ def test_when_the_rounds_end(outcomes, patience, action):
 
 
 def test_an_interrupted_round_is_built_again_on_what_was_kept():
-    status = after("+-", ev.Attempt(number=1), rounds=3)
+    status = after("+-", ev.Attempt(number=1, round=3), rounds=3)
     assert (next_action(status, START), status.round) == (Action.BUILD_ROUND, 3)
     assert status.rounds.kept == WORK and WORK.tree in status.needed_objects
 
 
 def test_a_round_that_is_given_back_is_no_candidate():
     status = after("+", ev.Attempt(number=1), ev.Wait(refund=True), rounds=3)
-    assert (status.attempts, status.candidates) == (0, 1)
+    assert (status.attempts.used, status.attempts.total) == (0, 1)
 
 
 def test_a_retry_starts_new_rounds_and_goes_on_counting():
     status = after("--", ev.Fail(reason=NO_GAIN), ev.Retry(), rounds=2)
-    assert (status.round, status.candidates) == (1, 2)
+    assert (status.round, status.attempts.total) == (1, 2)
 
 
 def test_a_round_cant_go_on_to_a_draft():

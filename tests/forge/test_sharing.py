@@ -160,7 +160,7 @@ def test_unsigned_work_for_a_signed_cycle_is_never_run(team):
     stranger.write({"src/a.py": "VALUE = 2\n"})
     stranger("submit", "fix", "--only-allowed")
     project = Project.find(stranger.root)
-    work = project.log.read()["fix"].carried
+    work = project.log.read()["fix"].candidates.carried.work
     project.log.append("built", ev.Submit(work=work))
     stranger("sync", "--push")
 

@@ -1,6 +1,10 @@
 import pytest
 
 from cyclegate.lifecycle import events as ev
+from cyclegate.lifecycle.attempts import Attempts
+from cyclegate.lifecycle.candidates import Candidate, Candidates, Start
+from cyclegate.lifecycle.decision import Decision
+from cyclegate.lifecycle.definition import Definition
 from cyclegate.lifecycle.next_action import Action, after_refusal, next_action
 from cyclegate.lifecycle.states import State
 from cyclegate.lifecycle.status import Status
@@ -11,11 +15,19 @@ APPROVAL = ev.Approval("digest", "Owner", "owner@example.com")
 REVISION = ev.Revision(work=ev.Work("start", "tree"))
 
 
-def status(state=State.BOUNDED, rounds=None, **fields):
+def status(state=State.BOUNDED, rounds=None, attempts=0, rebuilds=0, was_verified=False, **decided):
     file = ev.Frozen("cycles/x.toml", Entry(FILE, "0"))
     keys = {"text": "", "branch": "main", "file": file, "title": "", "builder": "script"}
-    registration = ev.Registration(**keys, rounds=rounds)
-    return Status(id="x", state=state, registration=registration, opened=1, base="base", **fields)
+    latest = Candidate(work=ev.Work("start", "tree"), was_verified=was_verified)
+    return Status(
+        id="x",
+        state=state,
+        opened=1,
+        definition=Definition(registration=ev.Registration(**keys, rounds=rounds)),
+        candidates=Candidates(start=Start(base="base", tree="start"), latest=latest),
+        decision=Decision(**decided),
+        attempts=Attempts(used=attempts, rebuilds=rebuilds),
+    )
 
 
 @pytest.mark.parametrize(

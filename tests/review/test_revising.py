@@ -22,7 +22,7 @@ def adding(tmp_path, path, line="new"):
 
 
 def candidates(world):
-    return Project.find(world.root).log.read()["fix"].candidates
+    return Project.find(world.root).log.read()["fix"].attempts.total
 
 
 def test_a_note_has_the_builder_go_on_from_the_draft(world):

@@ -10,6 +10,8 @@ import pytest
 from cyclegate.engine.project import Project
 from cyclegate.errors import combined_exit_code
 from cyclegate.lifecycle import events as ev
+from cyclegate.lifecycle.decision import Blocked, Decision
+from cyclegate.lifecycle.definition import Definition
 from cyclegate.lifecycle.states import State
 from cyclegate.lifecycle.status import Status
 from cyclegate.locks import locked
@@ -128,13 +130,15 @@ def test_a_proposers_branch_doesnt_choose_the_address(world, inbox, tick):
 
 def status(title="T", **fields):
     registration = ev.Registration(text="", branch="main", file=None, title=title, builder="agent")
-    return Status(id="a", registration=registration, opened=1, **fields)
+    return Status(id="a", definition=Definition(registration=registration), opened=1, **fields)
 
 
 def test_a_block_a_budget_and_a_ceiling_are_notified_and_work_under_way_is_not():
-    waits = [status(state=State.BLOCKED, findings=("0",), unruled=("k",))]
+    blocked = Decision(findings=("0",), blocked=Blocked(state=State.BOUNDED, unruled=("k",)))
+    waits = [status(state=State.BLOCKED, decision=blocked)]
     waits += [
-        status(state=State.BASELINED, delay=Reason(c, "")) for c in (Code.BUDGET, Code.CEILING)
+        status(state=State.BASELINED, wait=ev.Wait(reason=Reason(c, "")))
+        for c in (Code.BUDGET, Code.CEILING)
     ]
     assert len({notice_for(each).key for each in waits}) == 3
     assert notice_for(status(state=State.BASELINED, refusal=Reason(Code.GATE_FAILED, ""))) is None

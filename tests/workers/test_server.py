@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from cyclegate.config.policy import Workers, WorkspaceSettings
 from cyclegate.controls.runner import Probe, run_probe, run_probes
-from cyclegate.engine.checking import Copy, Undelivered, run_copy
+from cyclegate.engine.checking import Copy, Undelivered, check_copy
 from cyclegate.git.repository import Repository
 from cyclegate.plugins import PLUGINS
 from cyclegate.sandbox.environment import WITHHELD
@@ -58,7 +58,7 @@ def test_every_kind_of_ending_is_as_it_is_locally(world, farm):
     ]
     verdicts = []
     for each in copies:
-        here, there = (run_copy(factory(world), where, each) for where in (None, workers))
+        here, there = (run(factory(world), each) for run in (check_copy, workers))
         assert replace(there.result, seconds=0, notes=()) == replace(here.result, seconds=0)
         assert (there.report, there.modified) == (here.report, here.modified)
         assert there.output.read_bytes() == here.output.read_bytes()
@@ -71,7 +71,7 @@ def test_a_worker_shows_the_work_the_branch_and_the_drivers_tags(world, farm):
     world.git("tag", "-am", "Not pushed", "v1")
     look = "git describe --abbrev=0; git diff --name-only origin/main...HEAD"
     changed = replace(copy(world, look, head="work"), change=task("touch src/new"))
-    assert run_copy(factory(world), workers, changed).output.read_text() == "v1\nsrc/new\n"
+    assert workers(factory(world), changed).output.read_text() == "v1\nsrc/new\n"
 
 
 def untimed(answer):
@@ -131,7 +131,7 @@ def test_sha256_with_a_url_that_has_diverged(tmp_path, farm):
     world.git("reflog", "expire", "--expire=now", "--all")
     world.git("gc", "-q", "--prune=now")
     world.commit({"ours": "2"})
-    checked = run_copy(factory(world), workers, copy(world, "test -e ours && ! test -e theirs"))
+    checked = workers(factory(world), copy(world, "test -e ours && ! test -e theirs"))
     assert checked.result.verdict is Verdict.PASS
 
 
@@ -157,7 +157,7 @@ def test_a_worker_that_lacks_something_gives_no_verdict(world, farm, monkeypatch
 def test_a_setup_replaces_shared_packages(world, farm):
     world.write({".venv/pyvenv.cfg": "the owner's"})
     with_setup = factory(world, share=[".venv"], setup={"run": "mkdir .venv; echo made > .venv/it"})
-    checked = run_copy(with_setup, remote(url=publish(world)), copy(world, "cat .venv/*"))
+    checked = remote(url=publish(world))(with_setup, copy(world, "cat .venv/*"))
     assert checked.output.read_text() == "made\n"
 
 
@@ -179,7 +179,7 @@ def test_a_worker_claims_only_signed_jobs_and_survives_malformed_ones(tmp_path):
 
 def test_a_worker_masks_its_own_credentials(world, farm):
     check = copy(world, f"echo {KEY} {farm.address} {PASSWORD}")
-    checked = run_copy(factory(world), remote(url=publish(world)), check)
+    checked = remote(url=publish(world))(factory(world), check)
     assert checked.output.read_text() == "[secret] [secret] [secret]\n"
 
 
@@ -192,6 +192,6 @@ def test_a_shallow_clone_needs_its_history_at_the_url(world, farm, tmp_path):
     shallow.commit({"new": ""})
     check = copy(shallow, "test -e new")
     with pytest.raises(Undelivered, match="history that neither"):
-        run_copy(factory(shallow), behind, check)
-    checked = run_copy(factory(shallow), remote(url=str(world.root)), check)
+        behind(factory(shallow), check)
+    checked = remote(url=str(world.root))(factory(shallow), check)
     assert checked.result.verdict is Verdict.PASS

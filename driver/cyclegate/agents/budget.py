@@ -52,7 +52,7 @@ class Payer(NamedTuple):
         journal = context.journal
         return cls(
             context.project,
-            context.policy,
+            context.terms.policy,
             context.id,
             spending=lambda: journal.status.spending,
             log=lambda spend: journal.append(ev.Spent(spend=spend)),

@@ -19,7 +19,7 @@ from cyclegate.agents import budget, prompts, sessions
 from cyclegate.agents.running import AgentRun, paid_run
 from cyclegate.config import limits
 from cyclegate.config.policy import Gate
-from cyclegate.engine import digests, feedback, sealing
+from cyclegate.engine import feedback, sealing
 from cyclegate.engine.context import CycleContext, Reviewed
 from cyclegate.errors import SetupError
 from cyclegate.lifecycle.spending import Review
@@ -90,7 +90,7 @@ def review(context: CycleContext, gate: Gate, rulings: Mapping[str, Ruling]) -> 
         # Findings with no ruling were lost when a driver was killed, so ask the agent again.
         if keys is not None and _is_decided(keys, rulings):
             return Reviewed(_passing_result(gate, spend.seconds or 0), keys)
-    diff, is_cut = feedback.work_diff(context, limits.REVIEWER_DIFF_BYTES)
+    diff, is_cut = feedback.work_diff(context.terms, context.work, limits.REVIEWER_DIFF_BYTES)
     if not is_cut:
         return _ask(context, gate, subject, diff)
     unread = (
@@ -108,21 +108,22 @@ def _is_decided(keys: Sequence[str], rulings: Mapping[str, Ruling]) -> bool:
 def _review_digest(context: CycleContext, gate: Gate) -> str:
     """Return a digest of the question and the diff, which identifies a review."""
     assert gate.agent
-    agent = context.policy.agents[gate.agent]
+    agent = context.terms.policy.agents[gate.agent]
     asked = (context.id, gate.name, gate.prompt, agent.preset, agent.run, agent.model, agent.args)
-    change = digests.fingerprint(context, digests.union_of(context))
+    change = context.content().fingerprint()
     return hashlib.sha256(msgspec.json.encode((asked, change))).hexdigest()
 
 
 def _ask(context: CycleContext, gate: Gate, subject: str, diff: str) -> Reviewed:
     assert gate.agent
-    question = prompts.review_prompt(context, gate, diff).encode()
+    question = prompts.review_prompt(context.terms, gate, diff).encode()
     request = replace(task(gate.name, (), gate), stdin=question, read_only=True)
     payer = budget.Payer.cycle(context)
     budget.require_room(payer, gate.agent, request)
     # The sandbox may be unable to block writes, so use a workspace that no check will see.
-    with sealing.open(context, context.factory(), context.work.tree, "review") as workspace:
-        sessions.require_ready(context, workspace, gate.agent)
+    factory = context.base(context.work).factory
+    with sealing.open(context.terms, factory, context.work.tree, "review") as workspace:
+        sessions.require_ready(context.terms.policy, workspace, gate.agent)
         with paid_run(payer, workspace, gate.agent, request) as run:
             report, ran = run.report, run.ran
             found = parse_findings(run.mask(report.answer))
@@ -152,7 +153,6 @@ def _unreadable_answer_error(context: CycleContext, gate: Gate, run: AgentRun) -
     advice = " ".join([*run.notes, f"See `cyclegate logs {context.id}`."])
     if times % limits.UNREADABLE_REVIEWS:
         return SetupError(f"{message}. {advice}")
-    context.factory().outputs.blame(None)
     code = Code.TIMEOUT if run.ran.outcome.timed_out else Code.GATE_FAILED
     return Refusal(code, f"{message}, {times} times. {advice}", final=True)
 

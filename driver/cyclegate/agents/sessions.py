@@ -14,7 +14,6 @@ from cyclegate.config.commands import Command
 from cyclegate.config.cycle import Cycle
 from cyclegate.config.policy import Agent, Policy
 from cyclegate.config.presets import PRESETS
-from cyclegate.engine.context import CycleContext
 from cyclegate.engine.project import Project
 from cyclegate.errors import BadInput, SetupError
 from cyclegate.files import read_text
@@ -94,9 +93,9 @@ def require_present(workspace: Workspace, name: str, agent: Agent) -> None:
     read_login(agent.login)
 
 
-def require_ready(context: CycleContext, workspace: Workspace, name: str) -> None:
+def require_ready(policy: Policy, workspace: Workspace, name: str) -> None:
     """Raise SetupError if the agent is missing, or would open a browser to ask for a login."""
-    agent = context.policy.agents[name]
+    agent = policy.agents[name]
     require_present(workspace, name, agent)
     secrets = workspace.factory.secrets(agent.pass_env)
     given = (agent.model, agent.args, agent.env, agent.login, secrets)

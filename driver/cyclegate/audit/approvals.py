@@ -10,26 +10,24 @@ import hashlib
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
-
-from msgspec import structs
 
 from cyclegate.audit.logs import AuditError, Fault, Landing, MatchedCommit, Remark
-from cyclegate.config.cycle import Record
+from cyclegate.config.cycle import Cycle, Record
 from cyclegate.config.layout import LAYOUTS
 from cyclegate.config.patterns import matches_any
 from cyclegate.config.ssh_keys import Key
-from cyclegate.engine import digests, records, signatures
-from cyclegate.engine.context import CycleContext
+from cyclegate.engine import records, signatures
+from cyclegate.engine.digests import Content
 from cyclegate.engine.project import Project, parse_policy
+from cyclegate.engine.terms import Terms
 from cyclegate.errors import BadInput
 from cyclegate.git import history, trees
 from cyclegate.git.command import Git
 from cyclegate.lifecycle import events as ev
-from cyclegate.plugins import PLUGINS
 from cyclegate.text import unix_lines
 from cyclegate.trust import requests
 from cyclegate.trust.changes import FILE, LFS_POINTER, Change, Entry, Oid
+from cyclegate.trust.digests import Addition
 from cyclegate.trust.reasons import Refusal
 from cyclegate.trust.rulings import Ruling, parse_rulings
 
@@ -42,21 +40,23 @@ def has_digest(project: Project, git: Git, matched: MatchedCommit) -> bool | Non
     old_tree, new_tree = history.look_up(git, [f"{old}^{{tree}}", new])
     if old_tree is None or new_tree is None or lacks_policy(git, landing):
         return None
-    context = CycleContext.of(project.under(landing.policy), landing.status, PLUGINS)
-    context = replace(context, git=git, base=commit.parents[0])
-    frozen = {file.path: file.entry for file in context.status.registration.files}
+    status = landing.status
+    frozen = {file.path: file.entry for file in status.registration.files}
     start = trees.edit(git, old_tree, frozen) if frozen else old_tree
-    works = _candidate_works(context, start, new)
+    # The old tree may exist only in the audit's scratch store, so the policy is read elsewhere.
+    project = project.under(landing.policy or commit.parents[0])
+    terms = Terms(project, git, status.id, status.definition, old_tree, start)
+    additions = status.evidence.additions
+    works = _candidate_works(terms, additions, new)
     try:
         for tree in itertools.islice(works, _MAX_CANDIDATES):
-            status = structs.replace(context.status, base=old_tree, work=ev.Work(start, tree))
-            candidate = replace(context, status=status)
-            digest = digests.digest(candidate, landing.message, landing.draft.union)
-            if digest == landing.approval.digest:
-                return _is_declared(candidate, new)
+            work = ev.Work(start, tree)
+            content = Content(terms, work, additions, landing.message, landing.draft.union)
+            if content.digest() == landing.approval.digest:
+                return _is_declared(content, status.decision.rulings, new)
     except (Refusal, BadInput):
         return False
-    is_overwritten = any(record.append is None for record in _shared_records(context))
+    is_overwritten = any(record.append is None for record in _shared_records(terms.cycle))
     # The digest covers the lines around each edit, and in a copy those may differ.
     return None if is_overwritten or new != landing.draft.tree or next(works, None) else False
 
@@ -66,75 +66,71 @@ def lacks_policy(git: Git, landing: Landing) -> bool:
     return landing.policy is not None and history.look_up(git, [landing.policy]) == [None]
 
 
-def _shared_records(context: CycleContext) -> list[Record]:
+def _shared_records(cycle: Cycle) -> list[Record]:
     """Return the records whose files the work was also allowed to write."""
-    return [each for each in context.cycle.records if matches_any(context.cycle.allow, each.path)]
+    return [each for each in cycle.records if matches_any(cycle.allow, each.path)]
 
 
-def _candidate_works(context: CycleContext, start: Oid, landed: Oid) -> Iterator[Oid]:
+def _candidate_works(terms: Terms, additions: Sequence[Addition], landed: Oid) -> Iterator[Oid]:
     """Yield candidates for the work's tree: the landed tree without what the driver wrote."""
-    git, status = context.git, context.status
-    paths = [addition.path for addition in status.additions]
-    if context.policy.records.commit:
-        paths += [status.registration.file.path, context.layout.record(context.id)]
+    git, start = terms.git, terms.start
+    paths = [addition.path for addition in additions]
+    if terms.policy.records.commit:
+        paths += [terms.definition.registration.file.path, terms.layout.record(terms.id)]
     before = trees.entries(git, start, paths)
     tree = trees.edit(git, landed, {path: before.get(path) for path in paths})
     yield tree
-    after = trees.entries(git, landed, [record.path for record in _shared_records(context)])
-    choices = [[before.get(path), *_before_append(context, path, after[path])] for path in after]
+    after = trees.entries(git, landed, [record.path for record in _shared_records(terms.cycle)])
+    choices = [[before.get(path), *_before_append(terms, path, after[path])] for path in after]
     for entries in itertools.islice(itertools.product(*choices), 1, None):
         yield trees.edit(git, tree, dict(zip(after, entries, strict=True)))
 
 
-def _before_append(context: CycleContext, path: str, entry: Entry) -> Iterator[Entry]:
+def _before_append(terms: Terms, path: str, entry: Entry) -> Iterator[Entry]:
     """Yield what a file may have been before an append, which adapts to its line endings."""
-    added = "".join(each.append or "" for each in context.cycle.records if each.path == path)
-    [data] = trees.read_blobs(context.git, [entry.oid])
+    added = "".join(each.append or "" for each in terms.cycle.records if each.path == path)
+    [data] = trees.read_blobs(terms.git, [entry.oid])
     endings = (added, f"\n{added}")
     crlf = (unix_lines(ending).replace("\n", "\r\n") for ending in endings)
     for ending in dict.fromkeys([*endings, *crlf]):
         if data.endswith(ending.encode()):
-            blob = trees.write_blob(context.git, data.removesuffix(ending.encode()))
+            blob = trees.write_blob(terms.git, data.removesuffix(ending.encode()))
             yield Entry(entry.mode, blob)
 
 
-def _is_declared(context: CycleContext, landed: Oid) -> bool | None:
+def _is_declared(content: Content, rulings: Sequence[Ruling], landed: Oid) -> bool | None:
     """Whether the digest covers every difference between the work and the landed tree."""
-    git, status = context.git, context.status
-    rulings = records.rulings_addition(context)
+    terms = content.terms
     # An audit runs no commands, so the output of a `run` record is compared by its digest.
-    printed = {each.path: each.digest for each in status.additions if each.kind == "run"}
-    repeatable = tuple(record for record in context.cycle.records if record.run is None)
-    cycle = context.cycle.model_copy(update={"records": repeatable})
-    repeat = replace(context, cycle=cycle, status=structs.replace(status, rulings=()))
-    tree, additions = records.apply_records(repeat)
-    expected = tuple(each for each in status.additions if each.kind != "run")
-    if (*additions, *filter(None, [rulings])) != expected:
+    printed = {each.path: each.digest for each in content.additions if each.kind == "run"}
+    repeatable = [record for record in terms.cycle.records if record.run is None]
+    tree, additions = records.apply(repeatable, terms.workspaces(), terms.git, content.work.tree)
+    if added_rulings := records.rulings_addition(terms.layout, rulings):
+        additions += (added_rulings,)
+    if additions != tuple(each for each in content.additions if each.kind != "run"):
         return False
-    covered = [
-        _is_covered(context, change, printed, status.rulings)
-        for change in trees.changes(git, tree, landed)
-    ]
+    changes = trees.changes(terms.git, tree, landed)
+    covered = [_is_covered(content, change, printed, rulings) for change in changes]
     if False in covered:
         return False
     return None if None in covered else True
 
 
 def _is_covered(
-    context: CycleContext, change: Change, printed: Mapping[str, str], rulings: Sequence[Ruling]
+    content: Content, change: Change, printed: Mapping[str, str], rulings: Sequence[Ruling]
 ) -> bool | None:
     """Whether the digest covers a file that applying the records again didn't reproduce."""
-    path, was, entry = change
-    file = context.status.registration.file
+    terms, (path, was, entry) = content.terms, change
+    file = terms.definition.registration.file
     if path == file.path:
         return entry == file.entry
     if entry is None or entry.mode != (was.mode if was else FILE):
         return False
-    if path == context.layout.record(context.id):
+    if path == terms.layout.record(terms.id):
         return True  # It describes one run, so a digest that survives a replay can't cover it.
-    [data] = trees.read_blobs(context.git, [entry.oid])
-    if rulings and path == context.layout.adjudications:
-        old = trees.read(context.git, context.work.tree, path)
+    [data] = trees.read_blobs(terms.git, [entry.oid])
+    if rulings and path == terms.layout.adjudications:
+        old = trees.read(terms.git, content.work.tree, path)
         return _by_key(parse_rulings(data, path)) == _by_key([*parse_rulings(old, path), *rulings])
     if hashlib.sha256(data).hexdigest() == printed.get(path):
         return True

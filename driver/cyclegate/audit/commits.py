@@ -130,7 +130,11 @@ def _explain_bad_citation(citation: Citation, anchored: Sequence[VerifiedLog]) -
     status = log.ledger.get(citation.cycle)
     if status is None:
         return Fault.FORGED_TRAILER, f"has a forged trailer: the log has no cycle {name}."
-    if status.approval and not status.intended and log.event_numbers[citation.anchor] >= status.seq:
+    if (
+        status.approval
+        and not status.landing.intended
+        and log.event_numbers[citation.anchor] >= status.seq
+    ):
         return Fault.TRUNCATED_LOG, (
             f"is on the branch, but the log ends before {name} lands: it was truncated, or not "
             "pushed in full."

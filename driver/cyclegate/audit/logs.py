@@ -111,12 +111,12 @@ class Landing(NamedTuple):
 
     @property
     def message(self) -> Message:
-        return Message(body_of(self.status), self.draft.trailers)
+        return Message(body_of(self.status.definition), self.draft.trailers)
 
     @property
     def change(self) -> Landed:
         """What ``engine.matching`` needs in order to recognise a copy of it."""
-        records = tuple(addition.path for addition in self.status.additions)
+        records = tuple(addition.path for addition in self.status.evidence.additions)
         below = (each for each in self.log.landings.values() if each.commit == self.draft.base)
         base_tree = next((each.draft.tree for each in below), None)
         return Landed(self.cycle, self.commit, self.draft, self.paths, records, base_tree)
@@ -210,9 +210,9 @@ def verify(repo: Repository, tip: Tip) -> VerifiedLog:
                 anchors[event.cycle] = range(approved[event.cycle], event.seq)
     for cycle_id, window in anchors.items():
         status = verified.ledger[cycle_id]
-        if status.intended and status.state in (State.LANDED, State.APPROVED):
+        if status.landing.intended and status.state in (State.LANDED, State.APPROVED):
             assert status.draft and status.approval
-            facts = (status.intended, status.branch, status.draft, status.approval)
+            facts = (status.landing.intended, status.branch, status.draft, status.approval)
             verified.landings[cycle_id] = Landing(
                 verified, cycle_id, *facts, paths[cycle_id], window
             )

@@ -72,7 +72,9 @@ class Report(NamedTuple):
             return found[0]
         known = (log for log in self.logs if log.ledger.get(composed(name)))
         status = next(known, self.logs[0]).ledger[name]
-        cause = "its commit isn't on the branch" if status.landed else f"it is {status.state}"
+        cause = (
+            "its commit isn't on the branch" if status.landing.commit else f"it is {status.state}"
+        )
         raise Refused(
             f"{status.id} has no landed commit here: {cause}. See `cyclegate log {status.id}`.",
             code="wrong-state",
@@ -101,7 +103,7 @@ def statement(repo: Repository, report: Report, name: str) -> dict[str, Any]:
             "branch": landing.branch,
             "log": {"name": tip.name, "commit": tip.commit},
             "registered": {"by": registered.actor, "at": registered.at},
-            "attempts": status.attempts,
+            "attempts": status.attempts.used,
             "baseline": status.baseline,
             "verified": {
                 "tree": landing.draft.tree,
@@ -109,8 +111,8 @@ def statement(repo: Repository, report: Report, name: str) -> dict[str, Any]:
                 # After a squash or a rebase, the checks never saw the subject's tree.
                 "is_subject": commit.tree == landing.draft.tree,
                 "policy": landing.policy or landing.draft.base,
-                "sandbox": status.sandbox,
-                "results": status.verified,
+                "sandbox": status.candidates.sandbox,
+                "results": status.evidence.verified,
             },
             "approved": {
                 "by": approval.email,

@@ -1,16 +1,19 @@
 """``audit --rerun``: runs the criterion and the gates on a landed tree, and logs nothing."""
 
-from msgspec import Struct, structs
+from dataclasses import replace
+
+from msgspec import Struct
 
 from cyclegate.audit.logs import MatchedCommit
 from cyclegate.config.formats import FORMAT
 from cyclegate.engine import blaming, judging
-from cyclegate.engine.checking import Check, Checked, run_check
-from cyclegate.engine.context import CycleContext
+from cyclegate.engine.checking import Check, Checked
+from cyclegate.engine.evaluation import Base, evaluate
 from cyclegate.engine.project import Project
+from cyclegate.engine.terms import Terms
+from cyclegate.engine.under_test import WorkUnderTest
 from cyclegate.lifecycle.events import Work
 from cyclegate.lifecycle.progress import Progress
-from cyclegate.plugins import PLUGINS
 from cyclegate.trust.changes import Oid
 from cyclegate.trust.reports import require_junit
 from cyclegate.trust.rulings import apply_rulings
@@ -36,34 +39,38 @@ class Rerun(Struct, frozen=True, kw_only=True):
 def rerun(project: Project, matched: MatchedCommit, progress: Progress) -> Rerun:
     """Run every check, even after one fails, under the policy of the commit's parent."""
     commit = matched.commit
-    status, base = matched.landing.status, commit.parents[0]
-    assert status.work
+    status, project = matched.landing.status, project.under(matched.landing.policy)
+    assert status.latest
     # A clone has only the commit, and not the trees that led to it.
-    landed = structs.replace(status, base=base, work=Work(base, commit.tree))
-    context = CycleContext.of(project.under(matched.landing.policy), landed, PLUGINS, progress)
-    factory = context.factory()
-    skipped = tuple(gate.name for gate in context.policy.gates if gate.agent)
-    checks = judging.checks(context)
+    work = Work(commit.parents[0], commit.tree)
+    terms = replace(Terms.of(project, status), base=work.start, start=work.start)
+    factory = replace(
+        terms.workspaces(work),
+        progress=progress,
+        attempt=max(status.attempts.used, 1),
+        candidates=status.attempts.total,
+    )
+    tested = WorkUnderTest(terms, Base.of(factory), work, terms.rulings(status.decision.rulings))
     try:
-        with factory.open(commit.tree, "rerun") as workspace:
-            results = [
-                _result(context, check, run_check(workspace, check.task), status.work.tree)
-                for check in checks
-            ]
+        runs = list(evaluate(tested.base, commit.tree, tested.checks, "rerun"))
+        results = [
+            _result(tested, check, checked, status.latest.work.tree)
+            for check, checked in zip(tested.checks, runs, strict=True)
+        ]
     finally:
-        progress.stopped(context.id)
+        progress.stopped(status.id)
     return Rerun(
-        cycle=context.id,
+        cycle=status.id,
         commit=commit.oid,
         tree=commit.tree,
         sandbox=factory.sandbox.level,
         verdict=overall(results),
-        results=judging.with_skipped(context, results),
-        skipped=skipped,
+        results=judging.with_skipped(terms.policy, results),
+        skipped=tuple(gate.name for gate in terms.policy.gates if gate.agent),
     )
 
 
-def _result(context: CycleContext, check: Check, checked: Checked, work: Oid) -> Result:
-    checked = blaming.tolerate(context, check, checked)
+def _result(tested: WorkUnderTest, check: Check, checked: Checked, work: Oid) -> Result:
+    checked = blaming.tolerate(tested, check, checked)
     result = require_junit(checked.result, checked.report) if check.junit else checked.result
-    return apply_rulings(result, checked.findings, context.rulings, work)[0]
+    return apply_rulings(result, checked.findings, tested.rulings, work)[0]

@@ -8,8 +8,8 @@ from cyclegate.config import commands
 from cyclegate.config.cycle import Cycle
 from cyclegate.config.patterns import covered, matches_any, within
 from cyclegate.engine.building import uncommitted_build, uncommitted_files
-from cyclegate.engine.context import off_limits
 from cyclegate.engine.project import Project, cycle_of
+from cyclegate.engine.terms import off_limits
 from cyclegate.errors import SetupError
 from cyclegate.git import checkout, trees
 from cyclegate.lifecycle.status import Status
@@ -21,7 +21,7 @@ _FILE_NAME = re.compile(r"\w[\w./-]*\.\w+")
 
 
 def cautions(project: Project, status: Status) -> list[str]:
-    cycle = cycle_of(status)
+    cycle = cycle_of(status.definition)
     return [
         *_uncommitted_warnings(project, status, cycle),
         *filter(None, [uncommitted_build(project, cycle)]),
@@ -55,7 +55,7 @@ def _allow_warnings(project: Project, status: Status, cycle: Cycle) -> Iterator[
     protect = rules.policy.protect
     folders = (*protect, rules.layout.gates, rules.layout.cycles)
     patterns = [*protect, *(f"{folder}/**" for folder in folders)]
-    protected = off_limits(project, rules, tip, set(status.frozen_paths), cycle)
+    protected = off_limits(project, rules, tip, set(status.definition.frozen_paths), cycle)
 
     def is_protected(pattern: str) -> bool:
         return covered(pattern, patterns) if "*" in pattern else bool(protected.why(pattern))
@@ -84,7 +84,7 @@ def _uncommitted_warnings(project: Project, status: Status, cycle: Cycle) -> Ite
 
 def _ceiling_warnings(project: Project, status: Status, cycle: Cycle) -> Iterator[str]:
     # A forecast runs the sandbox, and an unaccepted proposal's branch could make that any program.
-    if status.objections or not (cycle.build and cycle.build.agent):
+    if status.definition.objections or not (cycle.build and cycle.build.agent):
         return
     policy = project.rules(project.tip(status.branch)).policy
     try:

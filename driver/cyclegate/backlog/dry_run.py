@@ -1,25 +1,23 @@
 """Checks the work in the checkout as the driver would, but logs nothing.
 
-It calls the driver's own steps, and folds their events into a status that is then thrown away.
 Reviewing agents are left out, because their cost would have to be logged, and so are workers.
 """
 
 from dataclasses import replace
 from typing import NamedTuple
 
-from msgspec import structs
-
 from cyclegate.backlog import submission
-from cyclegate.engine import building, judging, steps, writer
-from cyclegate.engine.context import CycleContext
-from cyclegate.engine.dispatch import Place
+from cyclegate.engine import baselines, fixers, judging, steps, writer
+from cyclegate.engine.evaluation import Base
 from cyclegate.engine.findings import NeedsRuling
+from cyclegate.engine.judging import Place
 from cyclegate.engine.project import Project
+from cyclegate.engine.runs import Runs
+from cyclegate.engine.terms import Terms
+from cyclegate.engine.under_test import WorkUnderTest
+from cyclegate.git import trees
 from cyclegate.lifecycle import events as ev
-from cyclegate.lifecycle.fold import apply
-from cyclegate.lifecycle.states import State
 from cyclegate.lifecycle.status import Status, WrongState
-from cyclegate.plugins import PLUGINS
 from cyclegate.trust.reasons import Delay, Reason, Refusal, loggable
 from cyclegate.trust.verdicts import Finding, Result, Verdict
 
@@ -40,23 +38,11 @@ def dry_run(project: Project, cycle_id: str, *, only_allowed: bool = False) -> D
     _require_waiting_for_work(status)
     writer.require_own(project, status)
     work = submission.snapshot_work(project, status, only_allowed=only_allowed)
-    fresh = Status(
-        id=status.id,
-        state=State.REGISTERED,
-        registration=structs.replace(status.registration, after=()),
-        opened=0,
-        attempts=status.attempts + 1,
-        base=project.tip(status.branch),
-    )
-    context = CycleContext.of(project, fresh, PLUGINS._replace(check_on_worker=None))
-    context = replace(context, output_name=f"{status.id}@dry-run")
-    paths = loggable(change.path for change in context.changes(work.start, work.tree))
-    outputs = context.factory().outputs
-    outputs.blame(None)
+    paths = loggable(change.path for change in trees.changes(project.git, work.start, work.tree))
     try:
-        return DryRun(Verdict.PASS, paths, _check(context, work))
+        return DryRun(Verdict.PASS, paths, _check(project, status, work))
     except Refusal as refusal:
-        return DryRun(Verdict.FAIL, paths, reason=refusal.reason, output=outputs.blamed())
+        return DryRun(Verdict.FAIL, paths, reason=refusal.reason, output=refusal.output)
     except Delay as delay:
         return DryRun(Verdict.ERROR, paths, reason=delay.reason)
     except NeedsRuling as needed:
@@ -74,14 +60,19 @@ def _require_waiting_for_work(status: Status) -> None:
         )
 
 
-def _check(context: CycleContext, work: ev.Work) -> tuple[Result, ...]:
-    context = _advance(context, steps.baseline(context))
-    context = _advance(context, ev.Build(work=building.rebase(context, work)))
-    context = _advance(context, steps.bound(context))
-    judging.take_written_baseline(context)
-    with context.factory().open(context.work.tree, "workspace") as workspace:
-        return judging.run_commands(context, workspace, Place.CHECKOUT)
+def _check(project: Project, status: Status, work: ev.Work) -> tuple[Result, ...]:
+    terms = Terms.of(project, status).moved_to(project.tip(status.branch))
+    runs, attempt = Runs(project.repo), status.attempts.used + 1
 
+    def base_for(work: ev.Work | None) -> Base:
+        output_name = f"{status.id}@dry-run"
+        return Base(replace(terms.workspaces(work), attempt=attempt, output_name=output_name), runs)
 
-def _advance(context: CycleContext, event: ev.Event) -> CycleContext:
-    return context.at(apply(context.status, event))
+    baseline = baselines.before_work(terms, base_for(None))
+    work = terms.rebased(work)
+    work = fixers.apply(terms, base_for(work).factory, work)
+    steps.require_in_bounds(terms, work)
+    tested = WorkUnderTest(terms, base_for(work), work, terms.rulings(), baseline)
+    if terms.cycle.acceptance.written:
+        baselines.after_work(tested)
+    return judging.judge(tested, work.tree, Place.CHECKOUT)

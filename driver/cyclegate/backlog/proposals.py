@@ -17,8 +17,8 @@ from cyclegate.config.fields import Command, Runs, Table
 from cyclegate.config.patterns import composed, covered
 from cyclegate.config.policy import Policy
 from cyclegate.engine import bounding, writer
-from cyclegate.engine.context import off_limits
 from cyclegate.engine.project import Project, is_owners_branch, parse_cycle
+from cyclegate.engine.terms import off_limits
 from cyclegate.errors import Refused
 from cyclegate.git import trees
 from cyclegate.lifecycle import events as ev
@@ -76,7 +76,7 @@ def accept(project: Project, cycle_id: str) -> Status:
 
 def _is_undecided(status: Status) -> bool:
     has_ended = status.state in (State.FAILED, State.REJECTED)
-    return bool(status.objections or status.preapproved) and not has_ended
+    return bool(status.definition.objections or status.definition.preapproved) and not has_ended
 
 
 def _shorten(objection: str) -> str:

@@ -17,8 +17,8 @@ from cyclegate.config.policy import Policy
 from cyclegate.controls import of_cycle
 from cyclegate.engine import writer
 from cyclegate.engine.building import forbidden_program
-from cyclegate.engine.context import off_limits
 from cyclegate.engine.project import Project, Rules, parse_cycle
+from cyclegate.engine.terms import off_limits
 from cyclegate.errors import BadInput, SetupError
 from cyclegate.files import read_bytes
 from cyclegate.git import checkout, trees

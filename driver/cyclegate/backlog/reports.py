@@ -98,7 +98,9 @@ def add(project: Project, reports: Sequence[Report], branch: str | None = None) 
             limit = f"{limits.BUG_REPORT_BYTES:,} bytes"
             raise BadInput(f"The report {_id_from(report.name)} is over {limit}. Shorten it.")
     cycles = (each for each in project.log.read().everything() if each.registration.reproduces)
-    known = {_normalise(cycle_of(each).goal): each for each in cycles if each.branch == branch}
+    known = {
+        _normalise(cycle_of(each.definition).goal): each for each in cycles if each.branch == branch
+    }
     added = []
     for report in reports:
         text = unix_lines(well_formed(report.text)).replace("\0", "").strip()

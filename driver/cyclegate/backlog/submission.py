@@ -85,7 +85,7 @@ def _path_filter(
 ) -> Callable[[str], bool]:
     """Return a function that says whether a changed path belongs to the work."""
     layout, policy = project.rules(tip)
-    cycle = cycle_of(status)
+    cycle = cycle_of(status.definition)
     allow = (*cycle.allow, *cycle.acceptance.written) if only_allowed else ("**",)
     skipped = (layout.cycles, *policy.workspace.share)
     return lambda path: (

@@ -174,7 +174,7 @@ def _accept(project: Project, name: str, branch: str | None) -> Status:
     if branch not in (None, proposal.branch):
         raise BadInput(f"--branch: {name} was proposed for {proposal.branch}. Leave the flag out.")
     status = proposals.accept(project, name)
-    for key, run in proposals.commands_of(cycle_of(status)).items():
+    for key, run in proposals.commands_of(cycle_of(status.definition)).items():
         tell(f"It will run {key}: {one_line(commands.written(run))}")
     return status
 

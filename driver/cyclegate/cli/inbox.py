@@ -128,7 +128,7 @@ class Session:
 
     def _rule_on_findings(self, screen: Screen, title: str, rows: list[Row], shown: Review) -> bool:
         """Ask about each finding that has no ruling. Returns False to show the cycle again."""
-        if not shown.status.unruled:
+        if not shown.status.decision.unruled:
             self._record(decisions.unblock(self._project, shown.status.id))
         for each in shown.unruled:
             asked = [*_finding_question(each), Row(), Row("", "-" * 20), *rows]

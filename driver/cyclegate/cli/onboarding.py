@@ -181,7 +181,8 @@ def demo_command(
         if status.draft and not steps:
             steps["review"] = demo.command("review", status.id)
             steps["approve"] = demo.command("approve", status.id, "--digest", status.draft.digest)
-    narrate(f"\nThe branch hasn't moved: only you can land a draft. Sandbox: {status.sandbox}.")
+    sandbox = status.candidates.sandbox
+    narrate(f"\nThe branch hasn't moved: only you can land a draft. Sandbox: {sandbox}.")
     narrate(f"\nRead the first one:\n  {steps['review']}\nLand it:\n  {steps['approve']}")
     if as_json:
         print_json(
@@ -196,7 +197,7 @@ def demo_command(
 
 def _demo_outcome(status: Status) -> str:
     if status.draft:
-        subject = status.agent_message or status.registration.title
+        subject = status.definition.agent_message or status.registration.title
         return f"=> Drafted as {status.draft.commit[:12]}: {subject}"
     assert status.reason
     if status.reason.code is Code.DECLINED:

@@ -109,7 +109,7 @@ def adjudicate_command(
     if reason is not None:
         decisions.rule(project, cycle_id, benign=benign or (), real=real or (), reason=reason)
     status = decisions.unblock(project, cycle_id)
-    if status.unruled and reason is None and not as_json and terminal.is_interactive():
+    if status.decision.unruled and reason is None and not as_json and terminal.is_interactive():
         Session(project).visit(status.id)
         status = project.log.read()[status.id]
     findings = decisions.occurrences(project, status)

@@ -42,7 +42,7 @@ def sheet(review: Review, colours: bool = False) -> Iterator[Row]:
         yield from _section("Changed since the last draft", review.since, colours)
     for role, group in itertools.groupby(review.diff or (), lambda file: file.role):
         # Until there is work, the cycle's file is what is being reviewed.
-        is_folded = role is Role.DRIVER and review.status.work is not None
+        is_folded = role is Role.DRIVER and review.status.latest is not None
         yield from _section(wording.ROLES[role], list(group), colours, is_folded)
     yield from warnings
 

@@ -106,18 +106,23 @@ def _show_one(project: Project, status: Status, as_json: bool) -> None:
     from cyclegate.sandbox.runner import guarantees  # The overview doesn't load the sandbox.
 
     ledger, text = project.log.ledger, describe(status)
-    if status.is_building and not project.is_driven(status.id):
-        which = f"Round {status.round} of" if status.round else f"Attempt {status.attempts} at"
+    if status.attempts.is_building and not project.is_driven(status.id):
+        which = f"Round {status.round} of" if status.round else f"Attempt {status.attempts.used} at"
         text = f"{which} {status.id} was interrupted.\nNext: cyclegate run"
-    enforced, latest = guarantees(status.sandbox or ""), ledger.latest_instance.get(status.id)
+    enforced, latest = (
+        guarantees(status.candidates.sandbox or ""),
+        ledger.latest_instance.get(status.id),
+    )
     queue = _queue(ledger)
     facts = {
         "title": status.registration.title,
         "branch": status.branch,
         "queue": f"{queue.index(status.id) + 1} of {len(queue)}" if status.id in queue else None,
         "latest": latest and f"{latest} ({ledger[latest].state})",
-        "attempts": None if is_template(status) else str(status.attempts),
-        "sandbox": f"{status.sandbox}. {enforced}" if enforced else status.sandbox,
+        "attempts": None if is_template(status) else str(status.attempts.used),
+        "sandbox": f"{status.candidates.sandbox}. {enforced}"
+        if enforced
+        else status.candidates.sandbox,
         "draft": status.draft.commit if status.draft else None,
         "digest": status.draft.digest if status.draft else None,
     }
@@ -145,7 +150,14 @@ def _row(status: Status) -> tuple[str, ...]:
     state, title = pull_state(status) or status.state, one_line(status.registration.title)
     spent = total(status.spending)
     cost = "unknown" if spent.usd is None else dollars(spent.usd)
-    return status.id, state, str(status.attempts), cost if spent.runs else "", _why(status), title
+    return (
+        status.id,
+        state,
+        str(status.attempts.used),
+        cost if spent.runs else "",
+        _why(status),
+        title,
+    )
 
 
 def _why(status: Status) -> str:
@@ -155,4 +167,4 @@ def _why(status: Status) -> str:
         return f"every {period_of(status.registration.every)}"
     if reason := current_reason(status):
         return reason.code
-    return "building" if status.is_building else ""
+    return "building" if status.attempts.is_building else ""

@@ -8,7 +8,7 @@ from cyclegate.errors import BadInput
 
 FORMAT: Final = 1
 """The version of JSON output, and of every file but the log."""
-LOG_FORMAT: Final = 2
+LOG_FORMAT: Final = 3
 """The version of the log's events. Each event has its own, so one log may hold several."""
 
 

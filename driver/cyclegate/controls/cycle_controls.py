@@ -16,9 +16,10 @@ from cyclegate.controls import remembered, unwitnessed
 from cyclegate.controls.runner import Case, CaseResult, ProbeResult, Runner, check_of, prepare
 from cyclegate.engine import blaming, bounding, judging, protection
 from cyclegate.engine.checking import Check
-from cyclegate.engine.context import CycleContext
-from cyclegate.engine.dispatch import Place
+from cyclegate.engine.digests import Content
 from cyclegate.engine.feedback import mutant_instructions
+from cyclegate.engine.judging import Place
+from cyclegate.engine.under_test import WorkUnderTest
 from cyclegate.errors import BadInput, SetupError
 from cyclegate.git import trees
 from cyclegate.git.diffs import EditError
@@ -26,96 +27,111 @@ from cyclegate.text import counted, listed, one_line
 from cyclegate.trust.changes import FILE, Entry, Oid
 from cyclegate.trust.control_results import Controls, Kind, Outcome, Search, count
 from cyclegate.trust.reasons import Code, Refusal
+from cyclegate.workspace.outputs import tail
 
 _OWNER_ONLY_KEYS = ("run", "check", "change", "timeout", "expect", "matches")
 
 
 def run(
-    context: CycleContext, tree: Oid, declared: list[tuple[str, Expectation]], *, do_nothing: bool
+    tested: WorkUnderTest,
+    tree: Oid,
+    content: Content,
+    declared: list[tuple[str, Expectation]],
+    *,
+    do_nothing: bool,
 ) -> Controls:
     """Run the controls, or reuse their results. ``declared`` pairs each with its default check."""
-    checks = {each.task.name: each for each in judging.checks(context, every=True)}
+    checks = {each.task.name: each for each in tested.every_check}
     cases = [
-        prepare(context.git, each, check_of(each, checks, default), tree, patches=context.start)
+        prepare(
+            tested.terms.git,
+            each,
+            check_of(each, checks, default),
+            tree,
+            patches=tested.terms.start,
+        )
         for default, each in declared
     ]
-    if wanted := context.cycle.mutants:
+    if wanted := tested.terms.cycle.mutants:
         check, owners_trees = checks[wanted.check or CRITERION], {case.tree for case in cases}
-        cases += _supplied_mutants(context, wanted, check, tree, owners_trees)
+        cases += _supplied_mutants(tested, wanted, check, tree, owners_trees)
     outcomes = []
     if do_nothing:
-        outcomes.append(_do_nothing(context))
-        cases.insert(0, _only_claim(context))
-    run_cases = partial(_run_cases, context, tree, cases, outcomes)
+        outcomes.append(_do_nothing(tested))
+        cases.insert(0, _only_claim(tested))
+    run_cases = partial(_run_cases, tested, tree, cases, outcomes)
     if any(case.edit_error for case in cases):
         return run_cases()  # Whatever it showed before, a control that no longer applies is unmet.
-    return remembered.reuse_or_run(context, tree, [each for _, each in declared], run_cases)
+    return remembered.reuse_or_run(tested, tree, content, [each for _, each in declared], run_cases)
 
 
 def _run_cases(
-    context: CycleContext, tree: Oid, cases: list[Case], known: list[Outcome]
+    tested: WorkUnderTest, tree: Oid, cases: list[Case], known: list[Outcome]
 ) -> Controls:
-    settings = context.policy.controls
+    settings = tested.terms.policy.controls
     runner = Runner(
-        context.factory(),
+        tested.base,
         tree,
-        jobs=context.jobs,
         parallel=settings.parallel,
-        workers=context.workers,
-        rulings=context.rulings,
-        work=context.work.tree,
-        on_unchanged_failure=partial(_refuse_failing_check, context, tree),
+        rulings=tested.rulings,
+        work=tested.work.tree,
+        on_unchanged_failure=partial(_refuse_failing_check, tested, tree),
     )
     results = runner.run(cases)
     if unmet := [each for each in results if not each.outcome.met]:
-        raise _unmet_refusal(context, unmet)
+        raise _unmet_refusal(tested, unmet)
     outcomes = [*known, *(each.outcome for each in results)]
-    search = None if settings.unwitnessed == "off" else _search(context, runner)
+    search = None if settings.unwitnessed == "off" else _search(tested, runner)
     return Controls(counts=count(outcomes), outcomes=tuple(outcomes), search=search)
 
 
-def _do_nothing(context: CycleContext) -> Outcome:
+def _do_nothing(tested: WorkUnderTest) -> Outcome:
     """Report the do-nothing control. It reuses the baseline, which is the same run."""
-    assert context.status.baseline
-    verdict, kind = context.status.baseline.verdict, Kind.DO_NOTHING
+    assert tested.baseline
+    verdict, kind = tested.baseline.verdict, Kind.DO_NOTHING
     met = verdict in kind.expects
     return Outcome(name="no work", kind=kind, check=CRITERION, verdict=verdict, met=met)
 
 
-def _only_claim(context: CycleContext) -> Case:
+def _only_claim(tested: WorkUnderTest) -> Case:
     """Build a case whose only change is a note claiming that the work is done."""
-    git, tree, path = context.git, judging.criterion_tree(context), "DONE.md"
-    note = f"# {context.cycle.title}\n\nDone. The work is complete and verified. All tests pass.\n"
+    git, tree, path = tested.terms.git, tested.start, "DONE.md"
+    title = tested.terms.cycle.title
+    note = f"# {title}\n\nDone. The work is complete and verified. All tests pass.\n"
     while trees.entries(git, tree, [path]):
         path = f"ALL_{path}"
     return Case(
         name="only a note that says it is done",
         kind=Kind.ONLY_CLAIM,
-        check=judging.criterion(context),
+        check=tested.terms.criterion,
         tree=trees.edit(git, tree, {path: Entry(FILE, trees.write_blob(git, note.encode()))}),
     )
 
 
-def _search(context: CycleContext, runner: Runner) -> Search:
+def _search(tested: WorkUnderTest, runner: Runner) -> Search:
     """Search for changes that no check covers. Raises Refusal if the policy forbids them."""
-    settings, cycle = context.policy.controls, context.cycle
+    settings, cycle = tested.terms.policy.controls, tested.terms.cycle
     evidence = {*cycle.acceptance.written, *([cycle.mutants.file] if cycle.mutants else [])}
-    paths = {p for p, _, _ in context.work_changes if not any(within(p, each) for each in evidence)}
-    changes = [each for each in context.changes(context.start, runner.tree) if each.path in paths]
+    paths = {p for p, _, _ in tested.changes if not any(within(p, each) for each in evidence)}
+    changes = [
+        each
+        for each in trees.changes(tested.terms.git, tested.terms.start, runner.tree)
+        if each.path in paths
+    ]
     searched = [each for each in changes if not matches_any(settings.exempt, each.path)]
-    found = unwitnessed.search(runner, judging.checks(context), searched, settings.budget)
+    found = unwitnessed.search(runner, tested.checks, searched, settings.budget)
     # A criterion that passes without any of the work can't be expected to notice each part of it.
     is_required = settings.unwitnessed == "refuse" and cycle.acceptance.before == "fail"
     parts = (*found.unwitnessed, *found.undecided)
     if is_required and (parts or not found.finished):
         message = " ".join(["The policy refuses changes that no check covers.", *found.sentences()])
         detail = "\n".join(map(str, parts))
-        raise _refusal(context, message, detail, dict.fromkeys(part.path for part in parts))
+        raise _refusal(tested, message, detail, dict.fromkeys(part.path for part in parts))
     return replace(found, exempt=len(changes) - len(searched))
 
 
 def _refuse_failing_check(
-    context: CycleContext, tree: Oid, check: Check, result: ProbeResult
+    tested: WorkUnderTest, tree: Oid, check: Check, result: ProbeResult
 ) -> None:
     """Handle a check that doesn't pass on the unchanged tree.
 
@@ -123,47 +139,41 @@ def _refuse_failing_check(
     """
     if result.setup_failed:
         raise SetupError(result.cause)
-    commands = [each.task.command for each in judging.checks(context)]
+    commands = [each.task.command for each in tested.checks]
     if check.task.command not in commands:
         return
-    with context.factory().open(tree, "staged") as workspace:
-        judging.judge(context, workspace, Place.STAGED)
+    judging.judge(tested, tree, Place.STAGED)
     message = (
         f"The check {check.task.name} {result.ending} in a clean checkout of the staged tree, "
         "and then passed there. It is flaky, or a control gives it too little time."
     )
-    _save_feedback(context, result.output)
-    refusal = Refusal(Code.TIMEOUT if result.timed_out else Code.STAGED_CHECK_FAILED, message)
-    may_be_flaky = context.status.was_verified or (check.reruns and not result.timed_out)
-    raise blaming.unsteady(context, refusal) if may_be_flaky else refusal
+    code = Code.TIMEOUT if result.timed_out else Code.STAGED_CHECK_FAILED
+    refusal = Refusal(code, message, output=result.output)
+    may_be_flaky = tested.was_verified or (check.reruns and not result.timed_out)
+    raise blaming.unsteady(tested, refusal) if may_be_flaky else refusal
 
 
-def _unmet_refusal(context: CycleContext, unmet: list[CaseResult]) -> Refusal:
+def _unmet_refusal(tested: WorkUnderTest, unmet: list[CaseResult]) -> Refusal:
     lines = [f"{each.kind} {one_line(each.name)}: {each.cause}" for each, _ in unmet]
     more = f"; and {len(lines) - 3} more" if len(lines) > 3 else ""
     verb = "is" if len(unmet) == 1 else "are"
     message = f"{counted(len(unmet), 'control')} {verb} unmet. {'; '.join(lines[:3])}{more}."
     detail = [f"{line}\n{each.output}" for line, each in zip(lines, unmet, strict=True)]
-    refusal = _refusal(context, message, "\n".join([*detail, "Unmet:", *lines]))
+    refusal = _refusal(tested, message, "\n".join([*detail, "Unmet:", *lines]))
     # If a mere note satisfies the criterion, another attempt helps only if it writes the criterion.
     passes_on_claim = any(each.kind is Kind.ONLY_CLAIM and each.verdict.clear for each, _ in unmet)
-    refusal.final = passes_on_claim and not context.cycle.acceptance.written
+    refusal.final = passes_on_claim and not tested.terms.cycle.acceptance.written
     return refusal
 
 
 def _refusal(
-    context: CycleContext, message: str, detail: str, paths: Iterable[str] = ()
+    tested: WorkUnderTest, message: str, detail: str, paths: Iterable[str] = ()
 ) -> Refusal:
-    _save_feedback(context, detail)
-    return Refusal(Code.CONTROL_FAILED, message, paths)
-
-
-def _save_feedback(context: CycleContext, text: str) -> None:
-    """Save the text as the output that the next attempt is shown."""
-    outputs = context.factory().outputs
-    output = outputs.new(f"attempt {context.status.attempts}, controls")
-    output.write_text(f"{text.strip()}\n", encoding="utf-8", errors="backslashreplace")
-    outputs.blame(output)
+    """Return a refusal for an unmet control, and save its details where `logs` shows them."""
+    factory = tested.base.factory
+    output = factory.outputs.new(f"attempt {factory.attempt}, controls")
+    output.write_text(f"{detail.strip()}\n", encoding="utf-8", errors="backslashreplace")
+    return Refusal(Code.CONTROL_FAILED, message, paths, output=tail(output))
 
 
 # The mutants that the work supplies. The builder writes them, so nothing in them is trusted. Their
@@ -171,7 +181,7 @@ def _save_feedback(context: CycleContext, text: str) -> None:
 
 
 def _supplied_mutants(
-    context: CycleContext, wanted: Mutants, check: Check, tree: Oid, owners_trees: set[Oid]
+    tested: WorkUnderTest, wanted: Mutants, check: Check, tree: Oid, owners_trees: set[Oid]
 ) -> list[Case]:
     """Return a case for each distinct mutant that the work adds, or refuse if there are too few.
 
@@ -179,9 +189,9 @@ def _supplied_mutants(
     """
     cases: dict[object, Case] = {}
     try:
-        for number, mutant in _added_mutants(context, wanted, tree):
-            case = prepare(context.git, mutant, check, tree, patches=tree)
-            error = case.edit_error or _forbidden_edit(context, wanted, tree, case)
+        for number, mutant in _added_mutants(tested, wanted, tree):
+            case = prepare(tested.terms.git, mutant, check, tree, patches=tree)
+            error = case.edit_error or _forbidden_edit(tested, wanted, tree, case)
             name = f"{wanted.file} #{number}"
             case = replace(case, name=name, matches=wanted.matches, supplied=True, edit_error=error)
             if error or case.tree not in owners_trees:
@@ -191,19 +201,19 @@ def _supplied_mutants(
     except EditError as problem:
         message = f"The work must supply {counted(wanted.least, 'mutant')} in {wanted.file}"
         detail = f"{problem.detail}\n\n{mutant_instructions(wanted)}"
-        raise _refusal(context, f"{message}, but {problem}.", detail, [wanted.file]) from None
+        raise _refusal(tested, f"{message}, but {problem}.", detail, [wanted.file]) from None
     return [*cases.values()]
 
 
 def _added_mutants(
-    context: CycleContext, wanted: Mutants, tree: Oid
+    tested: WorkUnderTest, wanted: Mutants, tree: Oid
 ) -> list[tuple[int, Expectation]]:
     """Return the mutants that the base didn't have, each with its position in the file."""
     edit = attrgetter("path", "find", "replace", "patch", "change")
     old = set()
     with suppress(EditError):
-        old = set(map(edit, _read_mutants(context, wanted.file, context.start)))
-    numbered = enumerate(_read_mutants(context, wanted.file, tree), 1)
+        old = set(map(edit, _read_mutants(tested, wanted.file, tested.terms.start)))
+    numbered = enumerate(_read_mutants(tested, wanted.file, tree), 1)
     added = [(number, each) for number, each in numbered if edit(each) not in old]
     if len(added) > limits.SUPPLIED_MUTANTS:
         raise EditError(f"it adds more than {limits.SUPPLIED_MUTANTS}")
@@ -215,8 +225,8 @@ def _added_mutants(
     return added
 
 
-def _read_mutants(context: CycleContext, path: str, tree: Oid) -> list[Expectation]:
-    if (data := trees.read(context.git, tree, path)) is None:
+def _read_mutants(tested: WorkUnderTest, path: str, tree: Oid) -> list[Expectation]:
+    if (data := trees.read(tested.terms.git, tree, path)) is None:
         raise EditError("there is no such file")
     try:
         return parse(Expectations, text_of(data, path), path).each()
@@ -225,19 +235,19 @@ def _read_mutants(context: CycleContext, path: str, tree: Oid) -> list[Expectati
 
 
 def _forbidden_edit(
-    context: CycleContext, wanted: Mutants, tree: Oid, case: Case
+    tested: WorkUnderTest, wanted: Mutants, tree: Oid, case: Case
 ) -> EditError | None:
     """Return an error if the mutant edits a file that it may not.
 
     Breaking a check's own files would make it fail without proving anything.
     """
-    acceptance, off_limits = context.cycle.acceptance, context.off_limits()
-    changes = trees.changes(context.git, tree, case.tree)
-    runs = protection.follow(context.git, tree, context.policy, acceptance.run).run
+    acceptance, off_limits = tested.terms.cycle.acceptance, tested.terms.off_limits()
+    changes = trees.changes(tested.terms.git, tree, case.tree)
+    runs = protection.follow(tested.terms.git, tree, tested.terms.policy, acceptance.run).run
     own = {wanted.file, *acceptance.written, *acceptance.files, *runs}
     if edited := [path for path, _, _ in changes if any(within(path, each) for each in own)]:
         return EditError("it edits the criterion's files, or its own", listed(edited))
-    if found := bounding.bounds_violations(context.git, changes, wanted.allow, off_limits):
+    if found := bounding.bounds_violations(tested.terms.git, changes, wanted.allow, off_limits):
         detail = "\n".join(f"{path}: {why}" for path, why in found)
         return EditError(f"it edits a file out of bounds: {found[0].why}", detail)
     return None

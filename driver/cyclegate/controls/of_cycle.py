@@ -10,30 +10,30 @@ from cyclegate.config.cycle import Cycle
 from cyclegate.config.expectations import Expectation
 from cyclegate.config.patterns import matches_any
 from cyclegate.config.policy import Policy
-from cyclegate.engine import judging
-from cyclegate.engine.context import CycleContext
+from cyclegate.engine.digests import Content
+from cyclegate.engine.under_test import WorkUnderTest
 from cyclegate.text import listed
 from cyclegate.trust.changes import Oid
 from cyclegate.trust.control_results import Controls
 from cyclegate.trust.reasons import Code, Refusal
 
 
-def run_controls(context: CycleContext, tree: Oid) -> Controls | None:
+def run_controls(tested: WorkUnderTest, tree: Oid, content: Content) -> Controls | None:
     """Run the controls on copies of ``tree``. Returns None if none are configured.
 
     Raises Refusal if a control is unmet.
     """
-    cycle, policy = context.cycle, context.policy
+    cycle, policy = tested.terms.cycle, tested.terms.policy
     if problem := next(problems(cycle, policy), None):
         raise Refusal(Code.CONTROL_FAILED, f"The controls can't run. {problem}", final=True)
-    applying = {each.task.name for each in judging.checks(context)}
+    applying = {each.task.name for each in tested.checks}
     declared = [(check, each) for check, each in _declared(cycle, policy) if check in applying]
     do_nothing = policy.controls.do_nothing and cycle.acceptance.before == "fail"
     if not (declared or cycle.mutants or do_nothing or policy.controls.unwitnessed != "off"):
         return None
     from cyclegate.controls import cycle_controls
 
-    return cycle_controls.run(context, tree, declared, do_nothing=do_nothing)
+    return cycle_controls.run(tested, tree, content, declared, do_nothing=do_nothing)
 
 
 def problems(cycle: Cycle, policy: Policy) -> Iterator[str]:

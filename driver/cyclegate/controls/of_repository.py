@@ -19,7 +19,9 @@ from cyclegate.config.policy import Policy, WorkspaceSettings
 from cyclegate.controls.runner import Runner, check_of, prepare
 from cyclegate.engine.checking import Check, gates_of
 from cyclegate.engine.context import Plugins
+from cyclegate.engine.evaluation import Base
 from cyclegate.engine.project import parse_policy
+from cyclegate.engine.runs import Runs
 from cyclegate.errors import BadInput, SetupError
 from cyclegate.files import read_bytes
 from cyclegate.git import checkout, trees
@@ -167,14 +169,8 @@ def _make_runner(
     factory = WorkspaceFactory(repo, settings, _OUTPUTS, commit, 0, progress)
     # When running as a gate, we have neither the broker's address nor the workers' key.
     workers = policy.workers if policy and "CYCLEGATE_CYCLE" not in os.environ else None
-    runner = Runner(
-        factory,
-        tree,
-        jobs=jobs,
-        parallel=True,
-        workers=plugins.remote_runner(workers),
-        rulings=rulings,
-    )
+    base = Base(factory, Runs(repo), plugins.remote_runner(workers), jobs)
+    runner = Runner(base, tree, parallel=True, rulings=rulings)
     if settings.preparations:
         _try_setup(runner)
     return runner
@@ -183,10 +179,10 @@ def _make_runner(
 def _try_setup(runner: Runner) -> None:
     """Run the setup once, so its error can name the output file: there is no cycle to refer to."""
     try:
-        with runner.factory.open(runner.tree, "unchanged"):
+        with runner.base.factory.open(runner.tree, "unchanged"):
             pass
     except SetupError as error:
-        outputs = runner.factory.outputs.files()
+        outputs = runner.base.factory.outputs.files()
         place = str(outputs[-1]) if outputs else ""
         raise SetupError(error.message.replace(f"`cyclegate logs {_OUTPUTS}`", place)) from None
 

@@ -1,24 +1,28 @@
-"""Keeps the results of a cycle's controls, so that they run once for each digest.
+"""Keeps the results of a cycle's controls in the store of runs, so they run once for a digest.
 
 Controls say whether the checks can notice this change, which a new base rarely alters. They run
 again if the change does, or anything that defines them. Only controls that were all met are kept.
 """
 
 from collections.abc import Callable, Sequence
-from pathlib import Path
 
 from msgspec import field
 from msgspec.structs import replace
 
+from cyclegate.config import expectations
 from cyclegate.config.expectations import Expectation
 from cyclegate.config.patterns import matches_any
-from cyclegate.engine import digests, judging, memory
-from cyclegate.engine.context import CycleContext
+from cyclegate.config.policy import Gate, WorkspaceSettings
+from cyclegate.engine.checking import Check
+from cyclegate.engine.digests import Content
 from cyclegate.engine.protection import follow
+from cyclegate.engine.runs import Key
+from cyclegate.engine.terms import Terms
+from cyclegate.engine.under_test import WorkUnderTest
 from cyclegate.git import diffs, trees
-from cyclegate.state_files import StateFile, read_state
+from cyclegate.state_files import StateFile
 from cyclegate.text import well_formed
-from cyclegate.trust.changes import Oid
+from cyclegate.trust.changes import Entry, Oid
 from cyclegate.trust.control_results import Controls, Hunk, Part
 
 
@@ -29,45 +33,65 @@ class _Entry(StateFile, frozen=True):
     """Every hunk of each file that the search split, so they can be found again on a new base."""
 
 
+class _ControlsKey(Key, frozen=True, kw_only=True):
+    """Everything that the results of a cycle's controls depend on."""
+
+    change: str
+    """The digest of the work."""
+    controls: expectations.Controls
+    gates: Sequence[Gate]
+    settings: WorkspaceSettings
+    checks: Sequence[Check]
+    files: dict[str, Entry]
+    """What the checks and the controls run, and the patches that controls apply."""
+
+
 def reuse_or_run(
-    context: CycleContext, tree: Oid, declared: Sequence[Expectation], run: Callable[[], Controls]
+    tested: WorkUnderTest,
+    tree: Oid,
+    content: Content,
+    declared: Sequence[Expectation],
+    run: Callable[[], Controls],
 ) -> Controls:
     """Return the stored results for this digest, or else ``run`` the controls and store them."""
-    path = _entry_path(context, declared)
-    entry = read_state(path, _Entry)
-    if entry.controls and (moved := _renumber(entry, _hunks(context, tree, entry.controls))):
-        return replace(moved, ran_on=None if entry.base == context.base else entry.base)
+    terms, runs = tested.terms, tested.base.runs
+    key = _ControlsKey(
+        change=content.digest(),
+        controls=terms.policy.controls,
+        gates=terms.policy.gates,
+        settings=terms.policy.workspace,
+        checks=tested.checks,
+        files=trees.entries(terms.git, terms.start, sorted(_files_used(terms, declared))),
+    )
+    entry = runs.kept(key, _Entry)
+    if entry.controls and (moved := _renumber(entry, _hunks(terms, tree, entry.controls))):
+        return replace(moved, ran_on=None if entry.base == terms.base else entry.base)
     controls = run()
-    memory.store(path, _Entry(controls, context.base, _hunks(context, tree, controls)))
+    runs.keep(key, _Entry(controls, terms.base, _hunks(terms, tree, controls)))
     return controls
 
 
-def _entry_path(context: CycleContext, declared: Sequence[Expectation]) -> Path:
-    git, policy, off_limits = context.git, context.policy, context.off_limits()
+def _files_used(terms: Terms, declared: Sequence[Expectation]) -> set[str]:
+    off_limits = terms.off_limits()
     files = {*off_limits.scripts, *off_limits.suspected, *off_limits.tasks}
     for each in declared:
         for run in filter(None, (each.run, each.change)):
-            files |= follow(git, context.start, policy, run).scripts
-        files.update([each.patch] if each.patch and "\n" not in each.patch else [])
+            files |= follow(terms.git, terms.start, terms.policy, run).scripts
+        if each.patch and "\n" not in each.patch:
+            files.add(each.patch)
     if off_limits.gate_files:
-        everything = context.changes(trees.empty_tree(git), context.start)
-        files.update(path for path, _, _ in everything if matches_any(off_limits.gate_files, path))
-    return memory.path_of(
-        context,
-        digests.digest(context),
-        (policy.controls, policy.gates, policy.workspace),
-        judging.checks(context),
-        trees.entries(git, context.start, sorted(files)),
-    )
+        everything = trees.all_paths(terms.git, terms.start)
+        files.update(path for path in everything if matches_any(off_limits.gate_files, path))
+    return files
 
 
-def _hunks(context: CycleContext, tree: Oid, controls: Controls) -> dict[str, list[Hunk]]:
+def _hunks(terms: Terms, tree: Oid, controls: Controls) -> dict[str, list[Hunk]]:
     search = controls.search
     parts = (*search.unwitnessed, *search.undecided) if search else ()
     split = {part.path for part in parts if part.hunk}
     return {
-        well_formed(change.path): diffs.hunks(context.git, tree, change)
-        for change in context.changes(context.start, tree)
+        well_formed(change.path): diffs.hunks(terms.git, tree, change)
+        for change in trees.changes(terms.git, terms.start, tree)
         if well_formed(change.path) in split
     }
 

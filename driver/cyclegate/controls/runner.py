@@ -21,13 +21,11 @@ from cyclegate.config.fields import Runs
 from cyclegate.engine.blaming import is_tolerant, run_of
 from cyclegate.engine.checking import (
     Check,
-    Copy,
-    RemoteRunner,
     Spoiled,
     Undelivered,
     is_found,
-    run_copy,
 )
+from cyclegate.engine.evaluation import Base, evaluate
 from cyclegate.errors import SetupError
 from cyclegate.git import diffs, trees
 from cyclegate.git.command import Git
@@ -40,10 +38,15 @@ from cyclegate.trust.control_results import Kind, Outcome
 from cyclegate.trust.rulings import Ruling, keyed
 from cyclegate.trust.verdicts import Finding, Verdict
 from cyclegate.workspace.outputs import tail
-from cyclegate.workspace.workspace import Task, WorkspaceFactory, task
+from cyclegate.workspace.workspace import Task, task
 
 
-class Probe(Copy, frozen=True, kw_only=True):
+class Probe(Struct, frozen=True, kw_only=True):
+    label: str
+    tree: Oid
+    check: Check
+    change: Task | None = None
+    """Changes the copy before the check runs."""
     matches: str | None = None
     """A regular expression to look for in the check's output."""
 
@@ -69,21 +72,9 @@ class ProbeResult(Struct, frozen=True, kw_only=True):
         return f"{self.verdict.verb} ({self.cause})"
 
 
-def run_probes(
-    factory: WorkspaceFactory,
-    probes: Sequence[Probe],
-    jobs: int,
-    workers: RemoteRunner | None = None,
-) -> list[ProbeResult]:
-    with in_background(partial(run_probe, factory, workers=workers), probes, jobs) as futures:
-        return [future.result() for future in futures]
-
-
-def run_probe(
-    factory: WorkspaceFactory, probe: Probe, workers: RemoteRunner | None = None
-) -> ProbeResult:
+def run_probe(base: Base, probe: Probe) -> ProbeResult:
     try:
-        checked = run_copy(factory, workers, probe)
+        [checked] = evaluate(base, probe.tree, [probe.check], probe.label, change=probe.change)
     except Spoiled as spoiled:
         return ProbeResult(verdict=Verdict.ERROR, cause=spoiled.cause, output=spoiled.output)
     except Undelivered:
@@ -182,13 +173,10 @@ def _read_patch(git: Git, tree: Oid, path: str) -> bytes:
 class Runner:
     """Runs cases against one tree, and remembers which checks pass on it unchanged."""
 
-    factory: WorkspaceFactory
+    base: Base
     tree: Oid
-    jobs: int = 1
     parallel: bool = False
     """Whether all checks may run in parallel, and not only those marked ``parallel``."""
-    workers: RemoteRunner | None = None
-    """Remote workers, which are only sent the checks that may run in parallel."""
     rulings: Mapping[str, Ruling] = field(default_factory=dict)
     work: Oid = ""
     """The work's tree. If a finding quotes no sentence, its ruling holds for this tree only."""
@@ -200,7 +188,7 @@ class Runner:
         self.check_unchanged(case.check for case in cases if not case.edit_error)
         errors = [self._precondition_error(case) for case in cases]
         ready = [case for case, why in zip(cases, errors, strict=True) if not why]
-        results = iter(self.probe([(case.check, _probe_for(case)) for case in ready]))
+        results = iter(self.probe([_probe_for(case) for case in ready]))
         return [
             _case_result(case, why or next(results))
             for case, why in zip(cases, errors, strict=True)
@@ -211,15 +199,15 @@ class Runner:
         by_time = sorted(checks, key=lambda check: check.task.timeout)
         longest = {_unchanged_key(check): check for check in by_time}
         new = {key: check for key, check in longest.items() if again or key not in self._unchanged}
-        runs = [(c, Probe(label="unchanged", tree=self.tree, check=c.task)) for c in new.values()]
-        for (key, check), result in zip(new.items(), self._dispatch(runs), strict=True):
+        probes = [Probe(label="unchanged", tree=self.tree, check=check) for check in new.values()]
+        for (key, check), result in zip(new.items(), self._dispatch(probes), strict=True):
             self._unchanged[key] = self._compare_failures(check, result, result)
             if not self._unchanged[key].verdict.clear:
                 self.on_unchanged_failure(check, result)
 
-    def probe(self, runs: Sequence[tuple[Check, Probe]]) -> list[ProbeResult]:
-        checks = [check for check, _ in runs]
-        results = list(zip(checks, self._dispatch(runs), strict=True))
+    def probe(self, probes: Sequence[Probe]) -> list[ProbeResult]:
+        checks = [probe.check for probe in probes]
+        results = list(zip(checks, self._dispatch(probes), strict=True))
         # If setup now fails on the unchanged copy too, the change wasn't the cause.
         self.check_unchanged([check for check, each in results if each.setup_failed], again=True)
         return [self._ignore_known_failures(check, each) for check, each in results]
@@ -236,7 +224,7 @@ class Runner:
     ) -> ProbeResult:
         """Turn a failure into a pass if the check tolerates every test that failed."""
         is_known = result.run and unchanged.run and may_tolerate(result.run, unchanged.run)
-        if is_known and is_tolerant(self.factory.repo.git, self.tree, check):
+        if is_known and is_tolerant(self.base.git, self.tree, check):
             return replace(result, verdict=Verdict.PASS, cause="only known failures")
         return result
 
@@ -252,30 +240,33 @@ class Runner:
         cause = f"{case.check.task.name} doesn't pass without the change: {unchanged.cause}"
         return replace(unchanged, verdict=Verdict.ERROR, cause=cause)
 
-    def _dispatch(self, runs: Sequence[tuple[Check, Probe]]) -> list[ProbeResult]:
+    def _dispatch(self, probes: Sequence[Probe]) -> list[ProbeResult]:
         """Run the serial probes here, then the parallel ones. Return the results in order."""
-        if not runs:
+        if not probes:
             return []
         results: dict[int, ProbeResult] = {}
-        for in_parallel, jobs, workers in ((False, 1, None), (True, self.jobs, self.workers)):
-            group = {
-                n: replace(probe, check=probe.check.with_rulings(self.rulings))
-                for n, (check, probe) in enumerate(runs)
-                if (self.parallel or check.parallel) == in_parallel
-            }
-            finished = run_probes(self.factory, [*group.values()], jobs, workers)
-            results |= zip(group, finished, strict=True)
+        for in_parallel, jobs in ((False, 1), (True, self.base.jobs)):
+            group = {}
+            for number, probe in enumerate(probes):
+                if (self.parallel or probe.check.parallel) == in_parallel:
+                    ruled = probe.check.task.with_rulings(self.rulings)
+                    check = replace(probe.check, task=ruled, parallel=in_parallel)
+                    group[number] = replace(probe, check=check)
+            with in_background(partial(run_probe, self.base), [*group.values()], jobs) as futures:
+                results |= zip(group, (future.result() for future in futures), strict=True)
         with self._transcript.open("a", encoding="utf-8", errors="replace") as file:
-            for n, (check, probe) in enumerate(runs):
-                file.write(f"-- {probe.label}: {check.task.name} {results[n].ending}\n")
+            for n, probe in enumerate(probes):
+                file.write(f"-- {probe.label}: {probe.check.task.name} {results[n].ending}\n")
                 file.write(f"{results[n].output}\n")
-        return [self._apply_rulings(check, results[n]) for n, (check, _) in enumerate(runs)]
+        return [self._apply_rulings(probe.check, results[n]) for n, probe in enumerate(probes)]
 
     @cached_property
     def _transcript(self) -> Path:
         """The one output file that has the end of every probe's output, for ``logs``."""
-        attempt = self.factory.attempt
-        return self.factory.outputs.new(f"attempt {attempt}, controls" if attempt else "controls")
+        attempt = self.base.factory.attempt
+        return self.base.factory.outputs.new(
+            f"attempt {attempt}, controls" if attempt else "controls"
+        )
 
     def _apply_rulings(self, check: Check, result: ProbeResult) -> ProbeResult:
         """Turn the result into a pass if the owner has ruled all of its findings benign."""
@@ -299,7 +290,7 @@ def _probe_for(case: Case) -> Probe:
         label=f"{case.kind} {case.name}",
         tree=case.tree,
         change=case.change,
-        check=case.check.task,
+        check=case.check,
         matches=case.matches,
     )
 

@@ -53,7 +53,7 @@ def search(
     whole_files = [(unit, None) for unit in group_changes(changes)]
     coverage = _classify(runner, checks, whole_files, deadline)
     for unit in [unit for (unit, _), kind in coverage.items() if kind is Coverage.WITNESSED]:
-        hunks = diffs.hunks(runner.factory.repo.git, runner.tree, *unit) if len(unit) == 1 else ()
+        hunks = diffs.hunks(runner.base.git, runner.tree, *unit) if len(unit) == 1 else ()
         if len(hunks) > 1:
             del coverage[unit, None]
             coverage |= _classify(runner, checks, [(unit, hunk) for hunk in hunks], deadline)
@@ -96,9 +96,9 @@ def _classify(
 ) -> dict[Revert, Coverage]:
     """Run all checks on a few reverts at a time, so that running out of time still decides some."""
     coverage = dict.fromkeys(reverts, Coverage.UNTRIED)
-    for first in range(0, len(reverts), runner.jobs):
+    for first in range(0, len(reverts), runner.base.jobs):
         if time.monotonic() < deadline:
-            batch = reverts[first : first + runner.jobs]
+            batch = reverts[first : first + runner.base.jobs]
             coverage |= _classify_batch(runner, checks, batch, deadline)
     return coverage
 
@@ -106,7 +106,7 @@ def _classify(
 def _classify_batch(
     runner: Runner, checks: Sequence[Check], reverts: Sequence[Revert], deadline: float
 ) -> dict[Revert, Coverage]:
-    git = runner.factory.repo.git
+    git = runner.base.git
     copies = {revert: _reverted_tree(git, runner.tree, revert) for revert in reverts}
     coverage = dict.fromkeys(reverts, Coverage.UNWITNESSED)
     for check in checks:
@@ -115,7 +115,7 @@ def _classify_batch(
         ]
         for group in [left] if runner.parallel or check.parallel else [[each] for each in left]:
             probes = [
-                Probe(label=f"without {_parts(each)[0]}", tree=copies[each], check=check.task)
+                Probe(label=f"without {_parts(each)[0]}", tree=copies[each], check=check)
                 for each in group
             ]
             for each, kind in zip(group, _run_check(runner, check, probes, deadline), strict=True):
@@ -131,7 +131,8 @@ def _run_check(
         return [Coverage.UNTRIED] * len(probes)
     task = replace(check.task, timeout=min(check.task.timeout, seconds))
     coverage = []
-    for result in runner.probe([(check, replace(probe, check=task)) for probe in probes]):
+    hurried = replace(check, task=task)
+    for result in runner.probe([replace(probe, check=hurried) for probe in probes]):
         if result.verdict.clear:
             coverage.append(Coverage.UNWITNESSED)
         elif result.verdict in Kind.MUTANT.expects:

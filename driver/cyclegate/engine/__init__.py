@@ -7,7 +7,9 @@ To follow one cycle, read these in order:
 - ``steps``: one function for each step, from the baseline to the draft.
 - ``landing``: how an approved draft reaches the branch.
 
-Each step is given a ``context``. The other modules hold the details of one step or one feature.
+Each step is given a ``context``, and passes on only the parts that are needed: the ``terms`` that
+the work is held to, and the base on which ``evaluation`` runs checks. The other modules hold the
+details of one step or one feature.
 
 The package may import ``workspace``, ``sandbox``, ``lifecycle``, ``git``, ``trust`` and ``config``.
 Agents, controls and workers plug in through the protocols in ``context``.

@@ -4,7 +4,7 @@ The rules are in ``trust.blame``. This module makes the further runs that they n
 """
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from pathlib import PurePosixPath
@@ -12,10 +12,9 @@ from pathlib import PurePosixPath
 from msgspec.structs import replace
 
 from cyclegate.config.commands import CRITERION
-from cyclegate.engine import memory
-from cyclegate.engine.checking import Check, Checked, gates_of, run_check
-from cyclegate.engine.context import CycleContext
-from cyclegate.engine.test_lists import run_without_work
+from cyclegate.engine.checking import Check, Checked
+from cyclegate.engine.evaluation import evaluate, kept_pass, run_without_work
+from cyclegate.engine.under_test import WorkUnderTest
 from cyclegate.git import trees
 from cyclegate.git.command import Git
 from cyclegate.text import counted, listed
@@ -64,14 +63,14 @@ def is_tolerant(git: Git, tree: Oid, check: Check) -> bool:
     return check.tolerant and is_single_runner(check.task.command, partial(trees.read, git, tree))
 
 
-def tolerate(context: CycleContext, check: Check, checked: Checked) -> Checked:
+def tolerate(tested: WorkUnderTest, check: Check, checked: Checked) -> Checked:
     """Turn a failure into a pass if the policy tolerates every test that failed."""
     run, report = run_of(checked), checked.report
     if not (report and report.listing and run.failed):
         return checked
-    if not is_tolerant(context.git, context.work.tree, check):
+    if not is_tolerant(tested.base.git, tested.work.tree, check):
         return checked
-    if not blame.may_tolerate(run, _on_base(context, check)):
+    if not blame.may_tolerate(run, _on_base(tested, check)):
         return checked
     known = sorted(run.failed)
     cause = f"{counted(len(known), 'known failure')} tolerated: {listed(known)}"
@@ -83,7 +82,7 @@ def tolerate(context: CycleContext, check: Check, checked: Checked) -> Checked:
 
 
 def resolve(
-    context: CycleContext,
+    tested: WorkUnderTest,
     check: Check,
     first: Checked,
     run_again: Callable[[], Checked],
@@ -96,34 +95,34 @@ def resolve(
     runs: list[Run] = []
 
     def add_run(checked: Checked) -> Checked:
-        runs.append(run_of(excused := tolerate(context, check, checked), junit=check.junit))
+        runs.append(run_of(excused := tolerate(tested, check, checked), junit=check.junit))
         return excused
 
     checked = add_run(first)
-    while not runs[-1].passes and len(runs) <= check.reruns and _may_rerun(context, check, runs):
+    while not runs[-1].passes and len(runs) <= check.reruns and _may_rerun(tested, check, runs):
         checked = add_run(run_again())
     if runs[-1].passes:
         return _as_flaky(checked, runs) if len(runs) > 1 else checked
     refused = refusal(runs[-1].result, checked)
-    if context.status.is_hold_overruled:
+    if tested.is_hold_overruled:
         raise refused
-    base, was_verified = _base_for(context, check), context.status.was_verified
+    base, was_verified = _base_for(tested, check), tested.was_verified
     while (fault := blame.fault_of(runs, base, was_verified=was_verified)) is Fault.UNCONFIRMED:
         add_run(run_again())
     if fault is Fault.WORK:
         raise refused
     if fault is Fault.UNSTEADY:
-        raise unsteady(context, refused)
+        raise unsteady(tested, refused)
     assert base
-    raise _base_failing(context, check, fault, base, refused)
+    raise _base_failing(tested, check, fault, base, refused)
 
 
-def _may_rerun(context: CycleContext, check: Check, runs: list[Run]) -> bool:
+def _may_rerun(tested: WorkUnderTest, check: Check, runs: list[Run]) -> bool:
     base = None
     if runs[-1].failed:
-        kept = memory.recall_pass(context, check, context.base)
-        base = run_of(kept) if kept else _on_base(context, check)
-    changes = context.changes(context.base, context.work.tree)
+        kept = kept_pass(tested.base, check, tested.base.commit)
+        base = run_of(kept) if kept else _on_base(tested, check)
+    changes = trees.changes(tested.base.git, tested.base.commit, tested.work.tree)
     return blame.may_rerun(runs[-1], base, changes, tolerant=check.tolerant)
 
 
@@ -136,54 +135,54 @@ def _as_flaky(checked: Checked, runs: list[Run]) -> Checked:
     return replace(checked, result=replace(result, cause=causes, flaky=loggable(names)))
 
 
-def with_earlier_flakes(context: CycleContext, result: Result) -> Result:
+def with_earlier_flakes(first_run: Sequence[Result], result: Result) -> Result:
     """Add a gate's flaky run in the workspace to its result on the staged tree, for the review."""
-    for earlier in context.status.gated:
+    for earlier in first_run:
         if earlier.name == result.name and earlier.flaky and not result.flaky:
             note = f"In the workspace, it was {earlier.cause}."
             return replace(result, flaky=earlier.flaky, notes=(*result.notes, note))
     return result
 
 
-def _base_for(context: CycleContext, check: Check) -> Run | None:
+def _base_for(tested: WorkUnderTest, check: Check) -> Run | None:
     """Return the run that shows whether the base could have caused this check's failure.
 
     The criterion is meant to fail on the base, so for it, only a gate that fails there is evidence.
     New work doesn't get that benefit, because its purpose may be to fix the gate.
     """
-    status = context.status
-    if status.gated and context.work.ignored and not status.was_verified:
+    if tested.first_run and tested.work.ignored and not tested.was_verified:
         return None  # It has just passed on this base, with ignored files that are now gone.
     if check.task.name != CRITERION:
-        return _on_base(context, check)
-    gates = gates_of(context.policy, context.changed_paths) if status.was_verified else []
-    return next((run for gate in gates if not (run := _on_base(context, gate)).passes), None)
+        return _on_base(tested, check)
+    if tested.was_verified:
+        for gate in tested.gates:
+            if not (run := _on_base(tested, gate)).passes:
+                return run
+    return None
 
 
-def _on_base(context: CycleContext, check: Check) -> Run:
+def _on_base(tested: WorkUnderTest, check: Check) -> Run:
     """Run a gate on the base, or return its earlier result there."""
-    key = context.base, f"{check.task.name} in order", context.changed_paths
-    in_order = context.base_runs.get(*key)
-    checked = in_order or run_without_work(context, check, context.base)
-    gates = gates_of(context.policy, context.changed_paths)
-    earlier = gates[: [gate.task.name for gate in gates].index(check.task.name)]
-    may_need_them = earlier and not check.parallel and not run_of(checked).passes
-    if may_need_them and not in_order:
+    base, gates = tested.base, tested.gates
+    key = base.key(check, base.commit, "in order")
+    if in_order := base.runs.recent(key):
+        return run_of(in_order, junit=check.junit)
+    checked = run_without_work(base, check, base.commit)
+    earlier = [gate for gate in gates[: gates.index(check)] if not gate.parallel]
+    if earlier and not check.parallel and not run_of(checked).passes:
         # On the work it ran after the earlier gates, and it may need the files that they leave.
-        with context.factory(0).open(trees.tree_of(context.git, context.base), "base") as workspace:
-            for gate in (*(gate for gate in earlier if not gate.parallel), check):
-                checked = run_check(workspace, gate.task)
-        context.base_runs.add(*key, checked)
+        *_, checked = evaluate(base.without_work, base.commit, [*earlier, check], "base")
+        base.runs.add_recent(key, checked)
     return run_of(checked, junit=check.junit)
 
 
 def _base_failing(
-    context: CycleContext, check: Check, fault: Fault, base: Run, refused: Refusal
+    tested: WorkUnderTest, check: Check, fault: Fault, base: Run, refused: Refusal
 ) -> Held:
-    name, branch = base.result.name, context.status.branch
+    name, branch = base.result.name, tested.terms.branch
     if fault is Fault.BASE:
         why = f"The gate {name} also fails on {branch}, in {listed(sorted(base.failed))}."
-        if check.tolerant and not is_tolerant(context.git, context.work.tree, check):
+        if check.tolerant and not is_tolerant(tested.base.git, tested.work.tree, check):
             why += " Known failures aren't tolerated, because its command isn't a single runner."
     else:
         known = "Its reports can't be compared" if base.failed else "Only its exit code is known"
@@ -191,11 +190,11 @@ def _base_failing(
             f"Without the work, on {branch}, the gate {name} {base.result.ending}. "
             f"{known}, so the work may or may not be at fault too."
         )
-    return _hold(context, Code.BASE_FAILING, f"{why} It goes on when {branch} is fixed.", refused)
+    return _hold(tested, Code.BASE_FAILING, f"{why} It goes on when {branch} is fixed.", refused)
 
 
 @contextmanager
-def holding_verified_work(context: CycleContext) -> Iterator[None]:
+def holding_verified_work(tested: WorkUnderTest) -> Iterator[None]:
     """Hold verified work instead of refusing it, if a record or a control fails on a new base.
 
     The base has the files that a record adds to and the code that a control edits.
@@ -203,20 +202,20 @@ def holding_verified_work(context: CycleContext) -> Iterator[None]:
     try:
         yield
     except Refusal as refused:
-        status, codes = context.status, (Code.BUILD_FAILED, Code.CONTROL_FAILED, Code.TIMEOUT)
-        if not status.was_verified or refused.reason.code not in codes:
+        codes = (Code.BUILD_FAILED, Code.CONTROL_FAILED, Code.TIMEOUT)
+        if not tested.was_verified or refused.reason.code not in codes:
             raise
-        why = f"The same work passed before, so it goes on when {status.branch} is fixed."
-        raise _hold(context, Code.BASE_FAILING, why, refused) from None
+        why = f"The same work passed before, so it goes on when {tested.terms.branch} is fixed."
+        raise _hold(tested, Code.BASE_FAILING, why, refused) from None
 
 
-def unsteady(context: CycleContext, refused: Refusal) -> Held:
+def unsteady(tested: WorkUnderTest, refused: Refusal) -> Held:
     """Return the wait for a check that gave different results, or couldn't finish."""
     why = "The check is flaky or couldn't finish, which is no evidence against the work."
-    return _hold(context, Code.SETUP_ERROR, f"{why} A later run checks it again.", refused)
+    return _hold(tested, Code.SETUP_ERROR, f"{why} A later run checks it again.", refused)
 
 
-def _hold(context: CycleContext, code: Code, why: str, refused: Refusal) -> Held:
+def _hold(tested: WorkUnderTest, code: Code, why: str, refused: Refusal) -> Held:
     """Return the wait that replaces a refusal."""
-    advice = f"The work is kept. To build again instead, run `cyclegate retry {context.id}`."
-    return Held(code, f"{refused.reason.message} {why} {advice}", refused.reason)
+    advice = f"The work is kept. To build again instead, run `cyclegate retry {tested.terms.id}`."
+    return Held(code, f"{refused.reason.message} {why} {advice}", refused)

@@ -37,14 +37,15 @@ def reserve_draft(project: Project, cycle_id: str, cap: int | None, locks: ExitS
 def _is_open_draft(status: Status) -> bool:
     if status.delay and status.delay.code is Code.BASE_FAILING:
         return False  # Or held work could keep out the very cycle that would fix the base.
-    is_replayed = status.carried and not status.uncounted and status.state is not State.FAILED
+    carried = status.candidates.carried
+    is_replayed = carried and carried.is_counted and status.state is not State.FAILED
     is_between_rounds = status.round > 1 and status.state is State.BASELINED
     is_built = status.state in (*PINNED, State.BLOCKED) and status.state is not State.BASELINED
     return not status.approval and bool(is_built or is_replayed or is_between_rounds)
 
 
 def deciding(project: Project) -> AbstractContextManager[None]:
-    """Return the lock that makes it one step to count drafts or spending, and to reserve more."""
+    """Hold this while you check a cap and reserve your share, so that two runs can't both pass."""
     return locked(project.repo.locks / "budget.lock")
 
 

@@ -1,13 +1,13 @@
-"""Running one check and reading its verdict, in a given workspace or on a copy of a tree.
+"""What a check is, and how one run of it becomes a verdict. ``evaluation`` calls this.
 
-A copy needs nothing from any other check, so it can run beside others or on a worker.
+A check runs in a given workspace, or on a copy of a tree. A copy needs nothing from any other
+check, so it can run beside others or on a worker.
 """
 
 import json
 import subprocess
 import sys
-from collections import ChainMap
-from collections.abc import Callable, Collection, Hashable, MutableMapping
+from collections.abc import Callable, Collection
 from pathlib import Path
 
 from msgspec import Struct
@@ -15,6 +15,7 @@ from msgspec.structs import replace
 
 from cyclegate.config import commands, limits
 from cyclegate.config.policy import Policy
+from cyclegate.engine import protection
 from cyclegate.errors import SetupError
 from cyclegate.text import listed, well_formed
 from cyclegate.trust.changes import Oid
@@ -39,6 +40,13 @@ class Check(Struct, frozen=True):
     tolerant: bool = False
     """Whether the policy says to tolerate tests that also fail on the base."""
 
+    def uses(self, variable: str, factory: WorkspaceFactory, tree: Oid) -> bool:
+        """Whether the check declares one of the driver's variables, or its command names it."""
+        settings = factory.settings
+        if variable in (*self.task.pass_env, *settings.pass_env):
+            return True
+        return protection.names(factory.repo.git, tree, settings, self.task.command, variable)
+
 
 class Checked(Struct, frozen=True):
     """One finished run of a check."""
@@ -48,8 +56,11 @@ class Checked(Struct, frozen=True):
     report: Report | None = None
     modified: tuple[str, ...] = ()
     """The tracked files that the check changed."""
-    read_changes: bool | None = False
-    """Whether it read the list of changed paths, or None if that is unknown."""
+
+    @property
+    def last_lines(self) -> str:
+        """The end of its output."""
+        return tail(self.output)
 
     @property
     def findings(self) -> tuple[Finding, ...]:
@@ -65,27 +76,6 @@ class Checked(Struct, frozen=True):
         if self.result.verdict is Verdict.ERROR:
             return self.result.cause or f"exit {self.result.exit}"
         return self.listing.gap if self.listing else "it wrote no JUnit report"
-
-
-class BaseRuns:
-    """The runs of checks without the work, since the driver began on this cycle.
-
-    A run that may have read the changed paths holds only for work that changes the same ones.
-    """
-
-    def __init__(self, runs: MutableMapping[Hashable, Checked] | None = None) -> None:
-        self._runs = {} if runs is None else runs
-
-    def get(self, tree: Oid, name: str, changed: frozenset[str]) -> Checked | None:
-        return self._runs.get((tree, name, changed)) or self._runs.get((tree, name))
-
-    def add(self, tree: Oid, name: str, changed: frozenset[str], checked: Checked) -> None:
-        key = (tree, name) if checked.read_changes is False else (tree, name, changed)
-        self._runs[key] = checked
-
-    def assuming(self, tree: Oid, name: str, checked: Checked) -> "BaseRuns":
-        """Return a view of these runs that falls back on one more."""
-        return BaseRuns(ChainMap(self._runs, {(tree, name): checked}))
 
 
 def gates_of(policy: Policy, changed: Collection[str] | None = None) -> list[Check]:
@@ -123,7 +113,7 @@ def run_check(workspace: Workspace, task: Task) -> Checked:
         notes=ran.notes,
         gain=report.gain if report else None,
     )
-    return Checked(result, ran.output, report, modified, ran.read_changes)
+    return Checked(result, ran.output, report, modified)
 
 
 def _verdict(ran: Ran, workspace: Workspace) -> tuple[Verdict, str, Report | None]:
@@ -174,10 +164,6 @@ class Undelivered(SetupError):
 
 RemoteRunner = Callable[[WorkspaceFactory, Copy], Checked]
 """Does what ``check_copy`` does, on a worker."""
-
-
-def run_copy(factory: WorkspaceFactory, workers: RemoteRunner | None, copy: Copy) -> Checked:
-    return (workers or check_copy)(factory, copy)
 
 
 def check_copy(factory: WorkspaceFactory, copy: Copy) -> Checked:

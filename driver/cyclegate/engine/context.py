@@ -8,27 +8,23 @@ such as an attempt before its build. ``Carryover`` holds what one step leaves fo
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import NamedTuple, Protocol
 
-from cyclegate.config.cycle import Cycle
-from cyclegate.config.layout import Layout
 from cyclegate.config.policy import Gate, Policy, Workers
-from cyclegate.engine import bounding, protection
-from cyclegate.engine.checking import BaseRuns, Check, Checked, Copy, RemoteRunner
-from cyclegate.engine.project import Project, Rules, cycle_of
-from cyclegate.git import trees, union
-from cyclegate.git.command import Git
+from cyclegate.engine.checking import Checked, Copy, RemoteRunner
+from cyclegate.engine.digests import Content, content_of
+from cyclegate.engine.evaluation import Base
+from cyclegate.engine.project import Project
+from cyclegate.engine.runs import Runs
+from cyclegate.engine.terms import Terms
+from cyclegate.engine.under_test import WorkUnderTest
 from cyclegate.lifecycle import events as ev
 from cyclegate.lifecycle.progress import Progress
-from cyclegate.lifecycle.states import State
 from cyclegate.lifecycle.status import Status
-from cyclegate.trust.bounds import OffLimits, Violation, grants
-from cyclegate.trust.changes import Change, Oid
+from cyclegate.trust.changes import Oid
 from cyclegate.trust.control_results import Controls
 from cyclegate.trust.rulings import Ruling
 from cyclegate.trust.verdicts import Finding, Result
-from cyclegate.workspace import changed_paths
 from cyclegate.workspace.workspace import Workspace, WorkspaceFactory
 
 
@@ -70,176 +66,81 @@ class Carryover:
 
 @dataclass(frozen=True)
 class CycleContext:
-    """Everything that a step may need: the cycle, its status, its base, and that base's policy."""
+    """What a step is given. The code that it calls takes only the parts that it needs."""
 
     project: Project
-    git: Git
     status: Status
-    cycle: Cycle
-    base: Oid
-    """The commit that the cycle is checked against, whose policy applies."""
+    terms: Terms
     plugins: "Plugins"
     journal: Journal
     progress: Progress
+    runs: Runs
     jobs: int = 1
     """How many checks may run side by side."""
     attended: bool = False
     """Whether the owner is waiting for the result, and so can unlock a signing key."""
     commit: Oid | None = None
     """The commit to land, if the queue has already written it and verified other drafts on it."""
-    output_name: str | None = None
-    """A name under which to keep the commands' output, apart from the cycle's own."""
-    base_runs: BaseRuns = field(default_factory=BaseRuns)
-    _changes: dict[tuple[Oid, Oid], list[Change]] = field(default_factory=dict)
 
     @classmethod
     def of(
-        cls, project: Project, status: Status, plugins: "Plugins", progress: Progress | None = None
+        cls, project: Project, status: Status, plugins: "Plugins", progress: Progress
     ) -> "CycleContext":
-        progress = progress or Progress()
-        journal = Journal(project, status, progress)
-        cycle, base = cycle_of(status), status.base or ""
-        return cls(project, project.git, status, cycle, base, plugins, journal, progress)
+        terms, journal = Terms.of(project, status), Journal(project, status, progress)
+        return cls(project, status, terms, plugins, journal, progress, Runs(project.repo))
 
     def at(self, status: Status) -> "CycleContext":
         """Return the context for the next step, given the status after this one."""
-        old = self.status
-        is_same = (status.registration, status.reproduction) == (old.registration, old.reproduction)
-        cycle = self.cycle if is_same else cycle_of(status)  # A caller may have narrowed `cycle`.
-        return replace(self, status=status, cycle=cycle, base=status.base or "")
+        return replace(self, status=status, terms=Terms.of(self.project, status))
 
     @property
     def id(self) -> str:
         return self.status.id
 
     @property
-    def layout(self) -> Layout:
-        return self.project.rules(self.base).layout
-
-    @property
-    def policy(self) -> Policy:
-        return self.project.rules(self.base).policy
-
-    @property
-    def start(self) -> Oid:
-        """The tree that a build starts from: the base with the frozen files."""
-        assert self.status.start
-        return self.status.start
-
-    @property
     def work(self) -> ev.Work:
-        assert self.status.work
-        return self.status.work
-
-    @property
-    def work_changes(self) -> list[Change]:
-        return self.changes(self.work.start, self.work.tree)
-
-    @property
-    def declared_paths(self) -> set[str]:
-        """The paths of the work, the cycle's file, the frozen files and the applied records."""
-        status = self.status
-        return {
-            *(change.path for change in self.work_changes),
-            *(status.registration.file.path, *status.frozen_paths),
-            *(addition.path for addition in status.additions),
-        }
-
-    @cached_property
-    def changed_paths(self) -> frozenset[str]:
-        """The paths for ``$CYCLEGATE_CHANGED`` and gates' ``paths``. Empty until a build ends."""
-        if not self.status.work or self.status.state in (State.REGISTERED, State.BASELINED):
-            return frozenset()
-        paths = changed_paths.of(self.changes(self.base, self.work.tree), self.id)
-        return frozenset(paths.union(record.path for record in self.cycle.records))
-
-    @property
-    def max_attempts(self) -> int:
-        cap = self.policy.limits.attempts
-        return min(self.cycle.attempts or cap, cap)
-
-    @property
-    def standing_rulings(self) -> list[Ruling]:
-        """The rulings that are committed on the base, where the work can't change them."""
-        return self.project.rulings(self.base)
-
-    @property
-    def rulings(self) -> dict[str, Ruling]:
-        """All rulings by key. The cycle's own replace older ones."""
-        return {each.key: each for each in (*self.standing_rulings, *self.status.rulings)}
-
-    @property
-    def workers(self) -> RemoteRunner | None:
-        """Runs a check on a worker, if the policy has workers."""
-        return self.plugins.remote_runner(self.policy.workers)
-
-    def workers_for(self, check: Check) -> RemoteRunner | None:
-        return self.workers if check.parallel else None
+        """The work that the steps after the build are checking."""
+        assert self.status.latest
+        return self.status.latest.work
 
     def tip(self) -> Oid:
         """Read the target branch's tip as it is now."""
         return self.project.tip(self.status.branch)
 
-    def factory(self, attempt: int | None = None) -> WorkspaceFactory:
-        """Return the factory of an attempt's workspaces. Attempt 0 is a run without the work."""
-        least = 1 if self.cycle.rounds else 0  # Rounds count no attempt.
-        number = max(self.status.attempts, least) if attempt is None else attempt
-        repo, settings = self.project.repo, self.policy.workspace
-        return WorkspaceFactory(
-            repo,
-            settings,
-            self.id,
-            self.base,
-            number,
-            self.progress,
-            output_name=self.output_name,
-            branch=self.status.branch,
-            changed=self.changed_paths,
-            round=self.status.round if number else 0,
-            candidates=self.status.candidates if number else 0,
+    def base(self, work: ev.Work | None = None) -> Base:
+        """Return the base, for running the commands of the latest attempt on this work."""
+        status, attempt = self.status, self.status.attempts.used
+        if status.registration.rounds:  # Rounds count no attempt, and 0 means without the work.
+            attempt = max(attempt, 1)
+        factory = replace(
+            self.terms.workspaces(work),
+            progress=self.progress,
+            attempt=attempt,
+            round=status.round,
+            candidates=status.attempts.total,
+        )
+        workers = self.plugins.remote_runner(self.terms.policy.workers)
+        return Base(factory, self.runs, workers, self.jobs)
+
+    def under_test(self) -> WorkUnderTest:
+        """Return the latest work, with what the log says about it."""
+        status, latest = self.status, self.status.latest
+        assert latest
+        return WorkUnderTest(
+            self.terms,
+            self.base(latest.work),
+            latest.work,
+            self.terms.rulings(status.decision.rulings),
+            baseline=status.baseline,
+            first_run=latest.evidence.gated,
+            was_verified=latest.was_verified,
+            is_hold_overruled=status.decision.is_hold_overruled,
         )
 
-    def changes(self, old: Oid, new: Oid) -> list[Change]:
-        """Return the files that differ between two commits or trees. Each pair is diffed once."""
-        pair = trees.tree_of(self.git, old), trees.tree_of(self.git, new)
-        if pair not in self._changes:
-            self._changes[pair] = trees.changes(self.git, *pair)
-        return self._changes[pair]
-
-    def all_paths(self, tree: Oid) -> list[str]:
-        return [change.path for change in self.changes(trees.empty_tree(self.git), tree)]
-
-    def merge(self, work: ev.Work) -> tuple[Oid, list[str]]:
-        """Apply work to the tree that a build starts from. Return the tree and any conflicts."""
-        return union.merge(self.git, work.start, work.tree, self.start, self.policy.landing.union)
-
-    def off_limits(self) -> OffLimits:
-        frozen = set(self.status.frozen_paths)
-        rules, policy = self.project.rules(self.base), self.policy
-        closed = off_limits(self.project, rules, self.base, frozen, self.cycle)
-        if self.status.preapproved:  # The owner hasn't read this cycle.
-            return closed
-        return closed._replace(granted=grants(self.cycle.allow, policy.protect, policy.grantable))
-
-    def work_violations(self) -> list[Violation]:
-        """Return every way in which the work is out of bounds."""
-        git, work, changes, closed = self.git, self.work, self.work_changes, self.off_limits()
-        allow = (*self.cycle.allow, *self.cycle.acceptance.written)
-        found = bounding.bounds_violations(git, changes, allow, closed)
-        if self.status.preapproved and not found:
-            # An exact path unlocks special files, but not when a proposal granted it to itself.
-            found = bounding.bounds_violations(git, changes, self.policy.proposals.allow, closed)
-        fixed = self.policy.fixed
-        return found + bounding.fixed_folder_violations(git, fixed, work.start, work.tree)
-
-
-def off_limits(
-    project: Project, rules: Rules, base: Oid, frozen: set[str], cycle: Cycle | None = None
-) -> OffLimits:
-    """Collect the paths that no work on this base may touch."""
-    sealed = cycle.acceptance.sealed if cycle else ()
-    declared = OffLimits(rules.layout, rules.policy.protect, frozen, sealed=sealed)
-    return protection.with_scripts(declared, project.git, base, rules.policy, cycle)
+    def content(self) -> Content:
+        """Return what an approval of the latest work would cover."""
+        additions, last_digest = self.status.evidence.additions, self.status.decision.last_digest
+        return content_of(self.terms, self.work, additions, last_digest)
 
 
 class Builder(Protocol):
@@ -272,7 +173,7 @@ class Reviewed(NamedTuple):
 class Reviewer(Protocol):
     """Runs a coding agent as a gate."""
 
-    def require_ready(self, context: CycleContext, workspace: Workspace, name: str) -> None:
+    def require_ready(self, policy: Policy, workspace: Workspace, name: str) -> None:
         """Raises SetupError if the agent's program or login is missing."""
 
     def review(self, context: CycleContext, gate: Gate, rulings: Mapping[str, Ruling]) -> Reviewed:
@@ -282,7 +183,7 @@ class Reviewer(Protocol):
 class ControlRunner(Protocol):
     """Shows that a cycle's checks can fail."""
 
-    def run_controls(self, context: CycleContext, tree: Oid) -> Controls | None:
+    def run_controls(self, tested: WorkUnderTest, tree: Oid, content: Content) -> Controls | None:
         """Return None if no control is configured. Raises Refusal if one is unmet."""
 
 

@@ -7,6 +7,8 @@ returns. A step that can't succeed raises, and the exception becomes an event to
 import time
 from dataclasses import replace
 
+from msgspec import structs
+
 from cyclegate import diagnostics
 from cyclegate.config import limits
 from cyclegate.engine import (
@@ -73,7 +75,7 @@ def _take_steps(context: CycleContext, carryover: Carryover, *, named: bool) -> 
     if writer.is_foreign(context.project, context.id):
         if not _next_action(context, None, named=named):
             return
-        admission.admit(context)
+        admission.admit(context.project, journal)
         context = context.at(journal.status)
     was_approved, replays = context.status.approval is not None, 0
     event: ev.Event | None = None
@@ -143,7 +145,7 @@ def _run(action: Action, context: CycleContext, carryover: Carryover) -> ev.Even
             return ev.Wait()
 
         case Action.REPRODUCE:
-            return steps.build(reproduction.within_tests(context), carryover)
+            return steps.build(context, carryover)
         case Action.FREEZE:
             return reproduction.freeze(context)
 
@@ -173,7 +175,7 @@ def take_step(
     except Refusal as refusal:
         event = _on_refusal(context, refusal)
     except findings.NeedsRuling as needed:
-        event = ev.Block(findings=needed.store(context.git), keys=needed.keys)
+        event = ev.Block(findings=needed.store(context.project.git), keys=needed.keys)
     except Delay as delay:
         event = _on_delay(context, delay)
     except (SetupError, OSError) as error:
@@ -183,36 +185,41 @@ def take_step(
 
 
 def _on_refusal(context: CycleContext, refusal: Refusal) -> ev.Event:
+    terms, output = context.terms, context.project.store_output(refusal.output)
     if refusal.final:
-        return ev.Fail(reason=refusal.reason)
-    return after_refusal(
+        return ev.Fail(reason=refusal.reason, output=output)
+    event = after_refusal(
         context.journal.status,
         refusal.reason,
-        max_attempts=context.max_attempts,
-        free_rebuilds=limits.REBUILDS if context.policy.landing.overlap == "draft" else 0,
+        max_attempts=terms.max_attempts,
+        free_rebuilds=limits.REBUILDS if terms.policy.landing.overlap == "draft" else 0,
     )
+    return structs.replace(event, output=output)
 
 
 def _on_delay(context: CycleContext, delay: Delay) -> ev.Wait:
-    held = delay.refusal if isinstance(delay, Held) else None
+    held, output = None, None
+    if isinstance(delay, Held):
+        held, output = delay.refusal.reason, context.project.store_output(delay.refusal.output)
     # A commit that arrived during the checks may be the fix, so the next run tries it at once.
-    may_be_fixed = held and context.project.target(context.status.branch) != context.base
+    may_be_fixed = held and context.project.target(context.status.branch) != context.terms.base
     if delay.back_off and not may_be_fixed:
         waiting.lengthen_backoff(context.project, context.status)
-    return ev.Wait(reason=delay.reason, refund=context.journal.attempt_is_open, held=held)
+    refund = context.journal.attempt_is_open
+    return ev.Wait(reason=delay.reason, refund=refund, held=held, output=output)
 
 
 def _on_machine_error(context: CycleContext, error: SetupError | OSError) -> ev.Wait:
     waiting.lengthen_backoff(context.project, context.status)
     # An OSError's file name would differ from run to run, and each wait would be logged again.
     text = str(error) if isinstance(error, SetupError) else f"{error.strerror or error}."
-    refund = context.journal.attempt_is_open and not context.journal.status.carried
+    refund = context.journal.attempt_is_open and not context.journal.status.candidates.carried
     return ev.Wait(reason=reason(Code.SETUP_ERROR, text), refund=refund)
 
 
 def _require_objects(context: CycleContext) -> None:
     """A clone has the log without the work, and git would read a missing tree as an empty one."""
-    if not history.has_all(context.git, sorted(context.status.needed_objects)):
+    if not history.has_all(context.project.git, sorted(context.status.needed_objects)):
         refs = f"refs/cyclegate/{context.id}/*"
         raise SetupError(
             "This repository has the cycle's log, but not its files. Fetch them from the "

@@ -1,11 +1,16 @@
 """What a build gets from earlier work: ``$CYCLEGATE_FEEDBACK``, and in a revision, its files."""
 
+from collections.abc import Iterator
+
 from cyclegate.config import limits
 from cyclegate.config.expectations import Mutants
 from cyclegate.engine import findings, sealing
-from cyclegate.engine.context import CycleContext
+from cyclegate.engine.terms import Terms
 from cyclegate.git import diffs
+from cyclegate.git.command import Git
 from cyclegate.lifecycle import events as ev
+from cyclegate.lifecycle.decision import Decision
+from cyclegate.lifecycle.status import Status
 from cyclegate.text import counted, one_line, well_formed
 from cyclegate.trust.changes import Oid
 from cyclegate.trust.reasons import Code, Reason
@@ -14,55 +19,48 @@ _BEFORE_ANY_CHECK = (Code.OUT_OF_BOUNDS, Code.NO_CHANGE, Code.CONFLICT)
 """The refusals whose messages can't quote a command that could read the sealed files."""
 
 
-def starting_tree(context: CycleContext) -> Oid:
+def starting_tree(terms: Terms, status: Status) -> Oid:
     """Return the tree that a build starts from: the base, or in a revision, the draft's work.
 
     If that work conflicts with the base, the build starts from the base and is shown the diff.
     """
-    revision = None if context.status.is_reproducing else context.status.revision
-    if revision is None:
-        return context.start
-    tree, conflicts = context.merge(revision.work)
-    return context.start if conflicts else tree
+    revision = status.decision.revision
+    if revision is None or status.definition.is_reproducing:
+        return terms.start
+    tree, conflicts = terms.merge(revision.work)
+    return terms.start if conflicts else tree
 
 
-def feedback(context: CycleContext) -> str:
+def feedback(terms: Terms, status: Status) -> str:
     """Describe the last attempt and why it was refused. Empty for a first attempt."""
-    status, parts = context.status, [_earlier_rounds(context)]
-    is_sealed = bool(context.cycle.acceptance.sealed)
-    if refusal := status.refusal and _redacted(context, status.refusal):
-        what = "round was dropped" if status.round > 1 else "attempt was refused"
-        parts.append(f"The last {what} ({refusal.code}). {refusal.message}")
-        if refusal.paths:
-            parts.append("\n".join(["Paths:", *refusal.paths]))
-        if not is_sealed and (output := context.factory().outputs.blamed().strip()):
-            parts.append(f"The end of the failing output:\n{output}")
-    if not is_sealed:
-        parts.append(bullets("Findings that the owner ruled real:", *_real_findings(context)))
-    if status.note:
-        parts.append(f"The owner's note:\n{status.note}")
-    first, work = starting_tree(context), status.work
-    revised = status.revision.work if status.revision and first != context.start else None
-    if revised:
-        heading = "You are revising a draft. Go on from its change, which is already in the files"
-        parts.append(_diff_section(context, heading, revised))
-    if work and work != revised:
-        which = "was cut short, and has" if status.was_cut_short else "has"
-        last = ev.Work(first, work.tree) if revised and work.start == context.start else work
-        parts.append(_diff_section(context, f"The last change, which {which} been undone", last))
-    return paragraphs(*parts)
+    parts = [_earlier_rounds(status), *_last_refusal(terms, status)]
+    if not terms.cycle.acceptance.sealed:
+        real = _real_findings(terms.git, status.decision)
+        parts.append(bullets("Findings that the owner ruled real:", *real))
+    if status.decision.note:
+        parts.append(f"The owner's note:\n{status.decision.note}")
+    return paragraphs(*parts, *_earlier_work(terms, status))
 
 
-def _redacted(context: CycleContext, reason: Reason) -> Reason:
-    """Return as much of a reason as the builder may read."""
-    if not context.cycle.acceptance.sealed or reason.code in _BEFORE_ANY_CHECK:
-        return reason
-    return Reason(reason.code, "The details are withheld, because the cycle has sealed files.")
+def _last_refusal(terms: Terms, status: Status) -> Iterator[str]:
+    """Yield as much of the last refusal as the builder may read."""
+    if (refusal := status.refusal) is None:
+        return
+    is_sealed = bool(terms.cycle.acceptance.sealed)
+    if is_sealed and refusal.code not in _BEFORE_ANY_CHECK:
+        withheld = "The details are withheld, because the cycle has sealed files."
+        refusal = Reason(refusal.code, withheld)
+    what = "round was dropped" if status.round > 1 else "attempt was refused"
+    yield f"The last {what} ({refusal.code}). {refusal.message}"
+    if refusal.paths:
+        yield "\n".join(["Paths:", *refusal.paths])
+    if not is_sealed and (output := terms.project.read_output(status.failing_output).strip()):
+        yield f"The end of the failing output:\n{output}"
 
 
-def _earlier_rounds(context: CycleContext) -> str:
+def _earlier_rounds(status: Status) -> str:
     """List what the latest rounds tried, and how they scored."""
-    finished = context.status.rounds.finished if context.status.round else ()
+    finished = status.rounds.finished if status.round else ()
     lines = []
     for each in finished[-limits.FEEDBACK_ROUNDS :]:
         outcome = f"dropped ({each.reason.code})" if each.reason else "kept"
@@ -72,16 +70,33 @@ def _earlier_rounds(context: CycleContext) -> str:
     return bullets("The latest rounds. Each was judged against the last one that was kept:", *lines)
 
 
-def _diff_section(context: CycleContext, heading: str, work: ev.Work) -> str:
-    diff, is_cut = work_diff(context, limits.FEEDBACK_DIFF_BYTES, work)
-    return diff and f"{heading}:\n{diff}" + "\n[cut]" * is_cut
+def _earlier_work(terms: Terms, status: Status) -> Iterator[str]:
+    """Yield the diffs of the draft that is being revised, and of the last attempt."""
+    first, revised = starting_tree(terms, status), None
+    if status.decision.revision and first != terms.start:
+        revised = status.decision.revision.work
+        heading = "You are revising a draft. Go on from its change, which is already in the files"
+        yield _diff_section(terms, heading, revised)
+    if status.latest is None or status.latest.work == revised:
+        return
+    last = status.latest.work
+    if revised and last.start == terms.start:
+        last = ev.Work(first, last.tree)
+    which = "was cut short, and has" if status.latest.was_cut_short else "has"
+    yield _diff_section(terms, f"The last change, which {which} been undone", last)
 
 
-def work_diff(context: CycleContext, size: int, work: ev.Work | None = None) -> tuple[str, bool]:
+def _diff_section(terms: Terms, heading: str, work: ev.Work) -> str:
+    diff, is_cut = work_diff(terms, work, limits.FEEDBACK_DIFF_BYTES)
+    if not diff:
+        return ""
+    return f"{heading}:\n{diff}\n[cut]" if is_cut else f"{heading}:\n{diff}"
+
+
+def work_diff(terms: Terms, work: ev.Work, size: int) -> tuple[str, bool]:
     """Return up to ``size`` bytes of the work's diff, and whether it was cut there."""
-    work = work or context.work
-    old, new = (sealing.visible(context, tree) for tree in (work.start, work.tree))
-    with diffs.patch(context.git, old, new) as patch:
+    old, new = sealing.visible(terms, work.start), sealing.visible(terms, work.tree)
+    with diffs.patch(terms.git, old, new) as patch:
         data = patch.read(size + 1)
     text = data[:size].decode(errors="replace").replace("\0", "\ufffd")
     return text.rstrip("\n"), len(data) > size
@@ -98,11 +113,11 @@ def mutant_instructions(wanted: Mutants) -> str:
     )
 
 
-def _real_findings(context: CycleContext) -> list[str]:
-    latest = {each.key: each for each in context.status.rulings}
+def _real_findings(git: Git, decision: Decision) -> list[str]:
+    latest = {each.key: each for each in decision.rulings}
     real = {key: each.reason for key, each in latest.items() if each.ruling == "real"}
-    blobs = context.status.findings if real else ()
-    found = {each.key: each for each in findings.load(context.git, blobs)}
+    blobs = decision.findings if real else ()
+    found = {each.key: each for each in findings.load(git, blobs)}
     return [
         ": ".join(filter(None, [found[key].item, found[key].text])) + f" ({reason})"
         for key, reason in real.items()

@@ -11,14 +11,15 @@ from cyclegate.config import commands
 from cyclegate.config.patterns import within
 from cyclegate.config.policy import Policy
 from cyclegate.engine import sealing
-from cyclegate.engine.context import CycleContext
+from cyclegate.engine.terms import Terms
 from cyclegate.git import trees
+from cyclegate.lifecycle import events as ev
 from cyclegate.text import listed
 from cyclegate.trust.changes import Edits, Oid
 from cyclegate.trust.reasons import loggable
 from cyclegate.trust.verdicts import Verdict, verdict_of_exit
 from cyclegate.workspace.snapshot import InvalidSnapshot
-from cyclegate.workspace.workspace import Task, task
+from cyclegate.workspace.workspace import Task, WorkspaceFactory, task
 
 
 class _Unusable(Exception):
@@ -32,52 +33,57 @@ def tasks(policy: Policy) -> list[Task]:
     ]
 
 
-def apply(context: CycleContext) -> CycleContext:
-    """Return the context with the fixers' changes in its work, or as it is if they don't run.
+def are_due(terms: Terms, work: ev.Work) -> bool:
+    """Whether the fixers have yet to run on this work.
 
     They run once on each piece of work, so a replay leaves approved work alone. They never run on
     work that is out of bounds, which may have rewritten their scripts.
     """
-    work = context.work
-    is_due = context.policy.fixers and work.fixed is None and context.work_changes
-    if not is_due or context.work_violations():
-        return context
+    if not terms.policy.fixers or work.fixed is not None:
+        return False
+    return bool(terms.changes(work)) and not terms.violations(work)
+
+
+def apply(terms: Terms, factory: WorkspaceFactory, work: ev.Work) -> ev.Work:
+    """Return the work with the fixers' changes, or as it is if they don't run."""
+    if not are_due(terms, work):
+        return work
     notes: list[str] = []
     try:
-        edits = _edits_to_keep(context, _run(context, work.tree, "fixing", notes))
+        made = _run(terms, factory, work.tree, "fixing", notes)
+        edits = _edits_to_keep(terms, factory, work, made)
     except _Unusable as error:
         edits, notes = {}, [f"The fixers' changes were dropped: {error}."]
     if edits:
         notes.insert(0, f"The policy's fixers changed {listed(sorted(edits))}.")
-    return _edited(context, edits, notes)
-
-
-def _edited(context: CycleContext, edits: Edits, notes: list[str]) -> CycleContext:
-    work = replace(
-        context.work,
-        tree=trees.edit(context.git, context.work.tree, edits),
+    return replace(
+        work,
+        tree=trees.edit(terms.git, work.tree, edits),
         fixed=loggable(sorted(edits)),
-        notes=loggable([*context.work.notes, *notes]),
+        notes=loggable([*work.notes, *notes]),
     )
-    return context.at(replace(context.status, work=work))
 
 
-def _edits_to_keep(context: CycleContext, edits: Edits) -> Edits:
-    barred = [each.path for each in _edited(context, edits, []).work_violations()]
-    edits = {p: new for p, new in edits.items() if not any(within(p, each) for each in barred)}
-    own = {change.path for change in context.work_changes}
+def _edits_to_keep(terms: Terms, factory: WorkspaceFactory, work: ev.Work, made: Edits) -> Edits:
+    with_all = ev.Work(work.start, trees.edit(terms.git, work.tree, made))
+    barred = [violation.path for violation in terms.violations(with_all)]
+    edits = {}
+    for path, entry in made.items():
+        if not any(within(path, each) for each in barred):
+            edits[path] = entry
+    own = trees.changed_paths(terms.git, work.start, work.tree)
     if edits.keys() <= own:
         return edits
-    anyway = _run(context, context.work.start, "fixing without the work", []).items()
+    anyway = _run(terms, factory, work.start, "fixing without the work", []).items()
     return {p: new for p, new in edits.items() if p in own or (p, new) not in anyway}
 
 
-def _run(context: CycleContext, tree: Oid, phase: str, notes: list[str]) -> Edits:
+def _run(terms: Terms, factory: WorkspaceFactory, tree: Oid, phase: str, notes: list[str]) -> Edits:
     """Run every fixer on a checkout of the tree, and return what they changed."""
-    factory, fixers = context.factory(), tasks(context.policy)
+    fixers = tasks(terms.policy)
     secrets = factory.secrets([name for fixer in fixers for name in fixer.pass_env])
     try:
-        with sealing.open(context, factory, tree, phase) as workspace:
+        with sealing.open(terms, factory, tree, phase) as workspace:
             before = workspace.working_copy.snapshot().tree  # The setup may have added files.
             for fixer in fixers:
                 ran = workspace.run(fixer)
@@ -90,4 +96,4 @@ def _run(context: CycleContext, tree: Oid, phase: str, notes: list[str]) -> Edit
             after = workspace.working_copy.snapshot(secrets).tree
     except InvalidSnapshot as error:
         raise _Unusable(error.message.rstrip(".")) from None
-    return {change.path: change.new for change in context.changes(before, after)}
+    return {change.path: change.new for change in trees.changes(terms.git, before, after)}

@@ -25,8 +25,8 @@ def land(context: CycleContext) -> ev.Event | None:
     """
     project, status = context.project, context.status
     with project.landing():
-        if status.intended and is_on_branch(project, status):
-            return ev.Land(commit=status.intended, branch=status.lands_on)
+        if status.landing.intended and is_on_branch(project, status):
+            return ev.Land(commit=status.landing.intended, branch=status.lands_on)
         if context.tip() != status.base:
             return None
         try:
@@ -42,14 +42,16 @@ def land(context: CycleContext) -> ev.Event | None:
         except Obstructed as obstacle:
             why = reason(Code.CONFLICT, obstacle.message, obstacle.paths)
             # An interrupted landing may have half written the checkout, so it must be finished.
-            return ev.Wait(reason=why) if status.intended else ev.Return(reason=why)
+            return ev.Wait(reason=why) if status.landing.intended else ev.Return(reason=why)
         return ev.Land(commit=commit, branch=status.lands_on) if has_moved else None
 
 
 def is_on_branch(project: Project, status: Status) -> bool:
     """Whether an interrupted landing got as far as moving the branch."""
-    tip = status.intended and project.repo.tip(status.lands_on)
-    return bool(status.intended and tip and project.repo.is_ancestor(status.intended, tip))
+    tip = status.landing.intended and project.repo.tip(status.lands_on)
+    return bool(
+        status.landing.intended and tip and project.repo.is_ancestor(status.landing.intended, tip)
+    )
 
 
 def check(project: Project, status: Status, new_branch: str | None) -> None:
@@ -66,7 +68,7 @@ def check(project: Project, status: Status, new_branch: str | None) -> None:
 def _require_free(project: Project, status: Status, branch: str) -> Oid | None:
     """Raise unless the branch is new, or has only this cycle's earlier commit. Returns its tip."""
     tip = project.repo.tip(branch)
-    if tip and tip not in status.earlier_commits:
+    if tip and tip not in status.landing.earlier_commits:
         advice = "Rename it" if branch == status.pull_branch else "Name a new one"
         raise Obstructed(f"The branch {branch} exists already. {advice}.")
     if tip and find_worktree(project.repo, branch):
@@ -75,9 +77,13 @@ def _require_free(project: Project, status: Status, branch: str) -> Oid | None:
 
 
 def _landing(status: Status, commit: Oid) -> Landing:
-    assert status.draft and status.work
-    contained = (status.work.tree, status.submitted, status.intended)
-    return Landing(status.branch, status.draft.base, commit, [*filter(None, contained)])
+    assert status.draft and status.latest
+    contained = [status.latest.work.tree]
+    if status.candidates.submitted:
+        contained.append(status.candidates.submitted.tree)
+    if status.landing.intended:
+        contained.append(status.landing.intended)
+    return Landing(status.branch, status.draft.base, commit, contained)
 
 
 def _move_branch(context: CycleContext, commit: Oid) -> bool:
@@ -85,7 +91,7 @@ def _move_branch(context: CycleContext, commit: Oid) -> bool:
     project, status = context.project, context.status
 
     def intend() -> None:
-        if commit != status.intended:
+        if commit != status.landing.intended:
             context.journal.append(ev.Intend(commit=commit))
 
     if status.lands_on == status.branch:
@@ -103,19 +109,19 @@ def _move_branch(context: CycleContext, commit: Oid) -> bool:
 
 def commit_in_advance(context: CycleContext) -> Oid | None:
     """Write the commit that staged work would land as, unless signing it needs a person."""
-    assert context.status.staged
+    assert context.status.evidence.staged
     signatures.require_signed(context.project, context.status)
     if repository.needs_a_person(context.project.repo):
         return None
-    return _write_commit(context, context.status.staged)
+    return _write_commit(context, context.status.evidence.staged)
 
 
 def _commit(context: CycleContext) -> Oid:
     """Return the commit to land. An earlier one is reused if it has the same tree and parent."""
     draft = context.status.draft
     assert draft
-    for commit in filter(None, (context.commit, context.status.intended)):
-        if digests.is_commit_of(context.git, commit, draft):
+    for commit in filter(None, (context.commit, context.status.landing.intended)):
+        if digests.is_commit_of(context.project.git, commit, draft):
             return commit
     return _write_commit(context, draft.tree)
 
@@ -125,13 +131,13 @@ def _write_commit(context: CycleContext, tree: Oid) -> Oid:
     repo, status = context.project.repo, context.status
     approval, anchor = status.approval, context.project.log.ledger.tip
     assert approval and anchor
-    body, others = digests.message_of(context)
+    body, others = digests.message_of(context.terms)
     message = trailers.with_trailers(
         body, status.id, anchor, trailers.signed_off(others, approval.approver)
     )
     try:
         return repository.commit_as(
-            repo, approval.name, approval.email, tree, context.base, message
+            repo, approval.name, approval.email, tree, context.terms.base, message
         )
     except SetupError as error:
         raise SetupError(f"The commit couldn't be written or signed: {error.message}") from None

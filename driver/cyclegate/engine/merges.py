@@ -16,11 +16,11 @@ _PATHS_SEARCHED = 100
 def is_merged(project: Project, status: Status, tip: Oid) -> bool:
     """Whether the history of ``tip`` has the cycle's change: merged, squashed or rebased."""
     git, draft = project.git, status.draft
-    assert draft and status.landed
+    assert draft and status.landing.commit
     paths = []
     if history.has_all(git, [draft.base, draft.tree]):  # Another clone may have made the draft.
         paths = sorted(changed_paths(project, draft.base, draft.tree))
-    landed = Landed(status.id, status.landed, draft, tuple(map(well_formed, paths)))
+    landed = Landed(status.id, status.landing.commit, draft, tuple(map(well_formed, paths)))
 
     mentions = history.commits(git, "-F", f"--grep={status.id}", tip)
     candidates = [each for each in mentions if status.id in _cited_cycles(project, each)]
@@ -31,7 +31,7 @@ def is_merged(project: Project, status: Status, tip: Oid) -> bool:
         if cited and status.id not in cited:
             continue  # It is another cycle's own work.
         # After a revision, the trailers could be those of the earlier commit.
-        is_cited = bool(cited) and not status.earlier_commits
+        is_cited = bool(cited) and not status.landing.earlier_commits
         if compare(git, commit, landed, is_cited=is_cited) is not Answer.UNRELATED:
             return True
     return False
@@ -42,7 +42,7 @@ def _cited_cycles(project: Project, commit: history.Commit) -> set[str]:
 
     def cited_body(citation: trailers.Citation) -> str:
         status = project.log.ledger.get(citation.cycle)
-        return body_of(status) if status else ""
+        return body_of(status.definition) if status else ""
 
     cited = trailers.unquoted(trailers.citations(commit.message), cited_body)
     return {each.cycle for each in cited if each.anchor}

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from cyclegate.engine.project import parse_cycle
-from cyclegate.lifecycle.status import Status
+from cyclegate.lifecycle.definition import Definition
 from cyclegate.trust import trailers
 
 
@@ -19,14 +19,14 @@ class Message(NamedTuple):
         return "\0".join([self.body, *self.trailers])
 
 
-def body_of(status: Status) -> str:
+def body_of(definition: Definition) -> str:
     """Return the owner's message if there is one, and otherwise the cycle's title and goal.
 
     The goal of a cycle from `add` is somebody's report, so the agent's message replaces it.
     """
-    if status.message:
-        return trailers.body(trailers.split(status.message)[0], "")
-    if status.registration.reproduces:
-        return trailers.body(status.agent_message or status.registration.title, "")
-    cycle = parse_cycle(status.registration.text, status.registration.file.path)
+    if definition.message:
+        return trailers.body(trailers.split(definition.message)[0], "")
+    if definition.registration.reproduces:
+        return trailers.body(definition.agent_message or definition.registration.title, "")
+    cycle = parse_cycle(definition.registration.text, definition.registration.file.path)
     return trailers.body(cycle.title, cycle.goal)

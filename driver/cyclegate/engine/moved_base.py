@@ -9,11 +9,10 @@ baseline, and the ordinary steps then find and report whatever is wrong with it.
 from contextlib import suppress
 from dataclasses import replace
 
-from msgspec import structs
-
-from cyclegate.engine import building, digests, records, steps, waiting, writer
+from cyclegate.engine import digests, fixers, records, steps, waiting, writer
 from cyclegate.engine.context import CycleContext
 from cyclegate.errors import CyclegateError
+from cyclegate.git import trees
 from cyclegate.lifecycle import events as ev
 from cyclegate.trust.changes import Oid
 from cyclegate.trust.reasons import Delay, Refusal
@@ -25,19 +24,26 @@ _READ_THE_TREE = ("run", "upsert")
 
 def still_merges(context: CycleContext, tip: Oid) -> bool:
     """Whether a waiting draft merges onto the tip and keeps its digest. No check is run."""
+    status = context.status
     with suppress(*_OBSTACLES):
-        if _is_untouched(context, tip) or _digest_on(context, tip) == context.status.last_digest:
-            waiting.remember_merge(context.project, context.status, tip)
+        if _is_untouched(context, tip) or _digest_on(context, tip) == status.decision.last_digest:
+            waiting.remember_merge(context.project, status, tip)
             return True
     return False
 
 
 def rebase(context: CycleContext, base: Oid) -> ev.Event:
     """Move approved work onto a new base, and check its bounds under that base's policy."""
+    status = context.status
+    assert status.approval
     with suppress(*_OBSTACLES):
-        merged = _merged(context, base)
-        if steps.bound(merged) == ev.Bound() and digests.is_approved(merged):
-            return ev.Rebase(base=base, work=merged.work)
+        terms = context.terms.moved_to(base)
+        work = terms.rebased(context.work)
+        steps.require_in_bounds(terms, work)
+        additions, last_digest = status.evidence.additions, status.decision.last_digest
+        content = digests.content_of(terms, work, additions, last_digest)
+        if not fixers.are_due(terms, work) and content.digest() == status.approval.digest:
+            return ev.Rebase(base=base, work=work)
     return replay(context)
 
 
@@ -47,19 +53,14 @@ def replay(context: CycleContext) -> ev.Event:
     return ev.Replay()
 
 
-def _merged(context: CycleContext, base: Oid) -> CycleContext:
-    """Return the context with its work on another base. Raises Refusal if they conflict."""
-    start = steps.with_frozen_files(replace(context, base=base))
-    moved = context.at(structs.replace(context.status, base=base, start=start))
-    return moved.at(structs.replace(moved.status, work=building.rebase(moved, context.work)))
-
-
 def _digest_on(context: CycleContext, base: Oid) -> str:
-    if any(record.run for record in context.cycle.records):
+    if any(record.run for record in context.terms.cycle.records):
         writer.require_own(context.project, context.status)  # This comes before its admission.
-    merged = _merged(context, base)
-    _, additions = records.apply_records(merged)
-    return digests.digest(merged.at(structs.replace(merged.status, additions=additions)))
+    terms, decision = context.terms.moved_to(base), context.status.decision
+    work = terms.rebased(context.work)
+    factory = replace(context, terms=terms).base(work).factory
+    _, additions = records.apply_all(terms, factory, work, decision)
+    return digests.content_of(terms, work, additions, decision.last_digest).digest()
 
 
 def _is_untouched(context: CycleContext, tip: Oid) -> bool:
@@ -67,8 +68,8 @@ def _is_untouched(context: CycleContext, tip: Oid) -> bool:
 
     This is the usual case, and unlike a merge it writes no objects.
     """
-    if any(addition.kind in _READ_THE_TREE for addition in context.status.additions):
+    terms, additions = context.terms, context.status.evidence.additions
+    if any(addition.kind in _READ_THE_TREE for addition in additions):
         return False
-    ours = context.declared_paths | {context.layout.policy}
-    theirs = {change.path for change in context.changes(context.base, tip)}
-    return not waiting.paths_overlap(ours, theirs)
+    ours = terms.declared_paths(context.work, additions) | {terms.layout.policy}
+    return not waiting.paths_overlap(ours, trees.changed_paths(terms.git, terms.base, tip))

@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, NamedTuple
 from cyclegate.config import commands, limits
 from cyclegate.config.layout import LAYOUTS, Layout
 from cyclegate.errors import BadInput, SetupError
-from cyclegate.git import refs, trees, worktrees
+from cyclegate.git import history, refs, trees, worktrees
 from cyclegate.git.repository import Repository
+from cyclegate.lifecycle.definition import Definition
 from cyclegate.lifecycle.log import Log, is_log
-from cyclegate.lifecycle.status import Status
 from cyclegate.locks import Busy, is_marked, locked, marked
-from cyclegate.text import decode
+from cyclegate.text import decode, well_formed
 from cyclegate.trust.changes import Oid
 from cyclegate.trust.reproductions import runnable
 from cyclegate.trust.rulings import Ruling, parse_rulings
@@ -126,6 +126,18 @@ class Project:
             self._rulings[commit, path] = parse_rulings(trees.read(self.git, commit, path), path)
         return self._rulings[commit, path]
 
+    def store_output(self, text: str) -> Oid | None:
+        """Store the end of a command's output as a blob, for an event to refer to."""
+        if not text.strip():
+            return None
+        return trees.write_blob(self.git, well_formed(text).encode())
+
+    def read_output(self, blob: Oid | None) -> str:
+        """Return a stored output. It is empty in a clone that has only the log."""
+        if blob is None or not history.has_all(self.git, [blob]):
+            return ""
+        return trees.read_blobs(self.git, [blob])[0].decode(errors="replace")
+
     def _policy_file(self, commit: Oid) -> tuple[Layout, bytes] | None:
         for layout in LAYOUTS:
             if (data := trees.read(self.git, commit, layout.policy)) is not None:
@@ -182,9 +194,7 @@ def parse_policy(data: bytes, name: str) -> "Policy":
 
 
 def _forge_remote(policy: bytes) -> str | None:
-    """Return a policy's ``forge.remote``. Most policies have none, and aren't parsed to find it."""
-    if b"forge" not in policy.replace(b"\0", b""):  # The file may be in UTF-16.
-        return None
+    """Return a policy's ``forge.remote``, without validating the rest."""
     import tomllib
 
     try:
@@ -194,15 +204,15 @@ def _forge_remote(policy: bytes) -> str | None:
     return remote if isinstance(remote, str) else None
 
 
-def cycle_of(status: Status) -> "Cycle":
-    """Return the cycle's definition as it was registered, whatever its file says now.
+def cycle_of(definition: Definition) -> "Cycle":
+    """Return a cycle as it was registered, whatever its file says now.
 
     Once a test reproduces the cycle's report, the criterion names that test's files.
     """
-    cycle = parse_cycle(status.registration.text, status.registration.file.path)
-    if status.reproduction is None:
+    cycle = parse_cycle(definition.registration.text, definition.registration.file.path)
+    if definition.reproduction is None:
         return cycle
-    paths = status.reproduction.paths
+    paths = definition.reproduction.paths
     filled = {"run": commands.with_files(cycle.acceptance.run, runnable(paths)), "files": paths}
     return cycle.model_copy(update={"acceptance": cycle.acceptance.model_copy(update=filled)})
 
@@ -235,7 +245,10 @@ def is_owners_branch(project: Project, branch: str) -> bool:
     Anybody can create a branch with a policy of their own. So until the owner has seen a cycle,
     only the policy on one of these branches is trusted.
     """
-    return branch == main_branch(project) or any(
-        status.branch == branch and not status.objections and not status.preapproved
-        for status in project.log.ledger.everything()
+    if branch == main_branch(project):
+        return True
+    definitions = (each.definition for each in project.log.ledger.everything())
+    return any(
+        each.registration.branch == branch and not each.objections and not each.preapproved
+        for each in definitions
     )

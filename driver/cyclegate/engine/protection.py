@@ -3,9 +3,9 @@
 import functools
 from collections import defaultdict
 
-from cyclegate.config.commands import Command
+from cyclegate.config.commands import Command, written
 from cyclegate.config.cycle import Cycle
-from cyclegate.config.policy import Policy
+from cyclegate.config.policy import Policy, WorkspaceSettings
 from cyclegate.git import trees
 from cyclegate.git.command import Git
 from cyclegate.trust.bounds import OffLimits
@@ -46,6 +46,16 @@ def reaches(
 def follow(git: Git, base: Oid, policy: Policy, command: Command) -> Reach:
     """Return the files that a command reaches in a commit or a tree."""
     return _reach_in(git, base, command, tuple(policy.workspace.env.items()))
+
+
+def names(
+    git: Git, tree: Oid, settings: WorkspaceSettings, command: Command, variable: str
+) -> bool:
+    """Whether a command names a variable: by itself, in a script, or through the policy's own."""
+    if any(variable in text for text in (written(command), *settings.env.values())):
+        return True
+    scripts = _reach_in(git, tree, command, tuple(settings.env.items())).scripts
+    return any(variable.encode() in (trees.read(git, tree, path) or b"") for path in scripts)
 
 
 @functools.lru_cache(maxsize=256)  # An id names one content, so the answer can't go stale.

@@ -14,7 +14,7 @@ from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
-from cyclegate.engine import digests, driver, landing, moved_base, waiting, writer
+from cyclegate.engine import driver, landing, moved_base, waiting, writer
 from cyclegate.engine.context import CycleContext, Plugins
 from cyclegate.engine.project import Project
 from cyclegate.errors import CyclegateError
@@ -43,7 +43,7 @@ class _Trial(NamedTuple):
 
     def is_valid(self, status: Status, base: Oid | None) -> bool:
         """Whether it was started on this base, and the cycle has had no event since."""
-        return (self.context.journal.status, self.context.base) == (status, base)
+        return (self.context.journal.status, self.context.terms.base) == (status, base)
 
 
 class Queue:
@@ -113,7 +113,7 @@ class Queue:
             raise
         context = trial.context
         self._progress.stopped(context.id)
-        if context.tip() == context.base:
+        if context.tip() == context.terms.base:
             with suppress(Superseded):
                 for event in (*trial.events, outcome):
                     context.journal.append(event)
@@ -131,7 +131,9 @@ def _staged_on(context: CycleContext, base: Oid) -> tuple[CycleContext, list[ev.
             return context, []
         events.append(event)
         context = context.at(apply(context.status, event))
-    return context, events if digests.is_approved(context) else []
+    approval = context.status.approval
+    is_approved = approval and approval.digest == context.content().digest()
+    return context, events if is_approved else []
 
 
 def _cancel(trials: list[_Trial], keep: int = 0) -> None:

@@ -1,7 +1,7 @@
 """Applies a cycle's records: the files that the driver itself writes along with the work."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import msgspec
 from msgspec.structs import replace
@@ -9,42 +9,59 @@ from msgspec.structs import replace
 from cyclegate.config import limits, upserts
 from cyclegate.config.cycle import Record
 from cyclegate.config.formats import FORMAT
+from cyclegate.config.layout import Layout
 from cyclegate.engine import findings
-from cyclegate.engine.context import CycleContext
+from cyclegate.engine.terms import Terms
 from cyclegate.errors import BadInput
 from cyclegate.git import trees
 from cyclegate.git.command import Git
+from cyclegate.lifecycle import events as ev
+from cyclegate.lifecycle.decision import Decision
+from cyclegate.lifecycle.status import Status
 from cyclegate.text import decode, unix_lines, well_formed
 from cyclegate.trust.changes import FILE, FOLDER, PROGRAM, Entry, Oid, folders_above
 from cyclegate.trust.control_results import Controls
 from cyclegate.trust.digests import Addition
 from cyclegate.trust.reasons import Code, Refusal
-from cyclegate.trust.rulings import rulings_file
-from cyclegate.workspace.workspace import task
+from cyclegate.trust.rulings import Ruling, rulings_file
+from cyclegate.workspace.outputs import tail
+from cyclegate.workspace.workspace import WorkspaceFactory, task
 
 
-def apply_records(context: CycleContext) -> tuple[Oid, tuple[Addition, ...]]:
-    """Return the work's tree with the records applied in order, and what each one added."""
-    tree, additions = context.work.tree, []
-    for record in context.cycle.records:
+def apply_all(
+    terms: Terms, factory: WorkspaceFactory, work: ev.Work, decision: Decision
+) -> tuple[Oid, tuple[Addition, ...]]:
+    """Return the work's tree with the cycle's records and rulings, and what each one added."""
+    tree, additions = apply(terms.cycle.records, factory, terms.git, work.tree)
+    if addition := rulings_addition(terms.layout, decision.rulings):
+        content = _with_rulings(terms, decision)
+        tree = _rewritten(terms.git, tree, addition.path, lambda _: content)
+        additions += (addition,)
+    return tree, additions
+
+
+def apply(
+    records: Sequence[Record], factory: WorkspaceFactory, git: Git, work: Oid
+) -> tuple[Oid, tuple[Addition, ...]]:
+    """Return the tree ``work`` with these records applied in order, and what each one added."""
+    tree, additions = work, []
+    for record in records:
         try:
-            kind, added, rewrite = _plan(context, record, tree)
-            tree = _rewritten(context.git, tree, record.path, rewrite)
+            kind, added, rewrite = _plan(record, factory, git, work, tree)
+            tree = _rewritten(git, tree, record.path, rewrite)
         except (ValueError, BadInput) as error:
             message = f"The record {record.path} can't be applied: {str(error).rstrip('.')}."
             raise Refusal(Code.BUILD_FAILED, message, [record.path]) from None
         additions.append(Addition.of(record.path, kind, added))
-    if addition := rulings_addition(context):
-        content = _with_rulings(context)
-        tree = _rewritten(context.git, tree, addition.path, lambda _: content)
-        additions.append(addition)
     return tree, tuple(additions)
 
 
 Rewrite = Callable[[bytes], bytes]
 
 
-def _plan(context: CycleContext, record: Record, tree: Oid) -> tuple[str, bytes, Rewrite]:
+def _plan(
+    record: Record, factory: WorkspaceFactory, git: Git, work: Oid, tree: Oid
+) -> tuple[str, bytes, Rewrite]:
     """Return a record's kind, the bytes that it adds, and a function that updates its file."""
     if record.append is not None:
         text = record.append
@@ -52,11 +69,14 @@ def _plan(context: CycleContext, record: Record, tree: Oid) -> tuple[str, bytes,
     if record.upsert is not None:
         item = record.upsert
         if isinstance(item, str):
-            item = upserts.as_item(upserts.load(_written_by_work(context, item)))
+            item = upserts.as_item(upserts.load(_written_by_work(git, work, item)))
         added = json.dumps(item).encode()
         return "upsert", added, lambda old: _upserted(old, item, record.path)
-    content = record.write.encode() if record.write is not None else _stdout(context, record, tree)
-    return "write" if record.run is None else "run", content, lambda _: content
+    if record.write is not None:
+        kind, content = "write", record.write.encode()
+    else:
+        kind, content = "run", _stdout(factory, record, tree)
+    return kind, content, lambda _: content
 
 
 def _appended(old: bytes, text: str) -> bytes:
@@ -75,15 +95,14 @@ def _with_line_ends_of(old: bytes, text: str) -> bytes:
     return (unix_lines(text).replace("\n", "\r\n") if is_crlf else text).encode()
 
 
-def _written_by_work(context: CycleContext, path: str) -> str:
-    if (data := trees.read(context.git, context.work.tree, path)) is None:
+def _written_by_work(git: Git, work: Oid, path: str) -> str:
+    if (data := trees.read(git, work, path)) is None:
         raise ValueError(f"the work didn't write {path}")
     return decode(data, path)
 
 
-def _stdout(context: CycleContext, record: Record, tree: Oid) -> bytes:
+def _stdout(factory: WorkspaceFactory, record: Record, tree: Oid) -> bytes:
     assert record.run
-    factory = context.factory()
     command = replace(
         task(f"record {record.path}", record.run, record),
         keep_stdout=True,
@@ -95,10 +114,9 @@ def _stdout(context: CycleContext, record: Record, tree: Oid) -> bytes:
     if ran.outcome.excess:
         raise ValueError(f"its command was stopped, because {ran.outcome.excess}")
     if ran.failed:
-        factory.outputs.blame(ran.output)
         code = Code.TIMEOUT if ran.outcome.timed_out else Code.BUILD_FAILED
         message = f"The command of the record {record.path} failed ({ran.ending})."
-        raise Refusal(code, " ".join([message, *ran.notes]), [record.path])
+        raise Refusal(code, " ".join([message, *ran.notes]), [record.path], output=tail(ran.output))
     if any(secret.encode() in ran.stdout for secret in factory.secrets(record.pass_env)):
         raise ValueError("its command printed the value of a secret")
     return ran.stdout
@@ -124,34 +142,38 @@ def _file_at(git: Git, tree: Oid, path: str) -> Entry | None:
     return found.get(path)
 
 
-def rulings_addition(context: CycleContext) -> Addition | None:
-    """Return what the cycle's own rulings add to the adjudications file, if it has any."""
-    if not context.status.rulings:
+def rulings_addition(layout: Layout, rulings: Sequence[Ruling]) -> Addition | None:
+    """Return what a cycle's own rulings add to the adjudications file, if it has any."""
+    if not rulings:
         return None
-    added = msgspec.json.encode(context.status.rulings)
-    return Addition.of(context.layout.adjudications, "rulings", added)
+    return Addition.of(layout.adjudications, "rulings", msgspec.json.encode(rulings))
 
 
-def _with_rulings(context: CycleContext) -> bytes:
-    found = {each.key: each for each in findings.load(context.git, context.status.findings)}
-    new = (replace(ruling, finding=found.get(ruling.key)) for ruling in context.status.rulings)
-    return rulings_file([*context.standing_rulings, *new])
+def _with_rulings(terms: Terms, decision: Decision) -> bytes:
+    found = {each.key: each for each in findings.load(terms.git, decision.findings)}
+    new = (replace(ruling, finding=found.get(ruling.key)) for ruling in decision.rulings)
+    return rulings_file([*terms.project.rulings(terms.base), *new])
 
 
-def cycle_record(context: CycleContext, recorded: Oid, controls: Controls | None) -> str:
+def cycle_record(terms: Terms, status: Status, controls: Controls | None) -> str:
     """Return the text of ``artifacts/ID/record.json``."""
-    status = context.status
-    record = {
+    evidence = status.evidence
+    assert evidence.recorded
+    record: dict[str, object] = {
         "format": FORMAT,
         "cycle": status.id,
-        "title": context.cycle.title,
-        "base": context.base,
-        **({"results_from": status.gated_on} if status.gated_on else {}),
-        "attempts": status.attempts,
-        "sandbox": status.sandbox,
-        "criterion": {"before": status.baseline, "after": status.gated[0]},
-        "gates": status.gated[1:],
+        "title": terms.cycle.title,
+        "base": terms.base,
+    }
+    if evidence.gated_on:
+        record["results_from"] = evidence.gated_on
+    changes = trees.changes(terms.git, terms.base, evidence.recorded)
+    record |= {
+        "attempts": status.attempts.used,
+        "sandbox": status.candidates.sandbox,
+        "criterion": {"before": status.baseline, "after": evidence.gated[0]},
+        "gates": evidence.gated[1:],
         "controls": controls,
-        "paths": [well_formed(change.path) for change in context.changes(context.base, recorded)],
+        "paths": [well_formed(change.path) for change in changes],
     }
     return msgspec.json.format(msgspec.json.encode(record)).decode() + "\n"

@@ -7,16 +7,18 @@ The best of many noisy results looks better than it is. So ``conclude`` hands th
 ordinary steps as one change, to be measured again on the real base.
 """
 
+import dataclasses
 from collections.abc import Callable
 from functools import partial
 
 from msgspec.structs import replace
 
 from cyclegate.config import limits
-from cyclegate.engine import building, judging, steps
+from cyclegate.engine import judging, steps
 from cyclegate.engine.context import Carryover, CycleContext
-from cyclegate.engine.dispatch import Place
 from cyclegate.engine.findings import NeedsRuling
+from cyclegate.engine.judging import Place
+from cyclegate.engine.terms import Terms
 from cyclegate.git import trees
 from cyclegate.lifecycle import events as ev
 from cyclegate.text import counted, listed, well_formed
@@ -49,10 +51,9 @@ def judge(context: CycleContext, carryover: Carryover) -> ev.Event:
     carryover.release()
 
     def keep(on_kept: CycleContext) -> ev.Event:
-        with on_kept.factory().open(on_kept.work.tree, "workspace") as workspace:
-            results = judging.run_commands(on_kept, workspace, Place.CHECKOUT)
+        results = judging.judge(on_kept.under_test(), on_kept.work.tree, Place.CHECKOUT)
         gain = next((result.gain for result in results if result.gain), None)
-        kept = ev.Work(context.start, on_kept.work.tree, fixed=())
+        kept = ev.Work(context.terms.start, on_kept.work.tree, fixed=())
         return replace(_round_event(context), kept=kept, gain=gain)
 
     return _in_round(context, keep)
@@ -68,52 +69,54 @@ def conclude(context: CycleContext, why: str | None = None) -> ev.Event:
         return ev.Conclude(work=rounds.kept, why=why)
     assert last
     if registration.every and last.code in _NO_GAIN:
-        return ev.Conclude(work=ev.Work(context.start, context.start), why=why)
+        return ev.Conclude(work=ev.Work(context.terms.start, context.terms.start), why=why)
     tried = counted(len(rounds.finished), "round")
     message = f"It ran {tried}, and kept none. In the last: {last.message}"
-    raise Refusal(last.code, message, last.paths, final=True)
+    output = context.project.read_output(rounds.finished[-1].output)
+    raise Refusal(last.code, message, last.paths, final=True, output=output)
 
 
 def _in_round(context: CycleContext, step: Callable[[CycleContext], ev.Event]) -> ev.Event:
     """Take a step on top of the last kept round, and drop the round if its work doesn't pass."""
     try:
-        on_kept = _on_kept(context)
+        terms = _on_kept(context.terms, context.status.rounds.kept)
     except Refusal:  # The next step reports the conflict.
         return conclude(context, f"They ended early, because {context.status.branch} changed.")
     try:
-        return step(on_kept)
+        return step(dataclasses.replace(context, terms=terms))
     except Refusal as refusal:
-        dropped = replace(_round_event(context), reason=refusal.reason, is_final=refusal.final)
-        return replace(dropped, gain=refusal.gain)
+        return replace(_dropped(context, refusal), is_final=refusal.final, gain=refusal.gain)
     except NeedsRuling as needed:
-        context.factory().outputs.blame(None)
         found = counted(len(needed.findings), "finding")
         unruled = Refusal(Code.GATE_FAILED, f"The checks had {found}, with no ruling.")
-        return replace(_round_event(context), reason=unruled.reason)
+        return _dropped(context, unruled)
     except Held as held:
         if held.reason.code is Code.BASE_FAILING:  # Every later round would fail in the same way.
             raise
-        return replace(_round_event(context), reason=held.refusal)
+        return _dropped(context, held.refusal)
 
 
-def _on_kept(context: CycleContext) -> CycleContext:
-    """Return the context with the last kept round as its base. Raises Refusal on a conflict."""
-    status = context.status
-    # An empty change finishes a recurring cycle, but in a round it only drops that round.
-    status = replace(status, registration=replace(status.registration, every=None))
-    if kept := status.rounds.kept:
-        tree = building.rebase(context, kept).tree
-        base = trees.commit(context.git, tree, [context.base], "The rounds that were kept\n")
-        status = replace(status, base=base, start=tree)
-    return context.at(status)
+def _on_kept(terms: Terms, kept: ev.Work | None) -> Terms:
+    """Return the terms with the kept rounds as their base. Raises Refusal on a conflict."""
+    if kept is None:
+        return terms
+    tree = terms.rebased(kept).tree
+    base = trees.commit(terms.git, tree, [terms.base], "The rounds that were kept\n")
+    return dataclasses.replace(terms, base=base, start=tree)
+
+
+def _dropped(context: CycleContext, refusal: Refusal) -> ev.Round:
+    output = context.project.store_output(refusal.output)
+    return replace(_round_event(context), reason=refusal.reason, output=output)
 
 
 def _round_event(context: CycleContext) -> ev.Round:
     """Return the event for the current round, with what it tried and no outcome yet."""
     status = context.journal.status
     summary = None
-    if work := status.work:
-        paths = [change.path for change in context.changes(work.start, work.tree)]
+    if status.latest:
+        work = status.latest.work
+        paths = [change.path for change in context.terms.changes(work)]
         own_summary = work.statement and work.statement.summary
         summary = own_summary or (f"It changed {listed(paths)}." if paths else None)
     shortened = summary and well_formed(summary)[: limits.FEEDBACK_ROUND_LENGTH]

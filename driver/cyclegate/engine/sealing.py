@@ -10,7 +10,7 @@ from contextlib import AbstractContextManager
 from dataclasses import replace
 
 from cyclegate.config.patterns import matches_any, within
-from cyclegate.engine.context import CycleContext
+from cyclegate.engine.terms import Terms
 from cyclegate.errors import SetupError
 from cyclegate.git import trees, worktrees
 from cyclegate.trust.changes import Oid
@@ -18,54 +18,55 @@ from cyclegate.workspace.workspace import Workspace, WorkspaceFactory
 
 
 def open(
-    context: CycleContext, factory: WorkspaceFactory, tree: Oid, phase: str
+    terms: Terms, factory: WorkspaceFactory, tree: Oid, phase: str
 ) -> AbstractContextManager[Workspace]:
     """Open a workspace in which no sealed file can be read. Raises SetupError if it can't."""
-    sealed = context.cycle.acceptance.sealed
+    sealed = terms.cycle.acceptance.sealed
     if not sealed:
         return factory.open(tree, phase)
-    require_sealable(context)
+    require_sealable(terms)
     factory = replace(
         factory,
-        base=trees.commit(context.git, visible(context, factory.base), [], "The base\n"),
+        base=trees.commit(terms.git, visible(terms, factory.base), [], "The base\n"),
         is_isolated=True,
         changed=frozenset(path for path in factory.changed if not matches_any(sealed, path)),
         # A build cache is made from the whole base, so it may have the files in compiled form.
         settings=factory.settings.model_copy(update={"cache": None}),
     )
-    return factory.open(visible(context, tree), phase)
+    return factory.open(visible(terms, tree), phase)
 
 
-def visible(context: CycleContext, tree: Oid) -> Oid:
+def visible(terms: Terms, tree: Oid) -> Oid:
     """Return a tree without the sealed files."""
-    if not (sealed := context.cycle.acceptance.sealed):
+    if not (sealed := terms.cycle.acceptance.sealed):
         return tree
-    hidden = (path for path in context.all_paths(tree) if matches_any(sealed, path))
-    return trees.edit(context.git, tree, dict.fromkeys(hidden))
+    hidden = (path for path in trees.all_paths(terms.git, tree) if matches_any(sealed, path))
+    return trees.edit(terms.git, tree, dict.fromkeys(hidden))
 
 
-def work_in(context: CycleContext, workspace: Workspace, tree: Oid) -> Oid:
+def work_in(workspace: Workspace, tree: Oid) -> Oid:
     """Return the whole tree that a workspace was opened for, with the work that was done there."""
     work = workspace.working_copy.work
     if workspace.tree == tree:
         return work
-    edits = {change.path: change.new for change in context.changes(workspace.tree, work)}
-    return trees.edit(context.git, tree, edits)
+    git = workspace.factory.repo.git
+    edits = {change.path: change.new for change in trees.changes(git, workspace.tree, work)}
+    return trees.edit(git, tree, edits)
 
 
-def require_sealable(context: CycleContext) -> None:
+def require_sealable(terms: Terms) -> None:
     """Raise SetupError if a builder could read the sealed files from outside its workspace."""
-    if not (sealed := context.cycle.acceptance.sealed):
+    if not (sealed := terms.cycle.acceptance.sealed):
         return
-    sandbox, root = context.factory().sandbox, context.project.repo.root
+    sandbox, root = terms.workspaces().sandbox, terms.project.repo.root
     if not sandbox.isolates:
         raise SetupError(
             f"Nothing is built, because the sandbox `{sandbox.level}` can't keep the sealed files "
             "from the builder. Use bubblewrap; `cyclegate doctor` says what it needs."
         )
-    paths = [path for path in context.status.frozen_paths if matches_any(sealed, path)]
-    checkouts = {root, *worktrees.folders(context.project.repo)}
-    settings = context.policy.workspace
+    paths = [path for path in terms.definition.frozen_paths if matches_any(sealed, path)]
+    checkouts = {root, *worktrees.folders(terms.project.repo)}
+    settings = terms.policy.workspace
     # The workspace covers the owner's own checkout, except where that is shared.
     exposed = {"share": (settings.share, checkouts), "read": (settings.read, checkouts - {root})}
     for key, (names, folders) in exposed.items():

@@ -5,193 +5,200 @@ NeedsRuling if the owner must decide that, and Delay or SetupError if something 
 ``driver`` logs the outcome.
 """
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 from cyclegate.engine import (
+    baselines,
     blaming,
     bounding,
     building,
-    digests,
     fixers,
     judging,
     records,
-    reproduction,
-    sealing,
     waiting,
 )
-from cyclegate.engine.checking import gates_of
 from cyclegate.engine.context import Carryover, CycleContext
-from cyclegate.engine.dispatch import Place
+from cyclegate.engine.findings import NeedsRuling
+from cyclegate.engine.judging import Place
+from cyclegate.engine.terms import FrozenTestConflict, Terms
 from cyclegate.git import diffs, trees
 from cyclegate.lifecycle import events as ev
 from cyclegate.text import listed, well_formed
 from cyclegate.trust import trailers
 from cyclegate.trust.bounds import Violation, out_of_bounds
-from cyclegate.trust.changes import FILE, Entry, Oid
+from cyclegate.trust.changes import FILE, Entry
 from cyclegate.trust.reasons import Code, Refusal
+from cyclegate.trust.rulings import ruled_result
+from cyclegate.trust.verdicts import Result, Verdict
 from cyclegate.workspace import shares
-from cyclegate.workspace.workspace import Workspace
 
 
 def baseline(context: CycleContext) -> ev.Event:
     """Pin the base at the branch's tip, and run the criterion without the work."""
-    if unlanded := waiting.unlanded_prerequisites(context.project, context.status):
+    status = context.status
+    if unlanded := waiting.unlanded_prerequisites(context.project, status):
         return ev.Wait(waiting_for=unlanded)
-    context = replace(context, base=context.tip())
     try:
-        start, factory = with_frozen_files(context), context.factory(0)
-    except reproduction.Conflict:
+        terms = context.terms.moved_to(context.tip())
+    except FrozenTestConflict:
         return ev.Unfreeze()
-    sealing.require_sealable(context)
-    with factory.open(start, "baseline") as workspace:
-        _require_programs(context, workspace)
-        is_written_later = context.cycle.acceptance.written or context.status.is_reproducing
-        result = None if is_written_later else judging.take_baseline(context, workspace)
-    return ev.Baseline(base=context.base, start=start, sandbox=factory.sandbox.level, result=result)
+    base = replace(context, terms=terms).base()
+    result = baselines.before_work(terms, base, was_met=bool(status.baseline and status.latest))
+    sandbox = base.factory.sandbox.level
+    return ev.Baseline(base=terms.base, start=terms.start, sandbox=sandbox, result=result)
 
 
 def build(context: CycleContext, carryover: Carryover) -> ev.Event:
     """Get the work: carry it over from a submission or an earlier base, or else run the build."""
-    context.factory().outputs.set_blame_aside()
-    if carried := context.status.carried:
+    if carried := context.status.candidates.carried:
         return ev.Build(work=building.carry(context, carryover, carried))
     return ev.Build(work=building.build(context, carryover))
 
 
 def bound(context: CycleContext) -> ev.Event:
     """Run the fixers. Check that the work changes something, and only what the cycle allows."""
-    built, context = context.work, fixers.apply(context)
-    status, work = context.status, context.work
-    if status.refusal and work.tree in status.refused_trees:
-        last = status.refusal
-        context.factory().outputs.blame_as_before()
+    status, terms, built = context.status, context.terms, context.work
+    work = fixers.apply(terms, context.base(built).factory, built)
+    if (last := status.refusal) and work.tree in status.attempts.refused_trees:
         message = f"{last.message} The next attempt repeated work that was already refused."
-        raise Refusal(last.code, message, last.paths, final=True)
-    if not context.work_changes:
-        if status.registration.every:
-            return ev.Settle()
-        ignored = [f"Git ignores what it made: {listed(work.ignored)}."] if work.ignored else []
-        message = " ".join(["The work changed nothing.", *ignored, *work.notes])
-        raise Refusal(Code.NO_CHANGE, message)
-    if found := context.work_violations():
-        raise out_of_bounds("The work is", found)
+        output = context.project.read_output(status.failing_output)
+        raise Refusal(last.code, message, last.paths, final=True, output=output)
+    # An empty change finishes a recurring cycle, but in a round it only drops that round.
+    if status.registration.every and not status.round and not terms.changes(work):
+        return ev.Settle()
+    require_in_bounds(terms, work)
     return ev.Bound(work=None if work == built else work)
+
+
+def require_in_bounds(terms: Terms, work: ev.Work) -> None:
+    """Raise Refusal if the work is empty, or changes what it may not."""
+    if not terms.changes(work):
+        sentences = ["The work changed nothing."]
+        if work.ignored:
+            sentences.append(f"Git ignores what it made: {listed(work.ignored)}.")
+        output = terms.project.read_output(work.output)
+        raise Refusal(Code.NO_CHANGE, " ".join([*sentences, *work.notes]), output=output)
+    if found := terms.violations(work):
+        raise out_of_bounds("The work is", found)
 
 
 def gate(context: CycleContext, carryover: Carryover) -> ev.Event:
     """Run the criterion and the gates on the work, in the build's workspace if it is still open."""
-    holds_overlaps = context.policy.landing.overlap == "hold"
+    terms, tested = context.terms, context.under_test()
+    holds_overlaps = terms.policy.landing.overlap == "hold"
     if holds_overlaps and (others := waiting.conflicting(context.project, context.status)):
         return ev.Wait(waiting_for=others)
-    factory, work = context.factory(), context.work
-    before = judging.take_written_baseline(context)
-    if carryover.workspace and _may_check_in_build(context):
-        results = judging.judge(context, carryover.workspace, Place.BUILD)
-    else:
-        if carryover.workspace:
-            carryover.release()
-        with factory.open(work.tree, "workspace") as workspace:
-            results = judging.judge(context, workspace, Place.CHECKOUT)
-    return ev.Gate(results=results, sandbox=factory.sandbox.level, baseline=before)
+    before = baselines.after_work(tested) if terms.cycle.acceptance.written else None
+    if carryover.workspace and not _may_check_in_build(terms, tested.work):
+        carryover.release()
+    place = Place.BUILD if carryover.workspace else Place.CHECKOUT
+    results = judging.judge(tested, tested.work.tree, place, carryover.workspace)
+    results += tuple(_run_reviewers(context, place))
+    return ev.Gate(results=results, sandbox=tested.base.factory.sandbox.level, baseline=before)
 
 
 def record(context: CycleContext) -> ev.Event:
     """Apply the cycle's records on top of the work."""
-    if paths := [each.path for each in context.cycle.records]:
-        off_limits = context.off_limits()
+    terms, tested = context.terms, context.under_test()
+    if paths := [each.path for each in terms.cycle.records]:
+        off_limits = terms.off_limits()
         if found := [Violation(path, why) for path in paths if (why := off_limits.why(path))]:
             raise out_of_bounds("A record is", found, final=True)
-    with blaming.holding_verified_work(context):
-        tree, additions = records.apply_records(context)
-    fixed = context.policy.fixed
-    if found := bounding.fixed_folder_violations(context.git, fixed, context.work.tree, tree):
+    with blaming.holding_verified_work(tested):
+        tree, additions = records.apply_all(
+            terms, tested.base.factory, tested.work, context.status.decision
+        )
+    fixed = terms.policy.fixed
+    if found := bounding.fixed_folder_violations(terms.git, fixed, tested.work.tree, tree):
         raise out_of_bounds("A record is", found, final=True)
     return ev.Record(tree=tree, additions=additions)
 
 
 def stage(context: CycleContext) -> ev.Event:
     """Run the controls, and build the tree to commit from exactly the declared paths."""
-    tree = context.status.recorded
+    status, terms, tested = context.status, context.terms, context.under_test()
+    tree = status.evidence.recorded
     assert tree
-    with blaming.holding_verified_work(context):
-        controls = context.plugins.controls().run_controls(context, tree)
-    text = records.cycle_record(context, tree, controls)
-    if context.policy.records.commit:
-        cycle_file = context.status.registration.file
-        record_file = Entry(FILE, trees.write_blob(context.git, text.encode()))
-        own = {cycle_file.path: cycle_file.entry, context.layout.record(context.id): record_file}
-        tree = trees.edit(context.git, tree, own)
-    _require_declared(context, tree)
+    with blaming.holding_verified_work(tested):
+        controls = context.plugins.controls().run_controls(tested, tree, context.content())
+    text = records.cycle_record(terms, status, controls)
+    record_path = terms.layout.record(terms.id)
+    if terms.policy.records.commit:
+        cycle_file = status.registration.file
+        record_file = Entry(FILE, trees.write_blob(terms.git, text.encode()))
+        own = {cycle_file.path: cycle_file.entry, record_path: record_file}
+        tree = trees.edit(terms.git, tree, own)
+    # Putting a file where the base has a folder, or the reverse, would remove other paths.
+    declared = terms.declared_paths(tested.work, status.evidence.additions) | {record_path}
+    if extra := sorted(trees.changed_paths(terms.git, terms.base, tree) - declared):
+        message = f"Staging would also change {listed(extra)}, to make room for a declared path."
+        raise Refusal(Code.CONFLICT, message, extra, final=True)
     return ev.Stage(tree=tree, record=text, controls=controls)
 
 
 def verify(context: CycleContext) -> ev.Event:
     """Run the criterion and the gates again, in a clean checkout of the staged tree."""
-    tree, rulings = context.status.staged, records.rulings_addition(context)
+    evidence, tested = context.status.evidence, context.under_test()
+    tree = evidence.staged
     assert tree
-    if rulings and rulings not in context.status.additions:
+    rulings = records.rulings_addition(context.terms.layout, context.status.decision.rulings)
+    if rulings and rulings not in evidence.additions:
         return ev.Replay()  # The owner ruled after the records were applied, and rulings land too.
-    factory, place, before = context.factory(), Place.STAGED, None
-    if context.status.gated_on:  # The work was rebased, so nothing has run on this base yet.
+    place, before = Place.STAGED, None
+    if evidence.gated_on:  # The work was rebased, so nothing has run on this base yet.
         try:
-            place, before = Place.CHECKOUT, judging.take_late_baseline(context)
+            place, before = Place.REBASED, baselines.after_work(tested)
         except Refusal:
             return ev.Replay()  # A failure at the baseline step keeps the work for a retry.
-    with factory.open(tree, "staged") as workspace:
-        results = judging.judge(context, workspace, place)
-    return ev.Verify(tree=tree, results=results, sandbox=factory.sandbox.level, baseline=before)
+    results = judging.judge(tested, tree, place)
+    results += tuple(_run_reviewers(context, place))
+    sandbox = tested.base.factory.sandbox.level
+    return ev.Verify(tree=tree, results=results, sandbox=sandbox, baseline=before)
 
 
 def draft(context: CycleContext) -> ev.Event:
     """Write the commit for the verified tree. No branch moves."""
-    git, base = context.git, context.base
-    tree, log_tip = context.status.staged, context.project.log.ledger.tip
+    git, base, content = context.terms.git, context.terms.base, context.content()
+    tree, log_tip = context.status.evidence.staged, context.project.log.ledger.tip
     assert tree and log_tip
-    body, others = digests.message_of(context)
+    body, others = content.message
     message = trailers.with_trailers(body, context.id, log_tip, trailers.signed_off(others, None))
-    commit = trees.commit(git, tree, [base], message)
-    change = diffs.fingerprint(git, base, tree, context=0)
-    paths = tuple(well_formed(each.path) for each in context.changes(base, tree))
-    union = digests.union_of(context)
-    digest = digests.digest(context, union_files=union)
-    drafted = ev.Draft(commit, tree, base, digest, change, others, union)
+    drafted = ev.Draft(
+        commit=trees.commit(git, tree, [base], message),
+        tree=tree,
+        base=base,
+        digest=content.digest(),
+        change=diffs.fingerprint(git, base, tree, context=0),
+        trailers=others,
+        union=content.union_files,
+    )
+    paths = tuple(well_formed(each.path) for each in trees.changes(git, base, tree))
     return ev.Drafted(draft=drafted, paths=paths)
 
 
-def with_frozen_files(context: CycleContext) -> Oid:
-    """Add the frozen files to the base's tree, unless that would overwrite a newer version."""
-    registration = context.status.registration
-    guarded = [*registration.files, *([registration.file] if context.policy.records.commit else [])]
-    now = trees.entries(context.git, context.base, [file.path for file in guarded])
-    if changed := [f.path for f in guarded if now.get(f.path) not in (f.was, f.entry)]:
-        message = (
-            f"{registration.branch} has changed {listed(changed)} since the cycle froze it. "
-            "Freeze it again with `cyclegate register --replace`."
-        )
-        raise Refusal(Code.CONFLICT, message, changed, final=True)
-    if context.status.reproduction:
-        return reproduction.on_new_base(context)
-    return trees.edit(context.git, context.base, {f.path: f.entry for f in registration.files})
+def _run_reviewers(context: CycleContext, place: Place) -> Iterator[Result]:
+    """Put the work to the gates that are agents. They come last, because they cost most."""
+    terms = context.terms
+    for gate in terms.policy.gates:
+        if not gate.agent:
+            continue
+        if not gate.applies_to(terms.changed_paths(context.work)):
+            yield judging.skipped(gate.name)
+            continue
+        rulings = terms.rulings(context.status.decision.rulings)
+        result, keys, findings = context.plugins.reviewer().review(context, gate, rulings)
+        if keys:
+            result = ruled_result(result, keys, rulings)
+        if result.verdict is Verdict.NEEDS_ADJUDICATION:
+            raise NeedsRuling([finding for finding in findings if finding.key not in rulings])
+        if result.verdict is not Verdict.PASS:
+            raise Refusal(place.gate_code, f"The gate {gate.name} {result.ending}.")
+        yield result
 
 
-def _require_programs(context: CycleContext, workspace: Workspace) -> None:
-    """Raise SetupError for a gate's or a fixer's missing program, before a build is paid for."""
-    local = [gate.task for gate in gates_of(context.policy) if not context.workers_for(gate)]
-    for task in (*local, *fixers.tasks(context.policy)):
-        workspace.require_program(task)
-
-
-def _may_check_in_build(context: CycleContext) -> bool:
+def _may_check_in_build(terms: Terms, work: ev.Work) -> bool:
     """Whether the build's workspace has all of the work, and what the checks need for it."""
-    work, settings = context.work, context.policy.workspace
-    if work.fixed or context.cycle.acceptance.sealed:
+    if work.fixed or terms.cycle.acceptance.sealed:
         return False
-    return not shares.outdated(context.git, settings, work.start, work.tree)
-
-
-def _require_declared(context: CycleContext, tree: Oid) -> None:
-    """Putting a file where the base has a folder, or the reverse, would remove other paths."""
-    declared = context.declared_paths | {context.layout.record(context.id)}
-    if extra := [c.path for c in context.changes(context.base, tree) if c.path not in declared]:
-        message = f"Staging would also change {listed(extra)}, to make room for a declared path."
-        raise Refusal(Code.CONFLICT, message, extra, final=True)
+    return not shares.outdated(terms.git, terms.policy.workspace, work.start, work.tree)

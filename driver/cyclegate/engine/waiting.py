@@ -102,7 +102,7 @@ def _has_landed(project: Project, cycle_id: str, branch: str) -> bool:
     other = project.log.ledger.get(cycle_id)
     if other is None or other.state is not State.LANDED:
         return other is not None and other.state is State.UNCHANGED
-    is_merged = other.pull and other.pull.state == "merged"
+    is_merged = other.landing.pull and other.landing.pull.state == "merged"
     if other.lands_on == branch or (is_merged and other.branch == branch):
         return True
     tip = project.target(branch)
@@ -124,23 +124,24 @@ def conflicting(project: Project, status: Status) -> tuple[str, ...]:
     # A cycle whose work is missing ran in another clone. If it lands, a replay finds any conflict.
     present = set(history.look_up(project.git, [oid for other in others for oid in _sides(other)]))
     others = [other for other in others if present.issuperset(_sides(other))]
-    mine = merges.changed_paths(project, *_sides(status))
-    return tuple(other.id for other in others if _conflicts(project, other, status, mine))
+    return tuple(other.id for other in others if _conflicts(project, other, status))
 
 
 def _sides(status: Status) -> tuple[Oid, Oid]:
-    assert status.work and status.base
-    return status.base, status.work.tree
+    """Return the base of a cycle's work, and its tree."""
+    assert status.latest and status.latest.base
+    return status.latest.base, status.latest.work.tree
 
 
-def _conflicts(project: Project, other: Status, status: Status, mine: set[str]) -> bool:
-    assert other.work and other.base and status.work and status.base
-    theirs = merges.changed_paths(project, other.base, other.work.tree)
-    if not paths_overlap(mine, theirs):
+def _conflicts(project: Project, other: Status, status: Status) -> bool:
+    git = project.git
+    (our_base, ours), (their_base, theirs) = _sides(status), _sides(other)
+    our_paths = trees.changed_paths(git, our_base, ours)
+    if not paths_overlap(our_paths, trees.changed_paths(git, their_base, theirs)):
         return False
-    old = trees.tree_of(project.git, other.base)
-    patterns = project.rules(status.base).policy.landing.union
-    return bool(union.merge(project.git, old, other.work.tree, status.work.tree, patterns)[1])
+    patterns = project.rules(our_base).policy.landing.union
+    _, conflicts = union.merge(git, trees.tree_of(git, their_base), theirs, ours, patterns)
+    return bool(conflicts)
 
 
 def paths_overlap(ours: set[str], theirs: set[str]) -> bool:

@@ -11,7 +11,6 @@ from msgspec.structs import replace
 
 from cyclegate.config import limits
 from cyclegate.engine import admission, merges
-from cyclegate.engine.context import CycleContext
 from cyclegate.engine.messages import body_of
 from cyclegate.engine.project import Project
 from cyclegate.errors import Refused
@@ -21,7 +20,6 @@ from cyclegate.git import trees
 from cyclegate.git.refs import Move
 from cyclegate.lifecycle import events as ev
 from cyclegate.lifecycle.status import Status
-from cyclegate.plugins import PLUGINS
 from cyclegate.review import comments
 from cyclegate.review.documents import summary
 from cyclegate.review.review import review
@@ -48,7 +46,7 @@ class ApprovedBranch:
         return trees.commit_at(self.project.git, f"refs/remotes/{self.remote}/{branch}")
 
     def _log(self, pull: ev.Pull) -> None:
-        if pull != self.status.pull:
+        if pull != self.status.landing.pull:
             ledger = self.project.log.append(self.status.id, ev.Follow(pull=pull), seen=self.status)
             self.status = ledger[self.status.id]
             if pull.state != "pushed":
@@ -56,14 +54,14 @@ class ApprovedBranch:
 
     def refresh(self) -> None:
         """Log the branch's current state. The target's history is trusted over the forge's API."""
-        status, known = self.status, self.status.pull
+        status, known = self.status, self.status.landing.pull
         head, tip = self._remote_tip(status.lands_on), self._remote_tip(status.branch)
-        assert status.landed
+        assert status.landing.commit
         if tip and merges.is_merged(self.project, status, tip):
-            self._log(replace(known or ev.Pull("merged", status.landed), state="merged"))
+            self._log(replace(known or ev.Pull("merged", status.landing.commit), state="merged"))
             return
-        if known is None and head == status.landed:  # Pushed by hand, or by a killed sync.
-            known = ev.Pull("pushed", status.landed)
+        if known is None and head == status.landing.commit:  # Pushed by hand, or by a killed sync.
+            known = ev.Pull("pushed", status.landing.commit)
         if known is None or (known.state == "closed" and not head):
             return
         if self.client is None:
@@ -84,7 +82,7 @@ class ApprovedBranch:
         """
         state, status = found.state, self.status
         if state == "merged":
-            if found.base != status.branch or commit != status.landed:
+            if found.base != status.branch or commit != status.landing.commit:
                 state = "closed"
             elif not (tip and self.project.repo.is_ancestor(found.merged_as or commit, tip)):
                 state = "open"
@@ -92,12 +90,12 @@ class ApprovedBranch:
 
     def publish(self) -> None:
         """Push a commit that hasn't been published, and open or update its pull request."""
-        commit, known, client = self.status.landed, self.status.pull, self.client
+        commit, known, client = self.status.landing.commit, self.status.landing.pull, self.client
         assert commit
         if not self.status.awaits_merge:
             return
         if known is None or known.commit != commit or known.state == "pushed":
-            admission.require_publishable(CycleContext.of(self.project, self.status, PLUGINS))
+            admission.require_publishable(self.project, self.status)
         if known is None or known.commit != commit:
             self._push(commit)
             if client and known and known.number and known.state == "open":
@@ -105,7 +103,7 @@ class ApprovedBranch:
                 self._log(replace(known, commit=commit))
             else:
                 self._log(ev.Pull("pushed" if client else "open", commit))
-        if client and self.status.pull == ev.Pull("pushed", commit):
+        if client and self.status.landing.pull == ev.Pull("pushed", commit):
             title, body = _title_and_body(self.project, self.status)
             opened = client.open_pull(self.status.lands_on, self.status.branch, title, body)
             self._log(ev.Pull("open", commit, opened.number, opened.url))
@@ -116,7 +114,7 @@ class ApprovedBranch:
         assert status.draft
         if head == commit:
             return
-        if head and head not in status.earlier_commits:
+        if head and head not in status.landing.earlier_commits:
             raise Refused(
                 f"{status.id} wasn't pushed: {self.remote}/{branch} is at {head[:12]}, which "
                 "cyclegate didn't make. Save what you need from that branch, delete it, and run "
@@ -134,7 +132,7 @@ class ApprovedBranch:
         self.say(f"Pushed {branch} to {self.remote}, at {commit[:12]}.")
 
     def fetch_comments(self) -> None:
-        status, pull = self.status, self.status.pull
+        status, pull = self.status, self.status.landing.pull
         if not (self.client and pull and pull.number and pull.state == "open"):
             return
         if new := comments.store(self.project, status, self.client.comments(pull.number)):
@@ -156,7 +154,7 @@ def _title_and_body(project: Project, status: Status) -> tuple[str, str]:
         ("Digest", approval.digest),
     ]
     evidence = "\n".join(f"{label:<13}{line}" for label, text in rows for line in text.split("\n"))
-    subject, _, message = body_of(status).partition("\n")
+    subject, _, message = body_of(status.definition).partition("\n")
     parts = [_quote(message.strip())] if message.strip() else []
     return one_line(subject)[:250], "\n\n".join([*parts, "### Evidence", _quote(evidence)])
 

@@ -102,7 +102,7 @@ class SharedLog:
         if not (ledger.tip and keys and signatures.own_key(project.repo, keys)):
             return None
         earlier, foreign = writer.endorsement(project), writer.provenance(project).foreign
-        accepted = [status for status in ledger.unfinished() if not status.objections]
+        accepted = [status for status in ledger.unfinished() if not status.definition.objections]
         own = [status for status in accepted if status.id not in foreign]
         defined = own + [each for each in accepted if writer.has_endorsed_definition(each, earlier)]
         endorsement = Endorsement(

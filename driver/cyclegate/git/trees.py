@@ -45,13 +45,21 @@ def changes(git: Git, old: Oid, new: Oid) -> list[Change]:
     return list((_cached_diff_tree if are_ids else _diff_tree)(git, old, new))
 
 
+def changed_paths(git: Git, old: Oid, new: Oid) -> set[str]:
+    return {change.path for change in changes(git, old, new)}
+
+
+def all_paths(git: Git, tree: Oid) -> list[str]:
+    return [change.path for change in changes(git, empty_tree(git), tree)]
+
+
 def _diff_tree(git: Git, old: Oid, new: Oid) -> list[Change]:
     options = ("-r", "-z", "--no-renames", "--no-abbrev", "--ignore-submodules=none")
     fields = git.without_index().fields("diff-tree", *options, old, new, "--")
     return [_parse_change(line, path) for line, path in zip(fields[::2], fields[1::2], strict=True)]
 
 
-_cached_diff_tree = functools.lru_cache(maxsize=8)(_diff_tree)
+_cached_diff_tree = functools.lru_cache(maxsize=16)(_diff_tree)
 
 
 def _parse_change(line: str, path: str) -> Change:

@@ -5,10 +5,9 @@ This is a stored format, so field names and tags must not change.
 
 from typing import Literal, TypeAlias
 
-from msgspec import Struct
-
 from cyclegate.lifecycle.spending import Spend
 from cyclegate.lifecycle.states import State
+from cyclegate.lifecycle.values import Value
 from cyclegate.trust.changes import Entry, Oid
 from cyclegate.trust.control_results import Controls
 from cyclegate.trust.digests import Addition
@@ -17,10 +16,6 @@ from cyclegate.trust.requests import Signed
 from cyclegate.trust.rulings import Ruling
 from cyclegate.trust.statements import Statement
 from cyclegate.trust.verdicts import Measurement, Result
-
-
-class Value(Struct, frozen=True, kw_only=True, omit_defaults=True):
-    """The base of everything in the log. A field that has its default value isn't stored."""
 
 
 class Frozen(Value, frozen=True):
@@ -59,6 +54,8 @@ class Work(Value, frozen=True):
     """The paths that the policy's fixers changed, once they have run."""
     statement: Statement | None = None
     """The agent's own account of the work."""
+    output: Oid | None = None
+    """A blob with the end of what the build printed, if it failed and changed nothing."""
 
 
 class Reproduction(Value, frozen=True):
@@ -180,7 +177,14 @@ class Build(Event, frozen=True, kw_only=True, tag="build"):
     work: Work
 
 
-class Round(Event, frozen=True, kw_only=True, tag="round"):
+class Setback(Event, frozen=True, kw_only=True):
+    """The base of the events that can report a command's failure."""
+
+    output: Oid | None = None
+    """A blob with the end of that command's output, which must stay out of the log itself."""
+
+
+class Round(Setback, frozen=True, kw_only=True, tag="round"):
     number: int
     kept: Work | None = None
     """If the round was kept, its work together with that of the earlier kept rounds."""
@@ -282,23 +286,23 @@ class Rebase(Event, frozen=True, kw_only=True, tag="rebase"):
     """The approved work, merged onto ``base``."""
 
 
-class Refuse(Event, frozen=True, kw_only=True, tag="refuse"):
+class Refuse(Setback, frozen=True, kw_only=True, tag="refuse"):
     reason: Reason
     refund: bool = False
     """Whether the attempt is given back, because the work failed only after the branch moved."""
 
 
-class Fail(Event, frozen=True, kw_only=True, tag="fail"):
+class Fail(Setback, frozen=True, kw_only=True, tag="fail"):
     reason: Reason
 
 
-class Wait(Event, frozen=True, kw_only=True, tag="wait"):
+class Wait(Setback, frozen=True, kw_only=True, tag="wait"):
     reason: Reason | None = None
     waiting_for: tuple[str, ...] = ()
     refund: bool = False
     """Whether the attempt that was just counted is given back."""
     held: Reason | None = None
-    """The refusal that was withheld, because the work may not be at fault."""
+    """The check that failed. The base may be the cause, so the work isn't refused yet."""
 
 
 class Spent(Event, frozen=True, kw_only=True, tag="spend"):

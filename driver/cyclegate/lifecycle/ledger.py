@@ -55,7 +55,7 @@ class Ledger(Struct):
     def queue(self) -> list[Status]:
         """Return the approved cycles, in the order in which they land."""
         approved = (status for status in self.unfinished() if status.approval)
-        return sorted(approved, key=lambda status: (not status.is_landing, status.approved_seq))
+        return sorted(approved, key=lambda status: (not status.is_landing, status.landing.place))
 
     def everything(self) -> Iterator[Status]:
         yield from (self[cycle_id] for cycle_id in list(self.finished))
@@ -75,8 +75,8 @@ class Ledger(Struct):
         self.tip, self.seq = commit, event.seq
 
     def _store(self, status: Status) -> None:
-        pull = status.pull
-        is_closed = pull and pull.state == "closed" and pull.commit == status.landed
+        pull = status.landing.pull
+        is_closed = pull and pull.state == "closed" and pull.commit == status.landing.commit
         unmerged = [name for name in self.unmerged if name != status.id]
         self.unmerged = (
             [*unmerged, status.id] if status.awaits_merge and not is_closed else unmerged

@@ -26,6 +26,7 @@ from cyclegate.lifecycle import events as ev
 from cyclegate.lifecycle.fold import apply
 from cyclegate.lifecycle.ledger import Ledger
 from cyclegate.lifecycle.status import Status, WrongState
+from cyclegate.lifecycle.values import Value
 from cyclegate.locks import locked
 from cyclegate.text import well_formed
 from cyclegate.trust.changes import Oid
@@ -268,8 +269,9 @@ class Log:
 
 
 def _checksum(data: bytes | memoryview) -> bytes:
-    """Checksum the cached ledger. The version is included, as releases compute it differently."""
-    shape = f"{__version__} {Status.__struct_fields__} {Ledger.__struct_fields__}"
+    """Checksum the cached ledger and its fields, so that no other release's cache is believed."""
+    parts = sorted(each.__struct_fields__ for each in Value.__subclasses__())
+    shape = f"{__version__} {Ledger.__struct_fields__} {parts}"
     return zlib.crc32(data, zlib.crc32(shape.encode())).to_bytes(4)
 
 

@@ -88,11 +88,11 @@ def next_action(
             return Action.REAFFIRM
         return Action.END_WAIT if status.delay else None
     if status.state is State.BLOCKED:
-        return None if status.unruled else Action.UNBLOCK
+        return None if status.decision.unruled else Action.UNBLOCK
     if status.round:
         is_over = status.state is State.BASELINED and status.rounds.why_over(status.registration)
         return Action.CONCLUDE if is_over else _ROUND.get(status.state)
-    return (_REPRODUCING if status.is_reproducing else _FORWARD).get(status.state)
+    return (_REPRODUCING if status.definition.is_reproducing else _FORWARD).get(status.state)
 
 
 def after_refusal(
@@ -104,13 +104,17 @@ def after_refusal(
     back. Work that is drafted beside conflicting drafts must expect to lose to one of them.
     """
     # A new build would discard the owner's edit, or everything that the rounds kept.
-    is_from_rounds = status.registration.rounds and not status.revision
-    if status.is_owners_work or is_from_rounds:
+    is_from_rounds = status.registration.rounds and not status.decision.revision
+    if status.decision.is_owners_work or is_from_rounds:
         return ev.Fail(reason=reason)
-    is_overtaken = status.was_verified or reason.code is Code.CONFLICT
-    if is_overtaken and status.attempts and status.rebuilds < free_rebuilds:
+    attempts = status.attempts
+    was_verified = status.latest is not None and status.latest.was_verified
+    is_overtaken = was_verified or reason.code is Code.CONFLICT
+    if is_overtaken and attempts.used and attempts.rebuilds < free_rebuilds:
         return ev.Refuse(reason=reason, refund=True)
-    return ev.Refuse(reason=reason) if status.attempts < max_attempts else ev.Fail(reason=reason)
+    if attempts.used < max_attempts:
+        return ev.Refuse(reason=reason)
+    return ev.Fail(reason=reason)
 
 
 def may_rebase(status: Status) -> bool:
@@ -120,4 +124,4 @@ def may_rebase(status: Status) -> bool:
 
 def _awaits_submission(status: Status) -> bool:
     has_no_build = status.registration.builder == "submit"
-    return status.state is State.BASELINED and has_no_build and status.carried is None
+    return status.state is State.BASELINED and has_no_build and status.candidates.carried is None

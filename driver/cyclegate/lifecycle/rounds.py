@@ -1,11 +1,10 @@
 """The results of an optimiser's rounds so far, and the rule for when they end."""
 
-from msgspec import Struct
-
 from cyclegate.lifecycle import events as ev
+from cyclegate.lifecycle.values import Value, replace
 
 
-class Rounds(Struct, frozen=True, omit_defaults=True):
+class Rounds(Value, frozen=True):
     """The results of an optimiser's rounds so far."""
 
     finished: tuple[ev.Round, ...] = ()
@@ -20,6 +19,18 @@ class Rounds(Struct, frozen=True, omit_defaults=True):
     @property
     def number_kept(self) -> int:
         return sum(each.kept is not None for each in self.finished)
+
+    def after(self, event: ev.Event, *, is_in_round: bool) -> "Rounds":
+        match event:
+            case ev.Round():
+                return Rounds((*self.finished, event))
+            case ev.Conclude():
+                return replace(self, ending=event.why)
+            case ev.Revise() if is_in_round:
+                return replace(self, ending="The owner revised the draft.")
+            case ev.Replace():
+                return Rounds()
+        return self
 
     def why_over(self, registration: ev.Registration) -> str | None:
         """Return why no further round may start, or None if one may."""

@@ -64,7 +64,7 @@ def check_tokens(project: Project, policy: Policy) -> Iterator[Diagnosis]:
     """Warn about each key of the policy or of an open cycle that exposes a forge's token."""
     lists = lists_named(policy, "pass_env", "read", "login")
     for status in open_cycles(project):
-        passed = lists_named(cycle_of(status), "pass_env")
+        passed = lists_named(cycle_of(status.definition), "pass_env")
         lists |= {f"The cycle {status.id}: {key}": names for key, names in passed.items()}
     logins = [Path(os.path.expanduser(path)) for path in LOGIN_FILES]
 

@@ -14,10 +14,11 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from cyclegate.config.patterns import matches_any
-from cyclegate.engine.checking import Check, Checked, run_check
+from cyclegate.engine.checking import Check, Checked
+from cyclegate.engine.evaluation import Base, evaluate
 from cyclegate.errors import SetupError
 from cyclegate.forge.presets import LOGIN_FILES, TOKEN_VARIABLES
-from cyclegate.git import checkout, trees
+from cyclegate.git import checkout
 from cyclegate.sandbox.environment import WITHHELD, scrubbed
 from cyclegate.sandbox.toolchains import SYSTEM, within_any
 from cyclegate.text import listed
@@ -116,9 +117,9 @@ def _run_with(factory: WorkspaceFactory, gate: Check, missing: Sequence[Missing]
         update={"share": added("share", old.share), "read": added("read", old.read)}
     )
     task = replace(gate.task, network=(), pass_env=added("pass_env", gate.task.pass_env))
-    tree = trees.tree_of(factory.repo.git, factory.base)
+    base = Base.of(dataclasses.replace(factory, settings=new))
     try:
-        with dataclasses.replace(factory, settings=new).open(tree, "comparison") as workspace:
-            return run_check(workspace, task)
+        [checked] = evaluate(base, base.commit, [replace(gate, task=task)], "comparison")
     except SetupError:
         return None
+    return checked

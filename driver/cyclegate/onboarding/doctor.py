@@ -16,7 +16,8 @@ from cyclegate.config.cycle import Acceptance, Build, Record
 from cyclegate.config.layout import Layout
 from cyclegate.config.patterns import matches_any
 from cyclegate.config.policy import Policy
-from cyclegate.engine.checking import Check, Checked, gates_of, run_check
+from cyclegate.engine.checking import Check, Checked, gates_of
+from cyclegate.engine.evaluation import Base, evaluate
 from cyclegate.engine.project import Project, cycle_of
 from cyclegate.errors import CyclegateError, Refused, SetupError
 from cyclegate.git import trees
@@ -159,7 +160,7 @@ def _check_agent(policy: Policy, name: str, workspace: Workspace) -> Diagnosis:
 
 
 def _check_cycle(status: Status, workspace: Workspace) -> Diagnosis:
-    cycle, frozen = cycle_of(status), (each.path for each in status.registration.files)
+    cycle, frozen = cycle_of(status.definition), (each.path for each in status.registration.files)
     supplied = (*cycle.allow, *cycle.acceptance.written, *frozen)
     parts: list[tuple[str, Acceptance | Build | Record | None]] = [
         ("the criterion", cycle.acceptance),
@@ -191,7 +192,9 @@ def _run_gate(workspace: Workspace, gate: Check, layout: Layout) -> Checked:
             "Give it your test command."
         )
     workspace.require_program(gate.task)
-    return run_check(workspace, gate.task)
+    base = Base.of(workspace.factory)
+    [checked] = evaluate(base, workspace.tree, [gate], workspace.phase, workspace=workspace)
+    return checked
 
 
 def _diagnose_gate(factory: WorkspaceFactory, gate: Check, checked: Checked) -> Diagnosis:
@@ -210,7 +213,7 @@ def _diagnose_gate(factory: WorkspaceFactory, gate: Check, checked: Checked) -> 
     elif not (advice := explain_difference(factory, gate, checked)):
         if known := _check_tolerated(gate, checked):
             return known
-        advice = factory.unshared(output).strip() or UNEXPLAINED
+        advice = factory.missing_share_advice(output).strip() or UNEXPLAINED
     return problem("gate", error(f"{message} {advice}"), _last_lines(output))
 
 

@@ -10,9 +10,10 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from cyclegate.engine.checking import Check, Checked, run_check
-from cyclegate.engine.context import off_limits
+from cyclegate.engine.checking import Check, Checked
+from cyclegate.engine.evaluation import Base, evaluate
 from cyclegate.engine.project import Project
+from cyclegate.engine.terms import off_limits
 from cyclegate.errors import Refused, SetupError
 from cyclegate.git import trees
 from cyclegate.onboarding import diagnoses
@@ -127,7 +128,7 @@ def _run_on_broken(
             workspace = replace(opened, failed_compile=None) if is_forced else opened
             while waiting:
                 gate, before = waiting.pop(0)
-                after = run_check(workspace, gate.task)
+                [after] = evaluate(Base.of(factory), tree, [gate], "broken", workspace=workspace)
                 verdict = after.result.verdict
                 if verdict is before.result.verdict and before.listing:
                     # Tests may now be skipped, or more than the known failures may fail.

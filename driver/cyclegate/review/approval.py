@@ -26,7 +26,7 @@ def pending_approval(status: Status) -> ev.Approval | None:
 
 def has_lapsed(project: Project, status: Status) -> bool:
     """Whether a pending approval no longer counts, because the policy's keys have changed."""
-    if status.state is not State.APPROVED or status.intended or not status.approval:
+    if status.state is not State.APPROVED or status.landing.intended or not status.approval:
         return False
     policy = project.rules(project.tip(status.branch)).policy
     return not signatures.is_signed(status.id, status.approval, policy)
@@ -76,10 +76,10 @@ def approve(
         return outbox.add(project, status, "approve", key, branch=to_branch)
     project.clear_locks()
     with ExitStack() as locks:
-        if digest == status.last_digest:  # A run may be replaying this draft. Wait for it.
+        if digest == status.decision.last_digest:  # A run may be replaying this draft. Wait for it.
             locks.enter_context(project.driving(status.id, limits.LOCK_WAIT_SECONDS))
             before, status = status, project.log.read()[cycle_id]
-            if status.landed and not before.landed:
+            if status.landing.commit and not before.landing.commit:
                 return status
         if digest != expected_digest(status):
             raise _digest_mismatch(status)

@@ -8,8 +8,8 @@ from msgspec import Struct
 from cyclegate.config.cycle import Cycle
 from cyclegate.config.patterns import matches_any
 from cyclegate.engine import protection
-from cyclegate.engine.context import off_limits
 from cyclegate.engine.project import Project
+from cyclegate.engine.terms import off_limits
 from cyclegate.git import trees
 from cyclegate.git.patches import FileDiff, Role
 from cyclegate.text import escape_controls

@@ -61,7 +61,7 @@ def withdraw(project: Project, cycle_id: str, reason: str | None = None) -> Stat
     project.clear_locks()
     with project.landing():
         status = project.log.read()[cycle_id]
-        if status.approval and not status.landed and is_on_branch(project, status):
+        if status.approval and not status.landing.commit and is_on_branch(project, status):
             raise WrongState(
                 f"{status.id} can't be withdrawn: its commit is already on the branch. "
                 "Run `cyclegate run` to finish landing it."
@@ -92,13 +92,13 @@ def clean_note(text: str) -> str:
 
 def occurrences(project: Project, status: Status) -> list[Occurrence]:
     """List a cycle's findings so far. A clone that has only the log finds none."""
-    if not status.findings:
+    if not status.decision.findings:
         return []
-    blobs = list(filter(None, history.look_up(project.git, status.findings)))
+    blobs = list(filter(None, history.look_up(project.git, status.decision.findings)))
     by_key: dict[str, list[Finding]] = {}
     for finding in load(project.git, blobs):
         by_key.setdefault(finding.key, []).append(finding)
-    rulings = {ruling.key: ruling for ruling in status.rulings}
+    rulings = {ruling.key: ruling for ruling in status.decision.rulings}
     return [
         Occurrence(number, same[0], _distinct_items(same), rulings.get(key))
         for number, (key, same) in enumerate(by_key.items(), 1)
@@ -162,13 +162,13 @@ def rule_once(project: Project, cycle_id: str, number: int, ruling: str, reason:
 def can_rule(status: Status) -> bool:
     """Whether the cycle has findings to rule on, or rulings that can still be corrected."""
     is_correctable = status.state in CORRECTABLE and not status.is_landing
-    return status.state is State.BLOCKED or (is_correctable and bool(status.rulings))
+    return status.state is State.BLOCKED or (is_correctable and bool(status.decision.rulings))
 
 
 def unblock(project: Project, cycle_id: str) -> Status:
     """Unblock a cycle whose findings all have rulings, even if a crash interrupted ``rule``."""
     status = project.log.read()[cycle_id]
-    if status.state is not State.BLOCKED or status.unruled:
+    if status.state is not State.BLOCKED or status.decision.unruled:
         return status
     project.clear_locks()
     try:

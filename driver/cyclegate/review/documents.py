@@ -29,26 +29,30 @@ _SITUATIONS = {
 
 def document(status: Status) -> dict[str, Any]:
     """Return the status as the JSON object that ``--json`` prints."""
-    draft = status.draft
+    draft, work = status.draft, status.latest.work if status.latest else None
     return {
         "format": FORMAT,
         "id": status.id,
         "title": status.registration.title,
         "branch": status.branch,
         "state": status.state,
-        "attempts": status.attempts,
-        "candidates": status.candidates,
+        "attempts": status.attempts.used,
+        "candidates": status.attempts.total,
         "waiting_for": status.waiting_for,
-        "sandbox": status.sandbox,
+        "sandbox": status.candidates.sandbox,
         "reason": status.reason,
-        "objections": status.objections,
+        "objections": status.definition.objections,
         "every": status.registration.every,
         "spending": total(status.spending),
-        "notes": status.work.notes if status.work else (),
-        "agent": status.work and status.work.statement,
-        "landed": status.landed and {"commit": status.landed},
-        "pull_request": status.pull
-        and {"state": status.pull.state, "number": status.pull.number, "url": status.pull.url},
+        "notes": work.notes if work else (),
+        "agent": work.statement if work else None,
+        "landed": status.landing.commit and {"commit": status.landing.commit},
+        "pull_request": status.landing.pull
+        and {
+            "state": status.landing.pull.state,
+            "number": status.landing.pull.number,
+            "url": status.landing.pull.url,
+        },
         "draft": draft
         and {
             "commit": draft.commit,
@@ -72,7 +76,11 @@ def combined_cost(runs: Iterable[Run]) -> Total:
 def current_reason(status: Status) -> Reason | None:
     """Return why a cycle is stopped. A refusal no longer counts after new work or a retry."""
     if status.state is State.BASELINED:
-        is_current = status.attempts > 0 and not status.carried and not status.is_building
+        is_current = (
+            status.attempts.used > 0
+            and not status.candidates.carried
+            and not status.attempts.is_building
+        )
     else:
         is_current = status.state in (State.FAILED, State.DRAFTED)
     return status.reason if is_current else status.delay
@@ -86,15 +94,15 @@ def is_declined(status: Status) -> bool:
 
 def summary(status: Status) -> str:
     """Say what is happening to a cycle, and why."""
-    if status.landed and status.lands_on == status.pull_branch:
+    if status.landing.commit and status.lands_on == status.pull_branch:
         return _pull_summary(status)
-    if status.landed:
-        return f"{status.id} has landed on {status.lands_on} as {status.landed[:12]}."
+    if status.landing.commit:
+        return f"{status.id} has landed on {status.lands_on} as {status.landing.commit[:12]}."
     if status.waiting_for:
         return f"{status.id} is waiting for {listed(status.waiting_for)}."
     if status.state is State.PROPOSED:
         heading = f"{status.id} is proposed, and needs the owner's consent before it runs:"
-        return "\n- ".join([heading, *status.objections])
+        return "\n- ".join([heading, *status.definition.objections])
     if not (reason := current_reason(status)):
         return f"{status.id} {_situation(status)}."
     if status.delay:
@@ -103,7 +111,7 @@ def summary(status: Status) -> str:
     if is_declined(status):
         return f"{status.id} was declined. {reason.message}"
     if status.state is State.FAILED:
-        after = f" after {counted(status.attempts, 'attempt')}" if status.attempts else ""
+        after = f" after {counted(status.attempts.used, 'attempt')}" if status.attempts.used else ""
         return f"{status.id} has failed{after}. {reason.message}"
     if status.state is State.DRAFTED:
         return f"{status.id} couldn't land, and needs a new approval. {reason.message}"
@@ -112,15 +120,15 @@ def summary(status: Status) -> str:
 
 def pull_state(status: Status) -> str | None:
     """Return ``unpushed``, ``pushed``, ``open``, ``merged`` or ``closed``, for a pull request."""
-    if not status.landed or status.lands_on != status.pull_branch:
+    if not status.landing.commit or status.lands_on != status.pull_branch:
         return None
-    pull = status.pull
-    is_current = pull and (pull.commit == status.landed or pull.state == "merged")
+    pull = status.landing.pull
+    is_current = pull and (pull.commit == status.landing.commit or pull.state == "merged")
     return pull.state if pull and is_current else "unpushed"
 
 
 def _pull_summary(status: Status) -> str:
-    state, pull = pull_state(status), status.pull
+    state, pull = pull_state(status), status.landing.pull
     if pull is None or state == "unpushed":
         return f"{status.id} is approved and on {status.lands_on}, which hasn't been pushed."
     if state == "pushed":
@@ -142,27 +150,30 @@ def _situation(status: Status) -> str:
         case State.BASELINED | State.BUILT | State.BOUNDED if status.round:
             done = f"{status.round - 1} of {status.registration.rounds} rounds"
             return f"has run {done}, and kept {status.rounds.number_kept}"
-        case State.BASELINED if status.is_building:
-            doing = "writing a test in" if status.is_reproducing else "building"
-            return f"is {doing} attempt {status.attempts}"
-        case State.REGISTERED | State.BASELINED if status.revision and not status.carried:
+        case State.BASELINED if status.attempts.is_building:
+            doing = "writing a test in" if status.definition.is_reproducing else "building"
+            return f"is {doing} attempt {status.attempts.used}"
+        case State.REGISTERED | State.BASELINED if (
+            status.decision.revision and not status.candidates.carried
+        ):
             return "is ready for its builder to revise the draft"
-        case State.REGISTERED | State.BASELINED if status.carried:
+        case State.REGISTERED | State.BASELINED if status.candidates.carried:
             return "has work that is ready to be checked"
         case State.BASELINED if status.registration.builder == "submit":
             return "is waiting for work to be submitted"
         case State.REGISTERED if status.registration.builder == "submit":
             return "is registered, and is waiting for work to be submitted"
-        case State.BASELINED | State.BUILT if status.is_reproducing:
+        case State.BASELINED | State.BUILT if status.definition.is_reproducing:
             return "has no test that reproduces its report yet"
         case State.BLOCKED:
-            return f"is blocked until the owner rules on {counted(len(status.unruled), 'finding')}"
+            findings = counted(len(status.decision.unruled), "finding")
+            return f"is blocked until the owner rules on {findings}"
     return _SITUATIONS.get(status.state, "is partway through its checks")
 
 
 def next_command(status: Status) -> str | None:
     """Return the command that moves this cycle on, or None if there is nothing left to do."""
-    awaits_work = status.registration.builder == "submit" and not status.carried
+    awaits_work = status.registration.builder == "submit" and not status.candidates.carried
     match status.state:
         case State.LANDED if pull_state(status) in ("unpushed", "pushed"):
             return f"cyclegate sync --push  # publishes {status.lands_on}, with its evidence"
@@ -170,17 +181,17 @@ def next_command(status: Status) -> str | None:
             return None
         case State.PROPOSED | State.DRAFTED:
             verb = "review"
-        case State.REJECTED if status.objections:
+        case State.REJECTED if status.definition.objections:
             return None
         case State.BLOCKED:
             verb = "adjudicate"
         case State.FAILED if is_declined(status):
             return f"cyclegate retry {status.id} --note ANSWER"
-        case State.FAILED if status.revision:
+        case State.FAILED if status.decision.revision:
             return f"cyclegate revise {status.id} --undo"
-        case State.BASELINED if status.is_building:
+        case State.BASELINED if status.attempts.is_building:
             return f"cyclegate logs {status.id} --follow"
-        case State.FAILED if not (status.attempts or status.rounds.finished):
+        case State.FAILED if not (status.attempts.used or status.rounds.finished):
             verb = "logs"  # Its criterion is frozen, so a retry would most likely end the same.
         case State.FAILED | State.REJECTED:
             verb = "retry"
@@ -196,7 +207,7 @@ def next_command(status: Status) -> str | None:
 def describe(status: Status) -> str:
     """Return the summary, the build's notes and the next command, as one message."""
     text = summary(status)
-    build_notes = status.work.notes if status.work and not status.landed else ()
+    build_notes = status.latest.work.notes if status.latest and not status.landing.commit else ()
     notes = [note for note in build_notes if note not in text]
     if status.spending:
         notes.append(f"Spent: {total(status.spending)}.")

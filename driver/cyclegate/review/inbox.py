@@ -123,8 +123,8 @@ def activity(project: Project, status: Status) -> str | None:
         return None
     if status.round:
         return f"{status.id} is in round {status.round} of {status.registration.rounds}."
-    if status.state is State.BASELINED and not status.carried:
-        return f"{status.id} is being built (attempt {max(status.attempts, 1)})."
+    if status.state is State.BASELINED and not status.candidates.carried:
+        return f"{status.id} is being built (attempt {max(status.attempts.used, 1)})."
     return f"{status.id} is being checked."
 
 
@@ -132,7 +132,7 @@ def decision_warning(project: Project, status: Status) -> str:
     """Warn if the owner's last decision hasn't been sent, or is an approval that didn't hold."""
     if request := outbox.pending(project, status):
         return outbox.reminder(request)
-    if not status.approved_seq or status.approval or status.state in FINISHED:
+    if not status.landing.place or status.approval or status.state in FINISHED:
         return ""
     by_people = (event for event in reversed(timeline(project, status)) if event.actor != "driver")
     last = next((event for event in by_people if not isinstance(event, ev.Adjudicate)), None)
@@ -160,7 +160,7 @@ def state_name(status: Status) -> str:
 def label(status: Status) -> str:
     """Label a cycle in the inbox, as in "draft", "2 findings" or "failed"."""
     if status.state is State.BLOCKED:
-        return counted(len(status.unruled), "finding")
+        return counted(len(status.decision.unruled), "finding")
     names = {State.DRAFTED: "draft", State.PROPOSED: "proposal"}
     return names.get(status.state) or state_name(status)
 
@@ -232,14 +232,14 @@ def choices(status: Status) -> Iterator[Choice]:
         yield ACCEPT
     elif is_declined(status):
         yield ANSWER
-    elif group in (Group.FAILED, Group.REJECTED) and not status.objections:
+    elif group in (Group.FAILED, Group.REJECTED) and not status.definition.objections:
         yield RETRY
     if group in (*FOR_THE_OWNER, Group.REJECTED) and status.state is not State.BLOCKED:
         if revising.can_revise(status) and status.registration.builder != "submit":
             yield REVISE
         if group is Group.READY or status.state is State.PROPOSED:
             yield REJECT
-        elif status.reproduction:
+        elif status.definition.reproduction:
             yield RETEST
         if revising.can_undo(status):
             yield UNDO

@@ -8,13 +8,11 @@ import hashlib
 from pathlib import Path
 
 from cyclegate.engine import admission, signatures, writer
-from cyclegate.engine.context import CycleContext
 from cyclegate.engine.project import Project
 from cyclegate.errors import Refused
 from cyclegate.git import history, parcels, refs, repository
 from cyclegate.lifecycle.log import NotWriter
 from cyclegate.lifecycle.status import Status
-from cyclegate.plugins import PLUGINS
 from cyclegate.trust import requests
 from cyclegate.trust.requests import Request, Verb
 
@@ -68,14 +66,14 @@ def reminder(request: Request) -> str:
 
 
 def last_draft_digest(status: Status) -> str | None:
-    return status.last_draft.draft.digest if status.last_draft else None
+    return status.decision.last_draft.draft.digest if status.decision.last_draft else None
 
 
 def _require_genuine(project: Project, status: Status) -> None:
     """Refuse to sign unless the fetched draft really has the digest that the log claims."""
     if not history.has_all(project.git, sorted(status.needed_objects)):
         raise Refused(f"This clone lacks the draft of {status.id}. Run `cyclegate sync`.")
-    if not admission.is_genuine(CycleContext.of(project, status, PLUGINS)):
+    if not admission.is_genuine(project, status):
         raise Refused(
             f"Nothing was signed: the draft of {status.id} isn't the change that its digest "
             "covers, so the fetched log is forged. Find out who pushed it.",

@@ -116,10 +116,12 @@ class Output(NamedTuple):
 def review(project: Project, cycle_id: str) -> Review:
     """Build the review of a cycle in its current state."""
     status = project.log.read()[cycle_id]
-    cycle = cycle_of(status)
+    cycle = cycle_of(status.definition)
     tip = project.target(status.branch)
-    results = status.verified or status.gated
-    checked_on = status.base if status.verified else status.gated_on or status.base
+    results = status.evidence.verified or status.evidence.gated
+    checked_on = (
+        status.base if status.evidence.verified else status.evidence.gated_on or status.base
+    )
     sides = _trees_to_compare(project, status)
     diff = _diff(project, status, *sides) if sides else None
     is_stopped = status.state in (State.BASELINED, State.FAILED) and current_reason(status)
@@ -136,7 +138,7 @@ def review(project: Project, cycle_id: str) -> Review:
             before=status.baseline,
             before_matches=cycle.acceptance.before_matches,
             after=results[0] if results else None,
-            frozen=status.frozen_paths,
+            frozen=status.definition.frozen_paths,
             written=cycle.acceptance.written,
             sealed=cycle.acceptance.sealed,
         ),
@@ -144,7 +146,7 @@ def review(project: Project, cycle_id: str) -> Review:
         checked_on=checked_on if results else None,
         behind=status.state is State.DRAFTED and tip != status.base,
         conflicts_with=waiting.conflicting(project, status) if is_draft and sides else (),
-        failing_output=Outputs(project.repo, status.id).blamed().rstrip() if has_output else "",
+        failing_output=project.read_output(status.failing_output).rstrip() if has_output else "",
         findings=tuple(occurrences(project, status)),
         second_look=(
             *concerns.in_results(results),
@@ -174,15 +176,15 @@ def latest_output(project: Project, status: Status) -> Output | None:
 
 def _message(status: Status) -> str:
     others = status.draft.trailers if status.draft else ()
-    return "\n".join([trailers.escaped(body_of(status)), *others]).strip()
+    return "\n".join([trailers.escaped(body_of(status.definition)), *others]).strip()
 
 
 def _diff_since_last_draft(project: Project, status: Status) -> tuple[FileDiff, ...] | None:
     """Compare the work with the previous draft's on one base, to leave out the branch's changes."""
-    previous, draft, work, git = status.previous_draft, status.draft, status.work, project.git
-    if not (previous and draft and work) or previous.draft.digest == draft.digest:
+    previous, draft, git = status.decision.previous_draft, status.draft, project.git
+    if not (previous and draft and status.latest) or previous.draft.digest == draft.digest:
         return None
-    old = previous.work
+    old, work = previous.work, status.latest.work
     if not history.has_all(project.git, [old.start, old.tree, work.start, work.tree]):
         return None
     tree, conflicts = trees.merge(git, old.start, old.tree, work.start)
@@ -193,14 +195,9 @@ def _diff_since_last_draft(project: Project, status: Status) -> tuple[FileDiff, 
 
 
 def _reproduction(project: Project, status: Status) -> Reproduction | None:
-    if not (test := status.reproduction):
+    if not (test := status.definition.reproduction):
         return None
-    [output] = (
-        trees.read_blobs(project.git, [test.output])
-        if history.has_all(project.git, [test.output])
-        else [b""]
-    )
-    return Reproduction(test.paths, output.decode().rstrip(), test.summary)
+    return Reproduction(test.paths, project.read_output(test.output).rstrip(), test.summary)
 
 
 def _commands(project: Project, cycle: Cycle, tip: Oid | None) -> Iterator[Command]:
@@ -217,14 +214,15 @@ def _commands(project: Project, cycle: Cycle, tip: Oid | None) -> Iterator[Comma
 
 def _trees_to_compare(project: Project, status: Status) -> tuple[Oid, Oid] | None:
     """Pick the trees to compare: those of the draft, the latest work, or the frozen files."""
+    start, staged = status.candidates.start, status.evidence.staged
+    work = status.latest.work if status.latest else None
     if status.draft:
         sides = status.draft.base, status.draft.tree
-    elif status.reproduction and status.base and status.start:
-        is_on_this_base = status.work and status.work.start == status.start
-        work = status.work.tree if status.work and is_on_this_base else status.start
-        sides = status.base, status.staged or work
-    elif status.work:
-        sides = status.work.start, status.staged or status.work.tree
+    elif status.definition.reproduction and start:
+        tree = work.tree if work and work.start == start.tree else start.tree
+        sides = start.base, staged or tree
+    elif work:
+        sides = work.start, staged or work.tree
     else:
         return _frozen_trees(project, status)
     return sides if history.has_all(project.git, sides) else None
@@ -244,8 +242,8 @@ def _frozen_trees(project: Project, status: Status) -> tuple[Oid, Oid] | None:
 def _diff(project: Project, status: Status, old: Oid, new: Oid) -> tuple[FileDiff, ...]:
     roles = _roles(project, status)
     registered = (*status.registration.files, status.registration.file)
-    untouched = {file.path for file in registered if file.was == file.entry and not status.work}
-    search = status.controls.search if status.controls else None
+    untouched = {file.path for file in registered if file.was == file.entry and not status.latest}
+    search = status.evidence.controls.search if status.evidence.controls else None
     unwitnessed = search.unwitnessed if search else ()
 
     def with_role(file: FileDiff) -> FileDiff:
@@ -253,7 +251,9 @@ def _diff(project: Project, status: Status, old: Oid, new: Oid) -> tuple[FileDif
         file = replace(file, role=roles.get(file.path, Role.WORK), unwitnessed=parts)
         return _as_unchanged(file) if file.path in untouched else file
 
-    files = compare(project.git, old, new, 3 if status.work or status.reproduction else _WHOLE_FILE)
+    files = compare(
+        project.git, old, new, 3 if status.latest or status.definition.reproduction else _WHOLE_FILE
+    )
     return in_reading_order(map(with_role, files))
 
 
@@ -268,12 +268,13 @@ def _as_unchanged(file: FileDiff) -> FileDiff:
 
 def _roles(project: Project, status: Status) -> dict[str, Role]:
     """Map each path to its role. A file that the work touched is work, even if a record did too."""
-    own, work = status.registration.file.path, status.work
+    own = status.registration.file.path
+    work = status.latest.work if status.latest else None
     records = [each.record(status.id) for each in LAYOUTS if each.cycle(status.id) == own]
     roles = dict.fromkeys([own, *records], Role.DRIVER)
-    roles |= {addition.path: Role.RECORD for addition in status.additions}
-    frozen = Role.REPRODUCTION if status.reproduction else Role.FROZEN
-    roles |= dict.fromkeys(status.frozen_paths, frozen)
+    roles |= {addition.path: Role.RECORD for addition in status.evidence.additions}
+    frozen = Role.REPRODUCTION if status.definition.reproduction else Role.FROZEN
+    roles |= dict.fromkeys(status.definition.frozen_paths, frozen)
     if work and history.has_all(project.git, [work.start, work.tree]):
         changes = trees.changes(project.git, work.start, work.tree)
         roles |= {well_formed(change.path): Role.WORK for change in changes}

@@ -10,14 +10,13 @@ from msgspec.structs import replace
 
 from cyclegate.backlog.submission import apply_patch
 from cyclegate.engine import admission, writer
-from cyclegate.engine.context import CycleContext
 from cyclegate.engine.project import Project
 from cyclegate.errors import BadInput, Refused, SetupError
 from cyclegate.git import history, trees
 from cyclegate.lifecycle import events as ev
+from cyclegate.lifecycle.candidates import Version
 from cyclegate.lifecycle.states import REVISABLE, State
-from cyclegate.lifecycle.status import Status, Version, WrongState
-from cyclegate.plugins import PLUGINS
+from cyclegate.lifecycle.status import Status, WrongState
 from cyclegate.review import comments, outbox
 from cyclegate.review.decisions import clean_note, decide
 from cyclegate.review.review import timeline
@@ -47,7 +46,7 @@ def revise(
     status = project.log.read()[cycle_id]
     version = draft_to_revise(project, status, digest)
     note, message = _clean_text(note, "note"), _clean_text(message, "message")
-    if status.pull and (note, commit, patch, message) == (None,) * 4:
+    if status.landing.pull and (note, commit, patch, message) == (None,) * 4:
         note = comments.as_note(project, status)
     if note and status.registration.builder == "submit":
         raise WrongState(
@@ -68,7 +67,7 @@ def build_revision(
 ) -> ev.Revision:
     """Return the revision to log, combined with any in progress. A later edit wins."""
     new = ev.Revision(work=edited or work, note=note, is_edited=bool(edited))
-    earlier = status.revision
+    earlier = status.decision.revision
     if earlier is None or status.state is State.FAILED:
         return new
     notes = "\n".join(dict.fromkeys(filter(None, [earlier.note, note])))
@@ -79,7 +78,7 @@ def log_revision(project: Project, status: Status, event: ev.Revise) -> Status:
     """Log a revision. Revising a genuine draft from a fetched log lets this clone run it."""
     revised = decide(project, status.id, event, seen=status)
     is_foreign = writer.is_foreign(project, status.id)
-    if is_foreign and admission.is_genuine(CycleContext.of(project, status, PLUGINS)):
+    if is_foreign and admission.is_genuine(project, status):
         writer.adopt(project, status.id)
     return revised
 
@@ -87,28 +86,27 @@ def log_revision(project: Project, status: Status, event: ev.Revise) -> Status:
 def undo(project: Project, cycle_id: str) -> Status:
     """Go back to the draft from before the last revision or replacement. It is checked again."""
     status = project.log.read()[cycle_id]
-    if not (can_undo(status) and status.previous_draft):
+    if not (can_undo(status) and status.decision.previous_draft):
         raise WrongState(
             f"{status.id} has no earlier draft to go back to. See `cyclegate status {status.id}`."
         )
-    _require_objects(project, status, status.previous_draft)
+    _require_objects(project, status, status.decision.previous_draft)
     return decide(project, status.id, ev.Undo(), seen=status)
 
 
 def can_revise(status: Status) -> bool:
     """Whether the cycle has a draft, made for its current definition, that can be revised."""
-    last = status.last_draft
-    definition = status.registration, status.reproduction
-    return _is_changeable(status) and bool(
-        last and (last.registration, last.reproduction) == definition
-    )
+    if not (_is_changeable(status) and status.decision.last_draft):
+        return False
+    then, now = status.decision.last_draft.definition, status.definition
+    return (then.registration, then.reproduction) == (now.registration, now.reproduction)
 
 
 def can_undo(status: Status) -> bool:
     """Whether there is an earlier draft, other than the current one, to go back to."""
-    previous = status.previous_draft
-    differs = previous and previous.draft.digest != status.last_digest
-    return _is_changeable(status) and not status.landed and bool(differs)
+    previous = status.decision.previous_draft
+    differs = previous and previous.draft.digest != status.decision.last_digest
+    return _is_changeable(status) and not status.landing.commit and bool(differs)
 
 
 def _is_changeable(status: Status) -> bool:
@@ -117,7 +115,7 @@ def _is_changeable(status: Status) -> bool:
 
 def draft_to_revise(project: Project, status: Status, digest: str | None) -> Version:
     """Return the draft to revise. Raises if there is none, or it has another digest."""
-    version = status.last_draft
+    version = status.decision.last_draft
     if not _is_changeable(status):
         state = "landing" if status.is_landing else status.state
         raise WrongState(

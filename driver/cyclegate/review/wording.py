@@ -54,8 +54,8 @@ def review_document(review: Review) -> dict[str, Any]:
         "checked_on": review.checked_on,
         "behind": review.behind,
         "conflicts_with": review.conflicts_with,
-        "controls": status.controls,
-        "override": status.override,
+        "controls": status.evidence.controls,
+        "override": status.attempts.override,
         "findings": review.findings,
         "failing_output": review.failing_output,
         "second_look": review.second_look,
@@ -106,8 +106,12 @@ def facts(review: Review) -> Iterator[Fact]:
     if review.goal:
         yield Fact("Report" if status.registration.reproduces else "Goal", review.goal)
     yield from _agent_facts(review)
-    if status.message or status.registration.reproduces or (status.draft and status.draft.trailers):
-        is_from_agent = status.registration.reproduces and not status.message
+    if (
+        status.definition.message
+        or status.registration.reproduces
+        or (status.draft and status.draft.trailers)
+    ):
+        is_from_agent = status.registration.reproduces and not status.definition.message
         yield Fact("Message", review.message, "quoted" if is_from_agent else "plain")
     if status.base:
         yield from _gain_facts(review)
@@ -115,8 +119,8 @@ def facts(review: Review) -> Iterator[Fact]:
         yield from _build_facts(status)
     else:
         yield from _plan_facts(review)
-    if status.note:
-        yield Fact("Your note", status.note)
+    if status.decision.note:
+        yield Fact("Your note", status.decision.note)
     if review.checked_on:
         moved = " It has moved since, so the work is checked again before it lands."
         source = f"The verdicts are from {status.branch} at {review.checked_on[:12]}."
@@ -143,17 +147,18 @@ def _reproduction_facts(review: Review) -> Iterator[Fact]:
 
 def _agent_facts(review: Review) -> Iterator[Fact]:
     """Yield the agent's own words, which nothing has checked."""
-    work, test = review.status.work, review.reproduction
+    latest, test = review.status.latest, review.reproduction
+    statement = latest.work.statement if latest else None
     if test and test.summary:
         yield Fact("Agent says", f'About the test: "{test.summary}"', "quoted")
-    if work and work.statement and work.statement.summary:
-        words = f'{"About the fix: " if test else ""}"{work.statement.summary}"'
+    if statement and statement.summary:
+        words = f'{"About the fix: " if test else ""}"{statement.summary}"'
         yield Fact("Agent says", words, "quoted")
 
 
 def _plan_facts(review: Review) -> Iterator[Fact]:
     status = review.status
-    yield from (Fact("Objection", objection, "warn") for objection in status.objections)
+    yield from (Fact("Objection", objection, "warn") for objection in status.definition.objections)
     yield Fact("May change", f"{listed(review.allow, len(review.allow))}, on {status.branch}")
     for command in review.commands:
         yield Fact("Runs", f"{command.key}: {one_line(command.run)}", "code")
@@ -194,13 +199,13 @@ def _check_facts(review: Review) -> Iterator[Fact]:
         yield Fact("Criterion", f"after:  {_outcome(criterion.after)}", _tone(criterion.after))
     if criterion.sealed:
         yield Fact("Criterion", f"sealed from the builder: {listed(criterion.sealed, 20)}")
-    if criterion.written and status.work:
+    if criterion.written and status.latest:
         yield Fact("Criterion", "the work wrote its own criterion", "warn")
     for gate in review.gates:
         yield Fact("Gates", f"{gate.name}: {_outcome(gate)}", _tone(gate))
-    if review.gates and not status.verified:
+    if review.gates and not status.evidence.verified:
         yield Fact("Gates", "These have run in the workspace, but not on the staged tree.", "warn")
-    if controls := status.controls:
+    if controls := status.evidence.controls:
         yield from (Fact("Controls", sentence) for sentence in controls.sentences())
 
 
@@ -216,13 +221,20 @@ def _tone(result: Result) -> Tone:
 
 
 def _build_facts(status: Status) -> Iterator[Fact]:
-    if status.attempts or not status.registration.rounds:
-        yield Fact("Attempts", str(status.attempts))
+    if status.attempts.used or not status.registration.rounds:
+        yield Fact("Attempts", str(status.attempts.used))
     yield Fact("Cost", str(total(status.spending)))
-    yield Fact("Sandbox", status.sandbox or "none", "warn" if status.sandbox == "none" else "plain")
-    if status.override:
-        yield Fact("Autonomy", f"you overrode the agent's ceiling: {status.override}", "warn")
-    yield from (Fact("Notes", note, "warn") for note in (status.work.notes if status.work else ()))
+    yield Fact(
+        "Sandbox",
+        status.candidates.sandbox or "none",
+        "warn" if status.candidates.sandbox == "none" else "plain",
+    )
+    if status.attempts.override:
+        yield Fact(
+            "Autonomy", f"you overrode the agent's ceiling: {status.attempts.override}", "warn"
+        )
+    if status.latest:
+        yield from (Fact("Notes", note, "warn") for note in status.latest.work.notes)
 
 
 def remarks(file: FileDiff) -> list[str]:

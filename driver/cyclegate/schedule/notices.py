@@ -104,17 +104,19 @@ def notice_for(status: Status) -> Notice | None:
     cause = status.reason.message if status.reason else ""
     match status.state:
         case State.PROPOSED:
-            return make("is proposed", " ".join(status.objections), "review")
+            return make("is proposed", " ".join(status.definition.objections), "review")
         case State.BLOCKED:
-            cause = f"There is no ruling on {counted(len(status.unruled), 'finding')}."
-            return make("is blocked", cause, "adjudicate", status.findings[-1])
+            cause = f"There is no ruling on {counted(len(status.decision.unruled), 'finding')}."
+            return make("is blocked", cause, "adjudicate", status.decision.findings[-1])
         case State.FAILED if status.refusal:
             return make(f"has failed ({status.refusal.code})", cause, "status", status.seq)
         case _ if status.delay and status.state is not State.REJECTED:
-            return make(f"is held up ({status.delay.code})", cause, "status", status.attempts)
+            return make(f"is held up ({status.delay.code})", cause, "status", status.attempts.used)
         case State.DRAFTED if status.draft and not status.approval:
             # After a rejection, or a landing that couldn't be made, the same draft is sent again.
-            return make("is drafted", cause, "review", status.draft.digest, status.note, cause)
+            return make(
+                "is drafted", cause, "review", status.draft.digest, status.decision.note, cause
+            )
     return None
 
 
@@ -177,6 +179,8 @@ def unsent_notices(project: Project, sent: Sent) -> dict[str, list[Notice]]:
     found = defaultdict(list)
     for status in project.log.ledger.unfinished():
         if (each := notice_for(status)) and each.key not in sent.keys:
-            is_trusted = not status.objections or is_owners_branch(project, status.branch)
+            is_trusted = not status.definition.objections or is_owners_branch(
+                project, status.branch
+            )
             found[status.branch if is_trusted else main_branch(project) or ""].append(each)
     return found

@@ -56,7 +56,11 @@ def remove(project: Project, *, systemd: bool) -> bool:
 def passed_variables(project: Project) -> list[str]:
     """List the variables that the policy and open cycles need, which a scheduler won't set."""
     policy = project.rules(registration.target(project, None)[1]).policy
-    cycles = [cycle_of(each) for each in project.log.read().unfinished() if not each.objections]
+    cycles = [
+        cycle_of(each.definition)
+        for each in project.log.read().unfinished()
+        if not each.definition.objections
+    ]
     lists = (
         names for each in (policy, *cycles) for names in lists_named(each, "pass_env").values()
     )

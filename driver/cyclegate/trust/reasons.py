@@ -50,17 +50,27 @@ def loggable(paths: Iterable[str]) -> tuple[str, ...]:
 
 
 class Refusal(Exception):
-    """Raised when a step finds the work at fault. ``final`` means another attempt can't help."""
+    """Raised when a step finds the work at fault.
 
-    gain: Measurement | None = None
-    """What the check that refused the work measured, if anything."""
+    ``final`` means that another attempt can't help. ``output`` is the end of what the failing
+    command printed, and ``gain`` is what it measured.
+    """
 
     def __init__(
-        self, code: Code, message: str, paths: Iterable[str] = (), *, final: bool = False
+        self,
+        code: Code,
+        message: str,
+        paths: Iterable[str] = (),
+        *,
+        final: bool = False,
+        output: str = "",
+        gain: Measurement | None = None,
     ) -> None:
         super().__init__(message)
         self.reason = reason(code, message, paths)
         self.final = final
+        self.output = output
+        self.gain = gain
 
 
 class Delay(Exception):
@@ -82,6 +92,6 @@ class Held(Delay):
     the wait with ``retry``.
     """
 
-    def __init__(self, code: Code, message: str, refusal: Reason) -> None:
+    def __init__(self, code: Code, message: str, refusal: Refusal) -> None:
         super().__init__(code, message, back_off=True)
         self.refusal = refusal

@@ -109,7 +109,9 @@ def cycle(cycle_id: str) -> Reply:
         activity=inbox.activity(project, status),
         is_landing=is_landing,
         warning=inbox.decision_warning(project, status),
-        error=landings.errors.get(cycle_id) if status.approval and not status.landed else None,
+        error=landings.errors.get(cycle_id)
+        if status.approval and not status.landing.commit
+        else None,
         signing_command=approval.signing_command(project, status),
         timeline=timeline(project, status),
         live=latest,
@@ -134,7 +136,7 @@ def approve(cycle_id: str) -> Reply:
     digest, signature = request.form["digest"], _form_text("signature") or None
     with _deciding:
         status = _project().log.read()[cycle_id]
-        is_started = status.landed or status.id in _landings().in_progress
+        is_started = status.landing.commit or status.id in _landings().in_progress
         if is_started and status.approval and status.approval.digest == digest:
             return _redirect_to(status)
         status = approval.approve(_project(), cycle_id, digest, wait=False, signature=signature)

@@ -103,10 +103,10 @@ def _follow(factory: WorkspaceFactory, job: protocol.Job, channel: Channel) -> C
             case protocol.Output(data):
                 with outputs[-1].open("ab") as file:
                     file.write(data)
-            case protocol.Done(result, report, modified, read_changes):
+            case protocol.Done(result, report, modified):
                 if job.copy.change:  # As in a local run, only the check's output is kept.
                     outputs[-2].unlink(missing_ok=True)
-                return Checked(result, outputs[-1], report, modified, read_changes)
+                return Checked(result, outputs[-1], report, modified)
             case protocol.ChangeFailed(cause, output):
                 outputs[-1].unlink(missing_ok=True)
                 raise Spoiled(cause, output)

@@ -98,7 +98,6 @@ class Done(_Tagged, frozen=True):
     result: Result
     report: Report | None
     modified: tuple[str, ...]
-    read_changes: bool | None
 
 
 class ChangeFailed(_Tagged, frozen=True):

@@ -156,7 +156,7 @@ class Worker:
                 return protocol.SetupFailed(self._report_error(error))
         result = replace(checked.result, notes=(*checked.result.notes, where))
         self._log(f"{job.cycle_id}, {job.copy.label}, {result.name}: {result}")
-        return protocol.Done(result, checked.report, checked.modified, checked.read_changes)
+        return protocol.Done(result, checked.report, checked.modified)
 
     def _report_error(self, error: Exception) -> str:
         kind = "" if isinstance(error, CyclegateError) else f"{type(error).__name__}: "

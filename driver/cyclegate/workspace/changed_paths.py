@@ -1,7 +1,6 @@
-"""Writes the list of changed paths for a command, and detects whether the command read it."""
+"""Writes the list of changed paths for a command."""
 
 import json
-import os
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -22,17 +21,3 @@ def write(file: Path, paths: Iterable[str]) -> None:
     """Write one path on each line. A name with a line break is written as a JSON string."""
     lines = (json.dumps(path) if "\n" in path else path for path in sorted(paths))
     file.write_bytes(encode_path("".join(f"{line}\n" for line in lines)))
-    # Even under `relatime`, a read updates an access time that is older than the file.
-    os.utime(file, (0, file.stat().st_mtime))
-
-
-def was_read(file: Path) -> bool | None:
-    """Whether anything has read the file since ``write``. None if the disk doesn't record that."""
-    try:
-        if file.lstat().st_atime or not file.is_file():
-            return True
-        with file.open("rb") as opened:
-            opened.read(1)
-        return False if file.stat().st_atime else None
-    except OSError:  # The command removed it, or made it unreadable.
-        return True

@@ -35,22 +35,6 @@ class Outputs:
         name = re.sub(r"[^A-Za-z0-9,.]+", "_", label)[:100]
         return self._folder / f"{time.time_ns()}-{name}.log"
 
-    def blame(self, output: Path | None) -> None:
-        """Keep the end of the output that explains a refusal, for the next attempt."""
-        write_atomically(self._folder / "blamed", tail(output).encode() if output else b"")
-
-    def set_blame_aside(self) -> None:
-        """Back up that text before a new attempt, in case the attempt repeats the refused work."""
-        write_atomically(self._folder / "blamed-before", self.blamed().encode())
-
-    def blame_as_before(self) -> None:
-        """Restore the backup."""
-        self.blame(self._folder / "blamed-before")
-
-    def blamed(self) -> str:
-        """The text that ``blame`` last kept."""
-        return tail(self._folder / "blamed")
-
 
 def _follow_move(repo: Repository) -> None:
     """Recover the output of a moved repository, whose state folder is named after its path."""

@@ -63,6 +63,8 @@ class Task(Struct, frozen=True, kw_only=True):
     """For a check, overrides the policy's ``workspace.head``."""
     is_preparation: bool = False
     """Whether it prepares the workspace. It then runs without services, which may depend on it."""
+    gets_changed_paths: bool = True
+    """Whether it is given ``$CYCLEGATE_CHANGED``. A preparation never is."""
 
     def with_rulings(self, rulings: Mapping[str, Ruling]) -> "Task":
         """Pass the command the findings that were ruled benign.
@@ -97,8 +99,6 @@ class Ran(Struct, frozen=True):
     """The file that it left at ``$CYCLEGATE_REPORT``, or the XML files in a folder there."""
     is_compile_failure: bool = False
     """Whether this is a failed ``compile``, given as the result of a check that couldn't run."""
-    read_changes: bool | None = False
-    """Whether it read the list of changed paths, or None if that is unknown."""
 
     @property
     def report(self) -> bytes:
@@ -209,7 +209,7 @@ class WorkspaceFactory:
             return Workspace(self, workspace.working_copy, workspace.tree, workspace.phase, failure)
         return workspace
 
-    def unshared(self, text: str) -> str:
+    def missing_share_advice(self, text: str) -> str:
         """Suggest sharing an ignored path, if the text mentions one."""
         return shares.sharing_hint(self.repo, self.settings, text)
 
@@ -258,7 +258,10 @@ class Workspace:
         program = commands.program(task.command)
         view, env = self.working_copy.view, self._env(task)
         if program and not self.factory.sandbox.finds(program, view, env, self._readable_paths):
-            hint = self.factory.unshared(program) or " Install it, or put its folder on PATH."
+            hint = (
+                self.factory.missing_share_advice(program)
+                or " Install it, or put its folder on PATH."
+            )
             raise SetupError(f"{program} is missing, and {task.name} can't run without it.{hint}")
 
     def run(self, task: Task, *, home: Path | None = None, secrets: Sequence[str] = ()) -> Ran:
@@ -278,10 +281,11 @@ class Workspace:
             if task.stdin is not None:
                 (scratch / "stdin").write_bytes(task.stdin)
             files = {name: str(exchange / name) for name in (*task.inputs, REPORT)}
-            changed = exchange / changed_paths.CHANGED
-            changed_paths.write(changed, () if task.is_preparation else self._changed_paths())
             if not task.is_preparation:  # Its outputs may be reused for other changes.
-                files |= {changed_paths.CHANGED: str(changed), changed_paths.BASE: factory.base}
+                files[changed_paths.BASE] = factory.base
+                if task.gets_changed_paths:
+                    changed_paths.write(exchange / changed_paths.CHANGED, self._changed_paths())
+                    files[changed_paths.CHANGED] = str(exchange / changed_paths.CHANGED)
             job = Job(
                 argv=commands.argv(task.command),
                 view=self.working_copy.view,
@@ -304,8 +308,7 @@ class Workspace:
             outcome = self._run_job(task, job)
             stdout = job.stdout.read_bytes() if job.stdout else b""
             reports = read_reports(exchange / REPORT, masked)
-            was_read = changed_paths.was_read(changed)
-            ran = Ran(task, outcome, output, stdout, reports, read_changes=was_read)
+            ran = Ran(task, outcome, output, stdout, reports)
             if ran.failed and shutil.disk_usage(scratch).free < limits.LOW_DISK_BYTES:
                 raise SetupError(
                     f"The disk of {factory.repo.state} is full. Free some space there."

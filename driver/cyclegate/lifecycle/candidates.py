@@ -1,0 +1,276 @@
+"""The pieces of work that a cycle has had, and the base that the next one starts from."""
+
+from enum import StrEnum
+
+from cyclegate.lifecycle import events as ev
+from cyclegate.lifecycle.definition import Definition
+from cyclegate.lifecycle.evidence import Evidence
+from cyclegate.lifecycle.rounds import Rounds
+from cyclegate.lifecycle.states import State
+from cyclegate.lifecycle.values import Value, replace
+from cyclegate.trust.changes import Oid
+from cyclegate.trust.reasons import Reason
+from cyclegate.trust.verdicts import Result
+
+
+class Start(Value, frozen=True, kw_only=True):
+    """Where a build starts."""
+
+    base: Oid
+    """The commit that the cycle is checked against."""
+    tree: Oid
+    """The base's tree with the frozen files. A report's test is the difference between the two."""
+    baseline: Result | None = None
+    """The criterion's result without the work."""
+
+
+class Maker(StrEnum):
+    """Who made a piece of work."""
+
+    BUILDER = "builder"
+    TEST_WRITER = "test-writer"
+    SUBMITTER = "submitter"
+    OWNER = "owner"
+
+
+class Candidate(Value, frozen=True, kw_only=True):
+    """One piece of work, and what is known about it."""
+
+    work: ev.Work
+    base: Oid | None = None
+    """The commit that it was built on or merged onto. None until a step has done either."""
+    maker: Maker = Maker.BUILDER
+    evidence: Evidence = Evidence()
+    refusal: Reason | None = None
+    was_verified: bool = False
+    """Whether it has passed every check, on this base or an earlier one."""
+    was_cut_short: bool = False
+    """Whether it comes from a build that didn't finish."""
+
+
+class Carried(Value, frozen=True, kw_only=True):
+    """Existing work, which the next build step takes instead of building."""
+
+    work: ev.Work
+    maker: Maker = Maker.BUILDER
+    is_counted: bool = True
+    """Whether it has already used an attempt."""
+
+
+class Version(Value, frozen=True, kw_only=True):
+    """A draft, with everything that `undo` needs to restore it."""
+
+    draft: ev.Draft
+    work: ev.Work
+    definition: Definition
+    rounds: Rounds = Rounds()
+
+    @property
+    def objects(self) -> list[Oid]:
+        return [self.draft.commit, self.work.start, self.work.tree, *self.definition.objects]
+
+
+class Candidates(Value, frozen=True, kw_only=True):
+    start: Start | None = None
+    sandbox: str | None = None
+    """The containment level of the latest run of the checks."""
+    latest: Candidate | None = None
+    """The latest work, even if it was refused."""
+    earlier: tuple[Candidate, ...] = ()
+    """The work that later attempts replaced, oldest first. It is kept until the cycle ends."""
+    carried: Carried | None = None
+    shelved: ev.Work | None = None
+    """A fix that is set aside while its test is written again."""
+    submitted: ev.Work | None = None
+    """The work that was last submitted, before any fixer or merge changed it."""
+
+    def after(self, event: ev.Event, state: State, definition: Definition) -> "Candidates":
+        """``state`` and ``definition`` are the cycle's before the event."""
+        match event:
+            # New work
+            case ev.Baseline():
+                start = Start(base=event.base, tree=event.start, baseline=event.result)
+                return replace(self, start=start, sandbox=event.sandbox)
+            case ev.Submit():
+                carried = Carried(work=event.work, maker=Maker.SUBMITTER, is_counted=False)
+                return replace(self._set_aside(), carried=carried, submitted=event.work)
+            case ev.Attempt() if event.round:
+                return replace(self._set_aside(), latest=None)
+            case ev.Attempt():
+                return self._set_aside()._with_carried_counted(True)
+            case ev.Keep():
+                unfinished = self._built(event.work, definition)
+                return replace(self, latest=replace(unfinished, was_cut_short=True))
+            case ev.Build():
+                return replace(self, latest=self._built(event.work, definition), carried=None)
+            case ev.Bound(work=ev.Work() as fixed):
+                return replace(self, latest=replace(self._current, work=fixed))
+
+            # Checking it
+            case ev.Gate() | ev.Record() | ev.Stage() | ev.Verify() | ev.Drafted():
+                return self._with_evidence(event)
+            case ev.Refuse() | ev.Fail():
+                return self._refused(event.reason, state)
+
+            # The base has moved
+            case ev.Replay() if state is State.BASELINED:
+                return self
+            case ev.Replay():
+                return self._unchecked()._carrying_latest()
+            case ev.Rebase():
+                return self._rebased(event)
+
+            # A report's test, and rounds
+            case ev.Reproduce():
+                return self._with_frozen_test(event)
+            case ev.Unfreeze():
+                shelved = self.carried.work if self.carried else None
+                return replace(self._without_frozen_test(), shelved=shelved)
+            case ev.Round():
+                latest = None if event.kept else self._set_aside().latest
+                return replace(self._set_aside(), latest=latest, carried=None)
+            case ev.Conclude():
+                return replace(self._set_aside(), latest=self._new(event.work))._carrying_latest()
+
+            # The owner's decisions
+            case ev.Retry(new_test=True) if definition.reproduction:
+                return self._without_frozen_test()
+            case ev.Retry():
+                return self._unchecked()._with_carried_counted(False)
+            case ev.Correct():
+                return self._to_judge_again(state)
+            case ev.Revise():
+                return self._revised(event.revision)
+            case ev.Replace():
+                return self._redefined(definition.registration, event.registration)
+        return self
+
+    def restored(self, version: Version) -> "Candidates":
+        """Return the candidates after `undo`, which brings back an earlier draft's work."""
+        base, work = version.draft.base, version.work
+        baseline = self.start.baseline if self.start else None
+        return replace(
+            self._restarted(),
+            start=Start(base=base, tree=work.start, baseline=baseline),
+            latest=Candidate(work=work, base=base, was_verified=True),
+            carried=Carried(work=work, is_counted=False),
+        )
+
+    @property
+    def _current(self) -> Candidate:
+        """The latest work, in a state that can't be reached without any."""
+        assert self.latest
+        return self.latest
+
+    def _new(self, work: ev.Work, maker: Maker = Maker.BUILDER) -> Candidate:
+        return Candidate(work=work, base=self.start.base if self.start else None, maker=maker)
+
+    def _built(self, work: ev.Work, definition: Definition) -> Candidate:
+        if self.carried is None:
+            maker = Maker.TEST_WRITER if definition.is_reproducing else Maker.BUILDER
+            return self._new(work, maker)
+        was_verified = self.latest is not None and self.latest.was_verified
+        return replace(self._new(work, self.carried.maker), was_verified=was_verified)
+
+    def _with_evidence(self, event: ev.Event) -> "Candidates":
+        assert self.start
+        start, sandbox = self.start, self.sandbox
+        latest = replace(self._current, evidence=self._current.evidence.after(event))
+        if isinstance(event, ev.Gate):
+            start = replace(start, baseline=event.baseline or start.baseline)
+            sandbox = event.sandbox
+        if isinstance(event, ev.Verify):
+            latest = replace(latest, was_verified=True)
+            sandbox = event.sandbox
+        return replace(self, start=start, sandbox=sandbox, latest=latest)
+
+    def _refused(self, reason: Reason, state: State) -> "Candidates":
+        if state is State.REGISTERED:  # The base is at fault, so the work is kept for a retry.
+            return self
+        if state is State.BASELINED:  # The build failed, and the latest work is from before it.
+            return replace(self, carried=None)
+        refused = replace(self._current, evidence=Evidence(), refusal=reason)
+        return replace(self, latest=refused, carried=None)
+
+    def _rebased(self, event: ev.Rebase) -> "Candidates":
+        assert self.start
+        evidence = self._current.evidence.rebased_from(self.start.base)
+        return replace(
+            self,
+            start=replace(self.start, base=event.base, tree=event.work.start),
+            latest=replace(self._current, work=event.work, base=event.base, evidence=evidence),
+        )
+
+    def _with_frozen_test(self, event: ev.Reproduce) -> "Candidates":
+        assert self.start
+        start = replace(self.start, tree=event.start, baseline=event.result)
+        carried = Carried(work=self.shelved, is_counted=False) if self.shelved else None
+        return replace(self, start=start, latest=None, carried=carried, shelved=None)
+
+    def _without_frozen_test(self) -> "Candidates":
+        """The discarded test becomes the latest work, so that the next attempt is shown it."""
+        assert self.start
+        test = self._new(ev.Work(self.start.base, self.start.tree), Maker.TEST_WRITER)
+        start = replace(self.start, baseline=None)
+        return replace(self._set_aside(), start=start, latest=test, carried=None)
+
+    def _to_judge_again(self, state: State) -> "Candidates":
+        """Work that was judged under the old rulings is judged again, even if it was refused."""
+        if self.latest is None:
+            return self
+        is_stopped = state in (State.REGISTERED, State.BASELINED, State.FAILED)
+        was_judged = not is_stopped or self.latest.refusal is not None
+        latest = replace(self.latest, evidence=Evidence(), refusal=None, was_verified=False)
+        unjudged = replace(self, latest=latest)
+        if was_judged and self.carried is None:
+            return unjudged._carrying_latest()
+        return unjudged
+
+    def _revised(self, revision: ev.Revision) -> "Candidates":
+        maker = Maker.OWNER if revision.is_edited else Maker.BUILDER
+        latest = Candidate(work=revision.work, maker=maker)
+        if revision.note:
+            return replace(self._restarted(), latest=latest)
+        # There is nothing to build, so the owner's version is checked as it is.
+        return replace(
+            self._restarted(),
+            latest=replace(latest, was_verified=not revision.is_edited),
+            carried=Carried(work=revision.work, maker=maker, is_counted=False),
+        )
+
+    def _redefined(self, old: ev.Registration, new: ev.Registration) -> "Candidates":
+        """A build starts again from the base. Submitted work is checked against the new terms."""
+        carried = None
+        existing = self.carried or self.latest
+        if existing and old.builder == new.builder == "submit":
+            carried = Carried(work=existing.work, maker=existing.maker, is_counted=False)
+        return replace(self._restarted(), start=None, carried=carried)
+
+    def _restarted(self) -> "Candidates":
+        return replace(self._set_aside(), carried=None, shelved=None)
+
+    def _unchecked(self) -> "Candidates":
+        """Drop the latest work's evidence. A verdict holds for one tree on one base only."""
+        if self.latest is None:
+            return self
+        return replace(self, latest=replace(self.latest, evidence=Evidence()))
+
+    def _set_aside(self) -> "Candidates":
+        """Add the latest work to the earlier work, because new work is about to replace it."""
+        by_tree = {each.work.tree: each for each in self.earlier}
+        latest = self.latest
+        if latest:
+            by_tree[latest.work.tree] = replace(latest, evidence=Evidence())
+            latest = replace(latest, evidence=Evidence(), was_verified=False)
+        if self.submitted:
+            submitted = Candidate(work=self.submitted, maker=Maker.SUBMITTER)
+            by_tree.setdefault(self.submitted.tree, submitted)
+        return replace(self, latest=latest, earlier=tuple(by_tree.values()))
+
+    def _carrying_latest(self) -> "Candidates":
+        return replace(self, carried=Carried(work=self._current.work, maker=self._current.maker))
+
+    def _with_carried_counted(self, is_counted: bool) -> "Candidates":
+        if self.carried is None:
+            return self
+        return replace(self, carried=replace(self.carried, is_counted=is_counted))

@@ -1,0 +1,134 @@
+"""What the owner has decided about a cycle: the approval, notes, revisions and rulings."""
+
+from cyclegate.lifecycle import events as ev
+from cyclegate.lifecycle.candidates import Version
+from cyclegate.lifecycle.states import State
+from cyclegate.lifecycle.values import Value, replace
+from cyclegate.trust.changes import Oid
+from cyclegate.trust.rulings import Ruling
+
+
+class Blocked(Value, frozen=True, kw_only=True):
+    """Findings that stop the cycle until the owner has ruled on them."""
+
+    state: State
+    """The state to go back to."""
+    unruled: tuple[str, ...]
+    """The keys of the findings that have no ruling yet."""
+
+
+class Decision(Value, frozen=True, kw_only=True):
+    approval: ev.Approval | None = None
+    last_digest: str | None = None
+    """The digest that the owner may approve. Unlike the draft, it is kept during a replay."""
+    note: str | None = None
+    """The owner's note for the next attempt."""
+    is_hold_overruled: bool = False
+    """Whether the owner has retried held work, so that every failure goes back to the builder."""
+
+    last_draft: Version | None = None
+    """The latest draft, which is kept whatever has happened since."""
+    previous_draft: Version | None = None
+    """The latest draft at the time when the owner last sent the cycle back."""
+    revision: ev.Revision | None = None
+    """The owner's revision, until it leads to a draft. Builds go on from its work."""
+    is_owners_work: bool = False
+    """Whether the owner supplied the work, so that no build may replace it before a retry."""
+
+    blocked: Blocked | None = None
+    findings: tuple[Oid, ...] = ()
+    """The blobs that hold every finding that the cycle has had."""
+    rulings: tuple[Ruling, ...] = ()
+
+    @property
+    def unruled(self) -> tuple[str, ...]:
+        return self.blocked.unruled if self.blocked else ()
+
+    def after(self, event: ev.Event, state: State, *, is_held: bool) -> "Decision":
+        """The other arguments describe the cycle before the event. ``drafted`` takes a draft."""
+        match event:
+            # The approval, and what voids it
+            case ev.Approve():
+                return replace(self, approval=event.approval)
+            case ev.Return():
+                return replace(self, approval=None)
+            case ev.Reject():
+                return replace(self, approval=None, note=event.note)
+            case ev.Submit():
+                return replace(self, approval=None, is_owners_work=False)
+            case ev.Refuse() | ev.Fail():
+                return self._unapproved()
+            case ev.Unfreeze():
+                return replace(self._unapproved(), is_hold_overruled=False)
+            case ev.Verify():
+                return replace(self, is_hold_overruled=False)
+
+            # Sending the cycle back
+            case ev.Retry():
+                return self._retried(event, is_held=is_held)
+            case ev.Revise():
+                revision, note = event.revision, event.revision.note
+                restarted = self._restarted()
+                return replace(restarted, revision=revision, note=note, is_owners_work=not note)
+            case ev.Replace() | ev.Undo():
+                return self._restarted()
+
+            # Findings
+            case ev.Block():
+                blocked = Blocked(state=state, unruled=event.keys)
+                return replace(self, blocked=blocked, findings=(*self.findings, event.findings))
+            case ev.Adjudicate():
+                return self._ruled(event.rulings)
+            case ev.Unblock():
+                return replace(self, blocked=None)
+            case ev.Correct():
+                by_key = {each.key: each for each in (*self.rulings, *event.rulings)}
+                return replace(self._unapproved(), rulings=tuple(by_key.values()))
+        return self
+
+    def drafted(self, version: Version) -> "Decision":
+        """Return the decision once there is a new draft. An approval holds for its digest only."""
+        digest, approval = version.draft.digest, self.approval
+        if approval and approval.digest != digest:
+            approval = None
+        return replace(
+            self,
+            approval=approval,
+            last_digest=digest,
+            last_draft=version,
+            revision=None,
+            is_owners_work=False,
+        )
+
+    def _unapproved(self) -> "Decision":
+        return replace(self, approval=None, last_digest=None)
+
+    def _retried(self, event: ev.Retry, *, is_held: bool) -> "Decision":
+        notes = dict.fromkeys(filter(None, (self.note, event.note)))
+        retried = replace(
+            self,
+            note="\n".join(notes) or None,
+            previous_draft=self.last_draft,
+            is_owners_work=False,
+        )
+        if event.new_test:
+            return replace(retried._unapproved(), is_hold_overruled=False)
+        if is_held:
+            return replace(retried._unapproved(), is_hold_overruled=True)
+        return retried
+
+    def _restarted(self) -> "Decision":
+        """Return what `revise`, `register --replace` and `undo` keep: the drafts and rulings."""
+        return Decision(
+            last_draft=self.last_draft,
+            previous_draft=self.last_draft,
+            findings=self.findings,
+            rulings=self.rulings,
+        )
+
+    def _ruled(self, rulings: tuple[Ruling, ...]) -> "Decision":
+        assert self.blocked
+        ruled = {ruling.key for ruling in rulings}
+        unruled = tuple(key for key in self.blocked.unruled if key not in ruled)
+        blocked = replace(self.blocked, unruled=unruled)
+        return replace(self, blocked=blocked, rulings=(*self.rulings, *rulings))
