@@ -65,7 +65,7 @@ def test_frozen_files_that_would_be_out_of_bounds_keep_it_proposed(world):
     world.policy(OPEN, top='protect = ["**/conftest.py"]\nfixed = ["skills"]')
     assert propose(
         world, "same", acceptance={"files": ["conftest.py", "tests/gate.sh"]}
-    ).preapproved
+    ).definition.preapproved
     changed = ["conftest.py", "tests/gate.sh", "gates/policy.toml", "skills/b/x", "a/.gitignore"]
     world.write(dict.fromkeys([*changed, ".env"], "changed"))
     (world.root / "tests/link").symlink_to("gate.sh")

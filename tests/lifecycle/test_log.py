@@ -20,8 +20,8 @@ def test_a_newer_format_or_an_illegal_event_is_refused_and_never_appended_to(wor
     world.register()
     tip = world.git("rev-parse", "cyclegate/log")
     for fields, code in (
-        ({"format": 3}, "newer-format"),
-        ({"format": 3, "step": "unheard-of"}, "newer-format"),
+        ({"format": 4}, "newer-format"),
+        ({"format": 4, "step": "unheard-of"}, "newer-format"),
         ({"step": "reaffirm"}, "damaged-log"),
         ({"seq": 3}, "damaged-log"),
     ):
@@ -37,7 +37,7 @@ def test_events_of_both_formats_share_a_log_and_json_output_keeps_its_own(world)
     world.register()
     forge(world)
     assert world.register("next")["format"] == 1
-    assert [event["format"] for event in world.events()] == [2, 1, 2]
+    assert [event["format"] for event in world.events()] == [3, 1, 3]
 
 
 def test_a_merge_hides_no_history_behind_an_event(world):
