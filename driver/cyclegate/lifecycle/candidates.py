@@ -137,8 +137,6 @@ class Candidates(Value, frozen=True, kw_only=True):
                 return self._without_frozen_test()
             case ev.Retry():
                 return self._unchecked()._with_carried_counted(False)
-            case ev.Correct():
-                return self._to_judge_again(state)
             case ev.Revise():
                 return self._revised(event.revision)
             case ev.Replace():
@@ -155,6 +153,18 @@ class Candidates(Value, frozen=True, kw_only=True):
             latest=Candidate(work=work, base=base, was_verified=True),
             carried=Carried(work=work, is_counted=False),
         )
+
+    def to_judge_again(self, state: State, refused_trees: tuple[Oid, ...]) -> "Candidates":
+        """Return the candidates after a ruling is corrected. Even refused work is judged again."""
+        if self.latest is None:
+            return self
+        is_stopped = state in (State.REGISTERED, State.BASELINED, State.FAILED)
+        was_judged = not is_stopped or self.latest.work.tree in refused_trees
+        latest = replace(self.latest, evidence=Evidence(), refusal=None, was_verified=False)
+        unjudged = replace(self, latest=latest)
+        if was_judged and self.carried is None:
+            return unjudged._carrying_latest()
+        return unjudged
 
     @property
     def _current(self) -> Candidate:
@@ -213,18 +223,6 @@ class Candidates(Value, frozen=True, kw_only=True):
         test = self._new(ev.Work(self.start.base, self.start.tree), Maker.TEST_WRITER)
         start = replace(self.start, baseline=None)
         return replace(self._set_aside(), start=start, latest=test, carried=None)
-
-    def _to_judge_again(self, state: State) -> "Candidates":
-        """Work that was judged under the old rulings is judged again, even if it was refused."""
-        if self.latest is None:
-            return self
-        is_stopped = state in (State.REGISTERED, State.BASELINED, State.FAILED)
-        was_judged = not is_stopped or self.latest.refusal is not None
-        latest = replace(self.latest, evidence=Evidence(), refusal=None, was_verified=False)
-        unjudged = replace(self, latest=latest)
-        if was_judged and self.carried is None:
-            return unjudged._carrying_latest()
-        return unjudged
 
     def _revised(self, revision: ev.Revision) -> "Candidates":
         maker = Maker.OWNER if revision.is_edited else Maker.BUILDER

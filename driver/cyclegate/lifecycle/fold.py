@@ -80,6 +80,10 @@ def _linked(before: Status, after: Status, event: ev.Event) -> Status:
                 candidates=after.candidates.restored(previous),
                 rounds=previous.rounds,
             )
+        case ev.Correct():
+            refused_trees = before.attempts.refused_trees
+            candidates = after.candidates.to_judge_again(before.state, refused_trees)
+            return replace(after, candidates=candidates)
         case ev.Retry() if before.held:  # The failure that was held goes to the builder after all.
             refused = Refused(reason=before.held, output=before.failing_output)
             return replace(after, attempts=replace(after.attempts, refused=refused))
