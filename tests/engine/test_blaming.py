@@ -197,12 +197,6 @@ def test_a_pass_after_a_failure_is_shown_as_flaky_unless_the_work_touches_a_test
     assert world.refusal("next", **keys)["code"] == "gate-failed"
 
 
-def test_a_test_that_fails_once_in_every_workspace_is_flaky_though_the_base_shows_it_too(world):
-    with_suite(world, f"{SOUND}shy ! mkdir build\n", "reruns = 1")
-    world.draft(attempts=1)
-    assert world("review", "fix", "--json").json["gates"][0]["flaky"] == ["suite.shy"]
-
-
 def test_work_that_was_cut_short_is_shown_to_the_next_attempt_and_stays_on_a_ref(world):
     first = "echo half > src/half; exit 1"
     draft = world.draft(build=f"if [ $CYCLEGATE_ATTEMPT = 1 ]; then {first}; fi; {TOLD}; {FIX}")

@@ -107,3 +107,17 @@ def test_the_workspace_is_no_part_of_an_identity():
 )
 def test_totals_that_disagree_show_a_gap(text, is_complete):
     assert (not read(text).listing.gap) is is_complete
+
+
+def test_a_failure_has_every_part_and_both_ends_of_a_long_text():
+    xml = f"""<testsuite name="pytest">
+    <testcase name="a"><failure type="T" message="one">first /root/a.py</failure>
+      <failure message="two">{"x" * 200_000}</failure><system-out>noise</system-out></testcase>
+    <testcase name="a"><error message="teardown">last</error></testcase>
+    <testcase name="b"/></testsuite>"""
+    failed, passed = parse_report(xml.encode(), roots=["/root"]).tests
+    assert passed.failure is None
+    failure = failed.failure
+    assert (failure.type, failure.message, failure.is_error) == ("T", "one\ntwo\nteardown", True)
+    assert failure.text.startswith("first a.py\nxxx") and failure.text.endswith("xxx\nlast")
+    assert len(failure.text) <= 100_000

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from cyclegate.config.commands import CRITERION
 from cyclegate.engine.checking import Check, Checked
-from cyclegate.engine.evaluation import evaluate, kept_pass, run_without_work
+from cyclegate.engine.evaluation import evaluate, gates_before, kept_pass, run_without_work
 from cyclegate.engine.under_test import WorkUnderTest
 from cyclegate.git import trees
 from cyclegate.git.command import Git
@@ -168,7 +168,7 @@ def _on_base(tested: WorkUnderTest, check: Check) -> Run:
     if in_order := base.runs.recent(key):
         return run_of(in_order, junit=check.junit)
     checked = run_without_work(base, check, base.commit)
-    earlier = [gate for gate in gates[: gates.index(check)] if not gate.parallel]
+    earlier = gates_before(check, gates)
     if earlier and not check.parallel and not run_of(checked).passes:
         # On the work it ran after the earlier gates, and it may need the files that they leave.
         *_, checked = evaluate(base.without_work, base.commit, [*earlier, check], "base")

@@ -5,11 +5,10 @@ callers to decide: see ``judging``.
 """
 
 import os
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, wait
-from contextlib import ExitStack
-from dataclasses import dataclass, replace
-from functools import partial
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from msgspec import structs
@@ -74,56 +73,105 @@ def evaluate(
     *,
     workspace: Workspace | None = None,
     change: Task | None = None,
-) -> Generator[Checked, None, None]:
-    """Run checks on a tree, and yield each one's verdict, tests and output, in order.
+) -> "Evaluation":
+    """Run checks on a tree. Iterating gives each one's verdict, tests and output, in order.
 
-    The checks share one clean checkout, and each starts only when its result is asked for. A
-    ``parallel`` check needs nothing that another leaves behind, so it can have a copy of its own,
-    here or on a worker. Closing the generator ends those that are still running.
+    The gates share one clean checkout, as the steps of a CI job do, and each starts only when its
+    result is asked for. The criterion has a checkout of its own, because no CI job will run it
+    first. A ``parallel`` check needs nothing that another leaves behind, so it can have its own
+    too, here or on a worker.
 
     Args:
         base: What git shows the checks as the commit that the tree changes.
         tree: A tree, or a commit.
         checks: The checks to run.
         label: Names the run in progress reports and in the files of output.
-        workspace: A checkout of the tree that is already open, to use in place of a clean one.
+        workspace: A checkout of the tree that is already open. The criterion and the gates then
+            share that one.
         change: A command that changes the checkout first. Each check then gets its own copy.
 
     Raises:
         SetupError: A check couldn't be run, through no fault of the tree.
         Spoiled: The ``change`` failed, or changed nothing.
     """
-    tree = trees.tree_of(base.git, tree)
-    apart = list(checks) if change else _checks_to_run_apart(base, checks)
-    futures: Sequence[Future[Checked]] = ()
-    pending: Iterator[Future[Checked]] = iter(())
-    run_apart = partial(_run_in_copy, base, tree, label, change)
-    with ExitStack() as stack:
-        for check in checks:
-            if check not in apart:
-                wait(futures)
-                workspace = workspace or stack.enter_context(base.factory.open(tree, label))
-                yield run_check(workspace, _task_of(base, check, tree))
-            elif len(apart) == 1:
-                yield run_apart(check)
-            else:
-                if not futures:
-                    futures = stack.enter_context(in_background(run_apart, apart, base.jobs))
-                    pending = iter(futures)
-                yield next(pending).result()
+    return Evaluation(base, trees.tree_of(base.git, tree), checks, label, workspace, change)
+
+
+@dataclass
+class Evaluation:
+    """The checks of one ``evaluate``. Closing it ends those that are still running."""
+
+    base: Base
+    tree: Oid
+    checks: Sequence[Check]
+    label: str
+    workspace: Workspace | None
+    """The checkout that the gates share, while one is open."""
+    change: Task | None
+    _checkout: ExitStack = field(default_factory=ExitStack)
+    _background: ExitStack = field(default_factory=ExitStack)
+
+    def __iter__(self) -> Iterator[Checked]:
+        side_by_side = _checks_to_run_apart(self.base, self.checks)
+        if self.change:
+            side_by_side = list(self.checks)
+        futures: Sequence[Future[Checked]] = ()
+        with closing(self):
+            for check in self.checks:
+                if check not in side_by_side:
+                    wait(futures)
+                    yield self._run_in_order(check, check)
+                elif len(side_by_side) == 1:
+                    yield self._run_in_copy(check)
+                else:
+                    if not futures:
+                        running = in_background(self._run_in_copy, side_by_side, self.base.jobs)
+                        futures = self._background.enter_context(running)
+                    yield futures[side_by_side.index(check)].result()
+
+    def again(self, check: Check, variant: Check | None = None) -> Checked:
+        """Run a check again, or a ``variant`` in its place, without what its last run left.
+
+        The shared checkout is replaced, so the later gates see only what this run leaves.
+        """
+        self._checkout.close()
+        self.workspace = None
+        if check.parallel:
+            return self._run_in_copy(variant or check)
+        return self._run_in_order(check, variant or check)
+
+    def close(self) -> None:
+        with self._checkout:
+            self._background.close()
+
+    def _run_in_order(self, check: Check, variant: Check) -> Checked:
+        if not self.workspace:
+            if check.task.name == CRITERION:
+                return self._run_in_copy(variant)
+            opened = self.base.factory.open(self.tree, self.label)
+            self.workspace = self._checkout.enter_context(opened)
+            for earlier in gates_before(check, self.checks):  # It may need the files they leave.
+                run_check(self.workspace, _task_of(self.base, earlier, self.tree))
+        return run_check(self.workspace, _task_of(self.base, variant, self.tree))
+
+    def _run_in_copy(self, check: Check) -> Checked:
+        base, task = self.base, _task_of(self.base, check, self.tree)
+        copy = Copy(label=self.label, tree=self.tree, change=self.change, check=task)
+        if base.workers and check.parallel:
+            return base.workers(base.factory, copy)
+        return check_copy(base.factory, copy)
+
+
+def gates_before(check: Check, checks: Sequence[Check]) -> list[Check]:
+    """Return the gates that run before a check, and may leave files for it."""
+    earlier = checks[: checks.index(check)]
+    return [each for each in earlier if not each.parallel and each.task.name != CRITERION]
 
 
 def _checks_to_run_apart(base: Base, checks: Sequence[Check]) -> list[Check]:
     parallel = [check for check in checks if check.parallel]
     would_be_quicker = base.workers or min(base.jobs, len(parallel)) > 1
     return parallel if would_be_quicker else []
-
-
-def _run_in_copy(base: Base, tree: Oid, label: str, change: Task | None, check: Check) -> Checked:
-    copy = Copy(label=label, tree=tree, change=change, check=_task_of(base, check, tree))
-    if base.workers and check.parallel:
-        return base.workers(base.factory, copy)
-    return check_copy(base.factory, copy)
 
 
 def _task_of(base: Base, check: Check, tree: Oid) -> Task:

@@ -63,30 +63,17 @@ def judge(
         Held: A check failed, and the work may not be at fault.
         NeedsRuling: Every check has run, and the owner must rule on their findings.
     """
-    if workspace:  # It was opened before anybody knew which paths would change.
-        return _judge_in(tested, tree, place, replace(workspace, factory=tested.base.factory))
-    label = "staged" if place.is_staged else "workspace"
-    with tested.base.factory.open(tree, label) as workspace:
-        return _judge_in(tested, tree, place, workspace)
-
-
-def _judge_in(
-    tested: WorkUnderTest, tree: Oid, place: Place, workspace: Workspace
-) -> tuple[Result, ...]:
     results: list[Result] = []
     unruled: list[Finding] = []
     base, checks, refusal = tested.base, tested.checks, partial(_refusal, tested, place)
-
-    def run_again(check: Check) -> Checked:
-        shared = None if check.parallel else workspace
-        [checked] = evaluate(base, tree, [check], workspace.phase, workspace=shared)
-        return checked
-
-    with closing(evaluate(base, tree, checks, workspace.phase, workspace=workspace)) as runs:
+    label = "staged" if place.is_staged else "workspace"
+    if workspace:  # It was opened before anybody knew which paths would change.
+        workspace = replace(workspace, factory=base.factory)
+    with closing(evaluate(base, tree, checks, label, workspace=workspace)) as runs:
         for check, first in zip(checks, runs, strict=True):
-            if check.parallel and place is Place.BUILD and tested.work.ignored:
+            if check.parallel and workspace and tested.work.ignored:
                 first = _with_ignored_files(tested, workspace, check, first)
-            checked = blaming.resolve(tested, check, first, partial(run_again, check), refusal)
+            checked = blaming.resolve(tested, check, first, partial(runs.again, check), refusal)
             before = tested.start if check.task.name == CRITERION else base.commit
             result = compare_tests(tested, check, checked, before)
             result, findings = apply_rulings(

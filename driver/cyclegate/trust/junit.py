@@ -21,6 +21,8 @@ if TYPE_CHECKING:
     from xml.etree.ElementTree import Element
 
 SUITES = ("testsuites", "testsuite")
+CUT = "\n[cyclegate cut the middle of this text]\n"
+_FAILURE_CHARACTERS = 100_000
 _FAILURES = ("failure", "error")
 _RERUNS = ("flakyFailure", "flakyError", "rerunFailure", "rerunError")
 _SKIPPED_STATUSES = {
@@ -43,6 +45,37 @@ class Mark(IntEnum):
     """Not a test, but a module whose tests couldn't be collected."""
 
 
+class Failure(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """How a test failed. If several of its parts or subtests did, each field has them all."""
+
+    type: str = ""
+    """The kind of exception, if the runner gives it."""
+    message: str = ""
+    text: str = ""
+    """The details, such as a traceback. In a very long one, ``CUT`` replaces the middle."""
+    is_error: bool = False
+    """Whether the runner calls it an error, as opposed to a failed assertion."""
+
+    @classmethod
+    def of_parts(cls, parts: Sequence[Failure]) -> Failure | None:
+        """Join the failures of one test. Returns None if there are none."""
+        if not parts:
+            return None
+        return cls(
+            type=_shortened("\n".join(part.type for part in parts).strip()),
+            message=_shortened("\n".join(part.message for part in parts).strip()),
+            text=_shortened("\n".join(part.text for part in parts).strip()),
+            is_error=any(part.is_error for part in parts),
+        )
+
+
+def _shortened(text: str) -> str:
+    if len(text) <= _FAILURE_CHARACTERS:
+        return text
+    half = (_FAILURE_CHARACTERS - len(CUT)) // 2
+    return text[:half] + CUT + text[-half:]
+
+
 class Case(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """One occurrence of a test. Paths inside the workspace are relative, except in ``label``."""
 
@@ -56,6 +89,7 @@ class Case(Struct, frozen=True, kw_only=True, omit_defaults=True):
     mark: Mark = Mark.PASSED
     flaky: bool = False
     """Whether it passed only when the runner repeated it."""
+    failure: Failure | None = None
 
     @property
     def identity(self) -> tuple[str, str, str]:
@@ -85,7 +119,7 @@ def is_script(name: str) -> bool:
 
 
 def parse_xml(text: str) -> Element:
-    """Return the root of an XML document, with its elements and attributes but not their text.
+    """Return the root of an XML document, with no text but that of its failures.
 
     Raises ValueError if the XML is malformed, is nested too deeply or has a DOCTYPE.
     """
@@ -93,24 +127,30 @@ def parse_xml(text: str) -> Element:
     from xml.etree.ElementTree import TreeBuilder
     from xml.parsers import expat
 
-    builder, depth = TreeBuilder(), 0
+    builder, depth, is_in_failure = TreeBuilder(), 0, False
 
     def start(tag: str, attributes: dict[str, str]) -> None:
-        nonlocal depth
+        nonlocal depth, is_in_failure
+        is_in_failure = tag in _FAILURES
         if (depth := depth + 1) > limits.NESTING:
             raise ValueError("it is nested too deeply")
         builder.start(tag, attributes)
 
     def end(tag: str) -> None:
-        nonlocal depth
-        depth -= 1
+        nonlocal depth, is_in_failure
+        depth, is_in_failure = depth - 1, False
         builder.end(tag)
+
+    def add_text(text: str) -> None:
+        if is_in_failure:
+            builder.data(text)
 
     def refuse_doctype(*_: object) -> None:
         raise ValueError("it has a DOCTYPE, which could expand without end")
 
     parser = expat.ParserCreate()
     parser.StartElementHandler, parser.EndElementHandler = start, end
+    parser.CharacterDataHandler, parser.buffer_text = add_text, True
     parser.StartDoctypeDeclHandler = refuse_doctype
     try:
         parser.Parse(text, True)
@@ -174,8 +214,21 @@ def _case(element: Element, path: tuple[str, ...], runner: str, root: re.Pattern
         mark=_mark(element),
         flaky=any(child.tag in _RERUNS[:2] for child in element),
     )
-    module = _unloaded_module(case, element) if case.failed else ""
+    if not case.failed:
+        return case
+    parts = [_failure(child, root) for child in element if child.tag in _FAILURES]
+    case = replace(case, failure=Failure.of_parts(parts))
+    module = _unloaded_module(case, element)
     return replace(case, mark=Mark.UNLOADED, file=module) if module else case
+
+
+def _failure(element: Element, root: re.Pattern[str]) -> Failure:
+    return Failure(
+        type=element.get("type", ""),
+        message=root.sub("", element.get("message", "")),
+        text=root.sub("", element.text or ""),
+        is_error=element.tag == "error",
+    )
 
 
 def _mark(element: Element) -> Mark:
@@ -215,7 +268,9 @@ def _merge_reruns(cases: list[Case], runner: str) -> list[Case]:
         index = latest.get(case.identity)
         may_be_rerun = case.suite == case.classname != case.file and case.name[:1].isalpha()
         if index is not None and (runner == "pytest" or case.mark is Mark.UNLOADED):
-            merged[index] = max(merged[index], case, key=lambda each: each.mark)
+            both = merged[index], case
+            failure = Failure.of_parts([each.failure for each in both if each.failure])
+            merged[index] = replace(max(both, key=lambda each: each.mark), failure=failure)
         elif index is not None and may_be_rerun and merged[index].failed:
             if case.mark is Mark.PASSED:
                 merged[index] = replace(case, flaky=True)
