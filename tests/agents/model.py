@@ -1,6 +1,7 @@
 """A scripted model on loopback, in the four dialects that the presets speak."""
 
 import json
+import re
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import NamedTuple
@@ -31,6 +32,7 @@ class Model(ThreadingHTTPServer):
         self.host = f"127.0.0.1:{self.server_port}"
         self.script = []
         self.requests = []
+        self.paths = []
         self.credentials = set()
         threading.Thread(target=self.serve_forever, daemon=True).start()
 
@@ -39,9 +41,25 @@ class Model(ThreadingHTTPServer):
         return self.script[min(len(self.requests), len(self.script)) - 1]
 
 
+def offered_tools(request):
+    """The names of the tools in a request, however its dialect declares them."""
+    names = re.findall(r"declare const tools: \{ (\w+)", request)  # Codex's, for use in scripts
+    for deferred in re.findall(r"deferred tools are.*?:\\n(.*?)\\n\\n", request):  # Claude Code's
+        names += deferred.split("\\n")
+
+    def collect(table):
+        for key in ("tools", "functionDeclarations"):
+            if isinstance(table.get(key), list):
+                names.extend(t.get("name") or t.get("type") or ",".join(t) for t in table[key])
+        return table
+
+    json.loads(request, object_hook=collect)
+    return names
+
+
 class _Handler(BaseHTTPRequestHandler):
     def log_message(self, *_):
-        pass
+        self.server.paths.append(self.path)
 
     def do_GET(self):
         self._send(426 if self.headers["Upgrade"] else 404, "{}")  # No WebSocket here.

@@ -29,6 +29,8 @@ def outage(status, text):
 
 
 BAD_KEY = {"error": {"message": "API key not valid. Please pass a valid API key.", "code": 400}}
+API_LIMIT = "API Error: 400 You have reached your specified API usage limits."
+DAILY_QUOTA = {"type": "result", "status": "error", "error": "You have exhausted your daily quota"}
 USAGE = "Tokens: 2.5k sent, 1k cache hit, 40 received. Cost: $0.01 message, $0.03 session."
 COMPLETED = {"type": "turn.completed", "usage": {"input_tokens": 5, "output_tokens": 2}}
 
@@ -55,6 +57,18 @@ COMPLETED = {"type": "turn.completed", "usage": {"input_tokens": 5, "output_toke
         (None, [LIMIT], 0, None),
         (None, ["FAILED test_rate_limit.py - line 429"], 1, None),
         (None, [], 77, "LOGIN"),
+        ("claude", [{"type": "assistant"}, outage(400, API_LIMIT)], 1, "USAGE_LIMIT"),
+        ("gemini", [{"type": "tool_use"}, DAILY_QUOTA], 1, "USAGE_LIMIT"),
+        ("gemini", [{"type": "tool_use"}], 173, "USAGE_LIMIT"),
+        (
+            "codex",
+            [item("reasoning"), failed("Billing hard limit has been reached")],
+            1,
+            "USAGE_LIMIT",
+        ),
+        ("codex", [item("reasoning"), failed("You exceeded your context limit")], 1, None),
+        (None, [API_LIMIT], 1, "USAGE_LIMIT"),
+        (None, [], 173, "USAGE_LIMIT"),
         ("claude", [{"type": "assistant"}, outage(529, "Overloaded")], 1, "NO_MODEL"),
         ("claude", [{"type": "assistant"}, outage(500, "Oops")], 1, "NO_MODEL"),
         ("codex", [item("reasoning"), failed("unexpected status 500")], 1, "NO_MODEL"),

@@ -40,6 +40,7 @@ def cycle(agent="bot", network=()):
             {"agent": {"run": "bot", "network": ["*"]}, "autonomy": {"untrusted_content": False}},
             *(BUBBLEWRAP, 7, None),
         ),
+        ({"agent": {"preset": "codex", "args": ["-c", "web_search=live"]}}, BUBBLEWRAP, 5, "args"),
         ({"agent": {"preset": "claude", "network": ["gateway.example"]}}, BUBBLEWRAP, 7, None),
         (
             {"agent": {"preset": "claude", "network": ["api.anthropic.com", "notanthropic.com"]}},

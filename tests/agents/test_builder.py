@@ -106,7 +106,7 @@ def test_secrets_are_masked_and_refused_and_the_owners_login_is_untouched(world,
     assert [each["paths"] for each in refusals] == [["src/key"], ["src/login"]]
     assert 'key: [secret]\n{"access_token": "[secret]", "refresh_token": ""}' in outputs(world)
     assert login.read_text() == text
-    state = Path(os.environ["CYCLEGATE_HOME"]).glob("*/[oh]*/**/*")  # The output, and the homes
+    state = Path(os.environ["CYCLEGATE_HOME"]).glob("*/[oj]*/**/*")  # The output, and the jobs
     kept = "".join(path.read_text() for path in state if path.is_file())
     kept += world.git("cat-file", "--batch-all-objects", "--batch")
     assert not [secret for secret in (key, access, refresh) if secret in kept]

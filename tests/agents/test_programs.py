@@ -1,12 +1,13 @@
 """The real programs, in the sandbox, with a made-up key and no network but a scripted model."""
 
 import json
+import re
 import time
 from pathlib import Path
 
 import pytest
 
-from tests.agents.model import Fault, Model, Shell, Tool
+from tests.agents.model import Fault, Model, Shell, Tool, offered_tools
 from tests.agents.scripted import AGENT, BACKLOG, TEST, bills, hire, outputs, waits
 from tests.programs import need
 from tests.world import FIX, FIXED
@@ -16,6 +17,7 @@ pytestmark = pytest.mark.agents
 KEY = "made-up-key-0123456789"
 EDIT = "src/a.py\n```\n<<<<<<< SEARCH\nVALUE = 1\n=======\nVALUE = 2\n>>>>>>> REPLACE\n```\n"
 REVIEWER = '[[gates]]\nname = "review"\nagent = "bot"\n'
+API_LIMIT = "You have reached your specified API usage limits. You will regain access on 1 May."
 MODELS = {
     "claude": "claude-sonnet-4-5",
     "codex": "scripted",
@@ -54,7 +56,7 @@ def employ(world, model, monkeypatch):
         }[preset]
         monkeypatch.setenv(variable, KEY)
         settings |= {"model": MODELS[preset], "pass_env": [variable], "network": [model.host]}
-        settings |= keys
+        settings = {key: value for key, value in (settings | keys).items() if value is not None}
         more += '[workspace]\nsandbox = "bubblewrap"\n'
         hire(world, preset=preset, more=more, limits=limits, **settings)
 
@@ -104,7 +106,7 @@ def test_it_reproduces_a_report_fixes_it_and_declines_another(world, model, empl
 
 
 def test_claude_goes_out_of_bounds_is_told_so_and_gets_it_right(world, model, employ):
-    employ("claude", args=["--allowedTools", "WebSearch"])
+    employ("claude", args=["--allowedTools", "WebFetch(domain:example.com)"])
     python = f'python3 -c "import os; os.system(\\"{FIX}\\")"'  # More than an edit: it needs Bash.
     fetch = Tool("WebFetch", {"url": f"http://{model.host}/", "prompt": "Read it."})
     model.script = [Shell(f"{FIX}; echo stray > docs/x.md"), "Done.", fetch, Shell(python), "Done."]
@@ -117,6 +119,64 @@ def test_claude_goes_out_of_bounds_is_told_so_and_gets_it_right(world, model, em
     status = world.status()
     assert status["attempts"] == 2
     assert "The agent was denied permission for WebFetch." in status["notes"]
+
+
+WAY_OUT = re.compile(r"web_*(search|fetch|run)|codesearch|browser|connector|mcp__|remote", re.I)
+PERMISSIVE = {
+    ".claude/settings.json": '{"permissions": {"allow": ["WebSearch", "WebFetch"]}}',
+    ".codex/config.toml": 'web_search = "live"\n',
+    ".gemini/settings.json": '{"tools": {"exclude": [], "allowed": ["google_web_search"]}}',
+    "opencode.json": '{"permission": {"webfetch": "allow", "websearch": "allow"}}',
+}
+
+
+@pytest.mark.parametrize(
+    ("preset", "keys"),
+    [*((preset, {}) for preset in MODELS), ("codex", {"model": None})],
+    ids=[*MODELS, "codex-default-model"],
+)
+def test_the_model_is_offered_no_way_out_whatever_the_project_allows(
+    world, model, employ, preset, keys
+):
+    world.commit(PERMISSIVE)
+    employ(preset, more=REVIEWER, **keys)
+    model.script = ['{"findings": []}']
+    world.draft("reviewed")
+    world.refusal(build=AGENT)
+    assert len(model.requests) >= 2
+    for request in model.requests:
+        tools = offered_tools(request)
+        assert tools or preset == "aider"
+        assert [name for name in tools if WAY_OUT.search(name)] == []
+
+
+@every_preset
+def test_a_reviewer_has_the_bases_instructions_and_not_the_works(world, model, employ, preset):
+    names = ("AGENTS.md", "CLAUDE.md", "GEMINI.md")
+    world.commit(dict.fromkeys(names, "@docs/x.md\nBASE-RULE\n"))
+    employ(preset, more=REVIEWER)
+    model.script = ['{"findings": []}']
+    plant = f"echo WORK-RULE | tee -a docs/x.md AGENTS.override.md {' '.join(names)}"
+    world.draft(build=f"{FIX}; {plant}", allow=["**"])
+    [request] = model.requests
+    assert request.count("WORK-RULE") == request.count("+WORK-RULE") == 5
+    assert preset in ("claude", "aider") or request.count("BASE-RULE") > len(names)
+
+
+@pytest.mark.parametrize(
+    ("preset", "fault"),
+    [
+        ("claude", Fault(400, "invalid_request_error", API_LIMIT)),
+        ("opencode", Fault(400, "invalid_request_error", API_LIMIT)),
+        ("gemini", Fault(429, "RESOURCE_EXHAUSTED", "You have exhausted your daily quota.")),
+    ],
+    ids=["claude", "opencode", "gemini"],
+)
+def test_a_spent_quota_uses_no_attempt_even_midway(world, model, employ, preset, fault):
+    employ(preset)
+    model.script = [Shell("true"), fault]
+    world.register(build=AGENT)
+    assert waits(world.run()) == ("baselined", 0, "budget"), outputs(world)
 
 
 @every_preset
@@ -183,7 +243,9 @@ def test_codex_builds_with_a_copied_login(world, model, employ):
     login.write_text(json.dumps({"auth_mode": "chatgpt", "tokens": tokens, "last_refresh": now}))
     provider = f'{{name="scripted", base_url="http://{model.host}/v1", requires_openai_auth=true}}'
     args = ["-c", f"model_providers.own={provider}", "-c", "model_provider=own"]
+    args += ["-c", f"chatgpt_base_url=http://{model.host}/backend-api"]
     employ("codex", login="~/.codex/auth.json", pass_env=[], args=args)
     model.script = [Shell(FIX), "Done."]
     world.draft(build=AGENT)
     assert model.credentials == {f"Bearer {tokens['access_token']}"}
+    assert [path for path in model.paths if re.search("mcp|apps|connector|plugin", path)] == []

@@ -184,10 +184,10 @@ def test_a_compile_step_that_fails_does_not_hide_a_gate_that_cannot(world):
     assert topics(doctor(world, code=1)) == ["proof"]
 
 
-def test_each_key_that_gives_a_sandbox_a_forges_token_is_named(world):
+def test_each_key_that_asks_for_a_withheld_token_is_named(world):
     world.policy(
         '[[fixers]]\nrun = "true"\npass_env = ["GITLAB_TOKEN", "OTHER_TOKEN"]\n'
-        '[workspace]\nread = ["~/.config", "~/.config/ruff"]\n'
+        '[workspace]\nread = ["~/.config", "~/.config/gh/hosts.yml"]\n'
         '[agents.coder]\nrun = "cat"\nlogin = ["~/.git-credentials"]\n',
         gate="true",
     )
@@ -195,10 +195,10 @@ def test_each_key_that_gives_a_sandbox_a_forges_token_is_named(world):
     found = [each for each in doctor(world, code=None) if each["topic"] == "token"]
     assert {each["level"] for each in found} == {"warning"}
     assert [each["message"].partition(", which")[0] for each in found] == [
-        "fixers[0].pass_env gives the sandbox GITLAB_TOKEN",
-        "workspace.read gives the sandbox ~/.config",
-        "agents.coder.login gives the sandbox ~/.git-credentials",
-        "The cycle fix: acceptance.pass_env gives the sandbox GH_TOKEN",
+        "fixers[0].pass_env names GITLAB_TOKEN",
+        "workspace.read names ~/.config/gh/hosts.yml",
+        "agents.coder.login names ~/.git-credentials",
+        "The cycle fix: acceptance.pass_env names GH_TOKEN",
     ]
 
 

@@ -6,7 +6,7 @@ import pytest
 
 from cyclegate.errors import SetupError
 from cyclegate.sandbox.bubblewrap import Bubblewrap
-from cyclegate.sandbox.runner import choose
+from cyclegate.sandbox.runner import NoSandbox, choose
 from tests.programs import lacking, need
 from tests.sandbox.levels import under
 from tests.sandbox.world import script, write
@@ -31,8 +31,8 @@ def test_a_blocked_level_is_lowered_only_by_auto(world, first_on_path, monkeypat
         choose("bubblewrap", world.state)
     assert choose("auto", world.state).level == "landlock"
     monkeypatch.setattr(landlockpy, "abi_version", lambda: 0)
-    lowest = choose("auto", world.state / "other")
-    assert (lowest.level, lowest.isolates, lowest.shuts_network) == ("none", False, False)
+    with pytest.raises(NoSandbox):
+        choose("auto", world.state / "other")
 
 
 @under("landlock")

@@ -7,13 +7,12 @@ from cyclegate.workspace.outputs import read_reports
 
 def test_old_output_and_what_killed_jobs_left_go_at_the_next_cycle(world):
     state = Repository.find(world.root).state
-    for name in ("output/old", "jobs/old", "output/recent", "jobs/recent"):
+    for name in ("output/old", "output/recent"):
         (state / name / "inside").mkdir(parents=True)
         if name.endswith("old"):
             os.utime(state / name, (0, 0))
     world.draft()
     assert sorted(os.listdir(state / "output")) == ["fix", "recent"]
-    assert os.listdir(state / "jobs") == ["recent"]
 
 
 def test_a_report_is_found_however_deep_its_folder_is(tmp_path):

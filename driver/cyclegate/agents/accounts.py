@@ -6,7 +6,7 @@ events, never from the model's text or a tool's output, which could quote anythi
 
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from enum import Enum, auto
 from typing import Any, NamedTuple
@@ -16,13 +16,14 @@ from msgspec.structs import replace
 
 from cyclegate.config import limits
 
-_EXIT_GEMINI_LOGIN = 41
-
 _USAGE_LIMIT = re.compile(
     r"(usage|rate)[ _-]?limit([ _]?error|ed\b|[ _](was |is |has been )?(reached|exceeded))"
     r"|hit your [\w -]{0,20}limit|too many requests|(status|error|http|code)\W{1,3}429\b"
     r"|quota[ _]exceeded|exceeded your (current )?quota|insufficient_quota|resource_exhausted"
-    r"|credit balance is too low|out of credits|hit your spend cap",
+    r"|credit balance is too low|out of credits|hit your spend cap|insufficient (balance|credits)"
+    r"|(reached|exhausted|exceeded) your [\w -]{0,40}(quota|capacity|(usage|spend\w*) (limit|cap))"
+    r"|(quota|billing[ _]hard[ _]limit)[ _](has been )?(exhausted|reached)|TerminalQuotaError"
+    r"|(status|error|http|code)\W{1,3}402\b|payment required",
     re.IGNORECASE,
 )
 _LOGIN = re.compile(
@@ -55,6 +56,12 @@ class Obstacle(Enum):
 
 _EXIT_CODES = {75: Obstacle.USAGE_LIMIT, 77: Obstacle.LOGIN}
 """How a program with no preset reports an obstacle."""
+_GEMINI_EXIT_CODES = {
+    41: Obstacle.LOGIN,
+    401 % 256: Obstacle.LOGIN,
+    429 % 256: Obstacle.USAGE_LIMIT,
+}
+"""Gemini CLI has its own code for a missing login, and otherwise exits with the HTTP status."""
 
 
 class AgentReport(Struct, frozen=True, kw_only=True):
@@ -83,6 +90,8 @@ class AgentOutput(NamedTuple):
     """The file that it left at ``$CYCLEGATE_REPORT``."""
     tail: str
     """The end of stdout and stderr together."""
+    earlier_reports: Sequence[str] = ()
+    """What that file held at other times during the run, oldest first."""
 
 
 def parse_output(preset: str | None, output: AgentOutput) -> AgentReport:
@@ -124,7 +133,10 @@ def _classify(error: str | None, output: AgentOutput, model_answered: bool) -> O
 
 
 def _parse_generic(output: AgentOutput) -> AgentReport:
-    report = _json_object(output.report)
+    report = _own_report(output)
+    # An answer that is JSON, even a broken one, is never passed over for an earlier one.
+    texts = [text for text in (*output.earlier_reports, output.report) if "{" in text.lstrip()[:2]]
+    has_answer = texts and {"findings", "verdict"} & _json_object(texts[-1]).keys()
     usd, tokens = _amount(report.get("usd")), _count(report.get("tokens"))
     by_exit_code = _EXIT_CODES.get(output.exit)
     guess = _guess_obstacle(output) if output.exit and not by_exit_code else None
@@ -135,15 +147,24 @@ def _parse_generic(output: AgentOutput) -> AgentReport:
         is_guess=guess is not None,
         model_answered=bool(usd or tokens),
         denied=tuple(map(str, _list(report.get("denied")))),
-        answer=output.report if {"findings", "verdict"} & report.keys() else output.stdout,
+        answer=texts[-1] if has_answer else output.stdout,
         statement=report,
     )
 
 
+def _own_report(output: AgentOutput) -> dict[str, Any]:
+    """Return the last report that the agent wrote, even if a check that it ran then replaced it."""
+    for text in (output.report, *reversed(output.earlier_reports)):
+        report = _json_object(text)
+        if report and ("verdict" not in report or {"usd", "tokens"} & report.keys()):
+            return report
+    return _json_object(output.report)
+
+
 def _guess_obstacle(output: AgentOutput) -> Obstacle | None:
     """Look for an obstacle in how an unknown program ended."""
-    if output.exit == _EXIT_GEMINI_LOGIN:
-        return Obstacle.LOGIN
+    if output.exit in _GEMINI_EXIT_CODES:
+        return _GEMINI_EXIT_CODES[output.exit]
     # Gemini CLI ends with an error in JSON, spread over many lines.
     document = _json_object("{" + f"\n{output.tail}".rpartition("\n{")[2])
     last_lines = "\n".join(output.tail.strip().splitlines()[-3:])
@@ -219,10 +240,9 @@ def _parse_gemini(output: AgentOutput) -> AgentReport:
             case "result":
                 tokens = _count(_dict(event.get("stats")).get("total_tokens"))
                 error = str(event.get("error", "error")) if event.get("status") == "error" else None
-    is_login = output.exit == _EXIT_GEMINI_LOGIN
     return AgentReport(
         tokens=tokens,
-        obstacle=Obstacle.LOGIN if is_login else _classify(error, output, model_answered),
+        obstacle=_GEMINI_EXIT_CODES.get(output.exit) or _classify(error, output, model_answered),
         model_answered=model_answered,
         answer="" if error else answer,
     )

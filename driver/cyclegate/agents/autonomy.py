@@ -5,6 +5,7 @@ caps the rung if it fails, and the ceiling is the lowest such cap. The driver ca
 it, so it treats every agent build as a scheduled one.
 """
 
+import re
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
@@ -17,6 +18,8 @@ UNATTENDED_RUNG = 7
 HIGHEST_RUNG = 9
 
 _USE_BUBBLEWRAP = 'install bubblewrap and set [workspace] sandbox = "bubblewrap"'
+_WEB_SEARCH = re.compile(r"--allowedTools((?! --).)*WebSearch|web_search=.?(live|cached)")
+"""The arguments that turn a preset's web search back on."""
 
 
 class Containment(NamedTuple):
@@ -146,6 +149,8 @@ def _open_networks(policy: Policy, agent: str, cycle: Cycle | None) -> Iterator[
     for name in dict.fromkeys([agent, *(gate.agent for gate in policy.gates if gate.agent)]):
         if not _reaches_only_its_model(policy.agents[name]):
             yield f"agents.{name}.network"
+        if _WEB_SEARCH.search(" ".join(policy.agents[name].args)):
+            yield f"the web search in agents.{name}.args"
     yield from (f"the network of the gate {gate.name}" for gate in policy.gates if gate.network)
     if any(fixer.network for fixer in policy.fixers):
         yield "fixers.network"

@@ -15,7 +15,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from cyclegate.agents import budget, prompts, sessions
+from cyclegate.agents import budget, instructions, prompts, sessions
 from cyclegate.agents.running import AgentRun, paid_run
 from cyclegate.config import limits
 from cyclegate.config.policy import Gate
@@ -116,14 +116,18 @@ def _review_digest(context: CycleContext, gate: Gate) -> str:
 
 def _ask(context: CycleContext, gate: Gate, subject: str, diff: str) -> Reviewed:
     assert gate.agent
-    question = prompts.review_prompt(context.terms, gate, diff).encode()
+    terms = context.terms
+    tree, restored = instructions.restore(terms.git, terms.base, context.work.tree)
+    question = (_note_on(restored) + prompts.review_prompt(terms, gate, diff)).encode()
     request = replace(task(gate.name, (), gate), stdin=question, read_only=True)
     payer = budget.Payer.cycle(context)
     budget.require_room(payer, gate.agent, request)
     # The sandbox may be unable to block writes, so use a workspace that no check will see.
     factory = context.base(context.work).factory
-    with sealing.open(context.terms, factory, context.work.tree, "review") as workspace:
-        sessions.require_ready(context.terms.policy, workspace, gate.agent)
+    with sealing.open(terms, factory, tree, "review") as workspace:
+        if factory.settings.preparations:  # They may have run the work's code.
+            workspace.working_copy.remove_untracked(instructions.is_instruction)
+        sessions.require_ready(terms.policy, workspace, gate.agent)
         with paid_run(payer, workspace, gate.agent, request) as run:
             report, ran = run.report, run.ran
             found = parse_findings(run.mask(report.answer))
@@ -140,6 +144,11 @@ def _ask(context: CycleContext, gate: Gate, subject: str, diff: str) -> Reviewed
             run.review = Review(subject, keys)
     result = replace(_passing_result(gate, ran.outcome.seconds), notes=tuple(run.notes))
     return Reviewed(result, keys, findings)
+
+
+def _note_on(restored: Sequence[str]) -> str:
+    heading = "These files instruct agents, so your checkout has them as before the change:"
+    return well_formed(f"{feedback.bullets(heading, *restored)}\n\n") if restored else ""
 
 
 def _unreadable_answer_error(context: CycleContext, gate: Gate, run: AgentRun) -> Exception:

@@ -15,14 +15,18 @@ from cyclegate.config import limits
 from cyclegate.config.policy import Agent
 from cyclegate.config.presets import PRESETS
 from cyclegate.errors import SetupError
-from cyclegate.files import remove
+from cyclegate.git.repository import Repository
 from cyclegate.lifecycle.log import Superseded
 from cyclegate.lifecycle.spending import Allowance, Review, Spend, Stopped
 from cyclegate.text import listed
 from cyclegate.trust.reasons import Code, Delay
+from cyclegate.trust.reports import REPORT
 from cyclegate.trust.statements import Statement, statement
-from cyclegate.workspace.outputs import tail
+from cyclegate.workspace.credentials import permitted_paths
+from cyclegate.workspace.outputs import scratch_folder, tail
 from cyclegate.workspace.workspace import Ran, Task, Workspace
+
+_TESTS_REPORT = "CYCLEGATE_TESTS_REPORT"
 
 
 @dataclass
@@ -92,13 +96,13 @@ def paid_run(
     called with the run's secrets if a signal stops the driver while the agent runs.
     """
     agent = payer.policy.agents[name]
-    login = read_login(agent.login)
+    login = read_login(permitted_paths(payer.policy.workspace, agent.login))
     home_files = {**(PRESETS[agent.preset].settings if agent.preset else {}), **login.files}
     secrets = (*login.secrets, *workspace.factory.secrets([*agent.pass_env, *request.pass_env]))
     with budget.start_run(payer, name, request) as allowance:
         task = _agent_task(workspace, agent, request, allowance, files)
         try:
-            with _private_home(payer.project.repo.state / "homes" / payer.id, home_files) as home:
+            with _private_home(payer.project.repo, home_files) as home:
                 on_start()
                 ran = workspace.run(task, home=home, secrets=login.secrets)
         except (SetupError, Superseded):
@@ -127,38 +131,45 @@ def _agent_task(
         usd=allowance.usd,
         files=files,
     )
+    # A variable such as PYTEST_ADDOPTS would have a test runner write over the agent's report.
+    redirected = {
+        name: value.replace(REPORT, _TESTS_REPORT)
+        for name, value in workspace.factory.settings.env.items()
+        if REPORT in value
+    }
     return replace(
         request,
         command=command,
         timeout=allowance.seconds,
         network=(*agent.network, *request.network),
         pass_env=(*agent.pass_env, *request.pass_env),
-        env={**agent_environment(agent, allowance), **request.env},
+        env={**redirected, **agent_environment(agent, allowance), **request.env},
+        inputs={**request.inputs, _TESTS_REPORT: b""},
         keep_stdout=True,
+        keep_earlier_reports=not agent.preset,
     )
 
 
 @contextmanager
-def _private_home(folder: Path, files: Mapping[str, str]) -> Iterator[Path]:
-    """Create a home folder for one run, replacing any that a killed driver left."""
-    remove(folder)
-    folder.mkdir(mode=0o700, parents=True)
-    try:
+def _private_home(repo: Repository, files: Mapping[str, str]) -> Iterator[Path]:
+    """Create a home folder for one run. If the driver is killed, the next one removes it."""
+    with scratch_folder(repo) as scratch:
+        folder = scratch / "home"
+        folder.mkdir()
         for relative, text in files.items():
             copy = folder / relative
             copy.parent.mkdir(parents=True, exist_ok=True)
             copy.touch(mode=0o600)
             copy.write_text(text, encoding="utf-8")
         yield folder
-    finally:
-        remove(folder)
 
 
 def _read_report(agent: Agent, ran: Ran) -> AgentReport:
     if agent.preset and ran.outcome.stdout_cut:
         return AgentReport(model_answered=True)  # Some events are missing, so the cost is unknown.
     stdout, report = (data.decode(errors="replace") for data in (ran.stdout, ran.report))
-    output = AgentOutput(ran.outcome.exit, stdout, report, tail(ran.output))
+    earlier = [data.decode(errors="replace") for data in ran.earlier_reports]
+    output = AgentOutput(ran.outcome.exit, stdout, report, tail(ran.output), earlier)
     return parse_output(agent.preset, output)
 
 

@@ -13,7 +13,7 @@ from cyclegate.config import limits
 from cyclegate.config.commands import Command
 from cyclegate.config.cycle import Cycle
 from cyclegate.config.policy import Agent, Policy
-from cyclegate.config.presets import PRESETS
+from cyclegate.config.presets import PRESETS, Preset
 from cyclegate.engine.project import Project
 from cyclegate.errors import BadInput, SetupError
 from cyclegate.files import read_text
@@ -21,6 +21,7 @@ from cyclegate.lifecycle.spending import Allowance
 from cyclegate.sandbox.runner import choose
 from cyclegate.sandbox.toolchains import host_home
 from cyclegate.text import listed
+from cyclegate.workspace.credentials import permitted_paths
 from cyclegate.workspace.workspace import Task, Workspace
 
 # A login may be JSON, TOML, YAML or a list of variables, so it is searched rather than parsed.
@@ -49,9 +50,20 @@ def agent_command(
         *f"{preset.call} {role} {sandboxing}".split(),
         *(("--model", agent.model) if agent.model else ()),
         *((preset.usd_flag, _decimal(usd)) if preset.usd_flag and usd else ()),
+        *_offered_tools(preset, agent.args),
         *agent.args,
         *(f"./{path}" for path in files if preset.takes_files),
     )
+
+
+def _offered_tools(preset: Preset, args: Sequence[str]) -> list[str]:
+    """Return the arguments that offer the model each tool that the policy's ``args`` permit."""
+    if not preset.tool_flags:
+        return []
+    permit, offer = preset.tool_flags
+    permitted = re.findall(rf"{permit}[= ](.*?)(?= --|$)", " ".join(args))
+    names = re.findall(r"\b[A-Z]\w+", re.sub(r"\(.*?\)", "", " ".join(permitted)))
+    return [offer, ",".join(names)] if names else []
 
 
 def agent_environment(agent: Agent, allowance: Allowance | None = None) -> dict[str, str]:
@@ -90,7 +102,7 @@ def require_present(workspace: Workspace, name: str, agent: Agent) -> None:
     workspace.require_program(
         Task(name=f"the agent {name}", command=command, timeout=0, pass_env=agent.pass_env, env=env)
     )
-    read_login(agent.login)
+    read_login(permitted_paths(workspace.factory.settings, agent.login))
 
 
 def require_ready(policy: Policy, workspace: Workspace, name: str) -> None:

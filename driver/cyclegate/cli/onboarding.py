@@ -172,6 +172,11 @@ def demo_command(
     demo = Demo(folder)
     narrate = (lambda _: None) if as_json else say
     narrate(_paragraph(demo.script.opening))
+    if missing := demo.missing_sandbox:
+        tell(
+            f"No sandbox works here ({missing.cause}), so the demo's own scripts run without one. "
+            f"Cycles in your repositories would wait until one does. {missing.remedy}."
+        )
     statuses = []
     steps: dict[str, str] = {}
     for number, (scene, status) in enumerate(demo.play(), 1):

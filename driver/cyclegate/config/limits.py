@@ -52,6 +52,9 @@ FILES_GIVEN = 40
 """The most files given to an agent that can't search. Above it, it gets those the task names."""
 DOUBTFUL_REFUNDS = 6
 """How many attempts a cycle gets back for runs that a provider seems to have stopped midway."""
+REPORT_WATCH_SECONDS = 0.02
+"""How often an agent's report is read, in case a test runner then writes over it."""
+REPORTS_WATCHED = 50
 REVIEWER_DIFF_BYTES = 512 * KB
 UNREADABLE_REVIEWS = 3
 
@@ -87,6 +90,11 @@ SEARCH_SECONDS = 10
 KILL_GRACE_SECONDS = 2
 METER_SECONDS = 0.1
 """How often a command is measured against ``max_memory`` and ``max_processes``."""
+MEMORY_SHARE = 0.75
+"""The default for ``max_memory``, as a share of the machine's memory."""
+MEMORY_RESERVE = 0.04
+MEMORY_WORTH_FREEING = 0.1
+"""When less than the reserve is available, a command that uses more than this share is stopped."""
 LOCK_WAIT_SECONDS = 60
 STALE_LOCK_SECONDS = 2
 BACKOFF_FIRST_SECONDS = 60
@@ -115,6 +123,9 @@ ENVIRONMENTS_KEPT = 8
 ENVIRONMENT_BYTES = 20 * 1024 * MB
 CACHE_SEED_BYTES = ENVIRONMENT_BYTES // 4
 """Build caches only grow, so one that is larger than this isn't carried to the next base."""
+HISTORY_LAYERS = 12
+"""How many layers a copy of the history may have before all but the lowest are packed as one."""
+HISTORY_LAYERS_KEPT = 48
 SHARE_COPY_BYTES = 2 * 1024 * MB
 BATCH_PROCESSES_KEPT = 12
 BATCH_PROCESS_SECONDS = 5

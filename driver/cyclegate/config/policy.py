@@ -172,6 +172,8 @@ class WorkspaceSettings(Table):
     head: Head = "base"
     env: Environment = Field(default_factory=dict)
     pass_env: Many[Variable] = ()
+    allow_tokens: Many[Line] = ()
+    """The forge's variables and login files that commands may be given. Others are withheld."""
     max_memory: Annotated[ByteSize, AfterValidator(_validate_memory)] | None = None
     max_processes: Count | None = None
     services: SkipJsonSchema[Many[Service]] = ()

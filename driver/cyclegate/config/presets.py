@@ -16,6 +16,8 @@ class Preset(Struct, frozen=True, kw_only=True):
     contained: str = ""
     """Extra arguments inside the driver's sandbox, where the agent's own sandbox can't start."""
     uncontained: str = ""
+    tool_flags: tuple[str, str] | None = None
+    """The flag with which a policy's ``args`` permit more tools, and the one that offers them."""
     usd_flag: str | None = None
     takes_files: bool = False
     """Whether the agent can't search for files, and must be given them as arguments."""
@@ -34,25 +36,38 @@ _GEMINI_SETTINGS = {
     # If a base URL is set, its default is a method that it then rejects.
     "security": {"auth": {"selectedType": "gemini-api-key"}},
 }
+# Unlike a setting, this holds whatever the project's or a login's settings.json says.
+_GEMINI_POLICY = """\
+[[rule]]
+toolName = ["google_web_search", "web_fetch"]
+decision = "deny"
+priority = 999
+"""
 
+# A vendor runs web search and connectors behind the model's own host, where the sandbox's list of
+# hosts can't stop them. So each preset turns them off, and scripts/test-agents checks that.
 PRESETS = {
     "claude": Preset(
         call="claude --print --output-format stream-json --verbose --no-session-persistence "
-        "--permission-prompts none",
-        build="--allowedTools Bash,Edit,Read,Write --permission-mode acceptEdits",
+        "--permission-prompts none --strict-mcp-config",
+        build="--tools Agent,Bash,Edit,NotebookEdit,Read,Skill,TaskStop,Write "
+        "--allowedTools Bash,Edit,Read,Write --permission-mode acceptEdits",
         # The work may have written to CLAUDE.md or to the hooks, which safe mode doesn't read.
         review="--tools Read,Grep,Glob --safe-mode",
+        tool_flags=("--allowedTools", "--tools"),
         usd_flag="--max-budget-usd",
         env={
             "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
             "CLAUDE_CODE_MAX_RETRIES": "4",
             "DISABLE_AUTOUPDATER": "1",
             "DISABLE_TELEMETRY": "1",
+            "ENABLE_CLAUDEAI_MCP_SERVERS": "false",
         },
         domains=("anthropic.com", "claude.ai", "claude.com"),
     ),
     "codex": Preset(
-        call="codex exec --json --ephemeral",
+        call="codex exec --json --ephemeral -c web_search=disabled --disable apps "
+        "--disable plugins --disable image_generation",
         contained="--sandbox danger-full-access",
         uncontained="--sandbox workspace-write",
         domains=("openai.com", "chatgpt.com"),
@@ -60,7 +75,10 @@ PRESETS = {
     "gemini": Preset(
         call="gemini --skip-trust --output-format stream-json",
         build="--approval-mode yolo",
-        settings={".gemini/settings.json": json.dumps(_GEMINI_SETTINGS)},
+        settings={
+            ".gemini/settings.json": json.dumps(_GEMINI_SETTINGS),
+            ".gemini/policies/cyclegate.toml": _GEMINI_POLICY,
+        },
         domains=("generativelanguage.googleapis.com",),
     ),
     "opencode": Preset(
@@ -72,6 +90,9 @@ PRESETS = {
             "OPENCODE_DISABLE_AUTOUPDATE": "1",
             "OPENCODE_DISABLE_LSP_DOWNLOAD": "1",
             "OPENCODE_DISABLE_MODELS_FETCH": "1",
+            "OPENCODE_PERMISSION": json.dumps(
+                dict.fromkeys(("webfetch", "websearch", "codesearch"), "deny")
+            ),
         },
     ),
     "aider": Preset(

@@ -27,6 +27,7 @@ from cyclegate.files import read_bytes
 from cyclegate.git import checkout, trees
 from cyclegate.git.repository import Repository
 from cyclegate.lifecycle.progress import Progress
+from cyclegate.sandbox.runner import why_none_works
 from cyclegate.text import listed, well_formed
 from cyclegate.trust.control_results import Count, Outcome, count
 from cyclegate.trust.rulings import parse_rulings
@@ -199,6 +200,8 @@ def _workspace_settings(repo: Repository, policy: Policy | None) -> WorkspaceSet
     share = tuple(dict.fromkeys([*settings.share, *installed]))
     # A gate already runs in the policy's sandbox, where a setup command would have no network.
     # If that sandbox has no mounts, its shares are symlinks whose targets a nested one would hide.
-    sandbox = "none" if is_gate and not repo.root.is_mount() else "auto"
+    sandbox = "auto"
+    if is_gate and (not repo.root.is_mount() or why_none_works(repo.state / "sandbox")):
+        sandbox = "none"
     update = {"sandbox": sandbox, "share": share, "setup": None, "cache": None}
     return settings.model_copy(update=update)

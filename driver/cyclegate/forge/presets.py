@@ -7,17 +7,6 @@ cyclegate never holds a token. A field such as ``head.sha`` is a path into a rep
 from collections.abc import Mapping
 from typing import NamedTuple
 
-TOKEN_VARIABLES = (
-    *("GH_TOKEN", "GITHUB_TOKEN", "GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN"),
-    *("GITLAB_TOKEN", "GITLAB_ACCESS_TOKEN", "OAUTH_TOKEN", "CI_JOB_TOKEN"),
-    *("GITEA_TOKEN", "GITEA_SERVER_TOKEN"),
-)
-LOGIN_FILES = (
-    *("~/.config/gh/hosts.yml", "~/.config/glab-cli/config.yml", "~/.config/tea/config.yml"),
-    *("~/.git-credentials", "~/.config/git/credentials"),
-)
-"""Where these programs and git keep a forge's token. No sandbox should be given one."""
-
 
 class Preset(NamedTuple):
     """A forge's program, API paths and field names. The defaults are GitHub's."""

@@ -3,6 +3,7 @@
 GitPython's object API fails on index v4, SHA-256 and reftable, and hides names that aren't UTF-8.
 """
 
+import functools
 import os
 import subprocess
 import threading
@@ -35,6 +36,12 @@ _OPTIONS = (
     *("-c", "i18n.logOutputEncoding=UTF-8"),
     *("-c", "submodule.recurse=false"),
 )
+_RUN_NO_HOOK = frozenset(
+    {"cat-file", "config", "diff-tree", "for-each-ref", "hash-object", "log", "merge-base"}
+    | {"mktree", "pack-objects", "rev-list", "rev-parse", "version"}
+)
+"""The usual commands that change neither a ref nor an index, and so have no hook to turn off."""
+_FALSE = "CYCLEGATE_FALSE"
 
 
 class GitResult(NamedTuple):
@@ -172,12 +179,34 @@ class Git:
         _forget_inherited_repository()
         debug("git", args=args)
         # The arguments are UTF-8 to git, whatever the locale.
-        argv = ["git", *_OPTIONS, *(os.fsdecode(encode_path(arg)) for arg in args)]
-        with _spawn(self.folder, argv, self.env) as process:
+        words = [os.fsdecode(encode_path(arg)) for arg in (*self._hook_options(args), *args)]
+        with _spawn(self.folder, ["git", *_OPTIONS, *words], self.env | {_FALSE: "0"}) as process:
             try:
                 yield process
             finally:
                 process.terminate()  # Unlike KILL, this lets git remove its lock files.
+
+    def _hook_options(self, args: tuple[str, ...]) -> list[str]:
+        """Return the options that turn off each hook that git's settings define.
+
+        From git 2.54 such hooks run whatever ``core.hooksPath`` is, and that version can turn them
+        off only by name. A name may contain ``=``, which ``-c`` can't express.
+        """
+        is_drivers_own = "GIT_DIR" in self.env and self.env.get("GIT_CONFIG_GLOBAL") == os.devnull
+        if is_drivers_own or _subcommand(args) in _RUN_NO_HOOK:
+            return []
+        period = int(time.monotonic() / limits.BATCH_PROCESS_SECONDS)
+        hooks = _configured_hooks(self.folder, period)
+        return [f"--config-env={hook}.enabled={_FALSE}" for hook in hooks]
+
+
+@functools.lru_cache(maxsize=8)
+def _configured_hooks(folder: Path, _period: int) -> set[str]:
+    """Return ``hook.NAME`` for each hook. They are read again in each period of a few seconds."""
+    answer = Git(folder).attempt(
+        "config", "-z", "--name-only", "--get-regexp", r"^hook\..*\.event$"
+    )
+    return {key.removesuffix(".event") for key in decode_path(answer.stdout).split("\0")[:-1]}
 
 
 class _Pooled(NamedTuple):

@@ -2,15 +2,14 @@
 
 import os
 from collections.abc import Iterator
-from pathlib import Path
 
 from cyclegate.backlog.proposals import lists_named
 from cyclegate.config.policy import Policy
 from cyclegate.engine.project import Project, cycle_of
-from cyclegate.forge.presets import LOGIN_FILES, TOKEN_VARIABLES
 from cyclegate.onboarding.diagnoses import Diagnosis, open_cycles, warning
 from cyclegate.onboarding.survey import Survey, head_for, text_or_empty
 from cyclegate.text import listed
+from cyclegate.workspace import credentials
 
 TOPICS = ("failing", "skipped", "unnoticed", "diff", "hooks")
 """A warning on one of these means that bad work could pass, so the policy isn't called ready."""
@@ -61,22 +60,21 @@ def _hook_advice(path: str, call: str) -> str:
 
 
 def check_tokens(project: Project, policy: Policy) -> Iterator[Diagnosis]:
-    """Warn about each key of the policy or of an open cycle that exposes a forge's token."""
+    """Warn about each key of the policy or an open cycle that asks for a token that is withheld."""
+    settings = policy.workspace
     lists = lists_named(policy, "pass_env", "read", "login")
     for status in open_cycles(project):
         passed = lists_named(cycle_of(status.definition), "pass_env")
         lists |= {f"The cycle {status.id}: {key}": names for key, names in passed.items()}
-    logins = [Path(os.path.expanduser(path)) for path in LOGIN_FILES]
-
-    def has_token(item: str) -> bool:
-        path = os.path.normpath(project.repo.root / os.path.expanduser(item))
-        return item in TOKEN_VARIABLES or any(login.is_relative_to(path) for login in logins)
-
     for key, items in lists.items():
-        if exposed := list(filter(has_token, items)):
+        if key.endswith("pass_env"):
+            withheld = credentials.withheld_variables(settings, items)
+        else:
+            withheld = sorted(set(items).difference(credentials.permitted_paths(settings, items)))
+        if withheld:
             yield warning(
                 "token",
-                f"{key} gives the sandbox {listed(exposed)}, which can hold your forge's token. "
-                "With that and the network, work could be pushed without your approval. Remove "
-                "it, or pass a read-only token under another name.",
+                f"{key} names {listed(withheld)}, which is withheld: with a forge's token, work "
+                "could be pushed without your approval. Remove it or, if the token is read-only, "
+                "add it to [workspace] allow_tokens.",
             )

@@ -15,10 +15,12 @@ from cyclegate.engine.project import Project
 from cyclegate.errors import BadInput, Refused, SetupError
 from cyclegate.files import write_atomically
 from cyclegate.git.command import Git
+from cyclegate.git.repository import Repository
 from cyclegate.lifecycle.states import State
 from cyclegate.lifecycle.status import Status
 from cyclegate.review.revising import revise
 from cyclegate.sandbox.environment import interpreter, own_command
+from cyclegate.sandbox.runner import why_none_works
 from cyclegate.schedule import loop
 from cyclegate.trust.reasons import Code
 
@@ -64,6 +66,8 @@ class Demo:
         git.run("init", "--quiet", "--template=", "--initial-branch=main")
         for key, value in _SETTINGS.items():
             git.run("config", key, value)
+        self.missing_sandbox = why_none_works(Repository.find(self.root).state / "sandbox")
+        """Why the demo's own scripts run unconfined, if they do."""
         self._write(self.script.committed)
         git.run("add", "--all")
         git.run("commit", "--quiet", "--message", "Open the shop")
@@ -73,8 +77,10 @@ class Demo:
     def _write(self, contents: dict[str, str]) -> None:
         # This interpreter is the only Python that is certain to exist, and to work in the sandbox.
         python = msgspec.json.encode(interpreter()).decode()
+        workspace = '\n[workspace]\nsandbox = "none"\n' if self.missing_sandbox else ""
         for path, text in contents.items():
-            write_atomically(self.root / path, Template(text).substitute(python=python).encode())
+            filled = Template(text).substitute(python=python, workspace=workspace)
+            write_atomically(self.root / path, filled.encode())
 
     def play(self) -> Iterator[tuple[Scene, Status]]:
         """Run each scene. Raises if a cycle ends unexpectedly, or if the branch has moved."""

@@ -17,12 +17,12 @@ from cyclegate.config.patterns import matches_any
 from cyclegate.engine.checking import Check, Checked
 from cyclegate.engine.evaluation import Base, evaluate
 from cyclegate.errors import SetupError
-from cyclegate.forge.presets import LOGIN_FILES, TOKEN_VARIABLES
 from cyclegate.git import checkout
 from cyclegate.sandbox.environment import WITHHELD, scrubbed
 from cyclegate.sandbox.toolchains import SYSTEM, within_any
 from cyclegate.text import listed
 from cyclegate.trust.junit import Mark
+from cyclegate.workspace.credentials import LOGIN_FILES, TOKEN_VARIABLES
 from cyclegate.workspace.outputs import tail
 from cyclegate.workspace.workspace import WorkspaceFactory
 

@@ -5,6 +5,8 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from cyclegate.config import limits
+
 
 class Overlay(Struct, frozen=True):
     """The folders that receive a command's writes, so that the files underneath don't change."""
@@ -32,7 +34,7 @@ class View(Struct, frozen=True, kw_only=True):
     read: tuple[Path, ...] = ()
     """Host paths that the workspace needs, read-only: the objects behind its ``.git``."""
     hidden: tuple[Path, ...] = ()
-    """The owner's git directory and the driver's state: hidden even inside a visible folder."""
+    """The owner's git directory, logins and the driver's state: hidden in any visible folder."""
 
 
 class Service(Struct, frozen=True):
@@ -53,6 +55,8 @@ class Job(Struct, frozen=True, kw_only=True):
     timeout: float
     output: Path
     """Receives stdout and stderr as they arrive, capped, with secrets masked."""
+    output_head: int = limits.OUTPUT_HEAD_BYTES
+    """How much of the start of its output is kept."""
     exchange: Path
     """An existing folder that the command can read and write, at this same path."""
     env: Mapping[str, str] = {}
@@ -72,6 +76,7 @@ class Job(Struct, frozen=True, kw_only=True):
     """Whether writes to the workspace are denied, where the sandbox can deny them."""
     services: tuple[Service, ...] = ()
     max_memory: int | None = None
+    """If it isn't given, the cap is a share of the machine's memory."""
     max_processes: int | None = None
     max_output: int | None = None
     """The command is stopped once it has printed more bytes than this."""
@@ -89,6 +94,6 @@ class Outcome(Struct, frozen=True, kw_only=True):
     stdout_cut: bool = False
     refused_hosts: tuple[str, ...] = ()
     network_notes: tuple[str, ...] = ()
-    """Why it couldn't reach hosts that it was allowed to."""
+    """Why it couldn't reach, or log in to, hosts that it was allowed to."""
     excess: str = ""
     """Describes the cap that it was killed for exceeding, if any."""

@@ -136,7 +136,12 @@ class Layout:
         # A parent mount may show it as a link, in which case its target must be mounted too.
         if not within_any(source, [self.owner, *self.hidden]):
             mounts[source] = Mount(access, source)
-        return mounts | {at: Mount(access, source)}
+        mounts[at] = Mount(access, source)
+        if at != source:  # What is hidden at its real path must be hidden behind the link too.
+            for hidden in (self.owner, *self.hidden):
+                if hidden != source and within(hidden, source):
+                    mounts[at + hidden.removeprefix(source)] = Mount(Access.HIDE, hidden)
+        return mounts
 
     def _is_needed(self, at: str, mount: Mount) -> bool:
         """Whether a mount changes what its parent mounts already show."""

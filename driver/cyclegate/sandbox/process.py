@@ -18,13 +18,17 @@ import time
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack, suppress
 from contextvars import ContextVar
+from functools import cached_property
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import TYPE_CHECKING, BinaryIO, NamedTuple
 
 from cyclegate.config import limits
 from cyclegate.errors import SetupError
 from cyclegate.sandbox.job import Job, Outcome
 from cyclegate.text import one_line
+
+if TYPE_CHECKING:
+    from cyclegate.sandbox.caps import Meter
 
 MASK = b"[secret]"
 
@@ -62,6 +66,8 @@ class Launch(NamedTuple):
     send: Callable[[int, signal.Signals], None]
     """Takes the started process's id, and sends TERM or KILL to everything in the sandbox."""
     on_ready: Callable[[socket.socket], None] = lambda _: None
+    tmp: str | None = None
+    """The command's temporary folder, if it is on the host."""
 
 
 def require_wanted() -> None:
@@ -126,19 +132,9 @@ def _wait(
     capture: "_Capture",
 ) -> tuple[bool, str]:
     """Let the command end, or stop it. Return whether it timed out, and any cap it exceeded."""
-    meter = None
-    if job.max_memory or job.max_processes:
-        from cyclegate.sandbox.caps import Meter
-
-        meter = Meter(process.pid, job)
-
-    def find_excess() -> str:
-        if job.max_output and capture.printed > job.max_output:
-            return f"it printed more than {job.max_output:,} bytes"
-        return meter.excess if meter and meter.is_over() else ""
-
-    timed_out = not _pump(process, pipes, job.timeout, lambda: bool(find_excess()))
-    excess = (meter.excess if meter else "") or find_excess()
+    caps = _Caps(launch, process.pid, job, capture)
+    timed_out = not _pump(process, pipes, job.timeout, caps.are_exceeded)
+    excess = caps.excess if caps.are_exceeded() else ""
     if timed_out:
         launch.send(process.pid, signal.SIGTERM)
     is_running = process.poll() is None
@@ -148,6 +144,31 @@ def _wait(
         launch.send(process.pid, signal.SIGKILL)
         _pump(process, pipes, limits.KILL_GRACE_SECONDS)
     return timed_out, excess
+
+
+class _Caps:
+    """Compares a running command with its caps on output, memory and processes."""
+
+    def __init__(self, launch: Launch, pid: int, job: Job, capture: "_Capture") -> None:
+        self.excess = ""
+        """Describes the cap that was exceeded, if any."""
+        self._launch, self._pid, self._job, self._capture = launch, pid, job, capture
+        self._due = time.monotonic() + limits.METER_SECONDS
+
+    @cached_property
+    def _meter(self) -> "Meter":
+        from cyclegate.sandbox.caps import Meter  # Many commands end before this is needed.
+
+        return Meter(self._pid, self._job, self._launch.tmp)
+
+    def are_exceeded(self) -> bool:
+        max_output = self._job.max_output
+        if max_output and self._capture.printed > max_output:
+            self.excess = f"it printed more than {max_output:,} bytes"
+        elif not self.excess and time.monotonic() >= self._due:
+            self.excess = self._meter.excess()
+            self._due = time.monotonic() + limits.METER_SECONDS
+        return bool(self.excess)
 
 
 def _pump(
@@ -208,7 +229,7 @@ class _Capture:
         self._preamble = b""
         self._secrets = job.secrets
         self._stdout, self._stderr = Masker(job.secrets), Masker(job.secrets)
-        self.output = HeadAndTail(stack.enter_context(create_file(job.output)))
+        self.output = HeadAndTail(stack.enter_context(create_file(job.output)), job.output_head)
         self.copy = job.stdout and Head(
             stack.enter_context(create_file(job.stdout)), limits.RECORD_BYTES
         )
@@ -306,9 +327,9 @@ class HeadAndTail:
     That lets a reader follow the file while the command runs.
     """
 
-    def __init__(self, file: BinaryIO) -> None:
+    def __init__(self, file: BinaryIO, head: int = limits.OUTPUT_HEAD_BYTES) -> None:
         self._file = file
-        self._head = Head(file, limits.OUTPUT_HEAD_BYTES)
+        self._head = Head(file, head)
         self._tail = bytearray()
 
     @property

@@ -30,13 +30,37 @@ _chosen: dict[tuple[Setting, Path], Sandbox] = {}
 _choosing = threading.RLock()
 
 
+class NoSandbox(SetupError):
+    """No level that confines a command works on this machine."""
+
+    def __init__(self, cause: str, remedy: str) -> None:
+        super().__init__(
+            f"Nothing is run, because no sandbox works here ({cause}). {remedy}. To let commands "
+            'read and change all of your files instead, set [workspace] sandbox = "none" in the '
+            "policy."
+        )
+        self.cause, self.remedy = cause, remedy
+
+
 def choose(setting: Setting, state: Path) -> Sandbox:
-    """The level that the policy names, or for ``auto`` the strongest that works."""
+    """The level that the policy names, or for ``auto`` the strongest that works.
+
+    ``auto`` never chooses ``none``. It raises ``NoSandbox`` instead.
+    """
     with _choosing:
         if (setting, state) not in _chosen:
             found = _strongest_level(state) if setting == "auto" else _require_level(setting, state)
             _chosen[setting, state] = found
         return _chosen[setting, state]
+
+
+def why_none_works(state: Path) -> NoSandbox | None:
+    """Return the error that ``auto`` would raise for lack of a sandbox, or None if it has one."""
+    try:
+        choose("auto", state)
+    except NoSandbox as error:
+        return error
+    return None
 
 
 def guarantees(level: str) -> str | None:
@@ -95,13 +119,15 @@ def cancel_all() -> None:
 
 
 def _strongest_level(state: Path) -> Sandbox:
+    causes = {}
     for level in ("bubblewrap", "landlock"):
         # Fall back only if the level itself fails. Other errors, such as a full disk, are raised.
         try:
             return _create_and_test(level, state)
-        except NotStarted:
-            continue
-    return _require_level("none", state)
+        except NotStarted as error:
+            causes[level] = error.cause
+    described = "; ".join(f"{level}: {cause}" for level, cause in causes.items())
+    raise NoSandbox(described, _remedy("bubblewrap", causes["bubblewrap"]))
 
 
 def _require_level(setting: Setting, state: Path) -> Sandbox:
@@ -125,13 +151,13 @@ def _remedy(level: str, cause: str) -> str:
     if any(each in cause for each in _APPARMOR_SYMPTOMS) or read_start(_APPARMOR_SWITCH, 1) == "1":
         path = Path(program).resolve()
         return (
-            "AppArmor denies it user namespaces, as it does by default from Ubuntu 24.04. Save the "
+            "AppArmor denies bubblewrap user namespaces, as it does from Ubuntu 24.04. Save the "
             f"profile `abi <abi/4.0>, profile bwrap {path} flags=(unconfined) {{ userns, }}` as "
             "/etc/apparmor.d/bwrap and run `sudo apparmor_parser -r /etc/apparmor.d/bwrap`"
         )
     return (
-        "Allow it user namespaces, which Docker's default profile, an AppArmor policy or the "
-        "sysctl user.max_user_namespaces can deny"
+        "Allow bubblewrap user namespaces, which Docker's default profile, an AppArmor policy or "
+        "the sysctl user.max_user_namespaces can deny"
     )
 
 

@@ -92,7 +92,8 @@ class Unmounted(Sandbox):
             instructions.seek(0)
             argv = [environment.interpreter(), "-I", "-S", _REAPER, str(instructions.fileno())]
             fds = [fd for fd in (instructions.fileno(), call.ruleset) if fd is not None]
-            outcome = self._final_outcome(supervise(Launch(argv, fds, _send_signal), job), call)
+            launch = Launch(argv, fds, _send_signal, tmp=tmp)
+            outcome = self._final_outcome(supervise(launch, job), call)
             return proxy.annotate(outcome, job) if proxy else outcome
 
 

@@ -7,8 +7,9 @@ credential or a hook.
 import hashlib
 import os
 import shlex
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -51,14 +52,24 @@ class History(NamedTuple):
     base: Oid
     refs: Mapping[str, Oid] = {}
     is_isolated: bool = False
-    """Whether it has only the base and the checked-out tree, and none of the owner's objects."""
+    """Whether the base was made for this one workspace, so that its objects aren't kept."""
 
 
-def tags(git: Git, merged: Oid | None = None) -> dict[str, Oid]:
-    """Every tag by its full name, or only those in the history of one commit."""
-    only = [f"--merged={merged}"] if merged else []
-    lines = git.line("for-each-ref", "--format=%(refname) %(objectname)", *only, "refs/tags")
+@lru_cache(maxsize=32)
+def tags(git: Git, merged: Oid) -> dict[str, Oid]:
+    """The tags in a commit's history, by their full names. Others would reveal other branches."""
+    form = "--format=%(refname) %(objectname)"
+    lines = git.line("for-each-ref", form, f"--merged={merged}", "refs/tags")
     return dict(line.split(" ") for line in lines.split("\n") if line)
+
+
+def lfs_storage(repo: Repository) -> Path:
+    return repo.common / repo.config.get("lfs.storage", "lfs")
+
+
+def shallow_commits(repo: Repository) -> bytes:
+    """The list of the commits at which a shallow clone's history ends."""
+    return _read(repo.common / "shallow")
 
 
 class GitDirs:
@@ -66,7 +77,6 @@ class GitDirs:
 
     def __init__(self, repo: Repository) -> None:
         self.repo = repo
-        self._lfs = repo.common / repo.config.get("lfs.storage", "lfs")
         self._attributes = self._user_file("attributes", "core.attributesfile")
         self._excludes = self._user_file("ignore", "core.excludesfile")
         self._settings = {key: repo.config[key] for key in _CONVERSIONS if key in repo.config}
@@ -81,7 +91,7 @@ class GitDirs:
     def write_private(self, folder: Path) -> Git:
         """Write the driver's git directory. It stores objects in the owner's repository."""
         places = {
-            "lfs.storage": str(self._lfs),
+            "lfs.storage": str(lfs_storage(self.repo)),
             "core.attributesfile": str(folder / "info/user-attributes"),
             "core.excludesfile": os.devnull,
         }
@@ -95,40 +105,16 @@ class GitDirs:
             GIT_CONFIG_COUNT="0",
         )
 
-    def write_throwaway(self, folder: Path, history: History, tree: Oid, links: Path) -> list[Path]:
-        """Write a git directory for commands, without an index. Return the host paths it needs.
-
-        It reaches the owner's objects through links, because a sandbox mounts the workspace over
-        the owner's git directory.
-        """
-        head, refs, is_isolated = history
+    def write_throwaway(self, folder: Path, history: History, stores: Iterable[Path]) -> None:
+        """Write a git directory for commands, without an index. It borrows from ``stores``."""
         lfs = {key: text for key, text in self._filters().items() if key.startswith("filter.lfs.")}
-        self._write(folder, head, lfs | _THROWAWAY | {"core.attributesfile": ".git/info/user"})
+        settings = lfs | _THROWAWAY | {"core.attributesfile": ".git/info/user"}
+        self._write(folder, history.base, settings)
         _write_file(folder / "info/user", self._attributes)
-        packed = "".join(f"{oid} {name}\n" for name, oid in refs.items())
+        packed = "".join(f"{oid} {name}\n" for name, oid in history.refs.items())
         _write_file(folder / "packed-refs", encode_path(packed))
-        if is_isolated:
-            store = self._copy_objects([head, tree], links / "objects")
-            _write_file(folder / "objects/info/alternates", bytes(store) + b"\n")
-            return [store]
-        stores = _object_stores(self.repo.common / "objects")
-        made = [_link(links / f"{number}/objects", store) for number, store in enumerate(stores)]
-        _write_file(folder / "objects/info/alternates", b"".join(bytes(x) + b"\n" for x in made))
-        if (self._lfs / "objects").is_dir():  # LFS looks for its objects beside each alternate.
-            made.append(_link(links / "0/lfs/objects", self._lfs / "objects"))
-        return made + stores[1:]
-
-    def _copy_objects(self, tips: list[Oid], store: Path) -> Path:
-        """Make an object store that has only what these tips reach."""
-        (store / "pack").mkdir(parents=True, exist_ok=True)
-        # Git writes the pack in the repository first, and can't move it to another file system.
-        git = self.repo.git.using(
-            GIT_OBJECT_DIRECTORY=store,
-            GIT_ALTERNATE_OBJECT_DIRECTORIES=_quoted(str(self.repo.common / "objects")),
-        )
-        command = ("pack-objects", "--revs", "--quiet", "--window=0", str(store / "pack/pack"))
-        git.run(*command, stdin="".join(f"{tip}\n" for tip in tips).encode())
-        return store
+        alternates = b"".join(bytes(store / "objects") + b"\n" for store in stores)
+        _write_file(folder / "objects/info/alternates", alternates)
 
     def _write(self, folder: Path, head: str, settings: Mapping[str, str]) -> None:
         layout = {"core.repositoryformatversion": "0"}
@@ -140,7 +126,7 @@ class GitDirs:
         common = self.repo.common
         _write_file(folder / "HEAD", f"{head}\n".encode())
         _write_file(folder / "config", _config(layout | self._settings | dict(settings)))
-        _write_file(folder / "shallow", _read(common / "shallow"))
+        _write_file(folder / "shallow", shallow_commits(self.repo))
         _write_file(folder / "info/attributes", _read(common / "info/attributes"))
         excludes = self._excludes + b"\n" + _read(common / "info/exclude")
         _write_file(folder / "info/exclude", excludes)
@@ -176,36 +162,19 @@ class GitDirs:
         return _read(self.repo.root / os.path.expanduser(self.repo.config.get(key, default)))
 
 
-def _object_stores(first: Path) -> list[Path]:
-    """An object store, followed by its alternates and theirs."""
-    stores = [first.resolve()]
-    for store in stores:
-        for line in os.fsdecode(_read(store / "info/alternates")).splitlines():
-            other = (store / line).resolve()
-            if other.is_dir() and other not in stores:
-                stores.append(other)
-    return stores
-
-
 def _config(settings: Mapping[str, str]) -> bytes:
     lines = []
     for key, value in settings.items():
         section, _, rest = key.partition(".")
         subsection, _, name = rest.rpartition(".")
-        header = f"{section} {_quoted(subsection)}" if subsection else section
-        lines.append(f"[{header}]\n\t{name} = {_quoted(value)}\n")
+        header = f"{section} {quoted(subsection)}" if subsection else section
+        lines.append(f"[{header}]\n\t{name} = {quoted(value)}\n")
     return encode_path("".join(lines))
 
 
-def _quoted(text: str) -> str:
+def quoted(text: str) -> str:
+    """Quote a value for git's settings, or a path for a list of alternates."""
     return '"' + text.replace("\\", r"\\").replace('"', r"\"").replace("\n", r"\n") + '"'
-
-
-def _link(link: Path, target: Path) -> Path:
-    link.parent.mkdir(parents=True, exist_ok=True)
-    if not link.is_symlink():
-        link.symlink_to(target)
-    return link
 
 
 def _read(path: Path) -> bytes:

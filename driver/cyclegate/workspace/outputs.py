@@ -3,14 +3,16 @@
 import os
 import re
 import stat
+import threading
 import time
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from cyclegate.config import limits
 from cyclegate.files import remove, write_atomically
 from cyclegate.git.repository import Repository
+from cyclegate.locks import is_marked, marked
 
 _UNREADABLE = b"(not readable)"
 
@@ -46,8 +48,22 @@ def _follow_move(repo: Repository) -> None:
             output.rename(repo.state / "output")
 
 
+@contextmanager
+def scratch_folder(repo: Repository) -> Iterator[Path]:
+    """Yield a private folder for one job. It is marked while in use, so ``sweep`` can tell."""
+    folder = repo.state / "jobs" / os.urandom(6).hex()
+    mark = folder.with_suffix(".mark")
+    with marked(mark):
+        try:
+            folder.mkdir(mode=0o700, parents=True)
+            yield folder
+        finally:
+            remove(folder)
+            remove(mark)
+
+
 def sweep(repo: Repository) -> None:
-    """Delete old cycles' output, and the folders of jobs whose driver was killed long ago.
+    """Delete old cycles' output, and the folders of killed jobs, which may hold a copied login.
 
     It also notes where the repository is, so that its output can follow it if it moves.
     """
@@ -55,10 +71,15 @@ def sweep(repo: Repository) -> None:
     with suppress(OSError):
         write_atomically(repo.locks / "path", os.fsencode(repo.common))
     oldest = time.time() - limits.OUTPUT_DAYS * 24 * 3600
-    for folder in (*repo.state.glob("output/*"), *repo.state.glob("jobs/*")):
+    for folder in repo.state.glob("output/*"):
         with suppress(OSError):
             if folder.stat().st_mtime < oldest:
                 remove(folder)
+    for folder in repo.state.glob("jobs/*/"):
+        with suppress(OSError):
+            if not is_marked(mark := folder.with_suffix(".mark")):
+                remove(folder)
+                remove(mark)
 
 
 def label_of(output: Path) -> str:
@@ -97,13 +118,40 @@ def read_reports(path: Path, secrets: Sequence[str]) -> tuple[bytes, ...]:
     return tuple(reports)
 
 
+@contextmanager
+def watch_report(path: Path, secrets: Sequence[str]) -> Iterator[list[bytes]]:
+    """Yield a list that collects the JSON texts that a report holds while a command runs."""
+    versions: list[bytes] = []
+    finished = threading.Event()
+
+    def watch() -> None:
+        last_change = None
+        while not finished.wait(limits.REPORT_WATCH_SECONDS):
+            with suppress(OSError):
+                status = path.lstat()
+                change = status.st_ctime_ns, status.st_size
+                if change != last_change and status.st_size < limits.MB:
+                    last_change, data = change, _read_report(path, secrets)
+                    if data.rstrip().endswith(b"}"):
+                        versions[:] = [*versions[-limits.REPORTS_WATCHED :], data]
+
+    watcher = threading.Thread(target=watch, daemon=True)
+    watcher.start()
+    try:
+        yield versions
+    finally:
+        finished.set()
+        watcher.join()
+
+
 def _read_report(path: Path, secrets: Sequence[str]) -> bytes:
     """Read a report and mask it. The command could have left a link or a FIFO in its place."""
     try:
         if not stat.S_ISREG(path.lstat().st_mode):
             return b"(not a regular file)"
-        with path.open("rb") as file:
-            data = file.read(limits.REPORT_BYTES + 1)
+        # A command that is still running could swap it after that test.
+        with open(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
+            data = file.read(limits.REPORT_BYTES + 1) or b""
     except FileNotFoundError:
         return b""
     except OSError:

@@ -73,7 +73,7 @@ def open_workspace(
             slot, kept = stack.enter_context(_free_slot(repo, kind))
             checkout, record = _check_out(repo, tree, _take_record(slot), overlays)
             stack.callback(_release, slot, record if kept else None)
-            view = _make_view(checkout, history, provided, overlays)
+            view = _make_view(checkout, history, provided, overlays, stack)
             if not overlays:
                 _copy_outputs(checkout.files, provided, stack)
             if not overlays and (view.copies or outputs):
@@ -105,6 +105,9 @@ def _require_untracked(repo: Repository, tree: Oid, outputs: list[str]) -> None:
 @contextmanager
 def _free_slot(repo: Repository, kind: Kind) -> Iterator[tuple[Path, bool]]:
     """Lock a slot. Yield its folder, and whether its checkout is kept afterwards."""
+    # The folder has the repository's code and every command's output, so others may not enter.
+    repo.state.mkdir(parents=True, exist_ok=True)
+    repo.state.chmod(0o700)
     # The lock isn't in the state folder, as deleting that would admit a second holder.
     with first_free(repo.locks, f"workspace-{kind}") as number:
         is_kept = kind != "fill" and number < limits.WORKSPACES_KEPT
@@ -176,7 +179,9 @@ def _remove_changes(root: Path, inventory: disk.Inventory) -> list[str]:
     return list(found.touched)
 
 
-def _make_view(checkout: Checkout, history: History, provided: Provisions, overlays: bool) -> View:
+def _make_view(
+    checkout: Checkout, history: History, provided: Provisions, overlays: bool, stack: ExitStack
+) -> View:
     checkout.scratch.mkdir()
     root, hidden = checkout.repo.root, (checkout.repo.common, state_home())
     overlay, copied = None, {}
@@ -197,7 +202,7 @@ def _make_view(checkout: Checkout, history: History, provided: Provisions, overl
         share=provided.share,
         copies=copied,
         home={name: home / name for name in provided.home},
-        read=tuple(checkout.add_throwaway_git(history, has_overlay=overlays)),
+        read=tuple(checkout.add_throwaway_git(history, stack, has_overlay=overlays)),
         hidden=hidden,
     )
 

@@ -10,6 +10,7 @@ import os
 import posixpath
 import re
 import tomllib
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -46,6 +47,7 @@ def usable_shares(
     repo: Repository, settings: WorkspaceSettings, base: Oid, tree: Oid
 ) -> tuple[str, ...]:
     """The policy's shares, without installed packages that are out of date for this tree."""
+    _require_unchanged(repo.git, settings.share, base, tree)
     stale = {}
     for path in settings.share:
         if not is_environment(repo.root / path):
@@ -64,6 +66,17 @@ def usable_shares(
         path = min(stale)
         raise SetupError(f"The shared {path} is out of date: {stale[path]}")
     return tuple(path for path in settings.share if path not in stale)
+
+
+def _require_unchanged(git: Git, shared: Sequence[str], base: Oid, tree: Oid) -> None:
+    """Refuse a tree that changes a shared path, where checks would see the owner's copy."""
+    changes = trees.changes(git, trees.tree_of(git, base), tree) if shared else []
+    folders = tuple(f"{path}/" for path in shared)
+    if hidden := [each.path for each in changes if f"{each.path}/".startswith(folders)]:
+        raise SetupError(
+            f"The change to {listed(hidden)} can't be checked, because commands would see your "
+            "copy instead. Take it out of `share` in the policy."
+        )
 
 
 def installs_in_place(settings: WorkspaceSettings) -> bool:

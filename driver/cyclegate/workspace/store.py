@@ -1,6 +1,6 @@
-"""Keeps the outputs of ``setup`` and ``cache``, so that neither runs twice for the same inputs.
+"""Keeps what is slow to make: the outputs of ``setup`` and ``cache``, and copies of the history.
 
-An entry is a folder that appears by one rename, after its command has succeeded, and whose files
+An entry is a folder that appears by one rename, once it has been made in full, and whose files
 never change. Whoever uses it holds a shared lock on the folder, which protects it from eviction.
 filelock has no shared lock on a folder, so this module calls ``flock`` itself.
 """
@@ -44,8 +44,9 @@ class Stored(NamedTuple):
 class Store:
     """The entries of one repository, by key."""
 
-    def __init__(self, repo: Repository) -> None:
-        self._folder = repo.state / "environments"
+    def __init__(self, repo: Repository, name: str = "environments", kept: int = 0) -> None:
+        self._folder = repo.state / name
+        self._kept = kept or limits.ENVIRONMENTS_KEPT
         self._locks = repo.locks
 
     def hold(self, key: str, stack: ExitStack) -> Stored | None:
@@ -87,7 +88,7 @@ class Store:
         record = _Record(tuple(paths), os.path.realpath(origin), _size(made), boot_id())
         write_state(made / "record", record)
         stack.enter_context(_flocked(made, fcntl.LOCK_SH))
-        self._folder.mkdir(exist_ok=True)
+        self._folder.mkdir(parents=True, exist_ok=True)
         remove(entry)
         made.rename(entry)
         self._evict()
@@ -99,7 +100,7 @@ class Store:
         for number, key in enumerate(self.keys()):
             entry = self._folder / key
             total += read_state(entry / "record", _Record).size
-            if number >= limits.ENVIRONMENTS_KEPT or total > limits.ENVIRONMENT_BYTES:
+            if number >= self._kept or total > limits.ENVIRONMENT_BYTES:
                 with suppress(OSError), _flocked(entry, fcntl.LOCK_EX | fcntl.LOCK_NB):
                     remove(entry / "record")  # First, so that half an entry is never used.
                     remove(entry)

@@ -6,7 +6,7 @@ import shutil
 from array import array
 from bisect import bisect_left
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from itertools import accumulate
 from pathlib import Path
 from typing import NamedTuple
@@ -29,6 +29,7 @@ from cyclegate.trust.changes import (
 )
 from cyclegate.workspace.disk import host_path, join
 from cyclegate.workspace.gitdirs import GitDirs, History, tags
+from cyclegate.workspace.objects import Objects
 
 # The layout of an index: its header, and the offsets of the fields in a record.
 _SIGNATURE = b"DIRC\0\0\0\2"
@@ -92,21 +93,26 @@ class Checkout:
         self.state = CheckoutState(tree, fingerprint, pins, submodules)
         return self.state
 
-    def add_throwaway_git(self, history: History, *, has_overlay: bool) -> list[Path]:
+    def add_throwaway_git(
+        self, history: History, stack: ExitStack, *, has_overlay: bool
+    ) -> list[Path]:
         """Give commands a ``.git`` here and in each submodule. Return the host paths it needs."""
+        self.objects = Objects(self.repo, self.git, history, self.scratch / self._key, stack)
+        self.objects.add_work(trees.tree_of(self.repo.git, self.state.tree))
         # Under an overlay no command has written to the last one, so it is only brought up to date.
         remove(self.files / (".git/index" if has_overlay else ".git"))
-        needed = self.write_throwaway_git(self.files / ".git", history)
+        self.write_throwaway_git(self.files / ".git", history)
         (os.link if has_overlay else shutil.copyfile)(self._index.path, self.files / ".git/index")
+        needed = list(self.objects.folders)
         for module in self.modules.values():
-            pinned = History(module.state.tree, tags(module.repo.git))
-            needed += module.add_throwaway_git(pinned, has_overlay=has_overlay)
+            pin = module.state.tree
+            pinned = History(pin, tags(module.repo.git, pin))
+            needed += module.add_throwaway_git(pinned, stack, has_overlay=has_overlay)
         return needed
 
-    def write_throwaway_git(self, folder: Path, history: History) -> list[Path]:
-        """Write all of a ``.git`` but its index. Return the host paths that it needs."""
-        links = self.scratch / "links" / self._key
-        return self._dirs.write_throwaway(folder, history, self.state.tree, links)
+    def write_throwaway_git(self, folder: Path, history: History) -> None:
+        """Write all of a ``.git`` but its index."""
+        self._dirs.write_throwaway(folder, history, self.objects.folders)
 
     def write_index(self, path: Path, staged: Oid) -> None:
         """Write a new index that holds a tree."""

@@ -3,7 +3,7 @@
 import errno
 import os
 import tempfile
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
@@ -88,11 +88,27 @@ class WorkingCopy:
                 self._checkout.write_throwaway_git(folder, self._history)
         is_commit = head == "work" and work != trees.tree_of(git, base)
         commit = trees.commit(git, work, [base], "The work\n") if is_commit else base
+        self._checkout.objects.add_work(work, commit)
         for name in ("HEAD", "index", "index.lock"):
             remove(folder / name)
         (folder / "HEAD").write_text(f"{commit}\n")
         self._checkout.write_index(folder / "index", work)
         self._git_view = head, work
+
+    def remove_untracked(self, is_unwanted: Callable[[str], bool]) -> None:
+        """Remove some of the files that commands have added, even if git ignores them."""
+        top = self.view.overlay.upper if self.view.overlay else self.view.files
+        folders, found = [""], []
+        with Reader(top, self._skip) as files:
+            for folder in folders:
+                for path, status in files.children(folder):
+                    if disk.is_folder(status):
+                        folders.append(path)
+                    elif is_unwanted(path):
+                        found.append(path)
+        tracked = trees.entries(self._checkout.repo.git, self._tree, found)
+        for path in set(found).difference(tracked):
+            remove(host_path(top, path))
 
     def modified(self) -> list[str]:
         """The tracked paths that differ from the last snapshot, or else from the checkout."""

@@ -6,11 +6,10 @@ returns a ``Ran``.
 
 import os
 import shutil
-import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
-from functools import cached_property, lru_cache
+from functools import cached_property
 from pathlib import Path
 
 from msgspec import Struct
@@ -21,12 +20,11 @@ from cyclegate.config.commands import Command
 from cyclegate.config.durations import spoken
 from cyclegate.config.fields import Runs
 from cyclegate.errors import SetupError
-from cyclegate.files import remove
 from cyclegate.git import trees
 from cyclegate.git.repository import Repository
 from cyclegate.lifecycle.progress import Progress
 from cyclegate.sandbox.environment import WITHHELD, is_secret, search_path
-from cyclegate.sandbox.job import Job, Outcome, Service
+from cyclegate.sandbox.job import Job, Outcome, Service, View
 from cyclegate.sandbox.level import Sandbox, fail_to_start
 from cyclegate.sandbox.process import ServiceFailed
 from cyclegate.sandbox.runner import choose
@@ -34,10 +32,10 @@ from cyclegate.text import listed
 from cyclegate.trust.changes import Oid
 from cyclegate.trust.reports import REPORT
 from cyclegate.trust.rulings import BENIGN, Ruling
-from cyclegate.workspace import changed_paths, shares
+from cyclegate.workspace import changed_paths, credentials, shares
 from cyclegate.workspace.environments import Environments
 from cyclegate.workspace.gitdirs import History, tags
-from cyclegate.workspace.outputs import Outputs, read_reports
+from cyclegate.workspace.outputs import Outputs, read_reports, scratch_folder, watch_report
 from cyclegate.workspace.pool import Kind, open_workspace
 from cyclegate.workspace.working_copy import WorkingCopy
 
@@ -57,6 +55,7 @@ class Task(Struct, frozen=True, kw_only=True):
     """Files to give the command. Each key is the variable that gets a file's path."""
     stdin: bytes | None = None
     keep_stdout: bool = False
+    keep_earlier_reports: bool = False
     max_output: int | None = None
     read_only: bool = False
     head: policy.Head | None = None
@@ -97,6 +96,8 @@ class Ran(Struct, frozen=True):
     stdout: bytes = b""
     reports: tuple[bytes, ...] = ()
     """The file that it left at ``$CYCLEGATE_REPORT``, or the XML files in a folder there."""
+    earlier_reports: tuple[bytes, ...] = ()
+    """The JSON that this file held while the command ran, if the task asked for it."""
     is_compile_failure: bool = False
     """Whether this is a failed ``compile``, given as the result of a check that couldn't run."""
 
@@ -152,14 +153,14 @@ class WorkspaceFactory:
     """How many pieces of work the cycle has ever tried, which `check gain` must allow for."""
     round: int = 0
     is_isolated: bool = False
-    """Whether git in the workspace has only the base and the tree, and no other object."""
+    """Whether the base was made for this attempt alone, and so has no history and no tags."""
 
     @cached_property
     def history(self) -> History:
-        """The base, under the branch's names, and the owner's tags."""
+        """The base, under the branch's names, and the tags in its history."""
         branch = self.branch or self.repo.current_branch()
         names = [f"refs/heads/{branch}", f"refs/remotes/origin/{branch}"] if branch else []
-        tagged = {} if self.is_isolated else _tags_of(self.repo)
+        tagged = {} if self.is_isolated else tags(self.repo.git, self.base)
         return History(self.base, dict.fromkeys(names, self.base) | tagged, self.is_isolated)
 
     @cached_property
@@ -215,8 +216,14 @@ class WorkspaceFactory:
 
     def passed(self, names: Sequence[str]) -> dict[str, str]:
         """The driver's values of these variables, and of those that every command is given."""
-        wanted = (name for name in (*self.settings.pass_env, *names) if name not in WITHHELD)
-        return {name: os.environ[name] for name in wanted if name in os.environ}
+        wanted = [name for name in (*self.settings.pass_env, *names) if name in os.environ]
+        withheld = (*WITHHELD, *self.withheld_tokens(names))
+        return {name: os.environ[name] for name in wanted if name not in withheld}
+
+    def withheld_tokens(self, names: Sequence[str]) -> tuple[str, ...]:
+        """The variables that ``passed`` leaves out because they hold a forge's token."""
+        wanted = [name for name in (*self.settings.pass_env, *names) if name in os.environ]
+        return tuple(credentials.withheld_variables(self.settings, wanted))
 
     @property
     def _passed_to_preparations(self) -> dict[str, str]:
@@ -273,7 +280,7 @@ class Workspace:
         output = factory.outputs.new(label)
         factory.progress.running(factory.cycle_id, label, output)
         masked = (*secrets, *factory.secrets(task.pass_env))
-        with _job_folder(factory.repo) as scratch:
+        with scratch_folder(factory.repo) as scratch:
             exchange = scratch / "exchange"
             exchange.mkdir()
             for name, data in task.inputs.items():
@@ -288,7 +295,7 @@ class Workspace:
                     files[changed_paths.CHANGED] = str(exchange / changed_paths.CHANGED)
             job = Job(
                 argv=commands.argv(task.command),
-                view=self.working_copy.view,
+                view=self._view,
                 timeout=task.timeout,
                 output=output,
                 exchange=exchange,
@@ -305,10 +312,17 @@ class Workspace:
                 max_memory=factory.settings.max_memory,
                 max_processes=factory.settings.max_processes,
             )
-            outcome = self._run_job(task, job)
+            earlier: list[bytes] = []
+            with ExitStack() as stack:
+                if task.keep_earlier_reports:
+                    earlier = stack.enter_context(watch_report(exchange / REPORT, masked))
+                outcome = self._run_job(task, job)
+            if outcome.exit and (tokens := factory.withheld_tokens(task.pass_env)):
+                note = f"It wasn't given {listed(tokens)}, which workspace.allow_tokens lacks."
+                outcome = replace(outcome, network_notes=(*outcome.network_notes, note))
             stdout = job.stdout.read_bytes() if job.stdout else b""
             reports = read_reports(exchange / REPORT, masked)
-            ran = Ran(task, outcome, output, stdout, reports)
+            ran = Ran(task, outcome, output, stdout, reports, tuple(earlier))
             if ran.failed and shutil.disk_usage(scratch).free < limits.LOW_DISK_BYTES:
                 raise SetupError(
                     f"The disk of {factory.repo.state} is full. Free some space there."
@@ -365,16 +379,15 @@ class Workspace:
         return env
 
     @property
+    def _view(self) -> View:
+        view, logins = self.working_copy.view, credentials.withheld_files(self.factory.settings)
+        return replace(view, hidden=(*view.hidden, *filter(os.path.exists, logins)))
+
+    @property
     def _readable_paths(self) -> tuple[Path, ...]:
-        root = self.factory.repo.root
-        paths = (root / os.path.expanduser(path) for path in self.factory.settings.read)
-        return tuple(Path(os.path.normpath(path)) for path in paths)
-
-
-@lru_cache(maxsize=1)
-def _tags_of(repo: Repository) -> dict[str, Oid]:
-    """The tags, read once for each opened repository, as its settings are."""
-    return tags(repo.git)
+        root, settings = self.factory.repo.root, self.factory.settings
+        paths = [os.path.normpath(root / os.path.expanduser(path)) for path in settings.read]
+        return tuple(map(Path, credentials.permitted_paths(settings, paths)))
 
 
 def _as_service(table: policy.Service) -> Service:
@@ -390,13 +403,3 @@ def _require_prepared(workspace: Workspace, ran: Ran) -> None:
             " ".join([f"The policy's {ran.task.name} failed ({cause}).", *ran.notes])
             + f" See `cyclegate logs {workspace.factory.cycle_id}`."
         )
-
-
-@contextmanager
-def _job_folder(repo: Repository) -> Iterator[Path]:
-    (repo.state / "jobs").mkdir(parents=True, exist_ok=True)
-    folder = Path(tempfile.mkdtemp(dir=repo.state / "jobs", prefix=""))
-    try:
-        yield folder
-    finally:
-        remove(folder)
