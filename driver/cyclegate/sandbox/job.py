@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from cyclegate.config import limits
 
@@ -55,7 +55,7 @@ class Job(Struct, frozen=True, kw_only=True):
     timeout: float
     output: Path
     """Receives stdout and stderr as they arrive, capped, with secrets masked."""
-    output_head: int = limits.OUTPUT_HEAD_BYTES
+    output_head: int = field(default_factory=lambda: limits.OUTPUT_HEAD_BYTES)
     """How much of the start of its output is kept."""
     exchange: Path
     """An existing folder that the command can read and write, at this same path."""
