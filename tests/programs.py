@@ -1,10 +1,12 @@
 """Running the installed command, and the system programs that some tests need."""
 
+import functools
 import json
 import os
 import shutil
 import subprocess
 import sys
+import sysconfig
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,6 +15,44 @@ import pytest
 from tests import forks
 
 CYCLEGATE = str(Path(sys.executable).with_name("cyclegate"))
+_MACHINE = dict(os.environ)
+
+_C_COMPILER = {
+    "a C compiler and its library": (
+        "echo '#include <stdio.h>\nint main(void) { return 0; }' | cc -x c -o /dev/null -"
+    )
+}
+_CMAKE = _C_COMPILER | {
+    "make": "command -v make",
+    "CMake 3.21 or newer": "ctest --help | grep -e --output-junit",
+}
+_JDK = {"a JDK": "java --list-modules | grep jdk.compiler"}
+_NODE = {"Node.js 20.8 or newer": """node -e 'require("node:test/reporters").junit.name'"""}
+_MAVEN_REPOSITORY = "/usr/share/maven-repo"
+_MAVEN_PLUGINS = f"{_MAVEN_REPOSITORY}/org/apache/maven/plugins"
+
+REQUIREMENTS = {
+    "bwrap": {"user namespaces": "bwrap --unshare-all --ro-bind / / --proc /proc --dev /dev true"},
+    "cargo": _C_COMPILER | {"a Rust toolchain": "cargo --version && rustc --version"},
+    "cc": _C_COMPILER | {"Python's headers": f"test -f '{sysconfig.get_path('include')}/Python.h'"},
+    "chromium": {"a browser that starts": "chromium --version"},
+    "cmake": _CMAKE,
+    "ctest": _CMAKE,
+    "java": _JDK,
+    "jest": {"jest-junit": 'test -d "$(dirname "$(command -v jest)")/../jest-junit"'},
+    "mvn": _JDK
+    | {
+        "Debian's libmaven-compiler-plugin-java": f"ls {_MAVEN_PLUGINS}/maven-compiler-plugin/3.1",
+        "Debian's libsurefire-java": f"ls {_MAVEN_PLUGINS}/maven-surefire-plugin/2.12.4",
+        "Debian's junit4": f"ls {_MAVEN_REPOSITORY}/junit/junit/4.x",
+    },
+    "node": _NODE,
+    "npm": _NODE,
+    "redis-server": {"redis-cli": "command -v redis-cli"},
+    "srt": {"ripgrep and socat": "command -v rg && command -v socat"},
+    "strace": {"permission to trace a process": "strace -o /dev/null true"},
+}
+"""What the tests need beyond a program itself, each with a shell command that looks for it."""
 
 
 def lacking(what):
@@ -21,7 +61,18 @@ def lacking(what):
 
 
 def need(program):
-    return shutil.which(program) or lacking(program)
+    """Return a program's path. Skips if the program, or anything that it needs, is missing."""
+    path = shutil.which(program) or lacking(program)
+    for what, command in REQUIREMENTS.get(program, {}).items():
+        if not _succeeds(command):
+            lacking(f"{what}, for {program}")
+    return path
+
+
+@functools.cache
+def _succeeds(command):
+    done = subprocess.run(command, shell=True, env=_MACHINE, capture_output=True)
+    return done.returncode == 0
 
 
 @dataclass

@@ -16,7 +16,9 @@ ready = "test -e /tmp/up"
 
 
 def test_the_manuals_postgresql_and_redis_are_new_for_each_command(world):
+    need("bwrap")
     need("redis-server")
+    need("psql")
     if not list(Path("/usr/lib/postgresql").glob("*/bin/initdb")):
         lacking("PostgreSQL")
     # Both fail if an earlier command's data is still there.
@@ -28,6 +30,7 @@ def test_the_manuals_postgresql_and_redis_are_new_for_each_command(world):
 
 
 def test_a_service_that_the_work_breaks_costs_the_attempt(world):
+    need("bwrap")
     world.policy(APP)
     at_first = "if [ $CYCLEGATE_ATTEMPT = 1 ]; then echo CRASH >> src/a.py; fi"
     build = f"test -e /tmp/up && {FIX} && {at_first}"
@@ -36,6 +39,7 @@ def test_a_service_that_the_work_breaks_costs_the_attempt(world):
 
 
 def test_a_service_that_fails_on_the_base_is_a_setup_error(world):
+    need("bwrap")
     world.commit({"src/a.py": "CRASH = 'its last words'\n"})
     world.policy(APP)
     world.register()
