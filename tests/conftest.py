@@ -7,22 +7,23 @@ from pathlib import Path
 import hypothesis
 import pytest
 
-from tests import forks
+from tests import forks, quick
 from tests.world import World
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis.settings.load_profile("seeded")
 # A shell starts a background job with SIGINT ignored, and every child would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+CAUGHT = pytest.StashKey[int]()
 
 
 def pytest_addoption(parser):
-    parser.addoption("--quick", action="store_true", help="Skip most end-to-end tests.")
+    parser.addoption("--quick", action="store_true", help="Run the tier in tests/quick.py.")
 
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "quick: an end-to-end test that --quick also runs")
-    config.addinivalue_line("markers", "slow: an end-to-end test that --quick never runs")
+    config.addinivalue_line("markers", "slow: a test that --quick never runs")
     forks.disable_fsync()
 
 
@@ -34,27 +35,18 @@ def pytest_xdist_auto_num_workers():
 
 @pytest.hookimpl(trylast=True)
 def pytest_collection_modifyitems(config, items):
-    """Select the tests for --quick.
-
-    A test that uses a temporary folder, directly or through a fixture such as `world`, counts as
-    end-to-end. Of those, --quick runs the ones marked `quick`, and the first in each folder that
-    isn't marked `slow`, so that no package is left out. It runs every other test.
-    """
     if not config.getoption("quick"):
         return
-    selected, deselected, folders = [], [], set()
-    for item in items:
-        if "tmp_path_factory" not in item.fixturenames:
-            selected.append(item)
-        elif item.get_closest_marker("slow"):
-            deselected.append(item)
-        elif item.get_closest_marker("quick") or item.path.parent not in folders:
-            selected.append(item)
-            folders.add(item.path.parent)
-        else:
-            deselected.append(item)
-    config.hook.pytest_deselected(items=deselected)
-    items[:] = selected
+    chosen, caught = quick.choose(items)
+    config.stash[CAUGHT] = len(caught)
+    config.hook.pytest_deselected(items=[item for item in items if item not in chosen])
+    items[:] = [item for item in items if item in chosen]
+
+
+def pytest_report_collectionfinish(config):
+    if CAUGHT not in config.stash:
+        return []
+    return [f"These tests catch {config.stash[CAUGHT]} of the {len(quick.mutants())} mutants."]
 
 
 @pytest.fixture(autouse=True)

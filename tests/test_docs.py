@@ -86,6 +86,7 @@ def test_every_command_and_reason_is_in_the_manual():
     assert [code for code in Code if f"| `{code}` |" not in life] == []
 
 
+@pytest.mark.slow
 def test_every_command_has_help_and_json():
     names = [[name] for group in COMMANDS.values() for name in group if name != "check"]
     for name in names + [["check", name] for group in CHECKS.values() for name in group]:

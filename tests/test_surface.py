@@ -108,6 +108,7 @@ def usage(command):
             yield f"{command} <{number}> repeats"
 
 
+@pytest.mark.slow
 def test_commands_flags_and_arguments():
     keeps("flags", [each for command in SURFACE["commands"] for each in usage(command)])
 

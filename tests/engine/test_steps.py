@@ -128,6 +128,7 @@ TESTS = "import a\n\ndef test_old():\n    a.old()\n\ndef test_other():\n    pass
         ("def old(): import pytest; pytest.skip()", ["*.test_old"], True),
     ],
 )
+@pytest.mark.slow
 def test_a_gate_that_writes_junit_gets_more_than_its_exit_code(world, cheat, drops, drafted):
     world.commit({"src/a.py": "def old(): pass\n", "tests/test_a.py": TESTS})
     world.policy(IN_SRC, gate=PYTEST)

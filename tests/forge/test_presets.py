@@ -80,6 +80,7 @@ def server(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("preset", PULL)
+@pytest.mark.slow
 def test_a_pull_request_is_opened_once_whatever_fails(world, server, tmp_path, preset):
     need(preset)
     url = f"https://127.0.0.1:{server.server_port}/team/shop.git"
