@@ -19,7 +19,7 @@ def is_merged(project: Project, status: Status, tip: Oid) -> bool:
     assert draft and status.landing.commit
     paths = []
     if history.has_all(git, [draft.base, draft.tree]):  # Another clone may have made the draft.
-        paths = sorted(changed_paths(project, draft.base, draft.tree))
+        paths = sorted(trees.changed_paths(git, draft.base, draft.tree))
     landed = Landed(status.id, status.landing.commit, draft, tuple(map(well_formed, paths)))
 
     mentions = history.commits(git, "-F", f"--grep={status.id}", tip)
@@ -46,7 +46,3 @@ def _cited_cycles(project: Project, commit: history.Commit) -> set[str]:
 
     cited = trailers.unquoted(trailers.citations(commit.message), cited_body)
     return {each.cycle for each in cited if each.anchor}
-
-
-def changed_paths(project: Project, old: Oid, new: Oid) -> set[str]:
-    return {change.path for change in trees.changes(project.git, old, new)}

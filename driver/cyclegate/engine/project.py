@@ -17,7 +17,6 @@ from cyclegate.lifecycle.log import Log, is_log
 from cyclegate.locks import Busy, is_marked, locked, marked
 from cyclegate.text import decode, well_formed
 from cyclegate.trust.changes import Oid
-from cyclegate.trust.reproductions import runnable
 from cyclegate.trust.rulings import Ruling, parse_rulings
 
 if TYPE_CHECKING:
@@ -212,6 +211,8 @@ def cycle_of(definition: Definition) -> "Cycle":
     cycle = parse_cycle(definition.registration.text, definition.registration.file.path)
     if definition.reproduction is None:
         return cycle
+    from cyclegate.trust.reproductions import runnable
+
     paths = definition.reproduction.paths
     filled = {"run": commands.with_files(cycle.acceptance.run, runnable(paths)), "files": paths}
     return cycle.model_copy(update={"acceptance": cycle.acceptance.model_copy(update=filled)})

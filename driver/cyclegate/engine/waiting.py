@@ -10,7 +10,6 @@ from pathlib import Path
 
 from cyclegate.config import limits
 from cyclegate.config.layout import LAYOUTS
-from cyclegate.engine import merges
 from cyclegate.engine.project import Project
 from cyclegate.git import history, trees, union
 from cyclegate.lifecycle.states import PAST_THE_GATE, State
@@ -105,6 +104,8 @@ def _has_landed(project: Project, cycle_id: str, branch: str) -> bool:
     is_merged = other.landing.pull and other.landing.pull.state == "merged"
     if other.lands_on == branch or (is_merged and other.branch == branch):
         return True
+    from cyclegate.engine import merges  # Most idle ticks don't get this far.
+
     tip = project.target(branch)
     return bool(tip and merges.is_merged(project, other, tip))
 

@@ -4,6 +4,7 @@ An event is the JSON on the last line of its commit's message. It records its pa
 sequence number, so editing, dropping or moving one is detected even if the commits were rebuilt.
 """
 
+import functools
 import getpass
 import threading
 import zlib
@@ -32,7 +33,6 @@ from cyclegate.text import well_formed
 from cyclegate.trust.changes import Oid
 
 BRANCH = "cyclegate/log"
-_DECODER = msgspec.json.Decoder(ev.AnyEvent)
 
 
 def is_log(branch: str) -> bool:
@@ -88,12 +88,18 @@ def events(git: Git, tip: Oid, after: Oid | None = None, seq: int = 0) -> Iterat
         yield logged
 
 
+@functools.cache
+def _decoder() -> "msgspec.json.Decoder[ev.AnyEvent]":
+    """Built on first use, because an idle tick has no new event to read."""
+    return msgspec.json.Decoder(ev.AnyEvent)
+
+
 def _parse(record: bytes, parent: Oid | None, seq: int) -> Logged:
     ids, _, message = record.partition(b"\n")
     commit, *parents = ids.decode().split()
     heading, _, line = message.rpartition(b"\n")
     try:
-        event: ev.Event = _DECODER.decode(line)
+        event: ev.Event = _decoder().decode(line)
     except (msgspec.MsgspecError, ValueError) as error:
         with suppress(msgspec.MsgspecError, ValueError):
             require_known(msgspec.json.decode(line, type=dict).get("format"), "The log", LOG_FORMAT)
