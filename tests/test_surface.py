@@ -18,6 +18,7 @@ from urllib.parse import urlencode, urlsplit
 
 import pytest
 
+from tests.agents.scripted import AGENT, costs, hire
 from tests.programs import CYCLEGATE, cyclegate, lacking
 from tests.world import FIX, FIXED, World, toml
 
@@ -117,6 +118,21 @@ def test_policy_and_cycle_keys():
     schemas = {name: cyclegate("schema", name, code=0).json for name in ("policy", "cycle")}
     found = [key for name, schema in schemas.items() for key in keys(schema, name)]
     keeps("keys", [*found, *cyclegate("schema", "--json", code=0).json])
+
+
+def test_the_variables_that_an_agent_receives(world):
+    names = "CYCLE ATTEMPT MAX_USD MAX_TOKENS"
+    script = f"""{FIX}; for name in {names}; do printenv CYCLEGATE_$name; done > src/given
+    printenv CYCLEGATE_FEEDBACK && {costs(1)}"""
+    hire(world, script, limits={"usd_per_cycle": 2.5, "tokens_per_cycle": 1000})
+    given = world.git("show", f"{world.draft(build=AGENT)['commit']}:src/given")
+    assert given.split() == ["fix", "1", "2.5", "1000"]
+    assert world.status()["spending"]["usd"] == 1
+
+
+def test_diagnostics_go_to_stderr_when_they_are_asked_for(world):
+    assert world("status").err == ""
+    assert "event=git" in world("status", env={"CYCLEGATE_DEBUG": "1"}).err
 
 
 def test_answers_about_stored_cycles(stored):
