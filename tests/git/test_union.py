@@ -1,8 +1,10 @@
 import functools
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
-from cyclegate.git import trees, union
+from cyclegate.git import sections, trees, union
 from cyclegate.git.command import Git
 from cyclegate.trust.changes import FILE, Entry
 from cyclegate.trust.digests import added_lines, with_added_lines
@@ -69,3 +71,89 @@ def test_a_fingerprint_covers_the_added_lines_and_their_file():
     cases = [{}, {"NEWS": b"a\n"}, {"NEWS": b"b\n"}, {"CHANGES": b"a\n"}]
     found = [with_added_lines("diff", added) for added in cases]
     assert (found[0], len(set(found))) == ("diff", len(cases))
+
+
+def log(*lines):
+    """A changelog as people space it, with a blank line on each side of a heading."""
+    spaced = "".join(f"\n{line}\n\n" if line[0] == "#" else f"{line}\n" for line in lines)
+    return f"# Changes\n{spaced}".replace("\n\n\n", "\n\n").encode()
+
+
+NEW, ONE, TWO, FIXED, ADDED = "## Unreleased", "## 1.0", "## 2.0", "### Fixed", "### Added"
+OLD = (ONE, "- old")
+MANY = [f"- {number}" for number in range(9)]
+SECTIONS = {
+    "a release is inserted where the entry goes": (
+        [NEW, *OLD], [NEW, TWO, "- a", *OLD], [NEW, "- b", *OLD], [NEW, "- b", TWO, "- a", *OLD],
+    ),
+    "a release takes the entries far above": (
+        [NEW, *MANY, *OLD], [NEW, TWO, *MANY, *OLD], [NEW, *MANY, "- b", *OLD], None,
+    ),
+    "the section is renamed far above": (
+        [NEW, *MANY, *OLD], [TWO, *MANY, *OLD], [NEW, *MANY, "- b", *OLD], None,
+    ),
+    "both open the section": (
+        OLD, [NEW, "- a", *OLD], [NEW, "- b", *OLD], [NEW, "- a", "- b", *OLD],
+    ),
+    "both open it, in their own spelling": (
+        OLD, [NEW, "- a", *OLD], ["## [Unreleased]", "- b", *OLD], [NEW, "- a", "- b", *OLD],
+    ),
+    "both open it with the same subsection": (
+        OLD, [NEW, FIXED, "- a", *OLD], [NEW, FIXED, "- b", *OLD], [NEW, FIXED, "- a", "- b", *OLD],
+    ),
+    "both open it with different subsections": (
+        OLD, [NEW, FIXED, "- a", *OLD], [NEW, ADDED, "- b", *OLD],
+        [NEW, ADDED, "- b", FIXED, "- a", *OLD],
+    ),
+    "we open it as they release": (
+        OLD, [TWO, "- a", *OLD], [NEW, "- b", *OLD], [NEW, "- b", TWO, "- a", *OLD],
+    ),
+    "we release as they add": (
+        [NEW, *MANY, *OLD], [NEW, *MANY, "- a", *OLD], [TWO, *MANY, *OLD], None,
+    ),
+    "both rename the section": ([NEW, "- a"], [ONE, "- a"], [TWO, "- a"], None),
+    "our heading would capture theirs": (
+        ["- x"], ["- x", FIXED, "- a"], ["- x", TWO, "- b"], None,
+    ),
+}  # fmt: skip
+
+
+@pytest.fixture
+def git(tmp_path):
+    git = Git(tmp_path)
+    git.run("init", "--quiet")
+    return git
+
+
+@pytest.mark.parametrize("case", SECTIONS)
+def test_an_entry_stays_in_its_section_or_conflicts(git, case):
+    *sides, expected = SECTIONS[case]
+    assert merged(git, *(log(*side) for side in sides)) == (expected and log(*expected))
+
+
+@pytest.mark.parametrize(
+    "style", ["{}\r\n", "{}\n----------\n", "== {}\n", "{}:\n", "**{}**\n", "\ufeff## {}\n"]
+)
+def test_a_release_heading_is_known_in_every_style(git, style):
+    entries = "".join(f"{line}\n" for line in MANY)
+    base = style.format("Unreleased") + entries
+    released = style.format("Version 2.0") + entries
+    assert merged(git, base.encode(), released.encode(), f"{base}- b\n".encode()) is None
+
+
+@given(st.lists(st.sampled_from(["# a", "## b", "", " ", "c", "---", "```", "1.0", "d:", "\r"])))
+def test_any_text_is_put_together_again_from_its_sections(lines):
+    data = "\n".join(lines).encode()
+    assert sections.parse(data).text() == data
+
+
+def test_three_drafts_that_open_a_section_leave_one_heading(world):
+    world.commit({"NEWS": log(*OLD)})
+    world.policy('[landing]\noverlap = "draft"\nunion = ["NEWS"]')
+    for name in "abc":
+        build = f"sed -i '2a {NEW}\\n\\n- {name}\\n' NEWS"
+        world.draft(name, allow=["NEWS"], build=build, accept=f"grep -qxe '- {name}' NEWS")
+    for name in "abc":
+        world("run")
+        world.approve(name)
+    assert world.read("NEWS").encode() == log(NEW, "- a", "- b", "- c", *OLD)
