@@ -215,14 +215,46 @@ def test_forty_files_are_read_and_signed_for_on_a_phone(world, url, page):
     assert sum(world("audit", "--json").json["signers"].values()) == 1
 
 
-def test_the_page_says_when_an_approval_does_not_hold(world, url, page):
-    world.draft(build=f"{FIX}; echo new > src/b")
-    world.commit({"src/b": "new\n"})  # Half of the work is no longer a change.
+def scroll_into_a_long_draft(world, url, page):
+    world.commit({"src/a.py": "VALUE = 1\n\nNEAR = 1\n"})
+    world.draft(build="sed -i '1s/1/2/' src/a.py; seq 200 > src/long")
     page.goto(f"{url}cycles/fix")
+    page.evaluate("scrollTo(0, 1500)")
+    expect(page.locator("#verdict")).not_to_be_in_viewport()
+
+
+def test_a_changed_draft_is_announced_in_view_and_a_second_click_lands_nothing(world, url, page):
+    scroll_into_a_long_draft(world, url, page)
+    shown = button(page, "Approve").get_attribute("value")
+    moved = world.commit({"src/a.py": "VALUE = 1\n\nNEAR = 2\n"})
+
+    button(page, "Approve").click()
+    expect(page.locator("#changed")).to_contain_text("Your approval didn't hold")
+    expect(page.locator("#changed")).to_be_in_viewport()
+    assert world.status()["draft"]["digest"] != shown
+    if button(page, "Approve").count():  # A slow landing has taken the button away meanwhile.
+        assert button(page, "Approve").get_attribute("value") == shown
+        button(page, "Approve").click()
+        expect(page.locator("#refusal")).to_be_in_viewport()
+    assert world.head == moved
+
+    page.get_by_role("link", name="Look again").click()
+    expect(page.locator("#verdict")).to_be_in_viewport()
+    page.evaluate("scrollTo(0, 1500)")
+    button(page, "Approve").click()
+    expect(page.locator("#news")).to_contain_text("has landed")
+    expect(page.locator("#news")).to_be_in_viewport()
+    assert world.read("src/a.py") == "VALUE = 2\n\nNEAR = 2\n"
+
+
+def test_an_approval_that_fails_is_announced_in_view(world, url, page):
+    scroll_into_a_long_draft(world, url, page)
+    world.commit({"tests/gate.sh": "! test -e src/long\n"})
 
     button(page, "Approve").click()
 
-    expect(page.locator("#verdict")).to_contain_text("Your approval didn't hold")
+    expect(page.locator("#news")).to_contain_text("Your approval didn't hold")
+    expect(page.locator("#news")).to_be_in_viewport()
     expect(page.locator("#verdict")).not_to_contain_text("being landed")
     page.goto(url)
     expect(page.locator("main")).to_contain_text("Your approval didn't hold")

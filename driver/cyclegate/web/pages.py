@@ -146,7 +146,7 @@ def approve(cycle_id: str) -> Reply:
 
 @pages.post("/cycles/<cycle_id>/<any(accept, revise, undo, reject, retry, retest, withdraw):name>")
 def decide(cycle_id: str, name: str) -> Reply:
-    note, seen = _form_text("note") or _form_text("reason"), request.form.get("seen", type=int)
+    note, seen = _form_text("note"), request.form.get("seen", type=int)
     with _deciding:
         return _redirect_to(inbox.apply_once(_project(), cycle_id, name, note, seen))
 

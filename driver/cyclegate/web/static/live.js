@@ -29,12 +29,25 @@ function swap(part) {
   }
 }
 
+// What a decision led to is shown in view, since the top of the page may have scrolled away.
+function announce(news) {
+  if (news.textContent === $("news").textContent) return;
+  $("news").textContent = news.textContent;
+  $("news").className = news.className;
+  $("news").hidden = !news.textContent;
+}
+
 function show(page) {
   const { version, subject } = page.body.dataset;
   state.version = version;
   // Never swap the draft or proposal that the reader is deciding on for a different one.
   $("changed").hidden = !(subject && state.subject && subject !== state.subject);
-  if (!$("changed").hidden) return;
+  if (!$("changed").hidden) {
+    $("change").textContent = page.getElementById("change").textContent;
+    $("news").hidden = true;
+    return;
+  }
+  announce(page.getElementById("news"));
   state.subject = subject || state.subject;
   const note = $("note")?.value;
   partsOf(page).forEach(swap);
@@ -87,7 +100,9 @@ async function send(form, button) {
   const page = await parse(response);
   if (!response.ok) return showRefusal(page);
   form.reset();
-  if (form.id === "decide") state.subject = "";
+  // Any other decision asks for something new. An approval is for what is on the page, so if the
+  // answer has another draft, a second click must not land it.
+  if (form.id === "decide" && button.name !== "digest") state.subject = "";
   show(page);
 }
 
@@ -98,6 +113,9 @@ document.addEventListener("submit", async (event) => {
   decisions += 1;
   isSending = true;
   $("refusal").hidden = true;
+  // The answer is announced even if it is the same as last time.
+  if (button.name === "digest") $("news").textContent = "";
+  $("news").hidden = true;
   form.ariaBusy = "true";
   await send(form, button).catch(() => showServer(false));
   form.ariaBusy = null;
@@ -113,7 +131,7 @@ document.addEventListener("click", (event) => {
     for (const file of files) file.open = control.dataset.expand === "true";
   }
   if (control?.matches(".files a")) $(control.hash.slice(1)).open = true;
-  if (event.target === $("refusal")) $("refusal").hidden = true;
+  if (event.target.matches("#refusal, #news")) event.target.hidden = true;
 });
 
 document.addEventListener("pointerdown", (event) => (isPressing = event.button === 0));
