@@ -98,3 +98,31 @@ def test_other_things_that_the_tools_write_give_the_same_trials(name, old, new):
     text = (RESULTS / f"{name}.json").read_text()
     assert old in text
     assert read_result_file(text.replace(old, new), name) == read_result_file(text, name)
+
+
+def without(value, key):
+    if isinstance(value, dict):
+        return {name: without(item, key) for name, item in value.items() if name != key}
+    return [without(item, key) for item in value] if isinstance(value, list) else value
+
+
+def summarised(folder, name, key):
+    path = folder / f"{name}.json"
+    path.write_text(json.dumps(without(json.loads((RESULTS / path.name).read_text()), key)))
+    return path
+
+
+def test_means_without_samples_name_the_flag_that_keeps_them(tmp_path):
+    files = [summarised(tmp_path, f"pytest-benchmark-{arm}", "data") for arm in ("old", "new")]
+    result = check_files(*files, Comparison(baseline="old", candidate="new", these_tasks_only=True))
+    assert (result.verdict, result.reason) == ("unscorable", "too-few")
+    assert "--benchmark-save-data" in result.findings[0].text
+
+
+@pytest.mark.parametrize(
+    ("name", "key", "flag"),
+    [("hyperfine", "times", "--export-json"), ("inspect-old", "samples", "--no-log-samples")],
+)
+def test_a_summary_alone_is_refused_with_the_tools_flag(tmp_path, name, key, flag):
+    with pytest.raises(BadInput, match=flag):
+        check_file(summarised(tmp_path, name, key), Comparison(baseline="old", candidate="new"))

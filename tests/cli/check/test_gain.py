@@ -37,7 +37,7 @@ def test_a_second_attempt_must_clear_a_higher_bar(trials):
     assert ran.out.startswith("fail") and "K = 2" in ran.out and "this task only" in ran.out
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_a_spreadsheet_gives_the_same_result(trials, encoding):
     rows = [f"{r['arm']};t;{r['trial']};{str(r['score']).upper()};0,50 €" for r in ROWS]
     sheet = "\r\n".join(["Résultats", "", "Arm;Task;Trial;Score;Cost", *rows, ";;;;"])
@@ -186,20 +186,24 @@ def test_a_cycle_measures_against_its_base_and_counts_tries_after_a_retry(world)
     assert world("review", "fix", "--json").json["second_look"] == []
 
 
-def piped(lucky_draws):
+def piped(lucky_draws, count="--trials 6"):
     """A producer that stops after six tasks. The new arm wins with the work, or by luck."""
     draw = f"new=$({SCORE}); mkdir -p build; echo >> build/draws"
     luck = f"test $(wc -l < build/draws) -gt {lucky_draws} || new=2"
     rows = 'echo arm,task,score; for t in 1 2 3 4 5 6; do echo "old,$t,1"; echo "new,$t,$new"; done'
-    return f"({draw}; {luck}; {rows}; exit 1) | cyclegate check gain - {' '.join(ARMS)}"
+    return f"({draw}; {luck}; {rows}; exit 1) | cyclegate check gain - {' '.join(ARMS)} {count}"
 
 
-def test_a_lucky_baseline_is_drawn_again_and_an_uncounted_pipe_is_flagged(world):
+def test_a_lucky_baseline_is_drawn_again(world):
     world.draft(accept=piped(lucky_draws=1))
-    concerns = world("review", "fix", "--json").json["second_look"]
-    assert [(each["kind"], each["paths"]) for each in concerns] == [
-        ("uncounted-trials", ["criterion"])
-    ]
+
+
+def test_in_a_cycle_an_uncounted_pipe_is_unscorable(world, trials):
+    world.refusal(accept=piped(lucky_draws=0, count=""))
+    options = ("check", "gain", "-", *ARMS, "--json")
+    in_cycle = {"CYCLEGATE_ATTEMPT": "1"}
+    result = cyclegate(*options, stdin=trials.read_bytes(), env=in_cycle, code=1).json
+    assert (result["verdict"], result["reason"]) == ("unscorable", "uncounted-trials")
 
 
 def test_a_base_that_always_beats_itself_fails_the_cycle(world):

@@ -98,3 +98,12 @@ def wrong_count(arm: str, trials: int, expected: int | None) -> Iterator[Finding
             "Check that the program which runs them finished."
         )
         yield finding("wrong-count", arm, text)
+
+
+def uncounted_pipe() -> Finding:
+    """The shell ignores a crash on the left of a pipe, and the work may have caused one."""
+    text = (
+        "These trials came through a pipe, which hides a crash of the program that ran them. "
+        "Give the number in each arm with --trials, or let --run take them."
+    )
+    return finding("uncounted-trials", "", text)

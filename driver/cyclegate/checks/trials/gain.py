@@ -78,6 +78,7 @@ class Comparison(Struct, frozen=True, kw_only=True):
     count_errors: bool = False
     expected_trials: int | None = None
     is_piped: bool = False
+    is_in_cycle: bool = False
 
     def __post_init__(self) -> None:
         if self.baseline == self.candidate:
@@ -243,6 +244,8 @@ def _flaws(
         yield from flaws.too_many_errors(arm.arm, arm.errored, arm.trials, share)
     for arm in (counts.baseline, counts.candidate):
         yield from flaws.wrong_count(arm.arm, arm.trials, comparison.expected_trials)
+    if comparison.is_in_cycle and comparison.is_piped and comparison.expected_trials is None:
+        yield flaws.uncounted_pipe()
     if _is_within_tasks(counts, comparison):
         yield from flaws.too_few_trials(list(samples.values()), level)
     else:

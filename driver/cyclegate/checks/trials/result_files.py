@@ -18,6 +18,7 @@ from msgspec.structs import replace
 
 from cyclegate.checks.arms import require_arms
 from cyclegate.checks.tables import LARGEST, label, quoted
+from cyclegate.checks.trials.flaws import finding
 from cyclegate.checks.trials.gain import Comparison, Gain, judge
 from cyclegate.checks.trials.readers import Trial, read_trials
 from cyclegate.config import limits
@@ -34,6 +35,8 @@ _GRADES = {"c": 1, "p": 0.5, "i": 0, "n": 0, "yes": 1, "true": 1, "no": 0, "fals
 class ResultFile(NamedTuple):
     trials: list[Trial]
     is_timing: bool
+    how_to_keep_samples: str = ""
+    """If the file has only summaries of its samples, the tool's flag that would keep them."""
 
 
 def check_file(path: Path, comparison: Comparison) -> Gain:
@@ -60,7 +63,12 @@ def check_files(baseline: Path, candidate: Path, comparison: Comparison) -> Gain
     if old.is_timing != new.is_timing:
         raise BadInput(f"{baseline} and {candidate} can't be compared: only one has timings.")
     trials = _as_arm(old, comparison.baseline) + _as_arm(new, comparison.candidate)
-    return judge(trials, _with_direction(comparison, old))
+    result = judge(trials, _with_direction(comparison, old))
+    for path, file in ((baseline, old), (candidate, new)):
+        if result.reason == "too-few" and file.how_to_keep_samples:
+            text = f"{path} has only means, and no samples. {file.how_to_keep_samples}."
+            return replace(result, findings=[finding("too-few", str(path), text)])
+    return result
 
 
 def _read(path: Path) -> str:
@@ -103,12 +111,13 @@ def read_result_file(text: str, name: str) -> ResultFile | None:
     if not (kind := _format_of(document)):
         return None
     try:
-        trials = list(msgspec.convert(document, kind).trials())
+        results = msgspec.convert(document, kind)
+        trials = list(results.trials())
     except (ValueError, RecursionError) as error:
         raise BadInput(f"{name} is refused: {error}.") from None
     if not trials or not all(abs(trial.score or 0) <= LARGEST for trial in trials):
         raise BadInput(f"{name} is refused: it has no results, or one that isn't a finite number.")
-    return ResultFile(trials, kind.is_timing)
+    return ResultFile(trials, kind.is_timing, results.how_to_keep_samples())
 
 
 class _Format(Struct):
@@ -118,10 +127,13 @@ class _Format(Struct):
         """Yield the trials. Raises ValueError if the results can't be used."""
         raise NotImplementedError
 
+    def how_to_keep_samples(self) -> str:
+        return ""
+
 
 class _Command(Struct):
     command: str
-    times: list[float]
+    times: list[float] = []
     exit_codes: list[int | None] = []
 
 
@@ -135,6 +147,8 @@ class _Hyperfine(_Format):
         if len({each.command for each in self.results}) < len(self.results):
             raise ValueError("two commands have one name. Give each its own with -n")
         for each in self.results:
+            if not each.times:
+                raise ValueError("it has summaries, and no times. Write it with --export-json")
             codes = each.exit_codes or [0] * len(each.times)
             for seconds, code in zip(each.times, codes, strict=True):
                 yield Trial(label(each.command), "time", seconds if code == 0 else None)
@@ -161,6 +175,11 @@ class _PytestBenchmark(_Format):
             for seconds in each.stats.data or [each.stats.mean]:
                 yield Trial("pytest-benchmark", label(each.fullname), seconds)
 
+    def how_to_keep_samples(self) -> str:
+        if all(each.stats.data for each in self.benchmarks):
+            return ""
+        return "Write it with --benchmark-json, or add --benchmark-save-data"
+
 
 class _Score(Struct):
     value: bool | float | str
@@ -185,6 +204,8 @@ class _Inspect(_Format):
     def trials(self) -> Iterator[Trial]:
         if self.status != "success":
             raise ValueError(f"the run's status is {self.status}. Run it to the end")
+        if not self.samples:
+            raise ValueError("it has no samples. Run it without --no-log-samples or --header-only")
         scorer = next((name for each in self.samples for name in each.scores or ()), "")
         for each in self.samples:
             score = None if each.error else (each.scores or {}).get(scorer)
@@ -266,7 +287,7 @@ class _Promptfoo(_Format):
 
 def _format_of(document: object) -> type[_Format] | None:
     match document:
-        case {"results": [{"command": _, "times": _}, *_]}:
+        case {"results": [{"command": _, "times": _} | {"command": _, "mean": _}, *_]}:
             return _Hyperfine
         case {"machine_info": _, "benchmarks": _}:
             return _PytestBenchmark

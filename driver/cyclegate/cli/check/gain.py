@@ -114,6 +114,7 @@ def gain_command(
         ),
         count_errors=count_errors,
         expected_trials=trials,
+        is_in_cycle="CYCLEGATE_ATTEMPT" in os.environ,
     )
     if file and second_file:
         result = check_files(file, second_file, comparison)
