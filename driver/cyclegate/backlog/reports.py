@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from cyclegate.backlog import registration
+from cyclegate.backlog.titles import find_title
 from cyclegate.config import limits
 from cyclegate.config.layout import clean_id
 from cyclegate.config.patterns import composed
@@ -24,8 +25,6 @@ from cyclegate.lifecycle.status import Status
 from cyclegate.text import escape_controls, unix_lines, well_formed
 
 _SUFFIXES = (".md", ".markdown", ".txt", ".text", ".rst", "")
-_TITLE = re.compile(r"\A#{1,2}\s(.+)|\A(?:.+\n){0,50}?(?:subject|title):(.+)", re.IGNORECASE)
-_NOT_A_TITLE = re.compile(r"^(\W|(hi|hello|hey|dear|good \w+)\b)|@|,$", re.IGNORECASE)
 _TITLE_LENGTH = 72
 _NAME_LENGTH = 48
 
@@ -56,7 +55,7 @@ def _reports_in(argument: str) -> list[Report]:
         raise BadInput(f"{argument} has no reports. Save them there as .md or .txt files.")
     if os.path.lexists(argument) or not _is_sentence(argument):
         return [_from_file(Path(argument))]
-    return [Report(argument, argument)]
+    return [Report(find_title(argument) or "report", argument)]
 
 
 def _is_sentence(argument: str) -> bool:
@@ -81,7 +80,9 @@ def _from_file(path: Path) -> Report:
     text = read_text(path, limits.BUG_REPORT_BYTES)
     if not text.strip():
         raise BadInput(f"{path} is empty. Describe the problem in it, or remove it.")
-    return Report(text if str(path) == "-" else path.stem, text)
+    # The id is in the commit too, so it never comes from the body.
+    name = (find_title(text) or "report") if str(path) == "-" else path.stem
+    return Report(name, text)
 
 
 def add(project: Project, reports: Sequence[Report], branch: str | None = None) -> list[Added]:
@@ -120,7 +121,7 @@ def _cycle_file(project: Project, report: Report, backlog: Backlog) -> registrat
     name = _id_from(report.name)
     numbered = (f"{name}-{number}" for number in itertools.count(2))
     cycle_id = next(x for x in itertools.chain([name], numbered) if not project.log.ledger.get(x))
-    heading = report.title or _find_title(report.text) or ""
+    heading = report.title or find_title(report.text) or ""
     title = " ".join(heading.split()).removesuffix(".") or name
     if len(title) > _TITLE_LENGTH:
         title = f"{textwrap.wrap(title, _TITLE_LENGTH - 3)[0]}..."
@@ -140,11 +141,3 @@ def _id_from(name: str) -> str:
         words = " ".join(re.findall(r"[^\W_]+", composed(name).lower())) or "report"
         name = textwrap.wrap(words, _NAME_LENGTH)[0].replace(" ", "-")
     return name.encode()[: limits.ID_LENGTH - 10].decode(errors="ignore")  # Room for a number.
-
-
-def _find_title(text: str) -> str | None:
-    """Find a report's heading or subject, or else its first line that isn't a greeting."""
-    if match := _TITLE.match(text):
-        return (match[1] or match[2]).strip().strip("\"'#")
-    lines = (line.strip() for line in text.split("\n"))
-    return next((x for x in lines if len(x.split()) > 2 and not _NOT_A_TITLE.search(x)), None)

@@ -1,0 +1,48 @@
+"""A report's title may be published, and its body never is."""
+
+import pytest
+
+from cyclegate.backlog.titles import find_title
+from tests.agents.scripted import BACKLOG, hire
+from tests.backlog.test_reports import WRITE_TEST
+from tests.world import FIX
+
+TOKEN = "tok4f9a8b7c6d5e4f3a2b1c0d"
+CURL = f"curl -H 'Authorization: Bearer {TOKEN}' https://shop.example/login"
+
+
+@pytest.mark.parametrize(
+    ("text", "title"),
+    [
+        (f"Login fails\n\n{CURL}", "Login fails"),
+        (f"Crash\n{CURL}", "Crash"),
+        (f"Hi Jo,\n\nLogin fails\n{CURL}", "Login fails"),
+        ("Login fails\n\nI sent this:\n\ntitle: Jo's salary", "Login fails"),
+        ("From: jo@example.com\nSubject: Login fails\n\nHello", "Login fails"),
+        ("<!--\nThank you for the report!\n-->\n\n## Login fails ##", "Login fails"),
+        ("\x1b[1m# Login fails\x1b[0m\nThe next line is here", "Login fails"),
+        ('metric shows "1000 V"', 'metric shows "1000 V"'),
+        ("---\ntitle: 'Login fails'\n---", "Login fails"),
+        ("export fails for large orders", "export fails for large orders"),
+        ("KeyError: 'price' in the cart", "KeyError: 'price' in the cart"),
+        ("ログインに失敗する", "ログインに失敗する"),
+        (f"{CURL}\n\nThat fails", None),
+        (f"Hello,\n\nI can't log in with {TOKEN}", None),
+        ("It fails with password=hunter2", None),
+        ("```\nsecret output\n```", None),
+        ("jo@example.com can't log in", None),
+    ],
+)
+def test_a_title_comes_from_the_top_and_never_from_what_was_pasted(text, title):
+    assert find_title(text) == title
+
+
+def test_a_reports_body_is_nowhere_in_the_commit(world):
+    script = f"case $CYCLEGATE_ROLE in reproduce) {WRITE_TEST};; build) {FIX};; esac"
+    hire(world, script, more=BACKLOG.replace("commit = false", "commit = true"))
+    world("add", "-", stdin=f"Login fails\n\n{TOKEN}\n{CURL}\n".encode())
+    world.run("login-fails")
+    world.approve("login-fails")
+    assert world.git("log", "-1", "--format=%s") == "Login fails"
+    assert TOKEN not in world.git("log", "--patch", "main")
+    world("audit")
