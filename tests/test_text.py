@@ -8,26 +8,28 @@ from cyclegate.text import as_toml, decode
 SENTENCE = "The café opens at nine, and a coffee costs €4.20.\r\n"
 
 
-@pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
 @pytest.mark.parametrize("text", [SENTENCE, "", "€4.20", "\n1.5", "± µs ,", "# coding: cp1252 ±"])
-def test_valid_utf_8_is_read_exactly_and_silently(text, encoding):
+def test_valid_utf_8_is_read_exactly(text, encoding):
     assert decode(text.encode(encoding), "f") == text
 
 
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "utf-16-be", "utf-32"])
+def test_wider_unicode_is_read(encoding):
+    assert decode(SENTENCE.encode(encoding), "notes.txt") == SENTENCE
+
+
 @pytest.mark.parametrize(
-    ("text", "encoding", "named"),
+    "data",
     [
-        (SENTENCE, "cp1252", "Windows-1252"),
-        (SENTENCE, "utf-16", "UTF-16"),
-        (SENTENCE, "utf-16-be", "UTF-16"),
-        (SENTENCE, "utf-32", "UTF-32"),
-        ('title = "Plain"\n', "utf-16-le", "UTF-16"),
+        f"one\ntwo\n{SENTENCE}".encode("cp1252"),
+        f"\n{SENTENCE}".encode("utf-8-sig") + b"# \xff\n",
+        f"\n{SENTENCE}x".encode("utf-16")[:-1],
     ],
 )
-def test_another_encoding_is_read_and_named(text, encoding, named):
-    with pytest.warns(UnicodeWarning, match=f"notes.txt .* {named}"):
-        assert decode(text.encode(encoding), "notes.txt") == text
+def test_a_byte_that_is_not_unicode_is_refused_by_line(data):
+    with pytest.raises(BadInput, match=r"notes\.txt, line 3:"):
+        decode(data, "notes.txt")
 
 
 @pytest.mark.parametrize("data", [b"a\0b", b'title = "ab"\0\n', b"\x81\x8d\x90"])

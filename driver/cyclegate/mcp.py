@@ -81,9 +81,9 @@ class _Tools:
 
     def submit(self, id: Id, only_allowed: OnlyAllowed = False) -> Document:
         """Submit the checkout's changes as a cycle's work. Checking it uses one attempt."""
-        return _status_document(
-            submission.submit(Project.find(self._root), id, only_allowed=only_allowed)
-        )
+        project = Project.find(self._root)
+        status = submission.submit(project, id, only_allowed=only_allowed)
+        return _status_document(status) | {"submitted": submission.submitted_paths(project, status)}
 
     def status(self, id: Id | None = None) -> Document:
         """Read the status of the open cycles, or of one cycle with its failing output."""

@@ -1,21 +1,11 @@
 """Decoding users' files, and formatting text safely for terminals, messages and TOML."""
 
-import math
+import json
 import re
-import warnings
 from collections.abc import Sequence
 
 from cyclegate.errors import BadInput
 
-# The encodings that can be read: Python's name for each, and the name that users know.
-_ENCODINGS = {
-    "utf_8": "UTF-8",
-    "utf_16": "UTF-16",
-    "utf_16_le": "UTF-16",
-    "utf_16_be": "UTF-16",
-    "utf_32": "UTF-32",
-    "cp1252": "Windows-1252",
-}
 # Control characters other than tab and newline, and characters that reorder or hide text.
 _UNSAFE = re.compile(
     "[\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200b\u200e\u200f\u2028-\u202e\u2060-\u2069\ufeff"
@@ -24,25 +14,21 @@ _UNSAFE = re.compile(
 
 
 def decode(data: bytes, name: str) -> str:
-    """Decode UTF-8, UTF-16, UTF-32 or Windows-1252, and leave line endings as they are.
+    """Decode UTF-8, UTF-16 or UTF-32, and leave line endings as they are.
 
-    Raises BadInput if the data isn't text. Issues a UnicodeWarning that names the encoding if it
-    isn't UTF-8, because damaged UTF-8 is read as Windows-1252.
+    Raises BadInput for anything else. A guess at an older encoding would misread damaged UTF-8.
     """
-    from charset_normalizer import from_bytes  # An idle tick decodes nothing.
-
-    matches = from_bytes(
-        data, cp_isolation=list(_ENCODINGS), threshold=math.inf, preemptive_behaviour=False
-    )
-    # The matches come best first, but short UTF-8 such as "€4.20" can rank below a misreading.
-    # UTF-16 without a byte-order mark is valid UTF-8 too, in which every other byte is a NUL.
-    match = min(matches, key=lambda m: m.encoding != "utf_8" or b"\0" in data[:2], default=None)
-    if match is None or "\0" in str(match):
+    try:
+        text = data.decode(json.detect_encoding(data))
+    except UnicodeDecodeError as error:
+        line = error.object[: error.start].decode(error.encoding).count("\n") + 1
+        raise BadInput(
+            f"{name}, line {line}: the byte 0x{error.object[error.start]:02X} isn't valid "
+            f"{error.encoding.upper()}. Correct that line, or save the file as UTF-8."
+        ) from None
+    if "\0" in text:
         raise BadInput(f"{name} isn't text, or holds a NUL byte. Save it as UTF-8 text.")
-    if match.encoding != "utf_8":
-        message = f"{name} isn't UTF-8, and was read as {_ENCODINGS[match.encoding]}."
-        warnings.warn(message, UnicodeWarning, stacklevel=1)
-    return str(match)
+    return text
 
 
 def unix_lines(text: str) -> str:

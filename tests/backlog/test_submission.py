@@ -87,3 +87,10 @@ def test_a_patch_is_taken_whole_or_refused(world):
     world("submit", "fix", "--patch", "-", stdin=marked)
     tree = world.events()[-1]["work"]["tree"]
     assert world.git("ls-tree", "--name-only", f"{tree}:src").split() == ["b.py", "c"]
+
+
+def test_submit_names_what_it_took(world):
+    world.register(build=None)
+    world.write({f"src/{number}.py": "" for number in range(30)} | {"top.env": "SECRET=1\n"})
+    assert "31 files: top.env, " in world("submit", "fix").out
+    assert "top.env" in world("submit", "fix", "--json").json["submitted"]

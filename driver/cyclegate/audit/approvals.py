@@ -221,4 +221,4 @@ def _matches_request(event: ev.Event, text: str) -> bool:
 @functools.lru_cache(maxsize=64)
 def _policy_keys(git: Git, policy: Oid) -> tuple[Key, ...]:
     [data] = trees.read_blobs(git, [policy])
-    return signatures.keys(parse_policy(data, f"The policy {policy[:12]}"))
+    return signatures.keys(parse_policy(data, f"The policy {policy[:12]}", is_history=True))

@@ -11,7 +11,7 @@ from cyclegate.agents import sessions
 from cyclegate.config import limits
 from cyclegate.config.cycle import Cycle
 from cyclegate.config.layout import clean_id
-from cyclegate.config.parsing import text_of
+from cyclegate.config.parsing import parse, text_of
 from cyclegate.config.patterns import matches
 from cyclegate.config.policy import Policy
 from cyclegate.controls import of_cycle
@@ -142,7 +142,7 @@ def prepare(
 ) -> Prepared:
     """Validate and freeze a cycle. This writes git objects, but no refs and no events."""
     text = text_of(source.data, source.name)
-    cycle = parse_cycle(text, source.name)
+    cycle = parse(Cycle, text, source.name)
     branch, tip = target(project, branch)
     rules = project.rules(tip)
     project.clear_locks()

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from cyclegate.config import limits
-from cyclegate.config.patterns import matches_any, within
+from cyclegate.config.patterns import allows, within
 from cyclegate.engine.project import Project, cycle_of
 from cyclegate.errors import BadInput, Refused
 from cyclegate.files import read_bytes
@@ -16,7 +16,7 @@ from cyclegate.lifecycle import events as ev
 from cyclegate.lifecycle.fold import apply
 from cyclegate.lifecycle.log import person
 from cyclegate.lifecycle.status import Status, WrongState
-from cyclegate.text import listed
+from cyclegate.text import listed, well_formed
 from cyclegate.trust.changes import SUBMODULE, Edits, Oid, decode_path
 from cyclegate.trust.reasons import Code
 
@@ -48,6 +48,13 @@ def submit(
     project.clear_locks()
     event = ev.Submit(work=work, actor=person(project.repo))
     return project.log.append(status.id, event)[status.id]
+
+
+def submitted_paths(project: Project, status: Status) -> list[str]:
+    """Return the paths that `submit` has just taken."""
+    work = status.carried
+    assert work
+    return [well_formed(each.path) for each in trees.changes(project.git, work.start, work.tree)]
 
 
 def snapshot_work(
@@ -88,9 +95,7 @@ def _path_filter(
     cycle = cycle_of(status.definition)
     allow = (*cycle.allow, *cycle.acceptance.written) if only_allowed else ("**",)
     skipped = (layout.cycles, *policy.workspace.share)
-    return lambda path: (
-        matches_any(allow, path) and not any(within(path, folder) for folder in skipped)
-    )
+    return lambda path: allows(allow, path) and not any(within(path, folder) for folder in skipped)
 
 
 def _from_checkout(project: Project, head: Oid, is_work: Callable[[str], bool]) -> Edits:

@@ -7,7 +7,7 @@ import typer
 
 from cyclegate.backlog import proposals, registration, reports
 from cyclegate.backlog.cautions import cautions
-from cyclegate.backlog.submission import submit
+from cyclegate.backlog.submission import submit, submitted_paths
 from cyclegate.cli.arguments import (
     Branch,
     CycleId,
@@ -20,13 +20,15 @@ from cyclegate.cli.arguments import (
 from cyclegate.cli.output import aligned, show, tell
 from cyclegate.config import commands
 from cyclegate.config.formats import FORMAT
-from cyclegate.config.patterns import clean_pattern, composed, matches_any
+from cyclegate.config.patterns import allows, clean_pattern, composed, matches_any
 from cyclegate.engine.building import uncommitted_files
 from cyclegate.engine.project import Project, cycle_of
 from cyclegate.errors import BadInput
 from cyclegate.lifecycle.status import Status
-from cyclegate.review.documents import document, summary
+from cyclegate.review.documents import describe, document, summary
 from cyclegate.text import counted, listed, one_line
+
+_PATHS_NAMED = 20
 
 
 def add_command(
@@ -213,8 +215,14 @@ def submit_command(
 ) -> None:
     """Submit your uncommitted changes as a cycle's work. The checkout isn't changed."""
     require_at_most_one(commit=commit, patch=patch)
-    status = submit(Project.find(), cycle_id, only_allowed=only_allowed, commit=commit, patch=patch)
-    show_status(status, as_json)
+    project = Project.find()
+    status = submit(project, cycle_id, only_allowed=only_allowed, commit=commit, patch=patch)
+    paths = submitted_paths(project, status)
+    # What the cycle doesn't allow comes first, because it was probably taken by mistake.
+    allow = cycle_of(status).allow
+    named = sorted(paths, key=lambda path: allows(allow, path))
+    taken = f"Submitted {counted(len(paths), 'file')}: {listed(named, _PATHS_NAMED)}."
+    show(as_json, document(status) | {"submitted": paths}, f"{taken}\n{describe(status)}")
 
 
 def mcp_command(as_json: Json = False) -> None:

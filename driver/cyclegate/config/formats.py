@@ -5,6 +5,7 @@ from typing import Final
 from msgspec import Struct
 
 from cyclegate.errors import BadInput
+from cyclegate.text import decode
 
 FORMAT: Final = 1
 """The version of JSON output, and of every file but the log."""
@@ -26,3 +27,20 @@ def require_known(version: object, name: str, newest: int = FORMAT) -> None:
             "Upgrade cyclegate.",
             code="newer-format",
         )
+
+
+def decode_config(data: bytes, name: str) -> str:
+    """Decode a policy or a cycle file. Format 1 also allows Windows-1252.
+
+    A file that has even one accented letter in UTF-8 is damaged UTF-8, and is refused. Reading it
+    as Windows-1252 would garble its paths, so that its rules would match nothing.
+    """
+    try:
+        return decode(data, name)
+    except BadInput as error:
+        if b"\0" in data or not data.decode(errors="ignore").isascii():
+            raise
+        try:
+            return data.decode("cp1252")
+        except UnicodeDecodeError:
+            raise error from None

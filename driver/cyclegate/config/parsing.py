@@ -5,17 +5,19 @@ checks more than a schema can express, so it is the authority.
 """
 
 import tomllib
-from typing import Any, TypeVar
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar, get_args
 
 from pydantic import ValidationError
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core import ErrorDetails, core_schema
 
 from cyclegate.config import limits
-from cyclegate.config.fields import Table
-from cyclegate.config.formats import require_known
+from cyclegate.config.fields import Path, Pattern, Table
+from cyclegate.config.formats import decode_config, require_known
+from cyclegate.config.patterns import why_not_a_path, why_unsupported
 from cyclegate.errors import BadInput
-from cyclegate.text import decode, unix_lines
+from cyclegate.text import unix_lines
 
 Model = TypeVar("Model", bound=Table)
 
@@ -36,20 +38,52 @@ def text_of(data: bytes, name: str) -> str:
     """Decode a configuration file. Raises BadInput if it is too large or isn't text."""
     if len(data) > limits.CONFIG_BYTES:
         raise BadInput(f"{name} is too large: the limit is {limits.CONFIG_BYTES:,} bytes.")
-    return unix_lines(decode(data, name))
+    return unix_lines(decode_config(data, name))
 
 
-def parse(model: type[Model], text: str, name: str) -> Model:
-    """Parse TOML text into a model. Raises BadInput, listing up to ten problems."""
+def parse(model: type[Model], text: str, name: str, *, is_history: bool = False) -> Model:
+    """Parse TOML text into a model. Raises BadInput, listing up to ten problems.
+
+    A file that ``is_history`` can't be corrected any more, so an unsupported pattern is let by.
+    """
     data = _load_toml(text, name)
     require_known(data.get("format"), name)
     try:
-        return model.model_validate(data)
+        table = model.model_validate(data)
     except ValidationError as error:
         # A list whose only item is bad is also reported as empty.
         problems = error.errors()
         problems = [problem for problem in problems if problem["type"] != "too_short"] or problems
         raise BadInput("\n".join(_format_error(name, each) for each in problems[:10])) from None
+    if not is_history and (unsupported := list(_unsupported_patterns(table, data))):
+        raise BadInput("\n".join(f"{name}: {each}." for each in unsupported[:10]))
+    return table
+
+
+def _unsupported_patterns(table: Table, data: dict[str, Any], prefix: str = "") -> Iterator[str]:
+    """Check every key that takes patterns, in a table and those below it, as it was typed."""
+    for key, typed in data.items():
+        value = getattr(table, key)
+        if isinstance(value, Table):
+            yield from _unsupported_patterns(value, typed, f"{prefix}{key}.")
+        if not isinstance(value, tuple):
+            continue
+        check = _check_for(type(table).model_fields[key].annotation)
+        typed_items = typed if isinstance(typed, list) else [typed]
+        for number, (item, typed_item) in enumerate(zip(value, typed_items, strict=False)):
+            place = f"{prefix}{key}[{number}]"
+            if isinstance(item, Table):
+                yield from _unsupported_patterns(item, typed_item, f"{place}.")
+            elif check and (why := check(typed_item)):
+                yield f"{place}: {typed_item!r} is refused: {why}"
+
+
+def _check_for(annotation: object) -> Callable[[str], str | None] | None:
+    if Pattern in get_args(annotation):
+        return why_unsupported
+    if Path in get_args(annotation):
+        return why_not_a_path
+    return None
 
 
 def _load_toml(text: str, name: str) -> dict[str, Any]:

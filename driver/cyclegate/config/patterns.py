@@ -1,15 +1,40 @@
 """Normalise and match the paths and patterns in policy and cycle files.
 
-A pattern is anchored at the repository's root, and only ``*`` is special. It matches what git's
-``:(glob)`` would: ``*`` stays inside a segment, a segment ``**`` crosses them, and a pattern with
-no star is a file, or a folder with all that is below it.
+A pattern is anchored at the repository's root. ``*``, ``?`` and ``[a-z]`` stay inside a segment, a
+segment ``**`` crosses them, and ``{a,b}`` is either. If its last segment has no ``*``, a pattern
+names a file, or a folder with all that is below it. Real names have brackets and braces too, so a
+pattern also matches a path that is spelt as it is.
 """
 
+import functools
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from fnmatch import fnmatchcase
 
 from cyclegate.config import limits
+
+_WILDCARD = re.compile(r"[*?\[{]")
+_CHOICE = re.compile(r"\{([^{}]*,[^{}]*)\}")
+_MOST_CHOICES = 256
+_ROUTE = re.compile(r"\[[.\w]*[a-z_]{2}[-\w]*\]+(\.|$)|\[\[")
+"""A segment such as ``[id].ts`` or ``[...slug]``, which is how web frameworks name their files."""
+_UNSUPPORTED = (
+    (r"^!", "a pattern can't be negated. List the paths that it should match"),
+    (r"^:[(!^/]", "git's pathspec magic isn't supported. Remove the prefix"),
+    (r"^\s|\s$", "it starts or ends with a space. Remove that"),
+    (
+        r"\*.*[,;]|[,;].*\*|\*\s+\S*/",
+        "it looks like several patterns. Put each in its own quotes",
+    ),
+    (r"[@!+?*]\(|\|", "extended globs aren't supported. Write a choice as {a,b}"),
+    (r"^\^|\$$|\.[*+]\\", "it looks like a regular expression. Use * and **"),
+    (r"\\[\[\]{}?!#( ]|/.*\\|\\.*/", "a backslash doesn't escape. Remove it, or write '/' for it"),
+    (r"[^/\\*]\*\*|\*\*[^/\\*]", "** must be a whole segment, as in 'src/**/*.py'"),
+    (r"\[\^|\[\[:", "a class lists its characters, as in [a-z] or [!0-9]"),
+    (r"\*.*(?<!\{)\{[^{}]*\}|\{\w+\.\.\w+\}", "braces need a list of choices, as in {py,pyi}"),
+)
+"""Syntax that other tools give a meaning to. Here it would match nothing, and nobody would know."""
 
 
 def clean_path(text: str) -> str:
@@ -26,7 +51,56 @@ def clean_pattern(text: str) -> str:
     segments = _segments(text)
     if not segments or (text.endswith(("/", "\\")) and segments[-1] != "**"):
         segments.append("**")
-    return "/".join(segments)
+    pattern = "/".join(segments)
+    _spellings(pattern)  # It raises if there are too many.
+    return pattern
+
+
+def why_unsupported(text: str) -> str | None:
+    """Return why a pattern, as it was typed, wouldn't match what its author meant, or None."""
+    for spelling in _choices(text):
+        if _has_unpaired_bracket(spelling):
+            return "it has a bracket or a brace with no partner. Close it"
+        for syntax, why in _UNSUPPORTED:
+            if re.search(syntax, spelling):
+                return why
+        if spelling != text and re.search(r"(^|/)\s|\s(/|$)|\.\s", spelling):
+            return "a choice starts or ends with a space. Write {a,b}"
+        if spelling != text and {"", ".", ".."} & set(spelling.rstrip("/").split("/")):
+            return "one of its choices isn't a path from the repository's root. List them apart"
+    return None
+
+
+def why_not_a_path(text: str) -> str | None:
+    """Return why this can't be given to a key that takes only exact paths, or None if it can."""
+    if "*" in text or text.startswith("!") or _CHOICE.search(text):
+        return "this key takes paths, and not patterns. List each one"
+    return None
+
+
+def _has_unpaired_bracket(text: str) -> bool:
+    return text.count("[") != text.count("]") or text.count("{") != text.count("}")
+
+
+def _choices(pattern: str) -> list[str]:
+    """Expand braces, so that ``*.{c,h}`` gives ``*.c`` and ``*.h``."""
+    finished, pending = [], [pattern]
+    while pending:
+        text = pending.pop()
+        if group := _CHOICE.search(text):
+            for choice in group[1].split(","):
+                pending.append(text[: group.start()] + choice + text[group.end() :])
+        else:
+            finished.append(text)
+        if len(finished) + len(pending) > _MOST_CHOICES:
+            raise ValueError(f"{pattern!r} has more than {_MOST_CHOICES} choices. Use a *")
+    return finished
+
+
+@functools.lru_cache(maxsize=1024)
+def _spellings(pattern: str) -> frozenset[str]:
+    """Return the pattern as it is written, and with each of its choices."""
+    return frozenset(choice.rstrip("/") for choice in _choices(pattern)) | {pattern}
 
 
 def _segments(text: str) -> list[str]:
@@ -55,10 +129,36 @@ def within(path: str, folder: str) -> bool:
     return path == folder or path.startswith(folder + "/")
 
 
+def fixed_folder(pattern: str) -> str:
+    """Return the start of a pattern that has no wildcard. Every match is within it."""
+    if wildcard := _WILDCARD.search(pattern):
+        return pattern[: wildcard.start()].rpartition("/")[0]
+    return pattern
+
+
 def matches(pattern: str, path: str) -> bool:
     """Return whether a normalised pattern matches a path."""
-    path = composed(path)
-    if "*" not in pattern:
+    return any(_matches(each, composed(path), _fits_glob) for each in _spellings(pattern))
+
+
+def allows(patterns: Iterable[str], path: str) -> bool:
+    """Like ``matches_any``, but ``[id].ts`` is only ever a name, so it doesn't allow ``i.ts``."""
+    spellings = (each for pattern in patterns for each in _spellings(pattern))
+    return any(_matches(each, composed(path), _fits_glob_or_route) for each in spellings)
+
+
+def _fits_glob(segment: str, name: str) -> bool:
+    if "?" in segment or "[" in segment:
+        return fits(segment, name) or fnmatchcase(name, segment)
+    return fits(segment, name)
+
+
+def _fits_glob_or_route(segment: str, name: str) -> bool:
+    return fits(segment, name) if _ROUTE.match(segment) else _fits_glob(segment, name)
+
+
+def _matches(pattern: str, path: str, fits_segment: Callable[[str, str], bool]) -> bool:
+    if not _WILDCARD.search(pattern):
         return within(path, pattern)
     wanted, names = pattern.split("/"), path.split("/")
     if _is_globstar(wanted[-1]):
@@ -70,10 +170,10 @@ def matches(pattern: str, path: str) -> bool:
         if _is_globstar(segment):
             reached = set(range(min(reached), len(names) + 1))
         else:
-            reached = {n + 1 for n in reached if n < len(names) and fits(segment, names[n])}
+            reached = {n + 1 for n in reached if n < len(names) and fits_segment(segment, names[n])}
         if not reached:
             return False
-    return len(names) in reached
+    return "*" not in wanted[-1] or len(names) in reached
 
 
 def _is_globstar(segment: str) -> bool:

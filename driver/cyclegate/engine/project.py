@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from cyclegate.config import commands, limits
+from cyclegate.config.formats import decode_config
 from cyclegate.config.layout import LAYOUTS, Layout
 from cyclegate.errors import BadInput, SetupError
 from cyclegate.git import history, refs, trees, worktrees
@@ -15,7 +16,7 @@ from cyclegate.git.repository import Repository
 from cyclegate.lifecycle.definition import Definition
 from cyclegate.lifecycle.log import Log, is_log
 from cyclegate.locks import Busy, is_marked, locked, marked
-from cyclegate.text import decode, well_formed
+from cyclegate.text import well_formed
 from cyclegate.trust.changes import Oid
 from cyclegate.trust.rulings import Ruling, parse_rulings
 
@@ -146,7 +147,12 @@ class Project:
     def _read_rules(self, commit: Oid) -> Rules:
         if found := self._policy_file(commit):
             layout, data = found
-            return Rules(layout, parse_policy(data, layout.policy))
+            try:
+                return Rules(layout, parse_policy(data, layout.policy))
+            except BadInput:
+                if self._is_in_force(commit):
+                    raise
+                return Rules(layout, parse_policy(data, layout.policy, is_history=True))
         local = [each.policy for each in LAYOUTS if (self.repo.root / each.policy).exists()]
         raise BadInput(
             f"{local[0]} isn't committed on the target branch, and only what is committed counts. "
@@ -155,6 +161,15 @@ class Project:
             else "The target branch has no gates/policy.toml. Run `cyclegate init`, and commit it.",
             code="no-policy",
         )
+
+    def _is_in_force(self, commit: Oid) -> bool:
+        """Whether new work would be judged by this commit's policy."""
+        branches = {status.branch for status in self.log.ledger.unfinished()}
+        branches.add(self.repo.current_branch() or self.home_branch)
+        policy_branch = self.repo.config.get("cyclegate.policy")
+        if policy_branch:
+            return commit == self.repo.tip(policy_branch)
+        return commit in map(self.target, branches)
 
     @contextmanager
     def driving(self, cycle_id: str, wait: float = 0) -> Iterator[None]:
@@ -185,11 +200,11 @@ class Project:
 
 
 @functools.lru_cache(maxsize=8)
-def parse_policy(data: bytes, name: str) -> "Policy":
+def parse_policy(data: bytes, name: str, *, is_history: bool = False) -> "Policy":
     from cyclegate.config.parsing import parse, text_of
     from cyclegate.config.policy import Policy
 
-    return parse(Policy, text_of(data, name), name)
+    return parse(Policy, text_of(data, name), name, is_history=is_history)
 
 
 def _forge_remote(policy: bytes) -> str | None:
@@ -197,7 +212,7 @@ def _forge_remote(policy: bytes) -> str | None:
     import tomllib
 
     try:
-        remote = tomllib.loads(decode(policy, "The policy"))["forge"]["remote"]
+        remote = tomllib.loads(decode_config(policy, "The policy"))["forge"]["remote"]
     except (BadInput, ValueError, LookupError, TypeError, RecursionError):
         return None  # If the policy is invalid, whatever needs it says why.
     return remote if isinstance(remote, str) else None
@@ -223,7 +238,7 @@ def parse_cycle(text: str, name: str) -> "Cycle":
     from cyclegate.config.cycle import Cycle
     from cyclegate.config.parsing import parse
 
-    return parse(Cycle, text, name)
+    return parse(Cycle, text, name, is_history=True)
 
 
 def main_branch(project: Project) -> str | None:

@@ -7,6 +7,7 @@ from cyclegate.config import limits
 from cyclegate.errors import SetupError
 from cyclegate.git.refs import Move
 from cyclegate.git.repository import Repository
+from cyclegate.trust.changes import Oid
 
 _CREDENTIALS = re.compile(r"(?<=://)[^/\s]*@")
 _UNATTENDED = {
@@ -31,10 +32,18 @@ def fetch(repo: Repository, remote: str, *refspecs: str) -> None:
 
 def push(repo: Repository, remote: str, moves: Sequence[Move]) -> None:
     """Make all of these moves or none. Each ref must be at its ``old``, or absent for None."""
+    _upload_lfs_content(repo, remote, [each.new for each in moves if each.new])
     leases = (f"--force-with-lease={each.ref}:{each.old or ''}" for each in moves)
     options = ("--quiet", "--atomic", "--no-follow-tags", "--recurse-submodules=no", *leases)
     refspecs = (f"{each.new or ''}:{each.ref}" for each in moves)
     _run_git(repo, remote, "push", *options, "--", remote, *refspecs)
+
+
+def _upload_lfs_content(repo: Repository, remote: str, commits: Sequence[Oid]) -> None:
+    """Do what Git LFS's pre-push hook would, because the driver runs no hooks."""
+    store = repo.common / repo.config.get("lfs.storage", "lfs") / "objects"
+    if commits and store.is_dir() and any(store.iterdir()):
+        _run_git(repo, remote, "lfs", "push", "--", remote, *commits)
 
 
 def _run_git(repo: Repository, remote: str, verb: str, *args: str) -> None:

@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from cyclegate.config import limits
+from cyclegate.config.formats import decode_config
 from cyclegate.config.layout import LAYOUTS
 from cyclegate.diagnostics import debug
 from cyclegate.engine.project import Project, is_owners_branch, main_branch
@@ -24,7 +25,7 @@ from cyclegate.git import trees
 from cyclegate.lifecycle.states import State
 from cyclegate.lifecycle.status import Status
 from cyclegate.state_files import StateFile, read_state, write_state
-from cyclegate.text import counted, decode, one_line, unix_lines
+from cyclegate.text import counted, one_line, unix_lines
 
 NOTICES_SHOWN = 20
 NOTICE_LENGTH = 300
@@ -76,7 +77,7 @@ def _has_notify_table(project: Project, branch: str) -> bool:
     tip = project.policy_commit or project.target(branch)
     for layout in LAYOUTS:
         if data := tip and trees.read(project.git, tip, layout.policy):
-            return bool(tomllib.loads(unix_lines(decode(data, layout.policy))).get("notify"))
+            return bool(tomllib.loads(unix_lines(decode_config(data, layout.policy))).get("notify"))
     return False
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence, Set
 from typing import NamedTuple
 
 from cyclegate.config.layout import LAYOUTS, Layout
-from cyclegate.config.patterns import composed, matches, matches_any, within
+from cyclegate.config.patterns import allows, composed, matches_any, within
 from cyclegate.text import listed
 from cyclegate.trust.changes import GIT_FILES, SUBMODULE, Change, folders_above
 from cyclegate.trust.reasons import Code, Refusal
@@ -100,7 +100,7 @@ def violations(
     found = []
     for change in changes:
         why = off_limits.why(change.path)
-        if not why and not any(matches(pattern, change.path) for pattern in allow):
+        if not why and not allows(allow, change.path):
             why = "not in allow"
         if (
             not why

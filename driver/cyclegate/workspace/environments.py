@@ -15,7 +15,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from cyclegate.config import commands, limits
-from cyclegate.config.patterns import matches, matches_any
+from cyclegate.config.patterns import fixed_folder, matches, matches_any
 from cyclegate.config.policy import Cache, Preparation, Setup, WorkspaceSettings
 from cyclegate.git import trees
 from cyclegate.git.command import Git
@@ -141,10 +141,10 @@ def _home_outputs(outputs: Sequence[str]) -> tuple[str, ...]:
 def _filter_tree(git: Git, tree: Oid, patterns: Sequence[str]) -> Oid:
     """The part of a tree that matches the patterns. Git narrows the search, for speed."""
     empty = trees.empty_tree(git)
-    globs = (":(glob)" + re.sub(r"[?\[\\]", r"\\\g<0>", pattern) for pattern in patterns)
+    folders = [fixed_folder(pattern) or "." for pattern in patterns]
     fields = git.without_index().fields(
-        *("--no-literal-pathspecs", "diff-tree", "-r", "-z", "--no-renames", "--no-abbrev"),
-        *("--ignore-submodules=none", empty, tree, "--", *globs),
+        *("diff-tree", "-r", "-z", "--no-renames", "--no-abbrev"),
+        *("--ignore-submodules=none", empty, tree, "--", *folders),
     )
     found = {
         path: Entry(*line.split()[1:4:2])

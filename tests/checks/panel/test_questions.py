@@ -55,7 +55,6 @@ def test_a_reply_must_end_with_one_of_the_choices(mode, reply, choice):
     assert panel(mode=mode).questions[0].choice_in(reply) == choice
 
 
-@pytest.mark.filterwarnings("ignore::UnicodeWarning")
 def test_a_sheet_keeps_text_as_text_and_comes_back_from_a_spreadsheet(tmp_path):
     texts = ("=1+1", "007;=2+2\n@SUM(A1)\ncafé")
     mine, sheet = panel(texts, tmp_path / "record"), tmp_path / "sheet.csv"

@@ -64,7 +64,7 @@ def test_a_readme_that_drifts_fails(project):
     cyclegate("check", "published", code=0)
 
 
-@pytest.mark.parametrize("encoding", ["utf-16", "cp1252", "utf-8-sig"])
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-8-sig"])
 def test_a_page_reads_however_it_was_saved(project, encoding):
     stated_in("notes.txt", figure=None)
     (project / "notes.txt").write_bytes("A read at the café\r\ntakes 4\xa0ms".encode(encoding))

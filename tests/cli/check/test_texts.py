@@ -46,7 +46,7 @@ def test_an_output_is_never_taken_for_a_source():
     assert flagged(result) == {"bad.md": ["13"], "good.md": ["40"]}
 
 
-@pytest.mark.parametrize("encoding", ["utf-16", "utf-8-sig", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-8-sig"])
 def test_encodings_give_the_same_findings(encoding):
     clean = check("names --json --source a.md bad.md", 1).json
     for name in ("a.md", "bad.md"):

@@ -248,10 +248,10 @@ def _read_body(response: HTTPResponse, deadline: float) -> bytes:
 
 
 def _decode_page(data: bytes, charset: str | None) -> str:
-    # Browsers read Latin-1 as Windows-1252, as `decode` does.
-    if charset not in (None, "utf-8", "iso-8859-1"):
-        try:
-            return data.decode(charset or "")
-        except (LookupError, UnicodeError):
-            pass
-    return decode(data, "The page")
+    """Decode a page as its server says to, or else as a file."""
+    if charset == "iso-8859-1":
+        charset = "cp1252"  # This is how browsers read it.
+    try:
+        return data.decode(charset or "").removeprefix("\ufeff")
+    except (LookupError, UnicodeError):
+        return decode(data, "The page")
