@@ -1,3 +1,5 @@
+import pytest
+
 from tests.audit.scene import clone
 
 
@@ -24,3 +26,13 @@ def test_a_check_that_no_longer_passes(world):
 def test_no_landed_tree(past):
     assert past("audit", "--rerun", "open", "--json", code=1).json["error"]["code"] == "wrong-state"
     assert past("audit", "--rerun", "on", "--json", code=2).json["error"]["code"] == "unknown-id"
+
+
+@pytest.mark.parametrize("setting", ['sandbox = "none"', 'pass_env = ["DECOY"]'])
+def test_a_strangers_policy_gets_nothing_unless_it_is_trusted(world, setting):
+    world.policy(f"[workspace]\n{setting}")
+    world.draft()
+    world.approve()
+    auditor, command = clone(world, "--mirror"), ("audit", "--rerun", "fix", "--json")
+    assert auditor(*command, env={"DECOY": "x"}, code=1).json["error"]["code"] == "untrusted-policy"
+    assert auditor(*command, "--trust-policy", env={"DECOY": "x"}).json["verdict"] == "pass"

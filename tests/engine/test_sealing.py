@@ -64,6 +64,7 @@ def test_it_waits_where_the_builder_could_read_them(world, setting):
     world.policy(f"[workspace]\n{setting}")
     world.git("worktree", "add", "--detach", "../other")
     world.write({"build/answers": SECRET})
+    world.git("add", "-f", "build/answers")
     world.register(acceptance={"sealed": ["build/answers", "held"]})
     status = world.run(code=3)
     assert (status["reason"]["code"], status["candidates"]) == ("setup-error", 0)
@@ -75,3 +76,8 @@ def test_what_cant_be_sealed_isnt_registered(world, build, path):
     (world.root / "link").symlink_to("docs/x.md")
     file = world.describe(build=build, acceptance={"sealed": [path]})
     assert "acceptance.sealed" in world("register", file, code=2).err
+
+
+def test_a_file_that_git_ignores_is_never_sealed_into_a_commit(world):
+    world.write({"build/answers": SECRET})
+    world("register", world.describe(acceptance={"sealed": ["build/answers"]}), code=2)

@@ -33,6 +33,8 @@ def file(path="src/a.py", line="+x", **fields):
         (file("src/auxiliary.py", old_mode=None), []),
         (file("src/aux.py", new_mode=None), []),
         (file(binary=True), ["binaries"]),
+        (file(line="+if is_\u0430dmin:"), ["lookalikes"]),
+        (file(line="+print('\\n\u0434\u0430, \u0394t')"), []),
         (file(line=" version https://git-lfs.github.com/spec/v1"), ["lfs"]),
         (file(line="+a\u202eb"), ["hidden"]),
         (file(line="+a\rb"), ["hidden"]),

@@ -5,7 +5,8 @@
    rebase of one (``engine.matching``).
 3. If the policy before that commit listed keys, its approval is signed, and the signed digest
    matches its content (``approvals``).
-4. Each landing in a log is still on its branch (``commits``).
+4. Each landing in a log is still on its branch (``commits``), and each pull request was merged as
+   it was approved, if at all (``merged``).
 """
 
 from collections import defaultdict
@@ -14,7 +15,7 @@ from contextlib import contextmanager
 
 from msgspec.structs import replace
 
-from cyclegate.audit import approvals, commits, logs
+from cyclegate.audit import approvals, commits, logs, merged
 from cyclegate.audit.logs import AuditError, Fault, MatchedCommit, Note, Remark
 from cyclegate.audit.report import Report
 from cyclegate.config.ssh_keys import Key
@@ -83,6 +84,7 @@ class _Audit:
         if tips:
             self._check_commits(tips)
             self._find_without_trailers(tips)
+        self._check_pull_requests()
         self._check_approvals(span)
         for log in self.verified_logs:
             self.remarks += approvals.check_requests(self.git, log.requested, tips)
@@ -117,10 +119,41 @@ class _Audit:
     def _find_without_trailers(self, tips: list[Oid]) -> None:
         faulted = {remark.commit for remark in self.remarks}
         for landing in self._landings():
-            if landing.commit not in self.matches:
+            # HEAD may be a pull request's own branch, while its target has a squash of it.
+            known = {match.commit.oid for match in self.matches.get(landing.commit, ())}
+            if not known or (landing.approval.branch and not self._on_target(landing)):
                 for match in commits.find_without_trailers(self.git, landing, tips):
-                    if match.commit.oid not in faulted:
+                    if match.commit.oid not in faulted | known:
                         self.matches[landing.commit].append(match)
+
+    def _on_target(self, landing: logs.Landing) -> set[Oid]:
+        """Return the commits on a landing's target branch that are exactly its change."""
+        copies = {match.commit.oid for match in self.matches.get(landing.commit, ())}
+        tips = [tip.commit for tip in self.branches.get(landing.branch, ())]
+        return copies - history.outside(self.git, copies, tips)
+
+    def _check_pull_requests(self) -> None:
+        accounted = {match.commit.oid for match in self._all_matches()}
+        explained = {remark.cycle for remark in self.remarks}
+        for landing in self._landings():
+            tips = [tip.commit for tip in self.branches.get(landing.branch, ())]
+            if not (landing.approval.branch and tips) or landing.cycle in explained:
+                continue
+            if fault := self._altered_pull_request(landing, tips, accounted):
+                self.remarks.append(fault)
+
+    def _altered_pull_request(
+        self, landing: logs.Landing, tips: list[Oid], accounted: set[Oid]
+    ) -> Remark | None:
+        on_target = self._on_target(landing)
+        if not on_target:
+            heads = [tip.commit for tip in self.branches.get(landing.approval.branch or "", ())]
+            return merged.find_altered_squash(self.git, landing, tips, heads, accounted)
+        if landing.commit in on_target:
+            for tip in dict.fromkeys(tips):
+                if fault := merged.find_altered_merge(self.git, landing, tip, accounted):
+                    return fault
+        return None
 
     def _check_approvals(self, span: commits.Range | None) -> None:
         matches = self._all_matches()

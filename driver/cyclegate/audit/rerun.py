@@ -1,5 +1,6 @@
 """``audit --rerun``: runs the criterion and the gates on a landed tree, and logs nothing."""
 
+import os
 from dataclasses import replace
 
 from msgspec import Struct
@@ -12,8 +13,10 @@ from cyclegate.engine.evaluation import Base, evaluate
 from cyclegate.engine.project import Project
 from cyclegate.engine.terms import Terms
 from cyclegate.engine.under_test import WorkUnderTest
+from cyclegate.errors import Refused
 from cyclegate.lifecycle.events import Work
 from cyclegate.lifecycle.progress import Progress
+from cyclegate.text import as_toml, listed
 from cyclegate.trust.changes import Oid
 from cyclegate.trust.reports import require_junit
 from cyclegate.trust.rulings import apply_rulings
@@ -36,7 +39,7 @@ class Rerun(Struct, frozen=True, kw_only=True):
         return {Verdict.PASS: 0, Verdict.ERROR: 3}.get(self.verdict, 1)
 
 
-def rerun(project: Project, matched: MatchedCommit, progress: Progress) -> Rerun:
+def rerun(project: Project, matched: MatchedCommit, progress: Progress, *, is_trusted: bool) -> Rerun:
     """Run every check, even after one fails, under the policy of the commit's parent."""
     commit = matched.commit
     status, project = matched.landing.status, project.under(matched.landing.policy)
@@ -44,6 +47,8 @@ def rerun(project: Project, matched: MatchedCommit, progress: Progress) -> Rerun
     # A clone has only the commit, and not the trees that led to it.
     work = Work(commit.parents[0], commit.tree)
     terms = replace(Terms.of(project, status), base=work.start, start=work.start)
+    if not (is_trusted or _has_written_the_log(project)):
+        _require_harmless(terms)
     factory = replace(
         terms.workspaces(work),
         progress=progress,
@@ -68,6 +73,33 @@ def rerun(project: Project, matched: MatchedCommit, progress: Progress) -> Rerun
         results=judging.with_skipped(terms.policy, results),
         skipped=tuple(gate.name for gate in terms.policy.gates if gate.agent),
     )
+
+
+def _has_written_the_log(project: Project) -> bool:
+    """Whether the driver has run in this clone. A reflog can't be fetched from another."""
+    query = ("reflog", "--format=%gs", f"refs/heads/{project.log.branch}", "--")
+    return b"cyclegate: log" in project.git.attempt(*query).stdout.splitlines()
+
+
+def _require_harmless(terms: Terms) -> None:
+    """Raise unless somebody else's commands would be confined, and given nothing of this user's."""
+    policy, workspace = terms.policy, terms.policy.workspace
+    asked = []
+    if workspace.sandbox not in ("auto", "bubblewrap", "landlock"):
+        asked.append(f"sandbox = {as_toml(workspace.sandbox)}")
+    if workspace.read:
+        asked.append(f"read = {as_toml(workspace.read)}")
+    names = set(workspace.pass_env)
+    for command in (*workspace.preparations, *policy.gates, terms.cycle.acceptance):
+        names.update(command.pass_env)
+    if passed := sorted(names.intersection(os.environ)):
+        asked.append(f"pass_env = {as_toml(passed)}")
+    if asked:
+        raise Refused(
+            f"Nothing was run, because this repository's checks ask for {listed(asked)}. "
+            "If you trust it with that, add --trust-policy.",
+            code="untrusted-policy",
+        )
 
 
 def _result(tested: WorkUnderTest, check: Check, checked: Checked, work: Oid) -> Result:

@@ -26,7 +26,7 @@ from cyclegate.lifecycle import events as ev
 from cyclegate.lifecycle.log import person
 from cyclegate.lifecycle.states import FINISHED, State
 from cyclegate.lifecycle.status import Status, WrongState
-from cyclegate.text import as_toml, well_formed
+from cyclegate.text import as_toml, listed, well_formed
 from cyclegate.trust.changes import FILE, PROGRAM, Entry, Oid
 
 Keys = Mapping[str, str | Sequence[str] | None]
@@ -214,14 +214,20 @@ def _expand_path(project: Project, path: str, source: Source) -> list[str]:
 
 
 def _expand_sealed(project: Project, pattern: str, source: Source) -> list[str]:
-    """Return the files that match a pattern. Ignored files count only if no others match."""
+    """Return the files that match a pattern, without those that git ignores."""
     root, place = project.repo.root, f"{source.name}: acceptance.sealed"
 
     def matching(*options: str) -> list[str]:
         names = project.git.fields("ls-files", "-z", "--cached", "--others", *options)
         return [each for each in names if matches(pattern, each) and checkout.kind(root, each)]
 
-    if not (found := matching("--exclude-standard") or matching()):
+    found = matching("--exclude-standard")
+    if not found and (ignored := matching()):
+        raise BadInput(
+            f"{place}: git ignores {listed(ignored)}, and a sealed file lands with the work. "
+            "If it may be published, run `git add -f` on it."
+        )
+    if not found:
         raise BadInput(f"{place}: the checkout has no file at {pattern}. Write it first.")
     for each in found:
         if checkout.kind(root, each) != stat.S_IFREG:

@@ -145,6 +145,12 @@ def audit_command(
     rerun: Annotated[
         str | None, typer.Option(metavar="ID", help="Rerun a cycle's checks on its landed tree.")
     ] = None,
+    trust_policy: Annotated[
+        bool,
+        typer.Option(
+            "--trust-policy", help="Let --rerun lift the sandbox or pass variables, if asked to."
+        ),
+    ] = False,
     attest: Annotated[
         str | None, typer.Option(metavar="ID", help="Print an in-toto Statement for a landing.")
     ] = None,
@@ -158,7 +164,7 @@ def audit_command(
         print_json(statement(project.repo, report, attest))
         return 0
     if rerun is not None:
-        return _rerun(project, report, rerun, as_json)
+        return _rerun(project, report, rerun, as_json, is_trusted=trust_policy)
     show(as_json, _audit_document(report), _audit_text(report))
     return 1 if report.faults else 0
 
@@ -206,13 +212,15 @@ def _remark_lines(remarks: list[Remark]) -> list[str]:
     return [*lines, f"  And {more} more, which --json lists."] if more > 0 else lines
 
 
-def _rerun(project: Project, report: Report, cycle_id: str, as_json: bool) -> int:
+def _rerun(
+    project: Project, report: Report, cycle_id: str, as_json: bool, *, is_trusted: bool
+) -> int:
     from cyclegate.audit.rerun import (
         rerun,  # It loads the sandbox, which a plain audit doesn't use.
     )
 
     with live.progress() as progress:
-        ran = rerun(project, report.landed_commit(cycle_id), progress)
+        ran = rerun(project, report.landed_commit(cycle_id), progress, is_trusted=is_trusted)
     lines = [f"Reran {ran.cycle} on {ran.commit[:12]}: {ran.verdict} (sandbox: {ran.sandbox})."]
     lines += [f"  {one_line(result.name)}: {result}" for result in ran.results]
     lines += [f"  {one_line(name)}: skipped, because an agent judges it" for name in ran.skipped]

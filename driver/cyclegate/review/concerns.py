@@ -1,6 +1,7 @@
 """Finds changes that can pass every check and still surprise the owner, to flag in the review."""
 
 import posixpath
+import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 
 from msgspec import Struct
@@ -37,6 +38,9 @@ _CI = (
     *(".travis.yml", ".drone.yml", "azure-pipelines.y*ml", "bitbucket-pipelines.yml"),
     *("**/Jenkinsfile", ".pre-commit-config.yaml", ".husky", ".githooks", "lefthook.y*ml"),
 )
+_LIKE_LATIN = "[\u0400-\u04ff\u0391\u0392\u0395\u0397\u0399\u039a\u039c\u039d\u039f\u03bf]"
+"""Cyrillic, and the Greek letters that can't be told from Latin ones."""
+_LOOKALIKE = re.compile(f"[A-Za-z]{_LIKE_LATIN}|{_LIKE_LATIN}[A-Za-z]")
 
 
 class Concern(Struct, frozen=True):
@@ -74,6 +78,12 @@ def _hides_characters(file: FileDiff) -> bool:
     )
 
 
+def _mixes_alphabets(file: FileDiff) -> bool:
+    added = (line for hunk in file.hunks for line in hunk.lines if line[0] == "+")
+    # The letter of an escape such as \n isn't part of the word that follows it.
+    return any(_LOOKALIKE.search(re.sub(r"[\\%]\w", " ", text)) for text in (file.path, *added))
+
+
 def _adds_an_unportable_name(file: FileDiff) -> bool:
     return not file.old_mode and not is_portable(file.path)
 
@@ -87,6 +97,7 @@ _RULES: Sequence[tuple[str, str, Callable[[FileDiff], bool]]] = (
     ("binaries", "Binary content changes", lambda file: file.binary),
     ("lfs", "The content is in Git LFS, and the diff shows only its pointer", _is_in_lfs),
     ("hidden", "Control or invisible characters are added, shown as escapes", _hides_characters),
+    ("lookalikes", "A word mixes Latin letters with others that look like them", _mixes_alphabets),
     ("names", "Windows or macOS can't check out these names", _adds_an_unportable_name),
 )
 

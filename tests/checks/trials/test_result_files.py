@@ -126,3 +126,15 @@ def test_means_without_samples_name_the_flag_that_keeps_them(tmp_path):
 def test_a_summary_alone_is_refused_with_the_tools_flag(tmp_path, name, key, flag):
     with pytest.raises(BadInput, match=flag):
         check_file(summarised(tmp_path, name, key), Comparison(baseline="old", candidate="new"))
+
+
+def test_in_a_cycle_promptfoos_trials_must_be_counted():
+    text = (RESULTS / "promptfoo-providers.json").read_text()
+    arms = [trial.arm for trial in read_result_file(text, "f").trials]
+    baseline, candidate = list(dict.fromkeys(arms))[:2]
+    options = {"baseline": baseline, "candidate": candidate, "is_in_cycle": True, "candidates": 2}
+    bases = [
+        {each.basis for each in check("promptfoo-providers", **options, expected_trials=n).findings}
+        for n in (None, arms.count(baseline))
+    ]
+    assert ["uncounted-trials" in each for each in bases] == [True, False]

@@ -1,4 +1,5 @@
 import json
+import os
 import resource
 import subprocess
 import sys
@@ -201,8 +202,9 @@ def test_a_lucky_baseline_is_drawn_again(world):
 def test_in_a_cycle_an_uncounted_pipe_is_unscorable(world, trials):
     world.refusal(accept=piped(lucky_draws=0, count=""))
     options = ("check", "gain", "-", *ARMS, "--json")
-    in_cycle = {"CYCLEGATE_ATTEMPT": "1"}
-    result = cyclegate(*options, stdin=trials.read_bytes(), env=in_cycle, code=1).json
+    in_cycle = os.environ | {"CYCLEGATE_ATTEMPT": "1"}
+    ran = subprocess.run([CYCLEGATE, *options], input=trials.read_bytes(), env=in_cycle, stdout=-1)
+    result = json.loads(ran.stdout)
     assert (result["verdict"], result["reason"]) == ("unscorable", "uncounted-trials")
 
 
@@ -223,3 +225,10 @@ def test_the_simulation_meets_its_targets(tmp_path):
     command = [sys.executable, script, "--runs", "1000", "--nights", "40"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True)
     assert (done.returncode, len(done.stdout.splitlines())) == (0, 12), done
+
+
+def test_work_that_spoils_the_bases_copy_shows_no_gain(world):
+    world.commit({"src/score.sh": "echo 5\n"})
+    world.write({"src/score.sh": "echo 'echo 1' > ../base/src/score.sh; echo 5\n"})
+    command = ("check", "gain", "--run", "sh src/score.sh", "--printed", "--base", "HEAD")
+    assert world(*command, "--trials", 5, "--json", code=1).json["error"]["code"] == "refused"

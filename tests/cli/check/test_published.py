@@ -120,8 +120,9 @@ def test_editing_a_claim_and_its_page_together_needs_a_correction(world):
     world.commit()
     assert bases() == ["silent-change"]
     publish("3 ms", figure="3 ms")
-    world.commit()
-    assert (bases(), bases("--since", first)) == ([], ["silent-change"])
+    latest = world.commit()
+    assert bases() == bases("--since", first) == ["silent-change"]
+    assert bases("--since", latest) == []
     correction = {"date": "2026-03-31", "old_text": "It takes 4 ms.", "conclusion_stands": True}
     publish("3 ms", corrections=[correction])
     assert bases("--since", first) == []

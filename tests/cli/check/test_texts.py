@@ -131,3 +131,14 @@ def test_the_measuring_script_scores_the_checks_beside_a_control():
     counts = [[word for word in line.split() if "/" in word] for line in out.splitlines()]
     assert counts[2:4] == [["(1/1)", "(0/1)", "(1/1)"], ["(1/2)", "(1/1)", "(1/1)"]]
     assert counts[-1] == ["(1/2)"]
+
+
+@pytest.mark.parametrize("source", ["docs/x.md", "docs/new.md"])
+def test_work_that_adds_its_invention_to_a_source_waits_for_the_owner(world, source):
+    world.commit({"src/mail.txt": "We have 12 guests.", "docs/x.md": "There are 12 guests.\n"})
+    world.policy(gate="cyclegate check numbers --source docs/*.md -- src/mail.txt")
+    build = f"echo 'We have 13 guests.' | tee -a {source} > src/mail.txt"
+    world.register(allow=["**"], build=build, accept="grep -q 13 src/mail.txt")
+    assert world.run()["state"] == "blocked"
+    world("adjudicate", "fix", "--benign", 1, "--reason", "One more is coming.")
+    assert world.run()["state"] == "drafted"

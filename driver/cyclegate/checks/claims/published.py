@@ -229,8 +229,7 @@ def _restatement(page: _Page, span: Span, claim: Claim, old: _OldWording) -> Pag
 def _earlier_claims(file: Path, since: str | None) -> list[Claim]:
     """Return the claims in the file's committed versions. Outside a repository there are none.
 
-    By default those are the last two versions, so that a change is seen both before and after it
-    is committed. With ``since``, they are all the versions from that commit on.
+    With ``since``, they are only the versions from that commit on.
     """
     folder = file.resolve().parent
     if since is None and not any((each / ".git").exists() for each in (folder, *folder.parents)):
@@ -250,8 +249,8 @@ def _earlier_claims(file: Path, since: str | None) -> list[Claim]:
         raise BadInput(f"--since {since} isn't a commit of this repository. Name one.")
     if head is None:
         return []
-    extent = f"^{start}" if start else "--max-count=2"
-    commits = repo.git.line("rev-list", "--first-parent", extent, head, "--", path).split()
+    span = f"{start}..{head}" if start else head
+    commits = repo.git.line("rev-list", "--first-parent", span, "--", path).split()
     claims: list[Claim] = []
     for commit in filter(None, [*commits, start]):
         with suppress(BadInput):  # A version that isn't valid made no claims.

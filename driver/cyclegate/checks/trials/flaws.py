@@ -100,10 +100,10 @@ def wrong_count(arm: str, trials: int, expected: int | None) -> Iterator[Finding
         yield finding("wrong-count", arm, text)
 
 
-def uncounted_pipe() -> Finding:
-    """The shell ignores a crash on the left of a pipe, and the work may have caused one."""
+def uncounted_trials() -> Finding:
+    """Report trials that may stop where the work made their producer crash."""
     text = (
-        "These trials came through a pipe, which hides a crash of the program that ran them. "
+        "Nothing shows that the program which ran these trials finished. "
         "Give the number in each arm with --trials, or let --run take them."
     )
     return finding("uncounted-trials", "", text)

@@ -77,7 +77,8 @@ class Comparison(Struct, frozen=True, kw_only=True):
     max_regression: Amount | None = None
     count_errors: bool = False
     expected_trials: int | None = None
-    is_piped: bool = False
+    may_be_cut_short: bool = False
+    """Whether the trials would look whole even if the program that ran them had crashed."""
     is_in_cycle: bool = False
 
     def __post_init__(self) -> None:
@@ -244,8 +245,12 @@ def _flaws(
         yield from flaws.too_many_errors(arm.arm, arm.errored, arm.trials, share)
     for arm in (counts.baseline, counts.candidate):
         yield from flaws.wrong_count(arm.arm, arm.trials, comparison.expected_trials)
-    if comparison.is_in_cycle and comparison.is_piped and comparison.expected_trials is None:
-        yield flaws.uncounted_pipe()
+    if (
+        comparison.is_in_cycle
+        and comparison.may_be_cut_short
+        and comparison.expected_trials is None
+    ):
+        yield flaws.uncounted_trials()
     if _is_within_tasks(counts, comparison):
         yield from flaws.too_few_trials(list(samples.values()), level)
     else:
@@ -312,7 +317,7 @@ def _with_figures(
             candidate=result.counts.candidate.mean or 0,
             interval=tested.interval,
             lower_is_better=result.lower_is_better,
-            may_be_partial=comparison.is_piped and comparison.expected_trials is None,
+            may_be_partial=comparison.may_be_cut_short and comparison.expected_trials is None,
         ),
     )
 

@@ -26,7 +26,7 @@ from cyclegate.checks.tables import LARGEST, quoted
 from cyclegate.checks.trials.gain import BASE, WORK, Comparison, Gain, judge
 from cyclegate.checks.trials.readers import Trial
 from cyclegate.config import commands
-from cyclegate.errors import BadInput, SetupError
+from cyclegate.errors import BadInput, Refused, SetupError
 from cyclegate.files import remove
 from cyclegate.git import checkout
 from cyclegate.git.repository import Repository
@@ -54,6 +54,7 @@ class Benchmark(NamedTuple):
 class _Copy(NamedTuple):
     """Where one arm's command runs, and with which variables."""
 
+    root: Path
     folder: Path
     env: Mapping[str, str]
 
@@ -80,20 +81,42 @@ def _measure(benchmark: Benchmark, error_share: float) -> tuple[list[Trial], dic
     """Return the trials and each arm's failures. Stop once too many have failed for a pass."""
     trials, failures = list[Trial](), dict[str, list[str]]()
     with _copies(benchmark) as copies:
-        for copy in copies.values():  # An uncounted run compiles the code and fills caches.
+        for arm in copies:  # An uncounted run compiles the code and fills caches.
             with suppress(_RunFailed):
-                _score(benchmark, copy)
+                _score_arm(benchmark, copies, arm)
         for _ in range(benchmark.trials):
             for arm in random.sample([BASE, WORK], 2):
                 score = None
                 try:
-                    score = _score(benchmark, copies[arm])
+                    score = _score_arm(benchmark, copies, arm)
                 except _RunFailed as failure:
                     failures.setdefault(arm, []).append(str(failure))
                 trials.append(Trial(arm, benchmark.command, score))
             if any(len(each) / benchmark.trials > error_share for each in failures.values()):
                 break
     return trials, failures
+
+
+def _score_arm(benchmark: Benchmark, copies: Mapping[str, _Copy], arm: str) -> float:
+    """Run one arm. The work's code runs beside the base's copy, and could win by spoiling it."""
+    if arm == BASE:
+        return _score(benchmark, copies[BASE])
+    before = _change_times(copies[BASE].root)
+    try:
+        return _score(benchmark, copies[WORK])
+    finally:
+        if _change_times(copies[BASE].root) != before:
+            raise Refused("Nothing was measured, because the work's run changed the base's copy.")
+
+
+def _change_times(root: Path) -> dict[str, int]:
+    """Map each path to its ctime, which a program can't set back as it can an mtime."""
+    times = {}
+    for folder, _, names in os.walk(root):
+        for path in (folder, *(os.path.join(folder, name) for name in names)):
+            with suppress(FileNotFoundError):
+                times[path] = os.lstat(path).st_ctime_ns
+    return times
 
 
 def _score(benchmark: Benchmark, copy: _Copy) -> float:
@@ -153,7 +176,9 @@ def _copies(benchmark: Benchmark) -> Iterator[Mapping[str, _Copy]]:
             for venv in venvs:
                 _make_room(folder, Path(venv))
             view = View(files=folder, owner=repo.root, share=tuple(venvs))
-            copies[arm] = _Copy(folder / here, _redirect(benchmark, view, top / f"{arm}-tools"))
+            copies[arm] = _Copy(
+                folder, folder / here, _redirect(benchmark, view, top / f"{arm}-tools")
+            )
         yield copies
     finally:
         remove(top)

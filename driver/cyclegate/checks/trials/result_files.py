@@ -35,6 +35,7 @@ _GRADES = {"c": 1, "p": 0.5, "i": 0, "n": 0, "yes": 1, "true": 1, "no": 0, "fals
 class ResultFile(NamedTuple):
     trials: list[Trial]
     is_timing: bool
+    may_be_cut_short: bool
     how_to_keep_samples: str = ""
     """If the file has only summaries of its samples, the tool's flag that would keep them."""
 
@@ -44,7 +45,7 @@ def check_file(path: Path, comparison: Comparison) -> Gain:
     text, arms = _read(path), (comparison.baseline, comparison.candidate)
     if not (file := read_result_file(text, str(path))):
         trials = read_trials(text, str(path), arms, comparison.candidates)
-        return judge(trials, replace(comparison, is_piped=_is_pipe(path)))
+        return judge(trials, replace(comparison, may_be_cut_short=_is_pipe(path)))
     found = list(dict.fromkeys(trial.arm for trial in file.trials))
     if len(found) == 1:
         raise BadInput(f"{path} has one arm. Give two files: the baseline's, then the candidate's.")
@@ -54,7 +55,7 @@ def check_file(path: Path, comparison: Comparison) -> Gain:
             f"{path} is refused: it has the arms {listed(found)}. "
             f"Count every candidate that was tried: --candidates {len(found) - 1}."
         )
-    return judge(file.trials, _with_direction(comparison, file))
+    return judge(file.trials, _suited_to(comparison, file))
 
 
 def check_files(baseline: Path, candidate: Path, comparison: Comparison) -> Gain:
@@ -63,7 +64,7 @@ def check_files(baseline: Path, candidate: Path, comparison: Comparison) -> Gain
     if old.is_timing != new.is_timing:
         raise BadInput(f"{baseline} and {candidate} can't be compared: only one has timings.")
     trials = _as_arm(old, comparison.baseline) + _as_arm(new, comparison.candidate)
-    result = judge(trials, _with_direction(comparison, old))
+    result = judge(trials, _suited_to(comparison, old))
     for path, file in ((baseline, old), (candidate, new)):
         if result.reason == "too-few" and file.how_to_keep_samples:
             text = f"{path} has only means, and no samples. {file.how_to_keep_samples}."
@@ -92,8 +93,9 @@ def _as_arm(file: ResultFile, arm: str) -> list[Trial]:
     ]
 
 
-def _with_direction(comparison: Comparison, file: ResultFile) -> Comparison:
-    return replace(comparison, lower_is_better=comparison.lower_is_better or file.is_timing)
+def _suited_to(comparison: Comparison, file: ResultFile) -> Comparison:
+    is_lower = comparison.lower_is_better or file.is_timing
+    return replace(comparison, lower_is_better=is_lower, may_be_cut_short=file.may_be_cut_short)
 
 
 def _is_pipe(path: Path) -> bool:
@@ -117,11 +119,13 @@ def read_result_file(text: str, name: str) -> ResultFile | None:
         raise BadInput(f"{name} is refused: {error}.") from None
     if not trials or not all(abs(trial.score or 0) <= LARGEST for trial in trials):
         raise BadInput(f"{name} is refused: it has no results, or one that isn't a finite number.")
-    return ResultFile(trials, kind.is_timing, results.how_to_keep_samples())
+    return ResultFile(trials, kind.is_timing, kind.may_be_cut_short, results.how_to_keep_samples())
 
 
 class _Format(Struct):
     is_timing: ClassVar[bool] = False
+    may_be_cut_short: ClassVar[bool] = False
+    """Whether an interrupted run writes a file that looks like a whole one."""
 
     def trials(self) -> Iterator[Trial]:
         """Yield the trials. Raises ValueError if the results can't be used."""
@@ -268,6 +272,7 @@ class _Outputs(Struct):
 class _Promptfoo(_Format):
     """Each test is a task. The arm is the provider, the prompt, or both if both vary."""
 
+    may_be_cut_short = True
     results: _Outputs
 
     def trials(self) -> Iterator[Trial]:

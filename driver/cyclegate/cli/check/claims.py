@@ -33,7 +33,7 @@ def published_command(
         str | None,
         typer.Option(
             metavar="REV",
-            help="Look for uncorrected changes back to this commit. Default: the file's last one.",
+            help="Look for uncorrected changes only back to this commit.",
         ),
     ] = None,
     as_json: Json = False,

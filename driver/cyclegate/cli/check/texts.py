@@ -12,6 +12,7 @@ from cyclegate.checks.grounding.items import ItemResult, Result, apply_disclosur
 from cyclegate.checks.grounding.languages import LANGUAGES, language_code
 from cyclegate.checks.grounding.names import check_names
 from cyclegate.checks.grounding.numbers import check_numbers
+from cyclegate.checks.grounding.sources import with_changed_sources
 from cyclegate.checks.grounding.text_format import Band, Format, check_format
 from cyclegate.cli.arguments import Json
 from cyclegate.cli.check.options import Excluded, Pooled
@@ -52,6 +53,7 @@ def names_command(
     """Find names in generated text that aren't in its source."""
     items = read_items(outputs, rows, sources or [])
     result = check_names(apply_disclosure(items, Disclosure.of(exclude, aggregate_only)))
+    result = with_changed_sources(result, sources or [])
     _report(result, "name", as_json, _source_hint(sources, outputs))
 
 
@@ -82,6 +84,7 @@ def numbers_command(
     result = check_numbers(
         apply_disclosure(items, Disclosure.of(exclude, aggregate_only)), owners=owners
     )
+    result = with_changed_sources(result, sources or [])
     _report(result, "number", as_json, _source_hint(sources, outputs))
 
 
@@ -161,6 +164,8 @@ def _report(result: Result, noun: str, as_json: bool, hint: str = "") -> NoRetur
         for arm, own in result.arms.items()
     )
     details = [line for item in result.items for line in _details(item)]
+    changed = (each for each in result.findings if each.basis == "changed-source")
+    lines += (f"  {one_line(each.sentence)}" for each in changed)
     lines += details[:_LINES_SHOWN]
     if len(details) > _LINES_SHOWN:
         lines.append(f"  and {len(details) - _LINES_SHOWN} more; --json lists them.")
