@@ -1,10 +1,14 @@
 """A report's title may be published, and its body never is."""
 
 import pytest
+from msgspec.structs import replace
 
 from cyclegate.backlog.titles import find_title
-from tests.agents.scripted import BACKLOG, hire
-from tests.backlog.test_reports import WRITE_TEST
+from cyclegate.engine.project import Project
+from cyclegate.git import trees
+from cyclegate.lifecycle import log
+from tests.agents.scripted import BACKLOG, TEST, hire
+from tests.backlog.test_reports import WRITE_TEST, start
 from tests.world import FIX
 
 TOKEN = "tok4f9a8b7c6d5e4f3a2b1c0d"
@@ -41,8 +45,29 @@ def test_a_reports_body_is_nowhere_in_the_commit(world):
     script = f"case $CYCLEGATE_ROLE in reproduce) {WRITE_TEST};; build) {FIX};; esac"
     hire(world, script, more=BACKLOG.replace("commit = false", "commit = true"))
     world("add", "-", stdin=f"Login fails\n\n{TOKEN}\n{CURL}\n".encode())
-    world.run("login-fails")
+    draft = world.run("login-fails")["draft"]
+    assert TOKEN not in world.git("show", draft["commit"])
     world.approve("login-fails")
     assert world.git("log", "-1", "--format=%s") == "Login fails"
     assert TOKEN not in world.git("log", "--patch", "main")
     world("audit")
+
+
+def test_a_waiting_draft_that_holds_its_report_lands_without_it(world):
+    """Earlier releases staged the cycle file. The draft is made again, and keeps its digest."""
+    start(world)
+    world.run()
+    project = Project.find(world.root)
+    status = project.log.read()["fix"]
+    file, draft = status.registration.file, status.draft
+    tree = trees.edit(project.git, draft.tree, {file.path: file.entry})
+    logged = [each.event for each in log.events(project.git, project.log.tip())]
+    stage, verify, drafted = logged[-3:]
+    world.git("update-ref", "refs/heads/cyclegate/log", stage.parent)
+    project.log.read()
+    old_draft = replace(drafted, draft=replace(draft, tree=tree))
+    for event in (replace(stage, tree=tree), replace(verify, tree=tree), old_draft):
+        project.log.append("fix", event)
+
+    world("approve", "fix", "--digest", draft.digest)
+    assert world.changed("main") == {"src/a.py", TEST}

@@ -281,3 +281,15 @@ def test_a_policy_on_its_own_branch_is_recorded_and_stays_out_of_the_change(team
     server.git("config", "--unset", "cyclegate.policy")
     report = server("audit", "--require", f"{landed}^..{landed}", "--json").json
     assert report["policies"] == {"fix": rules} and len(report["signers"]) == 1
+
+
+def test_a_draft_is_checked_again_if_the_policy_on_its_own_branch_changes(world):
+    world.git("branch", "rules")
+    world.git("config", "cyclegate.policy", "rules")
+    world.draft(attempts=1)
+    world.git("switch", "-q", "rules")
+    world.policy(gate="grep -q 'VALUE = 1' src/a.py")
+    world.git("switch", "-q", "main")
+    head = world.head
+    world.approve(code=1)
+    assert world.head == head

@@ -85,7 +85,7 @@ def find_without_trailers(git: Git, landing: Landing, tips: Sequence[Oid]) -> li
     found = []
     for commit in history.commits(git, *since, paths=[rarest]):
         found += _match_changes(git, commit, [landing])
-    pull = landing.status.pull
+    pull = landing.status.landing.pull
     if not found and pull and pull.state == "merged":  # The target may have renamed that file.
         for commit in history.commits(git, *since):
             found += _match_changes(git, commit, [landing])

@@ -36,7 +36,7 @@ def find_altered_squash(
         heads: The copies of its own branch, which may have more commits by now.
         accounted: The commits that are known to be some cycle's work.
     """
-    pull = landing.status.pull
+    pull = landing.status.landing.pull
     if pull and pull.number and pull.state == "closed":
         return None  # The forge says that it wasn't merged, so any likeness is somebody's own work.
     base = landing.draft.base

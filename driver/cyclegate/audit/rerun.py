@@ -39,7 +39,9 @@ class Rerun(Struct, frozen=True, kw_only=True):
         return {Verdict.PASS: 0, Verdict.ERROR: 3}.get(self.verdict, 1)
 
 
-def rerun(project: Project, matched: MatchedCommit, progress: Progress, *, is_trusted: bool) -> Rerun:
+def rerun(
+    project: Project, matched: MatchedCommit, progress: Progress, *, is_trusted: bool
+) -> Rerun:
     """Run every check, even after one fails, under the policy of the commit's parent."""
     commit = matched.commit
     status, project = matched.landing.status, project.under(matched.landing.policy)

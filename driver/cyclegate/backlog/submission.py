@@ -52,7 +52,7 @@ def submit(
 
 def submitted_paths(project: Project, status: Status) -> list[str]:
     """Return the paths that `submit` has just taken."""
-    work = status.carried
+    work = status.candidates.submitted
     assert work
     return [well_formed(each.path) for each in trees.changes(project.git, work.start, work.tree)]
 

@@ -219,7 +219,7 @@ def submit_command(
     status = submit(project, cycle_id, only_allowed=only_allowed, commit=commit, patch=patch)
     paths = submitted_paths(project, status)
     # What the cycle doesn't allow comes first, because it was probably taken by mistake.
-    allow = cycle_of(status).allow
+    allow = cycle_of(status.definition).allow
     named = sorted(paths, key=lambda path: allows(allow, path))
     taken = f"Submitted {counted(len(paths), 'file')}: {listed(named, _PATHS_NAMED)}."
     show(as_json, document(status) | {"submitted": paths}, f"{taken}\n{describe(status)}")

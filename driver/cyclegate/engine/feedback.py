@@ -6,7 +6,7 @@ from cyclegate.config import limits
 from cyclegate.config.expectations import Mutants
 from cyclegate.engine import findings, sealing
 from cyclegate.engine.terms import Terms
-from cyclegate.git import diffs
+from cyclegate.git import diffs, history
 from cyclegate.git.command import Git
 from cyclegate.lifecycle import events as ev
 from cyclegate.lifecycle.decision import Decision
@@ -80,6 +80,8 @@ def _earlier_work(terms: Terms, status: Status) -> Iterator[str]:
     if status.latest is None or status.latest.work == revised:
         return
     last = status.latest.work
+    if not history.has_all(terms.git, [last.start, last.tree]):
+        return  # Refused work stays in the clone that made it.
     if revised and last.start == terms.start:
         last = ev.Work(first, last.tree)
     which = "was cut short, and has" if status.latest.was_cut_short else "has"

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import msgspec
 
-from cyclegate.git import trees
+from cyclegate.git import history, trees
 from cyclegate.git.command import Git
 from cyclegate.trust.changes import Oid
 from cyclegate.trust.verdicts import Finding
@@ -23,5 +23,7 @@ class NeedsRuling(Exception):
 
 
 def load(git: Git, blobs: Sequence[Oid]) -> Iterator[Finding]:
-    for data in trees.read_blobs(git, blobs):
+    """Yield the findings in these blobs. Those about refused work may be in another clone only."""
+    present = [blob for blob in history.look_up(git, blobs) if blob]
+    for data in trees.read_blobs(git, present):
         yield from msgspec.json.decode(data, type=list[Finding])

@@ -8,7 +8,7 @@ from cyclegate.engine import digests, signatures
 from cyclegate.engine.context import CycleContext
 from cyclegate.engine.project import Project
 from cyclegate.errors import SetupError
-from cyclegate.git import branch_update, refs, repository
+from cyclegate.git import branch_update, history, refs, repository, trees
 from cyclegate.git.branch_update import Landing
 from cyclegate.git.worktrees import Obstructed, find_worktree
 from cyclegate.lifecycle import events as ev
@@ -29,6 +29,8 @@ def land(context: CycleContext) -> ev.Event | None:
             return ev.Land(commit=status.landing.intended, branch=status.lands_on)
         if context.tip() != status.base:
             return None
+        if not status.landing.intended and _is_outdated(project, status):
+            return ev.Replay()
         try:
             signatures.require_signed(project, status)
         except signatures.Unsigned as error:
@@ -46,6 +48,18 @@ def land(context: CycleContext) -> ev.Event | None:
         return ev.Land(commit=commit, branch=status.lands_on) if has_moved else None
 
 
+def _is_outdated(project: Project, status: Status) -> bool:
+    """Whether a draft must be made again although its base is the tip. It keeps its digest."""
+    draft, registration = status.draft, status.registration
+    assert draft
+    if project.policy_commit and project.policy_commit != status.evidence.policy:
+        return True  # The policy is on its own branch, and has changed since the checks ran.
+    # Earlier releases staged a report's cycle file, which holds the report.
+    return registration.reproduces and registration.file.path in trees.changed_paths(
+        project.git, draft.base, draft.tree
+    )
+
+
 def is_on_branch(project: Project, status: Status) -> bool:
     """Whether an interrupted landing got as far as moving the branch."""
     tip = status.landing.intended and project.repo.tip(status.lands_on)
@@ -60,7 +74,7 @@ def check(project: Project, status: Status, new_branch: str | None) -> None:
     if new_branch:
         _require_free(project, status, new_branch)
     elif project.tip(status.branch) == status.draft.base:
-        branch_update.check(project.repo, _landing(status, status.draft.commit))
+        branch_update.check(project.repo, _landing(project, status, status.draft.commit))
     else:
         find_worktree(project.repo, status.branch)
 
@@ -76,11 +90,12 @@ def _require_free(project: Project, status: Status, branch: str) -> Oid | None:
     return tip
 
 
-def _landing(status: Status, commit: Oid) -> Landing:
+def _landing(project: Project, status: Status, commit: Oid) -> Landing:
     assert status.draft and status.latest
     contained = [status.latest.work.tree]
-    if status.candidates.submitted:
-        contained.append(status.candidates.submitted.tree)
+    submitted = status.candidates.submitted
+    if submitted and history.has_all(project.git, [submitted.tree]):  # Another clone may have it.
+        contained.append(submitted.tree)
     if status.landing.intended:
         contained.append(status.landing.intended)
     return Landing(status.branch, status.draft.base, commit, contained)
@@ -95,7 +110,7 @@ def _move_branch(context: CycleContext, commit: Oid) -> bool:
             context.journal.append(ev.Intend(commit=commit))
 
     if status.lands_on == status.branch:
-        request = _landing(status, commit)
+        request = _landing(project, status, commit)
         return branch_update.land(
             project.repo, request, intend=intend, exclusive=project.log.exclusive
         )

@@ -125,9 +125,9 @@ def stage(context: CycleContext) -> ev.Event:
     text = records.cycle_record(terms, status, controls)
     record_path = terms.layout.record(terms.id)
     if terms.policy.records.commit:
-        cycle_file = status.registration.file
-        record_file = Entry(FILE, trees.write_blob(terms.git, text.encode()))
-        own = {cycle_file.path: cycle_file.entry, record_path: record_file}
+        own = {record_path: Entry(FILE, trees.write_blob(terms.git, text.encode()))}
+        if not status.registration.reproduces:  # Its cycle file would publish the report.
+            own[status.registration.file.path] = status.registration.file.entry
         tree = trees.edit(terms.git, tree, own)
     # Putting a file where the base has a folder, or the reverse, would remove other paths.
     declared = terms.declared_paths(tested.work, status.evidence.additions) | {record_path}

@@ -1,15 +1,17 @@
 """Shares the log, the drafts and the requests between clones, through ``forge.log_remote``."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from cyclegate.engine import signatures, writer
 from cyclegate.engine.project import Project
 from cyclegate.errors import Refused, SetupError
 from cyclegate.forge import remotes
+from cyclegate.forge.shareable import shareable_objects
 from cyclegate.git import parcels, refs, trees
 from cyclegate.lifecycle import log
 from cyclegate.lifecycle.ledger import Ledger
+from cyclegate.lifecycle.states import State
 from cyclegate.review import intake
 from cyclegate.review.outbox import OUTBOX
 from cyclegate.text import counted
@@ -82,21 +84,22 @@ class SharedLog:
         if theirs and not project.repo.is_ancestor(theirs, ledger.tip):
             return  # `receive` has reported that another clone is ahead.
         old = trees.commit_at(project.git, drafts)
-        signed = self._endorse(ledger)
+        shareable = {each.id: shareable_objects(project, each) for each in ledger.everything()}
+        signed = self._endorse(ledger, shareable)
         if signed or not old or theirs != ledger.tip:
-            objects = {oid for status in ledger.everything() for oid in status.objects}
+            objects = set[Oid]().union(*shareable.values())
             objects.update(filter(None, [project.policy_commit]))  # For an audit to read.
             kept = parcels.read(project.git, old) if old else None
             parcel = parcels.write(project.git, objects, signed or kept)
             branch = refs.Move(f"refs/heads/{project.log.branch}", ledger.tip)
             self._push([branch, refs.Move(drafts, parcel)])
-            sent = f"the log and the work of {counted(len(ledger.open), 'open cycle')}"
+            sent = f"the log, with {counted(len(ledger.open), 'open cycle')},"
             self.say(f"Pushed {sent} to {self.remote}.")
         # A request is only deleted once the log that answers it is there.
         if names := [f"{shared}requests/{name}" for name in self._answered]:
             self._push([refs.Move(name, None) for name in names])
 
-    def _endorse(self, ledger: Ledger) -> Signed | None:
+    def _endorse(self, ledger: Ledger, shareable: Mapping[str, set[Oid]]) -> Signed | None:
         """Sign the list of cycles that this clone trusts, if it has changed and there is a key."""
         project, keys = self.project, writer.trusted_keys(self.project)
         if not (ledger.tip and keys and signatures.own_key(project.repo, keys)):
@@ -105,9 +108,15 @@ class SharedLog:
         accepted = [status for status in ledger.unfinished() if not status.definition.objections]
         own = [status for status in accepted if status.id not in foreign]
         defined = own + [each for each in accepted if writer.has_endorsed_definition(each, earlier)]
+        # Another clone can't continue from work that stays here, so it starts those cycles afresh.
+        whole = [
+            status
+            for status in own
+            if status.state is State.REJECTED or status.needed_objects <= shareable[status.id]
+        ]
         endorsement = Endorsement(
             position=ledger.tip,
-            cycles=tuple(status.id for status in own),
+            cycles=tuple(status.id for status in whole),
             definitions=tuple(sorted(set(map(writer.definition_of, defined)))),
         )
         if endorsement == earlier:

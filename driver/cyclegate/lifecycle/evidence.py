@@ -20,6 +20,8 @@ class Evidence(Value, frozen=True, kw_only=True):
     controls: Controls | None = None
     verified: tuple[Result, ...] = ()
     """The results of the second run, on the staged tree."""
+    policy: Oid | None = None
+    """The commit of the policy that the second run was under, if that is on its own branch."""
     draft: ev.Draft | None = None
 
     def after(self, event: ev.Event) -> "Evidence":
@@ -31,7 +33,7 @@ class Evidence(Value, frozen=True, kw_only=True):
             case ev.Stage():
                 return replace(self, staged=event.tree, controls=event.controls)
             case ev.Verify():
-                return replace(self, verified=event.results)
+                return replace(self, verified=event.results, policy=event.policy)
             case ev.Drafted():
                 return replace(self, draft=event.draft)
         return self

@@ -152,8 +152,14 @@ class Status(Value, frozen=True, kw_only=True):
     def objects(self) -> set[Oid]:
         """The git objects that ``git gc`` must keep for this cycle."""
         kept = self.needed_objects
+        if self.state not in (State.LANDED, State.UNCHANGED):
+            latest = self.latest.work if self.latest else None
+            kept.update(work.tree for work in (latest, self.candidates.submitted) if work)
         if self.state in FINISHED and not self.awaits_merge:
             return kept
+        if self.state not in FINISHED:
+            kept.update(self.decision.findings)
+            kept.update([self.latest.work.start] if self.latest else [])
         for each in self.candidates.earlier:
             kept.update((each.work.start, each.work.tree))
         for version in (self.decision.last_draft, self.decision.previous_draft):
@@ -170,21 +176,21 @@ class Status(Value, frozen=True, kw_only=True):
         """The git objects without which the cycle can't go on."""
         candidates, evidence = self.candidates, self.evidence
         needed = [self.draft.commit if self.draft else None]
-        if self.state in (State.LANDED, State.UNCHANGED):
+        if self.state in FINISHED:
             return set(filter(None, needed))
-        if self.latest:
-            needed.append(self.latest.work.tree)
-        if candidates.submitted:
-            needed.append(candidates.submitted.tree)
-        if self.state is State.WITHDRAWN:
-            return set(filter(None, needed))
-        holders = (self.latest, candidates.carried, self.decision.revision)
+        # Between builds, the latest work is only shown to the builder, which can do without it.
+        is_between_builds = self.state in (State.REGISTERED, State.BASELINED, State.FAILED)
+        holders = (
+            None if is_between_builds else self.latest,
+            candidates.carried,
+            self.decision.revision,
+        )
         works = [each.work for each in holders if each]
         works += filter(None, (candidates.shelved, self.rounds.kept))
         for work in works:
             needed += [work.start, work.tree]
         if candidates.start:
             needed += [candidates.start.base, candidates.start.tree]
-        needed += [*self.definition.objects, *self.decision.findings]
+        needed += self.definition.objects
         needed += [evidence.recorded, evidence.staged, self.landing.intended]
         return set(filter(None, needed))
