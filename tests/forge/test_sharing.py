@@ -175,11 +175,13 @@ def test_a_draft_that_its_digest_does_not_cover_is_not_signed(team):
     project = Project.find(team.server.root)
     status = project.log.read()["fix"]
     steps = [each.event for each in log_of(project) if each.event.seq > 1]
-    hidden = trees.edit(project.git, status.work.tree, {"docs/x.md": None})
+    hidden = trees.edit(project.git, status.latest.work.tree, {"docs/x.md": None})
     project.log.append("fix", ev.Replay())
     for event in steps:
         is_build = isinstance(event, ev.Build)
-        forged = replace(event, work=replace(status.work, tree=hidden)) if is_build else event
+        forged = (
+            replace(event, work=replace(status.latest.work, tree=hidden)) if is_build else event
+        )
         project.log.append("fix", forged)
     team.server("sync", "--push")
 

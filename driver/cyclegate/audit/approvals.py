@@ -75,7 +75,8 @@ def _candidate_works(terms: Terms, additions: Sequence[Addition], landed: Oid) -
     """Yield candidates for the work's tree: the landed tree without what the driver wrote."""
     git, start = terms.git, terms.start
     paths = [addition.path for addition in additions]
-    if terms.policy.records.commit:
+    # Until log format 3, a policy that didn't say otherwise had these two files committed.
+    if terms.policy.records.commit or "commit" not in terms.policy.records.model_fields_set:
         paths += [terms.definition.registration.file.path, terms.layout.record(terms.id)]
     before = trees.entries(git, start, paths)
     tree = trees.edit(git, landed, {path: before.get(path) for path in paths})
