@@ -62,3 +62,8 @@ def test_an_unsupported_pattern_stops_new_work_and_stays_readable_once_corrected
     world("register", world.describe(), code=2)
     world.policy()
     assert Project.find(world.root).rules(stored).policy.gates[0].paths == ("!docs/**",)
+
+
+def test_doctor_names_a_gates_pattern_that_matches_no_file(world):
+    world.policy('paths = ["*.py", "src/**"]')
+    assert "No file matches *.py, in" in " ".join(world("doctor", code=None).out.split())

@@ -69,11 +69,23 @@ def examine(folder: Path, progress: Progress) -> Iterator[Diagnosis]:
         yield from diagnoses.check_ceilings(project, tip)
         yield from diagnoses.protected(project, tip)
         survey = Survey(project.repo)
+        yield from _check_gate_paths(survey, policy)
         yield from _continue_on_error("diff", blind_spots.check_diffs(survey, policy))
         yield from _continue_on_error("hooks", blind_spots.check_hooks(survey, policy))
         yield from _continue_on_error("workspace", _try_gates(project, tip, progress))
     except CyclegateError as error:
         yield problem(topic, error)
+
+
+def _check_gate_paths(survey: Survey, policy: Policy) -> Iterator[Diagnosis]:
+    """A typo in ``paths`` is valid, and would keep the gate from ever running."""
+    for gate in policy.gates:
+        if unmatched := [pattern for pattern in gate.paths if not survey.matching(pattern)]:
+            yield warning(
+                "policy",
+                f"No file matches {listed(unmatched)}, in the paths of the gate {gate.name}. "
+                "Patterns start at the repository's root, so write '**/*.py' for any folder.",
+            )
 
 
 def _continue_on_error(topic: str, check: Iterator[Diagnosis]) -> Iterator[Diagnosis]:
