@@ -48,8 +48,8 @@ def init(project, files, *flags, as_written=False):
     project.commit()
     answer = project("init", "--json", *flags).json
     if not as_written:
-        policy = project.read(answer["policy"]).replace("reruns = 1", "reruns = 0")
-        project.write({answer["policy"]: policy.replace('= "show"', '= "off"')})
+        policy = project.read(answer["policy"]).replace("[[gates]]", "[[gates]]\nreruns = 0")
+        project.write({answer["policy"]: policy + '\n[controls]\nunwitnessed = "off"\n'})
     subprocess.run(answer["next"][0], shell=True, cwd=project.root, check=True)
     return answer
 

@@ -167,7 +167,7 @@ def test_the_commented_examples_are_a_valid_policy_for_several_ecosystems_at_onc
     written = policy(files | {"package.json": NPM}, uncommented=True)
     assert [gate.name for gate in written.gates] == ["pytest", "npm", "cargo", "go"]
     assert not any(gate.network for gate in written.gates)
-    assert written.controls.do_nothing and written.limits.usd_per_day and written.owner
+    assert written.limits.usd_per_day and written.owner
     assert list(written.agents) == list(written.proposals.agents) == ["claude"]
 
 

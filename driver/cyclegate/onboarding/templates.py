@@ -97,10 +97,6 @@ def _gate(gate: Gate) -> Iterator[str]:
     if gate.junit:
         yield "# Exit 0 isn't enough: no test that passed before may vanish or be skipped."
         yield "junit = true"
-        yield "# A test that also fails without the work doesn't block it. The review names it."
-        yield 'known_failures = "tolerate"'
-    yield "# A failed run is repeated once. If it then passes, the review shows the gate as flaky."
-    yield "reruns = 1"
     if gate.head == "work":
         yield "# This gate compares commits, so it sees the work as a commit, as it would in CI."
         yield 'head = "work"'
