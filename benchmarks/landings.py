@@ -23,13 +23,13 @@ junit = true
 [workspace]
 sandbox = "none"
 """
-CONTROLS = '[controls]\ndo_nothing = true\nunwitnessed = "show"\n'
+NO_CONTROLS = '[controls]\ndo_nothing = false\nunwitnessed = "off"\n'
 
 
 class Project:
     """A repository whose JUnit gate counts its runs."""
 
-    def __init__(self, root: Path, fixes: int, controls: str = "") -> None:
+    def __init__(self, root: Path, fixes: int, controls: str = NO_CONTROLS) -> None:
         self.root, self.tally = root, root.with_suffix(".tally")
         self.names = [f"fix-{number}" for number in range(fixes)]
         for folder in ("gates", "src", "tests"):
@@ -74,8 +74,8 @@ class Project:
 def mornings(folder: Path, _: Namespace) -> Iterator[Figure]:
     """Ten fixes and one commit by the owner, approved one at a time while cron ticks."""
     for what, controls, target in (
-        ("Ten fixes and an owner's commit, with a JUnit gate", "", 33),
-        ("The same, with `init`'s controls", CONTROLS, 44),
+        ("Ten fixes and an owner's commit, with a JUnit gate and no controls", NO_CONTROLS, 33),
+        ("The same, with the default controls", "", 44),
     ):
         project = Project(folder / f"morning-{target}", 10, controls)
         project.commit("README")

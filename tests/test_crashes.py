@@ -55,7 +55,7 @@ def finish(world, base):
     assert world.status()["landed"]["commit"] == world.head
     assert (world.git("rev-parse", "HEAD^"), world.steps().count("land")) == (base, 1)
     assert world.read("CHANGES") == "once\n"
-    assert world.git("status", "--porcelain").split("\n") == OWNERS_WORK
+    assert world.uncommitted().split("\n") == OWNERS_WORK
     assert_owners_work(world)
     assert not [lock for lock in (world.root / ".git").rglob("*.lock") if is_gits(lock)]
     world("audit")
@@ -241,7 +241,7 @@ def test_eight_processes_on_one_repository_do_everything_once(world):
     for name in names:
         assert [world.steps(name).count(step) for step in ("attempt", "land")] == [1, 1]
     assert world.git("rev-list", "--count", "main") == "5"
-    assert world.git("status", "--porcelain") == ""
+    assert world.uncommitted() == ""
     world("audit")
 
 

@@ -20,8 +20,8 @@ def test_the_landed_tree_is_the_one_that_the_gate_last_saw(world):
     landed = world.approve()["landed"]["commit"]
     assert world.git("rev-parse", "main", "main^", "main^{tree}").split() == [landed, base, seen]
     assert seen == draft["tree"]
-    assert world.changed(landed) == {"src/a.py", "cycles/fix.toml", "artifacts/fix/record.json"}
-    assert world.git("status", "--porcelain") == ""
+    assert world.changed(landed) == {"src/a.py"}
+    assert world.uncommitted() == ""
 
 
 @pytest.mark.quick
@@ -163,7 +163,7 @@ def test_until_the_approval_everything_of_the_owners_is_as_it_was(world):
     assert world.owners_things() == before
 
     world.approve()
-    assert world.git("status", "--porcelain").split("\n") == ["MM docs/x.md", "?? notes"]
+    assert world.uncommitted().split("\n") == ["MM docs/x.md", "?? notes"]
     assert (world.git("show", ":docs/x.md"), world.read("docs/x.md")) == ("staged", "unstaged\n")
 
 

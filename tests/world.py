@@ -21,6 +21,9 @@ FILES = {
     "docs/x.md": "# X\n",
     ".gitignore": "build/\n.venv/\n.env\n",
 }
+COMMIT_RECORDS = "[records]\ncommit = true"
+HOLD_OVERLAPS = '[landing]\noverlap = "hold"'
+NO_CONTROLS = '[controls]\ndo_nothing = false\nunwitnessed = "off"'
 FIX = "echo 'VALUE = 2' > src/a.py"
 FIXED = "grep -q 'VALUE = 2' src/a.py"
 
@@ -89,6 +92,10 @@ class World:
         options = ("-r", "-z", "--name-only", "--no-renames", "--no-commit-id")
         return set(self.git("diff-tree", *options, commit).split("\0")[:-1])
 
+    def uncommitted(self, *flags):
+        """What `git status` lists, apart from cycle files, which don't land."""
+        return self.git("status", "--porcelain", *flags, "--", ":!cycles")
+
     def owners_things(self):
         """Every byte that is the owner's: files, index, HEAD, branches, stash and config."""
         found = {}
@@ -151,6 +158,11 @@ class World:
         bodies = self.git("log", "--reverse", "--format=%b", "cyclegate/log", "--")
         found = [json.loads(line) for line in bodies.split("\n") if line]
         return [event for event in found if name in (None, event.get("cycle"))]
+
+    def record(self, name="fix"):
+        """The latest record.json, which the log has whether or not it is committed."""
+        stages = [event for event in self.events(name) if event["step"] == "stage"]
+        return json.loads(stages[-1]["record"])
 
     def steps(self, name="fix"):
         return [event["step"] for event in self.events(name)]

@@ -6,8 +6,6 @@ from tests.world import toml
 OWNER = 'owner = "owner@example.com"'
 AGENT = {"agent": "bot"}
 BACKLOG = """\
-[records]
-commit = false
 [backlog]
 agent = "bot"
 allow = ["src/**", "tests/**"]

@@ -71,7 +71,7 @@ def test_frozen_files_that_would_be_out_of_bounds_keep_it_proposed(world):
     (world.root / "tests/link").symlink_to("gate.sh")
     for number, path in enumerate([*changed, ".env", "tests/link"]):
         status = propose(world, f"p{number}", acceptance={"files": [path]})
-        assert (status.state, len(status.objections)) == ("proposed", 1), path
+        assert (status.state, len(status.definition.objections)) == ("proposed", 1), path
     assert propose(world, "owners").state == "proposed"
 
 

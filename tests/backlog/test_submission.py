@@ -1,7 +1,6 @@
 from tests.world import FIXED
 
 WORK = {"src/a.py": "VALUE = 2\n", "src/new.py": "\n"}
-OWN = {"cycles/fix.toml", "artifacts/fix/record.json"}
 
 
 def test_the_checkouts_work_lands_over_itself(world):
@@ -16,8 +15,8 @@ def test_the_checkouts_work_lands_over_itself(world):
     world("submit", "fix")
     assert world.run()["attempts"] == 1
     assert world.owners_things() == before
-    assert world.changed(world.approve()["landed"]["commit"]) == {*WORK, *OWN, "tests/new.sh"}
-    assert world.git("status", "--porcelain") == "?? cycles/other.toml\n?? tests/other.sh"
+    assert world.changed(world.approve()["landed"]["commit"]) == {*WORK, "tests/new.sh"}
+    assert world.uncommitted() == "?? tests/other.sh"
 
 
 def test_refused_work_waits_for_the_next_submission(world):
@@ -31,7 +30,7 @@ def test_refused_work_waits_for_the_next_submission(world):
     assert world.run()["attempts"] == 2
     world("submit", "fix", code=1)
     world.approve()
-    assert world.git("status", "--porcelain") == " M docs/x.md"
+    assert world.uncommitted() == " M docs/x.md"
 
 
 def test_an_edit_of_the_frozen_test_is_refused_by_name(world):
@@ -54,7 +53,7 @@ def test_a_branch_or_a_patch_is_carried_onto_the_tip(world):
         world.register(name, build=None)
         world("submit", name, *flags, stdin=patch)
         changed = world.changed(world.run(name)["draft"]["commit"])
-        assert changed == {*WORK, *(path.replace("fix", name) for path in OWN)}
+        assert changed == set(WORK)
 
 
 def test_a_patch_cut_off_in_its_last_line_is_refused(world):

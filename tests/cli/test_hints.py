@@ -25,7 +25,6 @@ def test_mistakes_in_a_cycle_are_named_when_it_is_registered(world):
 
 
 def test_logs_have_the_controls_and_follow_a_moved_repository(world):
-    world.policy("[controls]\ndo_nothing = true")
     world.draft(accept="ls; grep -q 2 src/a.py")
     logs = world("logs", "fix", "--json").json["logs"]
     assert ["DONE.md" in each["output"] for each in logs if "controls" in each["name"]] == [True]

@@ -65,13 +65,13 @@ def test_a_draft_shows_its_verdicts_its_risks_and_the_work_first(world, tmp_path
     }
     roles = [(file["role"], file["path"]) for file in document["diff"]]
     assert {path for _, path in roles} == world.changed(draft["commit"])
-    assert [role for role, _ in roles] == [*["work"] * 6, "frozen", "record", "driver", "driver"]
+    assert [role for role, _ in roles] == [*["work"] * 6, "frozen", "record"]
     assert text.startswith(document["summary"] + "\n")
-    order = ["Two is better.", "the work wrote its own criterion", "+VALUE = 2", "record.json"]
+    order = ["Two is better.", "the work wrote its own criterion", "+VALUE = 2"]
     assert sorted(order, key=text.index) == order
     assert f"cyclegate approve fix --digest {draft['digest']}" in text
 
-    monkeypatch.setattr(limits, "REVIEW_DIFF_BYTES", 600)
+    monkeypatch.setattr(limits, "REVIEW_DIFF_BYTES", 50)
     shown = review(Project.find(world.root), "fix")
     spending = (Spend(agent="a", usd=1.5), Spend(agent="a"))
     attempts = replace(shown.status.attempts, override="a laptop")
@@ -146,7 +146,6 @@ def test_a_proposal_shows_every_command_and_what_it_froze(world):
 
 def test_unwitnessed_lines_are_marked_in_the_diff(world):
     world.commit({"src/a.py": "VALUE = 1\nkeep\nOTHER = 1\n"})
-    world.policy('[controls]\nunwitnessed = "show"')
     world.draft(build="printf 'VALUE = 2\\nkeep\\nOTHER = 2\\n' > src/a.py")
 
     text = world("review", "fix").out.split("\n")

@@ -9,17 +9,12 @@ from cyclegate.engine.driver import drive
 from cyclegate.engine.project import Project
 from cyclegate.lifecycle.progress import Progress
 from cyclegate.plugins import PLUGINS
-from tests.world import FIX, FIXED, toml
+from tests.world import FIX, FIXED, NO_CONTROLS, toml
 
 BREAK = {"path": "src/a.py", "find": "VALUE = 2", "replace": "VALUE = 3"}
 COMMENT = {"path": "src/a.py", "find": "VALUE = 2", "replace": "VALUE = 2  # two"}
 PATCH = "--- a/src/a.py\n+++ b/src/a.py\n@@ -1 +1 @@\n-VALUE = 2\n+VALUE = 4\n"
 MUTANTS = {"file": "src/mutants.toml", "least": 2}
-
-
-def record(world, draft):
-    text = world.git("show", f"{draft['commit']}:artifacts/fix/record.json")
-    return json.loads(text)["controls"]
 
 
 def counts(controls):
@@ -48,20 +43,21 @@ def commands_run(world):
     return labels
 
 
-def test_nothing_extra_runs_unless_it_is_asked_for(world, monkeypatch):
+def test_nothing_extra_runs_if_the_controls_are_off(world, monkeypatch):
+    world.policy(NO_CONTROLS)
     world.register()
     # Importing the code that runs controls would now fail.
     monkeypatch.delattr("cyclegate.controls.cycle_controls", raising=False)
     monkeypatch.setitem(sys.modules, "cyclegate.controls.cycle_controls", None)
     phases = {label.partition(",")[0] for label in commands_run(world)}
     assert phases == {"baseline", "workspace", "staged"}
-    assert record(world, world.status()["draft"]) is None
+    assert world.record()["controls"] is None
 
 
 def test_every_kind_and_change_is_met_and_counted(world):
     planted = {"name": "planted", "change": "echo BROKEN > src/b.py"}
     world.commit({"checks/four.patch": PATCH.replace("4", "5")})
-    world.policy(f"controls = {toml([planted])}\n[controls]\ndo_nothing = true")
+    world.policy(f"controls = {toml([planted])}")
     world.register(
         controls=[
             {"name": "three", "kind": "mutant", **BREAK},
@@ -75,7 +71,7 @@ def test_every_kind_and_change_is_met_and_counted(world):
     unchanged = [label for label in commands_run(world) if label.startswith("unchanged")]
     assert sorted(unchanged) == ["unchanged, criterion", "unchanged, tests"]
     draft = world.status()["draft"]
-    assert counts(record(world, draft)) == {
+    assert counts(world.record()["controls"]) == {
         "do-nothing": (1, 1),
         "only-claim": (1, 1),
         "control": (1, 1),
@@ -111,23 +107,24 @@ def test_a_controls_own_command_must_pass_unchanged(world):
 
 
 def test_a_criterion_that_a_note_satisfies_ends_the_cycle(world):
-    world.policy("[controls]\ndo_nothing = true")
     world.register(build="echo done > src/notes.md", accept="grep -rqi done --include='*.md' .")
     status = world.run(code=1)
     assert (status["reason"]["code"], status["attempts"]) == ("control-failed", 1)
 
 
 def test_a_refactoring_has_no_do_nothing_control_and_may_be_unwitnessed(world):
-    world.policy('[controls]\ndo_nothing = true\nunwitnessed = "refuse"')
-    controls = record(world, world.draft(accept="true", acceptance={"before": "pass"}))
+    world.policy('[controls]\nunwitnessed = "refuse"')
+    world.draft(accept="true", acceptance={"before": "pass"})
+    controls = world.record()["controls"]
     assert controls["counts"] == []
     assert controls["search"]["unwitnessed"] == [{"path": "src/a.py"}]
 
 
 def test_supplied_mutants_count_once_and_stay_out_of_the_log(world):
     build = supply(BREAK, {**BREAK, "find": "2", "replace": "3"}, {"patch": PATCH})
-    controls = record(world, world.draft(build=build, mutants=MUTANTS))
-    assert counts(controls) == {"mutant": (2, 2)}
+    world.draft(build=build, mutants=MUTANTS)
+    controls = world.record()["controls"]
+    assert counts(controls)["mutant"] == (2, 2)
     names = [each["name"] for each in controls["outcomes"]]
     assert names == ["src/mutants.toml #1", "src/mutants.toml #3"]
     after_registration = json.dumps(world.events("fix")[1:])
@@ -190,12 +187,13 @@ def test_a_mutant_may_not_edit_a_folder_that_the_work_writes_as_its_criterion(wo
 def test_unwitnessed_files_and_hunks_are_shown_with_their_lines(world):
     world.commit({"src/a.py": "VALUE = 1\nx = 0\nold = 0\ny = 0\n"})
     gate = "! grep -r old src && { test -f src/tool || exit 127; }"
-    world.policy('[controls]\nunwitnessed = "show"\nexempt = ["docs"]', gate=gate)
+    world.policy('[controls]\nexempt = ["docs"]', gate=gate)
     build = (
         r"printf 'VALUE = 2\nx = 0\ny = 0\nstray = 1\nmore = 2\n' > src/a.py; "
         "echo 1 > src/unused.py; touch src/tool; echo more >> docs/x.md"
     )
-    search = record(world, world.draft(build=build, allow=["src", "docs"]))["search"]
+    world.draft(build=build, allow=["src", "docs"])
+    search = world.record()["controls"]["search"]
     stray = {"old_start": 4, "old_lines": 0, "new_start": 4, "new_lines": 2}
     assert search == {
         "witnessed": 2,
@@ -221,7 +219,8 @@ def test_a_search_that_runs_out_of_time_says_so(world, setting):
     if setting == "refuse":
         assert "ran out of time" in world.refusal(build=build)["message"]
     else:
-        search = record(world, world.draft(build=build))["search"]
+        world.draft(build=build)
+        search = world.record()["controls"]["search"]
         assert (search["untried"], search["unwitnessed"], search["undecided"]) == (2, [], [])
 
 
@@ -230,7 +229,7 @@ def test_a_gates_tolerance_of_known_failures_excuses_no_other_check(world):
     report = '<testsuite><testcase name="a"/><testcase name="b"><failure/></testcase></testsuite>'
     world.commit({"tests/gate.sh": f"echo '{report}' > $CYCLEGATE_REPORT; exit 1\n"})
     gate = ["sh", "tests/gate.sh"]
-    world.policy('junit = true\nknown_failures = "tolerate"', gate=gate)
+    world.policy("junit = true", gate=gate)
     edit = {"path": "src/a.py", "find": "1", "replace": "2"}
     mutants = [{"name": "own", "run": gate, **edit}, {"name": "gate", "check": "tests", **edit}]
     world.write({"checks/a.toml": f"mutants = {toml(mutants)}"})

@@ -1,5 +1,3 @@
-import json
-
 import pytest
 
 from cyclegate.controls.unwitnessed import group_changes
@@ -25,7 +23,6 @@ def test_a_lock_file_goes_with_its_own_manifests(groups):
 def test_a_needless_bump_is_not_witnessed_by_the_lock_files_own_check(world):
     files = ["src/go.mod", "src/go.sum"]
     world.commit(dict.fromkeys(files, "1\n"))
-    world.policy('[controls]\nunwitnessed = "show"', gate=f"cmp {' '.join(files)}")
-    commit = world.draft(build=f"{FIX}; echo 2 | tee {' '.join(files)}")["commit"]
-    record = json.loads(world.git("show", f"{commit}:artifacts/fix/record.json"))
-    assert record["controls"]["search"]["unwitnessed"] == [{"path": path} for path in files]
+    world.policy(gate=f"cmp {' '.join(files)}")
+    world.draft(build=f"{FIX}; echo 2 | tee {' '.join(files)}")
+    assert world.record()["controls"]["search"]["unwitnessed"] == [{"path": path} for path in files]

@@ -8,7 +8,6 @@ def test_after_needs_the_cycle_itself_and_not_a_line_that_names_it(world):
         project = Project.find(world.root)
         return unlanded_prerequisites(project, project.log.read()["later"])
 
-    world.policy("[records]\ncommit = false")
     world.draft("dep", **adds("dep"))
     world.approve("dep", "--to-branch", "pr")
     world.register("later", after=["dep"])

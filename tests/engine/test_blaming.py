@@ -20,9 +20,13 @@ TOLD = 'cp "$CYCLEGATE_FEEDBACK" src/told'
 RUNNER = """\
 import os
 cases, failed = "", False
+skipped = open(os.environ.get("CYCLEGATE_SKIP", os.devnull)).read().split()
 for line in open("tests/suite.txt"):
     name, command = line.split(" ", 1)
-    failure = "<failure/>" if os.system(command) else ""
+    if f"suite.{name}" in skipped:
+        continue
+    code = os.system(command)
+    failure = f'<failure message="status {code}"/>' if code else ""
     cases += f'<testcase classname="suite" name="{name}">{failure}</testcase>'
     failed = failed or bool(failure)
 open(os.environ["CYCLEGATE_REPORT"], "w").write(f"<testsuite>{cases}</testsuite>")
@@ -59,7 +63,7 @@ class Weather:
 
 
 def test_a_test_that_fails_on_the_base_holds_the_work_until_the_branch_is_fixed(world):
-    with_suite(world, f"{SOUND}old false\n")
+    with_suite(world, f"{SOUND}old false\n", 'known_failures = "wait"')
     world.register()
     status = world.run()
     assert waits(status) == ("bounded", 1, "base-failing")
@@ -132,17 +136,14 @@ def test_verified_work_is_refused_if_it_fails_twice_where_the_base_passes(world)
 
 
 @pytest.mark.parametrize("seed", [1, 2])
-def test_no_sequence_of_moves_flakes_and_faults_uses_an_attempt_or_loses_work(
-    world, tmp_path, seed
-):
+def test_no_sequence_of_moves_and_faults_uses_an_attempt_or_loses_work(world, tmp_path, seed):
     weather, dice = Weather(tmp_path).install(world), random.Random(seed)
     digest = world.draft(attempts=1)["digest"]
     world.approve("fix", "--no-wait")
     mishaps = {
         "break": lambda: world.commit(BREAK),
-        "flake": lambda: weather.forecast(*[":"] * dice.randrange(2), "exit 1"),
         "kill": lambda: weather.forecast("kill -9 $$", "kill -9 $$"),
-        "no program": lambda: weather.forecast("exit 127"),
+        "no program": lambda: weather.forecast("exit 127", "exit 127"),
     }
     for name in dice.sample(sorted(mishaps), len(mishaps)):
         world.commit({**REPAIR, "docs/x.md": name})
@@ -158,7 +159,7 @@ def test_no_sequence_of_moves_flakes_and_faults_uses_an_attempt_or_loses_work(
 
 def test_known_failures_are_tolerated_and_named_and_controls_need_a_new_failure(world):
     control = '[[gates.controls]]\nname = "{}"\nchange = "echo {} >> src/a.py"\n'
-    keys = f"known_failures = 'tolerate'\n{control.format('noticed', 'BROKEN')}"
+    keys = control.format("noticed", "BROKEN")
     with_suite(world, f"{SOUND}old false\n", keys)
     world.draft()
     assert world("review", "fix", "--json").json["gates"][0]["known_failures"] == ["suite.old"]
@@ -181,13 +182,13 @@ def test_known_failures_are_tolerated_and_named_and_controls_need_a_new_failure(
     ids=["a new failure", "a deleted test", "a chain"],
 )
 def test_a_known_failure_hides_nothing_else(world, gate, build, code):
-    with_suite(world, f"{SOUND}old false\nother true\n", "known_failures = 'tolerate'", gate)
+    with_suite(world, f"{SOUND}old false\nother true\n", gate=gate)
     world.register(build=f"{FIX}; {build}", allow=["src/**", "tests/suite.txt"], attempts=1)
     assert world.run(code=None)["reason"]["code"] == code
 
 
 def test_a_pass_after_a_failure_is_shown_as_flaky_unless_the_work_touches_a_test(world, tmp_path):
-    weather = Weather(tmp_path).install(world, "reruns = 1")
+    weather = Weather(tmp_path).install(world)
     weather.forecast("exit 1")
     world.draft(attempts=1)
     assert world("review", "fix", "--json").json["gates"][0]["flaky"] == ["tests"]
@@ -268,7 +269,7 @@ def test_the_policy_that_init_writes_lets_work_past_a_red_pytest_test(world):
     world.write({"pytest.ini": options, "tests/test_a.py": tests})
     world.commit()
     world("init")
-    assert "\nreruns = 1\n" in world.read("gates/policy.toml")
+    assert "reruns" not in world.read("gates/policy.toml")
     world.commit()
     world.draft(attempts=1)
     [gate] = world("review", "fix", "--json").json["gates"]

@@ -16,7 +16,7 @@ def test_work_that_needs_a_folder_that_the_criterion_made_is_refused(world):
 
 
 def test_a_rerun_sees_nothing_that_the_failed_run_left(world):
-    with_suite(world, f"{SOUND}shy ! {FIXED} || ! mkdir build\n", "reruns = 1")
+    with_suite(world, f"{SOUND}shy ! {FIXED} || ! mkdir build\n")
     assert world.refusal()["code"] == "gate-failed"
 
 
@@ -24,7 +24,7 @@ def test_a_rerun_sees_what_earlier_gates_leave_and_later_gates_see_only_the_reru
     weather = Weather(tmp_path)
     script = f"test -d build || exit 1; {weather.command}; touch build/passed\n"
     world.commit({"tests/flaky.sh": script})
-    flaky = gate("flaky", "sh tests/flaky.sh", "reruns = 1")
+    flaky = gate("flaky", "sh tests/flaky.sh")
     last = gate("last", "test -f build/passed -a ! -f build/failed")
     world.policy(flaky + last + weather.UNSANDBOXED, gate="mkdir build")
     world.draft(attempts=1)
@@ -32,3 +32,12 @@ def test_a_rerun_sees_what_earlier_gates_leave_and_later_gates_see_only_the_reru
     world.commit({"docs/x.md": "moved\n"})
     weather.forecast("touch build/failed; exit 1")
     assert world.run()["state"] == "landed"
+
+
+def test_controls_give_a_gate_the_files_of_earlier_gates(world):
+    control = '[[gates.controls]]\nname = "noticed"\nchange = "echo BROKEN >> src/a.py"'
+    world.policy(gate("second", "test -d build && sh tests/gate.sh", control), gate="mkdir build")
+    world.draft(build=f"{FIX}; echo idle > src/idle.py", attempts=1)
+    [staged] = [event for event in world.events() if event["step"] == "stage"]
+    untested = staged["controls"]["search"]["unwitnessed"]
+    assert [part["path"] for part in untested] == ["src/idle.py"]

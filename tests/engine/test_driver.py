@@ -7,7 +7,7 @@ from cyclegate.engine.project import Project
 from cyclegate.lifecycle.progress import Progress
 from cyclegate.schedule import loop
 from tests.programs import CYCLEGATE
-from tests.world import FIX
+from tests.world import FIX, HOLD_OVERLAPS
 
 LINES = "".join(f"line {n}\n" for n in range(20))
 
@@ -98,6 +98,7 @@ def test_a_cycle_waits_for_those_that_come_before_it(world):
 
 
 def test_a_draft_holds_only_work_that_would_not_merge_with_it(world):
+    world.policy(HOLD_OVERLAPS)
     world.commit({"src/t": LINES})
     for name, line in (("first", 2), ("clash", 2), ("apart", 15)):
         world.register(name, **editing(line, name))
@@ -133,10 +134,10 @@ def test_a_conflict_goes_back_to_the_build_which_approve_never_starts(world):
     world.commit({"src/a.py": "VALUE = 3\n"})
     world.approve(code=1)
     status = world.status()
-    assert (status["state"], status["attempts"]) == ("baselined", 1)
+    assert (status["state"], status["attempts"]) == ("baselined", 0)
     assert (status["reason"]["code"], status["reason"]["paths"]) == ("conflict", ["src/a.py"])
     status = world.run()
-    assert (status["state"], status["attempts"]) == ("drafted", 2)
+    assert (status["state"], status["attempts"]) == ("drafted", 1)
 
 
 def test_commits_that_the_owner_dropped_stay_dropped(world):

@@ -82,7 +82,7 @@ def test_files_folders_links_and_modes_trade_places(world):
     )
     world.draft(build=f"{FIX}; cd src; {swaps}")
     world.approve()
-    assert world.git("status", "--porcelain", "--ignored") == ""
+    assert world.uncommitted("--ignored") == ""
     assert sorted(os.listdir(world.root / "src")) == ["a.py", "file", "folder", "run"]
 
 
@@ -114,7 +114,7 @@ def test_the_branch_is_landed_in_the_worktree_that_has_it(world, tmp_path):
     linked = World(tmp_path / "linked")
     linked.draft()
     world.approve()
-    assert (linked.read("src/a.py"), linked.git("status", "--porcelain")) == ("VALUE = 2\n", "")
+    assert (linked.read("src/a.py"), linked.uncommitted()) == ("VALUE = 2\n", "")
     assert world.read("src/a.py") == "VALUE = 1\n"
 
 
@@ -163,7 +163,7 @@ def test_repositories_as_they_are(world, tmp_path, kind):
     draft = world.draft(build=f"git log -1 && {ADDS}", records=[record], title="Caf\u00e9")
     world.approve()
     assert world.git("rev-parse", "main^{tree}") == draft["tree"]
-    assert world.git("status", "--porcelain", "-unormal") == ""
+    assert world.uncommitted("-unormal") == ""
     assert world.read("src/new/b.py") == "ours\n"
     assert (world.root / "docs").exists() is (kind != "sparse")
 
@@ -179,7 +179,7 @@ def test_lfs_gives_checks_content_and_the_draft_a_pointer(world):
     world.approve()
     assert world.git("show", "main:src/x.bin").startswith("version https://git-lfs")
     assert (world.read("src/x.bin"), world.read("docs/log.bin")) == ("new\n", "first\nsecond\n")
-    assert world.git("status", "--porcelain") == ""
+    assert world.uncommitted() == ""
 
 
 def test_a_submodule_is_filled_and_never_drafted_as_deleted(world, tmp_path):
@@ -188,5 +188,5 @@ def test_a_submodule_is_filled_and_never_drafted_as_deleted(world, tmp_path):
     world.commit()
     world.policy(gate="test -f lib/src/a.py")
     world.draft(allow=["**"])
-    assert len(world.changed(world.approve()["landed"]["commit"])) == 3
-    assert world.git("status", "--porcelain") == ""
+    assert world.changed(world.approve()["landed"]["commit"]) == {"src/a.py"}
+    assert world.uncommitted() == ""

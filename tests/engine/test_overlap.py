@@ -5,11 +5,10 @@ from cyclegate.audit.audit import audit
 from cyclegate.config import limits
 from cyclegate.engine.project import Project
 from cyclegate.schedule import loop
-from tests.world import FIX, World
+from tests.world import FIX, HOLD_OVERLAPS, World
 
 CHANGES = "# Changes\n\n## Unreleased\n\n## 1.0\n\n- First.\n"
 UNION = '[landing]\nunion = ["CHANGES.md"]\n'
-DRAFT = '[landing]\noverlap = "draft"\n'
 
 
 def noting(name):
@@ -54,10 +53,11 @@ def test_a_digest_from_before_the_policy_listed_the_file_stays_valid(world):
 
 
 def test_overlapping_work_is_drafted_and_its_rebuild_uses_no_attempt(world):
+    world.policy(HOLD_OVERLAPS)
     world.draft("a", **appending("first"))
     world.register("b", attempts=1, **appending("second"))
     assert world.run("b")["waiting_for"] == ["a"]
-    world.policy(DRAFT)
+    world.policy()
     world("run")
     assert world.status("b")["state"] == "drafted"
     assert [world("review", name, "--json").json["conflicts_with"] for name in "ab"] == [
@@ -73,6 +73,7 @@ def test_overlapping_work_is_drafted_and_its_rebuild_uses_no_attempt(world):
 
 
 def test_a_draft_whose_work_a_clone_lacks_holds_nothing_there(world, tmp_path):
+    world.policy(HOLD_OVERLAPS)
     world.draft()
     world.git("clone", "-q", "--no-local", ".", tmp_path / "clone")
     assert World(tmp_path / "clone").draft("b", build="touch src/b", accept="test -e src/b")
@@ -80,7 +81,6 @@ def test_a_draft_whose_work_a_clone_lacks_holds_nothing_there(world, tmp_path):
 
 def test_free_rebuilds_run_out(world, monkeypatch):
     monkeypatch.setattr(limits, "REBUILDS", 1)
-    world.policy(DRAFT)
     world.draft(attempts=1, **appending("mine"))
     states = []
     for number in range(2):

@@ -1,6 +1,5 @@
 """Waiting drafts, landing on a branch that has moved, and the queue."""
 
-import json
 import os
 import random
 
@@ -101,7 +100,7 @@ def test_landing_on_a_moved_base_runs_the_checks_once_on_the_tree_that_lands(wor
     assert (gate.take(), world.read("CHANGES")) == (gate.passes("main"), "mine\nb\n")
     verify = [event for event in world.events() if event["step"] == "verify"][-1]
     assert verify["baseline"]["verdict"] == "fail"
-    record = json.loads(world.read("artifacts/fix/record.json"))
+    record = world.record()
     assert (record["base"], record["results_from"]) == (tip, old["base"])
     world("audit")
 
@@ -136,7 +135,7 @@ def test_the_queue_is_verified_side_by_side_and_lands_in_order_of_approval(world
     world("run", "--jobs", "3")
     assert world.read("CHANGES") == "c\na\nb\n"
     assert sorted(gate.take()) == sorted(gate.passes("main", "main~", "main~2"))
-    assert world.git("status", "--porcelain") == ""
+    assert world.uncommitted() == ""
     assert world("audit", "--json").json["notes"] == []
 
 
@@ -229,7 +228,7 @@ def test_a_kill_at_any_point_of_the_queue_loses_nothing_and_lands_nothing_twice(
         assert (names, each.read("CHANGES")) == (("a", "c"), "a\nc\n")
         runs.update(gate.take())
         assert {f"pass {each.git('rev-parse', f'{c}^{{tree}}')}" for c in commits} <= runs
-        assert each.git("status", "--porcelain", "-uno") == ""
+        assert each.uncommitted("-uno") == ""
         each("audit")
 
 

@@ -4,11 +4,12 @@ import sys
 
 import pytest
 
-from tests.world import FIX, FIXED
+from tests.world import COMMIT_RECORDS, FIX, FIXED
 
 
 def test_the_way_to_a_draft_is_the_tables(world):
     world.commit({".gitignore": "artifacts/\n"})
+    world.policy(COMMIT_RECORDS)
     draft = world.draft(goal="Why.\n\nCyclegate-Cycle: forged", title="Fix $(it) `now`")
     assert world.steps() == [
         *("register", "baseline", "attempt", "build", "bound"),
@@ -66,7 +67,7 @@ def test_names_keep_their_exact_bytes(world):
     keys = {"build": ["python3", "-c", script], "accept": "test -f src/-x"}
     assert world.refusal("narrow", allow=["src/-x"], **keys)["paths"][-1] == "src/\\xff"
     draft = world.draft(**keys)
-    assert world.changed(draft["commit"]) > set(names)
+    assert world.changed(draft["commit"]) == set(names)
     world.approve(env={"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"})
     assert all((world.root / name).exists() for name in names)
     world("audit")
@@ -86,7 +87,7 @@ def test_the_builders_own_commits_become_one_draft(world):
     commit = "git add -A && git -c user.name=B -c user.email=b@example.com commit -qm"
     draft = world.draft(build=f"touch src/b && {commit} b && touch src/c && {commit} c && {FIX}")
     assert world.git("rev-parse", f"{draft['commit']}^") == world.head
-    assert world.changed(draft["commit"]) > {"src/a.py", "src/b", "src/c"}
+    assert world.changed(draft["commit"]) == {"src/a.py", "src/b", "src/c"}
 
 
 def test_a_newer_copy_of_a_frozen_file_is_never_overwritten(world):
@@ -98,14 +99,14 @@ def test_a_newer_copy_of_a_frozen_file_is_never_overwritten(world):
     assert "new test" in world.git("show", "main:tests/new.sh")
 
 
-def test_the_cycles_own_files_can_stay_in_the_log(world):
-    world.policy("[records]\ncommit = false")
+def test_the_cycles_own_files_stay_in_the_log(world):
     assert world.changed(world.draft()["commit"]) == {"src/a.py"}
     [stage] = [event for event in world.events() if event["step"] == "stage"]
     assert json.loads(stage["record"])["paths"] == ["src/a.py"]
 
 
 def test_the_drivers_folders_can_be_out_of_the_way(world):
+    world.policy(COMMIT_RECORDS)
     world.git("mv", "gates", "policies")
     world.commit({".cyclegate/gates/policy.toml": world.read("policies/policy.toml")})
     world.commit()

@@ -85,7 +85,7 @@ def test_a_rule_goes_from_a_failing_control_to_a_draft_with_a_claim_that_holds(w
     ]
     gates = {gate["name"]: gate["verdict"] for gate in review["gates"]}
     assert gates == {"tests": "pass", "claims": "pass"}
-    assert review["controls"]["counts"] == [{"kind": "mutant", "met": 4, "total": 4}]
+    assert {"kind": "mutant", "met": 4, "total": 4} in review["controls"]["counts"]
     assert world.head == review["draft"]["base"]
     assert not (world.root / "rules/relative-date.js").exists()
     assert world.changed(review["draft"]["commit"]) == {
@@ -96,8 +96,6 @@ def test_a_rule_goes_from_a_failing_control_to_a_draft_with_a_claim_that_holds(w
         "results/relative-date.json",
         "results/relative-date.claim.json",
         "knowledge/claims.json",
-        "cycles/relative-date.toml",
-        "artifacts/relative-date/record.json",
     }
 
     assert world.approve("relative-date")["state"] == "landed"

@@ -149,7 +149,7 @@ def test_any_text_is_put_together_again_from_its_sections(lines):
 
 def test_three_drafts_that_open_a_section_leave_one_heading(world):
     world.commit({"NEWS": log(*OLD)})
-    world.policy('[landing]\noverlap = "draft"\nunion = ["NEWS"]')
+    world.policy('[landing]\nunion = ["NEWS"]')
     for name in "abc":
         build = f"sed -i '2a {NEW}\\n\\n- {name}\\n' NEWS"
         world.draft(name, allow=["NEWS"], build=build, accept=f"grep -qxe '- {name}' NEWS")

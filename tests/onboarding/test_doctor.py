@@ -174,7 +174,7 @@ def test_a_tolerated_failure_is_a_warning_and_does_not_prove_the_gate(world, sea
         exit(1)
     """
     world.commit({"tests/gate.py": textwrap.dedent(script)})
-    world.policy('junit = true\nknown_failures = "tolerate"', gate="python3 tests/gate.py")
+    world.policy("junit = true", gate="python3 tests/gate.py")
     found = doctor(world, code=len(problems))
     assert "failing" in topics(found, "warning") and topics(found) == problems
 

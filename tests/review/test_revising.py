@@ -1,7 +1,7 @@
 """Revising a draft under the same id, and undoing that."""
 
 from cyclegate.engine.project import Project
-from tests.world import FIX
+from tests.world import COMMIT_RECORDS, FIX
 
 # Fixes the value at first. Given a note, it adds a line to whatever it finds.
 BUILDER = f"""
@@ -26,6 +26,7 @@ def candidates(world):
 
 
 def test_a_note_has_the_builder_go_on_from_the_draft(world):
+    world.policy(COMMIT_RECORDS)
     first = world.draft(build=BUILDER, attempts=1)
     revise(world, "--note", "Please do nothing.")
     assert world.run(code=1)["reason"]["code"] == "no-change"

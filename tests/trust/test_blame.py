@@ -1,16 +1,15 @@
 import pytest
 
-from cyclegate.trust.blame import Fault, Run, fault_of, filled_the_disk, may_rerun, may_tolerate
+from cyclegate.trust import blame
+from cyclegate.trust.blame import Fault, Run, fault_of, filled_the_disk, may_rerun
 from cyclegate.trust.changes import FILE, Change, Entry
-from cyclegate.trust.single_runner import is_single_runner
+from cyclegate.trust.single_runner import single_runner, with_arguments
 from cyclegate.trust.verdicts import Result, verdict_of_exit
 
 
-def run(exit, *, name="tests", timed_out=False, tests=None):
+def run(exit, *, name="tests", tests=None):
     verdict = verdict_of_exit(exit)
-    return Run(
-        Result(name=name, verdict=verdict, exit=exit, seconds=1, timed_out=timed_out, tests=tests)
-    )
+    return Run(Result(name=name, verdict=verdict, exit=exit, seconds=1, tests=tests))
 
 
 def junit(failed="", passed="ok", *, exit=None, complete=True):
@@ -24,42 +23,33 @@ def findings(*texts):
     return run(1)._replace(failed=frozenset(texts), gives_verdict=True)
 
 
-PASS, FAIL, KILLED, CRASHED, SLOW = run(0), run(1), run(137), run(139), run(-9, timed_out=True)
+PASS, FAIL, KILLED = run(0), run(1), run(137)
 
 
 @pytest.mark.parametrize(
-    ("runs", "base", "new", "verified"),
+    ("work", "base", "new", "verified"),
     [
-        ([FAIL], PASS, "WORK", "UNCONFIRMED"),
-        ([FAIL], None, "WORK", "UNCONFIRMED"),
-        ([FAIL, FAIL], PASS, "WORK", "WORK"),
-        ([FAIL, PASS], PASS, "WORK", "UNSTEADY"),
-        ([junit("a"), junit("b")], PASS, "WORK", "UNSTEADY"),
-        ([KILLED], PASS, "UNCONFIRMED", "UNSTEADY"),
-        ([KILLED, PASS], PASS, "UNSTEADY", "UNSTEADY"),
-        ([KILLED, KILLED], PASS, "WORK", "UNSTEADY"),
-        ([FAIL, KILLED], PASS, "WORK", "UNSTEADY"),
-        ([CRASHED], PASS, "WORK", "UNSTEADY"),
-        ([SLOW], PASS, "WORK", "UNSTEADY"),
-        ([FAIL], FAIL, "BOTH_FAIL", "BOTH_FAIL"),
-        ([FAIL], KILLED, "BOTH_FAIL", "BOTH_FAIL"),
-        ([FAIL], junit("a"), "BOTH_FAIL", "BOTH_FAIL"),
-        ([junit("a")], FAIL, "BOTH_FAIL", "BOTH_FAIL"),
-        ([junit("a")], junit("a b"), "BASE", "BASE"),
-        ([junit("a")], junit("a", complete=False), "BOTH_FAIL", "BOTH_FAIL"),
-        ([junit("a", complete=False)], junit("a"), "BOTH_FAIL", "BOTH_FAIL"),
-        ([junit(exit=1)], junit("a"), "BOTH_FAIL", "BOTH_FAIL"),
-        ([junit("a b")], junit("a", "b"), "WORK", "UNCONFIRMED"),
-        ([junit("a b")], junit("a", "b", complete=False), "WORK", "UNCONFIRMED"),
-        ([junit("a new")], junit("a"), "WORK", "BOTH_FAIL"),
-        ([junit("a new")], junit("a", complete=False), "BOTH_FAIL", "BOTH_FAIL"),
-        ([junit("new")], junit("", "", exit=5, complete=False), "WORK", "BOTH_FAIL"),
-        ([findings("x", "y")], findings("x"), "WORK", "BOTH_FAIL"),
-        ([findings("x")], findings("x"), "BOTH_FAIL", "BOTH_FAIL"),
+        (FAIL, PASS, "WORK", "WORK"),
+        (FAIL, None, "WORK", "WORK"),
+        (FAIL, FAIL, "BOTH_FAIL", "BOTH_FAIL"),
+        (FAIL, KILLED, "BOTH_FAIL", "BOTH_FAIL"),
+        (FAIL, junit("a"), "BOTH_FAIL", "BOTH_FAIL"),
+        (junit("a"), FAIL, "BOTH_FAIL", "BOTH_FAIL"),
+        (junit("a"), junit("a b"), "BASE", "BASE"),
+        (junit("a"), junit("a", complete=False), "BOTH_FAIL", "BOTH_FAIL"),
+        (junit("a", complete=False), junit("a"), "BOTH_FAIL", "BOTH_FAIL"),
+        (junit(exit=1), junit("a"), "BOTH_FAIL", "BOTH_FAIL"),
+        (junit("a b"), junit("a", "b"), "WORK", "WORK"),
+        (junit("a b"), junit("a", "b", complete=False), "WORK", "WORK"),
+        (junit("a new"), junit("a"), "WORK", "BOTH_FAIL"),
+        (junit("a new"), junit("a", complete=False), "BOTH_FAIL", "BOTH_FAIL"),
+        (junit("new"), junit("", "", exit=5, complete=False), "WORK", "BOTH_FAIL"),
+        (findings("x", "y"), findings("x"), "WORK", "BOTH_FAIL"),
+        (findings("x"), findings("x"), "BOTH_FAIL", "BOTH_FAIL"),
     ],
 )
-def test_the_fault_for_new_and_for_verified_work(runs, base, new, verified):
-    found = [fault_of(runs, base, was_verified=flag) for flag in (False, True)]
+def test_the_fault_for_new_and_for_verified_work(work, base, new, verified):
+    found = [fault_of(work, base, was_verified=flag) for flag in (False, True)]
     assert found == [Fault[new], Fault[verified]]
 
 
@@ -78,7 +68,19 @@ def test_the_fault_for_new_and_for_verified_work(runs, base, new, verified):
     ],
 )
 def test_only_known_failures_in_complete_reports_are_tolerated(work, base, tolerated):
-    assert may_tolerate(work, base) is tolerated
+    assert (bool(work.failed) and blame.known_failures(work, base) == work.failed) is tolerated
+    if not work.failed <= base.failed:
+        assert not blame.has_only_known_failures(work, base)
+
+
+def test_a_test_has_failed_on_the_base_only_if_it_did_twice():
+    base = blame.repeatable(junit("old a", "b"), junit("old b", "a"))
+    assert (base.failed, base.passed) == ({"old"}, {"a", "b"})
+    assert blame.repeatable(FAIL, PASS).passes
+
+
+def passes_may_excuse(failed, base, changes):
+    return may_rerun(failed, base) and not blame.touched_tests(failed, changes)
 
 
 FLAKE = junit("t.test_a.x", "t.test_b.y")
@@ -108,7 +110,7 @@ def test_what_a_rerun_may_excuse(failed, base, path, excused):
     """A path with a + is added, and any other is changed."""
     old = None if path.startswith("+") else Entry(FILE, "old")
     changes = [Change(path.lstrip("+"), old, Entry(FILE, "new"))]
-    assert may_rerun(failed, base, changes, tolerant=False) is excused
+    assert passes_may_excuse(failed, base, changes) is excused
 
 
 @pytest.mark.parametrize(
@@ -125,11 +127,11 @@ def test_what_a_rerun_may_excuse(failed, base, path, excused):
 )
 def test_a_change_to_the_code_is_not_a_change_to_its_namesake_test(test, path, excused):
     changes = [Change(path, Entry(FILE, "old"), Entry(FILE, "new"))]
-    assert may_rerun(junit(test), junit("", test), changes, tolerant=False) is excused
+    assert passes_may_excuse(junit(test), junit("", test), changes) is excused
 
 
 def test_a_tolerated_failure_does_not_stop_a_rerun():
-    assert may_rerun(junit("old flaky"), junit("old", "flaky"), [], tolerant=True)
+    assert may_rerun(junit("old flaky"), junit("old", "flaky"))
 
 
 FILES = {
@@ -158,7 +160,27 @@ SEVERAL += ["flock lock -c 'pytest && mypy'", "nix-shell --run 'pytest; mypy'", 
 
 @pytest.mark.parametrize("command", SINGLE + SEVERAL, ids=str)
 def test_a_chain_is_found_wherever_it_is_written(command):
-    assert is_single_runner(command, FILES.get) is (command in SINGLE)
+    assert bool(single_runner(command, FILES.get)) is (command in SINGLE)
+
+
+@pytest.mark.parametrize(
+    ("command", "arguments", "after", "expected"),
+    [
+        (("go", "test"), ["-skip=^(a b)$"], "", "go test '-skip=^(a b)$'"),
+        (
+            "cd a && ctest -L 'x;y' 2>&1; exit $?",
+            ["-E"],
+            "",
+            "cd a && ctest -L 'x;y' 2>&1 -E ; exit $?",
+        ),
+        ("npm test", ["-t"], "", "npm test -- -t"),
+        ("npm test -- --ci", ["-t"], "", "npm test -- --ci -t"),
+        ("cargo test -- --nocapture", ["--", "a"], "", "cargo test -- --nocapture a"),
+        ("node --test --test-only a.js", ["-p"], "--test", "node --test -p --test-only a.js"),
+    ],
+)
+def test_arguments_go_to_the_runner(command, arguments, after, expected):
+    assert with_arguments(command, arguments, after).strip() == expected
 
 
 @pytest.mark.parametrize(

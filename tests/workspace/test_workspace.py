@@ -16,7 +16,7 @@ def test_a_share_is_there_for_every_run_and_is_never_work(world):
     world.write(VENV)
     world.policy('[workspace]\nshare = [".venv", ".env"]', gate="grep old .venv/pin && . ./.env")
     assert world.refusal("idle", allow=["**"], build="true")["code"] == "no-change"
-    assert len(world.changed(world.draft(allow=["**"])["commit"])) == 3
+    assert world.changed(world.draft(allow=["**"])["commit"]) == {"src/a.py"}
 
 
 def test_an_ignored_file_that_isnt_shared_is_named(world):

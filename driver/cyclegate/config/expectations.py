@@ -96,8 +96,8 @@ class Mutants(Table):
 
 
 class Controls(Table):
-    do_nothing: Flag = False
-    unwitnessed: Literal["off", "show", "refuse"] = "off"
+    do_nothing: Flag = True
+    unwitnessed: Literal["off", "show", "refuse"] = "show"
     budget: Duration = 120
     exempt: Many[Pattern] = ()
     parallel: Flag = False

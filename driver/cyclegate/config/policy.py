@@ -76,8 +76,8 @@ class Gate(Runs):
     paths: Annotated[Many[Pattern], Field(min_length=1)] = ()
     """If given, the gate applies only to a change that touches one of these."""
     junit: Flag = False
-    known_failures: Literal["wait", "tolerate"] = "wait"
-    reruns: Annotated[int, Field(strict=True, ge=0, le=RERUNS)] = 0
+    known_failures: Literal["wait", "tolerate"] = "tolerate"
+    reruns: Annotated[int, Field(strict=True, ge=0, le=RERUNS)] = 1
     parallel: Flag = False
     head: Head | None = None
     """Overrides ``workspace.head`` for this gate."""
@@ -96,7 +96,8 @@ class Gate(Runs):
         exactly_one(self, "run", "agent")
         if self.agent and self.controls:
             raise ValueError("controls need a gate that runs a command. Remove them")
-        if self.agent and (self.reruns or self.known_failures != "wait"):
+        given = self.model_dump(include={"reruns", "known_failures"}, exclude_unset=True)
+        if self.agent and (given.get("reruns") or given.get("known_failures") == "tolerate"):
             raise ValueError("reruns and known_failures need a gate that runs a command")
         return self
 
@@ -207,14 +208,14 @@ class Limits(Table):
 
 
 class Landing(Table):
-    overlap: Literal["hold", "draft"] = "hold"
+    overlap: Literal["hold", "draft"] = "draft"
     """What happens to work that conflicts with an undecided draft."""
     union: Many[Pattern] = ()
     """Files that are merged by keeping the lines that both sides added."""
 
 
 class Records(Table):
-    commit: Flag = True
+    commit: Flag = False
 
 
 def _validate_trailer(line: str) -> str:

@@ -1,7 +1,7 @@
 """Runs a cycle's controls before its draft, to show that its checks can fail."""
 
 from collections.abc import Iterable
-from contextlib import suppress
+from contextlib import closing, suppress
 from functools import partial
 from operator import attrgetter
 
@@ -15,8 +15,9 @@ from cyclegate.config.patterns import matches_any, within
 from cyclegate.controls import remembered, unwitnessed
 from cyclegate.controls.runner import Case, CaseResult, ProbeResult, Runner, check_of, prepare
 from cyclegate.engine import blaming, bounding, judging, protection
-from cyclegate.engine.checking import Check
+from cyclegate.engine.checking import Check, Checked
 from cyclegate.engine.digests import Content
+from cyclegate.engine.evaluation import evaluate
 from cyclegate.engine.feedback import mutant_instructions
 from cyclegate.engine.judging import Place
 from cyclegate.engine.under_test import WorkUnderTest
@@ -27,6 +28,7 @@ from cyclegate.text import counted, listed, one_line
 from cyclegate.trust.changes import FILE, Entry, Oid
 from cyclegate.trust.control_results import Controls, Kind, Outcome, Search, count
 from cyclegate.trust.reasons import Code, Refusal
+from cyclegate.trust.verdicts import Result
 from cyclegate.workspace.outputs import tail
 
 _OWNER_ONLY_KEYS = ("run", "check", "change", "timeout", "expect", "matches")
@@ -75,9 +77,16 @@ def _run_cases(
         parallel=settings.parallel,
         rulings=tested.rulings,
         work=tested.work.tree,
-        on_unchanged_failure=partial(_refuse_failing_check, tested, tree),
+        on_unchanged_failure=partial(_judge_failing_check, tested, tree),
+        order=tested.checks,
     )
     results = runner.run(cases)
+    has_note = bool(cases) and cases[0].kind is Kind.ONLY_CLAIM
+    if has_note and tested.baseline and tested.baseline.gain:
+        # Like the baseline, a sound statistical test shows a gain over a mere note by chance.
+        for _ in range(limits.BASELINE_DRAWS - 1):
+            if not results[0].outcome.met:
+                results[:1] = runner.run(cases[:1])
     if unmet := [each for each in results if not each.outcome.met]:
         raise _unmet_refusal(tested, unmet)
     outcomes = [*known, *(each.outcome for each in results)]
@@ -130,27 +139,35 @@ def _search(tested: WorkUnderTest, runner: Runner) -> Search:
     return replace(found, exempt=len(changes) - len(searched))
 
 
-def _refuse_failing_check(
-    tested: WorkUnderTest, tree: Oid, check: Check, result: ProbeResult
-) -> None:
-    """Handle a check that doesn't pass on the unchanged tree.
+def _judge_failing_check(
+    tested: WorkUnderTest, tree: Oid, check: Check, probed: ProbeResult
+) -> bool:
+    """Handle a check that doesn't pass on the unchanged tree. Return whether that is excused.
 
-    If it is the criterion or a gate, refuse the work just as the later ``verify`` step would.
+    If it is the criterion or a gate, the work is judged just as the later ``verify`` step would.
     """
-    if result.setup_failed:
-        raise SetupError(result.cause)
-    commands = [each.task.command for each in tested.checks]
-    if check.task.command not in commands:
-        return
+    if probed.setup_failed:
+        raise SetupError(probed.cause)
+    same = [each for each in tested.checks if each.task.command == check.task.command]
+    if not same:
+        return False
     judging.judge(tested, tree, Place.STAGED)
-    message = (
-        f"The check {check.task.name} {result.ending} in a clean checkout of the staged tree, "
-        "and then passed there. It is flaky, or a control gives it too little time."
-    )
-    code = Code.TIMEOUT if result.timed_out else Code.STAGED_CHECK_FAILED
-    refusal = Refusal(code, message, output=result.output)
-    may_be_flaky = tested.was_verified or (check.reruns and not result.timed_out)
-    raise blaming.unsteady(tested, refusal) if may_be_flaky else refusal
+
+    def refusal(result: Result, _: Checked) -> Refusal:
+        message = (
+            f"The check {check.task.name} {result.ending} in a clean checkout of the staged tree, "
+            "and then passed there. It is flaky, or a control gives it too little time."
+        )
+        code = Code.TIMEOUT if result.timed_out else Code.STAGED_CHECK_FAILED
+        return Refusal(code, " ".join([message, *result.notes]), output=probed.output)
+
+    assert probed.failed
+    if probed.timed_out and check.task.timeout < same[0].task.timeout:
+        raise refusal(probed.failed.result, probed.failed)
+    # That pass is a second try, so it doesn't cancel the failure.
+    with closing(evaluate(tested.base, tree, tested.checks, "staged")) as runs:
+        blaming.resolve(tested, same[0], probed.failed, partial(runs.again, same[0]), refusal)
+    return True
 
 
 def _unmet_refusal(tested: WorkUnderTest, unmet: list[CaseResult]) -> Refusal:

@@ -1,7 +1,7 @@
 """Keeps the results of a cycle's controls in the store of runs, so they run once for a digest.
 
 Controls say whether the checks can notice this change, which a new base rarely alters. They run
-again if the change does, or anything that defines them. Only controls that were all met are kept.
+again if the change does, or anything that defines them.
 """
 
 from collections.abc import Callable, Sequence
@@ -24,6 +24,7 @@ from cyclegate.state_files import StateFile
 from cyclegate.text import well_formed
 from cyclegate.trust.changes import Entry, Oid
 from cyclegate.trust.control_results import Controls, Hunk, Part
+from cyclegate.trust.reasons import Code, Reason, Refusal
 
 
 class _Entry(StateFile, frozen=True):
@@ -31,6 +32,8 @@ class _Entry(StateFile, frozen=True):
     base: Oid = ""
     hunks: dict[str, list[Hunk]] = field(default_factory=dict)
     """Every hunk of each file that the search split, so they can be found again on a new base."""
+    unmet: Reason | None = None
+    """Why a control held verified work on ``base``."""
 
 
 class _ControlsKey(Key, frozen=True, kw_only=True):
@@ -44,6 +47,8 @@ class _ControlsKey(Key, frozen=True, kw_only=True):
     checks: Sequence[Check]
     files: dict[str, Entry]
     """What the checks and the controls run, and the patches that controls apply."""
+    outside: Sequence[str | None]
+    """The stamp of each check's programs and packages, if the controls can refuse the work."""
 
 
 def reuse_or_run(
@@ -55,6 +60,7 @@ def reuse_or_run(
 ) -> Controls:
     """Return the stored results for this digest, or else ``run`` the controls and store them."""
     terms, runs = tested.terms, tested.base.runs
+    may_refuse = declared or terms.cycle.mutants or terms.policy.controls.unwitnessed == "refuse"
     key = _ControlsKey(
         change=content.digest(),
         controls=terms.policy.controls,
@@ -62,11 +68,22 @@ def reuse_or_run(
         settings=terms.policy.workspace,
         checks=tested.checks,
         files=trees.entries(terms.git, terms.start, sorted(_files_used(terms, declared))),
+        outside=[tested.base.stamp(check) for check in tested.checks if may_refuse],
     )
+    if None in key.outside:
+        return run()
     entry = runs.kept(key, _Entry)
+    if entry.unmet and entry.base == terms.base and tested.was_verified:
+        # The hold lasts until the base is fixed. A flaky check would meet its control in the end.
+        raise Refusal(entry.unmet.code, entry.unmet.message, entry.unmet.paths)
     if entry.controls and (moved := _renumber(entry, _hunks(terms, tree, entry.controls))):
         return replace(moved, ran_on=None if entry.base == terms.base else entry.base)
-    controls = run()
+    try:
+        controls = run()
+    except Refusal as refusal:
+        if tested.was_verified and refusal.reason.code is Code.CONTROL_FAILED:
+            runs.keep(key, _Entry(base=terms.base, unmet=refusal.reason))
+        raise
     runs.keep(key, _Entry(controls, terms.base, _hunks(terms, tree, controls)))
     return controls
 

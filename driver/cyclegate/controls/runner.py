@@ -6,6 +6,7 @@ unchanged copy. An ``error`` verdict never meets an expectation.
 A *probe* is one run of one check on one copy. Every command that controls run is a probe.
 """
 
+import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
@@ -18,21 +19,23 @@ from msgspec.structs import replace
 from cyclegate.config import limits
 from cyclegate.config.expectations import Expectation
 from cyclegate.config.fields import Runs
-from cyclegate.engine.blaming import is_tolerant, run_of
+from cyclegate.engine.blaming import run_of
 from cyclegate.engine.checking import (
     Check,
+    Checked,
     Spoiled,
     Undelivered,
     is_found,
 )
-from cyclegate.engine.evaluation import Base, evaluate
+from cyclegate.engine.evaluation import Base, evaluate, gates_before
+from cyclegate.engine.known_failures import is_tolerant
 from cyclegate.errors import SetupError
 from cyclegate.git import diffs, trees
 from cyclegate.git.command import Git
 from cyclegate.git.diffs import EditError
 from cyclegate.sandbox.runner import in_background
 from cyclegate.text import listed, well_formed
-from cyclegate.trust.blame import Run, may_tolerate
+from cyclegate.trust.blame import has_only_known_failures
 from cyclegate.trust.changes import Oid
 from cyclegate.trust.control_results import Kind, Outcome
 from cyclegate.trust.rulings import Ruling, keyed
@@ -49,6 +52,8 @@ class Probe(Struct, frozen=True, kw_only=True):
     """Changes the copy before the check runs."""
     matches: str | None = None
     """A regular expression to look for in the check's output."""
+    seconds: float = math.inf
+    """Ends the check before its own timeout does."""
 
 
 class ProbeResult(Struct, frozen=True, kw_only=True):
@@ -61,8 +66,8 @@ class ProbeResult(Struct, frozen=True, kw_only=True):
     timed_out: bool = False
     setup_failed: bool = False
     """Whether setting up the copy failed. Either the machine or the change may be at fault."""
-    run: Run | None = None
-    """Which tests failed, if the check failed."""
+    failed: Checked | None = None
+    """The run, if it didn't pass."""
 
     def __str__(self) -> str:
         return f"{self.verdict} ({self.cause})"
@@ -73,8 +78,10 @@ class ProbeResult(Struct, frozen=True, kw_only=True):
 
 
 def run_probe(base: Base, probe: Probe) -> ProbeResult:
+    hurried = replace(probe.check.task, timeout=min(probe.check.task.timeout, probe.seconds))
+    check = replace(probe.check, task=hurried)
     try:
-        [checked] = evaluate(base, probe.tree, [probe.check], probe.label, change=probe.change)
+        [checked] = evaluate(base, probe.tree, [check], probe.label, change=probe.change)
     except Spoiled as spoiled:
         return ProbeResult(verdict=Verdict.ERROR, cause=spoiled.cause, output=spoiled.output)
     except Undelivered:
@@ -93,7 +100,7 @@ def run_probe(base: Base, probe: Probe) -> ProbeResult:
         findings=checked.findings,
         matched=not probe.matches or is_found(probe.matches, output),
         timed_out=result.timed_out,
-        run=run_of(checked) if result.verdict is Verdict.FAIL else None,
+        failed=None if result.verdict.clear else checked,
     )
 
 
@@ -180,8 +187,12 @@ class Runner:
     rulings: Mapping[str, Ruling] = field(default_factory=dict)
     work: Oid = ""
     """The work's tree. If a finding quotes no sentence, its ruling holds for this tree only."""
-    on_unchanged_failure: Callable[[Check, ProbeResult], None] = lambda check, result: None
-    """Called when a check doesn't pass on the unchanged copy. It may raise."""
+    on_unchanged_failure: Callable[[Check, ProbeResult], bool] = lambda check, result: False
+    """Called when a check doesn't pass on the unchanged copy. It may raise, or excuse that."""
+    order: Sequence[Check] = ()
+    """The checks in the order in which they run. A gate may need what an earlier one leaves."""
+    _earlier: dict[str, tuple[Task, ...]] = field(default_factory=dict)
+    """For each gate that has failed alone on the unchanged copy, the gates to run first."""
     _unchanged: dict[object, ProbeResult] = field(default_factory=dict)
 
     def run(self, cases: Sequence[Case]) -> list[CaseResult]:
@@ -202,19 +213,37 @@ class Runner:
         probes = [Probe(label="unchanged", tree=self.tree, check=check) for check in new.values()]
         for (key, check), result in zip(new.items(), self._dispatch(probes), strict=True):
             self._unchanged[key] = self._compare_failures(check, result, result)
-            if not self._unchanged[key].verdict.clear:
-                self.on_unchanged_failure(check, result)
+            if self._unchanged[key].verdict.clear:
+                continue
+            if earlier := self._untried_earlier_gates(check):
+                self._earlier[check.task.name] = earlier
+                self.check_unchanged([check], again=True)
+            elif self.on_unchanged_failure(check, result):
+                self._unchanged[key] = ProbeResult(verdict=Verdict.PASS, cause="flaky")
+
+    def _untried_earlier_gates(self, check: Check) -> tuple[Task, ...]:
+        """Return the gates whose files a check may need, if it has only been run without them."""
+        name = check.task.name
+        for gate in self.order:
+            if gate.task.name == name and not gate.parallel and name not in self._earlier:
+                return tuple(each.task for each in gates_before(gate, self.order))
+        return ()
 
     def probe(self, probes: Sequence[Probe]) -> list[ProbeResult]:
         checks = [probe.check for probe in probes]
         results = list(zip(checks, self._dispatch(probes), strict=True))
+        failed = [check for check, each in results if not each.verdict.clear]
+        if alone := [check for check in failed if self._untried_earlier_gates(check)]:
+            self.check_unchanged(alone)
+            if any(check.task.name in self._earlier for check in alone):
+                return self.probe(probes)  # They may have failed for lack of those gates' files.
         # If setup now fails on the unchanged copy too, the change wasn't the cause.
         self.check_unchanged([check for check, each in results if each.setup_failed], again=True)
         return [self._ignore_known_failures(check, each) for check, each in results]
 
     def _ignore_known_failures(self, check: Check, result: ProbeResult) -> ProbeResult:
         """Discount the tests that fail on the unchanged copy too: they didn't notice the change."""
-        if not (check.tolerant and result.run):
+        if not (check.tolerant and result.failed and run_of(result.failed).failed):
             return result
         self.check_unchanged([check])
         return self._compare_failures(check, result, self._unchanged[_unchanged_key(check)])
@@ -223,7 +252,10 @@ class Runner:
         self, check: Check, result: ProbeResult, unchanged: ProbeResult
     ) -> ProbeResult:
         """Turn a failure into a pass if the check tolerates every test that failed."""
-        is_known = result.run and unchanged.run and may_tolerate(result.run, unchanged.run)
+        if not (result.failed and unchanged.failed):
+            return result
+        run = run_of(result.failed)
+        is_known = run.passed and has_only_known_failures(run, run_of(unchanged.failed))
         if is_known and is_tolerant(self.base.git, self.tree, check):
             return replace(result, verdict=Verdict.PASS, cause="only known failures")
         return result
@@ -250,7 +282,8 @@ class Runner:
             for number, probe in enumerate(probes):
                 if (self.parallel or probe.check.parallel) == in_parallel:
                     ruled = probe.check.task.with_rulings(self.rulings)
-                    check = replace(probe.check, task=ruled, parallel=in_parallel)
+                    earlier = self._earlier.get(ruled.name, ())
+                    check = replace(probe.check, task=ruled, parallel=in_parallel, earlier=earlier)
                     group[number] = replace(probe, check=check)
             with in_background(partial(run_probe, self.base), [*group.values()], jobs) as futures:
                 results |= zip(group, (future.result() for future in futures), strict=True)

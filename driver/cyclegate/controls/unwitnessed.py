@@ -8,6 +8,7 @@ from enum import Enum, auto
 
 from msgspec.structs import replace
 
+from cyclegate.config.commands import CRITERION
 from cyclegate.config.patterns import fits
 from cyclegate.controls.runner import Probe, Runner
 from cyclegate.engine.checking import Check
@@ -16,6 +17,7 @@ from cyclegate.git.command import Git
 from cyclegate.text import well_formed
 from cyclegate.trust.changes import Change, Oid
 from cyclegate.trust.control_results import Hunk, Kind, Part, Search
+from cyclegate.trust.verdicts import Verdict
 
 Revert = tuple[tuple[Change, ...], Hunk | None]
 """Whole files that are reverted together, or one hunk of one file."""
@@ -129,10 +131,11 @@ def _run_check(
 ) -> list[Coverage]:
     if (seconds := deadline - time.monotonic()) <= 0:
         return [Coverage.UNTRIED] * len(probes)
-    task = replace(check.task, timeout=min(check.task.timeout, seconds))
     coverage = []
-    hurried = replace(check, task=task)
-    for result in runner.probe([replace(probe, check=hurried) for probe in probes]):
+    probes = [replace(probe, seconds=seconds) for probe in probes]
+    for probe, result in zip(probes, runner.probe(probes), strict=True):
+        if result.verdict is Verdict.FAIL and check.task.name != CRITERION:
+            [result] = runner.probe([probe])  # A flaky test in a whole suite covers nothing.
         if result.verdict.clear:
             coverage.append(Coverage.UNWITNESSED)
         elif result.verdict in Kind.MUTANT.expects:
@@ -140,7 +143,7 @@ def _run_check(
             runner.check_unchanged([check])
             coverage.append(Coverage.WITNESSED)
         else:
-            is_cut_short = result.timed_out and task.timeout < check.task.timeout
+            is_cut_short = result.timed_out and seconds < check.task.timeout
             coverage.append(Coverage.UNTRIED if is_cut_short else Coverage.UNDECIDED)
     return coverage
 

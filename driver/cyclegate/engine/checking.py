@@ -39,6 +39,8 @@ class Check(Struct, frozen=True):
     reruns: int = 0
     tolerant: bool = False
     """Whether the policy says to tolerate tests that also fail on the base."""
+    earlier: tuple[Task, ...] = ()
+    """The gates to run first if it gets a copy of its own, for the files that they leave."""
 
     def uses(self, variable: str, factory: WorkspaceFactory, tree: Oid) -> bool:
         """Whether the check declares one of the driver's variables, or its command names it."""
@@ -148,6 +150,8 @@ class Copy(Struct, frozen=True, kw_only=True):
     tree: Oid
     change: Task | None = None
     """Changes the copy before the check runs."""
+    earlier: tuple[Task, ...] = ()
+    """Run before the check, for the files that they leave."""
     check: Task
 
 
@@ -173,6 +177,8 @@ def check_copy(factory: WorkspaceFactory, copy: Copy) -> Checked:
             _change(workspace, copy.change)
         changed = workspace.working_copy.work
         if not shares.outdated(factory.repo.git, factory.settings, copy.tree, changed):
+            for earlier in copy.earlier:
+                run_check(workspace, earlier)
             return run_check(workspace, copy.check)
     # The change edited a file that the environment is built from, so that must be built again.
     return check_copy(factory, replace(copy, tree=changed, change=None))

@@ -15,6 +15,7 @@ from msgspec import structs
 
 from cyclegate.config.commands import CRITERION
 from cyclegate.engine.checking import Check, Checked, Copy, RemoteRunner, check_copy, run_check
+from cyclegate.engine.outside import Outside
 from cyclegate.engine.runs import RunKey, Runs, key_of_run
 from cyclegate.errors import SetupError
 from cyclegate.git import trees
@@ -42,6 +43,7 @@ class Base:
     """How many checks may run side by side."""
     uses_kept_runs: bool = False
     """Whether a kept pass may stand in for a run. Then nothing may be held against the work."""
+    outside: Outside = field(default_factory=Outside)
 
     @classmethod
     def of(cls, factory: WorkspaceFactory) -> "Base":
@@ -63,6 +65,9 @@ class Base:
 
     def key(self, check: Check, tree: Oid, label: str = "") -> RunKey:
         return key_of_run(self.factory, check, tree, label, has_workers=bool(self.workers))
+
+    def stamp(self, check: Check) -> str | None:
+        return self.outside.stamp(self.factory, check.task)
 
 
 def evaluate(
@@ -146,7 +151,7 @@ class Evaluation:
 
     def _run_in_order(self, check: Check, variant: Check) -> Checked:
         if not self.workspace:
-            if check.task.name == CRITERION:
+            if check.task.name == CRITERION or check.earlier:
                 return self._run_in_copy(variant)
             opened = self.base.factory.open(self.tree, self.label)
             self.workspace = self._checkout.enter_context(opened)
@@ -157,6 +162,7 @@ class Evaluation:
     def _run_in_copy(self, check: Check) -> Checked:
         base, task = self.base, _task_of(self.base, check, self.tree)
         copy = Copy(label=self.label, tree=self.tree, change=self.change, check=task)
+        copy = structs.replace(copy, earlier=check.earlier)
         if base.workers and check.parallel:
             return base.workers(base.factory, copy)
         return check_copy(base.factory, copy)
@@ -195,7 +201,8 @@ def run_without_work(base: Base, check: Check, tree: Oid, label: str = "") -> Ch
         raise SetupError(
             f"{check.task.name} {checked.result.cause} on the base. Give it more time."
         )
-    base.runs.add_recent(base.key(check, tree, label), checked)
+    stamp = base.stamp(check) if checked.listing else None
+    base.runs.add_recent(base.key(check, tree, label), checked, stamp)
     if not label:
         keep_run(base, check, tree, checked)
     return checked
@@ -204,7 +211,9 @@ def run_without_work(base: Base, check: Check, tree: Oid, label: str = "") -> Ch
 def earlier_run(base: Base, check: Check, tree: Oid, label: str = "") -> Checked | None:
     """Return what ``run_without_work`` would, if that takes no new run."""
     if recent := base.runs.recent(base.key(check, tree, label)):
-        return recent
+        checked, stamp = recent
+        if stamp is None or stamp == base.stamp(check):
+            return checked
     if base.uses_kept_runs and not label:
         return kept_pass(base, check, tree)
     return None
@@ -213,6 +222,7 @@ def earlier_run(base: Base, check: Check, tree: Oid, label: str = "") -> Checked
 class _Pass(StateFile, frozen=True):
     result: Result | None = None
     report: Report | None = None
+    stamp: str = ""
 
 
 def kept_pass(base: Base, check: Check, tree: Oid) -> Checked | None:
@@ -220,7 +230,9 @@ def kept_pass(base: Base, check: Check, tree: Oid) -> Checked | None:
     if check.task.name == CRITERION:
         return None
     found = base.runs.kept(base.key(check, tree), _Pass)
-    return Checked(found.result, Path(os.devnull), found.report) if found.result else None
+    if found.result is None or found.stamp != base.stamp(check):
+        return None
+    return Checked(found.result, Path(os.devnull), found.report)
 
 
 def keep_run(base: Base, check: Check, tree: Oid, checked: Checked) -> None:
@@ -232,7 +244,8 @@ def keep_run(base: Base, check: Check, tree: Oid, checked: Checked) -> None:
     is_silent = not (check.junit or checked.report) and check.uses(REPORT, base.factory, tree)
     is_complete = is_silent or not checked.incomplete
     is_pass = checked.result.verdict is Verdict.PASS and not checked.result.known_failures
-    if is_pass and is_complete and key.holds_for_any_change:
-        base.runs.keep(key, _Pass(checked.result, checked.report))
+    may_be_kept = is_pass and is_complete and key.holds_for_any_change and key.is_repeatable
+    if may_be_kept and (stamp := base.stamp(check)):
+        base.runs.keep(key, _Pass(checked.result, checked.report, stamp))
     else:
         base.runs.discard(key)

@@ -1,7 +1,8 @@
 """The one store of earlier runs, which saves runs of the owner's test suite.
 
-An entry is found by a *key*: a value that declares everything that the entry depends on. So an
-entry is never updated, and losing one only costs a run. There are two kinds:
+An entry is found by a *key*: a value that declares what the entry depends on. The machine's
+programs and packages take longer to look at, so their *stamp* is stored in the entry, and compared
+only once that is found. Losing an entry only costs a run. There are two kinds:
 
 - A *recent* run was made since the driver began on this cycle. It is evidence either way.
 - A *kept* entry is a file in the state folder, which no sandbox can reach. Something that its key
@@ -9,23 +10,21 @@ entry is never updated, and losing one only costs a run. There are two kinds:
 """
 
 import hashlib
-import os
-import shutil
 from contextlib import suppress
 from pathlib import Path
 
 from msgspec import Struct
 
 from cyclegate import __version__
-from cyclegate.config import commands, limits
+from cyclegate.config import limits
 from cyclegate.config.policy import WorkspaceSettings
 from cyclegate.engine.checking import Check, Checked
 from cyclegate.git import trees
 from cyclegate.git.repository import Repository
-from cyclegate.sandbox.environment import scrubbed, search_path
+from cyclegate.sandbox.environment import scrubbed
 from cyclegate.state_files import Kind, StateFile, read_state, write_state
 from cyclegate.trust.changes import Oid
-from cyclegate.workspace import changed_paths, shares
+from cyclegate.workspace import changed_paths
 from cyclegate.workspace.workspace import Task, WorkspaceFactory
 
 
@@ -40,7 +39,7 @@ class Key(Struct, frozen=True, kw_only=True):
 
 
 class RunKey(Key, frozen=True, kw_only=True):
-    """Everything that one run of a check depends on."""
+    """Everything that one run of a check depends on, apart from what ``Outside`` stamps."""
 
     tree: Oid
     task: Task
@@ -48,8 +47,6 @@ class RunKey(Key, frozen=True, kw_only=True):
     """Tells a further run apart from the first."""
     settings: WorkspaceSettings
     variables: list[tuple[str, str]]
-    outside: list[float | None]
-    """When each thing that it uses from outside the tree last changed."""
     sandbox: str
     is_on_worker: bool
     base: Oid | None
@@ -60,6 +57,13 @@ class RunKey(Key, frozen=True, kw_only=True):
     def holds_for_any_change(self) -> bool:
         return self.base is None and self.changed is None
 
+    @property
+    def is_repeatable(self) -> bool:
+        """Whether the run used only packages that can be stamped: none fetched, none a worker's."""
+        setup = self.settings.setup
+        fetches_each_time = setup is not None and not setup.inputs and bool(setup.network)
+        return not (fetches_each_time or self.is_on_worker)
+
 
 def key_of_run(
     factory: WorkspaceFactory, check: Check, tree: Oid, label: str, *, has_workers: bool
@@ -69,7 +73,6 @@ def key_of_run(
     for preparation in settings.preparations:
         passed += preparation.pass_env
     variables = scrubbed(factory.passed(passed), home="", tmp="", own="")
-    paths = [*settings.share, *settings.read, *_programs_of(task)]
     uses_base = check.uses(changed_paths.BASE, factory, tree)
     uses_changed = check.uses(changed_paths.CHANGED, factory, tree)
     return RunKey(
@@ -78,7 +81,6 @@ def key_of_run(
         label=label,
         settings=settings,
         variables=sorted(variables.items()),
-        outside=[shares.changed_at(factory.repo.root / os.path.expanduser(p)) for p in paths],
         sandbox=factory.sandbox.level,
         is_on_worker=check.parallel and has_workers,
         base=factory.base if uses_base else None,
@@ -86,25 +88,19 @@ def key_of_run(
     )
 
 
-def _programs_of(task: Task) -> list[str]:
-    """Return the installed programs that a task's command calls."""
-    search = os.pathsep.join(search_path({}))
-    found = (shutil.which(words[0], path=search) for words in commands.calls(task.command))
-    return [path for path in found if path and os.path.isabs(path)]
-
-
 class Runs:
     """The store. Each instance has recent runs of its own, and all share the kept entries."""
 
     def __init__(self, repo: Repository) -> None:
         self._folder: Path = repo.state / "runs"
-        self._recent: dict[str, Checked] = {}
+        self._recent: dict[str, tuple[Checked, str | None]] = {}
 
-    def recent(self, key: RunKey) -> Checked | None:
+    def recent(self, key: RunKey) -> tuple[Checked, str | None] | None:
+        """Return a recent run, and the stamp that it was added with."""
         return self._recent.get(key.digest)
 
-    def add_recent(self, key: RunKey, checked: Checked) -> None:
-        self._recent[key.digest] = checked
+    def add_recent(self, key: RunKey, checked: Checked, stamp: str | None = None) -> None:
+        self._recent[key.digest] = checked, stamp
 
     def kept(self, key: Key, kind: type[Kind]) -> Kind:
         """Return the kept entry for a key. If there is none, its fields have their defaults."""

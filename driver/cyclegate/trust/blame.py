@@ -8,6 +8,7 @@ excused, and the cycle waits.
 import posixpath
 import re
 import signal
+from collections import Counter
 from collections.abc import Sequence
 from enum import Enum, auto
 from typing import NamedTuple
@@ -15,6 +16,8 @@ from typing import NamedTuple
 from cyclegate.config import limits
 from cyclegate.config.commands import CRITERION
 from cyclegate.trust.changes import Change, is_test
+from cyclegate.trust.flakes import WHOLE_CHECK, Failures
+from cyclegate.trust.junit import Case, Listing
 from cyclegate.trust.verdicts import Result, Verdict, may_continue
 
 _SENT_FROM_OUTSIDE = (signal.SIGHUP, signal.SIGINT, signal.SIGKILL, signal.SIGTERM)
@@ -36,6 +39,15 @@ class Run(NamedTuple):
         return may_continue(self.result)
 
     @property
+    def failures(self) -> Failures:
+        """What failed, in the terms of ``flakes``."""
+        if self.passes:
+            return frozenset()
+        if self.failed and not self.gives_verdict:
+            return self.failed
+        return frozenset([WHOLE_CHECK])
+
+    @property
     def was_killed(self) -> bool:
         """Whether a signal from outside ended it, rather than a crash or its timeout."""
         code = self.result.exit
@@ -49,39 +61,51 @@ class Fault(Enum):
     WORK = auto()
     BASE = auto()
     """Every test that fails with the work also fails without it."""
-    # With the rest, the cause is unknown.
     BOTH_FAIL = auto()
     """The check fails on the base too, and the reports don't show whether for the same cause."""
-    UNSTEADY = auto()
-    """The same work gave different results, or the check couldn't finish."""
-    UNCONFIRMED = auto()
-    """One failure isn't enough. Run the check on the work once more, then ask again."""
 
 
-def fault_of(runs: Sequence[Run], base: Run | None, *, was_verified: bool) -> Fault:
-    """Decide whose fault it is that a check failed on the work.
+def cases_by_id(listing: Listing) -> dict[str, Case]:
+    """Give each test an id of its own, which includes its file if the report names one."""
+    labels = Counter(case.label for case in listing.cases)
+    seen: Counter[str] = Counter()
+    cases = {}
+    for case in listing.cases:
+        name = case.label if labels[case.label] == 1 else f"{case.suite} {case.label}".strip()
+        stem, _ = posixpath.splitext(posixpath.basename(case.file))
+        if stem not in name:
+            name = f"{case.file} {name}"
+        seen[name] += 1
+        cases[name if seen[name] == 1 else f"{name} #{seen[name]}"] = case
+    return cases
+
+
+def repeatable(first: Run, second: Run) -> Run:
+    """Combine a failed run on the base with its repeat. A test has failed only if it did twice."""
+    if second.passes:
+        return second
+    return second._replace(
+        failed=first.failed & second.failed,
+        passed=first.passed | second.passed,
+        is_complete=first.is_complete and second.is_complete,
+    )
+
+
+def fault_of(work: Run, base: Run | None, *, was_verified: bool) -> Fault:
+    """Decide whether the base explains a check's failure with the work.
 
     Args:
-        runs: The check's runs on the work. The first one failed.
-        base: Its run without the work, or None if it isn't expected to pass there.
+        work: The failed run.
+        base: What fails repeatably without the work, or None if it isn't expected to pass there.
         was_verified: Whether the work has passed this check before. If so, it takes more evidence
             to blame it.
 
     Returns:
-        ``WORK`` or ``BASE`` if the runs show that, and otherwise the reason that it is unknown.
+        ``WORK`` if it doesn't. The failure may still be a flake: see ``flakes``.
     """
-    first = runs[0]
-    if base and not base.passes and not _adds_failures(first, base, was_verified):
-        return Fault.BASE if _has_only_known_failures(first, base) else Fault.BOTH_FAIL
-    if was_verified and any(run.result.verdict is Verdict.ERROR for run in runs):
-        return Fault.UNSTEADY
-    if not (was_verified or first.was_killed):
-        return Fault.WORK
-    if len(runs) == 1:
-        return Fault.UNCONFIRMED
-    last = runs[-1]
-    fails_elsewhere = first.failed and last.failed and first.failed.isdisjoint(last.failed)
-    return Fault.UNSTEADY if last.passes or fails_elsewhere else Fault.WORK
+    if base and not base.passes and not _adds_failures(work, base, was_verified):
+        return Fault.BASE if has_only_known_failures(work, base) else Fault.BOTH_FAIL
+    return Fault.WORK
 
 
 def _adds_failures(work: Run, base: Run, was_verified: bool) -> bool:
@@ -96,63 +120,63 @@ def _adds_failures(work: Run, base: Run, was_verified: bool) -> bool:
     )
 
 
-def _has_only_known_failures(work: Run, base: Run) -> bool:
-    """Return whether two complete reports show that the work fails only where the base does."""
+def are_comparable(work: Run, base: Run) -> bool:
+    """Return whether two failed runs both list every test, and ended in the same way."""
     return (
         work.is_complete
         and base.is_complete
         and work.result.verdict is base.result.verdict is Verdict.FAIL
         and work.result.exit == base.result.exit
-        and bool(work.failed)
-        and work.failed <= base.failed
     )
 
 
-def may_tolerate(work: Run, base: Run) -> bool:
-    """Return whether ``known_failures = "tolerate"`` passes a failed run of the work.
+def has_only_known_failures(work: Run, base: Run) -> bool:
+    """Return whether two complete reports show that the work fails only where the base does."""
+    return are_comparable(work, base) and bool(work.failed) and work.failed <= base.failed
 
-    Every failure must also be in the run on the base, and some test must pass, since otherwise
-    nothing was checked.
+
+def known_failures(work: Run, base: Run) -> frozenset[str]:
+    """Return the tests that ``known_failures = "tolerate"`` may excuse, if they fail alike.
+
+    Some test must pass, since otherwise nothing was checked.
     """
-    return _has_only_known_failures(work, base) and bool(work.passed)
+    if are_comparable(work, base) and work.passed:
+        return work.failed & base.failed
+    return frozenset()
 
 
-def may_rerun(run: Run, base: Run | None, changes: Sequence[Change], *, tolerant: bool) -> bool:
-    """Return whether a pass in a rerun may excuse a failure.
+def may_rerun(run: Run, base: Run | None) -> bool:
+    """Return whether ``reruns`` may excuse a failure of work that has never been verified.
 
-    Args:
-        run: The failed run on the work.
-        base: The run without the work. It is needed only if ``run`` names its failed tests.
-        changes: The changes from the base to the work.
-        tolerant: Whether the gate tolerates the tests that also fail on the base.
-
-    Returns:
-        False for the criterion, for a check that gives its own verdict, and wherever the work may
-        have added or changed a test that failed.
+    It may not for the criterion, for a check that gives its own verdict, or for a new test.
     """
     if run.result.name == CRITERION or run.gives_verdict:
         return False
-    if not run.failed or base is None:
-        return not any(is_test(change.path) for change in changes)
-    suspects = run.failed - base.failed if tolerant else run.failed
-    if not suspects <= base.passed | base.failed:  # A flaky test may fail on the base too.
-        return False
+    return base is None or run.failed <= base.passed | base.failed
+
+
+def touched_tests(run: Run, changes: Sequence[Change]) -> Failures:
+    """Return the failures of a run that may be in tests which the work has changed."""
+    if not run.failed:
+        has_tests = any(is_test(change.path) for change in changes)
+        return run.failures if has_tests else frozenset()
     # A report doesn't say which file a test is in, but most runners put the file's name in the id.
     # A changed test file that no id names could hold any of the tests.
-    if any(_may_hold(change.path, suspects) for change in changes):
-        return False
     named = _words(run.failed | run.passed)
-    return all(_stem(path) in named for path, old, _ in changes if old and is_test(path))
+    if any(_stem(path) not in named for path, old, _ in changes if old and is_test(path)):
+        return run.failed
+    paths = [change.path for change in changes]
+    return frozenset(test for test in run.failed if any(_may_hold(path, test) for path in paths))
 
 
-def _may_hold(path: str, test_ids: frozenset[str]) -> bool:
-    """Return whether one of these tests may be defined in this file."""
+def _may_hold(path: str, test: str) -> bool:
+    """Return whether a test may be defined in this file."""
     if is_test(path) or path.endswith(".rs"):
-        return _stem(path) in _words(test_ids)
+        return _stem(path) in _words(frozenset([test]))
     # Other code may hold doctests. Their ids have its path, where a test of it has only its name.
     parts = [*path.split("/")[-2:-1], _stem(path)]
     module = re.compile(rf"\b{'[./]'.join(map(re.escape, parts))}\b(?!\.(test|spec)\b)")
-    return any(map(module.search, test_ids))
+    return bool(module.search(test))
 
 
 def _stem(path: str) -> str:

@@ -119,7 +119,7 @@ def is_script(name: str) -> bool:
 
 
 def parse_xml(text: str) -> Element:
-    """Return the root of an XML document, with no text but that of its failures.
+    """Return the root of an XML document, with no text but that of failures and output.
 
     Raises ValueError if the XML is malformed, is nested too deeply or has a DOCTYPE.
     """
@@ -127,22 +127,22 @@ def parse_xml(text: str) -> Element:
     from xml.etree.ElementTree import TreeBuilder
     from xml.parsers import expat
 
-    builder, depth, is_in_failure = TreeBuilder(), 0, False
+    builder, depth, keeps_text = TreeBuilder(), 0, False
 
     def start(tag: str, attributes: dict[str, str]) -> None:
-        nonlocal depth, is_in_failure
-        is_in_failure = tag in _FAILURES
+        nonlocal depth, keeps_text
+        keeps_text = tag in (*_FAILURES, "system-out")
         if (depth := depth + 1) > limits.NESTING:
             raise ValueError("it is nested too deeply")
         builder.start(tag, attributes)
 
     def end(tag: str) -> None:
-        nonlocal depth, is_in_failure
-        depth, is_in_failure = depth - 1, False
+        nonlocal depth, keeps_text
+        depth, keeps_text = depth - 1, False
         builder.end(tag)
 
     def add_text(text: str) -> None:
-        if is_in_failure:
+        if keeps_text:
             builder.data(text)
 
     def refuse_doctype(*_: object) -> None:
@@ -216,17 +216,19 @@ def _case(element: Element, path: tuple[str, ...], runner: str, root: re.Pattern
     )
     if not case.failed:
         return case
-    parts = [_failure(child, root) for child in element if child.tag in _FAILURES]
+    # CTest says only "Failed", and the rest is in the test's output.
+    output = element.findtext("system-out", "")
+    parts = [_failure(child, output, root) for child in element if child.tag in _FAILURES]
     case = replace(case, failure=Failure.of_parts(parts))
     module = _unloaded_module(case, element)
     return replace(case, mark=Mark.UNLOADED, file=module) if module else case
 
 
-def _failure(element: Element, root: re.Pattern[str]) -> Failure:
+def _failure(element: Element, output: str, root: re.Pattern[str]) -> Failure:
     return Failure(
         type=element.get("type", ""),
         message=root.sub("", element.get("message", "")),
-        text=root.sub("", element.text or ""),
+        text=root.sub("", element.text or output),
         is_error=element.tag == "error",
     )
 

@@ -1,8 +1,9 @@
-"""Decides whether a command runs one test runner and nothing else."""
+"""Decides whether a command runs one test runner and nothing else, and adds arguments to it."""
 
 import posixpath
 import re
-from collections.abc import Callable, Iterator
+import shlex
+from collections.abc import Callable, Iterator, Sequence
 
 from cyclegate.config import commands
 from cyclegate.trust.task_files import package_scripts
@@ -15,6 +16,7 @@ _HOUSEKEEPING = (
     r"(?s)(cd|export|set|echo|printf|mkdir|cat|cp|mv|rm)( .*)?|exit \$(\?|\w+)|find .* -exec cp .*"
 )
 """A call that prepares for a runner, or passes on its report or its exit code."""
+_SIMPLE_COMMAND = r"""(?s)(?:"[^"]*"|'[^']*'|\\.|[<>]&|[^;&|()\n])+"""
 _PACKAGE_MANAGERS = {"npm", "pnpm", "yarn", "bun"}
 _OTHER_PACKAGE = r"-[CFrw]$|--(prefix|cwd|dir|filter|recursive|workspace)|workspace"
 _TASK_RUNNERS = {
@@ -25,10 +27,10 @@ _TASK_RUNNERS = {
 }
 
 
-def is_single_runner(
+def single_runner(
     command: commands.Command, read: Read, folder: str = "", depth: int = _SCRIPT_DEPTH
-) -> bool:
-    """Return whether a command comes down to one program. If that is unknown, return False.
+) -> str | None:
+    """Return the one call that a command comes down to, or None if there may be several.
 
     In ``pytest && mypy`` a failing test stops mypy from running, so tolerating that test would pass
     work that mypy never saw. The same goes for a chain inside a script.
@@ -42,15 +44,37 @@ def is_single_runner(
     calls = commands.calls(command)
     programs = [words for words in calls if not re.fullmatch(_HOUSEKEEPING, " ".join(words))]
     if len(programs) != 1 or not depth or _may_run_several(words := programs[0]):
-        return False
+        return None
     folder = posixpath.join(folder, *(call[-1] for call in calls if call[0] == "cd"))
 
     def read_here(path: str) -> bytes | None:
         return read(posixpath.normpath(posixpath.join(folder, path)))
 
     if inner := list(_inner_commands(words, read_here)):
-        return all(is_single_runner(text, read, folder, depth - 1) for text in inner)
-    return not (_names(words) & commands.SHELLS or _runs_package_script(words))
+        found = [single_runner(text, read, folder, depth - 1) for text in inner]
+        return found[0] if all(found) else None
+    if _names(words) & commands.SHELLS or _runs_package_script(words):
+        return None
+    return " ".join(words)
+
+
+def with_arguments(command: commands.Command, arguments: Sequence[str], after: str = "") -> str:
+    """Add arguments to a single runner's command: after the argument ``after``, or else last."""
+
+    def extend(match: re.Match[str]) -> str:
+        calls = commands.calls(match[0])
+        if not calls or re.fullmatch(_HOUSEKEEPING, " ".join(calls[0])):
+            return match[0]
+        words, added = calls[0], list(arguments)
+        if after in words[1:]:
+            return re.sub(rf" {after}(?!\S)", lambda it: f"{it[0]} {shlex.join(added)}", match[0])
+        if "npm" in _names(words) and "--" not in words:
+            added.insert(0, "--")  # Otherwise npm would take them as its own.
+        elif "--" in words and added[0] == "--":
+            del added[0]
+        return f"{match[0].rstrip()} {shlex.join(added)} "
+
+    return re.sub(_SIMPLE_COMMAND, extend, commands.written(command))
 
 
 def _names(words: list[str]) -> set[str]:

@@ -182,14 +182,6 @@ def _changed_since_install(repo: Repository, base: Oid, environment: str) -> lis
     return changed
 
 
-def changed_at(path: Path) -> float | None:
-    """When a file or an installation last changed, as far as its top level shows."""
-    try:
-        return _installed_at(path) if path.is_dir() else path.stat().st_mtime
-    except OSError:
-        return None
-
-
 def _installed_at(environment: Path) -> float:
     parts = [*environment.iterdir(), *environment.glob("lib/*/site-packages")]
     times = (os.lstat(part).st_mtime for part in parts if part.name not in CACHES)

@@ -143,7 +143,7 @@ def test_as_a_gate(world, sandbox):
     run = "test -f .venv/pyvenv.cfg && sh src/test.sh"
     world.commit({"checks/a.toml": expectations(run=run, mutants=[mutant])})
     world.policy(
-        f'[workspace]\nsandbox = "{sandbox}"\nshare = [".venv"]\n[controls]\nunwitnessed = "show"',
+        f'[workspace]\nsandbox = "{sandbox}"\nshare = [".venv"]',
         gate="cyclegate check controls",
     )
     build = 'echo "VALUE = 2" > src/a.py; echo "{}" > src/test.sh'
@@ -158,7 +158,6 @@ def test_as_a_criterion_under_the_do_nothing_controls(world):
     mutant = {"name": "two", "path": "src/a.py", "find": "1", "replace": "2"}
     own = expectations(run="sh src/test.sh", mutants=[mutant])
     world.commit({"checks/a.toml": own, "src/test.sh": "true\n"})
-    world.policy("[controls]\ndo_nothing = true")
     world.draft(build="echo 'grep 1 src/a.py' > src/test.sh", accept="cyclegate check controls two")
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from tests.programs import CYCLEGATE, cyclegate
+from tests.world import NO_CONTROLS
 
 ARMS = ("--baseline", "old", "--candidate", "new")
 ROWS = [
@@ -195,7 +196,15 @@ def piped(lucky_draws, count="--trials 6"):
     return f"({draw}; {luck}; {rows}; exit 1) | cyclegate check gain - {' '.join(ARMS)} {count}"
 
 
+def test_a_lucky_draw_on_a_note_that_claims_success_is_drawn_again(world, tmp_path):
+    world.policy('[workspace]\nsandbox = "none"')
+    lucky = f"if test -e DONE.md && mkdir {tmp_path}/drawn; then new=2; fi"
+    world.draft(accept=piped(lucky_draws=0).replace("echo arm,", f"{lucky}; echo arm,"))
+    assert (tmp_path / "drawn").exists()
+
+
 def test_a_lucky_baseline_is_drawn_again(world):
+    world.policy(NO_CONTROLS)  # The first draw is lucky in every checkout, a control's included.
     world.draft(accept=piped(lucky_draws=1))
 
 
