@@ -9,7 +9,7 @@ from cyclegate.git import trees
 from cyclegate.lifecycle import log
 from tests.agents.scripted import BACKLOG, TEST, hire
 from tests.backlog.test_reports import WRITE_TEST, start
-from tests.world import FIX
+from tests.world import COMMIT_RECORDS, FIX
 
 TOKEN = "tok4f9a8b7c6d5e4f3a2b1c0d"
 CURL = f"curl -H 'Authorization: Bearer {TOKEN}' https://shop.example/login"
@@ -43,7 +43,7 @@ def test_a_title_comes_from_the_top_and_never_from_what_was_pasted(text, title):
 
 def test_a_reports_body_is_nowhere_in_the_commit(world):
     script = f"case $CYCLEGATE_ROLE in reproduce) {WRITE_TEST};; build) {FIX};; esac"
-    hire(world, script, more=BACKLOG.replace("commit = false", "commit = true"))
+    hire(world, script, more=COMMIT_RECORDS + BACKLOG)
     world("add", "-", stdin=f"Login fails\n\n{TOKEN}\n{CURL}\n".encode())
     draft = world.run("login-fails")["draft"]
     assert TOKEN not in world.git("show", draft["commit"])
