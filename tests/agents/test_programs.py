@@ -69,9 +69,7 @@ def test_it_takes_a_cycle_to_a_draft(world, model, employ, preset):
     model.script = [EDIT] if preset == "aider" else [Shell(FIX), "Done: rate limit exceeded."]
     draft = world.draft(build=AGENT, goal="The value is stale.")
 
-    assert world.changed(draft["commit"]) == {
-        *("src/a.py", "cycles/fix.toml", "artifacts/fix/record.json")
-    }
+    assert world.changed(draft["commit"]) == {"src/a.py"}
     assert "The value is stale." in model.requests[0]
     assert model.credentials <= {KEY, f"Bearer {KEY}"}
     [bill] = bills(world)

@@ -13,7 +13,7 @@ from cyclegate.agents.running import AgentRun, paid_run
 from cyclegate.config import limits
 from cyclegate.config.patterns import matches_any
 from cyclegate.config.presets import PRESETS
-from cyclegate.engine import building, feedback, sealing
+from cyclegate.engine import feedback, interruptions, sealing
 from cyclegate.engine.context import CycleContext
 from cyclegate.engine.evaluation import Base, evaluate
 from cyclegate.engine.terms import Terms
@@ -25,6 +25,7 @@ from cyclegate.trust.changes import FILE, PROGRAM, Oid
 from cyclegate.trust.reasons import Code, Delay, Refusal
 from cyclegate.trust.statements import declining
 from cyclegate.trust.verdicts import Verdict
+from cyclegate.workspace.credentials import permitted_paths
 from cyclegate.workspace.outputs import tail
 from cyclegate.workspace.workspace import Workspace, task
 
@@ -43,6 +44,15 @@ def admit(context: CycleContext, name: str) -> ev.Attempt:
     override = ceiling.override if ceiling.is_exceeded else None
     status = context.status
     return ev.Attempt(number=status.attempts.used + 1, override=override, round=status.round)
+
+
+def secrets(context: CycleContext, name: str) -> Sequence[str]:
+    """Return the secrets that the agent is given, in variables and in its login."""
+    if not (agent := context.terms.policy.agents.get(name)):
+        return ()
+    factory = context.base().factory
+    login = sessions.read_login(permitted_paths(factory.settings, agent.login))
+    return (*login.secrets, *factory.secrets(agent.pass_env))
 
 
 def run_agent(
@@ -75,11 +85,11 @@ def run_agent(
     )
     files = _editable_files(terms, build.agent, workspace.tree)
     payer, log_attempt = budget.Payer.cycle(context), partial(journal.append, attempt)
-    keep = partial(building.keep_interrupted, journal, take)
+    keep = partial(interruptions.keep_interrupted, journal, take)
     with paid_run(payer, workspace, build.agent, request, files, log_attempt, keep) as run:
         notes += run.notes
         if run.ran.outcome.timed_out:
-            building.keep_unfinished(journal, lambda: take(run.secrets))
+            interruptions.keep_unfinished(journal, lambda: take(run.secrets))
             is_capped = run.ran.task.timeout < build.timeout
             cause = ", the rest of limits.time_per_cycle" if is_capped else ""
             message = f"The agent {run.name} {run.ran.ending}{cause}."
@@ -90,14 +100,14 @@ def run_agent(
             return replace(take(run.secrets), statement=statement)
 
         if statement and statement.outcome:
-            building.keep_unfinished(journal, take_work)
+            interruptions.keep_unfinished(journal, take_work)
             raise Refusal(Code.DECLINED, declining(statement), final=True)
         work = take_work()
         has_changed = sealing.visible(terms, work.tree) != workspace.tree
         run.stopped = _when_stopped(run, has_changed)
         is_refundable = _is_refundable(status, run.stopped)
     if is_refundable and not (has_changed and _meets_criterion(terms, workspace, work)):
-        building.keep_unfinished(journal, lambda: work)
+        interruptions.keep_unfinished(journal, lambda: work)
         raise run.delay(context.id)
     if run.ran.failed:
         notes.append(f"The agent ended with {run.ran.ending}.")

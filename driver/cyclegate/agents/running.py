@@ -18,6 +18,7 @@ from cyclegate.errors import SetupError
 from cyclegate.git.repository import Repository
 from cyclegate.lifecycle.log import Superseded
 from cyclegate.lifecycle.spending import Allowance, Review, Spend, Stopped
+from cyclegate.sandbox.job import Interrupted
 from cyclegate.text import listed
 from cyclegate.trust.reasons import Code, Delay
 from cyclegate.trust.reports import REPORT
@@ -93,7 +94,7 @@ def paid_run(
 
     ``request`` has the label, the timeout and the input, and the policy supplies the rest.
     ``on_start`` is called once nothing can stop the agent from starting. ``on_interrupt`` is
-    called with the run's secrets if a signal stops the driver while the agent runs.
+    called with the run's secrets if a signal or the machine stops the agent midway.
     """
     agent = payer.policy.agents[name]
     login = read_login(permitted_paths(payer.policy.workspace, agent.login))
@@ -105,11 +106,11 @@ def paid_run(
             with _private_home(payer.project.repo, home_files) as home:
                 on_start()
                 ran = workspace.run(task, home=home, secrets=login.secrets)
+        except (KeyboardInterrupt, SystemExit, Interrupted):
+            on_interrupt(secrets)
+            raise
         except (SetupError, Superseded):
             payer.log(Spend(agent=name, seconds=0, stopped=Stopped.AT_ONCE))
-            raise
-        except (KeyboardInterrupt, SystemExit):
-            on_interrupt(secrets)
             raise
         run = AgentRun(name, ran, _read_report(agent, ran), secrets)
         try:

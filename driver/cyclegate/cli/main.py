@@ -57,3 +57,5 @@ def _prepare_process() -> None:
     warnings.showwarning = lambda message, *_, **__: tell(str(message))  # No file or line number.
     # Unwind as for Ctrl-C, so that child processes are stopped and workspaces released.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    if signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:  # As it is under nohup.
+        signal.signal(signal.SIGHUP, lambda number, _: sys.exit(128 + number))

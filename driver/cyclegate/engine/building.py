@@ -5,7 +5,7 @@ import functools
 import os
 import shutil
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 
 from msgspec.structs import replace
 
@@ -13,17 +13,18 @@ from cyclegate.config import commands, limits
 from cyclegate.config.cycle import Cycle
 from cyclegate.config.patterns import matches_any
 from cyclegate.config.policy import Policy
-from cyclegate.engine import capacity, sealing
-from cyclegate.engine.context import Carryover, CycleContext, Journal
+from cyclegate.engine import capacity, interruptions, sealing
+from cyclegate.engine.context import Carryover, CycleContext
 from cyclegate.engine.feedback import feedback, starting_tree
 from cyclegate.engine.project import Project
 from cyclegate.engine.terms import Terms
-from cyclegate.errors import CyclegateError, SetupError
+from cyclegate.errors import SetupError
 from cyclegate.files import remove
 from cyclegate.git import checkout
 from cyclegate.lifecycle import events as ev
 from cyclegate.lifecycle.candidates import Carried
 from cyclegate.lifecycle.status import Status
+from cyclegate.sandbox.job import Interrupted
 from cyclegate.text import listed
 from cyclegate.trust.blame import filled_the_disk
 from cyclegate.trust.changes import Oid
@@ -58,6 +59,7 @@ def forbidden_program(cycle: Cycle, policy: Policy) -> str | None:
 
 def build(context: CycleContext, carryover: Carryover) -> ev.Work:
     """Count an attempt, run the build, and snapshot its work. The workspace is left open."""
+    context = interruptions.recover(context)
     status, terms, plugins = context.status, context.terms, context.plugins
     _require_attempt(terms, status)
     if problem := forbidden_program(terms.cycle, terms.policy):
@@ -75,6 +77,8 @@ def build(context: CycleContext, carryover: Carryover) -> ev.Work:
     is_prepared = bool(factory.settings.preparations)
     prepared = _snapshot(workspace) if is_prepared else Snapshot(workspace.tree, ())
     workspace.working_copy.disown()
+    insurance = interruptions.insure(context, workspace, first, prepared.tree)
+    carryover.resources.enter_context(insurance)
     take = functools.partial(_take_work, terms.start, workspace, first, prepared)
     with _watching_the_checkout(workspace) as notes, _watching_the_disk(workspace):
         if attempt:
@@ -138,12 +142,12 @@ def _run_script(
     secrets = workspace.factory.secrets(build.pass_env)
     try:
         ran = workspace.run(replace(build, inputs={"CYCLEGATE_FEEDBACK": text}))
-    except (KeyboardInterrupt, SystemExit):
-        keep_interrupted(context.journal, take, secrets)
+    except (KeyboardInterrupt, SystemExit, Interrupted):
+        interruptions.keep_interrupted(context.journal, take, secrets)
         raise
     notes += ran.notes
     if ran.failed:
-        keep_unfinished(context.journal, lambda: take(secrets))
+        interruptions.keep_unfinished(context.journal, lambda: take(secrets))
         code = Code.TIMEOUT if ran.outcome.timed_out else Code.BUILD_FAILED
         hint = uncommitted_build(context.project, context.terms.cycle)
         raise Refusal(
@@ -166,22 +170,6 @@ def uncommitted_build(project: Project, cycle: Cycle) -> str:
     if unseen := [path for path in named if not matches_any(cycle.acceptance.files, path)]:
         return f"The build sees only what is committed, so commit your copy of {listed(unseen)}."
     return ""
-
-
-def keep_unfinished(journal: Journal, take: Callable[[], ev.Work]) -> None:
-    """Log what a build had done when it was cut short, unless it can't be committed."""
-    with suppress(Refusal):
-        work = take()
-        if work.tree != work.start or work.statement:
-            journal.append(ev.Keep(work=work))
-
-
-def keep_interrupted(
-    journal: Journal, take: Callable[[Sequence[str]], ev.Work], secrets: Sequence[str]
-) -> None:
-    """Log what a build had done when a signal stopped the driver. No error hides the signal."""
-    with suppress(CyclegateError, OSError):
-        keep_unfinished(journal, lambda: take(secrets))
 
 
 def _snapshot(workspace: Workspace, secrets: Sequence[str] = ()) -> Snapshot:

@@ -149,6 +149,9 @@ class Builder(Protocol):
     def admit(self, context: CycleContext, name: str) -> ev.Attempt:
         """Return the attempt to log. Raises Delay if the ceiling or a budget forbids the run."""
 
+    def secrets(self, context: CycleContext, name: str) -> Sequence[str]:
+        """Return the secrets that the agent is given."""
+
     def run_agent(
         self,
         context: CycleContext,

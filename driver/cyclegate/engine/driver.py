@@ -13,6 +13,7 @@ from cyclegate import diagnostics
 from cyclegate.config import limits
 from cyclegate.engine import (
     admission,
+    broken_setup,
     findings,
     landing,
     moved_base,
@@ -171,7 +172,8 @@ def take_step(
     try:
         if is_first and action is not Action.UNBLOCK:
             _require_objects(context)
-        event = _run(action, context, carryover or Carryover())
+        with broken_setup.blaming_the_work(context):
+            event = _run(action, context, carryover or Carryover())
     except Refusal as refusal:
         event = _on_refusal(context, refusal)
     except findings.NeedsRuling as needed:

@@ -14,7 +14,7 @@ from functools import partial
 from msgspec.structs import replace
 
 from cyclegate.config import limits
-from cyclegate.engine import judging, steps
+from cyclegate.engine import broken_setup, judging, steps
 from cyclegate.engine.context import Carryover, CycleContext
 from cyclegate.engine.findings import NeedsRuling
 from cyclegate.engine.judging import Place
@@ -83,7 +83,9 @@ def _in_round(context: CycleContext, step: Callable[[CycleContext], ev.Event]) -
     except Refusal:  # The next step reports the conflict.
         return conclude(context, f"They ended early, because {context.status.branch} changed.")
     try:
-        return step(dataclasses.replace(context, terms=terms))
+        on_kept = dataclasses.replace(context, terms=terms)
+        with broken_setup.blaming_the_work(on_kept):
+            return step(on_kept)
     except Refusal as refusal:
         return replace(_dropped(context, refusal), is_final=refusal.final, gain=refusal.gain)
     except NeedsRuling as needed:

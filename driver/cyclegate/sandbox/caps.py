@@ -9,9 +9,8 @@ import time
 import psutil
 
 from cyclegate.config import limits
-from cyclegate.errors import SetupError
 from cyclegate.sandbox import memory
-from cyclegate.sandbox.job import Job
+from cyclegate.sandbox.job import Interrupted, Job
 
 _PAUSE_FOR_EACH_SECOND_OF_LISTING = 20
 
@@ -28,7 +27,7 @@ class Meter:
     def excess(self) -> str:
         """Describe the cap that is exceeded, if any.
 
-        Raises ``SetupError`` if the machine runs out of memory before the default cap is reached.
+        Raises ``Interrupted`` if the machine runs out of memory before the default cap is reached.
         """
         machine = psutil.virtual_memory()
         is_short = machine.available < machine.total * limits.MEMORY_RESERVE
@@ -57,7 +56,7 @@ class Meter:
     def _stop_if_large(self, processes: list[psutil.Process], total: int) -> None:
         """Other programs share the blame for a shortage, so it is no failure of the command."""
         if self._uses_more_than(int(total * limits.MEMORY_WORTH_FREEING), processes):
-            raise SetupError(
+            raise Interrupted(
                 "A command was stopped, because the machine had almost no memory left. Close "
                 "other programs, use fewer --jobs, or set [workspace] max_memory in the policy."
             )

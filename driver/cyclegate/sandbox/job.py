@@ -6,6 +6,7 @@ from pathlib import Path
 from msgspec import Struct, field
 
 from cyclegate.config import limits
+from cyclegate.errors import SetupError
 
 
 class Overlay(Struct, frozen=True):
@@ -82,6 +83,10 @@ class Job(Struct, frozen=True, kw_only=True):
     """The command is stopped once it has printed more bytes than this."""
 
 
+class Interrupted(SetupError):
+    """A command was stopped while it ran, through no fault of its own."""
+
+
 class Outcome(Struct, frozen=True, kw_only=True):
     """How a job ended."""
 
@@ -94,6 +99,6 @@ class Outcome(Struct, frozen=True, kw_only=True):
     stdout_cut: bool = False
     refused_hosts: tuple[str, ...] = ()
     network_notes: tuple[str, ...] = ()
-    """Why it couldn't reach, or log in to, hosts that it was allowed to."""
+    """Why it couldn't reach hosts that it was allowed to."""
     excess: str = ""
     """Describes the cap that it was killed for exceeding, if any."""

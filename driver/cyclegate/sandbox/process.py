@@ -24,7 +24,7 @@ from typing import TYPE_CHECKING, BinaryIO, NamedTuple
 
 from cyclegate.config import limits
 from cyclegate.errors import SetupError
-from cyclegate.sandbox.job import Job, Outcome
+from cyclegate.sandbox.job import Interrupted, Job, Outcome
 from cyclegate.text import one_line
 
 if TYPE_CHECKING:
@@ -213,7 +213,7 @@ def _exit_code(status: int, timed_out: bool) -> int:
         # A command may answer TERM by exiting 0.
         return status if status > 128 else 128 + signal.SIGTERM
     if status < 0:
-        raise SetupError(
+        raise Interrupted(
             f"The command has no result: its sandbox was ended by signal {-status}. "
             "Check that the machine has free memory, then run again."
         )

@@ -9,9 +9,8 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from cyclegate.errors import SetupError
 from cyclegate.sandbox import environment
-from cyclegate.sandbox.job import Job, Outcome
+from cyclegate.sandbox.job import Interrupted, Job, Outcome
 from cyclegate.sandbox.mounts import Layout
 from cyclegate.sandbox.process import READY
 from cyclegate.sandbox.toolchains import Toolchains, host_home, read_start, within_any
@@ -94,7 +93,7 @@ class Wrapper(Unmounted):
             return outcome
         written = read_start(f"{call.tmp}/{_EXIT_FILE}", 3).strip()
         if not (written.isascii() and written.isdigit()):
-            raise SetupError(
+            raise Interrupted(
                 f"The command has no result: the wrapper exited {outcome.exit} before it ended. "
                 "Run again, or run `cyclegate doctor`."
             )

@@ -12,6 +12,7 @@ import shutil
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from cyclegate.config import commands, limits
@@ -70,18 +71,30 @@ class Environments:
             mounted=self._is_mounted,
         )
 
+    def rerun_setup(self, tree: Oid) -> None:
+        """Run ``setup`` for a tree, and keep nothing. It shows whether that works right now."""
+        setup = self.settings.setup
+        assert setup
+        if setup.inputs:
+            tree = _filter_tree(self.repo.git, tree, setup.inputs)
+            workspace = self._inputs_workspace(setup, tree)
+        else:
+            provided = self._packages(tree)
+            workspace = open_workspace(self.repo, tree, self.history, provided, kind="fill")
+        with workspace as copy:
+            self.prepare(copy, tree, "setup", setup)
+
     def _setup_outputs(self, setup: Setup, tree: Oid) -> Stored:
-        git = self.repo.git
-        inputs = _filter_tree(git, tree, setup.inputs)
-
-        def workspace() -> AbstractContextManager[WorkingCopy]:
-            # Its outputs reach every builder, so it must not find sealed files in git's objects.
-            commit = trees.commit(git, inputs, [], "The inputs of setup")
-            history = History(commit, is_isolated=True)
-            provided = Provisions(home=_home_outputs(setup.outputs), mounted=self._is_mounted)
-            return open_workspace(self.repo, inputs, history, provided, kind="fill")
-
+        inputs = _filter_tree(self.repo.git, tree, setup.inputs)
+        workspace = partial(self._inputs_workspace, setup, inputs)
         return self._find_or_fill("setup", setup, inputs, workspace)
+
+    def _inputs_workspace(self, setup: Setup, inputs: Oid) -> AbstractContextManager[WorkingCopy]:
+        # Its outputs reach every builder, so it must not find sealed files in git's objects.
+        commit = trees.commit(self.repo.git, inputs, [], "The inputs of setup")
+        history = History(commit, is_isolated=True)
+        provided = Provisions(home=_home_outputs(setup.outputs), mounted=self._is_mounted)
+        return open_workspace(self.repo, inputs, history, provided, kind="fill")
 
     def _cache_outputs(self, cache: Cache) -> Stored:
         tree = trees.tree_of(self.repo.git, self.history.base)

@@ -71,7 +71,7 @@ def sweep(repo: Repository) -> None:
     with suppress(OSError):
         write_atomically(repo.locks / "path", os.fsencode(repo.common))
     oldest = time.time() - limits.OUTPUT_DAYS * 24 * 3600
-    for folder in repo.state.glob("output/*"):
+    for folder in (*repo.state.glob("output/*"), *repo.state.glob("builds/*")):
         with suppress(OSError):
             if folder.stat().st_mtime < oldest:
                 remove(folder)

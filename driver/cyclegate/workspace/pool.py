@@ -24,7 +24,7 @@ from cyclegate.sandbox.toolchains import blocking_parent
 from cyclegate.state_files import boot_id
 from cyclegate.text import listed
 from cyclegate.trust.changes import FOLDER, Oid, folders_above
-from cyclegate.workspace import copies, disk
+from cyclegate.workspace import copies, disk, rescue
 from cyclegate.workspace.disk import Reader, host_path, join
 from cyclegate.workspace.gitdirs import HOME, History
 from cyclegate.workspace.store import Stored
@@ -71,7 +71,7 @@ def open_workspace(
     with ExitStack() as stack:
         try:
             slot, kept = stack.enter_context(_free_slot(repo, kind))
-            checkout, record = _check_out(repo, tree, _take_record(slot), overlays)
+            checkout, record = _check_out(repo, tree, _take_record(repo, slot), overlays)
             stack.callback(_release, slot, record if kept else None)
             view = _make_view(checkout, history, provided, overlays, stack)
             if not overlays:
@@ -114,7 +114,7 @@ def _free_slot(repo: Repository, kind: Kind) -> Iterator[tuple[Path, bool]]:
         yield repo.state / "workspaces" / f"{kind}-{number}", is_kept
 
 
-def _take_record(slot: Path) -> _Record:
+def _take_record(repo: Repository, slot: Path) -> _Record:
     """Read and delete a slot's record. If it has no valid one, empty the slot."""
     path = slot / "record"
     with suppress(FileNotFoundError, EOFError, pickle.UnpicklingError), path.open("rb") as file:
@@ -123,6 +123,7 @@ def _take_record(slot: Path) -> _Record:
             record: _Record = pickle.load(file)
             if all((record.home / name).is_dir() for name in ("files", "git")):
                 return record
+    rescue.move_out_of(repo, slot)
     remove(slot)
     slot.mkdir(parents=True)
     return _Record(Path(tempfile.mkdtemp(dir=slot, prefix="")), None, {})

@@ -8,14 +8,16 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from cyclegate.config import limits
 from cyclegate.config.policy import Head
 from cyclegate.errors import SetupError
 from cyclegate.files import remove
 from cyclegate.git import trees
-from cyclegate.sandbox.job import View
-from cyclegate.trust.changes import Entry, Oid, folders_above
-from cyclegate.workspace import disk, snapshot
+from cyclegate.sandbox.job import Overlay, View
+from cyclegate.trust.changes import Entry, Oid, decode_path, encode_path, folders_above
+from cyclegate.workspace import disk, rescue, snapshot
 from cyclegate.workspace.disk import Candidates, Inventory, Reader, host_path, join
 from cyclegate.workspace.gitdirs import HOME, History
 from cyclegate.workspace.snapshot import Comparison, InvalidSnapshot
@@ -61,6 +63,25 @@ class WorkingCopy:
         if self._work_edits == self._snapshotted:
             return self._tree
         return trees.edit(self._checkout.repo.git, self._checkout.state.tree, self._work_edits)
+
+    @property
+    def files(self) -> rescue.Files:
+        """Where commands' writes go, and how to read them."""
+        overlay = self.view.overlay
+        return rescue.Files(
+            folder=bytes(overlay.upper if overlay else self.view.files),
+            is_overlay=overlay is not None,
+            skipped=tuple(map(encode_path, self._skip)),
+        )
+
+    def with_files(self, files: rescue.Files, folder: Path) -> "WorkingCopy":
+        """Return a working copy of what another one of the same tree left, now in ``folder``."""
+        if files.is_overlay:
+            view = replace(self.view, overlay=Overlay(folder, folder))
+        else:
+            view = replace(self.view, files=folder)
+        skipped = list(map(decode_path, files.skipped))
+        return WorkingCopy(self._checkout, view, self._inventory, self._history, skipped)
 
     def disown(self) -> None:
         """Exclude the changes so far from ``work``, because a preparation made them."""

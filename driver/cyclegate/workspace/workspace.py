@@ -98,6 +98,8 @@ class Ran(Struct, frozen=True):
     """The file that it left at ``$CYCLEGATE_REPORT``, or the XML files in a folder there."""
     earlier_reports: tuple[bytes, ...] = ()
     """The JSON that this file held while the command ran, if the task asked for it."""
+    withheld: tuple[str, ...] = ()
+    """The variables that it asked for and didn't get, because they hold a forge's token."""
     is_compile_failure: bool = False
     """Whether this is a failed ``compile``, given as the result of a check that couldn't run."""
 
@@ -120,17 +122,26 @@ class Ran(Struct, frozen=True):
 
     @property
     def notes(self) -> tuple[str, ...]:
-        hosts, cut = self.outcome.refused_hosts, self.outcome.cut_bytes
-        return (
-            *(
-                ["The policy's compile failed, so this didn't run."]
-                if self.is_compile_failure
-                else []
-            ),
-            *([f"The sandbox refused connections to {listed(hosts)}."] if hosts else []),
-            *self.outcome.network_notes,
-            *([f"{cut:,} bytes were cut from the middle of the output."] if cut else []),
-        )
+        notes = []
+        if self.is_compile_failure:
+            notes.append("The policy's compile failed, so this didn't run.")
+        if hosts := self.outcome.refused_hosts:
+            notes.append(f"The sandbox refused connections to {listed(hosts)}.")
+        notes += self.outcome.network_notes
+        if self.withheld and self.failed:
+            notes.append(f"It got no {listed(self.withheld)}: see workspace.allow_tokens.")
+        if cut := self.outcome.cut_bytes:
+            notes.append(f"{cut:,} bytes were cut from the middle of the output.")
+        return tuple(notes)
+
+
+class PreparationFailed(SetupError):
+    """The policy's ``setup``, ``cache`` or ``compile`` failed in a workspace of ``tree``."""
+
+    def __init__(self, ran: Ran, cause: str, tree: Oid, cycle_id: str) -> None:
+        sentences = [f"The policy's {ran.task.name} failed ({cause}).", *ran.notes]
+        super().__init__(f"{' '.join(sentences)} See `cyclegate logs {cycle_id}`.")
+        self.ran, self.cause, self.tree = ran, cause, tree
 
 
 @dataclass(frozen=True)
@@ -178,24 +189,32 @@ class WorkspaceFactory:
     @contextmanager
     def open(self, tree: Oid, phase: str) -> Iterator["Workspace"]:
         """A clean checkout of a tree, after the policy's ``setup``, ``cache`` and ``compile``."""
-
-        def prepare(copy: WorkingCopy, tree: Oid, name: str, table: policy.Preparation) -> None:
-            workspace = Workspace(self, copy, tree, phase)
-            _require_prepared(workspace, workspace.run(task(name, table.run, table)))
-
         with ExitStack() as stack:
-            secrets, passed = self.secrets(), self._passed_to_preparations
-            plain = {name: value for name, value in passed.items() if value not in secrets}
-            provided = Environments(
-                self.repo, self.settings, self.sandbox, self.history, plain, prepare, stack
-            ).provisions(tree)
+            environments = self._environments(phase, stack)
+            provided = environments.provisions(tree)
             kind: Kind = "overlaid" if self.sandbox.overlays else "reused"
             copy = stack.enter_context(
                 open_workspace(self.repo, tree, self.history, provided, kind=kind)
             )
             if (setup := self.settings.setup) and not setup.inputs:
-                prepare(copy, tree, "setup", setup)
+                environments.prepare(copy, tree, "setup", setup)
             yield self._compile(Workspace(self, copy, tree, phase))
+
+    def rerun_setup(self, tree: Oid) -> None:
+        """Run ``setup`` for a tree, even if its outputs are stored. Raises if it fails."""
+        with ExitStack() as stack:
+            self._environments("again", stack).rerun_setup(tree)
+
+    def _environments(self, phase: str, stack: ExitStack) -> Environments:
+        def prepare(copy: WorkingCopy, tree: Oid, name: str, table: policy.Preparation) -> None:
+            workspace = Workspace(self, copy, tree, phase)
+            _require_prepared(workspace, workspace.run(task(name, table.run, table)))
+
+        secrets, passed = self.secrets(), self._passed_to_preparations
+        plain = {name: value for name, value in passed.items() if value not in secrets}
+        return Environments(
+            self.repo, self.settings, self.sandbox, self.history, plain, prepare, stack
+        )
 
     def _compile(self, workspace: "Workspace") -> "Workspace":
         """Run ``compile``. A failure is blamed on the tree only if the base compiles."""
@@ -317,12 +336,10 @@ class Workspace:
                 if task.keep_earlier_reports:
                     earlier = stack.enter_context(watch_report(exchange / REPORT, masked))
                 outcome = self._run_job(task, job)
-            if outcome.exit and (tokens := factory.withheld_tokens(task.pass_env)):
-                note = f"It wasn't given {listed(tokens)}, which workspace.allow_tokens lacks."
-                outcome = replace(outcome, network_notes=(*outcome.network_notes, note))
             stdout = job.stdout.read_bytes() if job.stdout else b""
             reports = read_reports(exchange / REPORT, masked)
-            ran = Ran(task, outcome, output, stdout, reports, tuple(earlier))
+            withheld = factory.withheld_tokens(task.pass_env)
+            ran = Ran(task, outcome, output, stdout, reports, tuple(earlier), withheld)
             if ran.failed and shutil.disk_usage(scratch).free < limits.LOW_DISK_BYTES:
                 raise SetupError(
                     f"The disk of {factory.repo.state} is full. Free some space there."
@@ -399,7 +416,4 @@ def _require_prepared(workspace: Workspace, ran: Ran) -> None:
     changed = [] if ran.failed else workspace.working_copy.modified()
     if ran.failed or changed:
         cause = ran.ending if ran.failed else f"it changed the tracked {listed(changed)}"
-        raise SetupError(
-            " ".join([f"The policy's {ran.task.name} failed ({cause}).", *ran.notes])
-            + f" See `cyclegate logs {workspace.factory.cycle_id}`."
-        )
+        raise PreparationFailed(ran, cause, workspace.tree, workspace.factory.cycle_id)
