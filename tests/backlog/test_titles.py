@@ -43,7 +43,7 @@ def test_a_title_comes_from_the_top_and_never_from_what_was_pasted(text, title):
 
 def test_a_reports_body_is_nowhere_in_the_commit(world):
     script = f"case $CYCLEGATE_ROLE in reproduce) {WRITE_TEST};; build) {FIX};; esac"
-    hire(world, script, more=COMMIT_RECORDS + BACKLOG)
+    hire(world, script, more=f"{COMMIT_RECORDS}\n{BACKLOG}")
     world("add", "-", stdin=f"Login fails\n\n{TOKEN}\n{CURL}\n".encode())
     draft = world.run("login-fails")["draft"]
     assert TOKEN not in world.git("show", draft["commit"])
