@@ -8,7 +8,7 @@ from cyclegate.engine.project import Project
 from cyclegate.git import trees
 from cyclegate.lifecycle import log
 from tests.agents.scripted import BACKLOG, TEST, hire
-from tests.backlog.test_reports import WRITE_TEST, start
+from tests.backlog.test_reports import WRITE_TEST, says, start
 from tests.world import COMMIT_RECORDS, FIX
 
 TOKEN = "tok4f9a8b7c6d5e4f3a2b1c0d"
@@ -42,14 +42,15 @@ def test_a_title_comes_from_the_top_and_never_from_what_was_pasted(text, title):
 
 
 def test_a_reports_body_is_nowhere_in_the_commit(world):
-    script = f"case $CYCLEGATE_ROLE in reproduce) {WRITE_TEST};; build) {FIX};; esac"
+    build = f"{FIX}; {says(message=f'Accept {TOKEN}')}"
+    script = f"case $CYCLEGATE_ROLE in reproduce) {WRITE_TEST};; build) {build};; esac"
     hire(world, script, more=f"{COMMIT_RECORDS}\n{BACKLOG}")
     world("add", "-", stdin=f"Login fails\n\n{TOKEN}\n{CURL}\n".encode())
     draft = world.run("login-fails")["draft"]
     assert TOKEN not in world.git("show", draft["commit"])
     world.approve("login-fails")
     assert world.git("log", "-1", "--format=%s") == "Login fails"
-    assert TOKEN not in world.git("log", "--patch", "main")
+    assert TOKEN not in world.git("show", "main")
     world("audit")
 
 

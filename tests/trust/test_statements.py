@@ -2,7 +2,7 @@ import pytest
 
 from cyclegate.config import limits
 from cyclegate.trust import trailers
-from cyclegate.trust.statements import Outcome, Statement, statement
+from cyclegate.trust.statements import Outcome, Statement, statement, without_report
 
 
 @pytest.mark.parametrize(
@@ -35,3 +35,11 @@ def test_a_message_has_a_subject_and_no_trailer(given, kept):
 )
 def test_what_cannot_be_used_is_left_out(said, read):
     assert statement(said) == read
+
+
+def test_a_message_loses_only_the_lines_that_copy_from_the_report():
+    title = "Login fails for new users"
+    report = f"# {title}\n\nI am Jo, and I live in Leeds.\nMail jo@example.com\n500"
+    message = f"{title}\n\nIt gave a 500.\n> I am Jo, and I live in Leeds.\nAs jo@example.com saw."
+    kept = without_report(Statement(message=message), report, title)
+    assert kept.message == f"{title}\n\nIt gave a 500."

@@ -23,7 +23,7 @@ from cyclegate.lifecycle.spending import Stopped
 from cyclegate.lifecycle.status import Status
 from cyclegate.trust.changes import FILE, PROGRAM, Oid
 from cyclegate.trust.reasons import Code, Delay, Refusal
-from cyclegate.trust.statements import declining
+from cyclegate.trust.statements import declining, without_report
 from cyclegate.trust.verdicts import Verdict
 from cyclegate.workspace.credentials import permitted_paths
 from cyclegate.workspace.outputs import tail
@@ -95,6 +95,8 @@ def run_agent(
             message = f"The agent {run.name} {run.ran.ending}{cause}."
             raise Refusal(Code.TIMEOUT, message, output=tail(run.ran.output))
         statement = run.statement
+        if statement and status.registration.reproduces:
+            statement = without_report(statement, terms.cycle.goal, terms.cycle.title)
 
         def take_work() -> ev.Work:
             return replace(take(run.secrets), statement=statement)

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from enum import StrEnum
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from cyclegate.config import limits
 from cyclegate.text import unix_lines, well_formed
@@ -12,6 +13,12 @@ from cyclegate.text import unix_lines, well_formed
 # Forges read some trailers, such as Co-authored-by, wherever they are in a message.
 _CREDIT = re.compile(r"\s*([\w-]+-by|cyclegate-[\w-]+|change-id)\s*:", re.IGNORECASE)
 _TRAILER = re.compile(r"[A-Za-z0-9-]+\s*:(?!//)|\s")
+_PRIVATE_WORD = re.compile(
+    r"(?<![\w.+-])(?:[\w.+-]+@[\w-]+\.\w+|(?=[\w-]{0,64}\d[a-zA-Z]{0,8}\d)[\w-]{16,})"
+)
+"""An address, or a word that is long and has digits, as a token does."""
+_COPIED_WORDS = 5
+"""A shorter line of a report could be in the message by chance."""
 
 
 class Outcome(StrEnum):
@@ -58,6 +65,24 @@ def _commit_message(text: str) -> str:
 
 def _is_trailer_block(paragraph: str) -> bool:
     return not paragraph[0].isspace() and all(map(_TRAILER.match, paragraph.split("\n")))
+
+
+def without_report(said: Statement, report: str, title: str) -> Statement:
+    """Drop the lines of a commit message that copy from a report's body, which may be private."""
+    if not said.message:
+        return said
+    passages = [line.strip() for line in report.split("\n") if len(line.split()) >= _COPIED_WORDS]
+    found = (*passages, *_PRIVATE_WORD.findall(report))
+    private = [each for each in found if each.strip("#. ") not in title]
+
+    def is_copied(line: str) -> bool:
+        return any(each in line for each in private)
+
+    subject, *body = said.message.split("\n")
+    if is_copied(subject):
+        subject = title
+    kept = [line for line in body if not is_copied(line)]
+    return replace(said, message=_commit_message("\n".join([subject, *kept])))
 
 
 def declining(said: Statement) -> str:
