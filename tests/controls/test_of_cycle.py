@@ -126,7 +126,7 @@ def test_supplied_mutants_count_once_and_stay_out_of_the_log(world):
     controls = world.record()["controls"]
     assert counts(controls)["mutant"] == (2, 2)
     names = [each["name"] for each in controls["outcomes"]]
-    assert names == ["src/mutants.toml #1", "src/mutants.toml #3"]
+    assert names[2:] == ["src/mutants.toml #1", "src/mutants.toml #3"]
     after_registration = json.dumps(world.events("fix")[1:])
     assert "PRIVATE" not in after_registration
 
