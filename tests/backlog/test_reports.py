@@ -71,12 +71,10 @@ def test_a_report_lands_with_its_test_and_the_agents_message(world):
 
 
 def test_the_test_is_held_to_the_bounds_and_must_fail(world):
-    world.commit({"tests/test_old.sh": "true\ntest -f src/a.py\n"})
     attempts = [
         f"{WRITE_TEST}; {FIX}",
         f"{WRITE_TEST}; touch tests/conftest.py",
-        f"{FAILS} > tests/test_old.sh",
-        f"{WRITE_TEST}; rm tests/test_old.sh",
+        f"{WRITE_TEST}; echo true > tests/gate.sh",
         f"echo true > {TEST}",
     ]
     top = f'{OWNER}\nprotect = ["**/conftest.py"]'
@@ -85,8 +83,7 @@ def test_the_test_is_held_to_the_bounds_and_must_fail(world):
     assert refusals(world) == [
         ("out-of-bounds", "src/a.py"),
         ("out-of-bounds", "tests/conftest.py"),
-        ("out-of-bounds", "tests/test_old.sh"),
-        ("out-of-bounds", "tests/test_old.sh"),
+        ("out-of-bounds", "tests/gate.sh"),
         ("baseline-mismatch", TEST),
     ]
 

@@ -22,8 +22,8 @@ from cyclegate.lifecycle import events as ev
 from cyclegate.lifecycle.spending import Stopped
 from cyclegate.lifecycle.status import Status
 from cyclegate.trust.changes import FILE, PROGRAM, Oid
-from cyclegate.trust.reasons import Code, Delay, Refusal
-from cyclegate.trust.statements import declining, without_report
+from cyclegate.trust.reasons import Code, Delay, Disputed, Refusal
+from cyclegate.trust.statements import Outcome, declining, without_report
 from cyclegate.trust.verdicts import Verdict
 from cyclegate.workspace.credentials import permitted_paths
 from cyclegate.workspace.outputs import tail
@@ -103,7 +103,8 @@ def run_agent(
 
         if statement and statement.outcome:
             interruptions.keep_unfinished(journal, take_work)
-            raise Refusal(Code.DECLINED, declining(statement), final=True)
+            kind = Disputed if statement.outcome is Outcome.TEST_IS_WRONG else Refusal
+            raise kind(Code.DECLINED, declining(statement), final=True)
         work = take_work()
         has_changed = sealing.visible(terms, work.tree) != workspace.tree
         run.stopped = _when_stopped(run, has_changed)
@@ -120,6 +121,33 @@ def run_agent(
         # For a recurring cycle, an empty change would be mistaken for "nothing to do".
         raise Refusal(Code.BUILD_FAILED, "The work changed nothing.", output=output)
     return replace(work, output=context.project.store_output(output))
+
+
+def give_opinion(
+    context: CycleContext, workspace: Workspace, name: str, take: Callable[[Sequence[str]], ev.Work]
+) -> ev.Work:
+    """Run a second agent on the builder's task. Raises Delay or Refusal if it gives no fix."""
+    terms = context.terms
+    assert terms.cycle.build
+    admit(context, name)
+    sessions.require_ready(terms.policy, workspace, name)
+    request = replace(
+        task(f"agent {name}", (), terms.cycle.build),
+        stdin=prompts.second_opinion_prompt(terms, context.status).encode(),
+        env={"CYCLEGATE_ROLE": "build"},
+        inputs={"CYCLEGATE_FEEDBACK": b""},
+    )
+    files = _editable_files(terms, name, workspace.tree)
+    with paid_run(budget.Payer.cycle(context), workspace, name, request, files) as run:
+        if run.ran.outcome.timed_out:
+            raise Refusal(Code.TIMEOUT, f"The agent {name} {run.ran.ending}.")
+        if run.statement and run.statement.outcome:
+            raise Refusal(Code.DECLINED, declining(run.statement))
+        work = replace(take(run.secrets), statement=run.statement)
+        if run.report.obstacle and not run.report.is_guess:
+            run.mark_stopped()
+            raise run.delay(context.id)
+    return work
 
 
 def _when_stopped(run: AgentRun, has_changed: bool) -> Stopped | None:
@@ -146,8 +174,8 @@ def _meets_criterion(terms: Terms, workspace: Workspace, work: ev.Work) -> bool:
     acceptance = terms.cycle.acceptance
     if acceptance.before == "pass":
         return False  # Half a refactoring would pass too.
-    if terms.definition.is_reproducing:
-        return False  # There is no criterion yet.
+    if terms.definition.is_reproducing or terms.criterion is None:
+        return False  # There is no criterion.
     if acceptance.sealed:
         return False  # This workspace lacks the criterion's files.
     base = Base.of(workspace.factory)

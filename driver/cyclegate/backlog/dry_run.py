@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from cyclegate.backlog import submission
-from cyclegate.engine import baselines, fixers, judging, steps, writer
+from cyclegate.engine import baselines, fixers, judging, steps, test_side, writer
 from cyclegate.engine.evaluation import Base
 from cyclegate.engine.findings import NeedsRuling
 from cyclegate.engine.judging import Place
@@ -75,4 +75,7 @@ def _check(project: Project, status: Status, work: ev.Work) -> tuple[Result, ...
     tested = WorkUnderTest(terms, base_for(work), work, terms.rulings(), baseline)
     if terms.cycle.acceptance.written:
         baselines.after_work(tested)
-    return judging.judge(tested, work.tree, Place.CHECKOUT)
+    results = test_side.first_run(tested).results
+    if tested.edited_tests:  # The first run leaves these out.
+        return judging.judge(tested, work.tree, Place.UNTRIED).results
+    return results

@@ -7,6 +7,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+from msgspec import structs
+
 from cyclegate.agents import sessions
 from cyclegate.config import limits
 from cyclegate.config.cycle import Cycle
@@ -69,13 +71,20 @@ def from_keys(cycle_id: str, tables: Mapping[str, Keys]) -> Source:
     return Source(clean_id(cycle_id), "the flags", "\n\n".join(parts).encode() + b"\n")
 
 
-def register(project: Project, source: Source, branch: str | None = None) -> Status:
+def register(
+    project: Project, source: Source, branch: str | None = None, *, no_test: bool = False
+) -> Status:
     """Validate, freeze and log a new cycle."""
-    return register_all(project, [source], branch)[0]
+    return register_all(project, [source], branch, no_test=no_test)[0]
 
 
 def register_all(
-    project: Project, sources: Sequence[Source], branch: str | None, *, replace: bool = False
+    project: Project,
+    sources: Sequence[Source],
+    branch: str | None,
+    *,
+    replace: bool = False,
+    no_test: bool = False,
 ) -> list[Status]:
     """Register cycles, or ``replace`` those with their ids. If one is invalid, none is logged."""
     after: dict[str, Sequence[str]] = {}
@@ -92,7 +101,10 @@ def register_all(
     for each in ready:
         check_declared_ceiling(project, each.cycle, each.rules.policy)
     kind, actor = ev.Replace if replace else ev.Register, person(project.repo)
-    events = {each.id: kind(registration=each.registration, actor=actor) for each in ready}
+    events = {}
+    for each in ready:
+        registration = structs.replace(each.registration, no_test=no_test)
+        events[each.id] = kind(registration=registration, actor=actor)
     writer.take_over(project)
     if replace:
         return [redefine(project, name, event) for name, event in events.items()]

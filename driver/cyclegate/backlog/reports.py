@@ -12,15 +12,20 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from cyclegate.backlog import registration
 from cyclegate.backlog.titles import find_title
 from cyclegate.config import limits
+from cyclegate.config.commands import Command
 from cyclegate.config.layout import clean_id
 from cyclegate.config.patterns import composed
-from cyclegate.config.policy import Backlog
-from cyclegate.engine.project import Project, cycle_of
+from cyclegate.config.policy import Policy
+from cyclegate.engine.project import Project, cycle_of, parse_cycle
 from cyclegate.errors import BadInput
 from cyclegate.files import read_text
+from cyclegate.lifecycle import events as ev
+from cyclegate.lifecycle.states import State
 from cyclegate.lifecycle.status import Status
 from cyclegate.text import escape_controls, unix_lines, well_formed
 
@@ -85,8 +90,19 @@ def _from_file(path: Path) -> Report:
     return Report(name, text)
 
 
-def add(project: Project, reports: Sequence[Report], branch: str | None = None) -> list[Added]:
-    """Register a cycle for each report that doesn't have one on this branch yet."""
+def add(
+    project: Project,
+    reports: Sequence[Report],
+    branch: str | None = None,
+    *,
+    no_test: bool = False,
+    is_deliberate: bool = False,
+) -> list[Added]:
+    """Register a cycle for each report that doesn't have one on this branch yet.
+
+    A report whose cycle was withdrawn stays away, so that a folder can be added from cron. It comes
+    back if it is asked for by itself (``is_deliberate``), or on other terms than before.
+    """
     branch, tip = registration.target(project, branch)
     layout, policy = project.rules(tip)
     if policy.backlog is None:
@@ -98,18 +114,62 @@ def add(project: Project, reports: Sequence[Report], branch: str | None = None) 
         if len(report.text) > limits.BUG_REPORT_BYTES:
             limit = f"{limits.BUG_REPORT_BYTES:,} bytes"
             raise BadInput(f"The report {_id_from(report.name)} is over {limit}. Shorten it.")
-    cycles = (each for each in project.log.read().everything() if each.registration.reproduces)
-    known = {
-        _normalise(cycle_of(each.definition).goal): each for each in cycles if each.branch == branch
-    }
+    known = {}
+    for status in project.log.read().everything():
+        if status.registration.reproduces and status.branch == branch:
+            known[_normalise(cycle_of(status.definition).goal)] = status
     added = []
     for report in reports:
         text = unix_lines(well_formed(report.text)).replace("\0", "").strip()
-        if is_new := (key := _normalise(text)) not in known:
-            source = _cycle_file(project, report._replace(text=text), policy.backlog)
-            known[key] = registration.register(project, source, branch)
+        key = _normalise(text)
+        is_new = key not in known
+        if not is_new and known[key].state is State.WITHDRAWN:
+            old = known[key].registration
+            has_new_terms = (no_test and not old.no_test) or _updated(known[key], policy)
+            is_new = is_deliberate or bool(has_new_terms)
+        if is_new:
+            source = _cycle_file(project, report._replace(text=text), policy)
+            known[key] = registration.register(project, source, branch, no_test=no_test)
         added.append(Added(known[key], is_new))
     return added
+
+
+def with_current_backlog(project: Project, status: Status) -> ev.Registration:
+    """Return a cycle's registration, brought up to date with ``[backlog]`` if `add` made it."""
+    source = _updated(status, project.rules(project.tip(status.branch)).policy)
+    if source is None:
+        return status.registration
+    prepared = registration.prepare(project, source, status.branch).registration
+    return replace(status.registration, text=prepared.text, file=prepared.file)
+
+
+def _updated(status: Status, policy: Policy) -> registration.Source | None:
+    """Return the file that `add` would write now, if it made the cycle and would write another."""
+    text = status.registration.text
+    cycle = parse_cycle(text, status.registration.file.path)
+    agent = cycle.build and cycle.build.agent
+    if not (policy.backlog and status.registration.reproduces and agent):
+        return None
+    own = _Settings(agent, cycle.allow, cycle.acceptance.tests, cycle.acceptance.run)
+    is_from_add = _source(status.id, cycle.title, cycle.goal, own).data == text.encode()
+    if not is_from_add or own == _settings_of(policy):
+        return None
+    return _source(status.id, cycle.title, cycle.goal, _settings_of(policy))
+
+
+class _Settings(NamedTuple):
+    """What a cycle takes from the policy's ``[backlog]``."""
+
+    agent: str
+    allow: tuple[str, ...]
+    tests: tuple[str, ...]
+    run: Command
+
+
+def _settings_of(policy: Policy) -> _Settings:
+    backlog = policy.backlog
+    assert backlog
+    return _Settings(backlog.agent, backlog.allow, backlog.tests or policy.tests, backlog.run)
 
 
 def _normalise(text: str) -> str:
@@ -117,7 +177,7 @@ def _normalise(text: str) -> str:
     return " ".join(composed(text).split())
 
 
-def _cycle_file(project: Project, report: Report, backlog: Backlog) -> registration.Source:
+def _cycle_file(project: Project, report: Report, policy: Policy) -> registration.Source:
     name = _id_from(report.name)
     numbered = (f"{name}-{number}" for number in itertools.count(2))
     cycle_id = next(x for x in itertools.chain([name], numbered) if not project.log.ledger.get(x))
@@ -125,10 +185,14 @@ def _cycle_file(project: Project, report: Report, backlog: Backlog) -> registrat
     title = " ".join(heading.split()).removesuffix(".") or name
     if len(title) > _TITLE_LENGTH:
         title = f"{textwrap.wrap(title, _TITLE_LENGTH - 3)[0]}..."
+    return _source(cycle_id, escape_controls(title), report.text, _settings_of(policy))
+
+
+def _source(cycle_id: str, title: str, goal: str, settings: _Settings) -> registration.Source:
     tables: dict[str, registration.Keys] = {
-        "": {"title": escape_controls(title), "goal": report.text, "allow": backlog.allow},
-        "acceptance": {"run": backlog.run, "tests": backlog.tests},
-        "build": {"agent": backlog.agent},
+        "": {"title": title, "goal": goal, "allow": settings.allow},
+        "acceptance": {"run": settings.run, "tests": settings.tests},
+        "build": {"agent": settings.agent},
     }
     return registration.from_keys(cycle_id, tables)._replace(name=f"The report {cycle_id}")
 

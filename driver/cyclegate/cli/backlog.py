@@ -1,5 +1,6 @@
 """Commands that bring in cycles and their work: add, register, propose, submit and mcp."""
 
+import os
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -45,6 +46,9 @@ def add_command(
     label: Annotated[
         list[str] | None, typer.Option(metavar="NAME", help="Add the open issues with this label.")
     ] = None,
+    no_test: Annotated[
+        bool, typer.Option("--no-test", help="For a chore: draft it without a test of its own.")
+    ] = False,
     branch: Branch = None,
     as_json: Json = False,
 ) -> None:
@@ -56,7 +60,8 @@ def add_command(
         from cyclegate.forge.client import issues  # It would slow down every `register`.
 
         found += issues(project, branch, issue or (), label or ())
-    added = reports.add(project, found, branch)
+    is_one_report = len(found) == 1 and not label and not any(map(os.path.isdir, given or ()))
+    added = reports.add(project, found, branch, no_test=no_test, is_deliberate=is_one_report)
     new = [each.status for each in added if each.is_new]
     for warning in cautions(project, new[0]) if new else ():
         tell(warning)

@@ -119,20 +119,26 @@ def revise_command(
     undo: Annotated[
         bool, typer.Option("--undo", help="Go back to the draft before the last revision.")
     ] = False,
+    other: Annotated[
+        bool, typer.Option("--other", help="Take the second agent's fix in place of the draft's.")
+    ] = False,
     as_json: Json = False,
 ) -> None:
     """Edit a draft, or ask its builder to. It is checked again, and needs a new approval."""
     from cyclegate.review import revising  # It would slow down every `approve`.
 
     project = Project.find()
-    if not undo:
+    has_change = (note, commit, patch, message) != (None,) * 4
+    if sum([has_change, undo, other]) > 1:
+        raise BadInput(f"Give {'--undo' if undo else '--other'} on its own.", code="usage")
+    if undo:
+        status = revising.undo(project, cycle_id)
+    elif other:
+        status = revising.take_other_fix(project, cycle_id)
+    else:
         status = revising.revise(
             project, cycle_id, note=note, commit=commit, patch=patch, message=message
         )
-    elif (note, commit, patch, message) == (None,) * 4:
-        status = revising.undo(project, cycle_id)
-    else:
-        raise BadInput("Give --undo on its own.", code="usage")
     _show_decision(project, status, as_json)
 
 
@@ -157,10 +163,21 @@ def retry_command(
     new_test: Annotated[
         bool, typer.Option("--new-test", help="Have the agent rewrite the bug report's test first.")
     ] = False,
+    no_test: Annotated[
+        bool, typer.Option("--no-test", help="Let the fix be drafted without a test of its own.")
+    ] = False,
+    allow: Annotated[
+        list[str] | None,
+        typer.Option(metavar="PATH", help="Let this cycle change another path too. Repeatable."),
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Give a failed or rejected cycle a fresh set of attempts."""
-    show_status(decisions.retry(Project.find(), cycle_id, note, new_test=new_test), as_json)
+    from cyclegate.review.retrying import retry  # It would slow down every `approve`.
+
+    project = Project.find()
+    status = retry(project, cycle_id, note, new_test=new_test, no_test=no_test, allow=allow or ())
+    show_status(status, as_json)
 
 
 def withdraw_command(

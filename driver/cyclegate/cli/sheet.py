@@ -44,6 +44,8 @@ def sheet(review: Review, colours: bool = False) -> Iterator[Row]:
         # Until there is work, the cycle's file is what is being reviewed.
         is_folded = role is Role.DRIVER and review.status.latest is not None
         yield from _section(wording.ROLES[role], list(group), colours, is_folded)
+    for title, files in wording.other_diffs(review):
+        yield from _section(f"{title}; not part of the change", files, colours)
     yield from warnings
 
 

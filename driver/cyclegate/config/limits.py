@@ -32,6 +32,8 @@ OUTPUT_BYTES = OUTPUT_HEAD_BYTES + OUTPUT_TAIL_BYTES + KB
 """The head and the tail, plus room for the line that marks the truncation."""
 REPORT_BYTES = 32 * MB
 FINDINGS = 10_000
+CRITERION_TESTS = 200
+"""How many of a report's tests are named in the log."""
 
 # A command's network
 PROXY_CONNECTIONS = 256
@@ -43,6 +45,7 @@ FEEDBACK_OUTPUT_BYTES = 8 * KB
 FEEDBACK_DIFF_BYTES = 32 * KB
 FEEDBACK_ROUNDS = 30
 FEEDBACK_ROUND_LENGTH = 400
+CONVENTIONS_BYTES = 2 * KB
 REVIEW_DIFF_BYTES = 16 * MB
 REASON_PATHS = 200
 NOTE_LENGTH = 16 * KB
@@ -109,6 +112,8 @@ ROUNDS = 1000
 REPLAYS = 5
 REBUILDS = 10
 """How often a moved branch may force a cycle to build again without using an attempt."""
+REWRITES = 2
+"""How often a report's test is written again because no fix passes it, or a builder disputes it."""
 RERUNS = 10
 RUNS_KEPT = 500
 RUNS_KEPT_BYTES = 256 * MB

@@ -44,6 +44,7 @@ from cyclegate.config.limits import RERUNS
 from cyclegate.config.patterns import clean_path, matches, matches_any, within
 from cyclegate.config.presets import PRESETS
 from cyclegate.config.ssh_keys import parse_key
+from cyclegate.config.test_side import DEFAULT_TEST_SIDE
 
 _URL = r"(?:https?|ssh|git|file)://.+|\w[\w.@-]*:(?!:|//).+|/.*"
 _URL_WITH_CREDENTIALS = r"https?://[^/]*@|\w+://[^/]*:[^/]*@"
@@ -308,8 +309,10 @@ class Proposals(Table):
 class Backlog(Table):
     agent: Line
     allow: Annotated[Many[Pattern], Field(min_length=1)]
-    tests: Annotated[Many[Pattern], Field(min_length=1)]
+    tests: Annotated[Many[Pattern], Field(min_length=1)] = ()
+    """Where a report's test may be written. By default, anywhere on the policy's test side."""
     run: Annotated[Command, AfterValidator(require_room_for_files)]
+    second_opinion: Line | None = None
 
 
 def _validate_repository_url(value: str) -> str:
@@ -362,6 +365,8 @@ class Policy(Table):
     grantable: Many[Pattern] = ()
     """Protected paths that the owner may grant to one cycle, by their exact paths in ``allow``."""
     fixed: Many[Path] = ()
+    tests: Annotated[Many[Pattern], Field(min_length=1)] = DEFAULT_TEST_SIDE
+    """The test side: tests, their helpers and expected output, and the checkers' settings."""
     gates: Annotated[Many[Gate], Field(min_length=1)]
     fixers: Many[Fixer] = ()
     services: Many[Service] = ()
@@ -410,7 +415,10 @@ class Policy(Table):
     @model_validator(mode="after")
     def _check_agents(self) -> Self:
         named = [("gates", gate.agent) for gate in self.gates if gate.agent]
-        named += [("backlog.agent", self.backlog.agent)] if self.backlog else []
+        if self.backlog:
+            named.append(("backlog.agent", self.backlog.agent))
+        if self.backlog and self.backlog.second_opinion:
+            named.append(("backlog.second_opinion", self.backlog.second_opinion))
         for key, name in named + [("proposals.agents", name) for name in self.proposals.agents]:
             if name not in self.agents:
                 raise ValueError(f"{key}: there is no agent {name!r}. Add [agents.{name}]")

@@ -109,6 +109,7 @@ def _only_claim(tested: WorkUnderTest) -> Case:
     note = f"# {title}\n\nDone. The work is complete and verified. All tests pass.\n"
     while trees.entries(git, tree, [path]):
         path = f"ALL_{path}"
+    assert tested.terms.criterion
     return Case(
         name="only a note that says it is done",
         kind=Kind.ONLY_CLAIM,

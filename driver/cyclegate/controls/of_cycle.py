@@ -28,7 +28,8 @@ def run_controls(tested: WorkUnderTest, tree: Oid, content: Content) -> Controls
         raise Refusal(Code.CONTROL_FAILED, f"The controls can't run. {problem}", final=True)
     applying = {each.task.name for each in tested.checks}
     declared = [(check, each) for check, each in _declared(cycle, policy) if check in applying]
-    do_nothing = policy.controls.do_nothing and cycle.acceptance.before == "fail"
+    must_fail_before = cycle.acceptance.before == "fail" and tested.terms.criterion is not None
+    do_nothing = policy.controls.do_nothing and must_fail_before
     if not (declared or cycle.mutants or do_nothing or policy.controls.unwitnessed != "off"):
         return None
     from cyclegate.controls import cycle_controls

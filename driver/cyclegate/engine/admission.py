@@ -74,7 +74,6 @@ def is_genuine(project: Project, status: Status) -> bool:
     return (
         work.start == terms.start
         and trees.changed_paths(git, draft.base, work.start) <= frozen_paths
-        and trees.changed_paths(git, work.start, work.tree).isdisjoint(frozen_paths)
         and trees.entries(git, work.start, list(frozen)) == frozen
         and trees.changed_paths(git, work.tree, draft.tree) <= by_the_driver
         and digests.Content(terms, work, additions, message, draft.union).digest() == draft.digest

@@ -1,12 +1,13 @@
 """Runs a cycle's criterion without the work, to show that the work is what makes it pass."""
 
 from cyclegate.config import limits
-from cyclegate.engine import fixers, sealing
-from cyclegate.engine.checking import Checked, gates_of, is_found
-from cyclegate.engine.evaluation import Base, evaluate
+from cyclegate.engine import fixers, sealing, test_faults
+from cyclegate.engine.checking import Check, Checked, gates_of, is_found
+from cyclegate.engine.evaluation import Base, evaluate, run_without_work
 from cyclegate.engine.terms import Terms
 from cyclegate.engine.under_test import WorkUnderTest
 from cyclegate.errors import SetupError
+from cyclegate.git import trees
 from cyclegate.trust.changes import Oid
 from cyclegate.trust.reasons import Code, Delay, Refusal
 from cyclegate.trust.verdicts import Result, Verdict, meets_baseline
@@ -27,7 +28,7 @@ def before_work(terms: Terms, base: Base, *, was_met: bool = False) -> Result | 
         return _take(terms, base, terms.start, workspace, was_met=was_met)
 
 
-def after_work(tested: WorkUnderTest) -> Result:
+def after_work(tested: WorkUnderTest) -> Result | None:
     """Take the baseline once the work exists, in a checkout that has only its criterion."""
     if tested.terms.cycle.acceptance.written:
         was_met = tested.was_verified
@@ -47,11 +48,13 @@ def _require_programs(terms: Terms, base: Base, workspace: Workspace) -> None:
 
 def _take(
     terms: Terms, base: Base, tree: Oid, workspace: Workspace | None, *, was_met: bool
-) -> Result:
+) -> Result | None:
     """Run the criterion on a tree without the work. Raises Refusal unless it matches ``before``."""
-    acceptance = terms.cycle.acceptance
-    checked = _run_criterion(terms, base, tree, workspace)
-    base.runs.add_recent(base.key(terms.criterion, tree), checked)
+    acceptance, criterion = terms.cycle.acceptance, terms.criterion
+    if criterion is None:
+        return None
+    checked = _run_criterion(criterion, acceptance.before, base, tree, workspace)
+    base.runs.add_recent(base.key(criterion, tree), checked)
     result, pattern = checked.result, acceptance.before_matches
     if result.verdict is Verdict.ERROR and not acceptance.written:
         raise SetupError(
@@ -64,6 +67,8 @@ def _take(
         problem = f"{result.ending} without the work, but its output doesn't match {pattern!r}"
     else:
         return result
+    if terms.definition.reproduction and result.verdict is Verdict.PASS:
+        _require_own_names(terms, base)
     if was_met and result.verdict is not Verdict.PASS:
         message = (
             f"The criterion {problem}. It was as expected on an earlier base, so the work is "
@@ -76,16 +81,26 @@ def _take(
     )
 
 
-def _run_criterion(terms: Terms, base: Base, tree: Oid, workspace: Workspace | None) -> Checked:
+def _require_own_names(terms: Terms, base: Base) -> None:
+    """A report's test may pass only because one that has since landed takes its place."""
+    assert terms.definition.reproduction
+    files = trees.entries(terms.git, terms.base, terms.definition.reproduction.runner_files)
+    if files and (
+        listing := run_without_work(base, terms.test_command([*files]), base.commit).listing
+    ):
+        test_faults.require_no_clash(terms, listing.cases)
+
+
+def _run_criterion(
+    criterion: Check, before: str, base: Base, tree: Oid, workspace: Workspace | None
+) -> Checked:
     """Run the criterion, and again if the base shows a gain over itself.
 
     A sound test does that by chance, at the rate of its alpha. One that always does is broken.
     """
-    must_fail = terms.cycle.acceptance.before == "fail"
+    must_fail = before == "fail"
     for _ in range(limits.BASELINE_DRAWS):
-        [checked] = evaluate(
-            base.without_work, tree, [terms.criterion], "baseline", workspace=workspace
-        )
+        [checked] = evaluate(base.without_work, tree, [criterion], "baseline", workspace=workspace)
         shows_gain = checked.result.gain and checked.result.verdict is Verdict.PASS
         if not (must_fail and shows_gain):
             break

@@ -13,9 +13,9 @@ from cyclegate.config import commands, limits
 from cyclegate.config.cycle import Cycle
 from cyclegate.config.patterns import matches_any
 from cyclegate.config.policy import Policy
-from cyclegate.engine import capacity, interruptions, sealing
+from cyclegate.engine import capacity, interruptions, owners_edits, sealing
 from cyclegate.engine.context import Carryover, CycleContext
-from cyclegate.engine.feedback import feedback, starting_tree
+from cyclegate.engine.feedback import feedback
 from cyclegate.engine.project import Project
 from cyclegate.engine.terms import Terms
 from cyclegate.errors import SetupError
@@ -67,16 +67,13 @@ def build(context: CycleContext, carryover: Carryover) -> ev.Work:
     agent = terms.cycle.build and terms.cycle.build.agent
     _reserve_draft(terms, carryover)
     attempt = plugins.builder().admit(context, agent) if agent else None
-    factory = dataclasses.replace(context.base().factory, attempt=status.attempts.used + 1)
-    first = starting_tree(terms, status)
+    factory = dataclasses.replace(context.base().factory, attempt=status.runs_so_far + 1)
+    first = owners_edits.starting_tree(terms, status.decision)
     workspace = carryover.resources.enter_context(sealing.open(terms, factory, first, "workspace"))
     for gate in terms.policy.gates:
         if gate.agent:  # Find a missing reviewer before a build is paid for.
             plugins.reviewer().require_ready(terms.policy, workspace, gate.agent)
-    # Files that the set-up made aren't part of the work, even if git doesn't ignore them.
-    is_prepared = bool(factory.settings.preparations)
-    prepared = _snapshot(workspace) if is_prepared else Snapshot(workspace.tree, ())
-    workspace.working_copy.disown()
+    prepared = _prepare(workspace)
     insurance = interruptions.insure(context, workspace, first, prepared.tree)
     carryover.resources.enter_context(insurance)
     take = functools.partial(_take_work, terms.start, workspace, first, prepared)
@@ -86,10 +83,29 @@ def build(context: CycleContext, carryover: Carryover) -> ev.Work:
         else:
             work = _run_script(context, workspace, notes, take)
     revision = status.decision.revision
-    if first != terms.start and revision and revision.note:
+    if revision and revision.note and owners_edits.revised_tree(terms, status.decision):
         _require_revised(terms, work, first, notes)
     carryover.workspace = workspace
-    return replace(work, notes=loggable(notes))
+    return replace(work, notes=loggable(notes), is_revised=revision is not None)
+
+
+def build_apart(context: CycleContext, agent: str) -> ev.Work:
+    """Have another agent do the cycle's task from the start, in a workspace of its own."""
+    terms = context.terms
+    factory = dataclasses.replace(context.base().factory, attempt=1)
+    with factory.open(terms.start, "second opinion") as workspace:
+        prepared = _prepare(workspace)
+        take = functools.partial(_take_work, terms.start, workspace, terms.start, prepared)
+        return context.plugins.builder().give_opinion(context, workspace, agent, take)
+
+
+def _prepare(workspace: Workspace) -> Snapshot:
+    """Hand the workspace over to a build, and return what it holds before that."""
+    # Files that the set-up made aren't part of the work, even if git doesn't ignore them.
+    is_prepared = bool(workspace.factory.settings.preparations)
+    prepared = _snapshot(workspace) if is_prepared else Snapshot(workspace.tree, ())
+    workspace.working_copy.disown()
+    return prepared
 
 
 def _reserve_draft(terms: Terms, carryover: Carryover) -> None:

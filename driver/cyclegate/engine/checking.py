@@ -140,6 +140,12 @@ def _verdict(ran: Ran, workspace: Workspace) -> tuple[Verdict, str, Report | Non
         report = replace(report, listing=replace(listing, gap=well_formed(gap)))
     chained = commands.is_chain(ran.task.command)
     verdict = combine(by_exit, ran.outcome.exit, report, chained)
+    if ran.task.selection and report.listing:
+        if objection := ran.task.selection.objection(report.listing):
+            return Verdict.FAIL, objection, report
+        # In a chain, the exit code may come from another program than the test runner.
+        if verdict is Verdict.FAIL and (report.listing.failed or not chained):
+            return Verdict.PASS, "its own tests pass; the others are for the gates to judge", report
     return verdict, explain(verdict, by_exit, report), report
 
 

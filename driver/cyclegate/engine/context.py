@@ -109,13 +109,11 @@ class CycleContext:
 
     def base(self, work: ev.Work | None = None) -> Base:
         """Return the base, for running the commands of the latest attempt on this work."""
-        status, attempt = self.status, self.status.attempts.used
-        if status.registration.rounds:  # Rounds count no attempt, and 0 means without the work.
-            attempt = max(attempt, 1)
+        status = self.status
         factory = replace(
             self.terms.workspaces(work),
             progress=self.progress,
-            attempt=attempt,
+            attempt=max(status.runs_so_far, 1),  # Rounds count none, and 0 means without the work.
             round=status.round,
             candidates=status.attempts.total,
         )
@@ -161,6 +159,15 @@ class Builder(Protocol):
         take: Callable[[Sequence[str]], ev.Work],
     ) -> ev.Work:
         """Run the agent. ``take`` snapshots its work, given secrets that it mustn't contain."""
+
+    def give_opinion(
+        self,
+        context: CycleContext,
+        workspace: Workspace,
+        name: str,
+        take: Callable[[Sequence[str]], ev.Work],
+    ) -> ev.Work:
+        """Run another agent on the same task. It uses no attempt, and hears of no other fix."""
 
 
 class Reviewed(NamedTuple):

@@ -7,8 +7,6 @@ returns. A step that can't succeed raises, and the exception becomes an event to
 import time
 from dataclasses import replace
 
-from msgspec import structs
-
 from cyclegate import diagnostics
 from cyclegate.config import limits
 from cyclegate.engine import (
@@ -17,8 +15,10 @@ from cyclegate.engine import (
     findings,
     landing,
     moved_base,
+    refusals,
     reproduction,
     rounds,
+    second_opinion,
     steps,
     waiting,
     writer,
@@ -29,7 +29,7 @@ from cyclegate.errors import SetupError
 from cyclegate.git import history, packing
 from cyclegate.lifecycle import events as ev
 from cyclegate.lifecycle.log import Superseded
-from cyclegate.lifecycle.next_action import Action, after_refusal, next_action
+from cyclegate.lifecycle.next_action import Action, next_action
 from cyclegate.lifecycle.progress import Progress
 from cyclegate.lifecycle.status import Status
 from cyclegate.trust.changes import Oid
@@ -129,6 +129,8 @@ def _run(action: Action, context: CycleContext, carryover: Carryover) -> ev.Even
             return steps.stage(context)
         case Action.VERIFY:
             return steps.verify(context)
+        case Action.DRAFT if second_opinion.is_due(context.terms, context.status):
+            return second_opinion.beside_first_fix(context)
         case Action.DRAFT:
             return steps.draft(context)
         case Action.LAND:
@@ -149,6 +151,8 @@ def _run(action: Action, context: CycleContext, carryover: Carryover) -> ev.Even
             return steps.build(context, carryover)
         case Action.FREEZE:
             return reproduction.freeze(context)
+        case Action.CONSULT:
+            return second_opinion.in_place_of_first_fix(context)
 
         case Action.BUILD_ROUND:
             return rounds.build(context, carryover)
@@ -175,7 +179,7 @@ def take_step(
         with broken_setup.blaming_the_work(context):
             event = _run(action, context, carryover or Carryover())
     except Refusal as refusal:
-        event = _on_refusal(context, refusal)
+        event = refusals.event_for(context.terms, context.journal.status, refusal)
     except findings.NeedsRuling as needed:
         event = ev.Block(findings=needed.store(context.project.git), keys=needed.keys)
     except Delay as delay:
@@ -184,19 +188,6 @@ def take_step(
         event = _on_machine_error(context, error)
     _log_for_operator(context, action, event, time.monotonic() - started)
     return event
-
-
-def _on_refusal(context: CycleContext, refusal: Refusal) -> ev.Event:
-    terms, output = context.terms, context.project.store_output(refusal.output)
-    if refusal.final:
-        return ev.Fail(reason=refusal.reason, output=output)
-    event = after_refusal(
-        context.journal.status,
-        refusal.reason,
-        max_attempts=terms.max_attempts,
-        free_rebuilds=limits.REBUILDS if terms.policy.landing.overlap == "draft" else 0,
-    )
-    return structs.replace(event, output=output)
 
 
 def _on_delay(context: CycleContext, delay: Delay) -> ev.Wait:

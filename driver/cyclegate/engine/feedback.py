@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from cyclegate.config import limits
 from cyclegate.config.expectations import Mutants
-from cyclegate.engine import findings, sealing
+from cyclegate.engine import findings, owners_edits, sealing
 from cyclegate.engine.terms import Terms
 from cyclegate.git import diffs, history
 from cyclegate.git.command import Git
@@ -12,23 +12,10 @@ from cyclegate.lifecycle import events as ev
 from cyclegate.lifecycle.decision import Decision
 from cyclegate.lifecycle.status import Status
 from cyclegate.text import counted, one_line, well_formed
-from cyclegate.trust.changes import Oid
 from cyclegate.trust.reasons import Code, Reason
 
 _BEFORE_ANY_CHECK = (Code.OUT_OF_BOUNDS, Code.NO_CHANGE, Code.CONFLICT)
 """The refusals whose messages can't quote a command that could read the sealed files."""
-
-
-def starting_tree(terms: Terms, status: Status) -> Oid:
-    """Return the tree that a build starts from: the base, or in a revision, the draft's work.
-
-    If that work conflicts with the base, the build starts from the base and is shown the diff.
-    """
-    revision = status.decision.revision
-    if revision is None or status.definition.is_reproducing:
-        return terms.start
-    tree, conflicts = terms.merge(revision.work)
-    return terms.start if conflicts else tree
 
 
 def feedback(terms: Terms, status: Status) -> str:
@@ -37,9 +24,18 @@ def feedback(terms: Terms, status: Status) -> str:
     if not terms.cycle.acceptance.sealed:
         real = _real_findings(terms.git, status.decision)
         parts.append(bullets("Findings that the owner ruled real:", *real))
-    if status.decision.note:
-        parts.append(f"The owner's note:\n{status.decision.note}")
-    return paragraphs(*parts, *_earlier_work(terms, status))
+    return paragraphs(*parts, *answers(status.decision), *_earlier_work(terms, status))
+
+
+def answers(decision: Decision) -> Iterator[str]:
+    """Yield what the owner has said: the reply to each question, and any other note."""
+    for each in decision.answers:
+        yield f"An earlier run stopped. {each.question}\nThe owner's answer:\n{each.reply}"
+    note = decision.note or ""
+    for each in decision.answers:
+        note = f"\n{note}\n".replace(f"\n{each.reply}\n", "\n").strip()
+    if note:
+        yield f"The owner's note:\n{note}"
 
 
 def _last_refusal(terms: Terms, status: Status) -> Iterator[str]:
@@ -51,6 +47,8 @@ def _last_refusal(terms: Terms, status: Status) -> Iterator[str]:
         withheld = "The details are withheld, because the cycle has sealed files."
         refusal = Reason(refusal.code, withheld)
     what = "round was dropped" if status.round > 1 else "attempt was refused"
+    if status.definition.is_reproducing and status.attempts.rewrites and not status.attempts.used:
+        what = "test was discarded, and you are to write it afresh"
     yield f"The last {what} ({refusal.code}). {refusal.message}"
     if refusal.paths:
         yield "\n".join(["Paths:", *refusal.paths])
@@ -72,9 +70,13 @@ def _earlier_rounds(status: Status) -> str:
 
 def _earlier_work(terms: Terms, status: Status) -> Iterator[str]:
     """Yield the diffs of the draft that is being revised, and of the last attempt."""
-    first, revised = starting_tree(terms, status), None
-    if status.decision.revision and first != terms.start:
-        revised = status.decision.revision.work
+    decision, revised = status.decision, None
+    first = owners_edits.revised_tree(terms, decision)
+    if decision.edits and not status.definition.is_reproducing:
+        for edit in decision.edits:
+            yield _diff_section(terms, "The owner made this edit. Keep its lines as they are", edit)
+    if decision.revision and first:
+        revised = decision.revision.work
         heading = "You are revising a draft. Go on from its change, which is already in the files"
         yield _diff_section(terms, heading, revised)
     if status.latest is None or status.latest.work == revised:
@@ -82,7 +84,7 @@ def _earlier_work(terms: Terms, status: Status) -> Iterator[str]:
     last = status.latest.work
     if not history.has_all(terms.git, [last.start, last.tree]):
         return  # Refused work stays in the clone that made it.
-    if revised and last.start == terms.start:
+    if first and last.start == terms.start:
         last = ev.Work(first, last.tree)
     which = "was cut short, and has" if status.latest.was_cut_short else "has"
     yield _diff_section(terms, f"The last change, which {which} been undone", last)

@@ -9,6 +9,7 @@ from contextlib import closing
 from dataclasses import replace
 from enum import Enum, auto
 from functools import partial
+from typing import NamedTuple
 
 from msgspec import structs
 
@@ -21,8 +22,10 @@ from cyclegate.engine.findings import NeedsRuling
 from cyclegate.engine.test_lists import compare_tests
 from cyclegate.engine.under_test import WorkUnderTest
 from cyclegate.errors import SetupError
+from cyclegate.git import trees
 from cyclegate.text import listed
 from cyclegate.trust.changes import Oid
+from cyclegate.trust.junit import Case
 from cyclegate.trust.reasons import Code, Refusal
 from cyclegate.trust.rulings import apply_rulings
 from cyclegate.trust.verdicts import Finding, Result, Verdict, may_continue, overall, worst
@@ -38,12 +41,12 @@ class Place(Enum):
     """A clean checkout of the work."""
     STAGED = auto()
     """A clean checkout of the staged tree."""
-    REBASED = auto()
-    """A clean checkout of the staged tree, on a base where the work hasn't been checked before."""
+    UNTRIED = auto()
+    """The same, if that tree has a base or tests that the first run didn't have."""
 
     @property
     def is_staged(self) -> bool:
-        return self in (Place.STAGED, Place.REBASED)
+        return self in (Place.STAGED, Place.UNTRIED)
 
     @property
     def gate_code(self) -> Code:
@@ -51,37 +54,63 @@ class Place(Enum):
         return Code.STAGED_CHECK_FAILED if self is Place.STAGED else Code.GATE_FAILED
 
 
+class Judged(NamedTuple):
+    """The checks of work that has passed."""
+
+    results: tuple[Result, ...]
+    """One for the criterion and for each gate that is a command, even if it didn't apply."""
+    runs: list[tuple[Check, Checked]]
+
+    @property
+    def cases(self) -> list[Case]:
+        """Every test that any of the runs listed."""
+        return [case for _, run in self.runs if run.listing for case in run.listing.cases]
+
+
+class CheckFailed(Refusal):
+    """Raised when a check fails, and neither the base nor the machine is the cause."""
+
+    checked: Checked
+
+
 def judge(
-    tested: WorkUnderTest, tree: Oid, place: Place, workspace: Workspace | None = None
-) -> tuple[Result, ...]:
+    tested: WorkUnderTest,
+    tree: Oid,
+    place: Place,
+    workspace: Workspace | None = None,
+    *,
+    made: Sequence[Checked] = (),
+) -> Judged:
     """Run the criterion and the gates on a tree that has the work, and return their results.
 
-    ``workspace`` is the build's own, if the checks are to run there.
+    ``workspace`` is the build's own, if the checks are to run there. ``made`` are the checks'
+    first runs on this tree, if the caller already has them.
 
     Raises:
-        Refusal: A check failed, and the work is at fault. No later check has run.
+        CheckFailed: The work is at fault. No later check has run.
         Held: A check failed, and the work may not be at fault.
         NeedsRuling: Every check has run, and the owner must rule on their findings.
     """
     results: list[Result] = []
+    passed: list[tuple[Check, Checked]] = []
     unruled: list[Finding] = []
-    base, checks, refusal = tested.base, tested.checks, partial(_refusal, tested, place)
+    base, checks, refusal = tested.base, tested.checks, partial(_refusal, tested, tree, place)
     label = "staged" if place.is_staged else "workspace"
     if workspace:  # It was opened before anybody knew which paths would change.
         workspace = replace(workspace, factory=base.factory)
     with closing(evaluate(base, tree, checks, label, workspace=workspace)) as runs:
-        for check, first in zip(checks, runs, strict=True):
+        for check, first in zip(checks, made or runs, strict=True):
             if check.parallel and workspace and tested.work.ignored:
                 first = _with_ignored_files(tested, workspace, check, first)
             checked = blaming.resolve(tested, check, first, partial(runs.again, check), refusal)
-            before = tested.start if check.task.name == CRITERION else base.commit
-            result = compare_tests(tested, check, checked, before)
+            result = _with_tests_compared(tested, check, checked)
             result, findings = apply_rulings(
                 result, checked.findings, tested.rulings, tested.work.tree
             )
             if not may_continue(result):
                 raise refusal(result, checked)
             results.append(blaming.with_earlier_flakes(tested.first_run, result))
+            passed.append((check, checked))
             unruled += findings
             if place.is_staged:  # This tree may be the next base.
                 keep_run(base, check, tree, checked)
@@ -89,7 +118,19 @@ def judge(
         raise NeedsRuling(unruled)
     if overall(results) is not Verdict.PASS:
         raise Refusal(place.gate_code, "No gate was applicable, so nothing checked the work.")
-    return with_skipped(tested.terms.policy, results)
+    return Judged(with_skipped(tested.terms.policy, results), passed)
+
+
+def _with_tests_compared(tested: WorkUnderTest, check: Check, checked: Checked) -> Result:
+    """Fail a check that has lost tests, unless it was the frozen test that removed them."""
+    if check.task.name == CRITERION:
+        return compare_tests(tested, check, checked, tested.start)
+    base, start = tested.base, tested.terms.start
+    result = compare_tests(tested, check, checked, base.commit)
+    has_lost_tests = checked.listing and may_continue(checked.result) and not may_continue(result)
+    if has_lost_tests and trees.changes(base.git, base.commit, start):
+        return compare_tests(tested, check, checked, start)
+    return result
 
 
 def _with_ignored_files(
@@ -122,10 +163,14 @@ def with_skipped(policy: Policy, results: Sequence[Result]) -> tuple[Result, ...
 
 def skipped(name: str) -> Result:
     cause = "the change touches none of its paths"
+    if name == CRITERION:
+        cause = "the change has no test of its own"
     return Result(name=name, verdict=Verdict.NOT_APPLICABLE, exit=0, seconds=0, cause=cause)
 
 
-def _refusal(tested: WorkUnderTest, place: Place, result: Result, checked: Checked) -> Refusal:
+def _refusal(
+    tested: WorkUnderTest, tree: Oid, place: Place, result: Result, checked: Checked
+) -> Refusal:
     subject, code, where = f"The gate {result.name}", place.gate_code, ""
     if result.name == CRITERION:
         subject = "The criterion"
@@ -140,5 +185,12 @@ def _refusal(tested: WorkUnderTest, place: Place, result: Result, checked: Check
         paths += ignored
         sentences.append(f"The work made {listed(ignored)}, which git ignores and no commit holds.")
     output = checked.last_lines
+    if tested.edited_tests and not place.is_staged and tree == tested.first_tree:
+        sentences.append(
+            f"It ran without the work's edits to {listed(tested.edited_tests)}, which the "
+            "policy's `tests` counts as tests."
+        )
     message = " ".join(sentences) + tested.base.factory.missing_share_advice(output)
-    return Refusal(code, message, paths, output=output, gain=result.gain)
+    failed = CheckFailed(code, message, paths, output=output, gain=result.gain)
+    failed.checked = checked
+    return failed

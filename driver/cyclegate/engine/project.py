@@ -226,10 +226,11 @@ def cycle_of(definition: Definition) -> "Cycle":
     cycle = parse_cycle(definition.registration.text, definition.registration.file.path)
     if definition.reproduction is None:
         return cycle
-    from cyclegate.trust.reproductions import runnable
-
-    paths = definition.reproduction.paths
-    filled = {"run": commands.with_files(cycle.acceptance.run, runnable(paths)), "files": paths}
+    test = definition.reproduction
+    filled = {
+        "run": commands.with_files(cycle.acceptance.run, test.runner_files),
+        "files": test.paths,
+    }
     return cycle.model_copy(update={"acceptance": cycle.acceptance.model_copy(update=filled)})
 
 

@@ -173,6 +173,7 @@ def cycle_record(terms: Terms, status: Status, controls: Controls | None) -> str
         "sandbox": status.candidates.sandbox,
         "criterion": {"before": status.baseline, "after": evidence.gated[0]},
         "gates": evidence.gated[1:],
+        "expectations": evidence.tests.expectations,
         "controls": controls,
         "paths": [well_formed(change.path) for change in changes],
     }

@@ -5,92 +5,159 @@ it is part of the tree that builds start from, so it is the difference between a
 and its ``start``.
 """
 
-from collections.abc import Iterator, Sequence
-
-from msgspec import structs
+from collections.abc import Sequence
+from typing import NamedTuple
 
 from cyclegate.config import commands
 from cyclegate.engine import fixers
-from cyclegate.engine.checking import Check, Checked
+from cyclegate.engine.checking import Checked
 from cyclegate.engine.context import CycleContext
-from cyclegate.engine.evaluation import Base, evaluate
+from cyclegate.engine.evaluation import Base, evaluate, run_without_work
 from cyclegate.engine.terms import Terms
 from cyclegate.git import trees
 from cyclegate.lifecycle import events as ev
-from cyclegate.text import listed, well_formed
+from cyclegate.text import well_formed
 from cyclegate.trust import reproductions
 from cyclegate.trust.bounds import Violation, out_of_bounds
-from cyclegate.trust.changes import FILE, PROGRAM, Oid, decode_path
-from cyclegate.trust.junit import Listing
-from cyclegate.trust.reasons import Code, Refusal
+from cyclegate.trust.changes import SUBMODULE, Change
+from cyclegate.trust.junit import Case, Listing
+from cyclegate.trust.reasons import Code, Refusal, reason
+from cyclegate.trust.test_failures import HowItFailed, Manner, how_they_failed
 from cyclegate.trust.verdicts import Verdict, meets_baseline
 
 
+class _Trial(NamedTuple):
+    """The test command's runs on some files, with the new test and without it."""
+
+    files: tuple[str, ...]
+    after: Checked
+    before: Checked | None
+    """None if none of the files existed."""
+
+    @property
+    def old_tests(self) -> Listing:
+        return (self.before and self.before.listing) or Listing()
+
+    @property
+    def failing(self) -> list[Case]:
+        return reproductions.newly_failing(self.old_tests, self.after.listing or Listing())
+
+    @property
+    def problem(self) -> str | None:
+        """Why these runs don't show that the new test fails."""
+        result = self.after.result
+        if not meets_baseline(result.verdict, "fail") or self.after.modified:
+            return f"it {result.ending}"
+        if self.after.listing:
+            return None if self.failing else "no test newly fails"
+        if self.before and self.before.result.verdict is not Verdict.PASS:
+            return "the command also fails without it, and lists no tests. Put it in a new file"
+        return None
+
+
 def freeze(context: CycleContext) -> ev.Event:
-    """Check that the work only adds tests, and that they fail. Make them the criterion's files."""
-    terms, work = context.terms, context.work
-    if not terms.changes(work):
-        output = context.project.read_output(work.output)
-        message = " ".join(["No test was written.", *work.notes])
-        raise Refusal(Code.NO_CHANGE, message, output=output)
-    if found := terms.violations(work) or list(_changes_to_old_tests(terms, work)):
-        raise out_of_bounds("The reproducing test is", found)
+    """Check that the work is a test that fails for a good reason, and make it the criterion."""
+    terms, work, attempts = context.terms, context.work, context.status.attempts
+    _require_in_bounds(terms, work)
     # Once the test is frozen, nothing can format it.
     work = fixers.apply(terms, context.base(work).factory, work)
-    checked = _failing_run(terms, context.base(work), work)
+    base, paths = context.base(work), tuple(change.path for change in terms.changes(work))
+    trial = _failing_trial(terms, base, work)
+    output, how = trial.after.last_lines, _how_it_failed(terms, work, trial.failing)
+    if how.manner is Manner.NEVER_RAN:
+        message = f"The reproducing test {how}. Mend that, so that the bug is what fails it."
+        raise Refusal(Code.BASELINE_MISMATCH, message, paths, output=output)
+    may_go_back = len(attempts.doubted_trees) < terms.max_attempts
+    if how.manner.is_doubtful and may_go_back and work.tree not in attempts.doubted_trees:
+        message = (
+            f"The reproducing test {how}, and such a test is usually wrong. Correct it or, if you "
+            "are sure that this is the reported problem, hand in exactly the same test again."
+        )
+        why = reason(Code.BASELINE_MISMATCH, message, paths)
+        return ev.Doubt(reason=why, output=context.project.store_output(output), tree=work.tree)
+    _require_repeatable(terms, base, work, trial, how)
+    listing = trial.after.listing
     reproduction = ev.Reproduction(
-        paths=tuple(change.path for change in terms.changes(work)),
-        output=trees.write_blob(terms.git, checked.last_lines.encode()),
+        paths=paths,
+        output=trees.write_blob(terms.git, output.encode()),
         summary=work.statement.summary if work.statement else None,
+        files=trial.files,
+        selection=reproductions.select(trial.old_tests, listing) if listing else None,
+        failure=how,
     )
-    return ev.Reproduce(reproduction=reproduction, start=work.tree, result=checked.result)
+    return ev.Reproduce(reproduction=reproduction, start=work.tree, result=trial.after.result)
 
 
-def _changes_to_old_tests(terms: Terms, work: ev.Work) -> Iterator[Violation]:
-    for path, old, new in terms.changes(work):
-        if new is None:
-            yield Violation(path, "it may delete nothing")
-        elif new.mode not in ([old.mode] if old else [FILE, PROGRAM]):
-            yield Violation(path, "it may only add plain files")
-        elif well_formed(path) != path:
-            yield Violation(path, "the name isn't UTF-8")
-        elif old and not (new.mode in (FILE, PROGRAM) and _only_adds(terms, old.oid, new.oid)):
-            yield Violation(path, "it may add tests, but not change those that exist")
+def _require_in_bounds(terms: Terms, work: ev.Work) -> None:
+    if not terms.changes(work):
+        output = terms.project.read_output(work.output)
+        message = " ".join(["No test was written.", *work.notes])
+        raise Refusal(Code.NO_CHANGE, message, output=output)
+    found = terms.violations(work)
+    for path, _, new in terms.changes(work):
+        if well_formed(path) != path:
+            found.append(Violation(path, "the name isn't UTF-8"))
+        elif new and new.mode == SUBMODULE:
+            found.append(Violation(path, "a submodule"))
+    if found:
+        raise out_of_bounds("The reproducing test is", found)
 
 
-def _only_adds(terms: Terms, old: Oid, new: Oid) -> bool:
-    return reproductions.only_adds(*map(decode_path, trees.read_blobs(terms.git, [old, new])))
+def _failing_trial(terms: Terms, base: Base, work: ev.Work) -> _Trial:
+    """Find the files on which the test command newly fails. Raises Refusal if there are none."""
+    changes = terms.changes(work)
+    files = reproductions.runnable([change.path for change in changes if change.new])
+    trial = _try(terms, base, work, files)
+    takes_files = commands.FILES in commands.written(terms.cycle.acceptance.run)
+    if trial.problem and files and takes_files and _may_affect_other_tests(changes, trial):
+        whole = _try(terms, base, work, [])
+        trial = trial if whole.problem else whole
+    if trial.problem:
+        message = f"The reproducing test must fail without a fix, but {trial.problem}."
+        paths = [change.path for change in changes]
+        raise Refusal(Code.BASELINE_MISMATCH, message, paths, output=trial.after.last_lines)
+    return trial
 
 
-def _failing_run(terms: Terms, base: Base, work: ev.Work) -> Checked:
-    """Run the new test on the base. Raises Refusal unless it is the new test that fails."""
+def _may_affect_other_tests(changes: Sequence[Change], trial: _Trial) -> bool:
+    """Whether the work may be a new row of data, or new expected output, for tests elsewhere."""
+    has_no_test = trial.after.result.verdict is not Verdict.PASS and not trial.after.result.tests
+    return has_no_test or any(change.path not in trial.files for change in changes)
+
+
+def _try(terms: Terms, base: Base, work: ev.Work, files: Sequence[str]) -> _Trial:
+    """Run the test command on these files. With none, it runs every test."""
+    [after] = evaluate(base.without_work, work.tree, [terms.test_command(files)], "baseline")
+    existing = list(trees.entries(terms.git, terms.start, files))
+    runs_all = not files or commands.FILES not in commands.written(terms.cycle.acceptance.run)
+    before = None
+    if existing or runs_all:
+        before = run_without_work(base, terms.test_command(existing), terms.start)
+    return _Trial(tuple(files), after, before)
+
+
+def _how_it_failed(terms: Terms, work: ev.Work, failing: Sequence[Case]) -> HowItFailed:
+    report = f"{terms.cycle.title}\n{terms.cycle.goal}"
+    own = trees.changed_paths(terms.git, work.start, work.tree)
+    paths = trees.all_paths(terms.git, work.tree) if failing else []
+    return how_they_failed(failing, report, paths, lambda p: p in own or terms.is_test_side(p))
+
+
+def _require_repeatable(
+    terms: Terms, base: Base, work: ev.Work, trial: _Trial, how: HowItFailed
+) -> None:
+    """Run the test again. If it fails only now and then, any fix could pass it by luck."""
+    check = terms.test_command(trial.files)
+    [checked] = evaluate(base.without_work, work.tree, [check], "baseline again")
+    again = trial._replace(after=checked)
+    if again.problem:
+        difference = again.problem
+    elif {case.identity for case in again.failing} != {case.identity for case in trial.failing}:
+        difference = "other tests failed"
+    elif _how_it_failed(terms, work, again.failing) != how:
+        difference = "it failed in another way"
+    else:
+        return
+    message = f"The reproducing test must fail twice in the same way, but next time {difference}."
     paths = [change.path for change in terms.changes(work)]
-    files = reproductions.runnable(paths)
-    checked = _run(terms, base, files, work.tree)
-    result, after = checked.result, checked.listing
-    if not meets_baseline(result.verdict, "fail") or checked.modified:
-        raise _mismatch(f"it {result.ending}", paths, checked)
-    existing = [c.path for c in terms.changes(work) if c.old and c.path in files]
-    runs_all = commands.FILES not in commands.written(terms.cycle.acceptance.run)
-    before = _run(terms, base, existing, terms.start) if existing or runs_all else None
-    older = (before and before.listing) or Listing()
-    if after and (silenced := reproductions.silenced(older, after)):
-        why = f"it makes {listed([case.label for case in silenced])} skip"
-        raise out_of_bounds("The reproducing test is", [Violation(path, why) for path in paths])
-    if after and not reproductions.has_new_failure(older, after):
-        raise _mismatch("no new test failed", paths, checked)
-    if not after and before and before.result.verdict is not Verdict.PASS:
-        raise _mismatch("the command also fails without it. Put it in a new file", paths, checked)
-    return checked
-
-
-def _run(terms: Terms, base: Base, files: Sequence[str], tree: Oid) -> Checked:
-    task = terms.criterion.task
-    task = structs.replace(task, command=commands.with_files(task.command, files))
-    [checked] = evaluate(base.without_work, tree, [Check(task)], "baseline")
-    return checked
-
-
-def _mismatch(problem: str, paths: Sequence[str], checked: Checked) -> Refusal:
-    message = f"The reproducing test must fail without a fix, but {problem}."
-    return Refusal(Code.BASELINE_MISMATCH, message, paths, output=checked.last_lines)
+    raise Refusal(Code.BASELINE_MISMATCH, message, paths, output=checked.last_lines)

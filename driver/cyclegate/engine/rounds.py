@@ -51,7 +51,7 @@ def judge(context: CycleContext, carryover: Carryover) -> ev.Event:
     carryover.release()
 
     def keep(on_kept: CycleContext) -> ev.Event:
-        results = judging.judge(on_kept.under_test(), on_kept.work.tree, Place.CHECKOUT)
+        results = judging.judge(on_kept.under_test(), on_kept.work.tree, Place.CHECKOUT).results
         gain = next((result.gain for result in results if result.gain), None)
         kept = ev.Work(context.terms.start, on_kept.work.tree, fixed=())
         return replace(_round_event(context), kept=kept, gain=gain)

@@ -15,15 +15,19 @@ from cyclegate.engine import (
     building,
     fixers,
     judging,
+    owners_edits,
     records,
+    test_side,
     waiting,
 )
 from cyclegate.engine.context import Carryover, CycleContext
 from cyclegate.engine.findings import NeedsRuling
 from cyclegate.engine.judging import Place
-from cyclegate.engine.terms import FrozenTestConflict, Terms
+from cyclegate.engine.terms import Terms
+from cyclegate.engine.under_test import WorkUnderTest
 from cyclegate.git import diffs, trees
 from cyclegate.lifecycle import events as ev
+from cyclegate.lifecycle.candidates import Maker
 from cyclegate.text import listed, well_formed
 from cyclegate.trust import trailers
 from cyclegate.trust.bounds import Violation, out_of_bounds
@@ -32,6 +36,7 @@ from cyclegate.trust.reasons import Code, Refusal
 from cyclegate.trust.rulings import ruled_result
 from cyclegate.trust.verdicts import Result, Verdict
 from cyclegate.workspace import shares
+from cyclegate.workspace.workspace import Workspace
 
 
 def baseline(context: CycleContext) -> ev.Event:
@@ -39,10 +44,7 @@ def baseline(context: CycleContext) -> ev.Event:
     status = context.status
     if unlanded := waiting.unlanded_prerequisites(context.project, status):
         return ev.Wait(waiting_for=unlanded)
-    try:
-        terms = context.terms.moved_to(context.tip())
-    except FrozenTestConflict:
-        return ev.Unfreeze()
+    terms = context.terms.moved_to(context.tip())
     base = replace(context, terms=terms).base()
     result = baselines.before_work(terms, base, was_met=bool(status.baseline and status.latest))
     sandbox = base.factory.sandbox.level
@@ -59,7 +61,10 @@ def build(context: CycleContext, carryover: Carryover) -> ev.Event:
 def bound(context: CycleContext) -> ev.Event:
     """Run the fixers. Check that the work changes something, and only what the cycle allows."""
     status, terms, built = context.status, context.terms, context.work
-    work = fixers.apply(terms, context.base(built).factory, built)
+    work = built
+    if status.latest and status.latest.maker is Maker.BUILDER and not status.latest.was_verified:
+        work = owners_edits.restored(terms, status.decision, work)
+    work = fixers.apply(terms, context.base(work).factory, work)
     if (last := status.refusal) and work.tree in status.attempts.refused_trees:
         message = f"{last.message} The next attempt repeated work that was already refused."
         output = context.project.read_output(status.failing_output)
@@ -90,12 +95,12 @@ def gate(context: CycleContext, carryover: Carryover) -> ev.Event:
     if holds_overlaps and (others := waiting.conflicting(context.project, context.status)):
         return ev.Wait(waiting_for=others)
     before = baselines.after_work(tested) if terms.cycle.acceptance.written else None
-    if carryover.workspace and not _may_check_in_build(terms, tested.work):
+    if carryover.workspace and not _may_check_in(carryover.workspace, tested):
         carryover.release()
-    place = Place.BUILD if carryover.workspace else Place.CHECKOUT
-    results = judging.judge(tested, tested.work.tree, place, carryover.workspace)
-    results += tuple(_run_reviewers(context, place))
-    return ev.Gate(results=results, sandbox=tested.base.factory.sandbox.level, baseline=before)
+    results, tests = test_side.first_run(tested, carryover.workspace)
+    results += tuple(_run_reviewers(context, Place.CHECKOUT))
+    sandbox = tested.base.factory.sandbox.level
+    return ev.Gate(results=results, sandbox=sandbox, baseline=before, tests=tests)
 
 
 def record(context: CycleContext) -> ev.Event:
@@ -146,12 +151,14 @@ def verify(context: CycleContext) -> ev.Event:
     if rulings and rulings not in evidence.additions:
         return ev.Replay()  # The owner ruled after the records were applied, and rulings land too.
     place, before = Place.STAGED, None
+    if tested.edited_tests and not tested.work.ignored:
+        place = Place.UNTRIED
     if evidence.gated_on:  # The work was rebased, so nothing has run on this base yet.
         try:
-            place, before = Place.REBASED, baselines.after_work(tested)
+            place, before = Place.UNTRIED, baselines.after_work(tested)
         except Refusal:
             return ev.Replay()  # A failure at the baseline step keeps the work for a retry.
-    results = judging.judge(tested, tree, place)
+    results = test_side.second_run(tested, tree, place, evidence.tests)
     results += tuple(_run_reviewers(context, place))
     sandbox = tested.base.factory.sandbox.level
     return ev.Verify(tree=tree, results=results, sandbox=sandbox, baseline=before)
@@ -197,8 +204,9 @@ def _run_reviewers(context: CycleContext, place: Place) -> Iterator[Result]:
         yield result
 
 
-def _may_check_in_build(terms: Terms, work: ev.Work) -> bool:
-    """Whether the build's workspace has all of the work, and what the checks need for it."""
-    if work.fixed or terms.cycle.acceptance.sealed:
+def _may_check_in(workspace: Workspace, tested: WorkUnderTest) -> bool:
+    """Whether the build's workspace holds what the first run is to check, and all that it needs."""
+    terms, work = tested.terms, tested.work
+    if not workspace.working_copy.work == work.tree == tested.first_tree:
         return False
     return not shares.outdated(terms.git, terms.policy.workspace, work.start, work.tree)

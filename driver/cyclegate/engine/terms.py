@@ -4,19 +4,22 @@ The terms hold no work and no history. So the same rules can judge a build, a ro
 branch that has moved, the files in a checkout, and a commit that landed long ago.
 """
 
-from collections.abc import Mapping, Sequence
+import posixpath
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 from msgspec import structs
 
+from cyclegate.config import commands
 from cyclegate.config.commands import CRITERION
 from cyclegate.config.cycle import Cycle
 from cyclegate.config.layout import Layout
+from cyclegate.config.patterns import covered, matches_any
 from cyclegate.config.policy import Policy
 from cyclegate.engine import bounding, protection
 from cyclegate.engine.checking import Check
-from cyclegate.engine.project import Project, Rules, cycle_of
+from cyclegate.engine.project import Project, Rules, cycle_of, parse_cycle
 from cyclegate.git import trees, union
 from cyclegate.git.command import Git
 from cyclegate.lifecycle import events as ev
@@ -24,16 +27,13 @@ from cyclegate.lifecycle.definition import Definition
 from cyclegate.lifecycle.status import Status
 from cyclegate.text import listed
 from cyclegate.trust.bounds import OffLimits, Violation, grants
-from cyclegate.trust.changes import Change, Oid
+from cyclegate.trust.changes import Change, Oid, is_test
 from cyclegate.trust.digests import Addition
-from cyclegate.trust.reasons import Code, Refusal
+from cyclegate.trust.reasons import Code, Refusal, TestAtFault
 from cyclegate.trust.rulings import Ruling
+from cyclegate.trust.test_edits import lost_lines
 from cyclegate.workspace import changed_paths
 from cyclegate.workspace.workspace import WorkspaceFactory, task
-
-
-class FrozenTestConflict(Refusal):
-    """A report's frozen test doesn't merge with a new base, and has to be written again."""
 
 
 @dataclass(frozen=True)
@@ -78,7 +78,7 @@ class Terms:
         changed = trees.changed_paths(self.git, new, tree)
         if conflicts or not changed.issubset(self.definition.frozen_paths):
             message = f"The reproducing test conflicts with {self.branch}."
-            raise FrozenTestConflict(Code.CONFLICT, message)
+            raise TestAtFault(Code.CONFLICT, message)
         return tree
 
     # The rules
@@ -100,11 +100,6 @@ class Terms:
         return self.project.rules(self.base).policy
 
     @property
-    def criterion(self) -> Check:
-        acceptance = self.cycle.acceptance
-        return Check(task(CRITERION, acceptance.run, acceptance), acceptance.junit)
-
-    @property
     def max_attempts(self) -> int:
         cap = self.policy.limits.attempts
         return min(self.cycle.attempts or cap, cap)
@@ -113,33 +108,126 @@ class Terms:
         """Return the rulings on the base by key. The cycle's ``own`` replace older ones."""
         return {each.key: each for each in (*self.project.rulings(self.base), *own)}
 
+    # The criterion
+
+    @property
+    def criterion(self) -> Check | None:
+        """None if the owner has excused the cycle from having a test of its own."""
+        if self.definition.registration.no_test:
+            return None
+        if self.definition.reproduction:
+            return self.criterion_of(self.definition.reproduction)
+        return self._as_criterion(self.cycle.acceptance.run)
+
+    def criterion_of(self, test: ev.Reproduction) -> Check:
+        check = self.test_command(test.runner_files)
+        return structs.replace(check, task=structs.replace(check.task, selection=test.selection))
+
+    def test_command(self, files: Sequence[str]) -> Check:
+        """Return a report's test command, for these files."""
+        registration = self.definition.registration
+        command = parse_cycle(registration.text, registration.file.path).acceptance.run
+        return self._as_criterion(commands.with_files(command, files))
+
+    def command_for_files(self, files: Sequence[str]) -> Check | None:
+        """Return a command that runs only these test files, if the project has one."""
+        if self.definition.registration.reproduces:
+            narrow = self.test_command(files)
+            return narrow if narrow != self.test_command(()) else None
+        backlog = self.policy.backlog
+        if backlog and commands.FILES in commands.written(backlog.run):
+            return self._as_criterion(commands.with_files(backlog.run, files))
+        return None
+
+    def _as_criterion(self, command: commands.Command) -> Check:
+        acceptance = self.cycle.acceptance
+        return Check(task(CRITERION, command, acceptance), acceptance.junit)
+
+    # The test side
+
+    def is_test_side(self, path: str) -> bool:
+        """Whether a file judges the code: a test, a helper, expected output or a setting."""
+        registered = (file.path for file in self.definition.registration.files)
+        return matches_any(self._test_patterns, path) or path in registered
+
+    @cached_property
+    def _test_patterns(self) -> list[str]:
+        """The policy's ``tests``, and wherever else a report's test may be written."""
+        patterns, backlog = list(self.policy.tests), self.policy.backlog
+        places = [(self.cycle.acceptance.tests, self.cycle.allow)]
+        if backlog:
+            places.append((backlog.tests, backlog.allow))
+        for tests, allow in places:
+            # Some languages keep tests inside the code's own files. Those count as code.
+            patterns += [each for each in tests if not any(covered(x, [each]) for x in allow)]
+        return patterns
+
+    def with_test_side(self, tree: Oid, source: Oid) -> Oid:
+        """Return a tree with its own code, and the test side of another."""
+        changes = trees.changes(self.git, source, tree)
+        edits = {path: old for path, old, _ in changes if self.is_test_side(path)}
+        return trees.edit(self.git, tree, edits) if edits else tree
+
+    def without_edits_to_tests(self, work: ev.Work) -> ev.Work:
+        """Return a fix with the test files that it adds, but not its edits to existing ones."""
+        edits = {
+            path: old for path, old, _ in self.changes(work) if old and self.is_test_side(path)
+        }
+        return structs.replace(work, tree=trees.edit(self.git, work.tree, edits))
+
+    def builder_may_change_expectations(self, work: ev.Work) -> bool:
+        """In a report's cycle that is for the test's writer, or else for the owner."""
+        registration = self.definition.registration
+        return not registration.reproduces or (registration.no_test and work.is_revised)
+
     # Bounds
 
     @property
     def allow(self) -> Sequence[str]:
-        """The paths that the next piece of work may change."""
-        if self.definition.is_reproducing:
-            return self.cycle.acceptance.tests
-        return self.cycle.allow
+        """The paths that the next piece of work may change. A report's builder may add tests."""
+        own = () if self.definition.is_reproducing else self.cycle.allow
+        widened = self.definition.registration.also_allow
+        return tuple(dict.fromkeys([*own, *self.cycle.acceptance.tests, *widened]))
 
     def off_limits(self) -> OffLimits:
         rules, frozen = self.project.rules(self.base), set(self.definition.frozen_paths)
         closed = off_limits(self.project, rules, self.base, frozen, self.cycle)
-        if self.definition.preapproved:  # The owner hasn't read this cycle.
-            return closed
-        granted = grants(self.allow, rules.policy.protect, rules.policy.grantable)
-        return closed._replace(granted=granted)
+        if self.definition.is_reproducing:
+            # Some suites are one script, such as `node test.js`, where a new test has to go.
+            suspected = {p: user for p, user in closed.suspected.items() if not _is_suite(p)}
+            closed = closed._replace(suspected=suspected)
+        asked = self.allow
+        if self.definition.preapproved:  # The owner hasn't read what this cycle asks for.
+            asked = self.definition.registration.also_allow
+        return closed._replace(granted=grants(asked, rules.policy.protect, rules.policy.grantable))
 
     def violations(self, work: ev.Work) -> list[Violation]:
         """Return every way in which the work is out of bounds."""
         git, changes, closed = self.git, self.changes(work), self.off_limits()
-        allow = (*self.allow, *self.cycle.acceptance.written)
+        opened: Sequence[str] = ()
+        if self.definition.reproduction or work.is_revised:
+            opened, closed = self.definition.frozen_paths, closed._replace(frozen=frozenset())
+        allow = (*self.allow, *self.cycle.acceptance.written, *opened)
         found = bounding.bounds_violations(git, changes, allow, closed)
         if self.definition.preapproved and not found:
             # An exact path unlocks special files, but not when a proposal granted it to itself.
-            found = bounding.bounds_violations(git, changes, self.policy.proposals.allow, closed)
+            owners = (*self.policy.proposals.allow, *self.definition.registration.also_allow)
+            found = bounding.bounds_violations(git, changes, (*owners, *opened), closed)
+        if self.definition.reproduction and not work.is_revised:
+            found += self._edits_to_frozen_lines(changes)
         fixed = self.policy.fixed
         return found + bounding.fixed_folder_violations(git, fixed, work.start, work.tree)
+
+    def _edits_to_frozen_lines(self, changes: Sequence[Change]) -> Iterator[Violation]:
+        """A builder may add to the files of a report's test, but not change what its writer did."""
+        for path, old, new in changes:
+            if path not in self.definition.frozen_paths:
+                continue
+            if old and new and old.mode == new.mode:
+                before = trees.read(self.git, self.base, path) or b""
+                if not lost_lines(before, *trees.read_blobs(self.git, [old.oid, new.oid])):
+                    continue
+            yield Violation(path, "it changes the frozen test's own lines")
 
     # A piece of work under these terms
 
@@ -192,6 +280,12 @@ def off_limits(
     sealed = cycle.acceptance.sealed if cycle else ()
     declared = OffLimits(rules.layout, rules.policy.protect, frozen, sealed=sealed)
     return protection.with_scripts(declared, project.git, base, rules.policy, cycle)
+
+
+def _is_suite(path: str) -> bool:
+    """Whether a script holds tests, as opposed to starting the program that runs them."""
+    name = posixpath.basename(path)
+    return is_test(name) and "run" not in name
 
 
 def _without_suffix(path: str) -> str:

@@ -1,7 +1,8 @@
 """A piece of work that is about to be checked, with what earlier checks have shown about it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from msgspec.structs import replace
 
@@ -50,8 +51,9 @@ class WorkUnderTest:
     def every_check(self) -> list[Check]:
         return self._with_rulings([self.terms.criterion, *gates_of(self.terms.policy)])
 
-    def _with_rulings(self, checks: list[Check]) -> list[Check]:
-        return [replace(check, task=check.task.with_rulings(self.rulings)) for check in checks]
+    def _with_rulings(self, checks: Sequence[Check | None]) -> list[Check]:
+        present = filter(None, checks)
+        return [replace(check, task=check.task.with_rulings(self.rulings)) for check in present]
 
     @property
     def start(self) -> Oid:
@@ -64,3 +66,13 @@ class WorkUnderTest:
             message = f"The work must supply its criterion, and lacks {listed(missing)}."
             raise Refusal(Code.BASELINE_MISMATCH, message, missing)
         return trees.edit(git, self.terms.start, supplied)
+
+    @cached_property
+    def first_tree(self) -> Oid:
+        """The work's code with the start's test side, on which the checks first run."""
+        return self.terms.with_test_side(self.work.tree, self.start)
+
+    @property
+    def edited_tests(self) -> list[str]:
+        """The files on the test side that the work adds, changes or deletes."""
+        return sorted(trees.changed_paths(self.terms.git, self.first_tree, self.work.tree))

@@ -1,11 +1,11 @@
 """How many builds a cycle has used, and why the last one was refused."""
 
 from cyclegate.lifecycle import events as ev
-from cyclegate.lifecycle.candidates import Candidates
+from cyclegate.lifecycle.candidates import Candidates, Maker
 from cyclegate.lifecycle.states import State
 from cyclegate.lifecycle.values import Value, replace
 from cyclegate.trust.changes import Oid
-from cyclegate.trust.reasons import Reason
+from cyclegate.trust.reasons import Code, Reason
 
 
 class Refused(Value, frozen=True, kw_only=True):
@@ -28,9 +28,27 @@ class Attempts(Value, frozen=True, kw_only=True):
     """The owner's reason for letting the latest attempt go above the autonomy ceiling."""
     refused: Refused | None = None
     refused_trees: tuple[Oid, ...] = ()
+    codes: tuple[Code, ...] = ()
+    """Why each attempt that counted was refused."""
+
+    # For a cycle from a report
+    test_runs: int = 0
+    fix_runs: int = 0
+    """How often each role has run. These are never reset."""
+    doubted_trees: tuple[Oid, ...] = ()
+    """The tests that have gone back once before being frozen."""
+    returned_tests: tuple[Oid, ...] = ()
+    """The frozen tests that have gone back for a fault of their own."""
+    rewrites: int = 0
 
     def after(
-        self, event: ev.Event, state: State, candidates: Candidates, *, is_in_round: bool
+        self,
+        event: ev.Event,
+        state: State,
+        candidates: Candidates,
+        *,
+        is_in_round: bool,
+        is_reproducing: bool,
     ) -> "Attempts":
         """The other arguments describe the cycle before the event."""
         if isinstance(event, ev.Spent | ev.Keep):  # These are logged in the middle of a build.
@@ -38,13 +56,29 @@ class Attempts(Value, frozen=True, kw_only=True):
         ended = replace(self, is_building=False)
         match event:
             case ev.Attempt():
-                return self._started(event, candidates, is_in_round=is_in_round)
+                started = self._started(event, candidates, is_in_round=is_in_round)
+                if not started.is_building:
+                    return started
+                if is_reproducing:
+                    return replace(started, test_runs=self.test_runs + 1)
+                return replace(started, fix_runs=self.fix_runs + 1)
             case ev.Wait(refund=True) if is_in_round:
                 return replace(ended, total=self.total - 1)
             case ev.Wait(refund=True):
                 return replace(ended, used=self.used - 1, total=self.total - 1)
-            case ev.Refuse() | ev.Fail():
+            case ev.Refuse() | ev.Fail() | ev.Consult():
                 return ended._refused(event, state, candidates)
+            case ev.Doubt():
+                return replace(
+                    ended,
+                    used=self.used - 1,
+                    refused=Refused(reason=event.reason, output=event.output),
+                    doubted_trees=(*self.doubted_trees, event.tree),
+                )
+            case ev.Reproduce():
+                return ended._for_next_role()
+            case ev.Unfreeze():
+                return ended._for_next_role()._with_discarded_test(event, candidates)
             case ev.Round(reason=Reason() as reason):
                 return replace(ended, refused=Refused(reason=reason, output=event.output))
             case ev.Return():
@@ -55,7 +89,7 @@ class Attempts(Value, frozen=True, kw_only=True):
                 return replace(ended, refused_trees=())
             case ev.Retry():
                 return replace(ended._reset(), refused=self.refused)
-            case ev.Reproduce() | ev.Unfreeze() | ev.Revise() | ev.Replace() | ev.Undo():
+            case ev.Revise() | ev.Replace() | ev.Undo():
                 return ended._reset()
         return ended
 
@@ -71,14 +105,36 @@ class Attempts(Value, frozen=True, kw_only=True):
         return replace(started, used=event.number, total=self.total + 1)
 
     def _refused(
-        self, event: ev.Refuse | ev.Fail, state: State, candidates: Candidates
+        self, event: ev.Refuse | ev.Fail | ev.Consult, state: State, candidates: Candidates
     ) -> "Attempts":
         after = replace(self, refused=Refused(reason=event.reason, output=event.output))
         if candidates.latest and state not in (State.REGISTERED, State.BASELINED):
             after = replace(after, refused_trees=(*self.refused_trees, candidates.latest.work.tree))
-        if isinstance(event, ev.Refuse) and event.refund:
-            after = replace(after, used=self.used - 1, rebuilds=self.rebuilds + 1)
-        return after
+        if not isinstance(event, ev.Consult) and event.refund:
+            is_rebuild = isinstance(event, ev.Refuse) and not candidates.is_trying_kept_fix(state)
+            return replace(after, used=self.used - 1, rebuilds=self.rebuilds + is_rebuild)
+        if candidates.latest and candidates.latest.maker is Maker.SECOND_AGENT:
+            return after
+        return replace(after, codes=(*self.codes, event.reason.code))
+
+    def _with_discarded_test(self, event: ev.Unfreeze, candidates: Candidates) -> "Attempts":
+        if event.reason is None or candidates.start is None:
+            return self
+        after = replace(self, refused=Refused(reason=event.reason, output=event.output))
+        if event.is_rewrite:
+            return replace(after, rewrites=self.rewrites + 1)
+        if event.reason.code is Code.CONFLICT:  # The branch is the cause, however often it moves.
+            return after
+        return replace(after, returned_tests=(*self.returned_tests, candidates.start.tree))
+
+    def _for_next_role(self) -> "Attempts":
+        """Return a fresh set of attempts, for the builder or for the test's writer."""
+        return replace(self._reset(), returned_tests=self.returned_tests, rewrites=self.rewrites)
 
     def _reset(self) -> "Attempts":
-        return Attempts(total=self.total, override=self.override)
+        return Attempts(
+            total=self.total,
+            override=self.override,
+            test_runs=self.test_runs,
+            fix_runs=self.fix_runs,
+        )

@@ -28,6 +28,7 @@ class Maker(StrEnum):
     """Who made a piece of work."""
 
     BUILDER = "builder"
+    SECOND_AGENT = "second-agent"
     TEST_WRITER = "test-writer"
     SUBMITTER = "submitter"
     OWNER = "owner"
@@ -46,6 +47,9 @@ class Candidate(Value, frozen=True, kw_only=True):
     """Whether it has passed every check, on this base or an earlier one."""
     was_cut_short: bool = False
     """Whether it comes from a build that didn't finish."""
+    was_drafted: bool = False
+    is_kept: bool = False
+    """Whether it is an earlier fix that is being tried again, which costs no attempt."""
 
 
 class Carried(Value, frozen=True, kw_only=True):
@@ -55,6 +59,7 @@ class Carried(Value, frozen=True, kw_only=True):
     maker: Maker = Maker.BUILDER
     is_counted: bool = True
     """Whether it has already used an attempt."""
+    is_kept: bool = False
 
 
 class Version(Value, frozen=True, kw_only=True):
@@ -64,6 +69,9 @@ class Version(Value, frozen=True, kw_only=True):
     work: ev.Work
     definition: Definition
     rounds: Rounds = Rounds()
+    maker: Maker = Maker.BUILDER
+    edits: tuple[ev.Work, ...] = ()
+    """The edits that a person has made to it, or to the drafts before it."""
 
     @property
     def objects(self) -> list[Oid]:
@@ -79,8 +87,11 @@ class Candidates(Value, frozen=True, kw_only=True):
     earlier: tuple[Candidate, ...] = ()
     """The work that later attempts replaced, oldest first. It is kept until the cycle ends."""
     carried: Carried | None = None
-    shelved: ev.Work | None = None
-    """A fix that is set aside while its test is written again."""
+    shelved: tuple[ev.Work, ...] = ()
+    """Earlier fixes to try, in order, before another is built. They wait for a frozen test."""
+    opinion: ev.Opinion | None = None
+    is_consulting: bool = False
+    """Whether the first agent has failed, so that the next build is the second agent's."""
     submitted: ev.Work | None = None
     """The work that was last submitted, before any fixer or merge changed it."""
 
@@ -90,7 +101,8 @@ class Candidates(Value, frozen=True, kw_only=True):
             # New work
             case ev.Baseline():
                 start = Start(base=event.base, tree=event.start, baseline=event.result)
-                return replace(self, start=start, sandbox=event.sandbox)
+                pinned = replace(self, start=start, sandbox=event.sandbox)
+                return pinned if definition.is_reproducing else pinned._taking_from_shelf()
             case ev.Submit():
                 carried = Carried(work=event.work, maker=Maker.SUBMITTER, is_counted=False)
                 return replace(self._set_aside(), carried=carried, submitted=event.work)
@@ -109,8 +121,20 @@ class Candidates(Value, frozen=True, kw_only=True):
             # Checking it
             case ev.Gate() | ev.Record() | ev.Stage() | ev.Verify() | ev.Drafted():
                 return self._with_evidence(event)
-            case ev.Refuse() | ev.Fail():
-                return self._refused(event.reason, state)
+            case ev.Refuse() if not definition.is_reproducing:
+                return self._refused(event.reason, state)._taking_from_shelf()
+            case ev.Refuse() | ev.Fail() | ev.Doubt():
+                return replace(self._refused(event.reason, state), is_consulting=False)
+
+            # A second opinion
+            case ev.Consult():
+                return replace(self._refused(event.reason, state), is_consulting=True)
+            case ev.Opinion(work=ev.Work() as work) if self.is_consulting:
+                carried = Carried(work=work, maker=Maker.SECOND_AGENT)
+                consulted = replace(self._set_aside(), is_consulting=False)
+                return replace(consulted, opinion=event, carried=carried)
+            case ev.Opinion():
+                return replace(self, opinion=event, is_consulting=False)
 
             # The base has moved
             case ev.Replay() if state is State.BASELINED:
@@ -123,9 +147,10 @@ class Candidates(Value, frozen=True, kw_only=True):
             # A report's test, and rounds
             case ev.Reproduce():
                 return self._with_frozen_test(event)
+            case ev.Unfreeze(reason=None) if self.carried:  # Log format 2 didn't name the fix.
+                return replace(self._without_frozen_test(), shelved=(self.carried.work,))
             case ev.Unfreeze():
-                shelved = self.carried.work if self.carried else None
-                return replace(self._without_frozen_test(), shelved=shelved)
+                return replace(self._without_frozen_test(), shelved=event.fixes)
             case ev.Round():
                 latest = None if event.kept else self._set_aside().latest
                 return replace(self._set_aside(), latest=latest, carried=None)
@@ -133,10 +158,8 @@ class Candidates(Value, frozen=True, kw_only=True):
                 return replace(self._set_aside(), latest=self._new(event.work))._carrying_latest()
 
             # The owner's decisions
-            case ev.Retry(new_test=True) if definition.reproduction:
-                return self._without_frozen_test()
             case ev.Retry():
-                return self._unchecked()._with_carried_counted(False)
+                return self._retried(event, definition)
             case ev.Revise():
                 return self._revised(event.revision)
             case ev.Replace():
@@ -150,9 +173,18 @@ class Candidates(Value, frozen=True, kw_only=True):
         return replace(
             self._restarted(),
             start=Start(base=base, tree=work.start, baseline=baseline),
-            latest=Candidate(work=work, base=base, was_verified=True),
-            carried=Carried(work=work, is_counted=False),
+            latest=Candidate(work=work, base=base, maker=version.maker, was_verified=True),
+            carried=Carried(work=work, maker=version.maker, is_counted=False),
         )
+
+    def is_trying_kept_fix(self, state: State) -> bool:
+        """Whether the work in hand is an earlier fix, which has already been paid for."""
+        in_hand = self.carried if state is State.BASELINED else self.latest
+        return in_hand is not None and in_hand.is_kept
+
+    def with_start(self, base: Oid, tree: Oid) -> "Candidates":
+        """Return the candidates after a person has edited the frozen test."""
+        return replace(self, start=Start(base=base, tree=tree))
 
     def to_judge_again(self, state: State, refused_trees: tuple[Oid, ...]) -> "Candidates":
         """Return the candidates after a ruling is corrected. Even refused work is judged again."""
@@ -180,7 +212,8 @@ class Candidates(Value, frozen=True, kw_only=True):
             maker = Maker.TEST_WRITER if definition.is_reproducing else Maker.BUILDER
             return self._new(work, maker)
         was_verified = self.latest is not None and self.latest.was_verified
-        return replace(self._new(work, self.carried.maker), was_verified=was_verified)
+        taken = self._new(work, self.carried.maker)
+        return replace(taken, was_verified=was_verified, is_kept=self.carried.is_kept)
 
     def _with_evidence(self, event: ev.Event) -> "Candidates":
         assert self.start
@@ -192,6 +225,8 @@ class Candidates(Value, frozen=True, kw_only=True):
         if isinstance(event, ev.Verify):
             latest = replace(latest, was_verified=True)
             sandbox = event.sandbox
+        if isinstance(event, ev.Drafted):
+            latest = replace(latest, was_drafted=True)
         return replace(self, start=start, sandbox=sandbox, latest=latest)
 
     def _refused(self, reason: Reason, state: State) -> "Candidates":
@@ -214,8 +249,23 @@ class Candidates(Value, frozen=True, kw_only=True):
     def _with_frozen_test(self, event: ev.Reproduce) -> "Candidates":
         assert self.start
         start = replace(self.start, tree=event.start, baseline=event.result)
-        carried = Carried(work=self.shelved, is_counted=False) if self.shelved else None
-        return replace(self, start=start, latest=None, carried=carried, shelved=None)
+        return replace(self, start=start, latest=None, carried=None)._taking_from_shelf()
+
+    def _taking_from_shelf(self) -> "Candidates":
+        if self.carried or not self.shelved:
+            return self
+        carried = Carried(work=self.shelved[0], is_counted=False, is_kept=True)
+        return replace(self, carried=carried, shelved=self.shelved[1:])
+
+    def _retried(self, event: ev.Retry, definition: Definition) -> "Candidates":
+        retried = self._unchecked()._with_carried_counted(False)
+        if event.new_test and definition.reproduction:
+            retried = self._without_frozen_test()
+        elif event.drops_test and self.start:
+            retried = replace(retried, start=replace(self.start, baseline=None))
+        if event.fixes:
+            return replace(retried, carried=None, shelved=event.fixes)
+        return retried
 
     def _without_frozen_test(self) -> "Candidates":
         """The discarded test becomes the latest work, so that the next attempt is shown it."""
@@ -225,14 +275,18 @@ class Candidates(Value, frozen=True, kw_only=True):
         return replace(self._set_aside(), start=start, latest=test, carried=None)
 
     def _revised(self, revision: ev.Revision) -> "Candidates":
-        maker = Maker.OWNER if revision.is_edited else Maker.BUILDER
+        maker = self.latest.maker if self.latest else Maker.BUILDER
+        if revision.is_other:
+            maker = Maker.SECOND_AGENT
+        if revision.is_edited:
+            maker = Maker.OWNER
         latest = Candidate(work=revision.work, maker=maker)
         if revision.note:
             return replace(self._restarted(), latest=latest)
         # There is nothing to build, so the owner's version is checked as it is.
         return replace(
             self._restarted(),
-            latest=replace(latest, was_verified=not revision.is_edited),
+            latest=replace(latest, was_verified=not (revision.is_edited or revision.is_other)),
             carried=Carried(work=revision.work, maker=maker, is_counted=False),
         )
 
@@ -242,10 +296,10 @@ class Candidates(Value, frozen=True, kw_only=True):
         existing = self.carried or self.latest
         if existing and old.builder == new.builder == "submit":
             carried = Carried(work=existing.work, maker=existing.maker, is_counted=False)
-        return replace(self._restarted(), start=None, carried=carried)
+        return replace(self._restarted(), start=None, carried=carried, opinion=None)
 
     def _restarted(self) -> "Candidates":
-        return replace(self._set_aside(), carried=None, shelved=None)
+        return replace(self._set_aside(), carried=None, shelved=(), is_consulting=False)
 
     def _unchecked(self) -> "Candidates":
         """Drop the latest work's evidence. A verdict holds for one tree on one base only."""
@@ -258,7 +312,11 @@ class Candidates(Value, frozen=True, kw_only=True):
         by_tree = {each.work.tree: each for each in self.earlier}
         latest = self.latest
         if latest:
-            by_tree[latest.work.tree] = replace(latest, evidence=Evidence())
+            same = by_tree.pop(latest.work.tree, latest)
+            was_drafted = latest.was_drafted or same.was_drafted
+            by_tree[latest.work.tree] = replace(
+                latest, evidence=Evidence(), was_drafted=was_drafted
+            )
             latest = replace(latest, evidence=Evidence(), was_verified=False)
         if self.submitted:
             submitted = Candidate(work=self.submitted, maker=Maker.SUBMITTER)

@@ -17,12 +17,20 @@ class Blocked(Value, frozen=True, kw_only=True):
     """The keys of the findings that have no ruling yet."""
 
 
+class Answer(Value, frozen=True, kw_only=True):
+    """What an agent said when it stopped, and the owner's reply."""
+
+    question: str
+    reply: str
+
+
 class Decision(Value, frozen=True, kw_only=True):
     approval: ev.Approval | None = None
     last_digest: str | None = None
     """The digest that the owner may approve. Unlike the draft, it is kept during a replay."""
     note: str | None = None
     """The owner's note for the next attempt."""
+    answers: tuple[Answer, ...] = ()
     is_hold_overruled: bool = False
     """Whether the owner has retried held work, so that every failure goes back to the builder."""
 
@@ -34,6 +42,8 @@ class Decision(Value, frozen=True, kw_only=True):
     """The owner's revision, until it leads to a draft. Builds go on from its work."""
     is_owners_work: bool = False
     """Whether the owner supplied the work, so that no build may replace it before a retry."""
+    edits: tuple[ev.Work, ...] = ()
+    """Each edit that a person has made to a draft, oldest first. Every later build keeps them."""
 
     blocked: Blocked | None = None
     findings: tuple[Oid, ...] = ()
@@ -56,7 +66,7 @@ class Decision(Value, frozen=True, kw_only=True):
                 return replace(self, approval=None, note=event.note)
             case ev.Submit():
                 return replace(self, approval=None, is_owners_work=False)
-            case ev.Refuse() | ev.Fail():
+            case ev.Refuse() | ev.Fail() | ev.Consult():
                 return self._unapproved()
             case ev.Unfreeze():
                 return replace(self._unapproved(), is_hold_overruled=False)
@@ -67,10 +77,10 @@ class Decision(Value, frozen=True, kw_only=True):
             case ev.Retry():
                 return self._retried(event, is_held=is_held)
             case ev.Revise():
-                revision, note = event.revision, event.revision.note
-                restarted = self._restarted()
-                return replace(restarted, revision=revision, note=note, is_owners_work=not note)
-            case ev.Replace() | ev.Undo():
+                return self._revised(event.revision)
+            case ev.Undo() if self.previous_draft:
+                return replace(self._restarted(), edits=self.previous_draft.edits)
+            case ev.Replace():
                 return self._restarted()
 
             # Findings
@@ -111,17 +121,32 @@ class Decision(Value, frozen=True, kw_only=True):
             previous_draft=self.last_draft,
             is_owners_work=False,
         )
-        if event.new_test:
+        if event.drops_test:
             return replace(retried._unapproved(), is_hold_overruled=False)
         if is_held:
             return replace(retried._unapproved(), is_hold_overruled=True)
         return retried
 
+    def _revised(self, revision: ev.Revision) -> "Decision":
+        last = self.last_draft
+        edits = last.edits if last and not revision.is_other else ()
+        if last and revision.is_edited:
+            edits += (ev.Work(last.work.tree, revision.work.tree),)
+        return replace(
+            self._restarted(),
+            revision=revision,
+            note=revision.note,
+            is_owners_work=not revision.note,
+            edits=edits,
+        )
+
     def _restarted(self) -> "Decision":
-        """Return what `revise`, `register --replace` and `undo` keep: the drafts and rulings."""
+        """Return what `revise`, `register --replace` and `undo` keep: the cycle's history."""
         return Decision(
             last_draft=self.last_draft,
             previous_draft=self.last_draft,
+            answers=self.answers,
+            edits=self.edits,
             findings=self.findings,
             rulings=self.rulings,
         )

@@ -5,6 +5,14 @@ from cyclegate.lifecycle.values import Value, replace
 from cyclegate.trust.changes import Oid
 
 
+class DiscardedTest(Value, frozen=True, kw_only=True):
+    """A test that was written again, although it may have been right."""
+
+    reproduction: ev.Reproduction
+    work: ev.Work
+    objection: str
+
+
 class Definition(Value, frozen=True, kw_only=True):
     registration: ev.Registration
     objections: tuple[str, ...] = ()
@@ -13,6 +21,7 @@ class Definition(Value, frozen=True, kw_only=True):
     """Whether the policy registered the cycle, so that the owner hasn't read it."""
     reproduction: ev.Reproduction | None = None
     """The test that was frozen for a report."""
+    discarded: tuple[DiscardedTest, ...] = ()
     message: str | None = None
     """The owner's commit message, in place of the title and the goal."""
     agent_message: str | None = None
@@ -20,8 +29,14 @@ class Definition(Value, frozen=True, kw_only=True):
 
     @property
     def is_reproducing(self) -> bool:
-        """Whether the cycle comes from a report, and has no frozen test yet."""
-        return self.registration.reproduces and self.reproduction is None
+        """Whether the cycle comes from a report, and is still waiting for its test."""
+        needs_test = self.registration.reproduces and not self.registration.no_test
+        return needs_test and self.reproduction is None
+
+    @property
+    def is_test_a_persons(self) -> bool:
+        """Whether a person wrote or revised the frozen test, so that no agent may replace it."""
+        return self.reproduction is None or self.reproduction.is_revised
 
     @property
     def frozen_paths(self) -> tuple[str, ...]:
@@ -51,12 +66,23 @@ class Definition(Value, frozen=True, kw_only=True):
                 return Definition(registration=event.registration, message=message)
             case ev.Reproduce():
                 return replace(self, reproduction=event.reproduction)
-            case ev.Unfreeze() | ev.Retry(new_test=True):
+            case ev.Unfreeze():
                 return replace(self, reproduction=None)
+            case ev.Retry() if event.drops_test:
+                return replace(self._amended(event), reproduction=None)
+            case ev.Retry():
+                return self._amended(event)
             case ev.Build() if not self.is_reproducing:
                 statement = event.work.statement
                 if statement and statement.message:
                     return replace(self, agent_message=statement.message)
-            case ev.Revise() if event.message:
-                return replace(self, message=event.message)
+            case ev.Revise():
+                return replace(self._amended(event), message=event.message or self.message)
         return self
+
+    def _amended(self, event: ev.Amendment) -> "Definition":
+        return replace(
+            self,
+            registration=event.registration or self.registration,
+            reproduction=event.reproduction or self.reproduction,
+        )

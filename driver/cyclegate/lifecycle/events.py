@@ -3,6 +3,7 @@
 This is a stored format, so field names and tags must not change.
 """
 
+from collections.abc import Sequence
 from typing import Literal, TypeAlias
 
 from cyclegate.lifecycle.spending import Spend
@@ -12,9 +13,11 @@ from cyclegate.trust.changes import Entry, Oid
 from cyclegate.trust.control_results import Controls
 from cyclegate.trust.digests import Addition
 from cyclegate.trust.reasons import Reason
+from cyclegate.trust.reproductions import Selection, runnable
 from cyclegate.trust.requests import Signed
 from cyclegate.trust.rulings import Ruling
 from cyclegate.trust.statements import Statement
+from cyclegate.trust.test_failures import HowItFailed
 from cyclegate.trust.verdicts import Measurement, Result
 
 
@@ -40,6 +43,10 @@ class Registration(Value, frozen=True, kw_only=True):
     """Whether the goal is a report, for which the agent first writes the criterion's test."""
     rounds: int | None = None
     patience: int | None = None
+    also_allow: tuple[str, ...] = ()
+    """The paths that the owner has added to the cycle's own, with `retry --allow`."""
+    no_test: bool = False
+    """Whether the owner has excused the cycle from having a test of its own."""
 
 
 class Work(Value, frozen=True):
@@ -56,6 +63,8 @@ class Work(Value, frozen=True):
     """The agent's own account of the work."""
     output: Oid | None = None
     """A blob with the end of what the build printed, if it failed and changed nothing."""
+    is_revised: bool = False
+    """Whether the owner made it or asked for it, so that it may edit the frozen test."""
 
 
 class Reproduction(Value, frozen=True):
@@ -66,6 +75,28 @@ class Reproduction(Value, frozen=True):
     """A blob with the end of its failing output, which must stay out of the log."""
     summary: str | None = None
     """The agent's description of the test."""
+    files: tuple[str, ...] | None = None
+    """What ``{files}`` stands for. None means those of ``paths`` that look like tests."""
+    selection: Selection | None = None
+    """None if the test command lists no tests, so that its exit code decides."""
+    failure: HowItFailed = HowItFailed()
+    is_revised: bool = False
+    """Whether a person has edited it."""
+
+    @property
+    def runner_files(self) -> Sequence[str]:
+        return runnable(self.paths) if self.files is None else self.files
+
+
+class TestFindings(Value, frozen=True, kw_only=True):
+    """What the first run of the checks found out about the tests themselves."""
+
+    expectations: tuple[str, ...] = ()
+    """The old tests that the change breaks, or that no longer check what they did."""
+    run_by_gate: Literal["listed", "fails", "unknown"] | None = None
+    """What shows that a gate runs a report's test: its list, or its failure without the fix."""
+    failed_discards: tuple[int, ...] = ()
+    """The places, among the cycle's discarded tests, of those that the fix fails."""
 
 
 class Draft(Value, frozen=True):
@@ -89,6 +120,8 @@ class Revision(Value, frozen=True, kw_only=True):
     is_edited: bool = False
     note: str | None = None
     """What the builder is to change in that work. Without a note, no build is needed."""
+    is_other: bool = False
+    """Whether the work is the second agent's fix, in place of the draft's."""
 
 
 class Approval(Value, frozen=True):
@@ -211,8 +244,30 @@ class Reproduce(Event, frozen=True, kw_only=True, tag="reproduce"):
     result: Result
 
 
-class Unfreeze(Event, frozen=True, kw_only=True, tag="unfreeze"):
-    pass
+class Doubt(Setback, frozen=True, kw_only=True, tag="doubt"):
+    reason: Reason
+    tree: Oid
+    """The test that goes back to its writer. If it is handed in again, it is frozen."""
+
+
+class Unfreeze(Setback, frozen=True, kw_only=True, tag="unfreeze"):
+    reason: Reason | None = None
+    is_rewrite: bool = False
+    """Whether the test may simply be wrong, as opposed to having a fault that a run showed."""
+    fixes: tuple[Work, ...] = ()
+    """The fixes to try against the next test, before another is paid for."""
+
+
+class Consult(Setback, frozen=True, kw_only=True, tag="consult"):
+    reason: Reason
+    """Why the first agent's last attempt was refused."""
+
+
+class Opinion(Event, frozen=True, kw_only=True, tag="opinion"):
+    agent: str
+    work: Work | None = None
+    reason: Reason | None = None
+    """Why there is no work, or why it doesn't meet the criterion."""
 
 
 class Bound(Event, frozen=True, kw_only=True, tag="bound"):
@@ -224,6 +279,7 @@ class Gate(Event, frozen=True, kw_only=True, tag="gate"):
     results: tuple[Result, ...]
     sandbox: str
     baseline: Result | None = None
+    tests: TestFindings = TestFindings()
 
 
 class Record(Event, frozen=True, kw_only=True, tag="record"):
@@ -289,11 +345,13 @@ class Rebase(Event, frozen=True, kw_only=True, tag="rebase"):
 class Refuse(Setback, frozen=True, kw_only=True, tag="refuse"):
     reason: Reason
     refund: bool = False
-    """Whether the attempt is given back, because the work failed only after the branch moved."""
+    """Whether the attempt is given back, because the branch moved or the fix was a kept one."""
 
 
 class Fail(Setback, frozen=True, kw_only=True, tag="fail"):
     reason: Reason
+    refund: bool = False
+    """Whether the attempt is given back, because the frozen test is at fault."""
 
 
 class Wait(Setback, frozen=True, kw_only=True, tag="wait"):
@@ -337,13 +395,26 @@ class Reject(Event, frozen=True, kw_only=True, tag="reject"):
     request: Signed | None = None
 
 
-class Retry(Event, frozen=True, kw_only=True, tag="retry"):
+class Amendment(Event, frozen=True, kw_only=True):
+    """The base of the decisions that may change a part of the cycle's definition."""
+
+    registration: Registration | None = None
+    reproduction: Reproduction | None = None
+
+
+class Retry(Amendment, frozen=True, kw_only=True, tag="retry"):
     note: str | None = None
     new_test: bool = False
     """Whether the frozen test is discarded, so that the agent writes a new one."""
+    fixes: tuple[Work, ...] = ()
+    """The earlier fixes to try again, before another is paid for."""
+
+    @property
+    def drops_test(self) -> bool:
+        return self.new_test or bool(self.registration and self.registration.no_test)
 
 
-class Revise(Event, frozen=True, kw_only=True, tag="revise"):
+class Revise(Amendment, frozen=True, kw_only=True, tag="revise"):
     revision: Revision
     message: str | None = None
     """The commit message from now on."""
@@ -384,7 +455,7 @@ AnyEvent: TypeAlias = (
     Propose | Register | Baseline | Submit | Attempt | Build | Bound | Gate | Record | Stage
     | Verify | Drafted | Approve | Reaffirm | Intend | Land | Return | Replay | Refuse | Fail
     | Wait | Spent | Settle | Block | Adjudicate | Unblock | Reject | Retry | Withdraw
-    | Keep | Rebase | Reproduce | Unfreeze | Round | Conclude
+    | Keep | Rebase | Reproduce | Doubt | Unfreeze | Consult | Opinion | Round | Conclude
     | Revise | Replace | Undo | Correct | Follow | Pause | Resume
 )
 # fmt: on

@@ -13,6 +13,7 @@ class Evidence(Value, frozen=True, kw_only=True):
     """The results of the first run of the checks."""
     gated_on: Oid | None = None
     """The base that ``gated`` and the baseline are from, if the work has been rebased since."""
+    tests: ev.TestFindings = ev.TestFindings()
     recorded: Oid | None = None
     """The work's tree with the records applied."""
     additions: tuple[Addition, ...] = ()
@@ -27,7 +28,7 @@ class Evidence(Value, frozen=True, kw_only=True):
     def after(self, event: ev.Event) -> "Evidence":
         match event:
             case ev.Gate():
-                return replace(self, gated=event.results)
+                return replace(self, gated=event.results, tests=event.tests)
             case ev.Record():
                 return replace(self, recorded=event.tree, additions=event.additions)
             case ev.Stage():
@@ -40,4 +41,9 @@ class Evidence(Value, frozen=True, kw_only=True):
 
     def rebased_from(self, base: Oid) -> "Evidence":
         """Return what still counts when approved work leaves this base: only its first run."""
-        return Evidence(gated=self.gated, gated_on=self.gated_on or base, additions=self.additions)
+        return Evidence(
+            gated=self.gated,
+            gated_on=self.gated_on or base,
+            tests=self.tests,
+            additions=self.additions,
+        )

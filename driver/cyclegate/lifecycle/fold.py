@@ -8,11 +8,13 @@ told the little that it needs to know about the others.
 from cyclegate.lifecycle import events as ev
 from cyclegate.lifecycle.attempts import Refused
 from cyclegate.lifecycle.candidates import Version
-from cyclegate.lifecycle.definition import Definition
+from cyclegate.lifecycle.decision import Answer
+from cyclegate.lifecycle.definition import Definition, DiscardedTest
 from cyclegate.lifecycle.rounds import Rounds
 from cyclegate.lifecycle.states import CHECKING, State, sources, target
 from cyclegate.lifecycle.status import Status, WrongState
 from cyclegate.lifecycle.values import replace
+from cyclegate.trust.reasons import Code
 
 
 def apply(status: Status | None, event: ev.Event) -> Status:
@@ -53,7 +55,13 @@ def _in_each_part(status: Status, event: ev.Event) -> Status:
         candidates=candidates.after(event, state, status.definition),
         decision=status.decision.after(event, state, is_held=status.held is not None),
         landing=status.landing.after(event),
-        attempts=status.attempts.after(event, state, candidates, is_in_round=bool(status.round)),
+        attempts=status.attempts.after(
+            event,
+            state,
+            candidates,
+            is_in_round=bool(status.round),
+            is_reproducing=status.definition.is_reproducing,
+        ),
         rounds=status.rounds.after(event, is_in_round=bool(status.round)),
         wait=event if isinstance(event, ev.Wait) else None,
     )
@@ -69,6 +77,8 @@ def _linked(before: Status, after: Status, event: ev.Event) -> Status:
                 work=after.latest.work,
                 definition=after.definition,
                 rounds=after.rounds,
+                maker=after.latest.maker,
+                edits=after.decision.edits,
             )
             return replace(after, decision=after.decision.drafted(version))
         case ev.Undo():
@@ -80,16 +90,39 @@ def _linked(before: Status, after: Status, event: ev.Event) -> Status:
                 candidates=after.candidates.restored(previous),
                 rounds=previous.rounds,
             )
+        case ev.Unfreeze(is_rewrite=True):
+            test, start = before.definition.reproduction, before.candidates.start
+            assert test and start
+            work = ev.Work(start.base, start.tree)
+            objection = event.reason.message if event.reason else ""
+            new = DiscardedTest(reproduction=test, work=work, objection=objection)
+            discarded = (*before.definition.discarded, new)
+            return replace(after, definition=replace(after.definition, discarded=discarded))
+        case ev.Revise() if before.decision.last_draft and (
+            event.reproduction or event.registration
+        ):
+            base, tree = before.decision.last_draft.draft.base, event.revision.work.start
+            return replace(after, candidates=after.candidates.with_start(base, tree))
         case ev.Correct():
             refused_trees = before.attempts.refused_trees
             candidates = after.candidates.to_judge_again(before.state, refused_trees)
             return replace(after, candidates=candidates)
-        case ev.Retry() if before.held:  # The failure that was held goes to the builder after all.
-            refused = Refused(reason=before.held, output=before.failing_output)
-            return replace(after, attempts=replace(after.attempts, refused=refused))
-        case ev.Retry() if before.rounds.why_over(before.registration):
-            if not (before.candidates.carried or before.decision.revision):
-                return replace(after, rounds=Rounds())
+        case ev.Retry():
+            return _after_retry(before, after, event)
+    return after
+
+
+def _after_retry(before: Status, after: Status, event: ev.Retry) -> Status:
+    if before.held:  # The failure that was held goes to the builder after all.
+        refused = Refused(reason=before.held, output=before.failing_output)
+        return replace(after, attempts=replace(after.attempts, refused=refused))
+    refusal = before.refusal
+    if event.note and refusal and refusal.code is Code.DECLINED:
+        answers = (*before.decision.answers, Answer(question=refusal.message, reply=event.note))
+        after = replace(after, decision=replace(after.decision, answers=answers))
+    has_work = before.candidates.carried or before.decision.revision
+    if before.rounds.why_over(before.registration) and not has_work:
+        return replace(after, rounds=Rounds())
     return after
 
 
@@ -120,7 +153,7 @@ def _contradiction(status: Status, event: ev.Event) -> str | None:
             return "its work is being checked"
         case ev.Bound() | ev.Settle() if definition.is_reproducing:
             return "no test reproduces its report yet"
-        case ev.Reproduce() if not definition.is_reproducing:
+        case ev.Reproduce() | ev.Doubt() if not definition.is_reproducing:
             return "its criterion is frozen"
         case ev.Round() if event.number != status.round:
             return "that round isn't in progress"
@@ -128,7 +161,7 @@ def _contradiction(status: Status, event: ev.Event) -> str | None:
             return "it has no rounds to end"
         case ev.Gate() if status.round:
             return "its rounds haven't ended"
-        case ev.Unfreeze() if not definition.reproduction:
+        case ev.Unfreeze() | ev.Consult() | ev.Opinion() if not definition.reproduction:
             return "it has no frozen test"
         case ev.Retry(new_test=True) if not status.registration.reproduces:
             return "its test wasn't written by an agent, so --new-test doesn't apply"

@@ -22,6 +22,7 @@ class Action(StrEnum):
     BASELINE = auto()
     REPRODUCE = auto()
     FREEZE = auto()
+    CONSULT = auto()
     BUILD = auto()
     BOUND = auto()
     GATE = auto()
@@ -89,6 +90,8 @@ def next_action(
         return Action.END_WAIT if status.delay else None
     if status.state is State.BLOCKED:
         return None if status.decision.unruled else Action.UNBLOCK
+    if status.state is State.BASELINED and status.candidates.is_consulting:
+        return Action.CONSULT
     if status.round:
         is_over = status.state is State.BASELINED and status.rounds.why_over(status.registration)
         return Action.CONCLUDE if is_over else _ROUND.get(status.state)
@@ -107,6 +110,8 @@ def after_refusal(
     is_from_rounds = status.registration.rounds and not status.decision.revision
     if status.decision.is_owners_work or is_from_rounds:
         return ev.Fail(reason=reason)
+    if status.candidates.is_trying_kept_fix(status.state):
+        return ev.Refuse(reason=reason, refund=True)
     attempts = status.attempts
     was_verified = status.latest is not None and status.latest.was_verified
     is_overtaken = was_verified or reason.code is Code.CONFLICT

@@ -144,6 +144,13 @@ class Status(Value, frozen=True, kw_only=True):
         return 0
 
     @property
+    def runs_so_far(self) -> int:
+        """What ``$CYCLEGATE_ATTEMPT`` counts: attempts, or in a report's cycle, a role's runs."""
+        if self.definition.is_reproducing:
+            return self.attempts.test_runs
+        return self.attempts.fix_runs if self.registration.reproduces else self.attempts.used
+
+    @property
     def takes_work(self) -> bool:
         """Whether the cycle is at a point where work may be submitted."""
         return self.state in (State.REGISTERED, State.BASELINED) or self.held is not None
@@ -165,6 +172,8 @@ class Status(Value, frozen=True, kw_only=True):
         for version in (self.decision.last_draft, self.decision.previous_draft):
             if version:
                 kept.update(version.objects)
+        if (opinion := self.candidates.opinion) and opinion.work:
+            kept.update((opinion.work.start, opinion.work.tree))
         if submitted := self.candidates.submitted:
             kept.add(submitted.start)
         outputs = (self.failing_output, self.latest.work.output if self.latest else None)
@@ -186,7 +195,8 @@ class Status(Value, frozen=True, kw_only=True):
             self.decision.revision,
         )
         works = [each.work for each in holders if each]
-        works += filter(None, (candidates.shelved, self.rounds.kept))
+        works += filter(None, [*candidates.shelved, self.rounds.kept, *self.decision.edits])
+        works += [each.work for each in self.definition.discarded]
         for work in works:
             needed += [work.start, work.tree]
         if candidates.start:

@@ -2,7 +2,7 @@
 
 import posixpath
 import re
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from msgspec import Struct
 
@@ -10,9 +10,12 @@ from cyclegate.config.cycle import Cycle
 from cyclegate.config.patterns import matches_any
 from cyclegate.engine import protection
 from cyclegate.engine.project import Project
-from cyclegate.engine.terms import off_limits
+from cyclegate.engine.terms import Terms, off_limits
 from cyclegate.git import trees
 from cyclegate.git.patches import FileDiff, Role
+from cyclegate.lifecycle.status import Status
+from cyclegate.review.agreement import Agreement
+from cyclegate.review.other_changes import SecondOpinion
 from cyclegate.text import escape_controls
 from cyclegate.trust.bounds import grants
 from cyclegate.trust.changes import (
@@ -23,12 +26,10 @@ from cyclegate.trust.changes import (
     SUBMODULE,
     SYMLINK,
     Oid,
-    decode_path,
     folders_above,
     is_test,
 )
 from cyclegate.trust.portability import is_portable, twins
-from cyclegate.trust.reproductions import only_adds
 from cyclegate.trust.verdicts import Result
 from cyclegate.workspace.shares import is_manifest, same_packages
 
@@ -102,10 +103,30 @@ _RULES: Sequence[tuple[str, str, Callable[[FileDiff], bool]]] = (
 )
 
 
-def in_files(files: Sequence[FileDiff], appended: Collection[str] = ()) -> Iterator[Concern]:
-    """Yield the concerns in a diff. The ``appended`` files only gain new tests."""
-    tests = [file for file in files if is_test(file.path)]
-    changed = [file.path for file in tests if file.old_mode and file.path not in appended]
+def about_tests(status: Status, opinion: SecondOpinion | None) -> Iterator[Concern]:
+    """Yield the doubts about what the tests show. Changed expectations lead the review."""
+    definition, test = status.definition, status.definition.reproduction
+    message = "These old tests fail with the change, or no longer check what they did"
+    yield from _flag("expectations", message, status.evidence.tests.expectations)
+    if status.registration.no_test:
+        yield Concern("no-test", "The change has no test of its own", ())
+    if test and test.failure.manner.is_doubtful and not test.is_revised:
+        message = f"The test {test.failure}, and such a test is usually wrong"
+        yield Concern("doubtful-test", message, test.paths)
+    discarded = (path for each in definition.discarded for path in each.reproduction.paths)
+    message = "The test was written again, and a discarded one may have been right"
+    yield from _flag("rewritten-test", message, dict.fromkeys(discarded))
+    if opinion and opinion.agreement in (Agreement.SAME_FILES, Agreement.DIFFERENT_FILES):
+        message = f"The two agents' fixes {opinion.agreement.wording}"
+        yield Concern("second-opinion", message, tuple(file.path for file in opinion.diff))
+
+
+def in_files(
+    files: Sequence[FileDiff], is_test_side: Callable[[str], bool] = is_test
+) -> Iterator[Concern]:
+    """Yield the concerns in a diff."""
+    tests = [file for file in files if is_test_side(file.path)]
+    changed = [file.path for file in tests if file.old_mode and _may_weaken(file)]
     added = (file.path for file in tests if file.role is Role.WORK and file.path not in changed)
     yield from _flag("tests", "Existing tests are changed or deleted", changed)
     yield from _flag("new-tests", "The work adds tests of its own", added)
@@ -124,13 +145,13 @@ def in_results(results: Iterable[Result]) -> list[Concern]:
 
 
 def in_change(
-    project: Project,
-    cycle: Cycle,
+    terms: Terms,
     diff: Sequence[FileDiff],
     sides: tuple[Oid, Oid],
     tip: Oid | None,
 ) -> Iterator[Concern]:
     """Yield every concern in the diff between two trees. ``tip`` is that of the target branch."""
+    project, cycle = terms.project, terms.cycle
     files = [file for file in diff if file.role is not Role.DRIVER and file.changes]
     work = {file.path for file in files if file.role is Role.WORK}
     frozen = [file.path for file in files if file.role is Role.FROZEN]
@@ -145,7 +166,7 @@ def in_change(
         yield from _flag("off-limits", "Frozen files change protected paths", protected)
     if work and tip:
         policy = project.rules(tip).policy
-        granted = grants(cycle.allow, policy.protect, policy.grantable)
+        granted = grants(terms.allow, policy.protect, policy.grantable)
         yield from _flag("granted", "This cycle was granted protected paths", granted)
     sealed = (path for path in added if matches_any(cycle.acceptance.sealed, path))
     yield from _flag("sealed", "These sealed files will be committed", sealed)
@@ -155,7 +176,7 @@ def in_change(
     changed = (file.path for file in manifests if file.path not in same)
     yield from _flag("dependencies", "Dependencies change", changed)
     yield from _flag("settings", "Project settings change", same)
-    yield from in_files(files, [f.path for f in files if _only_gains_tests(project, f, sides)])
+    yield from in_files(files, terms.is_test_side if terms.base else is_test)
     message = "Names differ only in case or accents, so Windows and macOS would mix them up"
     yield from _flag("twins", message, _clashing_names(project, added, sides[1]))
 
@@ -187,12 +208,15 @@ def _clashing_names(project: Project, paths: Sequence[str], tree: Oid) -> list[s
     return [path for path in paths if clashing.intersection([path, *folders_above(path)])]
 
 
-def _only_gains_tests(project: Project, file: FileDiff, sides: tuple[Oid, Oid]) -> bool:
-    """Whether a test file keeps its tests as they are. An added line alone could disable one."""
-    if not is_test(file.path) or file.removed or file.cut or file.old_mode != file.new_mode:
-        return False
-    old, new = (decode_path(trees.read(project.git, side, file.path) or b"") for side in sides)
-    return only_adds(old, new)
+def _may_weaken(file: FileDiff) -> bool:
+    """Whether an edit to a test file needs reading, although its old version was run.
+
+    An added line can disable a helper or a setting for the future, so a builder's edit counts
+    unless the file looks like a test.
+    """
+    if file.removed or file.cut or file.old_mode != file.new_mode:
+        return True
+    return file.role is Role.WORK and not is_test(posixpath.basename(file.path))
 
 
 def _keeps_packages(project: Project, file: FileDiff, sides: tuple[Oid, Oid]) -> bool:

@@ -1,4 +1,4 @@
-"""The owner's decisions other than approval: reject, retry, withdraw, pause and rule on findings.
+"""The owner's decisions other than approval: reject, withdraw, pause and rule on findings.
 
 Each decision is one event in the log, which a running driver sees at its next step.
 """
@@ -47,13 +47,6 @@ def reject(project: Project, cycle_id: str, reason: str) -> Status:
         apply(status, event)  # Fail now if the writing clone would refuse it later.
         return outbox.add(project, status, "reject", note=event.note)
     return decide(project, status.id, event)
-
-
-def retry(
-    project: Project, cycle_id: str, note: str | None = None, *, new_test: bool = False
-) -> Status:
-    """Give a failed or rejected cycle a new set of attempts."""
-    return decide(project, cycle_id, ev.Retry(note=note and clean_note(note), new_test=new_test))
 
 
 def withdraw(project: Project, cycle_id: str, reason: str | None = None) -> Status:

@@ -43,6 +43,7 @@ def document(status: Status) -> dict[str, Any]:
         "reason": status.reason,
         "objections": status.definition.objections,
         "every": status.registration.every,
+        "no_test": status.registration.no_test,
         "spending": total(status.spending),
         "notes": work.notes if work else (),
         "agent": work.statement if work else None,
@@ -94,6 +95,12 @@ def is_declined(status: Status) -> bool:
 
 def summary(status: Status) -> str:
     """Say what is happening to a cycle, and why."""
+    if status.registration.no_test:
+        return f"{_summary(status)} It has no test of its own."
+    return _summary(status)
+
+
+def _summary(status: Status) -> str:
     if status.landing.commit and status.lands_on == status.pull_branch:
         return _pull_summary(status)
     if status.landing.commit:

@@ -13,7 +13,7 @@ from cyclegate.lifecycle.log import Superseded
 from cyclegate.lifecycle.spending import Total, dollars, runs, total
 from cyclegate.lifecycle.states import FINISHED, WORKING, State
 from cyclegate.lifecycle.status import Status, WrongState
-from cyclegate.review import approval, decisions, outbox, revising
+from cyclegate.review import approval, decisions, outbox, retrying, revising
 from cyclegate.review.documents import combined_cost, is_declined, summary
 from cyclegate.review.review import timeline
 from cyclegate.text import counted
@@ -76,7 +76,7 @@ def overview(project: Project) -> Overview:
     queue = ledger.queue()
     for status in (*queue, *(each for each in ledger.unfinished() if each not in queue), *recent):
         group = group_of(status)
-        is_plain = group is Group.READY and not status.reason
+        is_plain = group is Group.READY and not (status.reason or status.registration.no_test)
         text = "" if is_plain else activity(project, status) or summary(status)
         groups[group].append(Entry(status, text, decision_warning(project, status)))
     agent_runs = (run for status in ledger.unfinished() for run in runs(status.spending))
@@ -201,11 +201,11 @@ def _reject(project: Project, seen: Status, note: str) -> Status:
 
 
 def _retry(project: Project, seen: Status, note: str) -> Status:
-    return decisions.retry(project, seen.id, note)
+    return retrying.retry(project, seen.id, note)
 
 
 def _retest(project: Project, seen: Status, note: str) -> Status:
-    return decisions.retry(project, seen.id, note, new_test=True)
+    return retrying.retry(project, seen.id, note, new_test=True)
 
 
 def _withdraw(project: Project, seen: Status, note: str) -> Status:

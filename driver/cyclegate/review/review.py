@@ -18,20 +18,23 @@ from cyclegate.config.layout import LAYOUTS
 from cyclegate.engine import waiting
 from cyclegate.engine.messages import body_of
 from cyclegate.engine.project import Project, cycle_of
+from cyclegate.engine.terms import Terms
 from cyclegate.git import history, trees
 from cyclegate.git.patches import FileDiff, Hunk, Role, in_reading_order
 from cyclegate.lifecycle.events import Event
 from cyclegate.lifecycle.log import events
 from cyclegate.lifecycle.states import State
 from cyclegate.lifecycle.status import Status
-from cyclegate.review import concerns
+from cyclegate.review import concerns, other_changes
 from cyclegate.review.comparison import compare
 from cyclegate.review.concerns import Concern
 from cyclegate.review.decisions import Occurrence, occurrences
 from cyclegate.review.documents import current_reason
+from cyclegate.review.other_changes import DiscardedTest, KeptFix, SecondOpinion
 from cyclegate.text import well_formed
 from cyclegate.trust import trailers
 from cyclegate.trust.changes import Oid
+from cyclegate.trust.test_failures import HowItFailed
 from cyclegate.trust.verdicts import Result
 from cyclegate.workspace.outputs import Outputs, label_of, tail
 
@@ -60,6 +63,9 @@ class Reproduction(Struct, frozen=True):
     """The end of what it printed when it first failed. Empty in a clone that lacks it."""
     summary: str | None
     """The agent's own words."""
+    failure: HowItFailed
+    run_by_gate: str | None
+    is_revised: bool
 
 
 class Command(Struct, frozen=True):
@@ -97,6 +103,10 @@ class Review(Struct, frozen=True, kw_only=True):
     """The commit message, without the trailers that identify the cycle and the log."""
     since: tuple[FileDiff, ...] | None
     """How the work differs from the draft before this one. None if there was no such draft."""
+    discarded_tests: tuple[DiscardedTest, ...]
+    kept_fixes: tuple[KeptFix, ...]
+    """If the cycle has failed, the fixes that it made, the best first."""
+    second_opinion: SecondOpinion | None
 
     @property
     def cut(self) -> list[str]:
@@ -127,10 +137,12 @@ def review(project: Project, cycle_id: str) -> Review:
     is_stopped = status.state in (State.BASELINED, State.FAILED) and current_reason(status)
     is_draft = status.state in (State.DRAFTED, State.APPROVED)
     has_output = (is_stopped and status.refusal) or status.held
+    terms = Terms.of(project, status)
+    opinion = other_changes.second_opinion(terms, status) if sides else None
     return Review(
         status=status,
         goal=cycle.goal.strip(),
-        allow=cycle.allow,
+        allow=(*cycle.allow, *status.registration.also_allow),
         commands=tuple(_commands(project, cycle, tip)),
         reproduction=_reproduction(project, status),
         criterion=Criterion(
@@ -149,12 +161,16 @@ def review(project: Project, cycle_id: str) -> Review:
         failing_output=project.read_output(status.failing_output).rstrip() if has_output else "",
         findings=tuple(occurrences(project, status)),
         second_look=(
+            *concerns.about_tests(status, opinion),
             *concerns.in_results(results),
-            *(concerns.in_change(project, cycle, diff, sides, tip) if diff and sides else ()),
+            *(concerns.in_change(terms, diff, sides, tip) if diff and sides else ()),
         ),
         diff=diff,
         message=_message(status),
         since=_diff_since_last_draft(project, status),
+        discarded_tests=tuple(other_changes.discarded_tests(terms, status)),
+        kept_fixes=other_changes.fixes_of_failed_cycle(terms, status) if sides else (),
+        second_opinion=opinion,
     )
 
 
@@ -197,7 +213,14 @@ def _diff_since_last_draft(project: Project, status: Status) -> tuple[FileDiff, 
 def _reproduction(project: Project, status: Status) -> Reproduction | None:
     if not (test := status.definition.reproduction):
         return None
-    return Reproduction(test.paths, project.read_output(test.output).rstrip(), test.summary)
+    return Reproduction(
+        test.paths,
+        project.read_output(test.output).rstrip(),
+        test.summary,
+        test.failure,
+        status.evidence.tests.run_by_gate,
+        test.is_revised,
+    )
 
 
 def _commands(project: Project, cycle: Cycle, tip: Oid | None) -> Iterator[Command]:

@@ -19,6 +19,7 @@ from cyclegate.lifecycle.states import REVISABLE, State
 from cyclegate.lifecycle.status import Status, WrongState
 from cyclegate.review import comments, outbox
 from cyclegate.review.decisions import clean_note, decide
+from cyclegate.review.edits import with_edit_placed
 from cyclegate.review.review import timeline
 from cyclegate.text import listed, unix_lines
 from cyclegate.trust.changes import Oid
@@ -65,17 +66,35 @@ def revise(
 def build_revision(
     status: Status, work: ev.Work, edited: ev.Work | None, note: str | None
 ) -> ev.Revision:
-    """Return the revision to log, combined with any in progress. A later edit wins."""
+    """Return the revision to log, with the notes and the edit of any that is in progress."""
     new = ev.Revision(work=edited or work, note=note, is_edited=bool(edited))
     earlier = status.decision.revision
-    if earlier is None or status.state is State.FAILED:
+    if earlier is None or earlier.is_other:
         return new
+    if status.state is State.FAILED:  # Its notes have had their attempts.
+        return new if edited else replace(earlier, note=note)
     notes = "\n".join(dict.fromkeys(filter(None, [earlier.note, note])))
     return replace(new if edited else earlier, note=notes or None)
 
 
+def take_other_fix(project: Project, cycle_id: str) -> Status:
+    """Replace the draft's work with the second agent's fix, which is then checked in full."""
+    status = project.log.read()[cycle_id]
+    draft_to_revise(project, status, None)
+    opinion = status.candidates.opinion
+    if not (opinion and opinion.work and history.has_all(project.git, [opinion.work.tree])):
+        raise WrongState(
+            f"{status.id} has no other fix. To get one for later reports, set "
+            "[backlog] second_opinion."
+        )
+    revision = ev.Revision(work=opinion.work, is_other=True)
+    return log_revision(project, status, ev.Revise(revision=revision))
+
+
 def log_revision(project: Project, status: Status, event: ev.Revise) -> Status:
     """Log a revision. Revising a genuine draft from a fetched log lets this clone run it."""
+    if event.revision.is_edited:
+        event = with_edit_placed(project, status, event)
     revised = decide(project, status.id, event, seen=status)
     is_foreign = writer.is_foreign(project, status.id)
     if is_foreign and admission.is_genuine(project, status):
@@ -98,6 +117,8 @@ def can_revise(status: Status) -> bool:
     """Whether the cycle has a draft, made for its current definition, that can be revised."""
     if not (_is_changeable(status) and status.decision.last_draft):
         return False
+    if status.decision.revision:  # It may have edited the frozen test.
+        return True
     then, now = status.decision.last_draft.definition, status.definition
     return (then.registration, then.reproduction) == (now.registration, now.reproduction)
 

@@ -14,6 +14,7 @@ from cyclegate.lifecycle.states import State
 from cyclegate.lifecycle.status import Status
 from cyclegate.review.decisions import Occurrence
 from cyclegate.review.documents import document, summary
+from cyclegate.review.other_changes import SecondOpinion
 from cyclegate.review.review import Command, Review
 from cyclegate.review.rounds import describe_gain, describe_rounds, round_document
 from cyclegate.text import counted, listed, one_line, safe_output
@@ -62,6 +63,9 @@ def review_document(review: Review) -> dict[str, Any]:
         "cut": review.cut,
         "message": review.message,
         "since": review.since,
+        "discarded_tests": review.discarded_tests,
+        "kept_fixes": review.kept_fixes,
+        "second_opinion": review.second_opinion,
         "diff": review.diff,
     }
 
@@ -77,6 +81,8 @@ def headline(review: Review) -> str:
     criterion = "still passes" if kept else "failed without the work and passes with it"
     passed = counted(sum(gate.verdict is Verdict.PASS for gate in review.gates), "gate")
     text = f"{status.id} is ready to land on {status.branch}: its criterion {criterion}"
+    if status.registration.no_test:
+        text = f"{status.id} is ready to land on {status.branch}: it has no test of its own"
     if not (concerns := len(review.second_look)):
         return f"{text}, and {passed} passed on the staged tree."
     needs = f"{counted(concerns, 'thing')} {'needs' if concerns == 1 else 'need'} a second look"
@@ -102,7 +108,11 @@ def facts(review: Review) -> Iterator[Fact]:
     """Yield the lines shown above the diff: the results so far, or the plan if nothing has run."""
     status = review.status
     yield Fact("Title", status.registration.title)
+    if expectations := status.evidence.tests.expectations:
+        heading = "These old tests fail with the change, or no longer check what they did:"
+        yield Fact("Expectations", f"{heading} {listed(expectations, 20)}", "warn")
     yield from _reproduction_facts(review)
+    yield from _other_work_facts(review)
     if review.goal:
         yield Fact("Report" if status.registration.reproduces else "Goal", review.goal)
     yield from _agent_facts(review)
@@ -131,7 +141,9 @@ def facts(review: Review) -> Iterator[Fact]:
     if status.draft and (files := status.draft.union):
         yield Fact("Merging", f"In {listed(files)}, your approval covers only the added lines.")
     for concern in review.second_look:
-        yield Fact("Second look", f"{concern.message}: {listed(concern.paths, 20)}", "warn")
+        if concern.kind != "expectations":  # Those come first.
+            ending = f": {listed(concern.paths, 20)}" if concern.paths else "."
+            yield Fact("Second look", concern.message + ending, "warn")
     if status.draft:
         yield Fact("Digest", status.draft.digest, "code")
 
@@ -139,10 +151,58 @@ def facts(review: Review) -> Iterator[Fact]:
 def _reproduction_facts(review: Review) -> Iterator[Fact]:
     if not (test := review.reproduction):
         return
-    yield Fact("Test", f"The agent wrote {listed(test.paths, 20)} before the fix.")
+    edited = " A person has edited it since." if test.is_revised else ""
+    yield Fact("Test", f"The agent wrote {listed(test.paths, 20)} before the fix.{edited}")
+    tone: Tone = "warn" if test.failure.manner.is_doubtful else "plain"
+    yield Fact("Test", f"Without the fix, it {test.failure}.", tone)
+    if test.run_by_gate == "unknown":
+        yield Fact("Test", "No gate lists its tests, so we can't tell whether one runs it.", "warn")
     if lines := safe_output(test.output).splitlines():
         cut = ["..."] if len(lines) > _FAILURE_LINES else []
         yield Fact("It failed", "\n".join([*cut, *lines[-_FAILURE_LINES:]]), "code")
+
+
+def _other_work_facts(review: Review) -> Iterator[Fact]:
+    status = review.status
+    for discarded in review.discarded_tests:
+        yield Fact("Rewritten", f"An earlier test was discarded. {discarded.objection}", "quoted")
+    if review.kept_fixes and not status.registration.no_test:
+        offer = f"To draft it without a test, run `cyclegate retry {status.id} --no-test`."
+        yield Fact("Best fix", f"It is shown below. {offer}")
+    if opinion := review.second_opinion:
+        yield Fact("Opinion", _describe_opinion(status, opinion))
+
+
+def _describe_opinion(status: Status, opinion: SecondOpinion) -> str:
+    sentences = []
+    if opinion.is_drafted:
+        sentences.append(f"This is the fix of the second agent, {opinion.agent}.")
+    elif opinion.diff:
+        sentences.append(f"A second agent, {opinion.agent}, fixed the report too.")
+    else:
+        sentences.append(f"A second agent, {opinion.agent}, gave no fix.")
+    if opinion.agreement:
+        sentences.append(f"The two fixes {opinion.agreement.wording}.")
+    if opinion.reason:
+        sentences.append(opinion.reason.message)
+    elif opinion.diff and not opinion.is_drafted and status.draft:
+        sentences.append(f"To take it instead, run `cyclegate revise {status.id} --other`.")
+    return " ".join(sentences)
+
+
+def other_diffs(review: Review) -> Iterator[tuple[str, tuple[FileDiff, ...]]]:
+    """Yield the diffs that aren't part of the change, each with its heading."""
+    for number, fix in enumerate(review.kept_fixes):
+        outcome = f"refused as {fix.reason.code}" if fix.reason else "not judged"
+        yield f"{'Another' if number else 'The best'} fix, {outcome}", fix.diff
+    for test in review.discarded_tests:
+        if test.diff:
+            yield (
+                f"A discarded test{', which the fix fails' if test.fix_fails_it else ''}",
+                test.diff,
+            )
+    if (opinion := review.second_opinion) and opinion.diff:
+        yield f"The {'first' if opinion.is_drafted else 'second'} agent's fix", opinion.diff
 
 
 def _agent_facts(review: Review) -> Iterator[Fact]:
@@ -191,11 +251,14 @@ def _gain_facts(review: Review) -> Iterator[Fact]:
 
 def _check_facts(review: Review) -> Iterator[Fact]:
     criterion, status = review.criterion, review.status
-    yield Fact("Criterion", one_line(criterion.run), "code")
+    if status.registration.no_test:
+        yield Fact("Criterion", "none: the change has no test of its own", "warn")
+    else:
+        yield Fact("Criterion", one_line(criterion.run), "code")
     if criterion.before:
         why = f", matching {one_line(criterion.before_matches)}" if criterion.before_matches else ""
         yield Fact("Criterion", f"before: {_outcome(criterion.before)}{why}")
-    if criterion.after:
+    if criterion.after and not status.registration.no_test:
         yield Fact("Criterion", f"after:  {_outcome(criterion.after)}", _tone(criterion.after))
     if criterion.sealed:
         yield Fact("Criterion", f"sealed from the builder: {listed(criterion.sealed, 20)}")

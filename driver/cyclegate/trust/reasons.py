@@ -73,6 +73,17 @@ class Refusal(Exception):
         self.gain = gain
 
 
+class TestAtFault(Refusal):
+    """Raised when the frozen test is at fault, so that no fix could pass."""
+
+    unless_meant: Refusal | None = None
+    """The fix's refusal, in case the test's writer insists that it meant what it did."""
+
+
+class Disputed(Refusal):
+    """Raised when a builder says that the frozen test is wrong."""
+
+
 class Delay(Exception):
     """Raised when a step can't run yet, through no fault of the work.
 

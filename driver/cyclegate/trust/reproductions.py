@@ -1,106 +1,98 @@
-"""The rules for the test with which an agent reproduces a report.
+"""Which tests make up the criterion of a bug report, and whether a run of them passes.
 
-The agent may only add: new files, or new tests in the files that exist. A diff with no removed line
-isn't enough, because an added ``return`` or skip marker weakens a test too. So a file is read as an
-outline of blocks, by its indentation, which works for most languages. Every old block must still
-be there, and only a group of tests, such as a class or a ``describe``, may have grown.
+The criterion is the tests that fail with the reproduction, and didn't fail before it. The other
+tests in the same files are left to the gates, so a known failure among them does no harm.
 """
 
 import posixpath
 import re
-from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+
+from msgspec import Struct
 
 from cyclegate.config import limits
 from cyclegate.trust.changes import is_test
 from cyclegate.trust.junit import Case, Listing, Mark
 
-_Block = list[str]
+Identity = tuple[str, str, str]
+"""A ``Case.identity``."""
 
-_DECORATOR = r"\s*(@(?!test\b)|#\[|\[\w.*\]\s*$)"
-_CONTINUATION = r"\s*([)\]}]|\{\s*$|end\b)"
-_GROUP = r"\s*([\w.]+[ .])*(class|describe|context|suite|mod|module|namespace)\b"
-_IMPORT = r"\s*(import|from|use|using)\b|.*=\s*require\("
-_DEFINITION = r"\s*(?:async +)?(?:(?:def|class|function) +(\w+)|(\w+) *=(?!=))"
 _DATA = r".*\.(json|jsonl|ya?ml|toml|ini|xml|html|csv|tsv|txt|md|rst|snap|golden)"
 
 
-def only_adds(old: str, new: str) -> bool:
-    """Return whether the new text of a file has all of the old one's tests, unchanged."""
-    before, after = ([line for line in text.splitlines() if line.strip()] for text in (old, new))
-    return _keeps(before, after, limits.NESTING)
+class Selection(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """The tests that decide a criterion's verdict."""
+
+    tests: tuple[Identity, ...] = ()
+    """Each of these must run and pass."""
+    is_open: bool = False
+    """Whether every test counts that isn't ``known``. That is so if they couldn't all be named."""
+    known: tuple[Identity, ...] = ()
+    """The tests that already failed without the reproduction."""
+    added: tuple[Identity, ...] = ()
+    """The tests that didn't exist without it."""
+
+    def among(self, listing: Listing) -> list[Case]:
+        """Return the cases of a run that count."""
+        if self.is_open:
+            known = set(self.known)
+            return [case for case in listing.cases if case.identity not in known]
+        tests = set(self.tests)
+        return [case for case in listing.cases if case.identity in tests]
+
+    def objection(self, listing: Listing) -> str | None:
+        """Return why a run doesn't meet the criterion, or None if it does."""
+        cases = self.among(listing)
+        if any(case.failed for case in cases):
+            return "a test that reproduces the report fails"
+        passed = {case.identity for case in cases if case.mark is Mark.PASSED}
+        if not passed or not passed.issuperset(self.tests):
+            return "a test that reproduces the report didn't run"
+        return None
+
+    def opened(self) -> "Selection":
+        """Return the selection for a test that has been changed, so that its ids may differ."""
+        return Selection(is_open=True, known=self.known)
 
 
-def _keeps(old: Sequence[str], new: Sequence[str], depth: int) -> bool:
-    """Return whether every old block is among the new ones, in order, and none is redefined."""
-    before, after = _blocks(old), _blocks(new)
-    defined, now = _definitions(before), _definitions(after)
-    if any(now[name] > count for name, count in defined.items()):
-        return False  # The later definition would replace the earlier one.
-    rest = iter(after)
-    return all(any(_extends(block, each, depth) for each in rest) for block in before)
+def newly_failing(before: Listing, after: Listing) -> list[Case]:
+    """Return the cases that fail ``after`` the reproduction, and didn't ``before`` it."""
+    known = {case.identity for case in before.cases if case.failed}
+    return [case for case in after.cases if case.failed and case.identity not in known]
 
 
-def _extends(old: _Block, new: _Block, depth: int) -> bool:
-    """Return whether a block is unchanged, or is an import or a group of tests that only grew."""
-    if old == new:
-        return True
-    if re.match(_IMPORT, old[0]) and re.match(_IMPORT, new[0]):
-        return _words(old) <= _words(new)
-    (outer, inner), (new_outer, new_inner) = _heading_and_body(old), _heading_and_body(new)
-    is_group = outer == new_outer and any(re.match(_GROUP, line) for line in outer)
-    return is_group and depth > 0 and _keeps(inner, new_inner, depth - 1)
-
-
-def _blocks(lines: Sequence[str]) -> list[_Block]:
-    """Split lines into statements, each with its decorators, its body and its closing bracket."""
-    blocks: list[_Block] = []
-    is_decorated = False
-    for line in lines:
-        if blocks and (_indent(line) > _indent(blocks[-1][0]) or re.match(_CONTINUATION, line)):
-            blocks[-1].append(line)
-            continue
-        if not is_decorated:
-            blocks.append([])
-        blocks[-1].append(line)
-        is_decorated = bool(re.match(_DECORATOR, line))
-    return blocks
-
-
-def _heading_and_body(block: _Block) -> tuple[list[str], list[str]]:
-    """Split a block into its own lines and those of its body."""
-    level = _indent(block[0])
-    return [x for x in block if _indent(x) <= level], [x for x in block if _indent(x) > level]
-
-
-def _indent(line: str) -> int:
-    return len(line) - len(line.lstrip())
-
-
-def _words(block: _Block) -> set[str]:
-    return set(re.findall(r"\w+", " ".join(block)))
-
-
-def _definitions(blocks: Sequence[_Block]) -> Counter[str]:
-    found = (
-        re.match(_DEFINITION, line) for block in blocks for line in _heading_and_body(block)[0]
+def select(before: Listing, after: Listing) -> Selection:
+    """Choose the criterion's tests, from a run without the reproduction and a run with it."""
+    failing = newly_failing(before, after)
+    tests = _identities(case for case in failing if case.mark is Mark.FAILED)
+    old = set(_identities(before.cases))
+    added = _identities(
+        case for case in after.cases if case.identity not in old and case.mark is not Mark.UNLOADED
     )
-    return Counter(match[1] or match[2] for match in found if match)
+    has_unloaded = any(case.mark is Mark.UNLOADED for case in failing)
+    return Selection(
+        tests=tests[: limits.CRITERION_TESTS],
+        is_open=has_unloaded or len(tests) > limits.CRITERION_TESTS,
+        known=_identities(case for case in before.cases if case.failed),
+        added=added[: limits.CRITERION_TESTS],
+    )
+
+
+def _identities(cases: Iterable[Case]) -> tuple[Identity, ...]:
+    return tuple(dict.fromkeys(case.identity for case in cases))
+
+
+def is_listed(case: Case, listing: Listing) -> bool:
+    """Return whether another command ran a test too. It may have started from another folder."""
+    group = case.classname.rpartition(".")[2]
+    for other in listing.cases:
+        is_same = other.name == case.name and other.classname.rpartition(".")[2] == group
+        if is_same and other.mark is not Mark.SKIPPED:
+            return True
+    return False
 
 
 def runnable(paths: Sequence[str]) -> list[str]:
     """Return the paths to give the test runner, leaving out the tests' data and helpers."""
     code = [path for path in paths if not re.fullmatch(_DATA, path)]
     return [path for path in code if is_test(posixpath.basename(path))] or code or list(paths)
-
-
-def has_new_failure(before: Listing, after: Listing) -> bool:
-    """Return whether a test fails ``after`` the reproduction that didn't exist ``before`` it."""
-    known = {case.identity for case in before.cases}
-    return any(case.failed and case.identity not in known for case in after.cases)
-
-
-def silenced(before: Listing, after: Listing) -> list[Case]:
-    """Return the tests that ran before, and that the reproduction turned into skipped ones."""
-    skipped = {case.identity for case in after.cases if case.mark is Mark.SKIPPED}
-    return [c for c in before.cases if c.mark is not Mark.SKIPPED and c.identity in skipped]

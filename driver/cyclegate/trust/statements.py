@@ -26,6 +26,7 @@ class Outcome(StrEnum):
 
     CANNOT_REPRODUCE = "cannot-reproduce"
     NEEDS_DECISION = "needs-decision"
+    TEST_IS_WRONG = "test-is-wrong"
 
 
 class Statement(Struct, frozen=True, kw_only=True):
@@ -90,6 +91,7 @@ def declining(said: Statement) -> str:
     verdicts = {
         Outcome.CANNOT_REPRODUCE: "The agent couldn't reproduce the problem.",
         Outcome.NEEDS_DECISION: "The agent needs a decision from you.",
+        Outcome.TEST_IS_WRONG: "The builder thinks that the test is wrong.",
     }
     assert said.outcome
     words = f'It says: "{said.summary}"' if said.summary else "It gave no reason."

@@ -175,3 +175,14 @@ def _module_names(paths: Iterable[str]) -> set[str]:
         for tail in ("/".join(parts[start:]) for start in range(len(parts))):
             names |= {tail, posixpath.splitext(tail)[0].replace("/", ".")}
     return names
+
+
+def files_of(cases: Iterable[Case], paths: Iterable[str]) -> dict[Case, str]:
+    """Return the file that holds each test, for those whose report names one of these paths."""
+    by_name = {name: path for path in paths for name in _module_names([path])}
+    found = {}
+    for case in cases:
+        # A suite is often named after its runner or its folder, so it doesn't count by itself.
+        if names := (_containers(case) - {case.suite} | {case.file}) & by_name.keys():
+            found[case] = by_name[max(names, key=len)]
+    return found

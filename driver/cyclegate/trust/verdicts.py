@@ -162,12 +162,12 @@ def meets_baseline(verdict: Verdict, before: str) -> bool:
 
 
 def overall(results: Sequence[Result]) -> Verdict:
-    """Return the combined verdict of the criterion, which comes first, and the gates.
+    """Return the combined verdict of the criterion, if the cycle has one, and the gates.
 
     It is ``unscorable``, and not a pass, if nothing objected but no gate applied.
     """
-    criterion, *gates = (result.verdict for result in results)
-    if objections := {verdict for verdict in (criterion, *gates) if not verdict.clear}:
+    if objections := {result.verdict for result in results if not result.verdict.clear}:
         return Verdict.ERROR if objections == {Verdict.ERROR} else Verdict.FAIL
-    is_checked = criterion is Verdict.PASS and Verdict.PASS in gates
+    gates = [result.verdict for result in results if result.name != CRITERION]
+    is_checked = Verdict.PASS in gates and all(map(may_continue, results))
     return Verdict.PASS if is_checked else Verdict.UNSCORABLE

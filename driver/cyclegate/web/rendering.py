@@ -30,6 +30,7 @@ def configure(app: Flask, repository: str) -> None:
         headline=wording.headline,
         warnings=wording.warnings,
         facts=wording.facts,
+        other_diffs=wording.other_diffs,
         ROLES=wording.ROLES,
         file_notes=wording.remarks,
         locate_finding=wording.about,

@@ -31,6 +31,7 @@ from cyclegate.sandbox.runner import choose
 from cyclegate.text import listed
 from cyclegate.trust.changes import Oid
 from cyclegate.trust.reports import REPORT
+from cyclegate.trust.reproductions import Selection
 from cyclegate.trust.rulings import BENIGN, Ruling
 from cyclegate.workspace import changed_paths, credentials, shares
 from cyclegate.workspace.environments import Environments
@@ -64,6 +65,8 @@ class Task(Struct, frozen=True, kw_only=True):
     """Whether it prepares the workspace. It then runs without services, which may depend on it."""
     gets_changed_paths: bool = True
     """Whether it is given ``$CYCLEGATE_CHANGED``. A preparation never is."""
+    selection: Selection | None = None
+    """For a report's criterion, the tests that decide its verdict."""
 
     def with_rulings(self, rulings: Mapping[str, Ruling]) -> "Task":
         """Pass the command the findings that were ruled benign.
