@@ -20,8 +20,8 @@ from cyclegate.trust.junit import Case, Failure, Mark
 
 # An idle tick loads this module, so these are compiled only when they are used.
 _EXCEPTION = (
-    r"(?m)^(?:E +|Uncaught | *cause: )?([\w.$]*(?:Error|Exception|Exit|Warning|StopIteration)|panic)"
-    r"\b(?=:|$| \[)"
+    r"(?m)^(?:E +|Uncaught | *cause: )?"
+    r"([\w.$]*(?:Error|Exception|Exit|Warning|StopIteration)|panic)\b(?=:|$| \[)"
     r"|^\S+\.py:\d+: ([A-Z]\w+)$"  # The last line of pytest's traceback names any other.
 )
 _ASSERTION = r"(?i)assert|expect\(|expectation|^Failed$|ComparisonFailure"
