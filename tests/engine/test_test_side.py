@@ -63,10 +63,11 @@ def test_old_tests_that_are_corrected_deleted_or_weakened_lead_the_review(shop):
     assert (first["kind"], names) == ("expectations", {"test_bug", "test_gone", "test_tax"})
 
 
-def test_a_changed_helper_takes_the_whole_old_test_side_to_see_through(shop):
-    helper = {"tests/helpers.py": HELPER, OLD: TAX_BY_HELPER.replace("shop.testing", "helpers")}
-    test = {NEW: TEST_ADD, "tests/helpers.py": GUTTED["shop/testing.py"]}
-    review = shop.fix([test], [BREAKS_TAX], files=helper)
+def test_a_changed_helper_beside_a_test_takes_the_whole_old_test_side_to_see_through(shop):
+    helper, uses_it = "tests/test_utils.py", TAX_BY_HELPER.replace("shop.testing", "test_utils")
+    files = {helper: HELPER, OLD: uses_it, NEW: "def test_nothing():\n    pass\n"}
+    test = {NEW: files[NEW] + TEST_ADD, helper: GUTTED["shop/testing.py"]}
+    review = shop.fix([test], [BREAKS_TAX], files=files)
     assert flags(review)["expectations"] == ["tests.test_tax.test_tax"]
 
 
@@ -121,14 +122,14 @@ def test_a_registered_cycle_changes_an_expectation_only_where_it_may_change_the_
 
 def test_a_registered_cycles_frozen_test_must_pass_by_the_code_alone(world):
     world.commit({"tests/helper.sh": "grep -q 'VALUE = 2' src/a.py\n"})
-    world.write({"tests/test_value.sh": ". tests/helper.sh\n"})
+    world.write({"tests/test_value.sh": ". ./tests/helper.sh\n"})
     reason = world.refusal(
         build="echo true > tests/helper.sh; echo >> src/a.py",
-        accept="sh -c '. \"$0\"' tests/test_value.sh",
+        accept="cat tests/test_value.sh | sh",
         acceptance={"files": ["tests/test_value.sh"]},
         allow=["src/**", "tests/**"],
     )
-    assert reason["code"] in ("acceptance-failed", "out-of-bounds")
+    assert reason["code"] == "acceptance-failed"
 
 
 def test_a_c_function_and_its_call_are_a_reproduction(shop):

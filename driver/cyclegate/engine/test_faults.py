@@ -21,7 +21,7 @@ from cyclegate.engine.evaluation import (
 from cyclegate.engine.judging import CheckFailed, Judged
 from cyclegate.engine.terms import Terms
 from cyclegate.engine.under_test import WorkUnderTest
-from cyclegate.git import trees
+from cyclegate.git import history, trees
 from cyclegate.text import listed
 from cyclegate.trust import reproductions
 from cyclegate.trust.changes import Oid
@@ -191,6 +191,8 @@ def failed_discards(tested: WorkUnderTest) -> Iterator[int]:
     """Yield the number of each discarded test that the fix fails. That test may have been right."""
     terms = tested.terms
     for number, discarded in enumerate(terms.definition.discarded):
+        if not history.has_all(terms.git, [discarded.work.tree]):
+            continue  # It stayed in the clone that wrote it.
         fix_alone = terms.with_test_side(tested.work.tree, terms.base)
         test = trees.changes(terms.git, discarded.work.start, discarded.work.tree)
         tree = trees.edit(terms.git, fix_alone, {change.path: change.new for change in test})

@@ -167,8 +167,10 @@ class Status(Value, frozen=True, kw_only=True):
         if self.state not in FINISHED:
             kept.update(self.decision.findings)
             kept.update([self.latest.work.start] if self.latest else [])
-        for each in self.candidates.earlier:
-            kept.update((each.work.start, each.work.tree))
+        earlier = [each.work for each in self.candidates.earlier]
+        earlier += [each.work for each in self.definition.discarded]
+        for work in earlier:
+            kept.update((work.start, work.tree))
         for version in (self.decision.last_draft, self.decision.previous_draft):
             if version:
                 kept.update(version.objects)
@@ -196,7 +198,6 @@ class Status(Value, frozen=True, kw_only=True):
         )
         works = [each.work for each in holders if each]
         works += filter(None, [*candidates.shelved, self.rounds.kept, *self.decision.edits])
-        works += [each.work for each in self.definition.discarded]
         for work in works:
             needed += [work.start, work.tree]
         if candidates.start:
