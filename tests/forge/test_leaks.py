@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.engine.test_rewriting import expects, start
 from tests.forge.test_sharing import Team
 from tests.programs import need
 from tests.world import FIX, FIXED
@@ -55,6 +56,17 @@ def test_refused_attempts_and_their_output_stay_and_another_clone_goes_on(team):
     server("retry", "fix", "--note", "Carefully")
     assert not is_leaked(team)
     assert team.clone("job").run()["state"] == "drafted"
+
+
+def test_refused_fixes_that_wait_to_be_tried_again_stay(team):
+    server = team.server
+    leak = f"printf %s {DECOY[:3]} {DECOY[3:]} > src/b"
+    shared = '[forge]\nremote = "origin"\nlog_remote = "origin"'
+    server.git("config", "user.signingkey", team.key)
+    review = start(server, [expects(2)], [leak], limits={"attempts": 1}, more=shared)
+    assert review["state"] == "failed" and review["kept_fixes"]
+    server("retry", "fix", "--no-test")
+    assert not is_leaked(team)
 
 
 @pytest.mark.parametrize("decision", [("reject", "fix", "--reason", "No"), ("withdraw", "fix")])

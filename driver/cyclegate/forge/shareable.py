@@ -35,7 +35,12 @@ def _has_doubtful_work(project: Project, status: Status) -> bool:
         return True
     if status.held and not status.approval:
         return True
-    waiting = [each.work for each in (status.candidates.carried, status.decision.revision) if each]
+    carried = status.candidates.carried
+    is_trying_again = carried is not None and carried.is_kept
+    if status.candidates.shelved or is_trying_again:
+        return True
+    waiting = [each.work for each in (carried, status.decision.revision) if each]
+    waiting += status.decision.edits
     return not all(_is_harmless(project, status, work) for work in waiting)
 
 
@@ -49,7 +54,8 @@ def _is_harmless(project: Project, status: Status, work: ev.Work) -> bool:
     if latest and latest.was_verified and latest.work == work:
         return True
     cycle = cycle_of(status.definition)
-    allowed = (*cycle.allow, *cycle.acceptance.written)
+    own = (*cycle.allow, *status.registration.also_allow)
+    allowed = (*own, *cycle.acceptance.written, *cycle.acceptance.tests)
     if not all(allows(allowed, path) for path in trees.changed_paths(git, work.start, work.tree)):
         return False
     # A submission starts from the owner's HEAD, which may have commits that were never pushed.
