@@ -27,7 +27,7 @@ def test_an_agent_is_told_why_it_was_refused_and_the_diff_decides(world):
     world.draft(build=AGENT, goal="The value is stale.", accept=accept)
 
     first, second, third = outputs(world).split("# Do fix")[1:]
-    assert all(part in first for part in ("The value is stale.", "- src/**", accept))
+    assert all(part in first for part in ("The value is stale.", "src/**", accept))
     assert all(part in second for part in ("(out-of-bounds)", "Paths:\ndocs/x.md", "+stray"))
     assert all(part in third for part in ("output:\nvalue is 42", "+VALUE = 12"))
     assert world.status()["notes"] == [

@@ -62,7 +62,8 @@ def test_a_base_runs_once_and_a_verified_tree_supplies_the_next(world):
     assert suite.runs() == (0, 1)
 
     assert world.refusal("c", **dropping("c", "b-two"))["code"] == "gate-failed"
-    assert suite.runs() == (1, 1)  # Only a new run on the base counts against the work.
+    # The old tests pass, and then the work's don't. Only a new run on the base counts against it.
+    assert suite.runs() == (1, 2)
     world("audit", "--rerun", "b")
     assert suite.runs() == (0, 1)
 

@@ -2,9 +2,11 @@
 
 import pytest
 
-from tests.engine.test_rewriting import expects, start
+from tests.agents.scripted import BACKLOG, hire
+from tests.engine.test_rewriting import expects, run
 from tests.forge.test_sharing import Team
 from tests.programs import need
+from tests.shop import agent
 from tests.world import FIX, FIXED
 
 DECOY = "decoy-5e1f"
@@ -63,7 +65,11 @@ def test_refused_fixes_that_wait_to_be_tried_again_stay(team):
     leak = f"printf %s {DECOY[:3]} {DECOY[3:]} > src/b"
     shared = '[forge]\nremote = "origin"\nlog_remote = "origin"'
     server.git("config", "user.signingkey", team.key)
-    review = start(server, [expects(2)], [leak], limits={"attempts": 1}, more=shared)
+    hire(server, agent([expects(2)], [leak]), limits={"attempts": 1}, more=BACKLOG + shared)
+    server.git("push", "-q", "origin", "main")
+    server.write({"fix.md": "# VALUE is stale\n"})
+    server("add", "fix.md")
+    review = run(server)
     assert review["state"] == "failed" and review["kept_fixes"]
     server("retry", "fix", "--no-test")
     assert not is_leaked(team)

@@ -206,11 +206,11 @@ def _run_in_order(tested: WorkUnderTest, gate: Check, tree: Oid) -> Checked:
     """Run a gate after those whose files it may need, or return its recent run on this tree."""
     base = tested.base
     key = base.key(gate, tree, "after the earlier gates")
-    checked = base.runs.recent(key)
-    if checked is None:
-        checks = [*gates_before(gate, tested.gates), gate]
-        *_, checked = evaluate(base.without_work, tree, checks, "finding the cause")
-        base.runs.add_recent(key, checked)
+    if recent := base.runs.recent(key):
+        return recent[0]
+    checks = [*gates_before(gate, tested.gates), gate]
+    *_, checked = evaluate(base.without_work, tree, checks, "finding the cause")
+    base.runs.add_recent(key, checked)
     return checked
 
 

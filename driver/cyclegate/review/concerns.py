@@ -3,6 +3,7 @@
 import posixpath
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import groupby, islice
 
 from msgspec import Struct
 
@@ -39,6 +40,7 @@ _CI = (
     *(".travis.yml", ".drone.yml", "azure-pipelines.y*ml", "bitbucket-pipelines.yml"),
     *("**/Jenkinsfile", ".pre-commit-config.yaml", ".husky", ".githooks", "lefthook.y*ml"),
 )
+_OPENS_A_TEST = re.compile(r"(?<![A-Za-z])[Tt]est|parametrize|\b(?:it|describe|import|use)\b")
 _LIKE_LATIN = "[\u0400-\u04ff\u0391\u0392\u0395\u0397\u0399\u039a\u039c\u039d\u039f\u03bf]"
 """Cyrillic, and the Greek letters that can't be told from Latin ones."""
 _LOOKALIKE = re.compile(f"[A-Za-z]{_LIKE_LATIN}|{_LIKE_LATIN}[A-Za-z]")
@@ -211,12 +213,20 @@ def _clashing_names(project: Project, paths: Sequence[str], tree: Oid) -> list[s
 def _may_weaken(file: FileDiff) -> bool:
     """Whether an edit to a test file needs reading, although its old version was run.
 
-    An added line can disable a helper or a setting for the future, so a builder's edit counts
-    unless the file looks like a test.
+    An added line can disable a test, a helper or a setting for the future. So an edit counts unless
+    it only adds whole tests and imports.
     """
     if file.removed or file.cut or file.old_mode != file.new_mode:
         return True
-    return file.role is Role.WORK and not is_test(posixpath.basename(file.path))
+    return not all(map(_OPENS_A_TEST.search, _first_added_lines(file)))
+
+
+def _first_added_lines(file: FileDiff) -> Iterator[str]:
+    """Yield the first line that isn't blank from each run of added lines."""
+    for hunk in file.hunks:
+        for is_added, lines in groupby(hunk.lines, key=lambda line: line[0] == "+"):
+            if is_added:
+                yield from islice((line for line in lines if line[1:].strip()), 1)
 
 
 def _keeps_packages(project: Project, file: FileDiff, sides: tuple[Oid, Oid]) -> bool:
