@@ -16,7 +16,7 @@ from cyclegate.files import change_directory
 COMMANDS = {
     "For anyone": {
         "demo": "onboarding:demo_command",
-        "init": "onboarding:init_command",
+        "init": "init:init_command",
         "doctor": "onboarding:doctor_command",
         "status": "status:app",
         "logs": "logs:logs_command",

@@ -8,7 +8,7 @@ import itertools
 import posixpath
 import re
 import shlex
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
 Command: TypeAlias = str | tuple[str, ...]
@@ -19,6 +19,15 @@ FILES = "{files}"
 """In a criterion that an agent writes, this is replaced by the test files."""
 SHELLS = frozenset({"sh", "ash", "bash", "dash", "fish", "ksh", "mksh", "zsh"})
 
+_PARTS: dict[str, Callable[[str], str]] = {
+    "files": str,
+    # Go keeps a package's fixtures in its testdata folder.
+    "folders": lambda path: posixpath.dirname(f"./{path}").partition("/testdata")[0],
+    "names": lambda path: posixpath.splitext(posixpath.basename(path))[0],
+    "modules": lambda path: posixpath.splitext(path)[0].replace("/", "."),
+}
+"""What each placeholder takes from a test file's path, for the runners that don't take files."""
+_PLACEHOLDER = re.compile(r"\{files\}|(-[\w-]+=)?(?<!\$)\{(folders|names|modules)([,|]?)\}")
 _METACHARACTER = re.compile(r"""[|&;<>()$`\\"'*?\[\]{}#~!\n]""")
 _ASSIGNMENT = re.compile(r"\w+=")
 _SEPARATORS = "();|&\n"
@@ -39,21 +48,40 @@ def written(command: Command) -> str:
     return command if isinstance(command, str) else shlex.join(command)
 
 
+def takes_files(command: Command) -> bool:
+    """Return whether a command has ``{files}``, or a placeholder that is derived from them."""
+    return bool(_PLACEHOLDER.search(written(command)))
+
+
 def with_files(command: Command, paths: Sequence[str]) -> Command:
-    """Fill in ``{files}``, so that neither a shell nor an option parser can misread a name."""
-    names = [path if re.match(r"\w", path) else f"./{path}" for path in paths]
+    """Fill in the placeholders, so that neither a shell nor an option parser can misread a name."""
     if isinstance(command, str):
-        return command.replace(FILES, shlex.join(names))
-    expanded = (names if w == FILES else [w.replace(FILES, shlex.join(names))] for w in command)
-    return tuple(itertools.chain(*expanded))
+        return _PLACEHOLDER.sub(lambda match: shlex.join(_expand(match, paths)), command)
+    words: list[str] = []
+    for word in command:
+        if match := _PLACEHOLDER.fullmatch(word):
+            words += _expand(match, paths)
+        else:
+            words.append(written(with_files(word, paths)))
+    return tuple(words)
+
+
+def _expand(placeholder: re.Match[str], paths: Sequence[str]) -> list[str]:
+    """Return a placeholder's words. ``--test={names}`` is repeated, and ``{names,}`` is joined."""
+    option, kind, separator = placeholder.groups("")
+    values = dict.fromkeys(map(_PARTS[kind or "files"], paths))
+    safe = [value if re.match(r"\w|\.(/|$)", value) else f"./{value}" for value in values]
+    if separator:
+        safe = [separator.join(safe)]
+    return [option + value for value in safe]
 
 
 def can_take_files(command: Command) -> bool:
-    """Return whether each ``{files}`` is a word of its own, outside any quotes."""
+    """Return whether each placeholder ends a word, outside any quotes."""
     awkward = "a 'b' \"c\""
     for text in [command] if isinstance(command, str) else command:
-        words = itertools.chain(*simple_commands(text.replace(FILES, shlex.quote(awkward))))
-        if list(words).count(awkward) != text.count(FILES):
+        filled, count = _PLACEHOLDER.subn(shlex.quote(awkward), text)
+        if list(itertools.chain(*simple_commands(filled))).count(awkward) != count:
             return False
     return True
 

@@ -16,13 +16,14 @@ from msgspec.structs import replace
 from cyclegate.config import commands, limits
 from cyclegate.config.policy import Policy
 from cyclegate.engine import protection
+from cyclegate.engine.run_reports import read_report
 from cyclegate.errors import SetupError
 from cyclegate.text import listed, well_formed
 from cyclegate.trust.changes import Oid
 from cyclegate.trust.early_stops import why_incomplete
 from cyclegate.trust.junit import Listing
 from cyclegate.trust.reasons import loggable
-from cyclegate.trust.reports import Report, combine, explain, parse_report
+from cyclegate.trust.reports import Report, combine, explain
 from cyclegate.trust.verdicts import Finding, Result, Verdict, verdict_of_exit, worst
 from cyclegate.workspace import shares
 from cyclegate.workspace.outputs import tail
@@ -122,17 +123,15 @@ def _verdict(ran: Ran, workspace: Workspace) -> tuple[Verdict, str, Report | Non
     by_exit = verdict_of_exit(ran.outcome.exit)
     if ran.outcome.timed_out or by_exit is Verdict.ERROR:
         return Verdict.ERROR, ran.ending, None
-    if not any(data.strip() for data in ran.reports):
-        return by_exit, "", None
     if sum(map(len, ran.reports)) > limits.REPORT_BYTES:
         return Verdict.ERROR, f"its report is over {limits.REPORT_BYTES:,} bytes", None
     view = workspace.working_copy.view
     try:
-        report = parse_report(*ran.reports, roots=(str(view.files), str(view.owner)))
-    except ValueError as error:
-        with ran.output.open("a", errors="backslashreplace") as output:
-            output.write(f"\ncyclegate: the report can't be read: {error}\n")
-        return Verdict.ERROR, "its report is neither JUnit XML nor a verdict in JSON", None
+        report = read_report(ran, roots=(str(view.files), str(view.owner)))
+    except ValueError:
+        return Verdict.ERROR, "its report is neither a list of tests nor a verdict in JSON", None
+    if report is None:
+        return by_exit, "", None
     if listing := report.listing:
         options = {**workspace.factory.settings.env, **ran.task.env}.get("PYTEST_ADDOPTS", "")
         command = f"{commands.written(ran.task.command)}; {options}"

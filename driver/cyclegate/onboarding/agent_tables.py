@@ -1,30 +1,22 @@
 """The tables that ``init --agent`` adds to a policy: ``[agents.NAME]`` and ``[backlog]``."""
 
 import os
-import posixpath
 import re
 import shlex
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from cyclegate.config import commands
-from cyclegate.config.layout import Layout
 from cyclegate.config.policy import Policy
 from cyclegate.config.presets import PRESETS
 from cyclegate.errors import BadInput
-from cyclegate.onboarding.survey import Survey
+from cyclegate.sandbox.toolchains import SYSTEM, within_any
 from cyclegate.text import as_toml
-from cyclegate.trust.bounds import is_the_drivers
-from cyclegate.trust.changes import is_test
 
 Keys = dict[str, str | Sequence[str]]
-
-_TEST_FOLDER = re.compile(r"(?:^|/)(tests?|specs?|__tests__|testing)/", re.IGNORECASE)
-_TEST_FILE = re.compile(r"(test_).*(\.\w+)|.*([._-](?:test|spec)\.\w+)")
-_SOURCE_OR_PROSE = re.compile(r".+\.(py|[cm]?[jt]sx?|go|rs|rb|php|java|kt|[ch](pp)?|cc|md|rst)")
 
 
 class _Provider(NamedTuple):
@@ -98,7 +90,17 @@ def _choose_preset(name: str) -> Choice:
     return Choice(name, keys, [*notes, f"Export {provider.keys[0]} before you run a cycle."])
 
 
-def render(choice: Choice, policy: Policy, survey: Survey, layout: Layout, run: str) -> str:
+def outside_paths(choice: Choice, root: Path) -> list[str]:
+    """Return the files of an agent's command that a sandbox can see only through ``read``."""
+    run = choice.keys.get("run", "")
+    words = [word for call in commands.calls(str(run)) for word in call]
+    paths = [word for word in words if os.path.isabs(word) and os.path.isfile(word)]
+    return [path for path in paths if not within_any(path, (*SYSTEM, str(root)))]
+
+
+def render(
+    choice: Choice, policy: Policy, allow: Sequence[str], tests: Sequence[str], run: str
+) -> str:
     """Return the text to add to a policy. ``run`` runs single test files, or is empty."""
     text = ""
     if choice.name not in policy.agents:
@@ -108,10 +110,7 @@ def render(choice: Choice, policy: Policy, survey: Survey, layout: Layout, run: 
         )
     if policy.backlog:
         return text
-    paths = sorted(survey.tracked or survey.files)
-    paths = [path for path in paths if path[0] != "." and not is_the_drivers(layout, path)]
-    tests = sorted(set(_test_patterns(paths))) or ["tests/**"]
-    allow = sorted(set(_source_patterns(paths)) - set(tests)) or ["src/**"]
+    gates = sorted((gate for gate in policy.gates if gate.run), key=lambda gate: not gate.junit)
     return f"""{text}
 # What every report gets from `cyclegate add`. A report can change none of this.
 [backlog]
@@ -119,27 +118,7 @@ agent = {as_toml(choice.name)}
 # Where the agent may add a test that reproduces the report. That test is then frozen.
 tests = {as_toml(tests)}
 # The command that must fail with that test, and pass with the fix. {{files}} is the test's files.
-run = {as_toml(run or next(gate.run for gate in policy.gates if gate.run))}
+run = {as_toml(run or gates[0].run or "")}
 # What the fix may change.
 allow = {as_toml(allow)}
 """
-
-
-def _test_patterns(paths: Sequence[str]) -> Iterator[str]:
-    """Yield patterns for wherever the project keeps its tests: in folders, or beside the code."""
-    for path in paths:
-        if folder := _TEST_FOLDER.search(path):
-            yield f"{'**/' if folder.start() else ''}{folder[1]}/**"
-        elif name := _TEST_FILE.fullmatch(posixpath.basename(path)):
-            yield f"**/{name[1] or ''}*{name[2] or name[3]}"
-        elif posixpath.basename(path) in ("test.py", "tests.py", "test.js"):
-            yield path
-
-
-def _source_patterns(paths: Sequence[str]) -> Iterator[str]:
-    for path in paths:
-        top, is_folder, _ = path.partition("/")
-        if is_folder and not is_test(top):
-            yield f"{top}/**"
-        elif not is_test(path) and _SOURCE_OR_PROSE.fullmatch(path):
-            yield f"*{posixpath.splitext(path)[1]}"

@@ -4,11 +4,9 @@ Each function that is marked ``@fact`` computes the value with its name, as a li
 empty list means that the value isn't set.
 """
 
-import configparser
 import os
 import posixpath
 import re
-import shlex
 import shutil
 import subprocess
 from collections.abc import Callable, Mapping
@@ -17,6 +15,7 @@ from typing import Any
 
 from cyclegate.config import commands
 from cyclegate.config.commands import Command
+from cyclegate.onboarding import tox
 from cyclegate.onboarding.survey import Survey, text_or_empty
 from cyclegate.text import as_toml
 
@@ -40,8 +39,12 @@ def checks_nothing(command: Command) -> bool:
 @fact
 def ci_files(survey: Survey) -> list[str]:
     """The text of the files in which a project says which checks it runs."""
-    places = (".github/workflows", ".gitlab-ci.yml", ".pre-commit-config.yaml", "tox.ini")
-    return [survey.text(path) for path in survey.matching(*places, *_MAKEFILES)]
+    others = survey.matching(".pre-commit-config.yaml", "tox.ini", *MAKEFILES)
+    return [_workflows(survey), *map(survey.text, others)]
+
+
+def _workflows(survey: Survey) -> str:
+    return survey.text(*survey.matching(".*/workflows/*", ".gitlab-ci.yml"))
 
 
 # Python
@@ -59,7 +62,7 @@ def python_tests(survey: Survey) -> list[str]:
     """The test files. Only in a Python project do they count outside the usual folders."""
     markers = ("pyproject.toml", "setup.py", "setup.cfg", "requirements*.txt", "tox.ini")
     folders = ("**/",) if survey.matching(*markers) else ("", "tests/**/", "test/**/")
-    names = ("test_*.py", "*_test.py", "conftest.py", "pytest.ini")
+    names = ("test_*.py", "*_test.py", "tests.py", "conftest.py", "pytest.ini")
     return survey.matching(*(folder + name for folder in folders for name in names))
 
 
@@ -72,7 +75,7 @@ def only_unittest(survey: Survey) -> list[str]:
     if re.search(r"pytest|^(async )?def test|^class Test\w*:", "\n".join([settings, *texts]), re.M):
         return []
     is_flat = len({posixpath.dirname(path) for path in tests}) == 1
-    is_found = all(posixpath.basename(path).startswith("test_") for path in tests)
+    is_found = all(posixpath.basename(path).startswith("test") for path in tests)
     return tests if is_flat and is_found and all("unittest" in text for text in texts) else []
 
 
@@ -84,10 +87,35 @@ def unittest_folder(survey: Survey) -> list[str]:
 
 
 @fact
+def unittest_arguments(survey: Survey) -> list[str]:
+    """Which tests the project's tox or make tells unittest to run."""
+    for words in commands.calls(
+        "\n".join([*tox.setting(survey, "commands"), *make_commands(survey)])
+    ):
+        if called := re.search(r"\bm?unittest\n(.*)", "\n".join(words), re.DOTALL):
+            given = [x for x in called[1].split("\n") if not re.fullmatch(r"-[vqbf]+|--verbose", x)]
+            return [] if re.search(r"[${}]", called[1]) else given
+    return []
+
+
+@fact
+def manage_py(survey: Survey) -> list[str]:
+    """The script of the Django project nearest the root."""
+    paths = survey.matching("manage.py", "*/manage.py")
+    ours = [path for path in paths if not re.match(r"(tests?|examples?|demo|sample)", path)]
+    return sorted((path for path in ours if "django" in survey.text(path).lower()), key=len)[:1]
+
+
+@fact
+def django_folder(survey: Survey) -> list[str]:
+    return [posixpath.dirname(path) for path in manage_py(survey) if "/" in path]
+
+
+@fact
 def owners_venv(survey: Survey) -> list[str]:
     """The virtual environment in the checkout, if it can run the tests."""
     venvs = sorted(marker.parent for marker in survey.root.glob("*/pyvenv.cfg"))
-    runner = "unittest" if only_unittest(survey) else "pytest"
+    runner = "django" if manage_py(survey) else "unittest" if only_unittest(survey) else "pytest"
     return [venv.name for venv in venvs if _can_import(survey, venv / "bin/python", runner)][:1]
 
 
@@ -182,12 +210,20 @@ def version_files(survey: Survey) -> list[str]:
     return [path for path in survey.ignored if path.endswith("/_version.py")]
 
 
+def pinned(survey: Survey, package: str) -> str:
+    """Return a package, with its version if a lock file, the requirements or a hook gives one."""
+    text = survey.text(*_LOCKS, "pyproject.toml", *requirements(survey), ".pre-commit-config.yaml")
+    name = re.escape(package)
+    hook = rf"/(?:mirrors-)?{name}(?:-pre-commit\S*)?\s+rev:.*?\bv?"
+    found = re.search(rf'(?:name = "{name}"\nversion = "|\b{name}==|{hook})(\d+(\.\d+)+)', text)
+    return f"{package}=={found[1]}" if found else package
+
+
 @fact
 def ruff_pin(survey: Survey) -> list[str]:
-    """The version of ruff in the lock file, the requirements or the pre-commit settings."""
-    text = survey.text(*_LOCKS, "pyproject.toml", *requirements(survey), ".pre-commit-config.yaml")
-    pin = r'(?:name = "ruff"\nversion = "|\bruff==|/ruff-pre-commit\s+rev:.*?\bv)(\d+\.\d+\.\d+)'
-    return [f"ruff=={version}" for version in re.findall(pin, text)[:1] if _uses_ruff(survey)]
+    pin = pinned(survey, "ruff")
+    is_wanted = _uses_ruff(survey) if pin != "ruff" else "ruff" in _workflows(survey)
+    return [pin] if is_wanted else []
 
 
 @fact
@@ -199,35 +235,17 @@ def owners_ruff(survey: Survey) -> list[str]:
 
 @fact
 def ruff_options(survey: Survey) -> list[str]:
-    """Keeps ruff out of submodules, which are other projects' code."""
+    """Keeps ruff to the paths that CI gives it, and out of submodules, which are others' code."""
+    call = re.search(r"\bruff check (.*)", _workflows(survey))
+    given = [word for word in call[1].split() if survey.matching(word.strip("./"))] if call else []
     paths = re.findall(r"(?m)^\s*path *= *(.+)", survey.text(".gitmodules"))
-    return [f"--config=extend-exclude={as_toml(paths)}"] if paths else []
+    excluded = [f"--config=extend-exclude={as_toml(paths)}"] if paths else []
+    return [*excluded, *(word for word in given if not word.endswith(".toml"))]
 
 
 def _uses_ruff(survey: Survey) -> bool:
     has_settings = survey.table("pyproject.toml", "tool", "ruff") or survey.matching("*ruff.toml")
     return bool(has_settings) or "ruff" in "".join(ci_files(survey))
-
-
-def _tox(survey: Survey, key: str) -> list[str]:
-    """Return the lines of a setting of tox's default environment."""
-    table = survey.table("pyproject.toml", "tool", "tox", "env_run_base")
-    if items := _list(table or survey.table("tox.toml", "env_run_base"), key):
-        # A command is a list, in which a table stands for the arguments given to tox.
-        return [
-            shlex.join(x for x in item if isinstance(x, str))
-            if isinstance(item, list)
-            else str(item)
-            for item in items
-        ]
-    settings = configparser.ConfigParser(interpolation=None, strict=False)
-    try:
-        settings.read_string(survey.text("tox.ini"))
-    except configparser.Error:
-        return []
-    text = re.sub(r"\{posargs:?([^{}]*)\}", r"\1", settings.get("testenv", key, fallback=""))
-    # A line such as "py38: mock" is only for some environments.
-    return [line for line in text.splitlines() if line and not re.match(r"[\w,.!{}-]+: ", line)]
 
 
 def _list(table: Mapping[str, Any], key: str) -> list[Any]:
@@ -236,7 +254,7 @@ def _list(table: Mapping[str, Any], key: str) -> list[Any]:
 
 def _tox_call(survey: Survey) -> list[str]:
     """Return tox's test command, starting at the runner's name."""
-    for words in commands.calls("\n".join(_tox(survey, "commands"))):
+    for words in commands.calls("\n".join(tox.setting(survey, "commands"))):
         for runner in ("pytest", "py.test", "unittest"):
             if runner in words and "install" not in words:
                 return [runner.replace(".", ""), *words[words.index(runner) + 1 :]]
@@ -262,26 +280,16 @@ def tox_arguments(survey: Survey) -> list[str]:
 
 @fact
 def tox_packages(survey: Survey) -> list[str]:
-    lines = (re.sub(r"\{(tox_?root|toxinidir)\}/|\s#.*", "", x) for x in _tox(survey, "deps"))
-    return [re.sub(r"^(-[rc]) +", r"\1", line) for line in lines if "{" not in line]
+    return tox.packages(survey)
 
 
 # JavaScript
 
 
-def _script(survey: Survey, name: str, manifest: str = "package.json") -> list[str]:
-    script = str(survey.table(manifest, "scripts").get(name, ""))
-    return [] if checks_nothing(script) else [script]
-
-
 @fact
 def test_script(survey: Survey) -> list[str]:
-    return _script(survey, "test")
-
-
-@fact
-def lint_script(survey: Survey) -> list[str]:
-    return _script(survey, "lint")
+    script = str(survey.table("package.json", "scripts").get("test", ""))
+    return [] if checks_nothing(script) else [script]
 
 
 def _is_workspace(survey: Survey) -> bool:
@@ -321,14 +329,34 @@ def gradle(survey: Survey) -> list[str]:
     return ["./gradlew" if "gradlew" in survey.files else "gradle"]
 
 
+# Shell
+
+
+@fact
+def bats_folders(survey: Survey) -> list[str]:
+    """The folders of Bats tests, leaving out any copy of Bats or its libraries."""
+    paths = [
+        path for path in survey.matching("**/*.bats") if not re.search(r"(^|/)bats[^/]*/", path)
+    ]
+    return sorted({posixpath.dirname(path) or "." for path in paths})
+
+
+@fact
+def bats(survey: Survey) -> list[str]:
+    """The project's own copy of Bats, which is often a submodule, or else the one on PATH."""
+    folders = re.findall(r"(?m)^\s*path *= *(.*\bbats(?:-core)?)$", survey.text(".gitmodules"))
+    copies = [f"{folder}/bin/bats" for folder in folders] + survey.matching("*/**/bin/bats")
+    return copies[:1] or ["bats"]
+
+
 # Make
 
-_MAKEFILES = ("GNUmakefile", "makefile", "Makefile")
+MAKEFILES = ("GNUmakefile", "makefile", "Makefile")
 
 
 def _make_rule(survey: Survey) -> list[str]:
     """Return the name and the commands of the first test target, unless it does nothing."""
-    text = survey.text(*survey.existing(_MAKEFILES)[:1])
+    text = survey.text(*survey.existing(MAKEFILES)[:1])
     for target in ("test", "tests", "check"):
         rule = rf"^(?:[\w.-]+ +)*{target}(?: +[\w.-]+)* *::?(?![:=])(.*)((?:\n\t.*)*)"
         if found := re.search(rule, text, re.MULTILINE):

@@ -4,7 +4,7 @@ import os
 import re
 import shlex
 import stat
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -13,16 +13,19 @@ from cyclegate.config import limits
 from cyclegate.config.layout import LAYOUTS, Layout
 from cyclegate.config.patterns import within
 from cyclegate.engine.project import parse_policy
-from cyclegate.errors import BadInput, Refused
+from cyclegate.errors import BadInput, CyclegateError, Refused
 from cyclegate.files import read_bytes, write_atomically
 from cyclegate.git import checkout, trees
 from cyclegate.git.repository import Repository
-from cyclegate.onboarding import agent_tables, templates
+from cyclegate.lifecycle.progress import Progress
+from cyclegate.onboarding import agent_tables, backlog_paths, templates
+from cyclegate.onboarding.detection import LeftOut, detect
 from cyclegate.onboarding.facts import checks_nothing
-from cyclegate.onboarding.recipes import Gate, distinct, recognise
-from cyclegate.onboarding.survey import Survey, head_for
+from cyclegate.onboarding.recipes import Gate, Recipe, Step, distinct
+from cyclegate.onboarding.survey import Survey
+from cyclegate.onboarding.trial import NO_TEST_LIST, GateTrial, Problem, SetupFailed, Trial
 from cyclegate.text import decode
-from cyclegate.trust.changes import folders_above
+from cyclegate.trust.changes import Oid, folders_above
 
 AGENTS_FILE = "AGENTS.md"
 _CHANGELOG = re.compile(
@@ -34,10 +37,21 @@ _CHANGELOG = re.compile(
 class Written(NamedTuple):
     """What ``init`` found and put in the policy."""
 
-    recognised: tuple[str, ...]
-    gates: tuple[Gate, ...]
-    """Empty if no test command was found or given."""
-    notes: tuple[str, ...]
+    recognised: tuple[str, ...] = ()
+    gates: tuple[Gate, ...] = ()
+    """The gates that it wrote, with those that it commented out."""
+    needs_gate: bool = False
+    """Whether no test command was found or given."""
+    left_out: tuple[LeftOut, ...] = ()
+    notes: tuple[str, ...] = ()
+
+
+class Tried(NamedTuple):
+    """What the trial showed."""
+
+    gates: tuple[GateTrial, ...] = ()
+    problems: tuple[Problem, ...] = ()
+    notes: tuple[str, ...] = ()
 
 
 def layout_in(folder: str | None) -> Layout:
@@ -62,30 +76,169 @@ def existing_layout(repo: Repository) -> Layout | None:
     return None
 
 
-def write_policy(repo: Repository, layout: Layout, gate: str | None = None) -> Written:
-    """Detect the project's tests, or use the command ``gate``, and write a policy for them."""
-    _require_no_obstacle(repo, layout)
-    if gate is not None and checks_nothing(gate):
-        raise BadInput(
-            f"--gate {gate!r} would check nothing. Give the command that runs the tests."
+class PolicyDraft:
+    """A policy that ``init`` writes or appends to, and corrects after trying it."""
+
+    def __init__(
+        self,
+        repo: Repository,
+        layout: Layout,
+        *,
+        is_new: bool = True,
+        gate: str | None = None,
+        agent: agent_tables.Choice | None = None,
+    ) -> None:
+        """Detect the project's tests, or use the command ``gate``. Nothing is written yet."""
+        if is_new:
+            _require_no_obstacle(repo, layout)
+        if gate is not None and checks_nothing(gate):
+            raise BadInput(
+                f"--gate {gate!r} would check nothing. Give the command that runs the tests."
+            )
+        self._repo, self._layout, self._agent = repo, layout, agent
+        self._path = repo.root / layout.policy
+        self._existing = None if is_new else read_bytes(self._path, limits.CONFIG_BYTES)
+        self._saved = self._existing
+        self._survey = Survey(repo)
+        self._recipes, self._left_out = detect(self._survey, gate)
+        self._single = self._recipe_for_single_tests()
+        self._run_files = "" if self._single.is_guess else self._single.run_files
+
+    def _recipe_for_single_tests(self) -> Recipe:
+        """Choose the ecosystem with the most tests, among those whose gate is in the policy."""
+        recipes = [recipe for recipe in self._recipes if recipe.run_files]
+        if self._existing is not None:
+            # A recipe's command relies on the environment that comes with the recipes' gates.
+            in_use = {gate.run for gate in parse_policy(self._existing, self._layout.policy).gates}
+            if not any(gate.run in in_use for gate in _gates(self._recipes)):
+                return Recipe()
+        sizes = [len(backlog_paths.test_files(self._survey, recipe)) for recipe in recipes]
+        return recipes[sizes.index(max(sizes))] if recipes else Recipe()
+
+    def save(self) -> bool:
+        """Write the policy. Returns False if it already had everything."""
+        data = self._render(self._recipes)
+        parse_policy(data, self._layout.policy)
+        if data == self._saved:
+            return False
+        if self._existing is None:
+            write_atomically(self._path, data)
+        else:
+            self._path.write_bytes(data)
+        self._saved = data
+        return True
+
+    def _render(self, recipes: Sequence[Recipe]) -> bytes:
+        survey, layout = self._survey, self._layout
+        data = self._existing
+        if data is None:
+            owner = self._repo.config.get("user.email", "").strip()
+            changelogs = sorted(filter(_CHANGELOG.fullmatch, survey.tracked))
+            read = agent_tables.outside_paths(self._agent, survey.root) if self._agent else []
+            data = templates.policy(recipes, owner, layout, changelogs, read).encode()
+        if not self._agent:
+            return data
+        tests = backlog_paths.test_side(survey, layout, recipes)
+        allow = backlog_paths.source(survey, layout, tests)
+        policy = parse_policy(data, layout.policy)
+        if not (added := agent_tables.render(self._agent, policy, allow, tests, self._run_files)):
+            return data
+        text = decode(data, layout.policy)
+        return (text + added.replace("\n", "\r\n" if "\r\n" in text else "\n")).encode()
+
+    def describe(self) -> Written:
+        if self._existing is not None:
+            return Written()
+        layout, recipes = self._layout, self._recipes
+        notes = [recipe.note for recipe in recipes if recipe.note]
+        notes += [
+            f"{folder}/ already has files of yours, which cycles now can't change. To avoid that, "
+            "delete the policy and run `cyclegate init --dir .cyclegate`."
+            for folder in (layout.gates, layout.cycles)
+            if not layout.root and any(within(path, folder) for path in self._survey.tracked)
+        ]
+        return Written(
+            recognised=tuple(dict.fromkeys(recipe.name for recipe in recipes if recipe.name)),
+            gates=_gates(recipes),
+            needs_gate=not any(recipe.criterion for recipe in recipes),
+            left_out=tuple(self._left_out),
+            notes=tuple(notes),
         )
-    survey = Survey(repo)
-    recipes = recognise(survey)
-    found = [Gate("tests", gate)] if gate else distinct(recipe.gates for recipe in recipes)
-    gates = tuple(replace(each, head=head_for(survey.with_scripts(each.run))) for each in found)
-    owner = repo.config.get("user.email", "").strip()
-    changelogs = sorted(filter(_CHANGELOG.fullmatch, survey.tracked))
-    text = templates.policy(recipes, gates, owner, layout, changelogs)
-    parse_policy(text.encode(), layout.policy)
-    write_atomically(repo.root / layout.policy, text.encode())
-    notes = [recipe.note for recipe in recipes if recipe.note]
-    notes += [
-        f"{folder}/ already has files of yours, which cycles now can't change. To avoid that, "
-        "delete the policy and run `cyclegate init --dir .cyclegate`."
-        for folder in (layout.gates, layout.cycles)
-        if not layout.root and any(within(path, folder) for path in survey.tracked)
-    ]
-    return Written(tuple(recipe.name for recipe in recipes if recipe.name), gates, tuple(notes))
+
+    def try_out(self, progress: Progress) -> Tried:
+        """Run the saved policy on the latest commit, and save what that teaches."""
+        if not (tip := self._repo.head()):
+            problem = Problem(
+                "There is no commit to try it on. Commit, then run `cyclegate doctor`."
+            )
+            return Tried(problems=(problem,))
+        try:
+            try:
+                tried = self._try(self._recipes, tip, progress)
+            except SetupFailed:
+                # A linter that can't be installed then fails by itself, and is commented out.
+                lenient = [_with_optional_setup(recipe) for recipe in self._recipes]
+                if self._existing is not None or lenient == self._recipes:
+                    raise
+                tried = self._try(lenient, tip, progress)
+        except SetupFailed as failure:
+            return Tried(problems=(failure.problem,))
+        except CyclegateError as error:
+            return Tried(problems=(Problem(error.message),))
+        if self._path.is_file() and self._path.read_bytes() == self._saved:
+            self.save()
+            return tried
+        problem = Problem("The policy changed while it was tried. Run `cyclegate doctor`.")
+        return tried._replace(problems=(*tried.problems, problem))
+
+    def _try(self, recipes: Sequence[Recipe], tip: Oid, progress: Progress) -> Tried:
+        policy = parse_policy(self._render(recipes), self._layout.policy)
+        is_new = self._existing is None
+        optional = [gate.name for gate in _gates(recipes) if gate.optional and is_new]
+        notes = []
+        with Trial(self._repo, policy, tip, progress) as trial:
+            gates = {each.name: each for each in trial.gates(optional)}
+            problems = [
+                Problem(
+                    f"The gate {each.name} can't pass: {each.fault}. {each.advice}", each.output
+                )
+                for each in gates.values()
+                if each.fault and each.name not in optional
+            ]
+            samples = backlog_paths.samples(self._survey, self._single)
+            if self._agent and samples and not problems:
+                works = trial.runs_single_tests(self._single.run_files, samples)
+                self._run_files = self._single.run_files if works else ""
+                if not works:
+                    notes.append("Single test files can't be run, so [backlog] runs them all.")
+            problems += trial.agent_problems()
+        if is_new:
+            self._recipes = [_corrected(recipe, gates) for recipe in self._recipes]
+        if not problems and all(each.tests is None for each in gates.values()):
+            notes.append(NO_TEST_LIST)
+        return Tried(tuple(gates.values()), tuple(problems), tuple(notes))
+
+
+def _gates(recipes: Sequence[Recipe]) -> tuple[Gate, ...]:
+    return distinct(recipe.gates for recipe in recipes)
+
+
+def _with_optional_setup(recipe: Recipe) -> Recipe:
+    if not (recipe.setup.run and any(gate.optional for gate in recipe.gates)):
+        return recipe
+    return replace(recipe, setup=replace(recipe.setup, run=f"({recipe.setup.run} || true)"))
+
+
+def _corrected(recipe: Recipe, trials: Mapping[str, GateTrial]) -> Recipe:
+    """Comment out the optional gates that no work could pass, and require the lists that came."""
+    gates = []
+    for gate in recipe.gates:
+        tried = trials[gate.name]
+        off = tried.fault if gate.optional else ""
+        gates.append(replace(gate, off=off, junit=gate.junit or tried.tests is not None))
+    if gates and all(gate.off for gate in gates):
+        return replace(recipe, name="", gates=tuple(gates), fixers=(), setup=Step())
+    return replace(recipe, gates=tuple(gates))
 
 
 def _require_no_obstacle(repo: Repository, layout: Layout) -> None:
@@ -101,23 +254,6 @@ def _require_no_obstacle(repo: Repository, layout: Layout) -> None:
         if checkout.kind(repo.root, folder) not in (0, stat.S_IFDIR):
             advice = "Move it" if layout.root else "Run `cyclegate init --dir .cyclegate`"
             raise Refused(f"{folder} isn't a folder, and cyclegate needs one there. {advice}.")
-
-
-def add_agent(repo: Repository, layout: Layout, choice: agent_tables.Choice) -> bool:
-    """Append the agent and ``[backlog]`` to the policy. Returns False if it has both already."""
-    path, survey = repo.root / layout.policy, Survey(repo)
-    data = read_bytes(path, limits.CONFIG_BYTES)
-    policy = parse_policy(data, layout.policy)
-    # A recipe's test command relies on the environment that comes with that recipe's gates.
-    recipes, gates = recognise(survey), {gate.run for gate in policy.gates}
-    is_in_use = any(gate.run in gates for recipe in recipes for gate in recipe.gates)
-    run = next((recipe.run_files for recipe in recipes if recipe.run_files and is_in_use), "")
-    if added := agent_tables.render(choice, policy, survey, layout, run):
-        text = decode(data, layout.policy)
-        data = (text + added.replace("\n", "\r\n" if "\r\n" in text else "\n")).encode()
-        parse_policy(data, layout.policy)
-        path.write_bytes(data)
-    return bool(added)
 
 
 def commit_command(repo: Repository, paths: Sequence[str]) -> str:

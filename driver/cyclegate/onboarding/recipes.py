@@ -1,4 +1,4 @@
-"""Works out a project's policy settings from the recipes in ``ecosystems.toml``.
+"""The recipes in ``ecosystems.toml``, and how their clues and values are worked out.
 
 Nothing here knows any ecosystem. To support another, add a recipe to that file, whose header
 explains clues and values.
@@ -32,6 +32,10 @@ class Gate(Struct, frozen=True, forbid_unknown_fields=True):
     timeout: str = "10m"
     junit: bool = False
     head: Head | None = None
+    optional: bool = False
+    """Whether the policy is of use without it, so that ``init`` may comment it out."""
+    off: str = ""
+    """Why it is commented out."""
 
 
 class Step(Struct, frozen=True, forbid_unknown_fields=True):
@@ -65,6 +69,12 @@ class Recipe(Struct, frozen=True, forbid_unknown_fields=True):
     """How a typical criterion starts."""
     run_files: str = ""
     """The command that runs only the test files ``{files}``. Without one, a gate's is used."""
+    is_guess: bool = False
+    """Whether ``run_files`` relies on a habit, and so is written only once it has worked."""
+    test_files: Words = ()
+    """The files that hold the ecosystem's tests."""
+    tests: Words = ()
+    """The rest of its test side: helpers, fixtures, snapshots and the checkers' settings."""
     protect: Words = ()
     """The files that decide which tests run, and how."""
     manifests: Words = ()
@@ -75,6 +85,8 @@ class Recipe(Struct, frozen=True, forbid_unknown_fields=True):
     compile: Step = Step()
     env: dict[str, str] = {}
     note: str = ""
+    splits_test_script: bool = False
+    """Whether the gates of package.json's ``test`` script come at this point."""
 
 
 class _Catalogue(Struct):
@@ -84,18 +96,6 @@ class _Catalogue(Struct):
 def catalogue() -> list[Recipe]:
     data = files(__package__).joinpath("ecosystems.toml").read_bytes()
     return msgspec.toml.decode(data, type=_Catalogue).recipes
-
-
-def recognise(survey: Survey) -> list[Recipe]:
-    """Return the recipes that apply to a checkout, with their values filled in."""
-    values = _Values(survey)
-    found: list[Recipe] = []
-    for recipe in catalogue():
-        is_taken = recipe.role and any(each.role == recipe.role for each in found)
-        if not is_taken and values.match(recipe):
-            values.define(recipe)
-            found.append(values.fill_in(recipe))
-    return found
 
 
 def distinct(groups: Iterable[Iterable[T]]) -> tuple[T, ...]:
@@ -114,7 +114,7 @@ def merge_steps(steps: Sequence[Step]) -> Step:
     )
 
 
-class _Values:
+class Values:
     """The values known so far. Those that come from the project are quoted in commands."""
 
     def __init__(self, survey: Survey) -> None:
@@ -127,7 +127,7 @@ class _Values:
             self._found[name] = FACTS[name](self._survey)
         return self._defined.get(name) or self._found.get(name, ())
 
-    def define(self, recipe: Recipe) -> None:
+    def _define(self, recipe: Recipe) -> None:
         for name, value in recipe.values.items():
             self._defined[name] = [self._command(value)] if isinstance(value, str) else value
         self._defined["gates"] = [*self["gates"], *(gate.name for gate in recipe.gates)]
@@ -156,6 +156,8 @@ class _Values:
         return False
 
     def fill_in(self, recipe: Recipe) -> Recipe:
+        """Define a recipe's own values, and return it with every value filled in."""
+        self._define(recipe)
         gates = (
             replace(gate, name=self._command(gate.name), run=self._command(gate.run))
             for gate in recipe.gates
@@ -168,6 +170,8 @@ class _Values:
             fixers=tuple(map(self._command, recipe.fixers)),
             criterion=self._command(recipe.criterion),
             run_files=self._command(recipe.run_files),
+            test_files=self._paths(*recipe.test_files),
+            tests=self._paths(*recipe.tests),
             protect=self._paths(*recipe.protect),
             manifests=self._paths(*recipe.manifests),
             share=self._paths(*recipe.share),
@@ -181,7 +185,8 @@ class _Values:
         def repeat(word: re.Match[str]) -> str:
             space, before, name, after = word.groups()
             items = self._defined.get(name) or list(map(shlex.quote, self[name]))
-            return space + " ".join(before + item + after for item in items) if items else ""
+            text = " ".join(before + item + after for item in items)
+            return space + text if text else ""
 
         return _WORD_WITH_VALUE.sub(repeat, text).strip()
 

@@ -8,7 +8,7 @@ from string import Template
 
 from cyclegate.config.layout import Layout
 from cyclegate.onboarding.recipes import Gate, Recipe, Step, distinct, merge_steps
-from cyclegate.text import as_toml
+from cyclegate.text import as_toml, escape_controls
 
 _WIDTH = 100
 _ENV_COMMENTS = {
@@ -50,19 +50,20 @@ def placeholder_gate(layout: Layout) -> tuple[str]:
 
 def policy(
     recipes: Sequence[Recipe],
-    gates: Sequence[Gate],
     owner: str,
     layout: Layout,
     changelogs: Sequence[str],
+    read: Sequence[str],
 ) -> str:
-    tables = ["\n".join(_gate(gate)) for gate in gates]
-    tables = tables or [_NO_GATE.format(as_toml(placeholder_gate(layout)))]
+    tables = [_gate_table(gate) for recipe in recipes for gate in recipe.gates]
+    if not any(recipe.criterion for recipe in recipes):
+        tables.insert(0, _NO_GATE.format(as_toml(placeholder_gate(layout))))
     criteria = [recipe.criterion.split() for recipe in recipes if recipe.criterion]
     return _template("policy.toml.in").substitute(
         owner=f"owner = {as_toml(owner)}" if owner else '# owner = "you@example.com"',
         protect="\n".join(_protect(recipes)),
         gates="\n\n".join([*tables, *_fixers(recipes)]),
-        workspace="\n".join(_workspace(recipes)),
+        workspace="\n".join(_workspace(recipes, read)),
         union=as_toml(changelogs),
         acceptance=f"[{', '.join(map(as_toml, criteria or [['make', 'test']]))}]",
     )
@@ -80,13 +81,21 @@ def _protect(recipes: Sequence[Recipe]) -> Iterator[str]:
         yield "    # Shared from your checkout, and never part of the work"
         yield from _items(shared)
     if manifests:
-        yield "    # These list dependencies, and can also switch tests off."
+        yield "    # These can switch tests off, but some work has to change them."
         yield from _items(manifests)
         yield from ("]", "")
         yield "# A cycle that you register may change one of these, if `allow` has its exact path."
         yield "grantable = ["
         yield from _items(manifests)
     yield "]"
+
+
+def _gate_table(gate: Gate) -> str:
+    table = "\n".join(_gate(gate))
+    if not gate.off:
+        return table
+    reason = _comment(f"This gate is commented out, because {escape_controls(gate.off)}.")
+    return "\n".join([*(f"#{line}" for line in reason), textwrap.indent(table, "# ")])
 
 
 def _gate(gate: Gate) -> Iterator[str]:
@@ -107,7 +116,10 @@ def _fixers(recipes: Sequence[Recipe]) -> Iterator[str]:
         yield f"# Formats the work before it is checked.\n[[fixers]]\nrun = {_command(run)}"
 
 
-def _workspace(recipes: Sequence[Recipe]) -> Iterator[str]:
+def _workspace(recipes: Sequence[Recipe], read: Sequence[str]) -> Iterator[str]:
+    if read:
+        yield "# Paths outside the repository that commands may read, such as your agent's program."
+        yield f"read = {as_toml(read)}"
     yield "# Ignored paths shared from your checkout. Commands can't change your copy."
     yield f"share = {as_toml(distinct(recipe.share for recipe in recipes))}"
     for name, comment in _STEP_COMMENTS.items():

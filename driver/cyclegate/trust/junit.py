@@ -25,6 +25,11 @@ CUT = "\n[cyclegate cut the middle of this text]\n"
 _FAILURE_CHARACTERS = 100_000
 _FAILURES = ("failure", "error")
 _RERUNS = ("flakyFailure", "flakyError", "rerunFailure", "rerunError")
+# XML allows few control characters, even as references, but runners copy them from a test's output.
+_CONTROL = re.compile(
+    r"[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]"
+    r"|&#0*(?:[0-8]|1[124-9]|2\d|3[01]|6553[45]);|&#x0*(?i:[0-8bcef]|1[\da-f]|fff[ef]);"
+)
 _SKIPPED_STATUSES = {
     *("skip", "skipped", "disabled", "ignored", "suppressed", "excluded", "pending", "todo"),
     *("notrun", "notexecuted", "untested", "undefined", "inconclusive", "blocked"),
@@ -111,6 +116,8 @@ class Listing(Struct, frozen=True):
     """Why tests may be missing from it. Empty if the list is complete."""
     todos: dict[str, int] = {}
     """How many cases in each suite look as if they passed, but are only jest's ``test.todo``."""
+    crashed: bool = False
+    """Whether the run failed outside its tests, or ended among them. That is never tolerated."""
 
 
 def is_script(name: str) -> bool:
@@ -153,7 +160,7 @@ def parse_xml(text: str) -> Element:
     parser.CharacterDataHandler, parser.buffer_text = add_text, True
     parser.StartDoctypeDeclHandler = refuse_doctype
     try:
-        parser.Parse(text, True)
+        parser.Parse(_CONTROL.sub("\N{REPLACEMENT CHARACTER}", text), True)
     except expat.ExpatError as error:
         raise ValueError(str(error)) from None
     return builder.close()
@@ -203,6 +210,8 @@ def _case(element: Element, path: tuple[str, ...], runner: str, root: re.Pattern
     label = ".".join(filter(None, map(element.get, ("classname", "name"))))
     texts = (" > ".join(path), *(element.get(key, "") for key in ("classname", "name", "file")))
     suite, classname, name, file = (root.sub("", text) for text in texts)
+    if suite == classname and ":" in suite:  # Meson numbers the tests of a program that prints TAP.
+        name = re.sub(r"^\d+ ", "", name)
     file = file or next(filter(is_script, (suite, classname)), "")
     case = Case(
         label=label,

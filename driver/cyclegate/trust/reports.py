@@ -1,5 +1,10 @@
-"""Reads what a check writes to ``$CYCLEGATE_REPORT``: JUnit XML, or a verdict with findings."""
+"""Reads a check's account of its run: a list of tests, or a verdict with findings.
 
+It is in the file or folder at ``$CYCLEGATE_REPORT``, or else in what the test runner printed.
+"""
+
+import json
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,12 +13,16 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from cyclegate.config import limits
-from cyclegate.errors import BadInput
-from cyclegate.text import decode
 from cyclegate.trust.junit import SUITES, Case, Listing, Mark, parse_xml, read_listing
+from cyclegate.trust.runners import cargo, go, jest, tap, unittest
 from cyclegate.trust.verdicts import Finding, Measurement, Result, Verdict, may_continue, worst
 
 REPORT = "CYCLEGATE_REPORT"
+
+_READERS = (jest.read, go.read, cargo.read, unittest.read, tap.read)
+_FAILURES_SHOWN = 4
+_CHARACTERS_SHOWN = 1000
+_COLOUR = re.compile(r"\x1b(\[[\d;]*m|\(B)")
 
 
 class Report(Struct, frozen=True):
@@ -26,7 +35,7 @@ class Report(Struct, frozen=True):
 
     @property
     def tests(self) -> tuple[Case, ...] | None:
-        """The tests, or None if this isn't a JUnit report."""
+        """The tests, or None if this is a verdict."""
         return self.listing.cases if self.listing else None
 
 
@@ -34,19 +43,46 @@ def parse_report(*files: bytes, roots: Sequence[str] = ()) -> Report:
     """Parse a check's report.
 
     Args:
-        files: The content of one JSON file, or of any number of JUnit files.
+        files: The content of any number of JUnit files, or of one file of another kind.
         roots: The paths at which the check may have seen its workspace.
 
     Raises:
-        ValueError: The files are neither. Its message gives the cause.
+        ValueError: The files are in no known format. Its message gives the cause.
     """
+    # A report quotes what the tests printed, which can be any bytes.
+    texts = [data.decode(json.detect_encoding(data), "replace") for data in files]
     try:
-        texts = [decode(data, "the report").strip() for data in files]
-        if len(texts) == 1 and not texts[0].startswith("<"):
-            return _parse_json(texts[0])
-        return _parse_junit(texts, roots)
-    except (BadInput, msgspec.MsgspecError, RecursionError) as error:
+        if len(texts) == 1 and not texts[0].lstrip().startswith("<"):
+            return parse_output(texts[0], roots) or _parse_json(texts[0])
+        return _parse_junit([text.strip() for text in texts], roots)
+    except (msgspec.MsgspecError, RecursionError) as error:
         raise ValueError(str(error)) from None
+
+
+def parse_output(output: str, roots: Sequence[str] = ()) -> Report | None:
+    """Return the tests in a runner's own output, or None if it doesn't list any."""
+    text = _COLOUR.sub("", output).replace("\r\n", "\n")
+    for root in sorted(roots, key=len, reverse=True):
+        text = text.replace(f"{root}/", "")
+    for read in _READERS:
+        if listing := read(text):
+            return _of_listing(listing)
+    return None
+
+
+def readable(output: str) -> str:
+    """Return a runner's output as a person would want to read it."""
+    return go.as_text(output)
+
+
+def unmentioned_failures(listing: Listing, output: str) -> str:
+    """Describe the failed tests that a piece of output doesn't name."""
+    failed = [case for case in listing.cases if case.failed and case.name not in output]
+    parts = []
+    for case in failed[:_FAILURES_SHOWN]:
+        text = (case.failure.text or case.failure.message) if case.failure else ""
+        parts.append(f"\ncyclegate: {case.label} failed.\n{text[:_CHARACTERS_SHOWN]}\n")
+    return "".join(parts)
 
 
 class _JsonReport(Struct):
@@ -84,7 +120,10 @@ def _parse_junit(texts: Sequence[str], roots: Sequence[str]) -> Report:
     documents = [document for document in map(parse_xml, texts) if document.tag in SUITES]
     if not documents:
         raise ValueError("its root is neither <testsuites> nor <testsuite>")
-    listing = read_listing(documents, roots)
+    return _of_listing(read_listing(documents, roots))
+
+
+def _of_listing(listing: Listing) -> Report:
     if listing.failed:
         return Report(Verdict.FAIL, listing=listing)
     any_passed = any(case.mark is Mark.PASSED for case in listing.cases)
@@ -119,6 +158,8 @@ def explain(verdict: Verdict, by_exit: Verdict, report: Report) -> str:
         return "its report asks for a ruling, and has no finding"
     if verdict is by_exit:
         return ""
+    if report.listing and report.listing.crashed:
+        return "it ended before its tests did"
     if report.tests is not None and verdict is Verdict.UNSCORABLE:
         return "its report has no test that ran"
     return "its report says so"

@@ -13,7 +13,8 @@ Read = Callable[[str], bytes | None]
 
 _SCRIPT_DEPTH = 5
 _HOUSEKEEPING = (
-    r"(?s)(cd|export|set|echo|printf|mkdir|cat|cp|mv|rm)( .*)?|exit \$(\?|\w+)|find .* -exec cp .*"
+    r"(?s)(cd|export|set|echo|printf|mkdir|cat|cp|mv|rm|tar)( .*)?|exit \$(\?|\w+)"
+    r"|find .* -exec cp .*|find (?!.* -exec).*"
 )
 """A call that prepares for a runner, or passes on its report or its exit code."""
 _SIMPLE_COMMAND = r"""(?s)(?:"[^"]*"|'[^']*'|\\.|[<>]&|[^;&|()\n])+"""

@@ -67,6 +67,8 @@ class Task(Struct, frozen=True, kw_only=True):
     """Whether it is given ``$CYCLEGATE_CHANGED``. A preparation never is."""
     selection: Selection | None = None
     """For a report's criterion, the tests that decide its verdict."""
+    lists_tests: bool = False
+    """Whether its output is read for a list of tests, if it writes no report."""
 
     def with_rulings(self, rulings: Mapping[str, Ruling]) -> "Task":
         """Pass the command the findings that were ruled benign.
@@ -87,6 +89,7 @@ def task(name: str, command: Command, runs: Runs) -> Task:
         pass_env=runs.pass_env,
         head=runs.head if isinstance(runs, policy.Gate) else None,
         is_preparation=isinstance(runs, policy.Preparation),
+        lists_tests=runs.junit if isinstance(runs, policy.Gate) else name == commands.CRITERION,
     )
 
 

@@ -1,0 +1,185 @@
+"""Tries a new policy on the latest commit, for ``init``. Nothing is logged or committed."""
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from cyclegate.agents.sessions import require_present
+from cyclegate.config import commands
+from cyclegate.config.policy import Policy
+from cyclegate.engine.checking import Check, Checked, gates_of, run_check
+from cyclegate.errors import CyclegateError, SetupError
+from cyclegate.git import trees
+from cyclegate.git.repository import Repository
+from cyclegate.lifecycle.progress import Progress
+from cyclegate.onboarding.differences import UNEXPLAINED, explain_difference, tests_marked
+from cyclegate.text import counted, listed
+from cyclegate.trust.changes import Oid
+from cyclegate.trust.junit import Mark
+from cyclegate.trust.verdicts import Verdict
+from cyclegate.workspace.outputs import tail
+from cyclegate.workspace.workspace import Task, Workspace, WorkspaceFactory
+
+NO_TEST_LIST = (
+    "No gate lists its tests, so only exit codes count. Work that ends the tests early or switches "
+    "some off can't be noticed, and one test that already fails stops every fix."
+)
+
+_NAME = "_init"
+"""Used in place of a cycle's id. No real cycle can have this one."""
+_LINES_SHOWN = 12
+_NOT_FOUND = 127
+
+
+class Problem(NamedTuple):
+    """Something that would stop a cycle, with what to change."""
+
+    message: str
+    output: str = ""
+
+
+class GateTrial(NamedTuple):
+    """How a gate did on the latest commit."""
+
+    name: str
+    fault: str = ""
+    """Why no work could pass it, as a clause. Empty if work can."""
+    advice: str = ""
+    output: str = ""
+    tests: int | None = None
+    """How many tests it listed, or None if it gave no list."""
+    known_failures: tuple[str, ...] = ()
+
+    def __str__(self) -> str:
+        if self.fault:
+            return self.fault
+        if self.tests is None:
+            return "it passes"
+        if not self.known_failures:
+            return f"it passes, with {counted(self.tests, 'test')}"
+        failing = f"{len(self.known_failures):,} of {counted(self.tests, 'test')} already fail"
+        return f"{failing}, which won't stop a fix: {listed(self.known_failures, 3)}"
+
+
+class SetupFailed(Exception):
+    def __init__(self, problem: Problem) -> None:
+        self.problem = problem
+
+
+class Trial:
+    """Workspaces of one commit under one policy. Use it as a context manager."""
+
+    def __init__(self, repo: Repository, policy: Policy, tip: Oid, progress: Progress) -> None:
+        self._policy = policy
+        self._factory = WorkspaceFactory(repo, policy.workspace, _NAME, tip, 0, progress)
+        self._stack = ExitStack()
+        self._opened: Workspace | None = None
+
+    def __enter__(self) -> "Trial":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._stack.close()
+
+    def workspace(self) -> Workspace:
+        """Return a workspace that no check has changed. Raises SetupFailed if there is none."""
+        if self._opened:
+            return self._opened
+        factory = self._factory
+        before = factory.outputs.files()
+        try:
+            tree = trees.tree_of(factory.repo.git, factory.base)
+            self._opened = self._stack.enter_context(factory.open(tree, "trial"))
+        except CyclegateError as error:
+            ran = [path for path in factory.outputs.files() if path not in before]
+            message = error.message.partition(" See `")[0]  # There is no cycle whose logs to see.
+            if not ran:
+                raise SetupFailed(Problem(message)) from None
+            message += " Correct that command, or install what it needs."
+            raise SetupFailed(Problem(message, _last_lines(tail(ran[-1])))) from None
+        return self._opened
+
+    def gates(self, optional: Sequence[str]) -> Iterator[GateTrial]:
+        """Run each gate. The cause of a failure is looked for only if the gate isn't optional."""
+        for gate in gates_of(self._policy):
+            try:
+                self.workspace().require_program(gate.task)
+                checked = self._run(gate.task)
+            except SetupError as error:
+                program = commands.program(gate.task.command)
+                is_missing = error.message.startswith(f"{program} is missing")
+                fault = f"{program} isn't installed" if is_missing else "it couldn't run"
+                yield GateTrial(gate.task.name, fault, error.message)
+                continue
+            tried = _judge(gate, checked)
+            if tried.fault and not tried.advice and tried.name not in optional:
+                advice = explain_difference(self._factory, gate, checked)
+                tried = tried._replace(advice=advice or UNEXPLAINED)
+            yield tried
+
+    def runs_single_tests(self, command: str, samples: Sequence[str]) -> bool:
+        """Return whether a command with ``{files}`` runs the tests in any of these files."""
+        timeout = max(gate.task.timeout for gate in gates_of(self._policy))
+        for path in samples:
+            filled = commands.with_files(command, [path])
+            try:
+                checked = self._run(Task(name=f"only {path}", command=filled, timeout=timeout))
+            except SetupError:
+                return False
+            passes = checked.result.verdict is Verdict.PASS
+            if checked.listing and (passes or _known_failures(checked)):
+                return True
+        return False
+
+    def agent_problems(self) -> Iterator[Problem]:
+        for name, agent in self._policy.agents.items():
+            try:
+                require_present(self.workspace(), name, agent)
+            except CyclegateError as error:
+                yield Problem(error.message)
+
+    def _run(self, task: Task) -> Checked:
+        checked = run_check(self.workspace(), replace(task, lists_tests=True))
+        if checked.modified:  # The next check would be blamed for that.
+            self._stack.close()
+            self._opened = None
+        return checked
+
+
+def _judge(gate: Check, checked: Checked) -> GateTrial:
+    result, output = checked.result, _last_lines(tail(checked.output))
+    tried = GateTrial(gate.task.name, output=output)
+    if result.verdict is Verdict.PASS and checked.listing:
+        return tried._replace(tests=result.tests)
+    if failures := _known_failures(checked):
+        return tried._replace(tests=result.tests, known_failures=failures)
+    if checked.modified:
+        advice = "Make it leave tracked files alone."
+        return tried._replace(fault=f"it changes {listed(checked.modified, 3)}", advice=advice)
+    if result.timed_out:
+        return tried._replace(fault=f"it {result.cause}", advice="Give it a longer `timeout`.")
+    if result.exit == _NOT_FOUND:
+        return tried._replace(fault="a program that it runs isn't installed", advice="Install it.")
+    if result.exit:
+        return tried._replace(fault=f"it fails on the latest commit, with exit {result.exit}")
+    if gate.junit:
+        advice = "Make it run the project's tests, or remove its `junit = true`."
+        return tried._replace(fault="it lists no test that passes", advice=advice)
+    return tried
+
+
+def _known_failures(checked: Checked) -> tuple[str, ...]:
+    """Return the tests that fail, if the run is otherwise sound enough to tolerate them."""
+    if not checked.listing or checked.incomplete or checked.modified or checked.listing.crashed:
+        return ()
+    if tests_marked(checked, Mark.UNLOADED) or not tests_marked(checked, Mark.PASSED):
+        return ()
+    return tuple(sorted(tests_marked(checked, Mark.FAILED)))
+
+
+def _last_lines(output: str) -> str:
+    plain = re.sub(r"\x1b\[[\d;]*m", "", output)
+    return "\n".join(plain.strip().splitlines()[-_LINES_SHOWN:])
