@@ -46,7 +46,7 @@ def init(project, files, *flags, as_written=False):
     """
     project.write(files)
     project.commit()
-    answer = project("init", "--json", *flags).json
+    answer = project("init", "--json", "--no-check", *flags).json
     if not as_written:
         policy = project.read(answer["policy"]).replace("[[gates]]", "[[gates]]\nreruns = 0")
         project.write({answer["policy"]: policy + '\n[controls]\nunwitnessed = "off"\n'})
@@ -128,7 +128,7 @@ def test_npm_installs_once_without_the_projects_own_scripts_and_a_bump_can_be_gr
     )
     subprocess.run(["tar", "czf", "dep.tgz", "package"], cwd=project.root, check=True)
     project.write({"node_modules/dep/stale": ""})
-    assert init(project, {})["recognised"] == ["npm"]
+    assert init(project, {})["recognised"] == ["npm", "node"]
     accept = 'test ! -e node_modules/dep/stale && test -z "$(tail -n 1 package-lock.json)"'
     project.draft(build="echo >> package-lock.json", accept=accept, allow=["package-lock.json"])
 
@@ -241,7 +241,7 @@ def test_a_given_gate_is_kept_as_it_was_typed(project):
     for flags in (["--gate", "true"], ["--gate", " "], ["--dir", "elsewhere"]):
         project("init", *flags, code=2)
     assert [path.name for path in project.root.iterdir()] == [".git"]
-    project("init", "--gate", gate)
+    project("init", "--gate", gate, "--no-check")
     policy = tomllib.loads(project.read("gates/policy.toml"))
     assert (policy["gates"][0]["run"], policy["owner"]) == (gate, "owner@example.com")
 
@@ -280,6 +280,6 @@ def test_init_adds_an_agent_to_a_policy_once(world, monkeypatch, agent, table):
     policy = tomllib.loads(text)
     backlog = policy["backlog"]
     assert policy["agents"][backlog["agent"]].items() >= table.items()
-    assert backlog["tests"] == ["**/*_test.go", "**/__tests__/**", "tests/**"]
+    assert backlog["tests"] == ["**/__tests__/**", "tests/**", "**/*_test.go"]
     assert backlog["allow"] == ["docs/**", "lib/**", "src/**", "web/**"]
     assert backlog["run"] == "sh tests/gate.sh"

@@ -8,10 +8,14 @@ import pytest
 
 from cyclegate.config import commands
 from cyclegate.config.layout import Layout
+from cyclegate.config.patterns import matches_any
 from cyclegate.engine.project import parse_policy
 from cyclegate.errors import BadInput
 from cyclegate.git.repository import Repository
 from cyclegate.onboarding import facts, init
+from cyclegate.onboarding.agent_tables import choose
+from cyclegate.onboarding.detection import rules
+from cyclegate.onboarding.node import runners
 from cyclegate.onboarding.recipes import catalogue
 from tests.world import World
 
@@ -27,9 +31,7 @@ REMOTE_HOOKS = {".pre-commit-config.yaml": "repos:\n- repo: local\n- repo: https
 def policy(tmp_path, monkeypatch):
     """Return the policy that `init` writes for some files, on a machine with every installer."""
     which = shutil.which
-    monkeypatch.setattr(
-        shutil, "which", lambda name, **options: name != "gotestsum" and (which(name) or name)
-    )
+    monkeypatch.setattr(shutil, "which", lambda name, **options: which(name) or name)
     monkeypatch.setattr(facts, "_can_import", lambda _, python, module: python == "python3")
 
     def of(files, uncommented=False):
@@ -38,7 +40,7 @@ def policy(tmp_path, monkeypatch):
         world.write(files)
         for hook in (name for name in files if name.startswith(".git/hooks/")):
             (tmp_path / hook).chmod(0o755)
-        init.write_policy(Repository.find(tmp_path), Layout(""))
+        init.PolicyDraft(Repository.find(tmp_path), Layout(""), agent=choose("cat")).save()
         text = world.read("gates/policy.toml")
         text = re.sub(r"(?m)^# (?=\[|\w+ = )", "", text) if uncommented else text
         return parse_policy(text.encode(), "the policy")
@@ -55,24 +57,38 @@ def package(**keys):
     [
         (package(scripts={"test": 'echo "no test" && exit 1'}), []),
         ({"package.json": "[]"}, []),
-        ({"package.json": NPM.encode("utf-16")}, ["npm test"]),
-        ({"package.json": NPM, "tools/test_release.py": ""}, ["npm test"]),
-        ({"package.json": NPM, "yarn.lock": ""}, ["yarn test"]),
-        (package(scripts={"test": "jest", "lint": "eslint ."}), ["npm test", "npm run lint"]),
-        (package(scripts={"test": "jest", "lint": "eslint --fix ."}), ["npm test"]),
+        ({"package.json": NPM.encode("utf-16")}, ["jest"]),
+        ({"package.json": NPM, "tools/test_release.py": ""}, ["jest"]),
+        (package(packageManager="yarn@4.1.0", **json.loads(NPM)), ["yarn exec jest"]),
+        (package(scripts={"test": "node t.js"}) | {"yarn.lock": ""}, ["yarn test"]),
+        (package(scripts={"test": "jest", "lint": "eslint ."}), ["jest", "npm run lint"]),
+        (package(scripts={"test": "jest", "lint": "eslint --fix ."}), ["jest"]),
+        (package(scripts={"test": "xo && c8 ava && size-limit"}), ["c8 ava", "xo", "size-limit"]),
+        (package(scripts={"test": "cd a && jest"}), ["npm test"]),
+        (package(scripts={"test": "cross-env TZ=UTC jest"}), ["TZ=UTC jest"]),
+        (package(scripts={"test": "run-s 't:*'", "t:a": "tap", "t:b": "tsd"}), ["tap", "tsd"]),
+        (package(scripts={"test": "npm run a", "a": "tape", "posta": "npm audit"}), ["tape"]),
+        (package(scripts={"test": "npm run a", "a": "npm test"}), ["npm test"]),
+        (package(scripts={"test": "x test"}) | {"jest.config.js": ""}, ["jest", "npm test"]),
         (package(workspaces=["*"]) | {"a/package.json": NPM}, ["npm test --workspaces"]),
         ({"Makefile": "test := 1\nlatest:\n\tcc a.c\n.PHONY: test\n"}, []),
         ({"Makefile": "test:\n\t@echo TODO\n"}, []),
         ({"Makefile": "all check: a.out\r\n\t./a.out\r\n"}, ["make check"]),
-        ({"Makefile": "test:\n\t$(GO) test ./...\n", "go.mod": ""}, ["go test ./..."]),
-        ({"Makefile": "test:\n\t./e2e\n", "go.mod": ""}, ["go test ./...", "make test"]),
-        (UNITTEST | {"Makefile": "test:\n\tpython3 -m unittest\n"}, ["make test"]),
+        ({"Makefile": "test:\n\t$(GO) test ./...\n", "go.mod": ""}, ["go test -json ./..."]),
+        ({"Makefile": "test:\n\t./e2e\n", "go.mod": ""}, ["go test -json ./...", "make test"]),
+        (
+            UNITTEST | {"Makefile": "test:\n\tpython3 -m unittest -q tests.a\n"},
+            ["python3 -m unittest tests.a -v"],
+        ),
         (UNITTEST, ["python3 -m unittest discover -stests"]),
         (
             UNITTEST | {"tests/test_b.py": "import unittest\ndef test_b(): ..."},
             ["python3 -m pytest"],
         ),
         ({"CMakeLists.txt": "project(a)"}, []),
+        ({"meson.build": "project('a')"}, []),
+        ({"manage.py": "import django", "a/tests.py": ""}, ["python3 manage.py test"]),
+        ({"manage.py": "import django", "conftest.py": ""}, ["python3 -m pytest"]),
         ({"CMakeLists.txt": "include(CTest)", "Makefile": "test:\n\tctest\n"}, ["cmake", "ctest"]),
         ({"pom.xml": "", "mvnw": ""}, ["./mvnw -B --offline test"]),
         ({"build.gradle.kts": ""}, ["gradle --no-daemon --offline"]),
@@ -165,14 +181,58 @@ def test_pins_are_protected_where_nothing_would_install_them(policy):
 def test_the_commented_examples_are_a_valid_policy_for_several_ecosystems_at_once(policy):
     files = dict.fromkeys(["test_a.py", "uv.lock", "Cargo.toml", "go.mod", "go.sum"], "")
     written = policy(files | {"package.json": NPM}, uncommented=True)
-    assert [gate.name for gate in written.gates] == ["pytest", "npm", "cargo", "go"]
+    assert [gate.name for gate in written.gates] == ["pytest", "jest", "cargo", "go"]
     assert not any(gate.network for gate in written.gates)
     assert written.limits.usd_per_day and written.owner
-    assert list(written.agents) == list(written.proposals.agents) == ["claude"]
+    assert [*written.agents, *written.proposals.agents] == ["claude", "cat", "claude"]
 
 
 def test_every_value_that_a_recipe_uses_is_defined_and_every_fact_is_used():
-    text = repr(catalogue())
+    text = repr([catalogue(), rules().rules, runners()])
     used = set(re.findall(r"\{\{(\w+)\}\}", text))
+    used |= {"test_script", "test_all"}  # In detection.py.
+    given = ("gates", "command", "before", "packages")
     defined = {name for recipe in catalogue() for name in recipe.values}
-    assert used - defined - set(re.findall(r"\?P<(\w+)>", text)) == {*facts.FACTS, "gates"}
+    assert used - defined - set(re.findall(r"\?P<(\w+)>", text)) == {*facts.FACTS, *given}
+
+
+def test_a_tox_command_may_go_on_over_several_lines(policy):
+    run = "\n  {envpython} -m pytest \\\n    --cov a \\\n    {posargs}"
+    [gate] = policy(PYTEST | {"tox.ini": f"[testenv]\ncommands ={run}\n"}).gates
+    assert commands.calls(gate.run)[0][4:-1] == ["--cov", "a"]
+
+
+def test_what_a_test_script_builds_first_is_built_for_the_criterion_too(policy):
+    scripts = {"pretest": "eslint . && tsc", "test": "nyc mocha -r ./setup.js --exit 'out/*.js'"}
+    written = policy(package(scripts=scripts) | {"setup.js": ""})
+    assert written.workspace.compile.run == "tsc"
+    assert [gate.name for gate in written.gates] == ["mocha", "eslint"]
+    words = commands.calls(written.backlog.run)[0]
+    assert (words[0], words[3:]) == ("mocha", ["-r", "./setup.js", "--exit", "{files}"])
+
+
+@pytest.mark.parametrize(
+    ("files", "inside", "outside"),
+    [
+        ({"Cargo.toml": ""}, ["tests/new.rs", "clippy.toml"], ["test_wasm.js", "src/lib.rs"]),
+        ({"Makefile": "test: a"}, ["tests.c", "tests/a.txt"], ["parson.c"]),
+        ({"go.mod": ""}, ["a/a_test.go", "a/testdata/x", ".golangci.yml"], ["go.test.sh", "a.go"]),
+        ({"package.json": NPM}, ["tap-snapshots/a.cjs", "src/__snapshots__/a.snap"], ["src/a.js"]),
+        ({"manage.py": "import django"}, ["a/tests.py", ".coveragerc"], ["a/fixtures/a.json"]),
+    ],
+)
+def test_the_test_side_has_fixtures_and_settings_but_no_stray_script(
+    policy, files, inside, outside
+):
+    tests = policy(files | dict.fromkeys([*inside, *outside], "")).backlog.tests
+    assert [path for path in (*inside, *outside) if matches_any(tests, path)] == inside
+
+
+def test_a_cycle_can_be_granted_a_conftest(policy):
+    written = policy(PYTEST)
+    assert "**/conftest.py" in set(written.protect) & set(written.grantable)
+
+
+def test_no_recipe_needs_gnu_tools():
+    text = repr([catalogue(), rules().rules])
+    assert not re.search(r"nproc|cp --|sed -i|readlink -f|xargs -[rd]|-printf|grep -P", text)

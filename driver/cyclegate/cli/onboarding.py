@@ -1,4 +1,4 @@
-"""Commands for getting started: init, doctor, demo and schema."""
+"""Commands for getting started: doctor, demo and schema."""
 
 import shutil
 import sys
@@ -9,101 +9,23 @@ from typing import Annotated, Literal
 import typer
 
 from cyclegate.cli.arguments import Json
-from cyclegate.cli.output import print_json, say, show, tell
+from cyclegate.cli.output import print_json, say, tell
 from cyclegate.config.cycle import Cycle
 from cyclegate.config.formats import FORMAT
-from cyclegate.config.layout import Layout
 from cyclegate.config.parsing import json_schema
 from cyclegate.config.policy import Policy
-from cyclegate.config.presets import PRESETS
-from cyclegate.engine.project import Project
 from cyclegate.errors import combined_exit_code
 from cyclegate.lifecycle.progress import Progress
 from cyclegate.lifecycle.status import Status
-from cyclegate.onboarding import agent_tables, blind_spots, init
+from cyclegate.onboarding import blind_spots
 from cyclegate.onboarding.demo import Demo
 from cyclegate.onboarding.diagnoses import Diagnosis
 from cyclegate.onboarding.doctor import examine
-from cyclegate.onboarding.init import AGENTS_FILE, Written
 from cyclegate.review.documents import document
 from cyclegate.text import counted, listed, well_formed
 from cyclegate.trust.reasons import Code
 
 _DEMO_WIDTH = 80
-
-
-def init_command(
-    folder: Annotated[
-        str | None,
-        typer.Option("--dir", metavar=".cyclegate", help="Put cyclegate's folders in this folder."),
-    ] = None,
-    gate: Annotated[
-        str | None,
-        typer.Option(metavar="COMMAND", help="Use this test command instead of detecting one."),
-    ] = None,
-    agent: Annotated[
-        str | None,
-        typer.Option(
-            metavar="NAME",
-            help=f"Set up an agent for `add`: {', '.join(PRESETS)}, or your own command.",
-        ),
-    ] = None,
-    agents_md: Annotated[
-        bool, typer.Option("--agents-md", help="Add a section for coding agents to AGENTS.md.")
-    ] = False,
-    as_json: Json = False,
-) -> None:
-    """Write a first policy for this repository. An existing one is never replaced."""
-    layout, repo = init.layout_in(folder), Project.find().repo
-    choice = None if agent is None else agent_tables.choose(agent)
-    written = None
-    if (agents_md or choice) and gate is None and (existing := init.existing_layout(repo)):
-        layout = existing
-    else:
-        written = init.write_policy(repo, layout, gate)
-    paths = [layout.policy] if written else []
-    lines = _describe_policy(layout, written) if written else []
-    notes = list(written.notes) if written else []
-    if choice and init.add_agent(repo, layout, choice):
-        paths = [layout.policy]
-        lines += [f"Set up the agent {choice.name} in {layout.policy}.", *choice.notes]
-        notes += choice.notes
-    elif choice:
-        lines.append(f"{layout.policy} has the agent {choice.name} and a [backlog] already.")
-    if agents_md and init.add_agents_section(repo, layout):
-        paths.append(AGENTS_FILE)
-        lines.append(f"Added a section to {AGENTS_FILE}.")
-    elif agents_md:
-        lines.append(f"{AGENTS_FILE} has the section already.")
-    elif not choice:
-        lines.append("`cyclegate init --agents-md` adds a section for coding agents to AGENTS.md.")
-    is_changed = layout.policy in paths
-    steps = [init.commit_command(repo, paths), "cyclegate doctor"] if is_changed else []
-    if steps:
-        lines += ["", "The policy takes effect once it is committed. Read it, then run:"]
-        lines += [f"  {step}" for step in steps]
-    answer = {
-        "format": FORMAT,
-        "policy": layout.policy,
-        "written": paths,
-        "recognised": written.recognised if written else (),
-        "needs_gate": bool(written and not written.gates),
-        "notes": list(map(well_formed, notes)),
-        "next": steps,
-    }
-    show(as_json, answer, "\n".join(lines))
-
-
-def _describe_policy(layout: Layout, written: Written) -> list[str]:
-    if not written.gates:
-        return [
-            f"Wrote {layout.policy}, but no tests were recognised, so you must fill in its gate.",
-            "Set the gate's `run` to your test command. Until then, no cycle is built.",
-            *written.notes,
-        ]
-    purpose = f", for {listed(written.recognised)}" if written.recognised else ""
-    gates = [f"  gate {gate.name}: {gate.run}" for gate in written.gates]
-    return [f"Wrote {layout.policy}{purpose}.", *gates, *written.notes]
 
 
 class _DoctorProgress(Progress):

@@ -10,7 +10,8 @@ from msgspec.structs import replace
 from cyclegate.agents.sessions import require_present
 from cyclegate.config import commands
 from cyclegate.config.policy import Policy
-from cyclegate.engine.checking import Check, Checked, gates_of, run_check
+from cyclegate.engine.checking import Check, Checked, gates_of
+from cyclegate.engine.evaluation import Base, evaluate
 from cyclegate.errors import CyclegateError, SetupError
 from cyclegate.git import trees
 from cyclegate.git.repository import Repository
@@ -142,7 +143,8 @@ class Trial:
                 yield Problem(error.message)
 
     def _run(self, task: Task) -> Checked:
-        checked = run_check(self.workspace(), replace(task, lists_tests=True))
+        base, check = Base.of(self._factory), Check(replace(task, lists_tests=True))
+        [checked] = evaluate(base, base.commit, [check], "trial", workspace=self.workspace())
         if checked.modified:  # The next check would be blamed for that.
             self._stack.close()
             self._opened = None

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from cyclegate.trust.junit import Case, Failure, Listing, Mark
-from cyclegate.trust.runners.failures import UNFINISHED
+from cyclegate.trust.runners.failures import UNFINISHED, failure_of
 
 _TARGET = re.compile(
     r"^ +(?:Running (?:unittests )?(?P<file>.+) \(.*/(?P<program>[^/]+)-[0-9a-f]+\)"
@@ -73,9 +73,9 @@ def _unfinished(suite: str, file: str, run: str) -> list[Case]:
         elif run.startswith("FAILED", test.end()):
             cases.append(_case(suite, file, test[1], Mark.FAILED))
     if overflow := _OVERFLOW.search(run):
-        failure = Failure(type="stack overflow", text=overflow[0])
+        failure = failure_of(type="stack overflow", text=overflow[0])
         return [*cases, _case(suite, file, overflow[1], Mark.FAILED, failure)]
-    module, failure = file or suite, Failure(message=UNFINISHED, text=run.strip())
+    module, failure = file or suite, failure_of(message=UNFINISHED, text=run.strip())
     return [*cases, Case(label=module, file=module, mark=Mark.UNLOADED, failure=failure)]
 
 
@@ -95,5 +95,5 @@ def _case(suite: str, file: str, name: str, mark: Mark, failure: Failure | None 
 def _failure(output: str) -> Failure:
     text = output.strip()
     if not (panic := _PANIC.search(text)):
-        return Failure(message=text.partition("\n")[0], text=text)
-    return Failure(message=panic[1], text=text)
+        return failure_of(message=text.partition("\n")[0], text=text)
+    return failure_of(message=panic[1], text=text)

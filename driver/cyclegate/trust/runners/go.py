@@ -8,7 +8,7 @@ import msgspec
 from msgspec import Struct
 
 from cyclegate.trust.junit import Case, Failure, Listing, Mark
-from cyclegate.trust.runners.failures import UNFINISHED, describe
+from cyclegate.trust.runners.failures import UNFINISHED, describe, failure_of
 
 _MARKS = {"pass": Mark.PASSED, "skip": Mark.SKIPPED, "fail": Mark.FAILED}
 _PROGRESS = re.compile(r" *(=== [A-Z]+ |--- (PASS|FAIL|SKIP): )")
@@ -40,10 +40,15 @@ def read(text: str) -> Listing | None:
         return None
     marks: dict[tuple[str, str], Mark | None] = {}
     printed: dict[tuple[str, str], list[str]] = defaultdict(list)
+    crashed = False
     for event in _events(text):
         key = event.package, event.test
         if event.action == "run":
             marks.setdefault(key, None)
+        elif event.test and event.output.startswith(f"ok  \t{event.package}\t"):
+            # The program exited with 0 during this test, and go is about to call that a pass.
+            marks[key], crashed = Mark.FAILED, True
+            printed[key].append(UNFINISHED)
         elif event.action in _MARKS and marks.get(key) is not Mark.FAILED:  # -count repeats tests.
             marks[key] = _MARKS[event.action]
         elif not _PROGRESS.match(event.output):
@@ -51,7 +56,7 @@ def read(text: str) -> Listing | None:
     if not marks:
         return None
 
-    cases, crashed = [], False
+    cases = []
     with_tests = {package for package, test in marks if test}
     with_failure = {key[0] for key, mark in marks.items() if key[1] and mark is Mark.FAILED}
     for (package, test), mark in marks.items():
@@ -81,10 +86,10 @@ def _case(package: str, test: str, mark: Mark | None, output: str) -> Case:
 
 def _failure(output: str) -> Failure:
     if crash := _CRASH.search(output):
-        return Failure(type=crash[1], message=crash[2], text=output)
+        return failure_of(type=crash[1], message=crash[2], text=output)
     # A line number changes with any edit above it, and isn't part of how the test failed.
     message = re.sub(r"^\S+\.go:\d+: ", "", output.strip().partition("\n")[0])
-    return Failure(message=message, text=output)
+    return failure_of(message=message, text=output)
 
 
 def _unloaded(package: str, output: str) -> Case:

@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from msgspec import Struct
 
 from cyclegate.trust.junit import Case, Failure, Listing, Mark, is_script
-from cyclegate.trust.runners.failures import UNFINISHED, describe
+from cyclegate.trust.runners.failures import UNFINISHED, describe, failure_of
 
 ASSERTION = "(assertion)"
 
@@ -157,5 +157,5 @@ def _failure(point: _Point) -> Failure:
     notes = "\n".join(point.notes)
     if kind := re.search(r"(?m)^ *(?:name|type): '?(\w*Error)'?$", notes):
         said = re.search(r"(?m)^ *(?:message|error): (?![|>])'?(.*?)'?$", notes)
-        return Failure(type=kind[1], message=said[1] if said else point.name, text=notes)
+        return failure_of(type=kind[1], message=said[1] if said else point.name, text=notes)
     return describe(notes if point.is_test or not point.name else f"{point.name}\n{notes}")

@@ -6,7 +6,7 @@ The tests' own output is mixed into the progress lines, so failures are read fro
 import re
 
 from cyclegate.trust.junit import Case, Failure, Listing, Mark
-from cyclegate.trust.runners.failures import UNFINISHED, describe
+from cyclegate.trust.runners.failures import UNFINISHED, describe, failure_of
 
 _ID = r"(?P<name>\S+) \((?P<owner>[\w.<>]*)\)"
 # A docstring's first line comes between the id and the dots.
@@ -33,7 +33,7 @@ def read(text: str) -> Listing | None:
             gap = f"unittest counts {int(count):,} tests and lists {len(found):,}"
         cases += found
     if unfinished := _started(rest):
-        last = _case(*unfinished[-1][0], Mark.FAILED, Failure(message=UNFINISHED))
+        last = _case(*unfinished[-1][0], Mark.FAILED, failure_of(message=UNFINISHED))
         cases += [*(_case(*test, mark) for test, mark in unfinished[:-1]), last]
     if not cases:
         return None
@@ -88,5 +88,5 @@ def _failure(text: str) -> Failure:
     """Describe the last traceback, whose exception is the one that ended the test."""
     last = text.rpartition("Traceback (most recent call last):\n")[2]
     if raised := re.search(r"(?m)^([\w.]+)(?:: (.*))?$", last):
-        return Failure(type=raised[1], message=raised[2] or "", text=text.strip())
+        return failure_of(type=raised[1], message=raised[2] or "", text=text.strip())
     return describe(text)
