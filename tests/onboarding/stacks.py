@@ -41,6 +41,10 @@ PYTHON = """\
 import unittest
 
 class A(unittest.TestCase):
+    @classmethod
+    def setUpClass(cls):
+        unittest.TextTestRunner().run(unittest.FunctionTestCase(lambda: 1 / 0))
+        print("Loading... ", end="", flush=True)
     def test_good(self):
         "A docstring goes on a line of its own."
         import code_a

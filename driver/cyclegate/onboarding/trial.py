@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from cyclegate.agents.sessions import require_present
 from cyclegate.config import commands
 from cyclegate.config.policy import Policy
+from cyclegate.engine.blaming import is_tolerant
 from cyclegate.engine.checking import Check, Checked, gates_of
 from cyclegate.engine.evaluation import Base, evaluate
 from cyclegate.errors import CyclegateError, SetupError
@@ -115,7 +116,9 @@ class Trial:
                 fault = f"{program} isn't installed" if is_missing else "it couldn't run"
                 yield GateTrial(gate.task.name, fault, error.message)
                 continue
-            tried = _judge(gate, checked)
+            tried = _judge(
+                gate, checked, is_tolerant(self._factory.repo.git, self._factory.base, gate)
+            )
             if tried.fault and not tried.advice and tried.name not in optional:
                 advice = explain_difference(self._factory, gate, checked)
                 tried = tried._replace(advice=advice or UNEXPLAINED)
@@ -151,13 +154,16 @@ class Trial:
         return checked
 
 
-def _judge(gate: Check, checked: Checked) -> GateTrial:
+def _judge(gate: Check, checked: Checked, tolerates: bool) -> GateTrial:
     result, output = checked.result, _last_lines(tail(checked.output))
     tried = GateTrial(gate.task.name, output=output)
-    if result.verdict is Verdict.PASS and checked.listing:
+    if result.verdict is Verdict.PASS and not checked.incomplete:
         return tried._replace(tests=result.tests)
     if failures := _known_failures(checked):
-        return tried._replace(tests=result.tests, known_failures=failures)
+        if tolerates:
+            return tried._replace(tests=result.tests, known_failures=failures)
+        advice = "A gate tolerates that only if it runs the test runner itself, and nothing else."
+        return tried._replace(fault=f"{listed(failures, 3)} already failed", advice=advice)
     if checked.modified:
         advice = "Make it leave tracked files alone."
         return tried._replace(fault=f"it changes {listed(checked.modified, 3)}", advice=advice)
@@ -169,7 +175,9 @@ def _judge(gate: Check, checked: Checked) -> GateTrial:
         return tried._replace(fault=f"it fails on the latest commit, with exit {result.exit}")
     if gate.junit:
         advice = "Make it run the project's tests, or remove its `junit = true`."
-        return tried._replace(fault="it lists no test that passes", advice=advice)
+        cause = checked.incomplete if checked.listing else "there is none"
+        fault = f"its list of tests isn't usable: {cause or 'none of them passes'}"
+        return tried._replace(fault=fault, advice=advice)
     return tried
 
 

@@ -8,9 +8,12 @@ import re
 from cyclegate.trust.junit import Case, Failure, Listing, Mark
 from cyclegate.trust.runners.failures import UNFINISHED, describe, failure_of
 
-_ID = r"(?P<name>\S+) \((?P<owner>[\w.<>]*)\)"
-# A docstring's first line comes between the id and the dots.
-_START = re.compile(rf"^(?:{_ID}(?:\n.*?)??|(?P<file>.+)\nDoctest: .*?) \.\.\. ", re.MULTILINE)
+_ID = r"(?P<name>\w\S*) \((?P<owner>[\w.<>]*)\)"
+# A docstring's first line comes between the id and the dots, and other output may precede the id.
+_START = re.compile(
+    rf"^(?:(?:\S.*\W(?=test\w* \())??{_ID}(?:\n.*?)??|(?P<file>.+)\nDoctest: .*?) \.\.\. ",
+    re.MULTILINE,
+)
 _SUMMARY = re.compile(r"^={70}\n(?=(?:ERROR|FAIL|UNEXPECTED SUCCESS): )", re.MULTILINE)
 _HEADING = re.compile(rf"[A-Z ]+: (?:{_ID}|(?P<file>.+))")
 _TOTAL = re.compile(r"^-{70}\nRan (\d+) tests? in [\d.]+s$", re.MULTILINE)
@@ -22,40 +25,32 @@ _TEAR_DOWN = ("tearDownClass", "tearDownModule")
 
 
 def read(text: str) -> Listing | None:
+    # A command may run unittest several times, and a test may run it too, perhaps without -v.
     *finished, rest = _TOTAL.split(text)
-    cases: list[Case] = []
-    gap = ""
-    for run, count in zip(finished[::2], finished[1::2], strict=True):
-        if not _START.search(run):
-            return None  # It ran without -v.
-        found = _finished(run)
-        if len(found) < int(count):
-            gap = f"unittest counts {int(count):,} tests and lists {len(found):,}"
-        cases += found
-    if unfinished := _started(rest):
-        last = _case(*unfinished[-1][0], Mark.FAILED, failure_of(message=UNFINISHED))
-        cases += [*(_case(*test, mark) for test, mark in unfinished[:-1]), last]
-    if not cases:
+    progress, failures = "", {}
+    for run in finished[::2]:
+        lines, *reports = _SUMMARY.split(run)
+        progress += lines
+        for report in reversed(reports):
+            if heading := _HEADING.match(report):
+                failures[_test(heading)] = _failure(report.partition(f"{_RULE}\n")[2])
+
+    started, unfinished = _started(progress), _started(rest)
+    if not started and not unfinished:
         return None
-    tests = tuple(case for case in cases if case.name not in _TEAR_DOWN)
-    crashed = bool(unfinished) or len(tests) < len(cases)
-    return Listing(tests, any(case.failed for case in cases), gap, crashed=crashed)
-
-
-def _finished(run: str) -> list[Case]:
-    progress, *reports = _SUMMARY.split(run)
-    failures: dict[tuple[str, str], Failure] = {}
-    for report in reports:
-        if heading := _HEADING.match(report):
-            failures.setdefault(_test(heading), _failure(report.partition(f"{_RULE}\n")[2]))
-    started = _started(progress)
+    if unfinished:
+        failures[unfinished[-1][0]] = failure_of(message=UNFINISHED)
     # A class that can't be set up has no progress line.
-    listed = {test for test, _ in started}
-    started += [(test, Mark.FAILED) for test in failures if test not in listed]
-    return [
+    broken = [(test, Mark.FAILED) for test in failures if test[1] in _SET_UP]
+    cases = tuple(
         _case(*test, Mark.FAILED if test in failures else mark, failures.get(test))
-        for test, mark in started
-    ]
+        for test, mark in [*started, *unfinished, *broken]
+    )
+    counted = max(map(int, finished[1::2]), default=0)
+    gap = f"unittest counts {counted:,} tests and lists {len(cases):,}"
+    crashed = bool(unfinished) or any(name in _TEAR_DOWN for _, name in failures)
+    failed = crashed or any(case.failed for case in cases)
+    return Listing(cases, failed, gap if len(cases) < counted else "", crashed=crashed)
 
 
 def _started(progress: str) -> list[tuple[tuple[str, str], Mark]]:
