@@ -93,7 +93,7 @@ def _case(suite: str, file: str, name: str, mark: Mark, failure: Failure | None 
 
 
 def _failure(output: str) -> Failure:
-    text = output.strip()
+    text = re.sub(r"(?m)^(thread '.*') \(\d+\)", r"\1", output.strip())  # Its id always differs.
     if not (panic := _PANIC.search(text)):
         return failure_of(message=text.partition("\n")[0], text=text)
     return failure_of(message=panic[1], text=text)

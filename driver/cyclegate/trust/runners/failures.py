@@ -2,6 +2,7 @@
 
 import re
 import textwrap
+from collections.abc import Sequence
 
 from cyclegate.trust.junit import Failure
 
@@ -11,7 +12,14 @@ _EXCEPTION = r"(?m)^([\w.]*(?:Error|Exception|Exit|Interrupt))(?: \[\w+\])?(?:: 
 
 
 def failure_of(*, type: str = "", message: str = "", text: str = "") -> Failure:
-    return Failure(type=type, message=message, text=text)
+    # Jest throws a plain Error for a failed expectation.
+    is_error = type not in ("", "Error") and "Assertion" not in type
+    return joined([Failure(type=type, message=message, text=text, is_error=is_error)])
+
+
+def joined(parts: Sequence[Failure]) -> Failure:
+    """Return the failures of a test's subtests or assertions as one, cut to a length to keep."""
+    return Failure.of_parts(parts) or Failure()
 
 
 def describe(text: str) -> Failure:

@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from msgspec import Struct
 
 from cyclegate.trust.junit import Case, Failure, Listing, Mark, is_script
-from cyclegate.trust.runners.failures import UNFINISHED, describe, failure_of
+from cyclegate.trust.runners.failures import UNFINISHED, describe, failure_of, joined
 
 ASSERTION = "(assertion)"
 
@@ -21,6 +21,7 @@ _PLAN = re.compile(r"^1\.\.(\d+)(?: +#.*)?$", re.MULTILINE)
 _POINT = re.compile(r"((?: {4})*)(not )?ok(?: \d+|(?= -))( - | |$)(.*)")
 _DIRECTIVE = re.compile(r"(?:^| )# *(?:(skip|todo)\w*\b|time=).*", re.IGNORECASE)
 _SUBTEST = re.compile(r" *# Subtest: (.*)")
+_TOTALS = re.compile(r"(tests|pass|fail) +\d+$|Looks like you failed")
 _BAIL_OUT = re.compile(r"^ *Bail out!", re.MULTILINE)
 _TAPE_POINT = re.compile(r"^(not )?ok \d+ (?!- )", re.MULTILINE)
 _AVA_MODULE = re.compile(
@@ -38,6 +39,8 @@ class _Point(Struct):
     """Whether it is known to be more than an assertion."""
     children: list["_Point"] = []
     notes: list[str] = []
+    """How it failed: its block of YAML or, without one, the comments below it."""
+    has_yaml: bool = False
     heading: str = ""
     """The last comment above it, which is where tape puts the name of a test."""
 
@@ -69,12 +72,12 @@ def _parse(text: str) -> tuple[list[_Point], str]:
         if yaml_indent is not None and (indent >= yaml_indent or not line.strip()):
             if line == f"{' ' * yaml_indent}...":
                 yaml_indent = None
-            else:
+            elif not line.lstrip().startswith("duration_ms:"):
                 latest.notes.append(line[yaml_indent:])
             continue
         yaml_indent = None
         if line.strip() == "---" and indent:
-            yaml_indent = indent
+            yaml_indent, latest.has_yaml = indent, True
         elif match := _POINT.fullmatch(line):
             latest = _point(match[4], is_ok=not match[2])
             latest.children, latest.heading = levels.pop(indent + 4, []), comment
@@ -84,7 +87,8 @@ def _parse(text: str) -> tuple[list[_Point], str]:
             subtests.add(match[1])
         elif line.startswith("# "):
             comment = line[2:]
-            latest.notes.append(comment)
+            if not latest.has_yaml and not _TOTALS.match(comment):
+                latest.notes.append(comment)
     return levels[0], comment
 
 
@@ -150,10 +154,8 @@ def _case(path: tuple[str, ...], mark: Mark, failure: Failure | None = None) -> 
 
 
 def _failure(point: _Point) -> Failure:
-    """Describe a test by the first thing that failed inside it."""
-    for child in point.children:
-        if child.mark is Mark.FAILED:
-            return _failure(child)
+    if inside := [_failure(child) for child in point.children if child.mark is Mark.FAILED]:
+        return joined(inside)
     notes = "\n".join(point.notes)
     if kind := re.search(r"(?m)^ *(?:name|type): '?(\w*Error)'?$", notes):
         said = re.search(r"(?m)^ *(?:message|error): (?![|>])'?(.*?)'?$", notes)

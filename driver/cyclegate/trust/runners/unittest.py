@@ -4,9 +4,10 @@ The tests' own output is mixed into the progress lines, so failures are read fro
 """
 
 import re
+from collections import defaultdict
 
 from cyclegate.trust.junit import Case, Failure, Listing, Mark
-from cyclegate.trust.runners.failures import UNFINISHED, describe, failure_of
+from cyclegate.trust.runners.failures import UNFINISHED, describe, failure_of, joined
 
 _ID = r"(?P<name>\w\S*) \((?P<owner>[\w.<>]*)\)"
 # A docstring's first line comes between the id and the dots, and other output may precede the id.
@@ -27,23 +28,26 @@ _TEAR_DOWN = ("tearDownClass", "tearDownModule")
 def read(text: str) -> Listing | None:
     # A command may run unittest several times, and a test may run it too, perhaps without -v.
     *finished, rest = _TOTAL.split(text)
-    progress, failures = "", {}
+    progress = ""
+    failures: dict[tuple[str, str], list[Failure]] = defaultdict(list)
     for run in finished[::2]:
         lines, *reports = _SUMMARY.split(run)
         progress += lines
-        for report in reversed(reports):
+        for report in reports:
             if heading := _HEADING.match(report):
-                failures[_test(heading)] = _failure(report.partition(f"{_RULE}\n")[2])
+                failures[_test(heading)].append(_failure(report.partition(f"{_RULE}\n")[2]))
 
     started, unfinished = _started(progress), _started(rest)
     if not started and not unfinished:
         return None
     if unfinished:
-        failures[unfinished[-1][0]] = failure_of(message=UNFINISHED)
+        failures[unfinished[-1][0]].append(failure_of(message=UNFINISHED))
     # A class that can't be set up has no progress line.
     broken = [(test, Mark.FAILED) for test in failures if test[1] in _SET_UP]
     cases = tuple(
-        _case(*test, Mark.FAILED if test in failures else mark, failures.get(test))
+        _case(*test, Mark.FAILED, joined(failures[test]))
+        if test in failures
+        else _case(*test, mark)
         for test, mark in [*started, *unfinished, *broken]
     )
     counted = max(map(int, finished[1::2]), default=0)
