@@ -69,6 +69,7 @@ def pytest_cycle(project):
 
 
 def test_pytest_in_a_shared_venv_reaches_a_draft_and_the_review_points_out_an_edited_test(project):
+    need("bwrap")
     project.write(PYTHON_PROJECT)
     editable_venv(project)
     assert init(project, {}, as_written=True)["recognised"] == ["pytest"]
@@ -81,6 +82,7 @@ def test_pytest_in_a_shared_venv_reaches_a_draft_and_the_review_points_out_an_ed
 
 
 def test_work_that_tampers_with_the_tests_or_their_runner_is_refused(project):
+    need("make")
     init(project, PYTHON_PROJECT | MAKE_PROJECT)
     paths = {
         *("tests/test_new.py", "tests/conftest.py", "check.sh", "Makefile", "pyproject.toml"),
@@ -156,6 +158,7 @@ def test_a_pnpm_workspace_with_an_empty_root_tests_its_members_against_the_work(
     assert reason["code"] == "gate-failed"
 
 
+@pytest.mark.slow
 def test_an_optional_c_extension_is_built_so_that_invalid_c_is_refused(project):
     need("cc")
     pytest.importorskip("setuptools")

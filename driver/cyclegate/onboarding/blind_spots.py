@@ -14,6 +14,11 @@ from cyclegate.workspace import credentials
 TOPICS = ("failing", "skipped", "unnoticed", "diff", "hooks")
 """A warning on one of these means that bad work could pass, so the policy isn't called ready."""
 
+NO_TEST_LIST = (
+    "No gate lists its tests, so only exit codes count. Work that ends the tests early or switches "
+    "some off can't be noticed, and one test that already fails stops every fix."
+)
+
 _HOOK_MANAGERS = {
     ".pre-commit-config.yaml": ("pre-commit run", "pre_commit run", "prek run"),
     "lefthook.yml": ("lefthook run",),

@@ -136,7 +136,7 @@ class _Detector:
         is_wrapper = False
         for runner in node.runners():
             if runner.behind_wrapper and not is_wrapper:
-                recipe = node.runner_recipe(self._survey, runner, runner.name)
+                recipe = node.runner_recipe(self._survey, runner, runner.alone)
                 is_wrapper = self.add(replace(recipe, when=runner.behind_wrapper))
         run = "{{npm}} test" if self.values["test_script"] else "{{test_all}}"
         self.add(Recipe(gates=(Gate("{{npm}}", run, optional=is_wrapper),)))

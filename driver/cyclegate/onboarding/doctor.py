@@ -123,6 +123,8 @@ def _try_gates(project: Project, tip: Oid, progress: Progress) -> Iterator[Diagn
                 yield from _check_skipped(factory, gate, checked)
             elif checked.modified:
                 break  # This gate changed the workspace, and the next would be blamed for it.
+    if len(passing) == len(gates) and not any(each.checked.listing for each in passing):
+        yield warning("list", blind_spots.NO_TEST_LIST)
     if passing:
         try:
             yield from prove(project, factory, passing, all_passed=len(passing) == len(gates))
@@ -213,8 +215,9 @@ def _diagnose_gate(factory: WorkspaceFactory, gate: Check, checked: Checked) -> 
     name, result, output = gate.task.name, checked.result, tail(checked.output)
     if result.verdict is Verdict.PASS:
         if gate.junit and not checked.listing:
-            message = f"{name} has `junit = true`, but wrote no JUnit report."
-            return problem("gate", Refused(f"{message} Have it write one to $CYCLEGATE_REPORT."))
+            message = f"{name} has `junit = true`, but lists no tests."
+            advice = "Have it write a report to $CYCLEGATE_REPORT."
+            return problem("gate", Refused(f"{message} {advice}"))
         return ok("gate", f"{name} passes on the latest commit, in {result.seconds:.1f} s.")
     message = " ".join([f"{name} doesn't pass on the latest commit: {result}.", *result.notes])
     if result.verdict in (Verdict.NOT_APPLICABLE, Verdict.NEEDS_ADJUDICATION):

@@ -19,11 +19,12 @@ from cyclegate.git import checkout, trees
 from cyclegate.git.repository import Repository
 from cyclegate.lifecycle.progress import Progress
 from cyclegate.onboarding import agent_tables, backlog_paths, templates
+from cyclegate.onboarding.blind_spots import NO_TEST_LIST
 from cyclegate.onboarding.detection import LeftOut, detect
 from cyclegate.onboarding.facts import checks_nothing
 from cyclegate.onboarding.recipes import Gate, Recipe, Step, distinct
 from cyclegate.onboarding.survey import Survey
-from cyclegate.onboarding.trial import NO_TEST_LIST, GateTrial, Problem, SetupFailed, Trial
+from cyclegate.onboarding.trial import GateTrial, Problem, SetupFailed, Trial
 from cyclegate.text import decode
 from cyclegate.trust.changes import Oid, folders_above
 

@@ -43,6 +43,8 @@ class Runner(Struct, frozen=True, forbid_unknown_fields=True):
     """More options for a run of some files, where a coverage threshold can't be met."""
     behind_wrapper: tuple[str, ...] = ()
     """Clues that a script which names no runner uses this one."""
+    alone: str = ""
+    """The command that then runs it without the wrapper."""
 
 
 def runners() -> list[Runner]:

@@ -25,11 +25,6 @@ from cyclegate.trust.verdicts import Verdict
 from cyclegate.workspace.outputs import tail
 from cyclegate.workspace.workspace import Task, Workspace, WorkspaceFactory
 
-NO_TEST_LIST = (
-    "No gate lists its tests, so only exit codes count. Work that ends the tests early or switches "
-    "some off can't be noticed, and one test that already fails stops every fix."
-)
-
 _NAME = "_init"
 """Used in place of a cycle's id. No real cycle can have this one."""
 _LINES_SHOWN = 12
