@@ -92,7 +92,14 @@ def test_what_only_needs_attention_is_a_warning(world, tmp_path):
     world.git("commit", "-qm", "Pin a submodule")
     world.write({"gates/policy.toml": "gatez = 1"})
     found = doctor(world, env={"HOME": str(tmp_path)})
-    assert topics(found, "warning") == ["repository", "identity", "policy", "sandbox", "share"]
+    assert topics(found, "warning") == [
+        "repository",
+        "identity",
+        "policy",
+        "sandbox",
+        "share",
+        "list",
+    ]
 
 
 def test_it_stops_at_what_the_rest_depends_on(world, tmp_path):

@@ -57,7 +57,9 @@ def marks(listing):
     return found
 
 
-@pytest.mark.parametrize("name", STACKS)
+@pytest.mark.parametrize(
+    "name", [pytest.param(x, marks=[] if x == "unittest" else pytest.mark.slow) for x in STACKS]
+)
 def test_every_runner_lists_its_tests_runs_one_file_and_cannot_be_left_early(tmp_path, name):
     stack = STACKS[name]
     world, policy = set_up(tmp_path, stack.program, stack.files, "--no-check")
