@@ -114,7 +114,7 @@ def test_the_gates_are_the_projects_own_checks(policy, files, gates):
         (PYTEST | {"setup.py": "setup(install_requires=['six'])"}, "install -q -e ."),
         ({"package.json": NPM, "package-lock.json": ""}, "npm ci"),
         (package(packageManager="yarn@4.1.0", **json.loads(NPM)), "@yarnpkg/cli-dist@4.1.0"),
-        (package(packageManager="pnpm@9.1.0+sha1.0", **json.loads(NPM)), " pnpm@9.1.0 &&"),
+        (package(packageManager="pnpm@9.1.0-0+sha1.0", **json.loads(NPM)), " pnpm@9.1.0-0 &&"),
         (package() | {"pnpm-workspace.yaml": "", "a/package.json": NPM}, "pnpm install"),
         ({"Cargo.toml": '[dependencies]\nlog = "1"'}, "cargo metadata"),
         ({"go.mod": "", "go.sum": ""}, "go mod download"),

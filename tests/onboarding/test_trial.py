@@ -119,6 +119,13 @@ def test_a_guess_at_running_single_tests_is_kept_only_if_it_works(project, name,
     assert ran.json["ready"] and ("{names}" in policy["backlog"]["run"]) == is_single
 
 
+def test_a_build_that_the_tests_need_is_run_before_them(project):
+    need("npm")
+    manifest = {"scripts": {"test": "cat out", "build": "touch out"}}
+    ran, policy = init(project, {"package.json": json.dumps(manifest), ".gitignore": "out\n"})
+    assert (ran.json["ready"], policy["workspace"]["compile"]["run"]) == (True, "npm run build")
+
+
 def test_without_a_trial_nothing_runs_and_without_a_commit_the_policy_is_still_written(project):
     project.write({"package.json": json.dumps({"scripts": {"test": "sh check.sh"}})})
     ran = project("init", "--no-check", "--json")

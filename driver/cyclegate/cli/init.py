@@ -13,7 +13,8 @@ from cyclegate.config.presets import PRESETS
 from cyclegate.engine.project import Project
 from cyclegate.lifecycle.progress import Progress
 from cyclegate.onboarding import agent_tables, init
-from cyclegate.onboarding.init import AGENTS_FILE, PolicyDraft, Tried, Written
+from cyclegate.onboarding.init import AGENTS_FILE, PolicyDraft, Written
+from cyclegate.onboarding.trial import Tried
 from cyclegate.text import counted, listed, well_formed
 
 

@@ -4,7 +4,7 @@ import os
 import re
 import shlex
 import stat
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -13,18 +13,17 @@ from cyclegate.config import limits
 from cyclegate.config.layout import LAYOUTS, Layout
 from cyclegate.config.patterns import within
 from cyclegate.engine.project import parse_policy
-from cyclegate.errors import BadInput, CyclegateError, Refused
+from cyclegate.errors import BadInput, Refused
 from cyclegate.files import read_bytes, write_atomically
 from cyclegate.git import checkout, trees
 from cyclegate.git.repository import Repository
 from cyclegate.lifecycle.progress import Progress
-from cyclegate.onboarding import agent_tables, backlog_paths, templates
-from cyclegate.onboarding.blind_spots import NO_TEST_LIST
+from cyclegate.onboarding import agent_tables, backlog_paths, templates, trial
 from cyclegate.onboarding.detection import LeftOut, detect
 from cyclegate.onboarding.facts import checks_nothing
 from cyclegate.onboarding.recipes import Gate, Recipe, Step, distinct
 from cyclegate.onboarding.survey import Survey
-from cyclegate.onboarding.trial import GateTrial, Problem, SetupFailed, Trial
+from cyclegate.onboarding.trial import GateTrial, Problem, Tried
 from cyclegate.text import decode
 from cyclegate.trust.changes import Oid, folders_above
 
@@ -44,14 +43,6 @@ class Written(NamedTuple):
     needs_gate: bool = False
     """Whether no test command was found or given."""
     left_out: tuple[LeftOut, ...] = ()
-    notes: tuple[str, ...] = ()
-
-
-class Tried(NamedTuple):
-    """What the trial showed."""
-
-    gates: tuple[GateTrial, ...] = ()
-    problems: tuple[Problem, ...] = ()
     notes: tuple[str, ...] = ()
 
 
@@ -169,55 +160,40 @@ class PolicyDraft:
     def try_out(self, progress: Progress) -> Tried:
         """Run the saved policy on the latest commit, and save what that teaches."""
         if not (tip := self._repo.head()):
-            problem = Problem(
-                "There is no commit to try it on. Commit, then run `cyclegate doctor`."
-            )
-            return Tried(problems=(problem,))
-        try:
-            try:
-                tried = self._try(self._recipes, tip, progress)
-            except SetupFailed:
-                # A linter that can't be installed then fails by itself, and is commented out.
-                lenient = [_with_optional_setup(recipe) for recipe in self._recipes]
-                if self._existing is not None or lenient == self._recipes:
-                    raise
-                tried = self._try(lenient, tip, progress)
-        except SetupFailed as failure:
-            return Tried(problems=(failure.problem,))
-        except CyclegateError as error:
-            return Tried(problems=(Problem(error.message),))
-        if self._path.is_file() and self._path.read_bytes() == self._saved:
-            self.save()
-            return tried
-        problem = Problem("The policy changed while it was tried. Run `cyclegate doctor`.")
-        return tried._replace(problems=(*tried.problems, problem))
+            advice = "Commit, then run `cyclegate doctor`."
+            return Tried(problems=(Problem(f"There is no commit to try it on. {advice}"),))
+        tried = self._try(self._recipes, tip, progress)
+        if self._existing is None:
+            tried = self._try_remedies(tried, tip, progress)
+            self._recipes = [_corrected(recipe, tried.gates) for recipe in self._recipes]
+        if tried.runs_single_tests is not None:
+            self._run_files = self._single.run_files if tried.runs_single_tests else ""
+        if not self._path.is_file() or self._path.read_bytes() != self._saved:
+            problem = Problem("The policy changed while it was tried. Run `cyclegate doctor`.")
+            return tried._replace(problems=(*tried.problems, problem))
+        self.save()
+        return tried
+
+    def _try_remedies(self, tried: Tried, tip: Oid, progress: Progress) -> Tried:
+        """Try the changes that may help a policy with problems, and keep those that do."""
+        # If a linter can't be installed, it then fails by itself, and is commented out.
+        lenient = [_with_optional_setup(recipe) for recipe in self._recipes]
+        if not tried.gates and lenient != self._recipes:
+            tried = self._try(lenient, tip, progress)
+        if tried.gates and tried.problems and any(each.spare_compile for each in self._recipes):
+            built = self._try([_with_spare_compile(each) for each in lenient], tip, progress)
+            if built.gates and len(built.problems) < len(tried.problems):
+                self._recipes = [_with_spare_compile(recipe) for recipe in self._recipes]
+                return built
+        return tried
 
     def _try(self, recipes: Sequence[Recipe], tip: Oid, progress: Progress) -> Tried:
         policy = parse_policy(self._render(recipes), self._layout.policy)
         is_new = self._existing is None
         optional = [gate.name for gate in _gates(recipes) if gate.optional and is_new]
-        notes = []
-        with Trial(self._repo, policy, tip, progress) as trial:
-            gates = {each.name: each for each in trial.gates(optional)}
-            problems = [
-                Problem(
-                    f"The gate {each.name} can't pass: {each.fault}. {each.advice}", each.output
-                )
-                for each in gates.values()
-                if each.fault and each.name not in optional
-            ]
-            samples = backlog_paths.samples(self._survey, self._single)
-            if self._agent and samples and not problems:
-                works = trial.runs_single_tests(self._single.run_files, samples)
-                self._run_files = self._single.run_files if works else ""
-                if not works:
-                    notes.append("Single test files can't be run, so [backlog] runs them all.")
-            problems += trial.agent_problems()
-        if is_new:
-            self._recipes = [_corrected(recipe, gates) for recipe in self._recipes]
-        if not problems and all(each.tests is None for each in gates.values()):
-            notes.append(NO_TEST_LIST)
-        return Tried(tuple(gates.values()), tuple(problems), tuple(notes))
+        samples = backlog_paths.samples(self._survey, self._single) if self._agent else []
+        factory = trial.factory(self._repo, policy, tip, progress)
+        return trial.try_policy(factory, policy, optional, self._single.run_files, samples)
 
 
 def _gates(recipes: Sequence[Recipe]) -> tuple[Gate, ...]:
@@ -230,11 +206,15 @@ def _with_optional_setup(recipe: Recipe) -> Recipe:
     return replace(recipe, setup=replace(recipe.setup, run=f"({recipe.setup.run} || true)"))
 
 
-def _corrected(recipe: Recipe, trials: Mapping[str, GateTrial]) -> Recipe:
+def _with_spare_compile(recipe: Recipe) -> Recipe:
+    return replace(recipe, compile=Step(recipe.spare_compile)) if recipe.spare_compile else recipe
+
+
+def _corrected(recipe: Recipe, trials: Sequence[GateTrial]) -> Recipe:
     """Comment out the optional gates that no work could pass, and require the lists that came."""
     gates = []
     for gate in recipe.gates:
-        tried = trials[gate.name]
+        tried = next((each for each in trials if each.name == gate.name), GateTrial(gate.name))
         off = tried.fault if gate.optional else ""
         gates.append(replace(gate, off=off, junit=gate.junit or tried.tests is not None))
     if gates and all(gate.off for gate in gates):

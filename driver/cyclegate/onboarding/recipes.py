@@ -83,6 +83,8 @@ class Recipe(Struct, frozen=True, forbid_unknown_fields=True):
     setup: Step = Step()
     cache: Step = Step()
     compile: Step = Step()
+    spare_compile: str = ""
+    """A build that becomes part of ``compile`` only if the tests can't pass without it."""
     env: dict[str, str] = {}
     note: str = ""
     splits_test_script: bool = False
@@ -168,6 +170,7 @@ class Values:
             name=self._command(recipe.name),
             gates=tuple(gates),
             fixers=tuple(map(self._command, recipe.fixers)),
+            spare_compile=self._command(recipe.spare_compile),
             criterion=self._command(recipe.criterion),
             run_files=self._command(recipe.run_files),
             test_files=self._paths(*recipe.test_files),

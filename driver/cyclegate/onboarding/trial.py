@@ -17,6 +17,7 @@ from cyclegate.errors import CyclegateError, SetupError
 from cyclegate.git import trees
 from cyclegate.git.repository import Repository
 from cyclegate.lifecycle.progress import Progress
+from cyclegate.onboarding.blind_spots import NO_TEST_LIST
 from cyclegate.onboarding.differences import UNEXPLAINED, explain_difference, tests_marked
 from cyclegate.text import counted, listed
 from cyclegate.trust.changes import Oid
@@ -61,28 +62,83 @@ class GateTrial(NamedTuple):
         return f"{failing}, which won't stop a fix: {listed(self.known_failures, 3)}"
 
 
-class SetupFailed(Exception):
+class Tried(NamedTuple):
+    """What a trial showed."""
+
+    gates: tuple[GateTrial, ...] = ()
+    """Empty if there was no workspace to run them in."""
+    problems: tuple[Problem, ...] = ()
+    runs_single_tests: bool | None = None
+
+    @property
+    def notes(self) -> Iterator[str]:
+        if self.runs_single_tests is False:
+            yield "Single test files couldn't be run, so [backlog] runs all of the tests."
+        if not self.problems and self.gates and all(each.tests is None for each in self.gates):
+            yield NO_TEST_LIST
+
+
+def factory(repo: Repository, policy: Policy, tip: Oid, progress: Progress) -> WorkspaceFactory:
+    return WorkspaceFactory(repo, policy.workspace, _NAME, tip, 0, progress)
+
+
+def try_policy(
+    factory: WorkspaceFactory,
+    policy: Policy,
+    optional: Sequence[str],
+    run_files: str,
+    samples: Sequence[str],
+) -> Tried:
+    """Run a policy's gates on the factory's base, and look for its agents' programs.
+
+    Args:
+        factory: Opens the workspaces.
+        policy: The policy to try.
+        optional: The gates whose failure is no problem, since they can be commented out.
+        run_files: A command for single tests.
+        samples: Test files to try that command on. With none, it isn't tried.
+    """
+    try:
+        with _Trial(factory, policy) as trial:
+            gates = tuple(trial.gates(optional))
+            problems = [
+                Problem(
+                    f"The gate {each.name} can't pass: {each.fault}. {each.advice}", each.output
+                )
+                for each in gates
+                if each.fault and each.name not in optional
+            ]
+            is_single = None
+            if samples and not problems:
+                is_single = trial.runs_single_tests(run_files, samples)
+            return Tried(gates, (*problems, *trial.agent_problems()), is_single)
+    except _NoWorkspace as failure:
+        return Tried(problems=(failure.problem,))
+    except CyclegateError as error:
+        return Tried(problems=(Problem(error.message),))
+
+
+class _NoWorkspace(Exception):
     def __init__(self, problem: Problem) -> None:
         self.problem = problem
 
 
-class Trial:
-    """Workspaces of one commit under one policy. Use it as a context manager."""
+class _Trial:
+    """Runs checks in a workspace that it keeps open for as long as they leave it unchanged."""
 
-    def __init__(self, repo: Repository, policy: Policy, tip: Oid, progress: Progress) -> None:
-        self._policy = policy
-        self._factory = WorkspaceFactory(repo, policy.workspace, _NAME, tip, 0, progress)
+    def __init__(self, factory: WorkspaceFactory, policy: Policy) -> None:
+        self._factory, self._policy = factory, policy
         self._stack = ExitStack()
         self._opened: Workspace | None = None
 
-    def __enter__(self) -> "Trial":
+    def __enter__(self) -> "_Trial":
         return self
 
     def __exit__(self, *_: object) -> None:
         self._stack.close()
 
     def workspace(self) -> Workspace:
-        """Return a workspace that no check has changed. Raises SetupFailed if there is none."""
+        """Return a workspace that no check has changed. Raises _NoWorkspace if there is none."""
         if self._opened:
             return self._opened
         factory = self._factory
@@ -94,9 +150,9 @@ class Trial:
             ran = [path for path in factory.outputs.files() if path not in before]
             message = error.message.partition(" See `")[0]  # There is no cycle whose logs to see.
             if not ran:
-                raise SetupFailed(Problem(message)) from None
+                raise _NoWorkspace(Problem(message)) from None
             message += " Correct that command, or install what it needs."
-            raise SetupFailed(Problem(message, _last_lines(tail(ran[-1])))) from None
+            raise _NoWorkspace(Problem(message, _last_lines(tail(ran[-1])))) from None
         return self._opened
 
     def gates(self, optional: Sequence[str]) -> Iterator[GateTrial]:
