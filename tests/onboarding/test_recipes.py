@@ -88,6 +88,7 @@ def package(**keys):
         ({"CMakeLists.txt": "project(a)"}, []),
         ({"meson.build": "project('a')"}, []),
         ({"manage.py": "import django", "a/tests.py": ""}, ["python3 manage.py test"]),
+        ({"tests/settings.py": "INSTALLED_APPS"}, ["python3 -m django test --settings=tests.se"]),
         ({"manage.py": "import django", "conftest.py": ""}, ["python3 -m pytest"]),
         ({"CMakeLists.txt": "include(CTest)", "Makefile": "test:\n\tctest\n"}, ["cmake", "ctest"]),
         ({"pom.xml": "", "mvnw": ""}, ["./mvnw -B --offline test"]),

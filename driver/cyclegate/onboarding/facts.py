@@ -63,7 +63,7 @@ def python_tests(survey: Survey) -> list[str]:
     markers = ("pyproject.toml", "setup.py", "setup.cfg", "requirements*.txt", "tox.ini")
     folders = ("**/",) if survey.matching(*markers) else ("", "tests/**/", "test/**/")
     names = ("test_*.py", "*_test.py", "tests.py", "conftest.py", "pytest.ini")
-    return survey.matching(*(folder + name for folder in folders for name in names))
+    return survey.matching("test.py", *(folder + name for folder in folders for name in names))
 
 
 @fact
@@ -107,6 +107,14 @@ def manage_py(survey: Survey) -> list[str]:
 
 
 @fact
+def django_settings(survey: Survey) -> list[str]:
+    """The module with the settings that the tests of a reusable Django app run under."""
+    paths = survey.matching("test*/settings.py", "test*/test_settings.py", "test_settings.py")
+    found = [path for path in paths if "INSTALLED_APPS" in survey.text(path)]
+    return [path.removesuffix(".py").replace("/", ".") for path in found[:1]]
+
+
+@fact
 def django_folder(survey: Survey) -> list[str]:
     return [posixpath.dirname(path) for path in manage_py(survey) if "/" in path]
 
@@ -115,7 +123,9 @@ def django_folder(survey: Survey) -> list[str]:
 def owners_venv(survey: Survey) -> list[str]:
     """The virtual environment in the checkout, if it can run the tests."""
     venvs = sorted(marker.parent for marker in survey.root.glob("*/pyvenv.cfg"))
-    runner = "django" if manage_py(survey) else "unittest" if only_unittest(survey) else "pytest"
+    runner = "unittest" if only_unittest(survey) else "pytest"
+    if manage_py(survey) or django_settings(survey):
+        runner = "django"
     return [venv.name for venv in venvs if _can_import(survey, venv / "bin/python", runner)][:1]
 
 

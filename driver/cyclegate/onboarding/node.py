@@ -88,6 +88,8 @@ def _split(script: str) -> list[str]:
 def _scripts_called(command: str, names: list[str]) -> list[str]:
     if several := _SCRIPT_LIST.fullmatch(command):
         return [name for word in shlex.split(several[1]) for name in fnmatch.filter(names, word)]
+    if prefix := re.fullmatch(r"""pnpm run ["']?/\^([\w:-]+)(\.[*+])?/["']?""", command):
+        return [name for name in names if name.startswith(prefix[1])]
     return [name for name in names if name == script_called(command)]
 
 

@@ -51,6 +51,10 @@ class GateTrial(NamedTuple):
     """How many tests it listed, or None if it gave no list."""
     known_failures: tuple[str, ...] = ()
 
+    @property
+    def problem(self) -> Problem:
+        return Problem(f"The gate {self.name} can't pass: {self.fault}. {self.advice}", self.output)
+
     def __str__(self) -> str:
         if self.fault:
             return self.fault
@@ -101,13 +105,7 @@ def try_policy(
     try:
         with _Trial(factory, policy) as trial:
             gates = tuple(trial.gates(optional))
-            problems = [
-                Problem(
-                    f"The gate {each.name} can't pass: {each.fault}. {each.advice}", each.output
-                )
-                for each in gates
-                if each.fault and each.name not in optional
-            ]
+            problems = [each.problem for each in gates if each.fault and each.name not in optional]
             is_single = None
             if samples and not problems:
                 is_single = trial.runs_single_tests(run_files, samples)
