@@ -219,13 +219,13 @@ def test_what_a_test_script_builds_first_is_built_for_the_criterion_too(policy):
         ({"Makefile": "test: a"}, ["tests.c", "tests/a.txt"], ["parson.c"]),
         ({"go.mod": ""}, ["a/a_test.go", "a/testdata/x", ".golangci.yml"], ["go.test.sh", "a.go"]),
         ({"package.json": NPM}, ["tap-snapshots/a.cjs", "src/__snapshots__/a.snap"], ["src/a.js"]),
-        ({"manage.py": "import django"}, ["a/tests.py", ".coveragerc"], ["a/fixtures/a.json"]),
+        ({"manage.py": "import django"}, ["a/tests.py", "a/testing.py"], ["a/fixtures/a.json"]),
     ],
 )
 def test_the_test_side_has_fixtures_and_settings_but_no_stray_script(
     policy, files, inside, outside
 ):
-    tests = policy(files | dict.fromkeys([*inside, *outside], "")).backlog.tests
+    tests = policy(files | dict.fromkeys([*inside, *outside], "")).tests
     assert [path for path in (*inside, *outside) if matches_any(tests, path)] == inside
 
 

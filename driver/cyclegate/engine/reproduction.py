@@ -108,7 +108,7 @@ def _failing_trial(terms: Terms, base: Base, work: ev.Work) -> _Trial:
     changes = terms.changes(work)
     files = reproductions.runnable([change.path for change in changes if change.new])
     trial = _try(terms, base, work, files)
-    takes_files = commands.FILES in commands.written(terms.cycle.acceptance.run)
+    takes_files = commands.takes_files(terms.cycle.acceptance.run)
     if trial.problem and files and takes_files and _may_affect_other_tests(changes, trial):
         whole = _try(terms, base, work, [])
         trial = trial if whole.problem else whole
@@ -129,7 +129,7 @@ def _try(terms: Terms, base: Base, work: ev.Work, files: Sequence[str]) -> _Tria
     """Run the test command on these files. With none, it runs every test."""
     [after] = evaluate(base.without_work, work.tree, [terms.test_command(files)], "baseline")
     existing = list(trees.entries(terms.git, terms.start, files))
-    runs_all = not files or commands.FILES not in commands.written(terms.cycle.acceptance.run)
+    runs_all = not files or not commands.takes_files(terms.cycle.acceptance.run)
     before = None
     if existing or runs_all:
         before = run_without_work(base, terms.test_command(existing), terms.start)

@@ -124,10 +124,20 @@ class Terms:
         return structs.replace(check, task=structs.replace(check.task, selection=test.selection))
 
     def test_command(self, files: Sequence[str]) -> Check:
-        """Return a report's test command, for these files."""
+        """Return a report's test command, for these files. With none, it runs every test."""
         registration = self.definition.registration
         command = parse_cycle(registration.text, registration.file.path).acceptance.run
+        if not files and commands.takes_files(command):
+            command = self._whole_suite(command) or command
         return self._as_criterion(commands.with_files(command, files))
+
+    def _whole_suite(self, command: commands.Command) -> commands.Command | None:
+        """Return the gate that has a command's runner. Given no files, some runners do nothing."""
+        program = commands.calls(command)[0][0]
+        for gate in self.policy.gates:
+            if gate.run and gate.junit and any(program in x for x in commands.calls(gate.run)):
+                return gate.run
+        return None
 
     def command_for_files(self, files: Sequence[str]) -> Check | None:
         """Return a command that runs only these test files, if the project has one."""
@@ -135,7 +145,7 @@ class Terms:
             narrow = self.test_command(files)
             return narrow if narrow != self.test_command(()) else None
         backlog = self.policy.backlog
-        if backlog and commands.FILES in commands.written(backlog.run):
+        if backlog and commands.takes_files(backlog.run):
             return self._as_criterion(commands.with_files(backlog.run, files))
         return None
 

@@ -12,6 +12,7 @@ from urllib.parse import urlsplit
 from cyclegate.config import commands
 from cyclegate.config.policy import Policy
 from cyclegate.config.presets import PRESETS
+from cyclegate.config.test_side import DEFAULT_TEST_SIDE
 from cyclegate.errors import BadInput
 from cyclegate.sandbox.toolchains import SYSTEM, within_any
 from cyclegate.text import as_toml
@@ -111,13 +112,15 @@ def render(
     if policy.backlog:
         return text
     gates = sorted((gate for gate in policy.gates if gate.run), key=lambda gate: not gate.junit)
+    places = ""
+    if policy.tests == DEFAULT_TEST_SIDE:
+        places = f"# Where a test that reproduces a report may go.\ntests = {as_toml(tests)}\n"
     return f"""{text}
 # What every report gets from `cyclegate add`. A report can change none of this.
 [backlog]
 agent = {as_toml(choice.name)}
-# Where the agent may add a test that reproduces the report. That test is then frozen.
-tests = {as_toml(tests)}
-# The command that must fail with that test, and pass with the fix. {{files}} is the test's files.
+{places}# The command that must fail with a report's test, and pass with the fix. It is given the
+# test's files wherever it has a word in braces.
 run = {as_toml(run or gates[0].run or "")}
 # What the fix may change.
 allow = {as_toml(allow)}

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from cyclegate.config.layout import Layout
 from cyclegate.config.patterns import matches, matches_any
+from cyclegate.config.test_side import DEFAULT_TEST_SIDE
 from cyclegate.onboarding.recipes import Recipe, distinct
 from cyclegate.onboarding.survey import Survey
 from cyclegate.trust.bounds import is_the_drivers
@@ -16,6 +17,8 @@ _TEST_FOLDER = re.compile(
     r"(?:^|/)((?:unit[-_]?)?tests?|specs?|__tests__|testing|test[-_]?data|e2e)/", re.IGNORECASE
 )
 _TEST_FILE = re.compile(r"(test_).*(\.\w+)|.*([._-](?:test|spec)\.\w+)")
+_ANY_LANGUAGE = re.compile(r"/test[_-]\*$|/\*[._](test|spec).*\*$")
+"""The default's patterns for a test's name. They would take in a stray script such as test_x.js."""
 _SOURCE_OR_PROSE = re.compile(
     r".+\.(pyi?|[cm]?[jt]sx?|go|rs|rb|php|java|kt|[ch](pp|xx)?|cc|hh|sh|bash|md|markdown|rst)"
 )
@@ -33,6 +36,10 @@ def test_side(survey: Survey, layout: Layout, recipes: Sequence[Recipe]) -> list
     usual = distinct((*recipe.test_files, *recipe.tests) for recipe in recipes)
     # Without an ecosystem, a name is all there is to go by. With one, that takes in stray scripts.
     patterns = [*folders, *(usual or sorted(set(_test_names(paths, folders))))]
+    rest = [path for path in survey.files if not matches_any(patterns, path)]
+    for pattern in DEFAULT_TEST_SIDE:
+        if not _ANY_LANGUAGE.search(pattern) and any(matches(pattern, path) for path in rest):
+            patterns.append(pattern)
     return list(dict.fromkeys(patterns)) or ["tests/**"]
 
 

@@ -122,15 +122,14 @@ class PolicyDraft:
 
     def _render(self, recipes: Sequence[Recipe]) -> bytes:
         survey, layout = self._survey, self._layout
-        data = self._existing
+        data, tests = self._existing, backlog_paths.test_side(survey, layout, recipes)
         if data is None:
             owner = self._repo.config.get("user.email", "").strip()
             changelogs = sorted(filter(_CHANGELOG.fullmatch, survey.tracked))
             read = agent_tables.outside_paths(self._agent, survey.root) if self._agent else []
-            data = templates.policy(recipes, owner, layout, changelogs, read).encode()
+            data = templates.policy(recipes, owner, layout, changelogs, tests, read).encode()
         if not self._agent:
             return data
-        tests = backlog_paths.test_side(survey, layout, recipes)
         allow = backlog_paths.source(survey, layout, tests)
         policy = parse_policy(data, layout.policy)
         if not (added := agent_tables.render(self._agent, policy, allow, tests, self._run_files)):

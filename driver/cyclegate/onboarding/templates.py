@@ -53,6 +53,7 @@ def policy(
     owner: str,
     layout: Layout,
     changelogs: Sequence[str],
+    tests: Sequence[str],
     read: Sequence[str],
 ) -> str:
     tables = [_gate_table(gate) for recipe in recipes for gate in recipe.gates]
@@ -62,6 +63,7 @@ def policy(
     return _template("policy.toml.in").substitute(
         owner=f"owner = {as_toml(owner)}" if owner else '# owner = "you@example.com"',
         protect="\n".join(_protect(recipes)),
+        tests="\n".join(["tests = [", *_items(tests), "]"]),
         gates="\n\n".join([*tables, *_fixers(recipes)]),
         workspace="\n".join(_workspace(recipes, read)),
         union=as_toml(changelogs),
