@@ -8,8 +8,10 @@ from pathlib import Path
 import pytest
 
 from cyclegate.config import commands
+from cyclegate.trust import selection
 from cyclegate.trust.junit import Mark
 from cyclegate.trust.reports import parse_output, parse_report
+from cyclegate.trust.single_runner import with_arguments
 from cyclegate.trust.test_lists import compare
 from tests.onboarding.stacks import STACKS
 from tests.programs import need
@@ -77,6 +79,12 @@ def test_every_runner_lists_its_tests_runs_one_file_and_cannot_be_left_early(tmp
     single = run(world, commands.with_files(policy["backlog"]["run"], [stack.apart]), "single")
     assert (marks(single), single.failed) == ({"apart": Mark.PASSED}, False)
     assert {case.identity for case in single.cases} <= {case.identity for case in whole.cases}
+
+    if name not in ("tape", "prove"):  # Neither can leave out a test.
+        failed = [case for case in whole.cases if case.failed]
+        *_, chosen = selection.without(gate["run"], failed, whole)
+        rest = run(world, with_arguments(gate["run"], chosen.arguments, chosen.after), "rest")
+        assert (rest.failed, marks(rest)["good"]) == (False, Mark.PASSED)
 
     world.write(stack.early_exit)
     if left := run(world, gate["run"], "left"):

@@ -126,6 +126,31 @@ def test_a_build_that_the_tests_need_is_run_before_them(project):
     assert (ran.json["ready"], policy["workspace"]["compile"]["run"]) == (True, "npm run build")
 
 
+def test_an_agent_that_is_out_of_sight_or_misnamed_gets_the_right_advice(world, tmp_path):
+    need("bwrap")
+    (agent := tmp_path / "bot").touch(0o755)
+    [problem] = world("init", "--agent", agent, "--json").json["problems"]
+    assert "`read`" in problem["message"] and "Install" not in problem["message"]
+    policy = world.read("gates/policy.toml").replace('agent = "bot"', 'agent = "BOT"')
+    world.commit({"gates/policy.toml": policy})
+    assert "Did you mean 'bot'?" in world("doctor", code=2).out
+
+
+def test_the_review_and_doctor_say_what_exit_codes_cannot_show(world):
+    world.draft()
+    assert "None lists its tests" in world("review", "fix").out
+    assert "list" in [each["topic"] for each in world("doctor", "--json").json["findings"]]
+
+
+def test_a_crash_is_never_a_known_failure(world):
+    # It exits with 0, so that nothing but the unfinished plan stands in the way.
+    world.policy("junit = true", gate="printf '1..3\\nok 1 a\\nnot ok 2 b\\n# why\\n'")
+    world.register()
+    assert world.run(code=None)["draft"] is None
+    world.policy("junit = true", gate="printf '1..2\\nok 1 a\\nnot ok 2 b\\n# why\\n'")
+    assert world.run()["draft"]
+
+
 def test_without_a_trial_nothing_runs_and_without_a_commit_the_policy_is_still_written(project):
     project.write({"package.json": json.dumps({"scripts": {"test": "sh check.sh"}})})
     ran = project("init", "--no-check", "--json")

@@ -421,7 +421,9 @@ class Policy(Table):
             named.append(("backlog.second_opinion", self.backlog.second_opinion))
         for key, name in named + [("proposals.agents", name) for name in self.proposals.agents]:
             if name not in self.agents:
-                raise ValueError(f"{key}: there is no agent {name!r}. Add [agents.{name}]")
+                alike = [each for each in self.agents if each.casefold() == name.casefold()]
+                advice = f"Did you mean {alike[0]!r}?" if alike else f"Add [agents.{name}]"
+                raise ValueError(f"{key}: there is no agent {name!r}. {advice}")
         if all(gate.agent for gate in self.gates):
             raise ValueError("gates: an agent can't be the only gate. Add one that runs a command")
         return self

@@ -48,7 +48,7 @@ def run_of(checked: Checked, *, junit: bool = False) -> Run:
     failed = frozenset(name for name, mark in marks.items() if mark >= Mark.FAILED)
     passed = frozenset(name for name, mark in marks.items() if mark is Mark.PASSED)
     has_gaps = checked.incomplete or checked.modified or Mark.UNLOADED in marks.values()
-    return Run(result, failed, passed, is_complete=not has_gaps)
+    return Run(result, failed, passed, is_complete=not (has_gaps or report.listing.crashed))
 
 
 def resolve(

@@ -27,6 +27,15 @@ def is_tolerant(git: Git, tree: Oid, check: Check) -> bool:
     return check.tolerant and _runner_of(git, tree, check) is not None
 
 
+def can_tolerate(git: Git, tree: Oid, check: Check, checked: Checked) -> bool:
+    """Whether the check is known to be able to run without the tests that failed in this run."""
+    call = _runner_of(git, tree, check)
+    if not (check.tolerant and call and checked.listing):
+        return False
+    failed = [case for case in checked.listing.cases if case.failed]
+    return checked.result.exit == 0 or any(selection.without(call, failed, checked.listing))
+
+
 def _runner_of(git: Git, tree: Oid, check: Check) -> str | None:
     return single_runner(check.task.command, partial(trees.read, git, tree))
 

@@ -121,7 +121,9 @@ def _failing_trial(terms: Terms, base: Base, work: ev.Work) -> _Trial:
 
 def _may_affect_other_tests(changes: Sequence[Change], trial: _Trial) -> bool:
     """Whether the work may be a new row of data, or new expected output, for tests elsewhere."""
-    has_no_test = trial.after.result.verdict is not Verdict.PASS and not trial.after.result.tests
+    result = trial.after.result
+    has_no_test = result.verdict is not Verdict.PASS and not result.tests
+    has_no_test |= result.verdict is Verdict.UNSCORABLE  # tap lists a snapshot as a skipped file.
     return has_no_test or any(change.path not in trial.files for change in changes)
 
 

@@ -1,6 +1,7 @@
 """Finds a finished check's report, and leaves its saved output fit to read."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
 from msgspec.structs import replace
 
@@ -42,10 +43,19 @@ def _printed_report(ran: Ran, roots: Sequence[str]) -> Report | None:
     report = reports.parse_output(output, roots)
     if (text := reports.readable(output)) != output:
         ran.output.write_text(text, "utf-8")
+    _shorten(ran.output)
     if report and report.listing and ran.outcome.cut_bytes:
         listing = replace(report.listing, gap="it printed too much to keep")
         return replace(report, listing=listing)
     return report
+
+
+def _shorten(output: Path) -> None:
+    """Cut an output that was kept whole for its list of tests down to the size of any other."""
+    if output.stat().st_size > limits.OUTPUT_BYTES:
+        data = output.read_bytes()
+        head, end = data[: limits.OUTPUT_HEAD_BYTES], data[-limits.OUTPUT_TAIL_BYTES :]
+        output.write_bytes(head + b"\n[cyclegate: the middle is cut here]\n" + end)
 
 
 def _append(ran: Ran, text: str) -> None:

@@ -10,9 +10,9 @@ from msgspec.structs import replace
 from cyclegate.agents.sessions import require_present
 from cyclegate.config import commands
 from cyclegate.config.policy import Policy
-from cyclegate.engine.blaming import is_tolerant
 from cyclegate.engine.checking import Check, Checked, gates_of
 from cyclegate.engine.evaluation import Base, evaluate
+from cyclegate.engine.known_failures import can_tolerate
 from cyclegate.errors import CyclegateError, SetupError
 from cyclegate.git import trees
 from cyclegate.git.repository import Repository
@@ -165,9 +165,7 @@ class _Trial:
                 fault = f"{program} isn't installed" if is_missing else "it couldn't run"
                 yield GateTrial(gate.task.name, fault, error.message)
                 continue
-            tried = _judge(
-                gate, checked, is_tolerant(self._factory.repo.git, self._factory.base, gate)
-            )
+            tried = _judge(self._factory, gate, checked)
             if tried.fault and not tried.advice and tried.name not in optional:
                 advice = explain_difference(self._factory, gate, checked)
                 tried = tried._replace(advice=advice or UNEXPLAINED)
@@ -203,16 +201,17 @@ class _Trial:
         return checked
 
 
-def _judge(gate: Check, checked: Checked, tolerates: bool) -> GateTrial:
+def _judge(factory: WorkspaceFactory, gate: Check, checked: Checked) -> GateTrial:
     result, output = checked.result, _last_lines(tail(checked.output))
     tried = GateTrial(gate.task.name, output=output)
     if result.verdict is Verdict.PASS and not checked.incomplete:
         return tried._replace(tests=result.tests)
     if failures := _known_failures(checked):
-        if tolerates:
+        if can_tolerate(factory.repo.git, factory.base, gate, checked):
             return tried._replace(tests=result.tests, known_failures=failures)
-        advice = "A gate tolerates that only if it runs the test runner itself, and nothing else."
-        return tried._replace(fault=f"{listed(failures, 3)} already failed", advice=advice)
+        advice = "Fix that first: this command can't be told to leave a test out."
+        fault = f"{listed(failures, 3)} already failed"
+        return tried._replace(fault=fault, advice=advice, tests=result.tests)
     if checked.modified:
         advice = "Make it leave tracked files alone."
         return tried._replace(fault=f"it changes {listed(checked.modified, 3)}", advice=advice)

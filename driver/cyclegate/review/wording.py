@@ -266,6 +266,9 @@ def _check_facts(review: Review) -> Iterator[Fact]:
         yield Fact("Criterion", "the work wrote its own criterion", "warn")
     for gate in review.gates:
         yield Fact("Gates", f"{gate.name}: {_outcome(gate)}", _tone(gate))
+    if review.gates and all(gate.tests is None for gate in review.gates):
+        unnoticed = "work that ends the tests early, or switches some off, can't be noticed"
+        yield Fact("Gates", f"None lists its tests, so {unnoticed}.", "warn")
     if review.gates and not status.evidence.verified:
         yield Fact("Gates", "These have run in the workspace, but not on the staged tree.", "warn")
     if controls := status.evidence.controls:

@@ -30,6 +30,7 @@ _CONTROL = re.compile(
     r"[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]"
     r"|&#0*(?:[0-8]|1[124-9]|2\d|3[01]|6553[45]);|&#x0*(?i:[0-8bcef]|1[\da-f]|fff[ef]);"
 )
+_UNRUN = "didn't run"
 _SKIPPED_STATUSES = {
     *("skip", "skipped", "disabled", "ignored", "suppressed", "excluded", "pending", "todo"),
     *("notrun", "notexecuted", "untested", "undefined", "inconclusive", "blocked"),
@@ -187,7 +188,11 @@ def read_listing(documents: Sequence[Element], roots: Sequence[str] = ()) -> Lis
             gap = gap or _gap(suite, runner)
             if runner == "jest" and (tests := [case for case in own if case.mark < Mark.UNLOADED]):
                 todos[tests[0].suite] += len(tests) - _number(suite, "tests", len(tests))
-    return Listing(tuple(cases), failed or any(case.failed for case in cases), gap, dict(+todos))
+    failed |= any(case.failed for case in cases)
+    # Vitest lists a file that has no tests like one that it left unrun after a failure.
+    if not failed and gap.endswith(_UNRUN):
+        gap = ""
+    return Listing(tuple(cases), failed, gap, dict(+todos))
 
 
 def _runner(document: Element) -> str:
@@ -297,7 +302,7 @@ def _gap(suite: Element, runner: str) -> str:
         return ""
     listed = sum(each.tag in ("testcase", *_RERUNS) for each in suite.iter())
     if runner == "vitest" and suite.tag == "testsuite" and not listed:
-        return f"{suite.get('name')} didn't run"
+        return f"{suite.get('name')} {_UNRUN}"
     # Node counts a nested suite as a test, and Mocha doesn't list the tests that it skips.
     nested = len(suite.findall("testsuite")) if suite.tag == "testsuite" else 0
     counted = _number(suite, "tests")

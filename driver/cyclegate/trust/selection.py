@@ -53,10 +53,11 @@ _NODE = r"\b(node|tsx)\b.* --test\b"
 _RUNNERS = (
     Runner(r"\bgo test\b", _go_test, "-run=^({any})$", "-skip=^({any})$"),
     Runner(r"\bcargo\b.* test\b", _name, "-- {each}", "-- --exact --skip={each}"),
-    Runner(r"\bunittest\b|manage\.py test\b", _label, "-k*{each}", "-k*{others}"),
+    Runner(r"\bunittest\b|(manage\.py|django) test\b", _label, "-k*{each}", "-k*{others}"),
     Runner(r"\b(jest|vitest|react-scripts)\b", _title, "-t ({any})$", "-t ^(?!.*({any})$)"),
     Runner(r"mocha\b", _title, "--grep=({any})$", "--grep=^(?!.*({any})$)"),
     Runner(r"\bava\b", _title, "--match=*{each}", "--match=!*{each}"),
+    Runner(r"(^| )tap ", _name, "", "--invert --grep=/^({any})$/"),
     # Node 20 has no option to skip tests, so it is told to run the others.
     Runner(_NODE, _title, "--test-name-pattern=({any})$", "--test-skip-pattern=({any})$", "--test"),
     Runner(_NODE, _title, "", "--test-name-pattern=^({any_other})$", "--test"),
@@ -83,7 +84,7 @@ def only(call: str, tests: Sequence[Case]) -> Selection | None:
         return Selection(pytest_options=shlex.join(["-k", " or ".join(names)]))
     for runner in _RUNNERS:
         if re.search(runner.call, call):
-            return _selection(runner, runner.only, tests, ())
+            return _selection(runner, runner.only, tests, ()) if runner.only else None
     return None
 
 

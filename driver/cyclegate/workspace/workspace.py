@@ -290,6 +290,11 @@ class Workspace:
         program = commands.program(task.command)
         view, env = self.working_copy.view, self._env(task)
         if program and not self.factory.sandbox.finds(program, view, env, self._readable_paths):
+            if os.path.isabs(program) and os.path.isfile(program) and os.access(program, os.X_OK):
+                raise SetupError(
+                    f"The sandbox can't see {program}, and {task.name} can't run without it. "
+                    "Add it, or its folder, to `read` under [workspace] in the policy."
+                )
             hint = (
                 self.factory.missing_share_advice(program)
                 or " Install it, or put its folder on PATH."
@@ -329,6 +334,7 @@ class Workspace:
                 stdin=None if task.stdin is None else scratch / "stdin",
                 stdout=scratch / "stdout" if task.keep_stdout else None,
                 max_output=task.max_output,
+                output_head=limits.REPORT_BYTES if task.lists_tests else limits.OUTPUT_HEAD_BYTES,
                 network=task.network,
                 read=self._readable_paths,
                 home=home,

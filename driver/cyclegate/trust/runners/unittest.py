@@ -50,7 +50,7 @@ def read(text: str) -> Listing | None:
         else _case(*test, mark)
         for test, mark in [*started, *unfinished, *broken]
     )
-    counted = max(map(int, finished[1::2]), default=0)
+    counted = int(finished[-1]) if finished else 0
     gap = f"unittest counts {counted:,} tests and lists {len(cases):,}"
     crashed = bool(unfinished) or any(name in _TEAR_DOWN for _, name in failures)
     failed = crashed or any(case.failed for case in cases)
