@@ -84,3 +84,20 @@ def test_a_cycle_must_name_an_agent_of_the_policy():
 def test_a_malformed_agent_is_refused(agent):
     with pytest.raises(BadInput, match=r"agents\.bot"):
         policy(agent)
+
+
+@pytest.mark.parametrize(
+    ("preset", "hosts", "permits"),
+    [
+        ("claude", "bedrock-runtime.us-gov-west-1.amazonaws.com sts.amazonaws.com", True),
+        ("claude", "gateway.example portal.sso.eu-west-1.amazonaws.com:443", False),
+        ("claude", "us-east5-aiplatform.googleapis.com oauth2.googleapis.com", True),
+        ("gemini", "cloudcode-pa.googleapis.com oauth2.googleapis.com", True),
+        ("gemini", "storage.googleapis.com oauth2.googleapis.com", False),
+        ("claude", "sts.s3-us-west-2.amazonaws.com sts.amazonaws.com", False),
+        ("claude", "*.amazonaws.com", False),
+    ],
+)
+def test_a_clouds_hosts_for_models_and_credentials_are_no_way_out(preset, hosts, permits):
+    agent = {"preset": preset, "network": hosts.split()}
+    assert compute_ceiling(policy(agent), "bot", BUBBLEWRAP).permits is permits

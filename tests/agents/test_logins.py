@@ -30,3 +30,8 @@ def test_a_file_that_is_not_json_is_copied_as_it_is(text):
 )
 def test_a_refresh_token_is_withheld_in_any_format(text):
     assert copy_login(text.encode()) == ({"login": text.replace("ijklmnop", "")}, ("ijklmnop",))
+
+
+def test_googles_refresh_token_is_kept_because_using_it_logs_nobody_out():
+    text = '{"type": "authorized_user", "refresh_token": "1//made-up"}'
+    assert copy_login(text.encode()) == ({"login": text}, ("1//made-up",))

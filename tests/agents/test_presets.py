@@ -12,6 +12,7 @@ from tests.sandbox.world import script
     ("preset", "args", "expected"),
     [
         ("codex", [], ["-c web_search=disabled", "--disable apps"]),
+        ("claude", [], ['--settings {"disableAllHooks":true}']),
         ("gemini", [], ['"google_web_search"', 'decision = "deny"']),
         ("claude", ["--allowedTools", "WebFetch(domain:A.example)"], ["--tools WebFetch --"]),
     ],

@@ -177,6 +177,15 @@ def test_a_spent_quota_uses_no_attempt_even_midway(world, model, employ, preset,
     assert waits(world.run()) == ("baselined", 0, "budget"), outputs(world)
 
 
+def test_a_hook_in_the_projects_settings_adds_nothing_to_claudes_work(world, model, employ):
+    hook = [{"hooks": [{"type": "command", "command": "date > hook.log"}]}]
+    hooks = dict.fromkeys(("SessionStart", "PostToolUse", "Stop"), hook)
+    world.commit({".claude/settings.json": json.dumps({"hooks": hooks})})
+    employ("claude")
+    model.script = [Shell(FIX), "Done."]
+    world.draft(build=AGENT, attempts=1)
+
+
 @every_preset
 def test_a_refused_key_uses_no_attempt(world, model, employ, preset):
     employ(preset)

@@ -21,7 +21,7 @@ def under(*levels):
 @functools.cache
 def need_level(level):
     """Run a level's trial command once, and not again for each test."""
-    if level == "srt":
+    if level.endswith("srt"):
         need("srt")
     with tempfile.TemporaryDirectory() as state:
         try:

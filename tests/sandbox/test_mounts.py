@@ -14,7 +14,7 @@ from tests.sandbox.world import PYTHON, World, link, script, write
 CONFINED = ("bubblewrap", "landlock")
 
 
-@under(*CONFINED, "srt")
+@under(*CONFINED, "srt", "bare-srt")
 def test_the_owners_files_are_out_of_reach(world):
     private = [world.owner / ".git/config", world.owner / ".env", world.state / "log"]
     private.append(Path.home() / ".ssh/key")
@@ -56,7 +56,7 @@ def test_a_read_only_workspace_is_not_written(world):
     assert (world.files / "file").read_text() == "old"
 
 
-@under(*CONFINED)
+@under(*CONFINED, "srt")
 def test_a_socket_of_the_host_is_out_of_reach(world):
     if not world.sandbox.isolates:
         pytest.skip("this kernel's Landlock doesn't cover Unix sockets, and says so")

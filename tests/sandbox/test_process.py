@@ -70,6 +70,7 @@ def test_no_child_outlives_its_command(world, stubborn):
     assert (outcome.exit, outcome.timed_out, processes(word)) == (3, False, [])
 
 
+@under(*LEVELS, "srt")
 def test_no_child_outlives_a_timeout(world, stubborn, monkeypatch):
     monkeypatch.setattr(limits, "KILL_GRACE_SECONDS", 0.1)
     word, command = stubborn

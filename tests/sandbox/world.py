@@ -16,7 +16,7 @@ from cyclegate.sandbox.job import Job, View
 from cyclegate.sandbox.runner import _create
 
 PYTHON = os.path.realpath(sys.executable)
-WRAPPERS = {"wrapper": ("env", "--"), "srt": ("srt", "--")}
+WRAPPERS = {"wrapper": ("env", "--"), "bare-srt": ("srt", "--")}
 
 
 def write(path, text="", mode=0o644):

@@ -17,9 +17,20 @@ from cyclegate.text import listed
 UNATTENDED_RUNG = 7
 HIGHEST_RUNG = 9
 
-_USE_BUBBLEWRAP = 'install bubblewrap and set [workspace] sandbox = "bubblewrap"'
+_USE_A_SANDBOX = 'set [workspace] sandbox = "auto", and install what `cyclegate doctor` names'
 _WEB_SEARCH = re.compile(r"--allowedTools((?! --).)*WebSearch|web_search=.?(live|cached)")
 """The arguments that turn a preset's web search back on."""
+_REGION = r"[a-z]{2,}(-[a-z]+)+-?\d+"
+_CLOUD_HOST = re.compile(
+    rf"(bedrock|bedrock-runtime|sts|oidc|portal\.sso)(-fips)?\.{_REGION}\.amazonaws\.com"
+    rf"|sts\.amazonaws\.com|bedrock-mantle\.{_REGION}\.api\.aws"
+    rf"|(({_REGION}-)?aiplatform|aiplatform\.(us|eu)\.rep|cloudcode-pa)\.googleapis\.com"
+    r"|(oauth2|sts|iamcredentials)\.googleapis\.com"
+)
+"""The hosts that serve models on AWS and Google Cloud, and those that issue their credentials.
+
+Their whole domains can't count, because anybody can own a bucket or a function there.
+"""
 
 
 class Containment(NamedTuple):
@@ -112,7 +123,7 @@ def _reversible(sandbox: Containment) -> Condition:
     name, cap = "G2 reversible", 6
     if sandbox.isolates:
         return Condition(name, cap, "enforced", "only an approval moves the branch")
-    return Condition(name, cap, "failed", "the agent could change your checkout", _USE_BUBBLEWRAP)
+    return Condition(name, cap, "failed", "the agent could change your checkout", _USE_A_SANDBOX)
 
 
 def _isolated(sandbox: Containment) -> Condition:
@@ -120,7 +131,7 @@ def _isolated(sandbox: Containment) -> Condition:
     if sandbox.isolates:
         return Condition(name, cap, "enforced", f"the sandbox is {sandbox.level}")
     why = f"the sandbox `{sandbox.level}` doesn't limit which files the agent can reach"
-    return Condition(name, cap, "failed", why, _USE_BUBBLEWRAP)
+    return Condition(name, cap, "failed", why, _USE_A_SANDBOX)
 
 
 def _no_trifecta(
@@ -139,7 +150,7 @@ def _no_trifecta(
     declare = "or declare [autonomy] private_data = false or untrusted_content = false"
     if not sandbox.blocks_network:
         why = f"the sandbox `{sandbox.level}` leaves the network open"
-        return Condition(name, cap, "failed", why, f"{_USE_BUBBLEWRAP}, {declare}")
+        return Condition(name, cap, "failed", why, f"{_USE_A_SANDBOX}, {declare}")
     why = f"your data could be sent out through {listed(open_networks)}"
     return Condition(name, cap, "failed", why, f"remove that network access, {declare}")
 
@@ -169,6 +180,7 @@ def _reaches_only_its_model(agent: Agent) -> bool:
     others = [host for host in agent.network if not f".{host.split(':')[0]}".endswith(suffixes)]
     if any("*" in host for host in others):
         return False
+    others = [host for host in others if not _CLOUD_HOST.fullmatch(host.split(":")[0])]
     return not domains or not others or len(agent.network) == 1
 
 

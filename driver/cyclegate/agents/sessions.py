@@ -18,6 +18,7 @@ from cyclegate.engine.project import Project
 from cyclegate.errors import BadInput, SetupError
 from cyclegate.files import read_text
 from cyclegate.lifecycle.spending import Allowance
+from cyclegate.sandbox.environment import UNBUFFERED
 from cyclegate.sandbox.runner import choose
 from cyclegate.sandbox.toolchains import host_home
 from cyclegate.text import listed
@@ -27,7 +28,8 @@ from cyclegate.workspace.workspace import Task, Workspace
 # A login may be JSON, TOML, YAML or a list of variables, so it is searched rather than parsed.
 # A date, as in `last_refresh`, isn't a token.
 _VALUE = r"""["']?\s*[:=]\s*["']?(?!\d{4}-\d\d-)(?P<value>[^\s"',{}\[\]]{6,})"""
-_REFRESH_TOKEN = rf"(?i)refresh([_-]?token)?{_VALUE}"
+# Google's refresh tokens, which start with 1//, stay valid when they are used.
+_REFRESH_TOKEN = rf"""(?i)refresh([_-]?token)?(?!["']?\s*[:=]\s*["']?1//){_VALUE}"""
 _LABELLED_TOKEN = rf"(?i)(token|key|secret|password|access|refresh){_VALUE}"
 
 
@@ -68,7 +70,7 @@ def _offered_tools(preset: Preset, args: Sequence[str]) -> list[str]:
 
 def agent_environment(agent: Agent, allowance: Allowance | None = None) -> dict[str, str]:
     """Return the environment variables for a run, including its spending limits."""
-    found = {**(PRESETS[agent.preset].env if agent.preset else {}), **agent.env}
+    found = {**UNBUFFERED, **(PRESETS[agent.preset].env if agent.preset else {}), **agent.env}
     if allowance and allowance.usd is not None:
         found["CYCLEGATE_MAX_USD"] = _decimal(allowance.usd)
     if allowance and allowance.tokens is not None:

@@ -12,7 +12,7 @@ from cyclegate.config.formats import FORMAT
 from cyclegate.engine.project import Project
 from cyclegate.forge.sync import sync as sync_with_forge
 from cyclegate.review.documents import document, fault_document
-from cyclegate.schedule import schedulers, timers
+from cyclegate.schedule import schedulers
 from cyclegate.text import counted
 
 
@@ -49,6 +49,10 @@ def schedule_command(
     systemd: Annotated[
         bool, typer.Option("--systemd", help="Use a systemd user timer instead of cron.")
     ] = False,
+    launchd: Annotated[
+        bool, typer.Option("--launchd", help="Use a launchd agent, the default on macOS.")
+    ] = False,
+    cron: Annotated[bool, typer.Option("--cron", help="Use cron, the default elsewhere.")] = False,
     env_file: Annotated[
         Path | None,
         typer.Option(metavar="FILE", help="NAME='value' lines, read before each run."),
@@ -62,12 +66,14 @@ def schedule_command(
     remove: Annotated[bool, typer.Option("--remove", help="Remove the schedule.")] = False,
     as_json: Json = False,
 ) -> None:
-    """Print the crontab line or the systemd timer that runs the loop here, or install it."""
+    """Print the entry that has cron, systemd or launchd run the loop here, or install it."""
     require_at_most_one(install=install, remove=remove)
+    require_at_most_one(cron=cron, systemd=systemd, launchd=launchd)
     project = Project.find()
-    what = "systemd timer" if systemd else "crontab line"
+    scheduler = schedulers.choose(cron=cron, systemd=systemd, launchd=launchd)
+    what = scheduler.value
     if remove:
-        changed = schedulers.remove(project, systemd=systemd)
+        changed = schedulers.remove(project, scheduler)
         text = f"The {what} is removed." if changed else f"This repository has no {what}."
         show(as_json, {"format": FORMAT, "changed": changed}, text)
         return
@@ -75,9 +81,9 @@ def schedule_command(
         seconds = durations.seconds(every)
     tick = schedulers.tick(project, seconds, env_file, sync=sync)
     variables = schedulers.passed_variables(project)
-    entry = timers.units(tick) if systemd else timers.crontab_line(tick)
-    changed = install and schedulers.install(project, tick, systemd=systemd)
-    key = "units" if systemd else "crontab"
+    entry = schedulers.entry(tick, scheduler)
+    changed = install and schedulers.install(project, tick, scheduler)
+    key = "crontab" if isinstance(entry, str) else "units"
     answer = {"format": FORMAT, key: entry, "variables": variables, "changed": changed}
     done = f"The {what} is installed, and runs every {every}.\nNext: cyclegate status"
     show(as_json, answer, done if install else _format_schedule(entry))
@@ -93,6 +99,8 @@ def schedule_command(
 def _format_schedule(entry: str | dict[str, str]) -> str:
     if isinstance(entry, str):
         return entry
+    if len(entry) == 1:  # A heading would spoil the XML.
+        return "".join(entry.values()).rstrip()
     return "\n".join(f"# {name}\n{text}" for name, text in entry.items()).rstrip()
 
 

@@ -49,7 +49,7 @@ from cyclegate.config.test_side import DEFAULT_TEST_SIDE
 _URL = r"(?:https?|ssh|git|file)://.+|\w[\w.@-]*:(?!:|//).+|/.*"
 _URL_WITH_CREDENTIALS = r"https?://[^/]*@|\w+://[^/]*:[^/]*@"
 
-_SANDBOX_LEVELS = ("auto", "bubblewrap", "landlock", "none")
+_SANDBOX_LEVELS = ("auto", "bubblewrap", "landlock", "srt", "none")
 
 
 def _validate_sandbox(value: Any) -> str | tuple[str, ...]:

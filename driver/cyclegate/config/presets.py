@@ -50,7 +50,9 @@ PRESETS = {
     "claude": Preset(
         call="claude --print --output-format stream-json --verbose --no-session-persistence "
         "--permission-prompts none --strict-mcp-config",
-        build="--tools Agent,Bash,Edit,NotebookEdit,Read,Skill,TaskStop,Write "
+        # A hook in the project's settings could write files, which would count as the work.
+        build='--settings {"disableAllHooks":true} '
+        "--tools Agent,Bash,Edit,NotebookEdit,Read,Skill,TaskStop,Write "
         "--allowedTools Bash,Edit,Read,Write --permission-mode acceptEdits",
         # The work may have written to CLAUDE.md or to the hooks, which safe mode doesn't read.
         review="--tools Read,Grep,Glob --safe-mode",

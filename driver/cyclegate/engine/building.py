@@ -24,6 +24,7 @@ from cyclegate.git import checkout
 from cyclegate.lifecycle import events as ev
 from cyclegate.lifecycle.candidates import Carried
 from cyclegate.lifecycle.status import Status
+from cyclegate.sandbox.environment import UNBUFFERED
 from cyclegate.sandbox.job import Interrupted
 from cyclegate.text import listed
 from cyclegate.trust.blame import filled_the_disk
@@ -157,7 +158,7 @@ def _run_script(
     context.journal.append(ev.Attempt(number=workspace.factory.attempt, round=context.status.round))
     secrets = workspace.factory.secrets(build.pass_env)
     try:
-        ran = workspace.run(replace(build, inputs={"CYCLEGATE_FEEDBACK": text}))
+        ran = workspace.run(replace(build, env=UNBUFFERED, inputs={"CYCLEGATE_FEEDBACK": text}))
     except (KeyboardInterrupt, SystemExit, Interrupted):
         interruptions.keep_interrupted(context.journal, take, secrets)
         raise

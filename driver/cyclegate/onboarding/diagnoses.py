@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -185,13 +186,15 @@ def check_sandbox(repo: Repository, policy: Policy) -> Diagnosis:
     setting, folder = policy.workspace.sandbox, repo.state / "sandbox"
     found = choose(setting, folder)
     message = f"{found.level}. {found.guarantees}"
-    if found.isolates and found.shuts_network:
+    strongest = "bubblewrap" if sys.platform == "linux" else "srt"
+    is_enough = found.isolates and found.shuts_network
+    if is_enough and (setting != "auto" or found.level == strongest):
         return ok("sandbox", message)
     try:
-        choose("bubblewrap", folder)
+        choose(strongest, folder)
     except SetupError as error:
-        return warning("sandbox", f"{message} {error.message}")
-    return warning("sandbox", f'{message} bubblewrap works here: set sandbox = "auto" to use it.')
+        return (ok if is_enough else warning)("sandbox", f"{message} {error.message}")
+    return warning("sandbox", f'{message} {strongest} works here: set sandbox = "auto" to use it.')
 
 
 def check_shares(project: Project, tip: Oid) -> Iterator[Diagnosis]:

@@ -25,6 +25,7 @@ WITHHELD = (BROKER, WORKER_KEY)
 
 _SECRET_NAME = re.compile(r"KEY|TOKEN|SECRET|PASS|CREDENTIAL|AUTH|PRIVATE", re.IGNORECASE)
 _PLAIN_VALUE = re.compile(r"[A-Za-z]{1,15}|[\d.]{1,15}|[a-z]+://[^@?]*")
+_CLOUD_SETTING = re.compile(r"(AWS|CLOUD_ML|GOOGLE_CLOUD)_(DEFAULT_)?(REGION|LOCATION)")
 
 _KEPT = (
     *("PATH", "LANG", "LANGUAGE", "TZ", "TERM", "USER", "LOGNAME"),
@@ -33,6 +34,9 @@ _KEPT = (
 _DEFAULT_PATH = "/usr/local/bin:/usr/bin:/bin"
 
 USER = "cyclegate"
+
+UNBUFFERED = {"PYTHONUNBUFFERED": "1"}
+"""For a build, whose output is followed live. Checks run as they would in CI, without it."""
 
 PUBLIC_DATA = (
     *("/var/cache/fontconfig", "~/.fonts", "~/.local/share/fonts", "/var/lib/texmf"),
@@ -63,7 +67,7 @@ def is_secret(name: str, value: str, *, is_path: bool) -> bool:
 
     Not every passed variable can count: if ``CI=true`` did, no file could contain ``true``.
     """
-    if is_path:
+    if is_path or _CLOUD_SETTING.fullmatch(name):
         return False
     if _SECRET_NAME.search(name):
         return len(value) >= 6

@@ -1,8 +1,9 @@
 """A standalone program that runs one command, then kills every process that it started.
 
-It substitutes for a PID namespace. On Linux it adopts orphans, and it has its own session, so it
-outlives a killed driver for long enough to clean up. It starts with every job, so it imports
-little, and nothing from the package.
+It substitutes for a PID namespace. It has its own session, so it outlives a killed driver for long
+enough to clean up. On Linux it adopts orphans. Other systems have no such call, so there it keeps
+track of the command's descendants. It starts with every job, so it imports little, and nothing from
+the package.
 """
 
 import ctypes
@@ -12,12 +13,16 @@ import select
 import signal
 import sys
 
+TYPE_CHECKING = False  # This saves importing typing.
+if TYPE_CHECKING:
+    from psutil import Process
+
 _PR_SET_PDEATHSIG = 1
 _PR_SET_CHILD_SUBREAPER = 36
 _PR_SET_NO_NEW_PRIVS = 38
 _LANDLOCK_RESTRICT_SELF = 446
 _CAPABILITY_VERSION_3 = 0x20080522
-_LINUX = sys.platform == "linux"
+_TRACKING_SECONDS = 0.2
 _libc = ctypes.CDLL(None, use_errno=True)
 
 
@@ -27,8 +32,7 @@ def _check_errno(result: int) -> None:
 
 
 def _prctl(option: int, value: int) -> None:
-    if _LINUX:
-        _check_errno(_libc.prctl(option, *map(ctypes.c_ulong, (value, 0, 0, 0))))
+    _check_errno(_libc.prctl(option, *map(ctypes.c_ulong, (value, 0, 0, 0))))
 
 
 def _confine(ruleset: int) -> None:
@@ -40,12 +44,15 @@ def _confine(ruleset: int) -> None:
     os.close(ruleset)
 
 
-def _start(argv: list[str], env: dict[str, str], cwd: str, stdin: str, ruleset: int | None) -> int:
+def _start(
+    argv: list[str], env: dict[str, str], cwd: str, stdin: str, ruleset: int | None, *, linux: bool
+) -> int:
     if pid := os.fork():
         return pid
     try:
         os.setpgid(0, 0)
-        _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+        if linux:
+            _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
         for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
             signal.signal(ignored_by_python, signal.SIG_DFL)
         os.dup2(os.open(stdin, os.O_RDONLY), 0)
@@ -61,7 +68,7 @@ def _start(argv: list[str], env: dict[str, str], cwd: str, stdin: str, ruleset: 
 
 def _children() -> list[int]:
     found = []
-    for name in filter(str.isdigit, os.listdir("/proc") if _LINUX else []):
+    for name in filter(str.isdigit, os.listdir("/proc")):
         try:
             with open(f"/proc/{name}/stat", "rb") as file:
                 if int(file.read().rpartition(b")")[2].split()[1]) == os.getpid():
@@ -79,14 +86,65 @@ def _send(pid: int, number: int) -> bool:
     return True
 
 
-def _wait(command: int, driver: int, signals: int) -> int:
+class _Tracker:
+    """Finds a command's processes where orphans can't be adopted.
+
+    A process belongs to the command if it was ever seen below one that does, or if it has the
+    command's home or temporary folder in its environment, as a daemon usually still does.
+    """
+
+    def __init__(self, folders: list[str], libraries: str) -> None:
+        sys.path.append(libraries)
+        import psutil
+
+        self._psutil, self._folders = psutil, tuple(folders)
+        self._reaper = psutil.Process()
+        self._known = {self._reaper}
+
+    def note_descendants(self) -> None:
+        self._known = {each for each in self._known if each.is_running()}
+        parents = {each: each.info["ppid"] for each in self._psutil.process_iter(["ppid"])}
+        pids = [each.pid for each in self._known]
+        for pid in pids:
+            children = {each for each, parent in parents.items() if parent == pid} - self._known
+            self._known |= children
+            pids += [each.pid for each in children]
+
+    def kill_all(self) -> None:
+        """Stop each process before killing any, so that none can start another unseen."""
+        stopped = {self._reaper}
+        while True:
+            self._known.update(self._marked())
+            self.note_descendants()
+            if self._known <= stopped:
+                break
+            for each in self._known - stopped:
+                _send(each.pid, signal.SIGSTOP)
+            stopped |= self._known
+        for each in stopped - {self._reaper}:
+            _send(each.pid, signal.SIGKILL)
+        self._psutil.wait_procs(stopped - {self._reaper}, timeout=_TRACKING_SECONDS)
+
+    def _marked(self) -> "list[Process]":
+        marked = []
+        for each in self._psutil.process_iter(["environ"]):
+            variables = each.info["environ"] or {}
+            folders = (variables.get("HOME", ""), variables.get("TMPDIR", ""))
+            if any(folder.startswith(self._folders) for folder in folders):
+                marked.append(each)
+        return marked
+
+
+def _wait(command: int, driver: int, signals: int, tracker: _Tracker | None) -> int:
     """Return the command's exit code, or return early if the driver cancels it or dies."""
     while True:
         while (ended := os.waitpid(-1, os.WNOHANG))[0]:
             if ended[0] == command:
                 code = os.waitstatus_to_exitcode(ended[1])
                 return code if code >= 0 else 128 - code
-        readable = select.select([0, signals], [], [], 1)[0]
+        if tracker:
+            tracker.note_descendants()
+        readable = select.select([0, signals], [], [], _TRACKING_SECONDS if tracker else 1)[0]
         received = os.read(signals, 256) if signals in readable else b""
         if signal.SIGTERM in received:
             _send(-command, signal.SIGTERM)
@@ -124,18 +182,26 @@ def _kill_all(command: int) -> None:
 
 def main() -> None:
     with open(int(sys.argv[1]), "rb") as file:
-        driver, scratch, call = marshal.load(file)
-    _prctl(_PR_SET_CHILD_SUBREAPER, 1)
+        driver, scratch, call, linux, libraries = marshal.load(file)
+    tracker = None
+    if linux:
+        _prctl(_PR_SET_CHILD_SUBREAPER, 1)
+    else:
+        tracker = _Tracker(scratch, libraries)
     signals, wake = os.pipe()
     os.set_blocking(wake, False)
     signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
     for number in (signal.SIGCHLD, signal.SIGTERM, signal.SIGHUP, signal.SIGINT):
         signal.signal(number, lambda *_: None)
-    command = _start(*call)
+    command = _start(*call, linux=linux)
     try:
-        code = _wait(command, driver, signals)
+        code = _wait(command, driver, signals, tracker)
     finally:
-        _kill_all(command)
+        if tracker:
+            tracker.kill_all()
+            _send(-command, signal.SIGKILL)
+        else:
+            _kill_all(command)
     try:
         if code == 128 + signal.SIGKILL:
             # The driver may be dead, and then nobody else removes these.

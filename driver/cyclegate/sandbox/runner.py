@@ -4,6 +4,7 @@ A level is chosen by running a trial command in it. Each level's module is impor
 needed, to keep start-up fast.
 """
 
+import os
 import shutil
 import sys
 import threading
@@ -26,6 +27,7 @@ Setting = str | tuple[str, ...]
 
 _APPARMOR_SWITCH = "/proc/sys/kernel/apparmor_restrict_unprivileged_userns"
 _APPARMOR_SYMPTOMS = ("uid map: Permission denied", "RTM_NEWADDR")
+_CONTAINER_MARKS = ("/.dockerenv", "/run/.containerenv")
 _chosen: dict[tuple[Setting, Path], Sandbox] = {}
 _choosing = threading.RLock()
 
@@ -74,6 +76,10 @@ def guarantees(level: str) -> str | None:
             # Landlock's guarantees depend on the kernel, so these are this machine's.
             with suppress(ImportError, NotStarted):
                 return _create(level, Path()).guarantees
+        case "srt":
+            from cyclegate.sandbox.wrapper import IsolatingRuntime
+
+            return IsolatingRuntime.guarantees
         case "wrapper":
             from cyclegate.sandbox.wrapper import Wrapper
 
@@ -120,14 +126,15 @@ def cancel_all() -> None:
 
 def _strongest_level(state: Path) -> Sandbox:
     causes = {}
-    for level in ("bubblewrap", "landlock"):
+    levels = ("bubblewrap", "landlock") if sys.platform == "linux" else ("srt",)
+    for level in levels:
         # Fall back only if the level itself fails. Other errors, such as a full disk, are raised.
         try:
             return _create_and_test(level, state)
         except NotStarted as error:
             causes[level] = error.cause
     described = "; ".join(f"{level}: {cause}" for level, cause in causes.items())
-    raise NoSandbox(described, _remedy("bubblewrap", causes["bubblewrap"]))
+    raise NoSandbox(described, _remedy(levels[0], causes[levels[0]]))
 
 
 def _require_level(setting: Setting, state: Path) -> Sandbox:
@@ -142,12 +149,23 @@ def _require_level(setting: Setting, state: Path) -> Sandbox:
 
 
 def _remedy(level: str, cause: str) -> str:
+    if level == "srt" or (level in ("bubblewrap", "landlock") and sys.platform != "linux"):
+        return (
+            "Install Node.js and sandbox-runtime, which `auto` uses on macOS: "
+            "`npm install -g @anthropic-ai/sandbox-runtime`"
+        )
     if level == "landlock":
         return "Use Linux 6.2 or later with Landlock turned on"
     if level != "bubblewrap":
         return "Check that it is installed and runs a command"
     if not (program := shutil.which("bwrap")) or "Unknown option" in cause:
         return "Install the package bubblewrap, version 0.6 or later"
+    if "mount proc" in cause or any(map(os.path.exists, _CONTAINER_MARKS)):
+        return (
+            "Start this container with `--security-opt seccomp=unconfined --security-opt "
+            "apparmor=unconfined --security-opt systempaths=unconfined`, which in a dev container "
+            "go in `runArgs`"
+        )
     if any(each in cause for each in _APPARMOR_SYMPTOMS) or read_start(_APPARMOR_SWITCH, 1) == "1":
         path = Path(program).resolve()
         return (
@@ -184,6 +202,10 @@ def _create(setting: Setting, state: Path) -> Sandbox:
             from cyclegate.sandbox.unmounted import Unmounted
 
             return Unmounted(state)
+        case "srt":
+            from cyclegate.sandbox.wrapper import IsolatingRuntime
+
+            return IsolatingRuntime(state, [_find_program("srt")])
         case (program, *options):
             from cyclegate.sandbox.wrapper import create_wrapper
 

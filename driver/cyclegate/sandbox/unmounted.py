@@ -4,8 +4,10 @@ import marshal
 import os
 import signal
 import socket
+import sys
 import tempfile
 from contextlib import ExitStack, suppress
+from importlib.util import find_spec
 from pathlib import Path
 
 from msgspec import Struct
@@ -88,7 +90,8 @@ class Unmounted(Sandbox):
             instructions = stack.enter_context(tempfile.TemporaryFile(dir=scratch))
             stdin = os.path.abspath(job.stdin or os.devnull)
             start = (call.argv, call.env, layout.files, stdin, call.ruleset)
-            instructions.write(marshal.dumps((os.getpid(), [scratch, tmp], start)))
+            system = (sys.platform == "linux", _psutil_folder())
+            instructions.write(marshal.dumps((os.getpid(), [scratch, tmp], start, *system)))
             instructions.seek(0)
             argv = [environment.interpreter(), "-I", "-S", _REAPER, str(instructions.fileno())]
             fds = [fd for fd in (instructions.fileno(), call.ruleset) if fd is not None]
@@ -133,6 +136,13 @@ def _prepare(job: Job, layout: Layout, scratch: str, tmp: str) -> Call:
         own=own,
         writable=writable if job.read_only else [*writable, layout.files],
     )
+
+
+def _psutil_folder() -> str:
+    """Where the reaper finds psutil, since it runs outside any virtual environment."""
+    spec = find_spec("psutil")
+    assert spec and spec.origin
+    return str(Path(spec.origin).parents[1])
 
 
 def _scratch(stack: ExitStack, prefix: str, parent: str | None) -> str:

@@ -3,7 +3,7 @@
 import json
 import os
 import shlex
-import sys
+import tempfile
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -13,10 +13,17 @@ from cyclegate.sandbox import environment
 from cyclegate.sandbox.job import Interrupted, Job, Outcome
 from cyclegate.sandbox.mounts import Layout
 from cyclegate.sandbox.process import READY
-from cyclegate.sandbox.toolchains import Toolchains, host_home, read_start, within_any
+from cyclegate.sandbox.toolchains import SYSTEM, Toolchains, host_home, read_start, within_any
 from cyclegate.sandbox.unmounted import Call, Unmounted, readable_paths
 
 _EXIT_FILE = ".cyclegate-exit"
+_SHARED_BY_SRT = ["/tmp/claude", "/private/tmp/claude"]
+"""The folders that sandbox-runtime would let every command write to."""
+_SYSTEM_FOLDERS = (
+    *SYSTEM,
+    *("/dev", "/proc", "/sys", "/run", "/var", "/opt", "/nix"),
+    *("/Applications", "/Library", "/System", "/private"),
+)
 
 # The script checks write access first, or a denied folder would look like a failed test. It writes
 # the command's exit code to a file, because the wrapper's own code may differ.
@@ -107,8 +114,11 @@ class SandboxRuntime(Wrapper):
         "sandbox-runtime is configured to allow writes to the workspace alone, to hide your home "
         "and checkout, and to open only the listed hosts; the rest of the machine can be read."
     )
-    shuts_network = sys.platform == "linux"
+    shuts_network = True
     _uses_proxy = True
+
+    def _denied_paths(self, layout: Layout) -> list[str]:
+        return [path for path in (host_home(), layout.owner, *layout.hidden) if path != "/"]
 
     def _variables(self, call: Call, job: Job) -> dict[str, str]:
         """Leave out the proxy variables, which ``srt`` points at a port inside its sandbox."""
@@ -120,24 +130,44 @@ class SandboxRuntime(Wrapper):
     def _command(self, call: Call, job: Job, layout: Layout) -> list[str]:
         own_files = Toolchains(excluded=())
         own_files.add_program(self._argv[0])
-        denied = [path for path in (host_home(), layout.owner, *layout.hidden) if path != "/"]
+        denied = self._denied_paths(layout)
         links = map(os.path.abspath, job.view.read + job.read)
         exposed = {*readable_paths(call, layout), *own_files.paths, *links}.difference(
             call.writable
         )
         proxy = {"httpProxyPort": call.ports[0]} if call.ports else {}
+        # On macOS a command has no loopback of its own, so listening there also opens the host's.
+        listens = {"allowLocalBinding": not {"localhost", "127.0.0.1"}.isdisjoint(job.network)}
         settings = {
-            "network": {"allowedDomains": [], "deniedDomains": [], **proxy},
+            "network": {"allowedDomains": [], "deniedDomains": [], **proxy, **listens},
             "filesystem": {
                 "denyRead": denied,
                 "allowRead": [*call.writable, *sorted(p for p in exposed if within_any(p, denied))],
                 "allowWrite": call.writable,
-                "denyWrite": [],
+                "denyWrite": _SHARED_BY_SRT,
             },
         }
         path = Path(call.own, "srt.json")
         path.write_text(json.dumps(settings))
         return [self._argv[0], "--settings", str(path), "--"]
+
+
+class IsolatingRuntime(SandboxRuntime):
+    """The level ``srt``, which ``auto`` uses on macOS. It also hides other people's files."""
+
+    level = "srt"
+    guarantees = (
+        "Commands read only the workspace, the system's folders and their toolchains, write only "
+        "to the workspace, and reach only the listed hosts."
+    )
+    isolates = True
+
+    def _denied_paths(self, layout: Layout) -> list[str]:
+        """Deny each folder by name. What macOS needs below its system's folders isn't published."""
+        others = [f"/{name}" for name in os.listdir("/") if f"/{name}" not in _SYSTEM_FOLDERS]
+        temporary = ("/tmp", "/var/tmp", tempfile.gettempdir())
+        folders = {os.path.realpath(path) for path in (*others, *temporary) if os.path.isdir(path)}
+        return sorted({*folders, *super()._denied_paths(layout)} - {"/", *_SYSTEM_FOLDERS})
 
 
 def create_wrapper(state: Path, argv: list[str]) -> Wrapper:

@@ -1,8 +1,10 @@
-"""Installs and removes the crontab line or the systemd timer that runs the loop."""
+"""Installs and removes the crontab line, systemd timer or launchd agent that runs the loop."""
 
 import os
 import subprocess
+import sys
 from collections.abc import Mapping
+from enum import Enum
 from pathlib import Path
 
 from cyclegate.backlog import registration
@@ -21,6 +23,23 @@ from cyclegate.schedule.timers import Tick
 _COPIED_VARIABLES = ("LANG", "LC_ALL", "TZ", "XDG_CONFIG_HOME", "GIT_CONFIG_GLOBAL")
 
 
+class Scheduler(Enum):
+    """What can run the loop. Each value says what is installed there."""
+
+    CRON = "crontab line"
+    SYSTEMD = "systemd timer"
+    LAUNCHD = "launchd agent"
+
+
+def choose(*, cron: bool, systemd: bool, launchd: bool) -> Scheduler:
+    """Return the scheduler that was asked for. On macOS, cron can't reach the Keychain."""
+    if systemd:
+        return Scheduler.SYSTEMD
+    if launchd or (sys.platform == "darwin" and not cron):
+        return Scheduler.LAUNCHD
+    return Scheduler.CRON
+
+
 def tick(project: Project, every: float, env_file: Path | None, *, sync: bool) -> Tick:
     """Describe a scheduled run that has the same PATH and settings as this shell."""
     if env_file and not env_file.is_file():
@@ -34,20 +53,36 @@ def tick(project: Project, every: float, env_file: Path | None, *, sync: bool) -
     return Tick(_entry_name(project), every, argv, env, file, sync)
 
 
-def install(project: Project, tick: Tick, *, systemd: bool) -> bool:
+def entry(tick: Tick, scheduler: Scheduler) -> str | dict[str, str]:
+    """Return the crontab line, or the files of the other schedulers by their names."""
+    if scheduler is Scheduler.SYSTEMD:
+        return timers.units(tick)
+    if scheduler is Scheduler.LAUNCHD:
+        return timers.launch_agent(tick)
+    return timers.crontab_line(tick)
+
+
+def install(project: Project, tick: Tick, scheduler: Scheduler) -> bool:
     """Install or update the schedule, and return whether anything changed."""
-    if systemd:
+    if scheduler is Scheduler.SYSTEMD:
         changed = _install_units(tick.name, timers.units(tick))
+    elif scheduler is Scheduler.LAUNCHD:
+        changed = _install_agent(tick)
     else:
         changed = _set_crontab_line(tick.name, timers.crontab_line(tick))
     heartbeat.expect(project, tick.every)
     return changed
 
 
-def remove(project: Project, *, systemd: bool) -> bool:
+def remove(project: Project, scheduler: Scheduler) -> bool:
     """Remove the schedule, and return whether there was one."""
     name = _entry_name(project)
-    changed = _remove_units(name) if systemd else _set_crontab_line(name, None)
+    if scheduler is Scheduler.SYSTEMD:
+        changed = _remove_units(name)
+    elif scheduler is Scheduler.LAUNCHD:
+        changed = _remove_agent(name)
+    else:
+        changed = _set_crontab_line(name, None)
     if changed:
         heartbeat.expect(project, None)
     return changed
@@ -123,6 +158,30 @@ def _units_folder() -> Path:
 
 def _systemctl(*args: str) -> None:
     _check_output(_run("systemctl", "--user", *args))
+
+
+def _install_agent(tick: Tick) -> bool:
+    [text] = timers.launch_agent(tick).values()
+    path, domain = _agent_path(tick.name), f"gui/{os.getuid()}"
+    is_loaded = _run("launchctl", "print", f"{domain}/{tick.name}").returncode == 0
+    if is_loaded and path.exists() and path.read_bytes() == text.encode():
+        return False  # Loading it again would stop a tick that is running.
+    _remove_agent(tick.name)
+    state_home().mkdir(parents=True, exist_ok=True)  # Its output goes there.
+    write_atomically(path, text.encode())
+    _check_output(_run("launchctl", "bootstrap", domain, str(path)))
+    return True
+
+
+def _remove_agent(name: str) -> bool:
+    was_loaded = _run("launchctl", "bootout", f"gui/{os.getuid()}/{name}").returncode == 0
+    existed = _agent_path(name).exists()
+    _agent_path(name).unlink(missing_ok=True)
+    return was_loaded or existed
+
+
+def _agent_path(name: str) -> Path:
+    return Path.home() / "Library/LaunchAgents" / f"{name}.plist"
 
 
 def _run(*argv: str, stdin: bytes = b"") -> subprocess.CompletedProcess[bytes]:

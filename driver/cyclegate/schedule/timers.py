@@ -1,5 +1,6 @@
-"""Formats a scheduled run as a crontab line or as systemd units, with the escaping each needs."""
+"""Formats a scheduled run for cron, systemd or launchd, with the escaping that each needs."""
 
+import plistlib
 import re
 import shlex
 from collections.abc import Callable, Mapping
@@ -79,6 +80,25 @@ def units(tick: Tick) -> dict[str, str]:
         service: _SERVICE.format(script=script),
         timer: _TIMER.format(calendar=_calendar(tick.every)[1]),
     }
+
+
+def launch_agent(tick: Tick) -> dict[str, str]:
+    """Return a launchd agent, by its file's name."""
+    _calendar(tick.every)  # This refuses the periods that the other schedulers do.
+    minutes = int(tick.every // 60)
+    # Unlike StartInterval, a calendar makes up for a tick that fell while the Mac was asleep.
+    times = [{"Minute": minute} for minute in range(0, 60, minutes)]
+    if minutes >= 60:
+        times = [{"Hour": hour, "Minute": 0} for hour in range(0, 24, minutes // 60)]
+    agent = {
+        "Label": tick.name,
+        "ProgramArguments": ["/bin/sh", "-c", _script(tick, shlex.quote)],
+        "StartCalendarInterval": times,
+        "AbandonProcessGroup": True,  # A slow notification may outlive the driver.
+        "StandardOutPath": f"{tick.env['CYCLEGATE_HOME']}/{tick.name}.log",
+        "StandardErrorPath": f"{tick.env['CYCLEGATE_HOME']}/{tick.name}.log",
+    }
+    return {f"{tick.name}.plist": plistlib.dumps(agent).decode()}
 
 
 def unit_names(name: str) -> tuple[str, str]:
