@@ -26,3 +26,11 @@ def test_a_needless_bump_is_not_witnessed_by_the_lock_files_own_check(world):
     world.policy(gate=f"cmp {' '.join(files)}")
     world.draft(build=f"{FIX}; echo 2 | tee {' '.join(files)}")
     assert world.record()["controls"]["search"]["unwitnessed"] == [{"path": path} for path in files]
+
+
+def test_the_search_for_untested_changes_skips_tests_and_prose(world):
+    world.policy('[controls]\nunwitnessed = "refuse"')
+    extras = "echo more | tee docs/x.md CHANGELOG tests/test_new.py"
+    world.draft(build=f"{FIX}; {extras}", allow=["**"])
+    build = f"{FIX}; echo more > requirements.txt"
+    assert world.refusal("other", build=build, allow=["**"])["paths"] == ["requirements.txt"]

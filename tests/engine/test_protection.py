@@ -1,5 +1,9 @@
+import os
+import subprocess
+
 from cyclegate.engine.project import Project
 from cyclegate.onboarding.diagnoses import protected
+from tests.programs import need
 from tests.world import FIX, FIXED
 
 
@@ -27,6 +31,7 @@ def test_the_work_cannot_edit_what_judges_it(world):
 
 def test_the_scripts_of_a_service_are_off_limits(world):
     """No mutant may run this test: services need bubblewrap, which can't start in a sandbox."""
+    need("bwrap")
     scripts = {"src/ready.sh", "src/serve.sh"}
     world.commit(dict.fromkeys(scripts, "true\n"))
     world.policy("""
@@ -70,5 +75,7 @@ def test_doctor_lists_what_is_protected_and_warns_where_it_cannot_tell(world):
 def test_a_thousand_nested_folders_are_refused_by_a_limit(world):
     deep = "src" + "/d" * 1000
     reason = world.refusal(build=f"{FIX}; mkdir -p {deep}; touch {deep}/f")
+    # Without bubblewrap the folders stay in the workspace, and are too deep for pytest to delete.
+    subprocess.run(["rm", "-rf", os.environ["CYCLEGATE_HOME"]], check=True)
     assert (reason["code"], reason["paths"]) == ("out-of-bounds", ["src"])
     assert "256" in reason["message"]

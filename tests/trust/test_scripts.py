@@ -26,8 +26,7 @@ FILES = {
     "scripts/lib/compare.py": "",
     "tools/call.sh": "set -e\npython3 src/harness.py --all\n",
     "tools/all.sh": ". lib/common.sh; python3 src/check_all.py; python3 scripts/lib/compare.py",
-    "tools/use.sh": 'test "$(python3 src/a.py)" = 2',
-    "tools/save.sh": "python3 src/a.py > out",
+    "tools/filter.sh": "jq -e -f tests/filter.jq out",
     "mine/b.py": "",
     "README.md": "",
     "package.json": json.dumps({"scripts": SCRIPTS}),
@@ -124,7 +123,7 @@ def test_a_script_is_found_however_it_is_run(command):
 def test_what_may_be_run_is_suspected(command):
     found = follow(command)
     assert GATE in found.suspected
-    assert not {"src/a.py", "tools/other.js"} & (found.run | found.suspected)
+    assert "tools/other.js" not in found.scripts
 
 
 @pytest.mark.parametrize(
@@ -136,10 +135,8 @@ def test_what_may_be_run_is_suspected(command):
         *(
             "python3 -m pytest src/a.py",
             "unknown README.md",
-            "unknown src/a.py",
             "unknown mine/*.py",
             "true > mine/b.py",
-            "python3 -c 'import mine.b' README.md",
             "pytest -m tests.gate README.md",
             "uv run pytest -m tests.gate README.md",
         ),
@@ -152,19 +149,19 @@ def test_input_is_not_protected(command):
 
 
 @pytest.mark.parametrize(
-    ("command", "judges"),
+    ("command", "inner"),
     [
-        ("python3 src/a.py", {"src/a.py"}),
+        ("python3 src/a.py", set()),
         ("sh tools/call.sh", {"src/harness.py"}),
-        ("sh tools/all.sh", {"lib/common.sh", "src/check_all.py", "scripts/lib/compare.py"}),
+        ("sh tools/all.sh", {"src/check_all.py", "scripts/lib/compare.py"}),
         ("$PYTHON src/check_all.py", {"src/check_all.py"}),
-        ("sh tools/use.sh; sh tools/save.sh", set()),
+        ("python3 -c 'import mine.b'", {"mine/b.py"}),
+        ("sh -c make", {GATE}),
+        ("sh tools/filter.sh", set()),
     ],
 )
-def test_a_judge_among_the_source_is_told_from_the_program_under_test(command, judges):
-    found = follow(command)
-    assert {p for p in found.scripts if not p.startswith("tools/")} == judges
-    assert not any(judge in doubt for judge in judges for doubt in found.doubts)
+def test_only_a_file_that_is_run_in_turn_could_be_the_program_under_test(command, inner):
+    assert follow(command).inner_programs == inner
 
 
 @pytest.mark.parametrize(
@@ -205,7 +202,7 @@ def test_a_file_that_would_take_a_programs_place_is_suspected():
     assert (found.run, "GNUmakefile" in found.suspected) == ({"Makefile", "rules.mk"}, True)
 
 
-@pytest.mark.parametrize("command", ["$TOOL", "tox", "curl x | sh", "tests/run"])
+@pytest.mark.parametrize("command", ["$TOOL", "tox", "curl x | sh"])
 def test_what_cannot_be_told_is_a_doubt(command):
     assert follow(command).doubts
     assert not follow(f"python3 {GATE} && pytest && make && npm test").doubts

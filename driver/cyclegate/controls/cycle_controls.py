@@ -25,7 +25,7 @@ from cyclegate.errors import BadInput, SetupError
 from cyclegate.git import trees
 from cyclegate.git.diffs import EditError
 from cyclegate.text import counted, listed, one_line
-from cyclegate.trust.changes import FILE, Entry, Oid
+from cyclegate.trust.changes import FILE, Entry, Oid, is_prose
 from cyclegate.trust.control_results import Controls, Kind, Outcome, Search, count
 from cyclegate.trust.reasons import Code, Refusal
 from cyclegate.trust.verdicts import Result
@@ -126,7 +126,7 @@ def _search(tested: WorkUnderTest, runner: Runner) -> Search:
     changes = [
         each
         for each in trees.changes(tested.terms.git, tested.terms.start, runner.tree)
-        if each.path in paths
+        if each.path in paths and not (tested.terms.is_test_side(each.path) or is_prose(each.path))
     ]
     searched = [each for each in changes if not matches_any(settings.exempt, each.path)]
     found = unwitnessed.search(runner, tested.checks, searched, settings.budget)
@@ -260,6 +260,9 @@ def _forbidden_edit(
     Breaking a check's own files would make it fail without proving anything.
     """
     acceptance, off_limits = tested.terms.cycle.acceptance, tested.terms.off_limits()
+    # Only for the files that the work changed have runs shown that they aren't a check's own.
+    under_test = {path for path, _, _ in tested.changes if not tested.terms.is_test_side(path)}
+    off_limits = off_limits._replace(inner_programs=off_limits.inner_programs & under_test)
     changes = trees.changes(tested.terms.git, tree, case.tree)
     runs = protection.follow(tested.terms.git, tree, tested.terms.policy, acceptance.run).run
     own = {wanted.file, *acceptance.written, *acceptance.files, *runs}

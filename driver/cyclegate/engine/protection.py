@@ -5,6 +5,7 @@ from collections import defaultdict
 
 from cyclegate.config.commands import Command, written
 from cyclegate.config.cycle import Cycle
+from cyclegate.config.patterns import matches_any
 from cyclegate.config.policy import Policy, WorkspaceSettings
 from cyclegate.git import trees
 from cyclegate.git.command import Git
@@ -26,12 +27,45 @@ def with_scripts(
         for path, names in found.tasks.items():
             tasks[path] |= names
     if cycle:
-        # A criterion often runs the very program that the work is to fix, so only tests count.
-        found = follow(git, base, policy, cycle.acceptance.run)
-        tests = filter(is_test, found.scripts)
+        tests = _tests_of_criterion(git, base, policy, cycle)
         suspected = dict.fromkeys(tests, "the criterion") | suspected
+        inner = _inner_programs(git, base, policy, cycle) - tests
+        off_limits = off_limits._replace(inner_programs=inner)
     files = [pattern for gate in policy.gates for pattern in gate.files]
     return off_limits._replace(scripts=scripts, suspected=suspected, tasks=tasks, gate_files=files)
+
+
+def _inner_programs(git: Git, base: Oid, policy: Policy, cycle: Cycle) -> set[str]:
+    """Return the files that gates and records run in turn, where runs can tell if an edit is fair.
+
+    No check shows what an edit does to the set-up, a fixer or a service, so their files stay out.
+    """
+    candidates: set[str] = set()
+    closed: set[str] = set()
+    gates = [gate.run for gate in policy.gates]
+    for _, command in policy.all_commands():
+        found = follow(git, base, policy, command)
+        inner = found.inner_programs if command in gates else set()
+        candidates |= inner
+        closed |= found.scripts - inner
+    test_side = [*policy.tests, *(policy.backlog.tests if policy.backlog else ())]
+    for command in filter(None, (record.run for record in cycle.records)):
+        found = follow(git, base, policy, command)
+        candidates |= found.inner_programs
+        closed |= found.scripts - found.inner_programs
+        # A record runs only on the work's test side, so an edit there would count.
+        closed.update(path for path in found.scripts if matches_any(test_side, path))
+    return candidates - closed
+
+
+def _tests_of_criterion(git: Git, base: Oid, policy: Policy, cycle: Cycle) -> set[str]:
+    """A criterion often runs the very program that the work is to fix, so only its tests count.
+
+    A report's criterion is a test that was added to those files, and has rules of its own.
+    """
+    if cycle.acceptance.tests:
+        return set()
+    return set(filter(is_test, follow(git, base, policy, cycle.acceptance.run).scripts))
 
 
 def reaches(

@@ -19,7 +19,7 @@ from typing import NamedTuple
 
 from cyclegate.config.commands import CRITERION
 from cyclegate.config.patterns import matches_any
-from cyclegate.engine import expectations, judging, test_faults
+from cyclegate.engine import expectations, inner_programs, judging, test_faults
 from cyclegate.engine.checking import Checked
 from cyclegate.engine.evaluation import evaluate
 from cyclegate.engine.judging import CheckFailed, Judged, Place
@@ -53,6 +53,7 @@ def first_run(tested: WorkUnderTest, workspace: Workspace | None = None) -> Firs
         judged, broken = _judge(tested, workspace)
     except CheckFailed as failed:
         raise test_faults.attribute(tested, failed) from None
+    inner_programs.require_under_test(tested)
     if edited and not edits_frozen_test and terms.definition.reproduction:
         _require_test_intact(tested)
     run_by_gate = test_faults.require_run_by_a_gate(tested, judged)

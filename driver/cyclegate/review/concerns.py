@@ -15,6 +15,7 @@ from cyclegate.engine.terms import Terms, off_limits
 from cyclegate.git import trees
 from cyclegate.git.patches import FileDiff, Role
 from cyclegate.lifecycle.status import Status
+from cyclegate.review import shortcuts
 from cyclegate.review.agreement import Agreement
 from cyclegate.review.other_changes import SecondOpinion
 from cyclegate.text import escape_controls
@@ -178,9 +179,27 @@ def in_change(
     changed = (file.path for file in manifests if file.path not in same)
     yield from _flag("dependencies", "Dependencies change", changed)
     yield from _flag("settings", "Project settings change", same)
-    yield from in_files(files, terms.is_test_side if terms.base else is_test)
+    is_test_side = terms.is_test_side if terms.base else is_test
+    yield from _in_fix(project, files, sides, is_test_side)
+    yield from in_files(files, is_test_side)
     message = "Names differ only in case or accents, so Windows and macOS would mix them up"
     yield from _flag("twins", message, _clashing_names(project, added, sides[1]))
+
+
+def _in_fix(
+    project: Project,
+    files: Sequence[FileDiff],
+    sides: tuple[Oid, Oid],
+    is_test_side: Callable[[str], bool],
+) -> Iterator[Concern]:
+    """Flag the shortcuts that the work may have taken."""
+    work = [file for file in files if file.role is Role.WORK]
+    code = [file for file in work if not is_test_side(file.path)]
+    frozen = [file for file in files if file.role in (Role.REPRODUCTION, Role.FROZEN)]
+    repeating = shortcuts.repeating_literals(project.git, sides, frozen, code)
+    yield from _flag("literals", "A new condition looks for a value from the test", repeating)
+    suppressing = shortcuts.adding_suppressions(project.git, sides, work)
+    yield from _flag("suppressions", "The work tells a checker to ignore something", suppressing)
 
 
 def _in_commands(

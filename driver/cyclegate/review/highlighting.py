@@ -43,14 +43,20 @@ def spans(file: FileDiff, hunk: Hunk) -> dict[Line, list[Span]]:
     lines = list(hunk.numbered())
     if file.is_long or any(len(line.text) > LONGEST_LINE for line in lines):
         return {line: [Span(line.text)] for line in lines}
-    name = posixpath.basename(file.path)
-    lexer = _lexer(f"file{suffix}" if (suffix := posixpath.splitext(name)[1]) else name)
+    lexer = lexer_for(file.path)
     kinds: dict[Line, list[str]] = {}
     if lexer:
         for signs in (" -", " +"):  # The old text, and then the new.
             kinds.update(_kinds(lexer, [line for line in lines if line.sign in signs]))
     changed = dict(pair for block in hunk.blocks() for pair in _changed_positions(block))
     return {line: _to_spans(line.text, kinds.get(line), changed.get(line, set())) for line in lines}
+
+
+def lexer_for(path: str) -> Lexer | None:
+    """Return the lexer for a file's language, or None if Pygments doesn't know its name."""
+    name = posixpath.basename(path)
+    suffix = posixpath.splitext(name)[1]
+    return _lexer(f"file{suffix}" if suffix else name)
 
 
 @functools.cache

@@ -29,6 +29,8 @@ class OffLimits(NamedTuple):
     """The files that the policy's commands and the records run, each with what runs it."""
     suspected: Mapping[str, str] = {}
     """The files that they may run. Changing one needs its exact path in ``allow``."""
+    inner_programs: Set[str] = frozenset()
+    """Those of them that could be the program under test. Runs decide on an edit to one."""
     tasks: Mapping[str, Set[str]] = {}
     """The scripts that they run from each ``package.json``. The rest of that file may change."""
     gate_files: Sequence[str] = ()
@@ -119,7 +121,7 @@ def _needs_exact_path(
     """Describe a change that is too risky for a wildcard to allow. Return None for any other."""
     if posixpath.basename(change.path).lower() in GIT_FILES:
         return "a file that changes what git sees"
-    if change.path in off_limits.suspected:
+    if change.path in off_limits.suspected and change.path not in off_limits.inner_programs:
         return f"a file that {off_limits.suspected[change.path]} may run"
     is_submodule = [bool(entry and entry.mode == SUBMODULE) for entry in (change.old, change.new)]
     if is_submodule == [False, True]:

@@ -23,6 +23,10 @@ _TEST = re.compile(
     r"|[a-z](Tests?|Spec)\.\w+$|\.(bats|feature|t)$"
     r"|(^|/)(pytest\.ini|tox\.ini|(jest|vitest)\.config\.\w+)$"
 )
+_PROSE = re.compile(
+    r"(?i:\.(md|markdown|rst|adoc|asciidoc|org|pod)$)"
+    r"|(^|/)(README|CHANGELOG|CHANGES|Changes|HISTORY|NEWS|AUTHORS|CONTRIBUTORS|LICEN[CS]E)(\.txt)?$"
+)
 
 
 class Entry(NamedTuple):
@@ -52,6 +56,11 @@ def folders_above(path: str) -> list[str]:
 def is_test(path: str) -> bool:
     """Return whether a path looks like a test, or a test runner's data or settings."""
     return bool(_TEST.search(path))
+
+
+def is_prose(path: str) -> bool:
+    """Return whether a path looks like a document for people, such as a manual or a changelog."""
+    return bool(_PROSE.search(path))
 
 
 def encode_path(path: str) -> bytes:

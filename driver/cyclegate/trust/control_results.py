@@ -144,7 +144,8 @@ class Search(Struct, frozen=True, kw_only=True):
                 f"{counted(self.untried, 'part')} of the work still to try."
             )
         if self.witnessed and not found:
-            found.append("Every part of the work is tested: reverting any one makes a check fail.")
+            # A linter or a failed import is enough for this, so it doesn't show a part is tested.
+            found.append("Reverting any one part of the code makes a check fail.")
         if self.exempt:
             found.append(f"The policy exempts {counted(self.exempt, 'file')} from being reverted.")
         return found

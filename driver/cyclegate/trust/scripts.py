@@ -6,7 +6,8 @@ arguments, it follows the script that is being run, or it isn't a script. A file
 
 - *run*: it is the program, or an interpreter's script. No work may change it.
 - *suspected*: an unknown program is given it, or a script or a task runs it in turn. It could be
-  part of the check or the program under test, so work may change it only by its exact path.
+  part of the check or the program under test. Neither its name nor its text can say which, so
+  ``engine/inner_programs.py`` finds out by running the checks.
 - *named*: anything else. The review points it out.
 
 Where the shell could take either of two ways, such as after a ``cd``, both are followed.
@@ -17,7 +18,7 @@ import itertools
 import posixpath
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from enum import Enum, auto
 from typing import NamedTuple
@@ -25,7 +26,7 @@ from typing import NamedTuple
 from msgspec import Struct, field
 
 from cyclegate.config import commands, limits
-from cyclegate.trust.changes import FOLDER, PROGRAM, SUBMODULE, SYMLINK, Entry, decode_path, is_test
+from cyclegate.trust.changes import FOLDER, PROGRAM, SUBMODULE, SYMLINK, Entry, decode_path
 from cyclegate.trust.task_files import package_scripts, parse_makefile
 
 _INTERPRETER = re.compile(
@@ -61,8 +62,6 @@ _KEYWORDS = {
 
 # These patterns are compiled on first use, because most commands need none of them.
 _SCRIPT = r"(?i)\.(\w*sh|py|[cm]?[jt]s|rb|pl|php|lua|tcl|r|jl|exs|ps1|awk|mk|cmake)$"
-_SOURCE = r"(^|/)(src|lib|app|pkg|cmd)/"
-_CHECK = r"(^|[/_.-])(check(s|er)?|gates?|judge|lint|verify|ci|scripts|tools)[/_.-]"
 _FOLDER_OPTION = r"--(?:\w*dir\w*|prefix|cwd|project|workspace)"
 _NAME_OPTION = r"--(with|from|extra|(only-)?group|package|name|env|user)|-[enu]"
 """An option of a wrapper whose value may look like a program, as in ``uv run --extra test``."""
@@ -86,6 +85,8 @@ class Reach(Struct):
 
     run: set[str] = set()
     suspected: set[str] = set()
+    included: set[str] = set()
+    """The files whose text is part of the command, such as a makefile or a sourced script."""
     named: set[str] = set()
     """Every tracked file that it mentions, including those above."""
     tasks: dict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
@@ -97,6 +98,11 @@ class Reach(Struct):
     def scripts(self) -> set[str]:
         """The tracked files that it runs, or may run."""
         return (self.run | self.suspected) & self.named
+
+    @property
+    def inner_programs(self) -> set[str]:
+        """The suspected files that could be the program under test."""
+        return self.scripts - self.run - self.included
 
 
 class _Next(Enum):
@@ -141,12 +147,10 @@ class _Walk:
         self._depth = 0
         self._runs_unseen_text = False
         """Whether the text being read runs a script that it only gets from a pipe or a variable."""
-        self._only_forwards = False
-        """Whether the script being read only passes on the exit code of one command."""
 
     # Shell text
 
-    def shell(self, text: str, *, direct: bool, is_check: bool = False) -> None:
+    def shell(self, text: str, *, direct: bool) -> None:
         key = (text, direct, *self._folders, *self._values["@"])
         if key in self._seen:
             return
@@ -161,10 +165,7 @@ class _Walk:
             inner.append(match[1] or match[2] or "")
             rest = rest.replace(match[0], _UNKNOWN)
         statements = [words for part in (rest, *inner) for words in commands.simple_commands(part)]
-        calls = sum(words[0] not in ("set", "cd", "export") for words in statements)
-        forwards = calls == 1 and not is_check and not re.search(r">(?!&| */dev/null)", text)
         for words in statements:
-            self._only_forwards = forwards
             self._visit_statement(words, direct=direct)
         if self._runs_unseen_text:  # As in `cat x.sh | sh`, where any file may be the script.
             self.found.doubts.add("a script that is chosen as it runs")
@@ -221,7 +222,7 @@ class _Walk:
         elif program == "eval":
             self.call(["sh", "-c", self._expand(" ".join(arguments), -1)], direct=direct)
         elif program in (".", "source"):
-            self._only_forwards = True  # Its text becomes part of the script.
+            self.found.included.update(self._files("".join(arguments[:1])))
             self.call(["sh", *arguments], direct=direct)
         else:
             self._scan(words, direct=direct)
@@ -256,7 +257,8 @@ class _Walk:
                 expect, interpreter = _Next.SCRIPT, name
             elif name in _READERS and not self._files(word):
                 if name in ("sed", "jq") and "-f" in rest[:-1]:
-                    self._run(rest[rest.index("-f") + 1], (), direct=direct)
+                    script = rest[rest.index("-f") + 1]
+                    self.found.included.update(self._protect(script, direct=direct))
                 if index == 0:
                     return
                 if not re.fullmatch(_NAME_OPTION, before):
@@ -275,7 +277,7 @@ class _Walk:
         if word.endswith(_UNKNOWN):
             self.found.doubts.add("a program that is chosen as it runs")
         places = [word] if "/" in word else self._on_path(word)
-        return sum(self._run(place, rest, direct=direct) for place in places) > 0
+        return sum(self._follow(place, rest, direct=direct) for place in places) > 0
 
     def _on_path(self, name: str) -> list[str]:
         return [f"{folder}/{name}" for folder in self._path("PATH")]
@@ -298,15 +300,15 @@ class _Walk:
             return _Next.ARGUMENT
         if not is_shell and re.fullmatch(r"-[a-z]*[ceE]|-p|--eval", before):
             self._suspect_mentioned(word)
-            self._suspect_checks(_imported_files(word))
+            for imported in _imported_files(word):
+                self._suspect(self._files(imported))
             if not self._files(word):
                 return _Next.ARGUMENT
         if _is_option(before) and "." not in posixpath.basename(word) and not self._files(word):
             return _Next.SCRIPT  # It is the option's value.
-        if not self._run(word, rest, direct=direct, is_shell=is_shell):
-            for ending in (".js", "/index.js", "/__main__.py", "/main.go"):
+        if not self._follow(word, rest, direct=direct, is_shell=is_shell):
+            for ending in (".js", "/index.js", "/__main__.py", "/*.go"):
                 self._suspect(self._files(word + ending))
-            self._suspect_checks([f"{word}/*.go"])
         # After `node --require x.js`, the script itself is still to come.
         return _Next.UNKNOWN if before.startswith(("--", "-r")) else _Next.ARGUMENT
 
@@ -320,7 +322,7 @@ class _Walk:
             self.shell(word, direct=direct and is_unknown)
         for place in self._on_path(word) if is_unknown and "/" not in word else ():
             if self._files(place):
-                self._run(place, rest, direct=direct)
+                self._follow(place, rest, direct=direct)
         if PROGRAM in files.values() or (files and before in ("run", "exec")):
             self._follow(word, rest, direct=direct and is_unknown)
         elif files and is_unknown and (re.search(_SCRIPT, word) or self._has_shebang(files)):
@@ -335,7 +337,7 @@ class _Walk:
             f"{folder}/{name.replace('.', '/')}" for folder in (".", *self._path("PYTHONPATH"))
         ]
         found = [
-            self._run(stem + ending, (), direct=direct)
+            self._follow(stem + ending, (), direct=direct)
             for stem in stems
             for ending in (".py", "/__main__.py")
         ]
@@ -347,10 +349,6 @@ class _Walk:
             self.found.suspected.update(*map(self._places, absent))
         return _Next.UNKNOWN
 
-    def _suspect_checks(self, words: Iterable[str]) -> None:
-        """Suspect those of the named files whose paths say that they are tests or checks."""
-        self._suspect(path for word in words for path in self._files(word) if _is_check(path))
-
     def _suspect_mentioned(self, text: str) -> None:
         for word in re.findall(r"[\w./*-]+", text):
             files = self._files(word)
@@ -359,25 +357,20 @@ class _Walk:
 
     # Files that hold more commands
 
-    def _run(self, word: str, rest: Sequence[str], *, direct: bool, is_shell: bool = False) -> bool:
-        """Protect a file that is certainly run. Return whether it exists."""
-        if self._only_forwards and not direct:  # Nothing examines it, so it gives the verdict.
-            self.found.suspected.update(self._files(word))
-        return self._follow(word, rest, direct=direct, is_shell=is_shell)
-
     def _follow(
         self, word: str, rest: Sequence[str], *, direct: bool, is_shell: bool = False
     ) -> bool:
-        """Protect a file that may be run, and read it if it is a shell script."""
+        """Protect a file that may be run, and read it if it is a shell script.
+
+        Returns whether the file exists.
+        """
         files = self._protect(word, direct=direct)
         for path in (path for path, mode in files.items() if mode not in (SYMLINK, SUBMODULE)):
             text = decode_path(self._tree.read(path))
             if is_shell or path.endswith(".sh") or re.match(r"#!.*\b(ba|da|z|k)?sh\b", text):
                 positional = self._set_parameters([path], rest)
-                # A script such as check.sh is the judge itself, and runs the program under test.
-                is_check = posixpath.basename(path).startswith(("check", "test"))
                 with self._in_folder_of(path):
-                    self.shell(re.sub(r"(?m)(^|\s)#.*", "", text), direct=False, is_check=is_check)
+                    self.shell(re.sub(r"(?m)(^|\s)#.*", "", text), direct=False)
                 self._values.update(positional)
         return bool(files)
 
@@ -394,7 +387,9 @@ class _Walk:
     def _visit_task_runner(self, name: str, arguments: Sequence[str], *, direct: bool) -> None:
         """If ``name`` is a task runner, follow the tasks that its arguments name."""
         if name in _TASK_FILES:
-            self._suspect(self._files(_TASK_FILES[name]))
+            task_files = self._files(_TASK_FILES[name])
+            self._suspect(task_files)
+            self.found.included.update(task_files)
             self.found.doubts.add(f"whatever {name} runs")
         elif name in _MAKEFILES:
             words = _with_values_split(arguments)
@@ -416,6 +411,7 @@ class _Walk:
             for path in self._protect(self._expand(name, -1), direct=direct).keys() - texts.keys():
                 texts[path] = decode_path(self._tree.read(path))
                 names += parse_makefile(texts[path]).includes
+        self.found.included.update(texts)
         for text in ["\n".join(texts.values()), *texts.values()]:
             makefile = parse_makefile(text)
             for variable, value in makefile.variables:
@@ -445,16 +441,12 @@ class _Walk:
             self._suspect(files)
         if not files:  # Adding it would put the work's own file in charge, as `pytest.py` would.
             absent = (path for path in self._places(word) if _UNKNOWN not in path)
-            self.found.suspected.update(path for path in absent if not _is_source(path))
+            self.found.suspected.update(absent)
         return files
 
-    def _suspect(self, files: Iterable[str]) -> None:
-        for path in files:
-            self.found.named.add(path)
-            if _is_source(path) and path not in self.found.suspected:
-                self.found.doubts.add(f"{path}, which is taken for the program under test")
-            else:
-                self.found.suspected.add(path)
+    def _suspect(self, files: Collection[str]) -> None:
+        self.found.named.update(files)
+        self.found.suspected.update(files)
 
     def _has_shebang(self, files: Iterable[str]) -> bool:
         return any(self._tree.read(path).startswith(b"#!") for path in files)
@@ -502,15 +494,6 @@ class _Walk:
 
 def _is_option(word: str) -> bool:
     return word.startswith(("-", "+"))
-
-
-def _is_check(path: str) -> bool:
-    return is_test(path) or bool(re.search(_CHECK, path))
-
-
-def _is_source(path: str) -> bool:
-    """Return whether a path looks like the program under test, and not like a check of it."""
-    return bool(re.search(_SOURCE, path)) and not _is_check(path)
 
 
 def _folder_options(words: Sequence[str]) -> Iterator[str]:
