@@ -39,23 +39,32 @@ _FORMATTERS: dict[Measure, Callable[[float], str]] = {
 
 
 class Payer(NamedTuple):
-    """What a run is charged to: a cycle, or a panel of judges."""
+    """What a run is charged to: a cycle, a panel of judges, or the making of a plan."""
 
     project: Project
     policy: Policy
     id: str
     spending: Callable[[], Sequence[Spend]]
     log: Callable[[Spend], None]
+    plan: str | None = None
+    """The plan whose steps share one cycle's limits. ``spending`` then covers them all."""
 
     @classmethod
     def cycle(cls, context: CycleContext) -> Self:
-        journal = context.journal
+        journal, plan = context.journal, context.status.registration.plan
+
+        def spending() -> Sequence[Spend]:
+            if plan:
+                return context.project.log.read().spending_of(plan)
+            return journal.status.spending
+
         return cls(
             context.project,
             context.terms.policy,
             context.id,
-            spending=lambda: journal.status.spending,
+            spending=spending,
             log=lambda spend: journal.append(ev.Spent(spend=spend)),
+            plan=plan.name if plan else None,
         )
 
     @classmethod
@@ -90,6 +99,7 @@ class Request(NamedTuple):
     seconds: float
     usd: float | None
     is_review: bool = False
+    plan: str | None = None
 
 
 class _Cap(NamedTuple):
@@ -117,7 +127,7 @@ def compute_allowance(
     caps = _caps(limits, request, earlier, day)
     for cap in caps:
         if cap.left <= 0 or cap.left < cap.needed:
-            raise Delay(Code.BUDGET, _explain_shortfall(cap, request.agent))
+            raise Delay(Code.BUDGET, _explain_shortfall(cap, request))
 
     def smallest(measure: Measure, asked: float | None) -> float | None:
         amounts = [asked, *(cap.left for cap in caps if cap.measure == measure)]
@@ -172,7 +182,7 @@ def _expected_use(runs: Sequence[Run], measure: Measure, request: Request) -> fl
     return next(filter(None, similar), (request.usd or 0) if measure == "usd" else 0)
 
 
-def _explain_shortfall(cap: _Cap, agent: str) -> str:
+def _explain_shortfall(cap: _Cap, request: Request) -> str:
     """Explain to the owner why a limit has no room, and what to do about it."""
     show = _FORMATTERS[cap.measure]
     used = [f"{show(cap.known)} is spent"] if cap.known or not cap.assumed else []
@@ -184,26 +194,43 @@ def _explain_shortfall(cap: _Cap, agent: str) -> str:
     text = (
         f"limits.{cap.key} ({show(cap.size)}) has no room for another run: {', and '.join(used)}."
     )
+    if request.plan and not is_daily:
+        text += f" All the steps of the plan {request.plan} share it."
     text += " Raise it, or " + ("wait for midnight UTC." if is_daily else "withdraw the cycle.")
     if cap.assumed and cap.measure == "usd":
-        text += f" To allow each run less, set agents.{agent}.usd_per_run."
+        text += f" To allow each run less, set agents.{request.agent}.usd_per_run."
     return text
 
 
 def require_room(payer: Payer, agent: str, task: Task) -> None:
     """Raise Delay if the run couldn't start, so that no workspace is prepared in vain."""
-    with _reserve(payer, agent, task):
+    with _turn_in_plan(payer), _reserve(payer, agent, task):
         pass
 
 
 @contextmanager
 def start_run(payer: Payer, agent: str, task: Task) -> Iterator[Allowance]:
     """Log the start of a run. Until the caller logs its cost, it counts as its whole allowance."""
-    with ExitStack() as running:
+    with _turn_in_plan(payer), ExitStack() as running:
         with _reserve(payer, agent, task) as allowance:
             running.enter_context(locked(activity_lock(payer.project, "spending", payer.id)))
             payer.log(Spend(agent=agent, allowance=allowance))
         yield allowance
+
+
+@contextmanager
+def _turn_in_plan(payer: Payer) -> Iterator[None]:
+    """Let one of a plan's agents run at a time, if each may use all that is left of a limit."""
+    limits = payer.policy.limits
+    shared = (limits.time_per_cycle, limits.tokens_per_cycle, limits.usd_per_cycle)
+    with ExitStack() as turn:
+        while payer.plan and any(limit is not None for limit in shared):
+            if process.cancelled.is_set():
+                raise KeyboardInterrupt
+            with suppress(Busy):
+                turn.enter_context(locked(activity_lock(payer.project, "plan", payer.plan), wait=1))
+                break
+        yield
 
 
 @contextmanager
@@ -213,7 +240,8 @@ def _reserve(payer: Payer, agent: str, task: Task) -> Iterator[Allowance]:
     If running agents have reserved money that this run needs, wait until their costs are known.
     """
     project, limits = payer.project, payer.policy.limits
-    request = Request(agent, task.timeout, payer.policy.agents[agent].usd_per_run, task.read_only)
+    usd = payer.policy.agents[agent].usd_per_run
+    request = Request(agent, task.timeout, usd, task.read_only, payer.plan)
     earlier = runs(payer.spending())
     while not process.cancelled.is_set():
         date = datetime.now(UTC).strftime("%Y-%m-%d")

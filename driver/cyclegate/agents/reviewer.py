@@ -43,7 +43,7 @@ def parse_findings(answer: str) -> list[Finding] | None:
     """
     if len(answer) > limits.MB:
         return None
-    *earlier, last = _json_objects(answer.rstrip().removesuffix("```").rstrip()) or [{}]
+    *earlier, last = json_objects(answer.rstrip().removesuffix("```").rstrip()) or [{}]
     if not {"findings", "verdict"} & last.keys() or not isinstance(last.get("findings", []), list):
         return None
     lists = (each.get("findings") for each in (*earlier, last))
@@ -54,7 +54,7 @@ def parse_findings(answer: str) -> list[Finding] | None:
     return [_parse_finding(each) for each in given]
 
 
-def _json_objects(text: str) -> list[dict[str, Any]]:
+def json_objects(text: str) -> list[dict[str, Any]]:
     """Return the outermost JSON objects, or none if an answer is cut off or text follows them."""
     decoder, done = json.JSONDecoder(strict=False), 0
     found = []

@@ -141,6 +141,8 @@ def detail(event: ev.Event) -> str:
             return f"{event.registration.title} (pre-approved by the policy)"
         case ev.Register() | ev.Propose() | ev.Replace():
             return event.registration.title
+        case ev.TryPlan():
+            return f"{event.plan}: {event.result.verdict}"
         case ev.Baseline():
             before = f"{_list_verdicts([event.result])} " if event.result else ""
             return f"{before}on {event.base[:12]}"

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from cyclegate.backlog import submission
-from cyclegate.engine import baselines, fixers, judging, steps, test_side, writer
+from cyclegate.engine import baselines, fixers, judging, stacks, steps, test_side, writer
 from cyclegate.engine.evaluation import Base
 from cyclegate.engine.findings import NeedsRuling
 from cyclegate.engine.judging import Place
@@ -61,7 +61,7 @@ def _require_waiting_for_work(status: Status) -> None:
 
 
 def _check(project: Project, status: Status, work: ev.Work) -> tuple[Result, ...]:
-    terms = Terms.of(project, status).moved_to(project.tip(status.branch))
+    terms = Terms.of(project, status).moved_to(stacks.tip(project, status))
     runs, attempt = Runs(project.repo), status.attempts.used + 1
 
     def base_for(work: ev.Work | None) -> Base:

@@ -35,6 +35,7 @@ from cyclegate.trust.reasons import loggable
 def propose(project: Project, source: Source, branch: str | None = None) -> Status:
     """Freeze a cycle, and register it if there is no objection. Repeating this changes nothing."""
     prepared = registration.prepare(project, source, branch)
+    registration.require_sound_stacks(project, [prepared])
     undecided = {each.id: each for each in project.log.read().unfinished() if _is_undecided(each)}
     if (same := undecided.get(prepared.id)) and same.registration == prepared.registration:
         return same
@@ -75,6 +76,8 @@ def accept(project: Project, cycle_id: str) -> Status:
 
 
 def _is_undecided(status: Status) -> bool:
+    if status.registration.plan:  # The owner asked for it, and a plan has its own limit.
+        return False
     has_ended = status.state in (State.FAILED, State.REJECTED)
     return bool(status.definition.objections or status.definition.preapproved) and not has_ended
 
@@ -129,12 +132,14 @@ def objections(
 ) -> Iterator[str]:
     """Yield a sentence for each thing in a cycle's file that the policy doesn't pre-approve."""
     yield from _command_objections(cycle, policy)
-    yield from _path_objections(cycle, frozen, policy, protected)
+    yield from path_objections(cycle, frozen, policy.proposals.allow, policy, protected)
     for key, wanted in lists_named(cycle, "network", "pass_env").items():
         yield f"{key}: it asks for {listed(wanted)}."
     yield from _timeout_objections(cycle, policy)
     if cycle.build and cycle.build.agent and cycle.build.agent not in policy.proposals.agents:
         yield f"build.agent: {one_line(cycle.build.agent)} isn't pre-approved."
+    if cycle.on:
+        yield f"on: it would be built on the draft of {one_line(cycle.on)}, and could read that."
     if cycle.every:
         yield f"every: it would recur every {period_of(cycle.every)}."
     if cycle.rounds:
@@ -193,10 +198,14 @@ def _starts_with(command: commands.Command, start: commands.Command) -> bool:
     return bool(call and words and call[: len(words)] == words)
 
 
-def _path_objections(
-    cycle: Cycle, frozen: Sequence[str], policy: Policy, protected: OffLimits
+def path_objections(
+    cycle: Cycle,
+    frozen: Sequence[str],
+    approved: Sequence[str],
+    policy: Policy,
+    protected: OffLimits,
 ) -> Iterator[str]:
-    approved = policy.proposals.allow
+    """Yield a sentence for each way in which a cycle's paths go beyond the ``approved`` ones."""
     written = {
         "allow": cycle.allow,
         "acceptance.written": cycle.acceptance.written,

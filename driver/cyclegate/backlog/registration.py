@@ -33,7 +33,7 @@ from cyclegate.trust.changes import FILE, PROGRAM, Entry, Oid
 
 Keys = Mapping[str, str | Sequence[str] | None]
 Batch = Mapping[str, Sequence[str]]
-"""The cycles that are being registered together, each with the ids in its ``after``."""
+"""The cycles that are being registered together, each with the ids that it waits for."""
 
 
 class Source(NamedTuple):
@@ -96,8 +96,10 @@ def register_all(
             branches[source.id] = _require_unfinished(project, source.id).branch
         else:
             require_new(project, source.id)
-        after[source.id] = parse_cycle(text_of(source.data, source.name), source.name).after
+        cycle = parse_cycle(text_of(source.data, source.name), source.name)
+        after[source.id] = _waits_for(cycle)
     ready = [prepare(project, each, branch or branches.get(each.id), after) for each in sources]
+    require_sound_stacks(project, ready)
     for each in ready:
         check_declared_ceiling(project, each.cycle, each.rules.policy)
     kind, actor = ev.Replace if replace else ev.Register, person(project.repo)
@@ -175,6 +177,7 @@ def prepare(
         title=cycle.title,
         builder=_builder_kind(cycle),
         after=cycle.after,
+        on=cycle.on,
         every=cycle.every,
         reproduces=bool(cycle.acceptance.tests),
         rounds=cycle.rounds,
@@ -283,14 +286,15 @@ def _problems(
     for key, path in declared:
         if why := protected.why(path):
             yield f"{key}: {path} can't be changed by a cycle ({why}). Name another file."
-    for name in cycle.after:
+    for name in _waits_for(cycle):
+        key = "on" if name == cycle.on else "after"
         if _waits_on(project, name, cycle_id, batch):
-            yield f"after: {name} waits for this cycle, so neither could start. Remove it."
+            yield f"{key}: {name} waits for this cycle, so neither could start. Remove it."
         if (other := project.log.ledger.get(name)) and other.registration.every and "@" not in name:
-            yield f"after: {name} recurs, so it never lands. Remove it."
+            yield f"{key}: {name} recurs, so it never lands. Remove it."
         on_disk = (project.repo.root / rules.layout.cycle(name)).exists()
         if not on_disk and other is None and name not in batch:
-            yield f"after: no cycle has the id {name!r}. Register it first, or fix the name."
+            yield f"{key}: no cycle has the id {name!r}. Register it first, or fix the name."
 
 
 def check_declared_ceiling(project: Project, cycle: Cycle, policy: Policy) -> None:
@@ -304,12 +308,37 @@ def check_declared_ceiling(project: Project, cycle: Cycle, policy: Policy) -> No
                 raise BadInput(problem)
 
 
+def _waits_for(cycle: Cycle | ev.Registration) -> Sequence[str]:
+    return (*cycle.after, cycle.on) if cycle.on else cycle.after
+
+
+def require_sound_stacks(project: Project, ready: Sequence[Prepared]) -> None:
+    """Raise BadInput if these cycles would be in a stack that can't work, on it or under it."""
+    known = {each.id: each.registration for each in project.log.ledger.unfinished()}
+    new = {each.id: each.registration for each in ready}
+    known |= new
+    for name, upper in known.items():
+        lower = known.get(upper.on or "")
+        if lower is None or not (name in new or upper.on in new):
+            continue
+        if lower.branch != upper.branch:
+            raise BadInput(
+                f"Nothing was registered: {name} is for {upper.branch}, but is on {upper.on}, "
+                f"which is for {lower.branch}. Give both the same --branch."
+            )
+        if parse_cycle(lower.text, lower.file.path).acceptance.sealed:
+            raise BadInput(
+                f"Nothing was registered: {name} is on {upper.on}, whose draft has sealed files "
+                "that its builder could read. Use `after` in place of `on`."
+            )
+
+
 def _waits_on(project: Project, name: str, cycle_id: str, batch: Batch) -> bool:
     """Whether the cycle ``name`` waits for ``cycle_id``, directly or through others."""
     reached, frontier = set(), {name}
     while frontier:
         reached |= frontier
         logged = filter(None, map(project.log.ledger.get, frontier))
-        after = {status.id: status.registration.after for status in logged} | dict(batch)
+        after = {status.id: _waits_for(status.registration) for status in logged} | dict(batch)
         frontier = {each for waiter in frontier for each in after.get(waiter, ())} - reached
     return cycle_id in reached

@@ -58,12 +58,12 @@ def _reports_in(argument: str) -> list[Report]:
         if files := sorted(_files_in(Path(argument))):
             return list(map(_from_file, files))
         raise BadInput(f"{argument} has no reports. Save them there as .md or .txt files.")
-    if os.path.lexists(argument) or not _is_sentence(argument):
+    if os.path.lexists(argument) or not is_sentence(argument):
         return [_from_file(Path(argument))]
     return [Report(find_title(argument) or "report", argument)]
 
 
-def _is_sentence(argument: str) -> bool:
+def is_sentence(argument: str) -> bool:
     """Distinguish a sentence from a mistyped path, which may have spaces too."""
     # Thai, Chinese and Japanese have no spaces between words.
     has_words = len(argument.split()) > 1 or bool(re.search(r"[\u0e00-\ud7ff]{4}", argument))
@@ -103,17 +103,12 @@ def add(
     A report whose cycle was withdrawn stays away, so that a folder can be added from cron. It comes
     back if it is asked for by itself (``is_deliberate``), or on other terms than before.
     """
-    branch, tip = registration.target(project, branch)
-    layout, policy = project.rules(tip)
-    if policy.backlog is None:
-        raise BadInput(
-            f"Nothing was added, because {layout.policy} has no [backlog] on {branch}. "
-            "Run `cyclegate init --agent NAME`, and commit what it writes."
-        )
+    branch, _ = registration.target(project, branch)
+    policy = policy_with_backlog(project, branch)
     for report in reports:
         if len(report.text) > limits.BUG_REPORT_BYTES:
             limit = f"{limits.BUG_REPORT_BYTES:,} bytes"
-            raise BadInput(f"The report {_id_from(report.name)} is over {limit}. Shorten it.")
+            raise BadInput(f"The report {id_from(report.name)} is over {limit}. Shorten it.")
     known = {}
     for status in project.log.read().everything():
         if status.registration.reproduces and status.branch == branch:
@@ -128,10 +123,21 @@ def add(
             has_new_terms = (no_test and not old.no_test) or _updated(known[key], policy)
             is_new = is_deliberate or bool(has_new_terms)
         if is_new:
-            source = _cycle_file(project, report._replace(text=text), policy)
+            source = cycle_file(project, report._replace(text=text), policy)
             known[key] = registration.register(project, source, branch, no_test=no_test)
         added.append(Added(known[key], is_new))
     return added
+
+
+def policy_with_backlog(project: Project, branch: str) -> Policy:
+    """Return a branch's policy. Raises BadInput if it has no ``[backlog]``."""
+    layout, policy = project.rules(project.tip(branch))
+    if policy.backlog is None:
+        raise BadInput(
+            f"Nothing was added, because {layout.policy} has no [backlog] on {branch}. "
+            "Run `cyclegate init --agent NAME`, and commit what it writes."
+        )
+    return policy
 
 
 def with_current_backlog(project: Project, status: Status) -> ev.Registration:
@@ -148,7 +154,9 @@ def _updated(status: Status, policy: Policy) -> registration.Source | None:
     text = status.registration.text
     cycle = parse_cycle(text, status.registration.file.path)
     agent = cycle.build and cycle.build.agent
-    if not (policy.backlog and status.registration.reproduces and agent):
+    if status.registration.plan or not (
+        policy.backlog and status.registration.reproduces and agent
+    ):
         return None
     own = _Settings(agent, cycle.allow, cycle.acceptance.tests, cycle.acceptance.run)
     is_from_add = _source(status.id, cycle.title, cycle.goal, own).data == text.encode()
@@ -177,8 +185,9 @@ def _normalise(text: str) -> str:
     return " ".join(composed(text).split())
 
 
-def _cycle_file(project: Project, report: Report, policy: Policy) -> registration.Source:
-    name = _id_from(report.name)
+def cycle_file(project: Project, report: Report, policy: Policy) -> registration.Source:
+    """Return the cycle for a report, under an id that is still free."""
+    name = id_from(report.name)
     numbered = (f"{name}-{number}" for number in itertools.count(2))
     cycle_id = next(x for x in itertools.chain([name], numbered) if not project.log.ledger.get(x))
     heading = report.title or find_title(report.text) or ""
@@ -197,11 +206,11 @@ def _source(cycle_id: str, title: str, goal: str, settings: _Settings) -> regist
     return registration.from_keys(cycle_id, tables)._replace(name=f"The report {cycle_id}")
 
 
-def _id_from(name: str) -> str:
+def id_from(name: str, length: int = _NAME_LENGTH) -> str:
     """Use a name as it is if it is a valid id, and otherwise join its first words."""
     try:
         name = clean_id(name)
     except BadInput:
         words = " ".join(re.findall(r"[^\W_]+", composed(name).lower())) or "report"
-        name = textwrap.wrap(words, _NAME_LENGTH)[0].replace(" ", "-")
+        name = textwrap.wrap(words, length)[0].replace(" ", "-")
     return name.encode()[: limits.ID_LENGTH - 10].decode(errors="ignore")  # Room for a number.

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from cyclegate.config import limits
 from cyclegate.config.patterns import allows, within
+from cyclegate.engine import stacks
 from cyclegate.engine.project import Project, cycle_of
 from cyclegate.errors import BadInput, Refused
 from cyclegate.files import read_bytes
@@ -66,7 +67,7 @@ def snapshot_work(
     patch: Path | None = None,
 ) -> ev.Work:
     """Snapshot the work from the checkout, a commit or a patch, without logging anything."""
-    tip = project.tip(status.branch)
+    tip = stacks.footing_of(project, status).commit or project.tip(status.branch)
     is_work = _path_filter(project, status, tip, only_allowed)
     if commit is not None:
         old, edits = _from_commit(project, tip, commit)

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
+from cyclegate.backlog import failing as failing_tests
 from cyclegate.backlog import proposals, registration, reports
 from cyclegate.backlog.cautions import cautions
 from cyclegate.backlog.submission import submit, submitted_paths
@@ -46,6 +47,9 @@ def add_command(
     label: Annotated[
         list[str] | None, typer.Option(metavar="NAME", help="Add the open issues with this label.")
     ] = None,
+    failing: Annotated[
+        bool, typer.Option("--failing", help="Add each test that fails on the branch.")
+    ] = False,
     no_test: Annotated[
         bool, typer.Option("--no-test", help="For a chore: draft it without a test of its own.")
     ] = False,
@@ -53,8 +57,11 @@ def add_command(
     as_json: Json = False,
 ) -> None:
     """Turn bug reports into cycles. An agent writes a failing test for each, and then a fix."""
-    if not (given or issue or label):
-        raise BadInput("Give a report: a file, a sentence, --issue or --label.", code="usage")
+    if not (given or issue or label or failing):
+        message = "Give a report: a file, a sentence, --issue, --label or --failing."
+        raise BadInput(message, code="usage")
+    if failing and no_test:
+        raise BadInput("--failing has its tests, so it can't go with --no-test.", code="usage")
     project, found = Project.find(), reports.read(given or ())
     if issue or label:
         from cyclegate.forge.client import issues  # It would slow down every `register`.
@@ -62,6 +69,8 @@ def add_command(
         found += issues(project, branch, issue or (), label or ())
     is_one_report = len(found) == 1 and not label and not any(map(os.path.isdir, given or ()))
     added = reports.add(project, found, branch, no_test=no_test, is_deliberate=is_one_report)
+    if failing:
+        added += failing_tests.add(project, branch)
     new = [each.status for each in added if each.is_new]
     for warning in cautions(project, new[0]) if new else ():
         tell(warning)
@@ -118,6 +127,9 @@ def register_command(
     after: Annotated[
         list[str] | None, _cycle_option("ID", "A cycle that must land first. Repeatable.")
     ] = None,
+    on: Annotated[
+        str | None, _cycle_option("ID", "Build it on that cycle's draft, as the next step.")
+    ] = None,
     replace: Annotated[
         bool,
         typer.Option("--replace", help="Replace the definition of a cycle that hasn't landed."),
@@ -127,7 +139,7 @@ def register_command(
 ) -> None:
     """Register a change before its work exists, or accept a proposal."""
     project, (name, *more) = Project.find(), names
-    if any((title, goal, allow, accept, freeze, written, before, build, agent, after)):
+    if any((title, goal, allow, accept, freeze, written, before, build, agent, after, on)):
         if more:
             raise BadInput("The flags describe one cycle, so give one id.", code="usage")
         if name.endswith(".toml"):
@@ -140,7 +152,7 @@ def register_command(
             )
         freeze = freeze or _criterion_files(project, accept, [*allow, *(written or ())])
         tables: dict[str, registration.Keys] = {
-            "": {"title": title, "goal": goal, "allow": allow, "after": after},
+            "": {"title": title, "goal": goal, "allow": allow, "after": after, "on": on},
             "acceptance": {"run": accept, "files": freeze, "written": written, "before": before},
             "build": {"run": build, "agent": agent},
         }

@@ -38,6 +38,7 @@ COMMANDS = {
     },
     "For the owner": {
         "add": "backlog:add_command",
+        "plan": "plans:plan_command",
         "register": "backlog:register_command",
         "review": "review:review_command",
         "approve": "decisions:approve_command",

@@ -17,7 +17,7 @@ from cyclegate.errors import BadInput, Refused
 from cyclegate.lifecycle.status import Status
 from cyclegate.review import approval, decisions, outbox
 from cyclegate.review.documents import document
-from cyclegate.text import decode
+from cyclegate.text import decode, listed
 
 
 def approve_command(
@@ -26,6 +26,9 @@ def approve_command(
         str | None,
         typer.Option(metavar="D", help="Approve without asking, if the draft has this digest."),
     ] = None,
+    stack: Annotated[
+        bool, typer.Option("--stack", help="Also approve the steps that it is stacked on.")
+    ] = False,
     no_wait: Annotated[
         bool, typer.Option("--no-wait", help="Log the approval, and leave the landing to `run`.")
     ] = False,
@@ -44,6 +47,13 @@ def approve_command(
 ) -> None:
     """Approve a draft and land it. Without --digest, show the change and ask first."""
     project = Project.find()
+    if stack:
+        if to_branch is not None or signature is not None:
+            message = "--to-branch and --signature are for one draft. Approve each step by itself."
+            raise BadInput(message, code="usage")
+        status = _approve_stack(project, cycle_id, digest, key, wait=not no_wait)
+        _show_decision(project, status, as_json)
+        return
     if digest is None:
         digest = _confirm_draft(project, cycle_id)
     signed = decode(signature.read(limits.NOTE_LENGTH), "--signature") if signature else None
@@ -76,28 +86,49 @@ def _show_decision(project: Project, status: Status, as_json: bool) -> None:
         show_status(status, as_json)
 
 
-def _confirm_draft(project: Project, cycle_id: str) -> str:
-    """Show the draft, ask, and return its digest, so that only the draft shown can land."""
-    from cyclegate.cli import sheet, terminal  # `approve --digest` needs none of these.
-    from cyclegate.review.review import review
+def _approve_stack(
+    project: Project, cycle_id: str, digest: str | None, key: Path | None, *, wait: bool
+) -> Status:
+    from cyclegate.review import stacks  # It would slow down every `approve`.
 
+    if digest is None:
+        steps = stacks.steps_to_approve(project, project.log.read()[cycle_id])
+        digest = stacks.digest_of(_confirm(project, [step.id for step in steps]))
+    with live.progress() as progress:
+        return stacks.approve_up_to(
+            project, cycle_id, digest, wait=wait, key=key, progress=progress
+        )
+
+
+def _confirm_draft(project: Project, cycle_id: str) -> str:
+    """Return the digest of the draft that the owner agrees to, so that only that one can land."""
     status = project.log.read()[cycle_id]
     digest = approval.expected_digest(status)
     if approval.pending_approval(status) and not approval.has_lapsed(project, status):
         return digest
+    [shown] = _confirm(project, [status.id])
+    return approval.expected_digest(shown)
+
+
+def _confirm(project: Project, ids: list[str]) -> list[Status]:
+    """Show the drafts, ask, and return them as they were shown."""
+    from cyclegate.cli import sheet, terminal  # `approve --digest` needs none of these.
+    from cyclegate.review.review import review
+
     if not (sys.stdin.isatty() and sys.stderr.isatty()):
         raise BadInput(
-            f"Without a terminal, approve needs --digest. `cyclegate review {status.id}` shows it.",
+            f"Without a terminal, approve needs --digest. `cyclegate review {ids[-1]}` shows it.",
             code="usage",
         )
-    shown = review(project, cycle_id)
-    digest = approval.expected_digest(shown.status)
-    terminal.page(sheet.sheet(shown), sys.stderr)
+    reviews = [review(project, cycle_id) for cycle_id in ids]
+    for shown in reviews:
+        approval.expected_digest(shown.status)  # Raises if it is no longer a draft.
+        terminal.page(sheet.sheet(shown), sys.stderr)
     terminal.discard_typed_keys()
-    print(f"\nApprove {status.id}? [y/N] ", end="", file=sys.stderr, flush=True)
+    print(f"\nApprove {listed(ids, len(ids))}? [y/N] ", end="", file=sys.stderr, flush=True)
     if sys.stdin.readline().strip().lower() not in ("y", "yes"):
-        raise Refused(f"{status.id} wasn't approved. Nothing has changed.")
-    return digest
+        raise Refused(f"{ids[-1]} wasn't approved. Nothing has changed.")
+    return [shown.status for shown in reviews]
 
 
 def revise_command(

@@ -25,14 +25,17 @@ def summary(overview: Overview) -> Iterator[Row]:
     yield Row("", overview.headline, "bold")
     if overview.cost.runs:
         yield Row("", f"Spent on open cycles: {overview.cost}.")
+    for standing in overview.plans:
+        yield Row("", standing)
     for group, entries in overview.groups.items():
         if entries and group is not Group.FINISHED:
             yield from (Row(), Row("", group, "bold"))
             for entry in entries:
                 status = entry.status
-                details = ", ".join(filter(None, (inbox.label(status), entry.cost)))
+                on = entry.on and f"on {entry.on}"
+                details = ", ".join(filter(None, (inbox.label(status), on, entry.cost)))
                 line = f"{status.id}: {one_line(status.registration.title)} ({details})"
-                yield Row("  ", line, _STYLES.get(group, "plain"))
+                yield Row("  + " if on else "  ", line, _STYLES.get(group, "plain"))
                 if entry.text:
                     yield Row("    ", one_line(entry.text), "dim")
                 if entry.warning:
@@ -58,7 +61,7 @@ class Session:
         with full_screen() as screen, suppress(_Quit):
             while True:
                 overview = inbox.overview(self._project)
-                ids = [status.id for status in inbox.waiting(self._project.log.ledger)]
+                ids = [status.id for status in inbox.waiting(self._project)]
                 keys = {"\n": "go through them"} if ids else {}
                 keys |= {"o": "open one", "q": "quit"}
                 key = screen.choose("summary", [*notice, *summary(overview)], keys)
@@ -107,7 +110,7 @@ class Session:
 
     def _decide(self, screen: Screen, title: str, rows: list[Row], shown: Review) -> bool:
         """Ask for a decision. Returns False if the cycle should be shown again."""
-        choices = {choice.key: choice for choice in inbox.choices(shown.status)}
+        choices = {choice.key: choice for choice in inbox.choices(self._project, shown.status)}
         keys = {key: choice.label.lower() for key, choice in choices.items()}
         while key := _choose(screen, title, rows, keys | _correction_key(shown)):
             if key == "c":
@@ -160,6 +163,9 @@ class Session:
         return bool(reason)
 
     def _record(self, status: Status) -> None:
+        for step in self._project.log.ledger.steps_under(status):
+            if step.approval and status.approval:  # It has to land first.
+                self.decided.setdefault(step.id, step)
         self.decided[status.id] = status
 
 

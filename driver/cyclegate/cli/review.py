@@ -9,12 +9,13 @@ from cyclegate.cli import live, sheet, terminal
 from cyclegate.cli.arguments import CycleId, Json, OneCycle, importing_extra
 from cyclegate.cli.inbox import Session, summary
 from cyclegate.cli.output import print_json, say, show, tell
+from cyclegate.cli.status import show_plan
 from cyclegate.config.formats import FORMAT
 from cyclegate.engine.project import Project
 from cyclegate.errors import BadInput, CyclegateError, combined_exit_code
 from cyclegate.lifecycle.states import State
 from cyclegate.lifecycle.status import Status
-from cyclegate.review import approval, decisions, documents, inbox, outbox
+from cyclegate.review import approval, decisions, documents, inbox, outbox, plans, stacks
 from cyclegate.review.documents import describe, document
 from cyclegate.review.review import review
 from cyclegate.review.wording import review_document
@@ -24,20 +25,24 @@ from cyclegate.text import listed
 def review_command(cycle_id: OneCycle = None, as_json: Json = False) -> int:
     """Show a cycle's results and diff. With no ID, open the inbox of what is waiting for you."""
     project = Project.find()
+    ledger = project.log.read()
+    if cycle_id is not None and (name := ledger.plan_called(cycle_id)):
+        show_plan(ledger, name, as_json)
+        return 0
     if cycle_id is not None:
         _show_review(project, cycle_id, as_json)
         return 0
-    ledger = project.log.read()
     if as_json:
-        undecided = filter(inbox.needs_decision, ledger.unfinished())
-        print_json({"format": FORMAT, "cycles": list(map(document, undecided))})
+        undecided = filter(inbox.needs_decision, stacks.in_order(project))
+        current = [plans.document(ledger, name) for name in plans.current(ledger)]
+        print_json({"format": FORMAT, "cycles": list(map(document, undecided)), "plans": current})
         return 0
     exit_code = 0
     if ledger.open and terminal.is_interactive():
         exit_code = _review_inbox(project)
     else:
         terminal.page(summary(inbox.overview(project)), sys.stdout)
-        if waiting := inbox.waiting(project.log.ledger):
+        if waiting := inbox.waiting(project):
             say(f"\nNext: cyclegate review {waiting[0].id}")
     if project.log.ledger.paused:
         say(documents.PAUSED)
@@ -67,7 +72,8 @@ def _review_inbox(project: Project) -> int:
         tell(error.message)
     codes = [error.exit_code for error in session.errors]
     codes += [_land_if_approved(project, status) for status in session.decided.values()]
-    if left := [status.id for status in inbox.waiting(project.log.read())]:
+    project.log.read()
+    if left := [status.id for status in inbox.waiting(project)]:
         say(f"Still waiting for you: {listed(left)}.")
     return combined_exit_code(codes)
 

@@ -1,5 +1,6 @@
 """`cyclegate run`: one tick of the loop."""
 
+from collections.abc import Sequence
 from typing import Annotated
 
 import typer
@@ -12,6 +13,7 @@ from cyclegate.config.formats import FORMAT
 from cyclegate.engine import writer
 from cyclegate.engine.project import Project
 from cyclegate.errors import combined_exit_code
+from cyclegate.review import plans
 from cyclegate.review.documents import describe, document, fault_document
 from cyclegate.schedule import loop, notices
 
@@ -28,8 +30,9 @@ def run_command(
     as_json: Json = False,
 ) -> int:
     """Advance every cycle as far as it can go, and land the approved drafts."""
-    ids = ids or []
     project = Project.find()
+    ids = [cycle_id for name in ids or () for cycle_id in _cycles_called(project, name)]
+    start = project.log.ledger.seq
     unsent = notices.read_sent(project).fault
     if writer.take_over(project):
         _take_requests(project)
@@ -49,6 +52,9 @@ def run_command(
     else:
         for status in statuses:
             say(describe(status))
+        for name, plan in ledger.plans.items():
+            if plan.trial and plan.trial.seq > start:
+                say(plans.summary(ledger, name))
     for cycle_id, fault in faults:
         tell(f"{cycle_id} couldn't be advanced. {fault.message}")
     if (fault_now := notices.read_sent(project).fault) not in (None, unsent):
@@ -56,6 +62,13 @@ def run_command(
     if ledger.paused and ids:
         tell("The loop is paused. Run `cyclegate resume`.")
     return combined_exit_code(each.exit_code for each in driven)
+
+
+def _cycles_called(project: Project, typed: str) -> Sequence[str]:
+    """A plan's name stands for its steps."""
+    ledger = project.log.ledger
+    name = ledger.plan_called(typed)
+    return ledger.plans[name].plan.steps if name else [typed]
 
 
 def _take_requests(project: Project) -> None:

@@ -119,7 +119,10 @@ def next_steps(review: Review) -> list[str]:
     if status.state is State.DRAFTED and status.draft:
         how = "--patch FILE" if status.registration.builder == "submit" else "--note TEXT"
         approve = f"cyclegate approve {status.id} --digest {status.draft.digest}"
-        return [approve, f"cyclegate revise {status.id} {how}", reject]
+        steps = [approve, f"cyclegate revise {status.id} {how}", reject]
+        if review.stack and review.stack.under and review.stack.digest:
+            steps.insert(1, f"cyclegate approve {status.id} --stack --digest {review.stack.digest}")
+        return steps
     if status.state is State.PROPOSED:
         return [f"cyclegate register {status.id}", reject]
     return list(filter(None, [next_command(status)]))

@@ -16,7 +16,7 @@ from cyclegate.lifecycle.ledger import Ledger
 from cyclegate.lifecycle.recurrence import is_template, period_of
 from cyclegate.lifecycle.spending import Total, dollars, runs, total
 from cyclegate.lifecycle.status import Status
-from cyclegate.review import upstream
+from cyclegate.review import plans, upstream
 from cyclegate.review.documents import (
     PAUSED,
     combined_cost,
@@ -45,6 +45,9 @@ def status_command(cycle_id: OneCycle = None, as_json: Json = False) -> None:
         tell(warning)
     if fork := writer.fork_warning(project):
         tell(fork)
+    if cycle_id is not None and (name := ledger.plan_called(cycle_id)):
+        show_plan(ledger, name, as_json)
+        return
     if cycle_id is not None:
         _show_one(project, ledger[cycle_id], as_json)
         return
@@ -62,17 +65,26 @@ def status_command(cycle_id: OneCycle = None, as_json: Json = False) -> None:
                 "notify_error": unsent,
                 "spending_today": today,
                 "queue": queue,
+                "plans": [plans.document(ledger, name) for name in ledger.plans],
                 "cycles": [document(status) for status in statuses],
             }
         )
         return
     footer = [
+        *(plans.summary(ledger, name) for name in plans.current(ledger)),
         f"Queued to land, in this order: {listed(queue, len(queue))}." if queue else "",
         f"Agents today: {today}." if today.runs else "",
         f"A notification wasn't sent. {unsent}" if unsent else "",
         _loop_sentence(beat),
     ]
     say("\n".join([_overview(ledger), *filter(None, footer)]))
+
+
+def show_plan(ledger: Ledger, name: str, as_json: bool) -> None:
+    steps = [step for step in map(ledger.get, ledger.plans[name].plan.steps) if step]
+    lines = [*_table(steps), plans.summary(ledger, name), f"Spent: {plans.cost(ledger, name)}."]
+    answer = plans.document(ledger, name) | {"cycles": [document(step) for step in steps]}
+    show(as_json, answer, "\n".join(lines))
 
 
 def _queue(ledger: Ledger) -> list[str]:
@@ -134,16 +146,21 @@ def _show_one(project: Project, status: Status, as_json: bool) -> None:
 def _overview(ledger: Ledger) -> str:
     shown = dict.fromkeys([*ledger.unmerged, *list(ledger.finished)[-_RECENT:]])
     recent = [ledger[cycle_id] for cycle_id in shown]
-    rows = [_row(status) for status in (*recent, *ledger.unfinished())]
+    statuses = [*recent, *ledger.unfinished()]
     lines = [PAUSED] if ledger.paused else []
-    if not rows:
+    if not statuses:
         return "\n".join([*lines, "No cycle is registered. See `cyclegate register --help`."])
-    heading = ("CYCLE", "STATE", "ATTEMPTS", "COST", "WHY", "TITLE")
-    columns = [column for column in zip(heading, *rows, strict=True) if any(column[1:])]
-    lines += aligned(list(zip(*columns, strict=True)))
+    lines += _table(statuses)
     if earlier := len(ledger.finished) - len(recent):
         lines.append(f"And {counted(earlier, 'earlier cycle')}: see `cyclegate log`.")
     return "\n".join(lines)
+
+
+def _table(statuses: list[Status]) -> list[str]:
+    heading = ("CYCLE", "STATE", "ATTEMPTS", "COST", "WHY", "TITLE")
+    rows = [_row(status) for status in statuses]
+    columns = [column for column in zip(heading, *rows, strict=True) if any(column[1:])]
+    return list(aligned(list(zip(*columns, strict=True))))
 
 
 def _row(status: Status) -> tuple[str, ...]:

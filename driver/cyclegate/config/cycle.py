@@ -102,6 +102,8 @@ class Cycle(Table):
     goal: Text = ""
     allow: Annotated[Many[Pattern], Field(min_length=1)]
     after: Many[Line] = ()
+    on: Line | None = None
+    """The cycle on whose draft this one is built."""
     attempts: Count | None = None
     rounds: Annotated[int, Field(strict=True, ge=1, le=limits.ROUNDS)] | None = None
     """How many builds to run, each on top of the last one that passed."""
@@ -118,6 +120,8 @@ class Cycle(Table):
     def _check_recurring_has_build(self) -> Self:
         if self.every is not None and self.build is None:
             raise ValueError("every: a recurring cycle needs a [build]. Add one")
+        if self.every is not None and self.on:
+            raise ValueError("on: a recurring cycle can't be a step of a stack. Use `after`")
         return self
 
     @model_validator(mode="after")

@@ -37,6 +37,8 @@ def reserve_draft(project: Project, cycle_id: str, cap: int | None, locks: ExitS
 def _is_open_draft(status: Status) -> bool:
     if status.delay and status.delay.code is Code.BASE_FAILING:
         return False  # Or held work could keep out the very cycle that would fix the base.
+    if status.waits_for_step:
+        return False  # Likewise, it could keep out the step that it waits for.
     carried = status.candidates.carried
     is_replayed = carried and carried.is_counted and status.state is not State.FAILED
     is_between_rounds = status.round > 1 and status.state is State.BASELINED

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Protocol
 
 from cyclegate.config.policy import Gate, Policy, Workers
+from cyclegate.engine import stacks
 from cyclegate.engine.checking import Checked, Copy, RemoteRunner
 from cyclegate.engine.digests import Content, content_of
 from cyclegate.engine.evaluation import Base
@@ -104,8 +105,8 @@ class CycleContext:
         return self.status.latest.work
 
     def tip(self) -> Oid:
-        """Read the target branch's tip as it is now."""
-        return self.project.tip(self.status.branch)
+        """Read the target branch's tip as it is now or, in a stack, the step under the cycle."""
+        return stacks.tip(self.project, self.status)
 
     def base(self, work: ev.Work | None = None) -> Base:
         """Return the base, for running the commands of the latest attempt on this work."""

@@ -41,6 +41,7 @@ class Content(NamedTuple):
             additions=self.additions,
             change=self.fingerprint(),
             reproduction=test.paths if test else (),
+            accept=registration.plan.accept if registration.plan else None,
         )
 
     def fingerprint(self) -> str:

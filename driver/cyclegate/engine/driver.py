@@ -19,6 +19,7 @@ from cyclegate.engine import (
     reproduction,
     rounds,
     second_opinion,
+    stacks,
     steps,
     waiting,
     writer,
@@ -103,10 +104,12 @@ def _next_action(context: CycleContext, last: ev.Event | None, *, named: bool) -
     # The branch is read before a build and at the draft. Between them the checks are left to
     # finish, or a busy branch would keep any cycle from reaching a draft.
     reads_branch = last is None or isinstance(last, ev.Refuse | ev.Drafted)
-    tip = project.target(status.branch) if reads_branch else status.base
+    footing = stacks.footing_of(project, status) if reads_branch else stacks.Footing(status.base)
+    tip = footing.commit
     return next_action(
         status,
         tip,
+        must_wait=stacks.must_wait(project, status, footing),
         # `approve` ignores a pause, but does only what lands approved work.
         paused=status.approval is None if context.attended else bool(project.log.ledger.paused),
         still_merges=lambda: bool(tip and not named and moved_base.still_merges(context, tip)),
@@ -144,6 +147,9 @@ def _run(action: Action, context: CycleContext, carryover: Carryover) -> ev.Even
             return ev.Reaffirm()
         case Action.UNBLOCK:
             return ev.Unblock()
+        case Action.WAIT_FOR_STEP:
+            assert context.status.registration.on
+            return ev.Wait(waiting_for=(context.status.registration.on,))
         case Action.END_WAIT:
             return ev.Wait()
 
@@ -195,7 +201,8 @@ def _on_delay(context: CycleContext, delay: Delay) -> ev.Wait:
     if isinstance(delay, Held):
         held, output = delay.refusal.reason, context.project.store_output(delay.refusal.output)
     # A commit that arrived during the checks may be the fix, so the next run tries it at once.
-    may_be_fixed = held and context.project.target(context.status.branch) != context.terms.base
+    footing = stacks.footing_of(context.project, context.status)
+    may_be_fixed = held and footing.commit != context.terms.base
     if delay.back_off and not may_be_fixed:
         waiting.lengthen_backoff(context.project, context.status)
     refund = context.journal.attempt_is_open

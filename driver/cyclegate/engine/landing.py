@@ -4,7 +4,7 @@ The commit is logged as intended before anything is written, so that the next ru
 landing that was killed halfway.
 """
 
-from cyclegate.engine import digests, signatures
+from cyclegate.engine import digests, signatures, stacks
 from cyclegate.engine.context import CycleContext
 from cyclegate.engine.project import Project
 from cyclegate.errors import SetupError
@@ -21,13 +21,18 @@ from cyclegate.trust.reasons import Code, reason
 def land(context: CycleContext) -> ev.Event | None:
     """Move the branch to the approved draft, or finish a landing that was interrupted.
 
-    Returns None if the target's tip isn't the draft's base, so that the work must be rebased first.
+    Returns None if the work must first be checked on the target's tip: if that isn't the draft's
+    base, or if its second run was made on top of drafts that haven't landed.
     """
     project, status = context.project, context.status
     with project.landing():
         if status.landing.intended and is_on_branch(project, status):
             return ev.Land(commit=status.landing.intended, branch=status.lands_on)
-        if context.tip() != status.base:
+        if status.registration.on:
+            project.log.read()  # The step under it may just have been sent back.
+            if stacks.must_wait(project, status, stacks.footing_of(project, status)):
+                return ev.Wait(waiting_for=(status.registration.on,))
+        if context.tip() != status.base or not status.evidence.has_passed_alone:
             return None
         if not status.landing.intended and _is_outdated(project, status):
             return ev.Replay()

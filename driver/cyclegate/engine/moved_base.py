@@ -9,7 +9,7 @@ baseline, and the ordinary steps then find and report whatever is wrong with it.
 from contextlib import suppress
 from dataclasses import replace
 
-from cyclegate.engine import digests, fixers, records, steps, waiting, writer
+from cyclegate.engine import digests, fixers, records, stacks, steps, waiting, writer
 from cyclegate.engine.context import CycleContext
 from cyclegate.errors import CyclegateError
 from cyclegate.git import trees
@@ -26,10 +26,18 @@ def still_merges(context: CycleContext, tip: Oid) -> bool:
     """Whether a waiting draft merges onto the tip and keeps its digest. No check is run."""
     status = context.status
     with suppress(*_OBSTACLES):
-        if _is_untouched(context, tip) or _digest_on(context, tip) == status.decision.last_digest:
+        if _keeps_draft(context, tip):
             waiting.remember_merge(context.project, status, tip)
             return True
     return False
+
+
+def _keeps_draft(context: CycleContext, tip: Oid) -> bool:
+    project, status = context.project, context.status
+    if status.registration.on and stacks.footing_of(project, status).step:
+        # Its draft contains the step under it, and mustn't go on showing an earlier version.
+        return stacks.stands_on(project, status, tip)
+    return _is_untouched(context, tip) or _digest_on(context, tip) == status.decision.last_digest
 
 
 def rebase(context: CycleContext, base: Oid) -> ev.Event:

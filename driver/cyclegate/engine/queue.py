@@ -14,7 +14,7 @@ from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
-from cyclegate.engine import driver, landing, moved_base, waiting, writer
+from cyclegate.engine import driver, landing, moved_base, stacks, waiting, writer
 from cyclegate.engine.context import CycleContext, Plugins
 from cyclegate.engine.project import Project
 from cyclegate.errors import CyclegateError
@@ -23,6 +23,7 @@ from cyclegate.lifecycle.fold import apply
 from cyclegate.lifecycle.log import Superseded
 from cyclegate.lifecycle.next_action import Action, may_rebase
 from cyclegate.lifecycle.progress import Progress
+from cyclegate.lifecycle.states import State
 from cyclegate.lifecycle.status import Status
 from cyclegate.locks import Busy
 from cyclegate.sandbox.runner import cancel_all, in_background
@@ -90,8 +91,12 @@ class Queue:
 
     def _start(self, status: Status, base: Oid) -> _Trial | None:
         """Stage a draft on a base and start its checks, or return None if it must wait its turn."""
-        needs_rebase = may_rebase(status) and status.base != base and not status.is_landing
+        was_in_line = status.state is State.APPROVED and not status.evidence.has_passed_alone
+        is_ready = status.base == base and not was_in_line
+        needs_rebase = may_rebase(status) and not is_ready and not status.is_landing
         if not needs_rebase or status.lands_on != status.branch:
+            return None
+        if stacks.footing_of(self._project, status).step:
             return None
         if writer.is_foreign(self._project, status.id):
             return None

@@ -8,6 +8,8 @@ NeedsRuling if the owner must decide that, and Delay or SetupError if something 
 from collections.abc import Iterator
 from dataclasses import replace
 
+from msgspec import structs
+
 from cyclegate.engine import (
     baselines,
     blaming,
@@ -15,6 +17,7 @@ from cyclegate.engine import (
     building,
     fixers,
     judging,
+    line,
     owners_edits,
     records,
     test_side,
@@ -31,7 +34,7 @@ from cyclegate.lifecycle.candidates import Maker
 from cyclegate.text import listed, well_formed
 from cyclegate.trust import trailers
 from cyclegate.trust.bounds import Violation, out_of_bounds
-from cyclegate.trust.changes import FILE, Entry
+from cyclegate.trust.changes import FILE, Entry, Oid
 from cyclegate.trust.reasons import Code, Refusal
 from cyclegate.trust.rulings import ruled_result
 from cyclegate.trust.verdicts import Result, Verdict
@@ -143,13 +146,25 @@ def stage(context: CycleContext) -> ev.Event:
 
 
 def verify(context: CycleContext) -> ev.Event:
-    """Run the criterion and the gates again, in a clean checkout of the staged tree."""
-    evidence, tested = context.status.evidence, context.under_test()
-    tree = evidence.staged
-    assert tree
+    """Run the criterion and the gates again, in a clean checkout of the tree that will land."""
+    evidence = context.status.evidence
+    assert evidence.staged
     rulings = records.rulings_addition(context.terms.layout, context.status.decision.rulings)
     if rulings and rulings not in evidence.additions:
         return ev.Replay()  # The owner ruled after the records were applied, and rulings land too.
+    if reused := line.earlier_run(context, evidence.staged):
+        return reused
+    outcome = line.second_run(context, evidence.staged)
+    if isinstance(outcome, ev.Verify):
+        results = (*outcome.results, *_run_reviewers(context, Place.STAGED))
+        return structs.replace(outcome, results=results)
+    return _verify_alone(context, evidence.staged, outcome)
+
+
+def _verify_alone(
+    context: CycleContext, tree: Oid, interference: ev.Interference | None
+) -> ev.Event:
+    evidence, tested = context.status.evidence, context.under_test()
     place, before = Place.STAGED, None
     if tested.edited_tests and not tested.work.ignored:
         place = Place.UNTRIED
@@ -159,9 +174,14 @@ def verify(context: CycleContext) -> ev.Event:
         except Refusal:
             return ev.Replay()  # A failure at the baseline step keeps the work for a retry.
     results = test_side.second_run(tested, tree, place, evidence.tests)
-    results += tuple(_run_reviewers(context, place))
-    sandbox = tested.base.factory.sandbox.level
-    return ev.Verify(tree=tree, results=results, sandbox=sandbox, baseline=before)
+    return ev.Verify(
+        tree=tree,
+        results=(*results, *_run_reviewers(context, place)),
+        sandbox=tested.base.factory.sandbox.level,
+        baseline=before,
+        base_tree=trees.tree_of(context.terms.git, context.terms.base),
+        interference=interference,
+    )
 
 
 def draft(context: CycleContext) -> ev.Event:

@@ -67,7 +67,8 @@ class Terms:
                 "Freeze it again with `cyclegate register --replace`."
             )
             raise Refusal(Code.CONFLICT, message, changed, final=True)
-        if self.definition.reproduction:
+        # Before its first baseline, a cycle's only frozen test is one that is on the branch.
+        if self.definition.reproduction and self.base:
             return replace(self, base=base, start=self._frozen_test_on(base))
         frozen = {file.path: file.entry for file in registration.files}
         return replace(self, base=base, start=trees.edit(self.git, base, frozen))
@@ -221,7 +222,11 @@ class Terms:
         found = bounding.bounds_violations(git, changes, allow, closed)
         if self.definition.preapproved and not found:
             # An exact path unlocks special files, but not when a proposal granted it to itself.
-            owners = (*self.policy.proposals.allow, *self.definition.registration.also_allow)
+            registration = self.definition.registration
+            approved = (
+                backlog_paths(self.policy) if registration.plan else self.policy.proposals.allow
+            )
+            owners = (*approved, *registration.also_allow)
             found = bounding.bounds_violations(git, changes, (*owners, *opened), closed)
         if self.definition.reproduction and not work.is_revised:
             found += self._edits_to_frozen_lines(changes)
@@ -281,6 +286,12 @@ class Terms:
             branch=self.branch,
             changed=self.changed_paths(work) if work else frozenset(),
         )
+
+
+def backlog_paths(policy: Policy) -> Sequence[str]:
+    """Return the paths that ``[backlog]`` lets an agent change: the code, and the tests."""
+    backlog = policy.backlog
+    return (*backlog.allow, *(backlog.tests or policy.tests)) if backlog else ()
 
 
 def off_limits(

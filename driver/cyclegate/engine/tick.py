@@ -7,7 +7,7 @@ from contextlib import ExitStack, suppress
 from typing import NamedTuple
 
 from cyclegate.diagnostics import debug
-from cyclegate.engine import waiting, writer
+from cyclegate.engine import stacks, waiting, writer
 from cyclegate.engine.project import Project
 from cyclegate.errors import CyclegateError, SetupError
 from cyclegate.lifecycle import events as ev
@@ -96,10 +96,13 @@ def _next_batch(
 
 
 def _is_due(project: Project, status: Status, tip: Oid | None, *, is_named: bool) -> bool:
-    def still_merges() -> bool:
-        return not is_named and waiting.is_known_to_merge(project, status, tip)
+    footing = stacks.footing_of(project, status) if status.registration.on else stacks.Footing(tip)
 
-    if not next_action(status, tip, still_merges=still_merges):
+    def still_merges() -> bool:
+        return not is_named and waiting.is_known_to_merge(project, status, footing.commit)
+
+    must_wait = stacks.must_wait(project, status, footing)
+    if not next_action(status, footing.commit, must_wait=must_wait, still_merges=still_merges):
         return False
     if waiting.is_waiting_for_others(project, status):
         return False
@@ -110,12 +113,13 @@ def _may_go_further(status: Status, driven: dict[str, Driven]) -> bool:
     """Whether to drive a cycle again in one tick.
 
     That is worth doing if it waits for other cycles, if it has dropped out of the queue, or if it
-    is a draft and another cycle has landed since.
+    is a draft and another cycle has landed since, or the step under it has moved.
     """
     if status.waiting_for or (driven[status.id].before.approval and not status.approval):
         return True
-    landings = (each.status for each in driven.values() if each.status.state is State.LANDED)
-    return status.state is State.DRAFTED and any(each.seq > status.seq for each in landings)
+    later = [each.status for each in driven.values() if each.status.seq > status.seq]
+    has_moved = any(x.state is State.LANDED or x.id == status.registration.on for x in later)
+    return status.state is State.DRAFTED and has_moved
 
 
 def _drive_batch(

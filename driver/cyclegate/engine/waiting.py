@@ -73,7 +73,7 @@ def is_known_to_merge(project: Project, status: Status, tip: Oid | None) -> bool
 
 def is_waiting_for_others(project: Project, status: Status) -> bool:
     """Whether the cycles that this one was last logged as waiting for are still in its way."""
-    if not status.waiting_for:
+    if not status.waiting_for or status.waits_for_step:  # ``next_action`` knows about that step.
         return False
     if status.state is State.REGISTERED:
         return unlanded_prerequisites(project, status) == status.waiting_for
@@ -93,11 +93,12 @@ def _has_new_policy(project: Project, status: Status) -> bool:
 def unlanded_prerequisites(project: Project, status: Status) -> tuple[str, ...]:
     """Return the ids in the cycle's ``after`` that aren't on its branch yet."""
     return tuple(
-        name for name in status.registration.after if not _has_landed(project, name, status.branch)
+        name for name in status.registration.after if not has_landed(project, name, status.branch)
     )
 
 
-def _has_landed(project: Project, cycle_id: str, branch: str) -> bool:
+def has_landed(project: Project, cycle_id: str, branch: str) -> bool:
+    """Whether a cycle's change is on a branch, by its own landing or by a merge."""
     other = project.log.ledger.get(cycle_id)
     if other is None or other.state is not State.LANDED:
         return other is not None and other.state is State.UNCHANGED
@@ -113,13 +114,18 @@ def _has_landed(project: Project, cycle_id: str, branch: str) -> bool:
 def _is_ahead(other: Status, status: Status) -> bool:
     """Whether ``other`` is ahead. Of two cycles at ``bounded``, the first to get there is."""
     is_gating = other.state is State.BOUNDED and not other.waiting_for and not other.delay
+    if other.waits_for_step:  # That step may be waiting for this cycle.
+        return False
     ahead = other.state in PAST_THE_GATE or (is_gating and other.seq < status.seq)
     return ahead and other.id != status.id and other.branch == status.branch
 
 
 def conflicting(project: Project, status: Status) -> tuple[str, ...]:
     """Return the undecided cycles that are ahead of this one, and whose work conflicts with it."""
-    others = [other for other in project.log.read().unfinished() if _is_ahead(other, status)]
+    ledger = project.log.read()
+    own_stack = {each.id for each in (*ledger.steps_under(status), *ledger.steps_above(status))}
+    others = [other for other in ledger.unfinished() if other.id not in own_stack]
+    others = [other for other in others if _is_ahead(other, status)]
     if not others:
         return ()
     # A cycle whose work is missing ran in another clone. If it lands, a replay finds any conflict.
@@ -142,6 +148,8 @@ def _conflicts(project: Project, other: Status, status: Status) -> bool:
         return False
     patterns = project.rules(our_base).policy.landing.union
     _, conflicts = union.merge(git, trees.tree_of(git, their_base), theirs, ours, patterns)
+    if conflicts and other.registration.on:  # Our tree may only lack the steps under that one.
+        _, conflicts = union.merge(git, trees.tree_of(git, our_base), ours, theirs, patterns)
     return bool(conflicts)
 
 

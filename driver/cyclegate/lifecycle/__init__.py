@@ -7,7 +7,7 @@
 - ``next_action``: what a cycle needs next.
 - ``ledger`` and ``log``: the status of every cycle, and the branch that holds the events.
 
-``evidence``, ``attempts``, ``rounds`` and ``spending`` are the smaller parts, and ``recurrence``
-adds recurring cycles. Only ``log`` does I/O. The package may import ``git``, ``trust`` and
-``config``.
+``evidence``, ``attempts``, ``rounds`` and ``spending`` are the smaller parts, ``recurrence``
+adds recurring cycles, and ``plans`` groups cycles. Only ``log`` does I/O. The package may import
+``git``, ``trust`` and ``config``.
 """

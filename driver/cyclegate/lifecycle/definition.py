@@ -39,6 +39,11 @@ class Definition(Value, frozen=True, kw_only=True):
         return self.reproduction is None or self.reproduction.is_revised
 
     @property
+    def has_failing_test(self) -> bool:
+        """Whether its criterion is a test that was already failing on the branch."""
+        return self.reproduction is not None and self.reproduction == self.registration.test
+
+    @property
     def frozen_paths(self) -> tuple[str, ...]:
         """The criterion's files."""
         if self.reproduction:
@@ -50,6 +55,8 @@ class Definition(Value, frozen=True, kw_only=True):
         """The git objects that the definition refers to."""
         files = (self.registration.file, *self.registration.files)
         found = [file.entry.oid for file in files]
+        if plan := self.registration.plan:
+            found += [file.entry.oid for file in plan.files]
         if self.reproduction:
             found.append(self.reproduction.output)
         return found
@@ -59,7 +66,11 @@ class Definition(Value, frozen=True, kw_only=True):
             case ev.Propose():
                 return replace(self, objections=event.objections or ("It waits for the owner.",))
             case ev.Register():
-                return Definition(registration=event.registration, preapproved=event.preapproved)
+                return Definition(
+                    registration=event.registration,
+                    preapproved=event.preapproved,
+                    reproduction=event.registration.test,
+                )
             case ev.Replace():
                 is_retitled = event.registration.title != self.registration.title
                 message = None if is_retitled else self.message

@@ -13,7 +13,7 @@ from cyclegate.trust.changes import Entry, Oid
 from cyclegate.trust.control_results import Controls
 from cyclegate.trust.digests import Addition
 from cyclegate.trust.reasons import Reason
-from cyclegate.trust.reproductions import Selection, runnable
+from cyclegate.trust.reproductions import Identity, Selection, runnable
 from cyclegate.trust.requests import Signed
 from cyclegate.trust.rulings import Ruling
 from cyclegate.trust.statements import Statement
@@ -29,6 +29,20 @@ class Frozen(Value, frozen=True):
     was: Entry | None = None
 
 
+class Plan(Value, frozen=True, kw_only=True):
+    """A job that an agent has split into steps."""
+
+    name: str
+    steps: tuple[str, ...]
+    """The ids of its cycles, each after the one that it is on."""
+    accept: str | None = None
+    """The owner's test of the whole."""
+    files: tuple[Frozen, ...] = ()
+    """That test's files."""
+    spending: tuple[Spend, ...] = ()
+    """What the planning cost."""
+
+
 class Registration(Value, frozen=True, kw_only=True):
     text: str
     """The cycle file. Fields after ``files`` repeat parts, so an idle tick needn't parse it."""
@@ -38,6 +52,7 @@ class Registration(Value, frozen=True, kw_only=True):
     title: str
     builder: Literal["submit", "script", "agent"]
     after: tuple[str, ...] = ()
+    on: str | None = None
     every: float | None = None
     reproduces: bool = False
     """Whether the goal is a report, for which the agent first writes the criterion's test."""
@@ -47,6 +62,11 @@ class Registration(Value, frozen=True, kw_only=True):
     """The paths that the owner has added to the cycle's own, with `retry --allow`."""
     no_test: bool = False
     """Whether the owner has excused the cycle from having a test of its own."""
+    plan: Plan | None = None
+    """The plan that it is a step of."""
+    failing: Identity | None = None
+    test: "Reproduction | None" = None
+    """For `add --failing`: the test that fails on the branch, and that test as a criterion."""
 
 
 class Work(Value, frozen=True):
@@ -97,6 +117,22 @@ class TestFindings(Value, frozen=True, kw_only=True):
     """What shows that a gate runs a report's test: its list, or its failure without the fix."""
     failed_discards: tuple[int, ...] = ()
     """The places, among the cycle's discarded tests, of those that the fix fails."""
+
+
+class InLine(Value, frozen=True, kw_only=True):
+    """Where a second run was made, if it was on top of other drafts. See ``engine.line``."""
+
+    tree: Oid
+    """The tree that will land if those drafts land first."""
+    ahead: tuple[str, ...]
+
+
+class Interference(Value, frozen=True, kw_only=True):
+    """Other cycles' drafts, on top of which this work doesn't pass."""
+
+    cycles: tuple[str, ...]
+    is_duplicate: bool = False
+    """Whether they already do this work's job. Otherwise a check fails."""
 
 
 class Draft(Value, frozen=True):
@@ -299,7 +335,18 @@ class Verify(Event, frozen=True, kw_only=True, tag="verify"):
     results: tuple[Result, ...]
     sandbox: str
     baseline: Result | None = None
-    """The criterion without the work, if the work was rebased since its last baseline."""
+    """The criterion without the work, if the run had another base than the last baseline."""
+    base_tree: Oid | None = None
+    """The tree that the run compared the work with."""
+    in_line: InLine | None = None
+    interference: Interference | None = None
+    is_reused: bool = False
+    """Whether nothing ran, because the cycle's last second run was on this very tree."""
+
+    @property
+    def checked_tree(self) -> Oid:
+        """The tree that passed. ``tree`` is the staged one."""
+        return self.in_line.tree if self.in_line else self.tree
 
 
 class Drafted(Event, frozen=True, kw_only=True, tag="draft"):
@@ -443,6 +490,17 @@ class Resume(Event, frozen=True, kw_only=True, tag="resume"):
     pass
 
 
+class TryPlan(Event, frozen=True, kw_only=True, tag="try-plan"):
+    """The result of the owner's test of a whole plan. It belongs to no one cycle."""
+
+    plan: str
+    digests: tuple[str | None, ...]
+    """The digest of each step that it ran with."""
+    tree: Oid | None = None
+    """The branch with all the steps. None if the test couldn't be run."""
+    result: Result
+
+
 def request_in(event: Event) -> Signed | None:
     """Return the request from another clone that an event answers, if there is one."""
     if isinstance(event, Approve) and event.approval.request:
@@ -456,6 +514,6 @@ AnyEvent: TypeAlias = (
     | Verify | Drafted | Approve | Reaffirm | Intend | Land | Return | Replay | Refuse | Fail
     | Wait | Spent | Settle | Block | Adjudicate | Unblock | Reject | Retry | Withdraw
     | Keep | Rebase | Reproduce | Doubt | Unfreeze | Consult | Opinion | Round | Conclude
-    | Revise | Replace | Undo | Correct | Follow | Pause | Resume
+    | Revise | Replace | Undo | Correct | Follow | Pause | Resume | TryPlan
 )
 # fmt: on

@@ -20,10 +20,20 @@ class Evidence(Value, frozen=True, kw_only=True):
     staged: Oid | None = None
     controls: Controls | None = None
     verified: tuple[Result, ...] = ()
-    """The results of the second run, on the staged tree."""
-    policy: Oid | None = None
-    """The commit of the policy that the second run was under, if that is on its own branch."""
+    """The results of the second run."""
+    second_run: ev.Verify | None = None
+    """The latest second run. It outlasts a rebase, which may lead to the tree that it checked."""
     draft: ev.Draft | None = None
+
+    @property
+    def policy(self) -> Oid | None:
+        """The commit of the policy that the second run was under, if that is on its own branch."""
+        return self.second_run.policy if self.second_run else None
+
+    @property
+    def has_passed_alone(self) -> bool:
+        """Whether the staged tree itself has passed, with no other draft. Only then may it land."""
+        return self.second_run is not None and self.second_run.checked_tree == self.staged
 
     def after(self, event: ev.Event) -> "Evidence":
         match event:
@@ -34,16 +44,17 @@ class Evidence(Value, frozen=True, kw_only=True):
             case ev.Stage():
                 return replace(self, staged=event.tree, controls=event.controls)
             case ev.Verify():
-                return replace(self, verified=event.results, policy=event.policy)
+                return replace(self, verified=event.results, second_run=event)
             case ev.Drafted():
                 return replace(self, draft=event.draft)
         return self
 
     def rebased_from(self, base: Oid) -> "Evidence":
-        """Return what still counts when approved work leaves this base: only its first run."""
+        """Return what still counts when approved work leaves this base."""
         return Evidence(
             gated=self.gated,
             gated_on=self.gated_on or base,
             tests=self.tests,
             additions=self.additions,
+            second_run=self.second_run,
         )

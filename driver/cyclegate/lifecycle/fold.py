@@ -147,6 +147,8 @@ def _contradiction(status: Status, event: ev.Event) -> str | None:
             return "the owner hasn't approved this digest"
         case ev.Rebase() if not approved:
             return "the owner hasn't approved it"
+        case ev.Intend() | ev.Land() if not status.evidence.has_passed_alone:
+            return "its second run was made on top of other drafts"
         case ev.Land() if event.commit != status.landing.intended:
             return "the commit isn't the intended one"
         case ev.Retry() | ev.Submit() if status.state in CHECKING and not status.held:

@@ -9,7 +9,9 @@ from cyclegate.config.patterns import composed
 from cyclegate.errors import BadInput
 from cyclegate.lifecycle import events as ev
 from cyclegate.lifecycle.fold import apply
+from cyclegate.lifecycle.plans import PlanStatus
 from cyclegate.lifecycle.recurrence import template_of
+from cyclegate.lifecycle.spending import Spend
 from cyclegate.lifecycle.states import FINISHED
 from cyclegate.lifecycle.status import Status
 from cyclegate.trust.changes import Oid
@@ -31,6 +33,7 @@ class Ledger(Struct):
     """For each cycle that has run an agent, the latest day on which it did."""
     latest_instance: dict[str, str] = {}
     """For each recurring cycle, the id of its newest instance."""
+    plans: dict[str, PlanStatus] = {}
 
     def get(self, cycle_id: str) -> Status | None:
         status = self.open.get(cycle_id)
@@ -57,6 +60,43 @@ class Ledger(Struct):
         approved = (status for status in self.unfinished() if status.approval)
         return sorted(approved, key=lambda status: (not status.is_landing, status.landing.place))
 
+    def steps_under(self, status: Status) -> list[Status]:
+        """Return the open cycles that a cycle is stacked on, from the bottom up."""
+        chain = {status.id: status}
+        while (step := self.open.get(status.registration.on or "")) and step.id not in chain:
+            status = chain[step.id] = step
+        return list(chain.values())[:0:-1]
+
+    def steps_above(self, status: Status) -> list[Status]:
+        """Return the open cycles that are stacked on a cycle, each after the one under it."""
+        stacked = [each for each in self.unfinished() if each.registration.on]
+        found = [status]
+        for lower in found:  # The list grows as it is read.
+            steps = (each for each in stacked if each.registration.on == lower.id)
+            found += [step for step in steps if step.id != status.id]
+        return found[1:]
+
+    def plan_called(self, typed: str) -> str | None:
+        """Return the name of the plan that a user means, unless a cycle has that id."""
+        name = composed(typed)
+        return name if name in self.plans and not self.get(name) else None
+
+    def drafted_steps(self, plan: ev.Plan) -> list[Status]:
+        """Return a plan's steps if each has a draft or has landed, and otherwise none."""
+        steps = []
+        for step in map(self.get, plan.steps):
+            if step is None or not step.has_standing_draft:
+                return []
+            steps.append(step)
+        return steps
+
+    def spending_of(self, plan: ev.Plan) -> list[Spend]:
+        """Return what the planning and all of a plan's steps have spent."""
+        spending = list(plan.spending)
+        for step in filter(None, map(self.get, plan.steps)):
+            spending += step.spending
+        return spending
+
     def everything(self) -> Iterator[Status]:
         yield from (self[cycle_id] for cycle_id in list(self.finished))
         yield from self.unfinished()
@@ -65,8 +105,13 @@ class Ledger(Struct):
         """Apply the next event. If it isn't allowed, raise WrongState and change nothing."""
         if isinstance(event, ev.Pause | ev.Resume):
             self.paused = event if isinstance(event, ev.Pause) else None
-        else:
+        elif not isinstance(event, ev.TryPlan):
             self._store(apply(self.get(event.cycle), event))
+        if isinstance(event, ev.Register | ev.Propose) and (plan := event.registration.plan):
+            new = PlanStatus(plan=plan, branch=event.registration.branch)
+            self.plans.setdefault(plan.name, new)
+        if isinstance(event, ev.Drafted | ev.TryPlan):
+            self.plans = {name: status.after(event) for name, status in self.plans.items()}
         if isinstance(event, ev.Spent):
             day = self.last_spent[event.cycle] = event.at[:10]
             self.usd_by_day[day] = self.usd_by_day.get(day, 0) + (event.spend.usd or 0)

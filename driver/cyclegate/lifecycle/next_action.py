@@ -10,7 +10,7 @@ from enum import StrEnum, auto
 
 from cyclegate.lifecycle import events as ev
 from cyclegate.lifecycle.recurrence import is_template
-from cyclegate.lifecycle.states import PAST_THE_GATE, PINNED, State
+from cyclegate.lifecycle.states import PAST_THE_GATE, PINNED, WORKING, State
 from cyclegate.lifecycle.status import Status
 from cyclegate.trust.changes import Oid
 from cyclegate.trust.reasons import Code, Reason
@@ -39,6 +39,7 @@ class Action(StrEnum):
     REPLAY = auto()
     REAFFIRM = auto()
     UNBLOCK = auto()
+    WAIT_FOR_STEP = auto()
     END_WAIT = auto()
 
 
@@ -67,18 +68,24 @@ def next_action(
     tip: Oid | None,
     *,
     paused: bool = False,
+    must_wait: bool = False,
     still_merges: Callable[[], bool] = lambda: False,
 ) -> Action | None:
     """Return the cycle's next action, or None if it has nothing to do.
 
-    ``tip`` is the tip of the target branch. If ``paused``, no work may start, but an approved draft
+    ``tip`` is the tip of the target branch, or the draft of the step under the cycle. ``must_wait``
+    means that this step is in the way. If ``paused``, no work may start, but an approved draft
     still lands. ``still_merges`` returns whether a draft that waits for the owner keeps its digest
     on ``tip``. That can take a merge to find out, so it is called only if the answer matters.
     """
+    if must_wait and status.waits_for_step:
+        return None
     if status.state is State.APPROVED:
         return Action.LAND
     if paused or is_template(status) or _awaits_submission(status):
         return None
+    if must_wait and status.state in (*WORKING, State.DRAFTED):
+        return Action.WAIT_FOR_STEP
     if status.state in PINNED and tip != status.base:
         if may_rebase(status):
             return Action.REBASE
@@ -87,7 +94,7 @@ def next_action(
     if status.state is State.DRAFTED:
         if status.approval:
             return Action.REAFFIRM
-        return Action.END_WAIT if status.delay else None
+        return Action.END_WAIT if status.delay or status.waits_for_step else None
     if status.state is State.BLOCKED:
         return None if status.decision.unruled else Action.UNBLOCK
     if status.state is State.BASELINED and status.candidates.is_consulting:

@@ -132,6 +132,19 @@ class Status(Value, frozen=True, kw_only=True):
         return self.state is State.LANDED and self.lands_on == self.pull_branch and not is_merged
 
     @property
+    def waits_for_step(self) -> bool:
+        """Whether it was last logged as waiting for the step under it."""
+        return self.waiting_for == (self.registration.on,)
+
+    @property
+    def has_standing_draft(self) -> bool:
+        """Whether it has a draft, landed or not, that nobody has turned down or sent back."""
+        pull = self.landing.pull
+        if pull and pull.state in ("closed", "reverted") and pull.commit == self.landing.commit:
+            return False
+        return self.state in (State.DRAFTED, State.APPROVED, State.LANDED)
+
+    @property
     def is_landing(self) -> bool:
         """Whether a landing may have begun to write, and so has to be finished before any other."""
         return self.state is State.APPROVED and self.landing.intended is not None
@@ -178,6 +191,8 @@ class Status(Value, frozen=True, kw_only=True):
             kept.update((opinion.work.start, opinion.work.tree))
         if submitted := self.candidates.submitted:
             kept.add(submitted.start)
+        if (run := self.evidence.second_run) and run.in_line:
+            kept.add(run.in_line.tree)
         outputs = (self.failing_output, self.latest.work.output if self.latest else None)
         kept.update(filter(None, outputs))
         return kept

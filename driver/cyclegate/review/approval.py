@@ -95,7 +95,8 @@ def approve(
             raise WrongState(f"{status.id} is approved already, to land on {status.lands_on}.")
     if wait:
         status = queue.land_in_turn(project, status.id, PLUGINS, progress or Progress())
-        if status.state is not State.LANDED:
+        is_next_step = status.approval is not None and status.waits_for_step
+        if status.state is not State.LANDED and not is_next_step:
             raise _landing_error(status, digest)
     return status
 

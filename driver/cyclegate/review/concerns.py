@@ -14,6 +14,7 @@ from cyclegate.engine.project import Project
 from cyclegate.engine.terms import Terms, off_limits
 from cyclegate.git import trees
 from cyclegate.git.patches import FileDiff, Role
+from cyclegate.lifecycle.ledger import Ledger
 from cyclegate.lifecycle.status import Status
 from cyclegate.review import shortcuts
 from cyclegate.review.agreement import Agreement
@@ -122,6 +123,24 @@ def about_tests(status: Status, opinion: SecondOpinion | None) -> Iterator[Conce
     if opinion and opinion.agreement in (Agreement.SAME_FILES, Agreement.DIFFERENT_FILES):
         message = f"The two agents' fixes {opinion.agreement.wording}"
         yield Concern("second-opinion", message, tuple(file.path for file in opinion.diff))
+
+
+def about_other_drafts(ledger: Ledger, status: Status) -> Iterator[Concern]:
+    """Yield what the second runs showed about this draft and others. The paths are their ids."""
+    clashing: list[str] = []
+    fixing: list[str] = []
+    run = status.evidence.second_run
+    found = run.interference if run else None
+    if found:
+        standing = [name for name in found.cycles if ledger[name].has_standing_draft]
+        (fixing if found.is_duplicate else clashing).extend(standing)
+    for other in ledger.unfinished():
+        run = other.evidence.second_run
+        found = run.interference if run and other.has_standing_draft else None
+        if found and status.id in found.cycles and not found.is_duplicate:
+            clashing.append(other.id)
+    yield from _flag("clash", "It passes alone, but a check fails together with", clashing)
+    yield from _flag("duplicate", "It may be a duplicate, as this is already fixed by", fixing)
 
 
 def in_files(

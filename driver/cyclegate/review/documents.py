@@ -38,6 +38,8 @@ def document(status: Status) -> dict[str, Any]:
         "state": status.state,
         "attempts": status.attempts.used,
         "candidates": status.attempts.total,
+        "on": status.registration.on,
+        "plan": status.registration.plan and status.registration.plan.name,
         "waiting_for": status.waiting_for,
         "sandbox": status.candidates.sandbox,
         "reason": status.reason,
@@ -105,6 +107,10 @@ def _summary(status: Status) -> str:
         return _pull_summary(status)
     if status.landing.commit:
         return f"{status.id} has landed on {status.lands_on} as {status.landing.commit[:12]}."
+    if status.waits_for_step and status.approval:
+        return (
+            f"{status.id} is approved, and lands after the step under it, {status.registration.on}."
+        )
     if status.waiting_for:
         return f"{status.id} is waiting for {listed(status.waiting_for)}."
     if status.state is State.PROPOSED:
@@ -186,6 +192,8 @@ def next_command(status: Status) -> str | None:
             return f"cyclegate sync --push  # publishes {status.lands_on}, with its evidence"
         case State.LANDED | State.UNCHANGED | State.WITHDRAWN:
             return None
+        case _ if status.waits_for_step:
+            return f"cyclegate status {status.registration.on}"
         case State.PROPOSED | State.DRAFTED:
             verb = "review"
         case State.REJECTED if status.definition.objections:

@@ -8,12 +8,11 @@ from cyclegate.backlog import proposals
 from cyclegate.engine.project import Project
 from cyclegate.errors import BadInput
 from cyclegate.lifecycle import events as ev
-from cyclegate.lifecycle.ledger import Ledger
 from cyclegate.lifecycle.log import Superseded
 from cyclegate.lifecycle.spending import Total, dollars, runs, total
 from cyclegate.lifecycle.states import FINISHED, WORKING, State
 from cyclegate.lifecycle.status import Status, WrongState
-from cyclegate.review import approval, decisions, outbox, retrying, revising
+from cyclegate.review import approval, decisions, outbox, plans, retrying, revising, stacks
 from cyclegate.review.documents import combined_cost, is_declined, summary
 from cyclegate.review.review import timeline
 from cyclegate.text import counted
@@ -44,6 +43,8 @@ class Entry(NamedTuple):
     text: str
     """What is happening to it and why. Empty for a draft that is simply ready to land."""
     warning: str
+    on: str | None = None
+    """The step under it, until that has landed."""
 
     @property
     def cost(self) -> str:
@@ -56,6 +57,8 @@ class Overview(NamedTuple):
     groups: dict[Group, list[Entry]]
     cost: Total
     """What agents have spent on the cycles that are still open."""
+    plans: list[str]
+    """How each current plan stands."""
 
     @property
     def headline(self) -> str:
@@ -74,13 +77,16 @@ def overview(project: Project) -> Overview:
     recent = [ledger[cycle_id] for cycle_id in list(ledger.finished)[: -_RECENT - 1 : -1]]
     groups: dict[Group, list[Entry]] = {group: [] for group in Group}
     queue = ledger.queue()
-    for status in (*queue, *(each for each in ledger.unfinished() if each not in queue), *recent):
+    unapproved = [status for status in stacks.in_order(project) if not status.approval]
+    for status in (*queue, *unapproved, *recent):
         group = group_of(status)
         is_plain = group is Group.READY and not (status.reason or status.registration.no_test)
         text = "" if is_plain else activity(project, status) or summary(status)
-        groups[group].append(Entry(status, text, decision_warning(project, status)))
+        on = status.registration.on if status.registration.on in ledger.open else None
+        groups[group].append(Entry(status, text, decision_warning(project, status), on))
     agent_runs = (run for status in ledger.unfinished() for run in runs(status.spending))
-    return Overview(groups, combined_cost(agent_runs))
+    standings = [plans.summary(ledger, name) for name in plans.current(ledger)]
+    return Overview(groups, combined_cost(agent_runs), standings)
 
 
 def format_cost(spent: Total) -> str:
@@ -90,16 +96,17 @@ def format_cost(spent: Total) -> str:
     return dollars(spent.usd) if spent.runs else ""
 
 
-def waiting(ledger: Ledger) -> list[Status]:
+def waiting(project: Project) -> list[Status]:
     """Return the cycles that the owner should look at, in the order of the summary."""
-    statuses = ledger.unfinished()
+    statuses = stacks.in_order(project)
     return [status for group in FOR_THE_OWNER for status in statuses if group_of(status) is group]
 
 
 def needs_decision(status: Status) -> bool:
     """Whether the cycle is a draft, a proposal or a blocked cycle that the owner must decide."""
     if status.state is State.DRAFTED:
-        return status.approval is None  # If it has one, the driver is about to reaffirm it.
+        # If it has an approval, the driver is about to reaffirm it.
+        return status.approval is None and not status.waits_for_step
     return status.state in (State.PROPOSED, State.BLOCKED)
 
 
@@ -108,7 +115,7 @@ def group_of(status: Status) -> Group:
         return Group.FINISHED
     if approval.pending_approval(status):
         return Group.LANDING
-    if status.state is State.DRAFTED:
+    if status.state is State.DRAFTED and not status.waits_for_step:
         return Group.READY
     if needs_decision(status) or is_declined(status):
         return Group.ASKING
@@ -161,6 +168,8 @@ def label(status: Status) -> str:
     """Label a cycle in the inbox, as in "draft", "2 findings" or "failed"."""
     if status.state is State.BLOCKED:
         return counted(len(status.decision.unruled), "finding")
+    if status.state is State.DRAFTED and status.waits_for_step:
+        return "on hold"
     names = {State.DRAFTED: "draft", State.PROPOSED: "proposal"}
     return names.get(status.state) or state_name(status)
 
@@ -182,6 +191,13 @@ class Choice(NamedTuple):
 def _approve(project: Project, seen: Status, _: str) -> Status:
     assert seen.draft
     return approval.approve(project, seen.id, seen.draft.digest, wait=False)
+
+
+def _approve_stack(project: Project, seen: Status, _: str) -> Status:
+    """The draft that the owner saw fixes the files of every step under it."""
+    project.log.read()
+    digest = stacks.digest_of(stacks.steps_to_approve(project, seen))
+    return stacks.approve_up_to(project, seen.id, digest, wait=False)
 
 
 def _accept(project: Project, seen: Status, _: str) -> Status:
@@ -213,6 +229,7 @@ def _withdraw(project: Project, seen: Status, note: str) -> Status:
 
 
 APPROVE = Choice("approve", "Approve", "a", _approve)
+APPROVE_STACK = Choice("stack", "Approve the stack up to here", "u", _approve_stack)
 ACCEPT = Choice("accept", "Accept", "a", _accept)
 REVISE = Choice("revise", "Revise", "v", _revise, "What should change?", needs_note=True)
 UNDO = Choice("undo", "Undo revision", "z", _undo)
@@ -223,11 +240,13 @@ RETEST = Choice("retest", "Retry with a new test", "n", _retest, "What is wrong 
 WITHDRAW = Choice("withdraw", "Withdraw", "w", _withdraw, "Why withdraw it?")
 
 
-def choices(status: Status) -> Iterator[Choice]:
+def choices(project: Project, status: Status) -> Iterator[Choice]:
     """Yield what the owner can do with a cycle now, apart from ruling. The likeliest is first."""
     group = group_of(status)
     if group is Group.READY:
         yield APPROVE
+        if any(not step.approval for step in project.log.ledger.steps_under(status)):
+            yield APPROVE_STACK
     elif status.state is State.PROPOSED:
         yield ACCEPT
     elif is_declined(status):
@@ -255,11 +274,11 @@ def apply_once(project: Project, cycle_id: str, name: str, note: str, seen: int 
     """
     status = project.log.read()[cycle_id]
     seen = status.seq if seen is None else seen
-    step = {"accept": "register", "retest": "retry"}.get(name, name)
+    step = {"accept": "register", "retest": "retry", "stack": "approve"}.get(name, name)
     for event in timeline(project, status):
         if event.seq > seen and event.step == step and _has_note(event, note):
             return status
-    choice = next((each for each in choices(status) if each.name == name), None)
+    choice = next((each for each in choices(project, status) if each.name == name), None)
     if choice is None:
         raise WrongState(f"You can't {name} it now. {summary(status)}")
     if seen != status.seq and choice is not WITHDRAW:

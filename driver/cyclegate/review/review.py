@@ -15,7 +15,7 @@ from cyclegate.config import commands
 from cyclegate.config.cycle import Cycle
 from cyclegate.config.fields import Runs
 from cyclegate.config.layout import LAYOUTS
-from cyclegate.engine import waiting
+from cyclegate.engine import line, stacks, waiting
 from cyclegate.engine.messages import body_of
 from cyclegate.engine.project import Project, cycle_of
 from cyclegate.engine.terms import Terms
@@ -25,12 +25,13 @@ from cyclegate.lifecycle.events import Event
 from cyclegate.lifecycle.log import events
 from cyclegate.lifecycle.states import State
 from cyclegate.lifecycle.status import Status
-from cyclegate.review import concerns, other_changes
+from cyclegate.review import concerns, other_changes, plans
 from cyclegate.review.comparison import compare
 from cyclegate.review.concerns import Concern
 from cyclegate.review.decisions import Occurrence, occurrences
 from cyclegate.review.documents import current_reason
 from cyclegate.review.other_changes import DiscardedTest, KeptFix, SecondOpinion
+from cyclegate.review.stacks import Stack, stack_of
 from cyclegate.text import well_formed
 from cyclegate.trust import trailers
 from cyclegate.trust.changes import Oid
@@ -90,6 +91,11 @@ class Review(Struct, frozen=True, kw_only=True):
     """The results on the staged tree if it has been verified, otherwise those in the workspace."""
     checked_on: Oid | None
     """The base that those results are from."""
+    checked_with: tuple[str, ...]
+    """The other drafts on top of which the second run was made."""
+    stack: Stack | None
+    plan: str | None
+    """How the plan stands that it is a step of."""
     behind: bool
     """Whether the branch has moved on since the draft, so that landing checks it again."""
     conflicts_with: tuple[str, ...]
@@ -137,7 +143,8 @@ def review(project: Project, cycle_id: str) -> Review:
     is_stopped = status.state in (State.BASELINED, State.FAILED) and current_reason(status)
     is_draft = status.state in (State.DRAFTED, State.APPROVED)
     has_output = (is_stopped and status.refusal) or status.held
-    terms = Terms.of(project, status)
+    terms, run = Terms.of(project, status), status.evidence.second_run
+    plan = status.registration.plan
     opinion = other_changes.second_opinion(terms, status) if sides else None
     return Review(
         status=status,
@@ -156,12 +163,16 @@ def review(project: Project, cycle_id: str) -> Review:
         ),
         gates=results[1:],
         checked_on=checked_on if results else None,
-        behind=status.state is State.DRAFTED and tip != status.base,
+        checked_with=run.in_line.ahead if run and run.in_line else (),
+        stack=stack_of(project, status),
+        plan=plans.summary(project.log.ledger, plan.name) if plan else None,
+        behind=status.state is State.DRAFTED and not _is_up_to_date(project, status),
         conflicts_with=waiting.conflicting(project, status) if is_draft and sides else (),
         failing_output=project.read_output(status.failing_output).rstrip() if has_output else "",
         findings=tuple(occurrences(project, status)),
         second_look=(
             *concerns.about_tests(status, opinion),
+            *concerns.about_other_drafts(project.log.ledger, status),
             *concerns.in_results(results),
             *(concerns.in_change(terms, diff, sides, tip) if diff and sides else ()),
         ),
@@ -172,6 +183,14 @@ def review(project: Project, cycle_id: str) -> Review:
         kept_fixes=other_changes.fixes_of_failed_cycle(terms, status) if sides else (),
         second_opinion=opinion,
     )
+
+
+def _is_up_to_date(project: Project, status: Status) -> bool:
+    """Whether the branch, or the step under it, is as the draft's second run expected."""
+    footing = stacks.footing_of(project, status)
+    if footing.commit == status.base:
+        return True
+    return any(each.id == status.id for each in line.drafts(project, status.branch))
 
 
 def timeline(project: Project, status: Status) -> list[Event]:
@@ -283,7 +302,7 @@ def _diff(project: Project, status: Status, old: Oid, new: Oid) -> tuple[FileDif
 def _as_unchanged(file: FileDiff) -> FileDiff:
     """Turn the diff of an added file into a listing of an unchanged one."""
     hunks = (
-        Hunk("@@ -1 +1 @@", tuple(f" {line[1:]}" for line in hunk.lines if line[0] == "+"))
+        Hunk("@@ -1 +1 @@", tuple(f" {text[1:]}" for text in hunk.lines if text[0] == "+"))
         for hunk in file.hunks
     )
     return replace(file, old_mode=file.new_mode, added=0, hunks=tuple(hunks))

@@ -53,6 +53,8 @@ def review_document(review: Review) -> dict[str, Any]:
         "gates": review.gates,
         "rounds": [round_document(each) for each in status.rounds.finished],
         "checked_on": review.checked_on,
+        "checked_with": review.checked_with,
+        "stack": review.stack,
         "behind": review.behind,
         "conflicts_with": review.conflicts_with,
         "controls": status.evidence.controls,
@@ -114,7 +116,10 @@ def facts(review: Review) -> Iterator[Fact]:
     yield from _reproduction_facts(review)
     yield from _other_work_facts(review)
     if review.goal:
-        yield Fact("Report" if status.registration.reproduces else "Goal", review.goal)
+        is_report = status.registration.reproduces and not status.registration.plan
+        yield Fact("Report" if is_report else "Goal", review.goal)
+    if review.plan:
+        yield Fact("Plan", review.plan)
     yield from _agent_facts(review)
     if (
         status.definition.message
@@ -133,8 +138,19 @@ def facts(review: Review) -> Iterator[Fact]:
         yield Fact("Your note", status.decision.note)
     if review.checked_on:
         moved = " It has moved since, so the work is checked again before it lands."
-        source = f"The verdicts are from {status.branch} at {review.checked_on[:12]}."
+        under = review.stack.under if review.stack else ()
+        place = f"the draft of {under[-1]}" if under else status.branch
+        source = f"The verdicts are from {place} at {review.checked_on[:12]}."
         yield Fact("Base", source + moved if review.behind else source)
+    if review.checked_with and not review.behind:
+        yield Fact(
+            "Order",
+            f"The second run was made on top of {listed(review.checked_with, 20)}. In any other "
+            "order, it is made again before this lands.",
+        )
+    if stack := review.stack:
+        steps = ", ".join([*stack.under, f"[{status.id}]", *stack.above])
+        yield Fact("Stack", f"{steps}. Each step lands after the one that it is built on.")
     if others := review.conflicts_with:
         outcome = "Whichever lands second is built again."
         yield Fact("Overlap", f"It conflicts with {listed(others, 20)}. {outcome}", "warn")
@@ -152,9 +168,12 @@ def _reproduction_facts(review: Review) -> Iterator[Fact]:
     if not (test := review.reproduction):
         return
     edited = " A person has edited it since." if test.is_revised else ""
-    yield Fact("Test", f"The agent wrote {listed(test.paths, 20)} before the fix.{edited}")
-    tone: Tone = "warn" if test.failure.manner.is_doubtful else "plain"
-    yield Fact("Test", f"Without the fix, it {test.failure}.", tone)
+    if review.status.definition.has_failing_test:
+        yield Fact("Test", f"It was already failing on {review.status.branch}.")
+    else:
+        yield Fact("Test", f"The agent wrote {listed(test.paths, 20)} before the fix.{edited}")
+        tone: Tone = "warn" if test.failure.manner.is_doubtful else "plain"
+        yield Fact("Test", f"Without the fix, it {test.failure}.", tone)
     if test.run_by_gate == "unknown":
         yield Fact("Test", "No gate lists its tests, so we can't tell whether one runs it.", "warn")
     if lines := safe_output(test.output).splitlines():

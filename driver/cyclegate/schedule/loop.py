@@ -38,5 +38,20 @@ def run(
 
     with nullcontext() if named else heartbeat.beating(project), ExitStack() as resources:
         driven = tick(project, drive, lambda approved: queue().land(approved), named, jobs)
+        _try_plans(project, named)
     notices.notify(project)
     return driven
+
+
+def _try_plans(project: Project, named: set[str]) -> None:
+    """Test each plan as a whole if its steps have changed, or if they were named."""
+    ledger = project.log.ledger
+    if ledger.paused:
+        return
+    for name, status in list(ledger.plans.items()):
+        is_named = not named.isdisjoint(status.plan.steps)
+        is_wanted = is_named if named else status.is_due
+        if status.plan.accept and is_wanted and ledger.drafted_steps(status.plan):
+            from cyclegate.engine import plans  # An idle tick doesn't load it.
+
+            plans.try_plan(project, name, again=is_named)

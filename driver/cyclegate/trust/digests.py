@@ -36,6 +36,7 @@ def approval_digest(
     additions: Sequence[Addition],
     change: str,
     reproduction: Sequence[str] = (),
+    accept: str | None = None,
 ) -> str:
     """Return a draft's digest, in hexadecimal.
 
@@ -48,9 +49,11 @@ def approval_digest(
         additions: What the records add.
         change: A fingerprint of the work's diff, with its context but no line numbers.
         reproduction: The files in that diff that are the criterion's frozen test.
+        accept: The command that tests its whole plan, which a clone runs if it trusts the cycle.
     """
     parts = ((cycle_id, branch, cycle_text), frozen, message, additions, change)
-    return hashlib.sha256(msgspec.json.encode((*parts, *reproduction))).hexdigest()
+    plan = [{"accept": accept}] if accept else []
+    return hashlib.sha256(msgspec.json.encode((*parts, *reproduction, *plan))).hexdigest()
 
 
 def with_added_lines(change: str, added: Mapping[str, bytes]) -> str:

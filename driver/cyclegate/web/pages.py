@@ -19,6 +19,7 @@ from cyclegate.web import rendering
 pages = Blueprint("pages", __name__)
 _deciding = threading.Lock()
 """Makes the second request of a double click wait, so that it sees what the first one did."""
+_CHOICES = "accept, stack, revise, undo, reject, retry, retest, withdraw"
 _LANDING_WAIT_SECONDS = 3
 """How long a request waits for a landing, so that a quick one is shown as done."""
 
@@ -77,7 +78,7 @@ def index() -> Reply:
         "inbox.html",
         overview=inbox.overview(project),
         ledger=project.log.ledger,
-        waiting=inbox.waiting(project.log.ledger),
+        waiting=inbox.waiting(project),
         loop=heartbeat.read(project),
         live=live,
     )
@@ -104,8 +105,8 @@ def cycle(cycle_id: str) -> Reply:
         review=shown,
         status=status,
         ledger=project.log.ledger,
-        waiting=inbox.waiting(project.log.ledger),
-        choices=list(inbox.choices(status)),
+        waiting=inbox.waiting(project),
+        choices=list(inbox.choices(project, status)),
         activity=inbox.activity(project, status),
         is_landing=is_landing,
         warning=inbox.decision_warning(project, status),
@@ -125,7 +126,7 @@ def live(cycle_id: str) -> dict[str, str]:
     ledger = project.log.read()
     status = ledger[cycle_id]
     label, text = latest_output(project, status) or ("", "")
-    others = [each.seq for each in inbox.waiting(ledger)], [each.id for each in ledger.queue()]
+    others = [each.seq for each in inbox.waiting(project)], [each.id for each in ledger.queue()]
     is_busy = cycle_id in _landings().in_progress, project.is_driven(status.id)
     version = f"{status.seq} {others} {is_busy}"
     return {"version": version, "label": label, "output": safe_output(text)}
@@ -144,11 +145,14 @@ def approve(cycle_id: str) -> Reply:
     return _redirect_to(status)
 
 
-@pages.post("/cycles/<cycle_id>/<any(accept, revise, undo, reject, retry, retest, withdraw):name>")
+@pages.post(f"/cycles/<cycle_id>/<any({_CHOICES}):name>")
 def decide(cycle_id: str, name: str) -> Reply:
     note, seen = _form_text("note"), request.form.get("seen", type=int)
     with _deciding:
-        return _redirect_to(inbox.apply_once(_project(), cycle_id, name, note, seen))
+        status = inbox.apply_once(_project(), cycle_id, name, note, seen)
+        if name == inbox.APPROVE_STACK.name:
+            _landings().start(status.id)  # The queue lands the steps under it first.
+    return _redirect_to(status)
 
 
 @pages.post("/cycles/<cycle_id>/findings/<int:number>/<any(benign, real):ruling>")
