@@ -58,6 +58,17 @@ class Project:
         digest = json.loads(self("status", name, "--json"))["draft"]["digest"]
         self("approve", name, "--digest", digest, *flags)
 
+    def approve_in_turn(self, names: list[str]) -> int:
+        """Land these with a tick before each, and return how many runs the owner waited for."""
+        waited_for = 0
+        for name in names:
+            self("run")
+            before = self.runs
+            self.approve(name)
+            waited_for += self.runs - before
+        self.require_landed()
+        return waited_for
+
     def require_landed(self) -> None:
         if missing := [name for name in self.names if not (self.root / "src" / name).exists()]:
             raise SystemExit(f"{', '.join(missing)} didn't land.")
@@ -72,18 +83,22 @@ class Project:
 
 
 def mornings(folder: Path, _: Namespace) -> Iterator[Figure]:
-    """Ten fixes and one commit by the owner, approved one at a time while cron ticks."""
-    for what, controls, target in (
-        ("Ten fixes and an owner's commit, with a JUnit gate and no controls", NO_CONTROLS, 33),
-        ("The same, with the default controls", "", 44),
-    ):
-        project = Project(folder / f"morning-{target}", 10, controls)
-        project.commit("README")
-        for name in project.names:
-            project("run")
-            project.approve(name)
-        project.require_landed()
-        yield Figure(what, project.runs, "runs", target)
+    """Ten fixes under the default policy, approved one at a time while cron ticks."""
+    project = Project(folder / "in-order", 10, controls="")
+    waited_for = project.approve_in_turn(project.names)
+    yield Figure("Ten fixes, approved in order", project.runs, "runs", 23)
+    yield Figure("Of those, while the owner waits", waited_for, "runs", 0)
+
+    project = Project(folder / "commit", 10, controls="")
+    project.commit("README")
+    project.approve_in_turn(project.names)
+    yield Figure("The same, with an owner's commit in between", project.runs, "runs", 33)
+
+    # The target is three runs for each change, and one for the base.
+    project = Project(folder / "backwards", 10, controls="")
+    project("reject", project.names.pop(0), "--reason", "No")
+    project.approve_in_turn(project.names[::-1])
+    yield Figure("The first rejected, and the rest in reverse order", project.runs, "runs", 31)
 
 
 def hundred_drafts(folder: Path, _: Namespace) -> Iterator[Figure]:
