@@ -7,7 +7,7 @@ import subprocess
 import pytest
 
 from cyclegate.backlog import reports
-from cyclegate.backlog.reports import Report
+from cyclegate.backlog.reading.items import Report
 from cyclegate.config.commands import argv, can_take_files, with_files
 from cyclegate.engine.project import Project, cycle_of
 from cyclegate.errors import BadInput

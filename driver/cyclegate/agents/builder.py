@@ -13,7 +13,7 @@ from cyclegate.agents.running import AgentRun, paid_run
 from cyclegate.config import limits
 from cyclegate.config.patterns import matches_any
 from cyclegate.config.presets import PRESETS
-from cyclegate.engine import feedback, interruptions, sealing
+from cyclegate.engine import attachments, feedback, interruptions, sealing
 from cyclegate.engine.context import CycleContext
 from cyclegate.engine.evaluation import Base, evaluate
 from cyclegate.engine.terms import Terms
@@ -82,6 +82,7 @@ def run_agent(
         stdin=prompt.encode(),
         env={"CYCLEGATE_ROLE": role},
         inputs={"CYCLEGATE_FEEDBACK": feedback.feedback(terms, status).encode()},
+        folders=attachments.for_task(terms.project, terms.id),
     )
     files = _editable_files(terms, build.agent, workspace.tree)
     payer, log_attempt = budget.Payer.cycle(context), partial(journal.append, attempt)
@@ -136,6 +137,7 @@ def give_opinion(
         stdin=prompts.second_opinion_prompt(terms, context.status).encode(),
         env={"CYCLEGATE_ROLE": "build"},
         inputs={"CYCLEGATE_FEEDBACK": b""},
+        folders=attachments.for_task(terms.project, terms.id),
     )
     files = _editable_files(terms, name, workspace.tree)
     with paid_run(budget.Payer.cycle(context), workspace, name, request, files) as run:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from cyclegate.config import commands, limits
 from cyclegate.config.patterns import matches_any
 from cyclegate.config.policy import Gate
-from cyclegate.engine import sealing
+from cyclegate.engine import attachments, sealing
 from cyclegate.engine.feedback import answers, bullets, feedback, mutant_instructions, paragraphs
 from cyclegate.engine.terms import Terms
 from cyclegate.git import history, trees
@@ -55,6 +55,7 @@ def reproduce_prompt(terms: Terms, status: Status) -> str:
     return paragraphs(
         "# Write the test for a step" if status.registration.plan else "# Reproduce a bug report",
         _goal(terms),
+        attachments.for_prompt(terms.project, terms.id),
         _HOW_TO_REPRODUCE,
         _paths("Write only in these paths (* stays in a folder, ** crosses them)", terms.allow),
         *_restrictions(terms),
@@ -85,6 +86,7 @@ def _task(terms: Terms) -> Iterator[str]:
     is_step = terms.definition.registration.plan is not None
     yield "# Fix a bug report" if is_report and not is_step else f"# {cycle.title}"
     yield _goal(terms)
+    yield attachments.for_prompt(terms.project, terms.id)
     yield from _frozen_test(terms)
     yield _paths("Change only these paths (* stays in a folder, ** crosses folders)", terms.allow)
     written = "Write these test files, by which the criterion must judge the change:"

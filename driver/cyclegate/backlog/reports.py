@@ -5,89 +5,37 @@ and the agent all come from the policy's ``[backlog]``.
 """
 
 import itertools
-import os
 import re
 import textwrap
-from collections.abc import Iterator, Sequence
-from pathlib import Path
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from cyclegate.backlog import registration
+from cyclegate.backlog.reading.items import Report as Report
 from cyclegate.backlog.titles import find_title
 from cyclegate.config import limits
 from cyclegate.config.commands import Command
 from cyclegate.config.layout import clean_id
 from cyclegate.config.patterns import composed
 from cyclegate.config.policy import Policy
+from cyclegate.engine import attachments
 from cyclegate.engine.project import Project, cycle_of, parse_cycle
 from cyclegate.errors import BadInput
-from cyclegate.files import read_text
 from cyclegate.lifecycle import events as ev
 from cyclegate.lifecycle.states import State
 from cyclegate.lifecycle.status import Status
 from cyclegate.text import escape_controls, unix_lines, well_formed
 
-_SUFFIXES = (".md", ".markdown", ".txt", ".text", ".rst", "")
 _TITLE_LENGTH = 72
 _NAME_LENGTH = 48
-
-
-class Report(NamedTuple):
-    name: str
-    """What to name the cycle after. It needn't be a valid id."""
-    text: str
-    title: str | None = None
-    """By default it is taken from the text."""
 
 
 class Added(NamedTuple):
     status: Status
     is_new: bool
     """False if the same report already had this cycle."""
-
-
-def read(arguments: Sequence[str]) -> list[Report]:
-    """Read reports from files and folders. An argument of several words may be a report itself."""
-    return [report for argument in arguments for report in _reports_in(argument)]
-
-
-def _reports_in(argument: str) -> list[Report]:
-    if os.path.isdir(argument):
-        if files := sorted(_files_in(Path(argument))):
-            return list(map(_from_file, files))
-        raise BadInput(f"{argument} has no reports. Save them there as .md or .txt files.")
-    if os.path.lexists(argument) or not is_sentence(argument):
-        return [_from_file(Path(argument))]
-    return [Report(find_title(argument) or "report", argument)]
-
-
-def is_sentence(argument: str) -> bool:
-    """Distinguish a sentence from a mistyped path, which may have spaces too."""
-    # Thai, Chinese and Japanese have no spaces between words.
-    has_words = len(argument.split()) > 1 or bool(re.search(r"[\u0e00-\ud7ff]{4}", argument))
-    in_folder = os.path.isdir(os.path.dirname(argument.partition(" ")[0]))
-    is_file_name = argument.lower().endswith(_SUFFIXES[:-1])
-    return has_words and not (is_file_name and (in_folder or len(argument.split()) < 4))
-
-
-def _files_in(top: Path) -> Iterator[Path]:
-    """Yield a folder's reports. A link is left out: it could lead to a private file."""
-    for folder, folders, names in os.walk(top):
-        folders[:] = [name for name in folders if not name.startswith(".")]
-        for path in (Path(folder, name) for name in names if not name.startswith(".")):
-            if path.suffix.lower() in _SUFFIXES and path.is_file() and not path.is_symlink():
-                yield path
-
-
-def _from_file(path: Path) -> Report:
-    text = read_text(path, limits.BUG_REPORT_BYTES)
-    if not text.strip():
-        raise BadInput(f"{path} is empty. Describe the problem in it, or remove it.")
-    # The id is in the commit too, so it never comes from the body.
-    name = (find_title(text) or "report") if str(path) == "-" else path.stem
-    return Report(name, text)
 
 
 def add(
@@ -105,6 +53,12 @@ def add(
     """
     branch, _ = registration.target(project, branch)
     policy = policy_with_backlog(project, branch)
+    if len(reports) > limits.BACKLOG_ITEMS:
+        raise BadInput(
+            f"Nothing was added, because there are over {limits.BACKLOG_ITEMS:,} open items. "
+            "Add fewer at a time."
+        )
+    attachments.remove_finished(project)
     for report in reports:
         if len(report.text) > limits.BUG_REPORT_BYTES:
             limit = f"{limits.BUG_REPORT_BYTES:,} bytes"
@@ -124,6 +78,8 @@ def add(
             is_new = is_deliberate or bool(has_new_terms)
         if is_new:
             source = cycle_file(project, report._replace(text=text), policy)
+            # These come first, so that no run can start the cycle without them.
+            attachments.store(project, source.id, report.attachments)
             known[key] = registration.register(project, source, branch, no_test=no_test)
         added.append(Added(known[key], is_new))
     return added
@@ -182,6 +138,10 @@ def _settings_of(policy: Policy) -> _Settings:
 
 def _normalise(text: str) -> str:
     """Reduce a report to what stays the same when another editor saves it."""
+    if text.startswith(("---", "+++")):  # An earlier release kept front matter in the goal.
+        from cyclegate.backlog.reading.notes import without_front_matter
+
+        text = without_front_matter(text)
     return " ".join(composed(text).split())
 
 

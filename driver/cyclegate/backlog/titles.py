@@ -16,7 +16,8 @@ _GREETING = re.compile(
     r"(hi|hello|hey|dear|good (morning|afternoon|evening))\b[^.!?]{0,30}[.!?]?", re.IGNORECASE
 )
 _PASTED = re.compile(
-    r"^[$>{<|]|^```|^~~~|^(curl|wget|export)\s+\S*[-=:]"  # A command, a quotation or data.
+    r"^[$>] |^[{|]|^<[^>]*>\s*<|^```|^~~~"  # A quotation, or data.
+    r"|^(curl|wget|export)\s+\S*[-=:]"  # A command.
     r"|://|\w@\w"  # An address.
     r"|(key|token|secret|password|passwd|authorization|cookie)[\"']?\s*[=:]"
     r"|\bbearer\s+\S*[\d_-]"

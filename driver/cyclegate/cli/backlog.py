@@ -9,6 +9,7 @@ import typer
 from cyclegate.backlog import failing as failing_tests
 from cyclegate.backlog import proposals, registration, reports
 from cyclegate.backlog.cautions import cautions
+from cyclegate.backlog.reading.items import LeftOut, Report, left_out_lines
 from cyclegate.backlog.submission import submit, submitted_paths
 from cyclegate.cli.arguments import (
     Branch,
@@ -23,6 +24,7 @@ from cyclegate.cli.output import aligned, show, tell
 from cyclegate.config import commands
 from cyclegate.config.formats import FORMAT
 from cyclegate.config.patterns import allows, clean_pattern, composed, matches_any
+from cyclegate.engine import attachments
 from cyclegate.engine.building import uncommitted_files
 from cyclegate.engine.project import Project, cycle_of
 from cyclegate.errors import BadInput
@@ -38,7 +40,7 @@ def add_command(
         list[str] | None,
         typer.Argument(
             metavar="PATH|SENTENCE",
-            help="Markdown or text files, folders of them, or a report in one quoted sentence.",
+            help="Reports, checklists, exports or emails, folders of them, or a quoted sentence.",
         ),
     ] = None,
     issue: Annotated[
@@ -62,25 +64,39 @@ def add_command(
         raise BadInput(message, code="usage")
     if failing and no_test:
         raise BadInput("--failing has its tests, so it can't go with --no-test.", code="usage")
-    project, found = Project.find(), reports.read(given or ())
+    from cyclegate.backlog.reading import paths  # Its parsers would slow down every `register`.
+
+    project, items = Project.find(), paths.read(given or ())
+    found = [item for item in items if isinstance(item, Report)]
+    left_out = [item for item in items if isinstance(item, LeftOut)]
     if issue or label:
         from cyclegate.forge.client import issues  # It would slow down every `register`.
 
         found += issues(project, branch, issue or (), label or ())
-    is_one_report = len(found) == 1 and not label and not any(map(os.path.isdir, given or ()))
+    is_from_a_list = label or any(map(os.path.isdir, given or ()))
+    is_one_report = len(found) == 1 and not is_from_a_list and not found[0].is_listed
     added = reports.add(project, found, branch, no_test=no_test, is_deliberate=is_one_report)
     if failing:
         added += failing_tests.add(project, branch)
     new = [each.status for each in added if each.is_new]
     for warning in cautions(project, new[0]) if new else ():
         tell(warning)
-    cycles = [document(status) | {"added": is_new} for status, is_new in added]
+    attached = {status.id: attachments.names(project, status.id) for status, _ in added}
+    cycles = [
+        document(status) | {"added": is_new, "attachments": attached[status.id]}
+        for status, is_new in added
+    ]
     rows = [(status.id, one_line(status.registration.title)) for status in new]
     lines = [*(aligned(rows) if rows else []), f"Added {counted(len(new), 'report')}."]
+    for status in new:
+        if names := attached[status.id]:
+            lines.append(f"The agent of {status.id} also gets {listed(names, len(names))}.")
+    lines += left_out_lines(left_out)
     if known := [each.status.id for each in added if not each.is_new]:
         lines.append(f"Already added: {listed(known)}.")
     lines += ["Next: cyclegate run"] if new else []
-    show(as_json, {"format": FORMAT, "cycles": cycles}, "\n".join(lines))
+    omissions = [each._asdict() for each in left_out]
+    show(as_json, {"format": FORMAT, "cycles": cycles, "left_out": omissions}, "\n".join(lines))
 
 
 def _cycle_option(metavar: str, meaning: str) -> Any:

@@ -16,6 +16,11 @@ SHELL_TEXTS = 2_000
 """How many scripts and recipe lines are read to find what one command runs."""
 OPEN_PROPOSALS = 100
 BUG_REPORT_BYTES = 128 * KB
+NOTE_FILE_BYTES = 1 * MB
+BACKLOG_BYTES = 32 * MB
+BACKLOG_ITEMS = 1000
+ATTACHMENT_BYTES = 16 * MB
+ATTACHMENTS = 20
 
 # One change
 CHANGE_FILES = 50_000

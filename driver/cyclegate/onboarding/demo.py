@@ -11,6 +11,7 @@ import msgspec
 from msgspec import Struct
 
 from cyclegate.backlog import registration, reports
+from cyclegate.backlog.reading.items import Report
 from cyclegate.engine.project import Project
 from cyclegate.errors import BadInput, Refused, SetupError
 from cyclegate.files import write_atomically
@@ -87,7 +88,7 @@ class Demo:
         project, tip = self._project, self._project.tip("main")
         for scene in self.script.scenes:
             if (report := self.root / f"reports/{scene.id}.md").exists():
-                reports.add(project, reports.read([str(report)]))
+                reports.add(project, [Report(scene.id, report.read_text("utf-8"))])
             else:
                 file = self.root / f"cycles/{scene.id}.toml"
                 registration.register(project, registration.from_file(file))

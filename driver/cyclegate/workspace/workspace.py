@@ -54,6 +54,8 @@ class Task(Struct, frozen=True, kw_only=True):
     env: Mapping[str, str] = {}
     inputs: Mapping[str, bytes] = {}
     """Files to give the command. Each key is the variable that gets a file's path."""
+    folders: Mapping[str, str] = {}
+    """Folders to give it a read-only copy of. Each key is the variable that gets a copy's path."""
     stdin: bytes | None = None
     keep_stdout: bool = False
     keep_earlier_reports: bool = False
@@ -318,6 +320,8 @@ class Workspace:
             if task.stdin is not None:
                 (scratch / "stdin").write_bytes(task.stdin)
             files = {name: str(exchange / name) for name in (*task.inputs, REPORT)}
+            copies = [shutil.copytree(path, scratch / name) for name, path in task.folders.items()]
+            files |= {copy.name: str(copy) for copy in copies}
             if not task.is_preparation:  # Its outputs may be reused for other changes.
                 files[changed_paths.BASE] = factory.base
                 if task.gets_changed_paths:
@@ -336,7 +340,7 @@ class Workspace:
                 max_output=task.max_output,
                 output_head=limits.REPORT_BYTES if task.lists_tests else limits.OUTPUT_HEAD_BYTES,
                 network=task.network,
-                read=self._readable_paths,
+                read=(*self._readable_paths, *copies),
                 home=home,
                 read_only=task.read_only,
                 services=tuple(map(_as_service, self._services(task))),
