@@ -1,5 +1,6 @@
-"""A real Gitea on loopback, with the users `owner` and `mate`."""
+"""A real Gitea on loopback, with the users `owner`, `mate` and `stranger`."""
 
+import functools
 import json
 import os
 import shutil
@@ -39,6 +40,8 @@ ISSUE_INDEXER_TYPE = db
 LEVEL = Warn
 """
 NOBODY = 65534
+USERS = ("owner", "mate", "stranger")
+REPO = "repos/owner/shop"
 
 
 def eventually(action, seconds=120):
@@ -73,6 +76,66 @@ class Gitea:
         return f"{self.url.replace('//', f'//{user}:{self.tokens[user]}@')}/{repository}.git"
 
 
+class Shop:
+    """What people do in the repository owner/shop. `loopback.Shop` has the same methods."""
+
+    preset = "tea"
+
+    def __init__(self, forge):
+        self.call, self.remote = forge, functools.partial(forge.remote, repository="owner/shop")
+        forge.create_repository("owner", "shop")
+        forge("owner", "PUT", f"{REPO}/collaborators/mate", permission="write")
+        self.bug = forge("owner", "POST", f"{REPO}/labels", name="bug", color="#ff0000")["id"]
+        login = ("--name", "test", "--url", forge.url, "--token", forge.tokens["owner"])
+        subprocess.run([need("tea"), "login", "add", *login], check=True, stdin=subprocess.DEVNULL)
+
+    def file(self, user, title, body):
+        return self.call(user, "POST", f"{REPO}/issues", title=title, body=body)["number"]
+
+    def label(self, user, number):
+        self.call(user, "POST", f"{REPO}/issues/{number}/labels", labels=[self.bug])
+
+    def comment(self, user, number, text):
+        return self.call(user, "POST", f"{REPO}/issues/{number}/comments", body=text)["id"]
+
+    def edit_comment(self, user, comment, text):
+        time.sleep(1.1)  # Gitea's times are in whole seconds.
+        self.call(user, "PATCH", f"{REPO}/issues/comments/{comment}", body=text)
+
+    def comments(self, number):
+        found = self.call("owner", "GET", f"{REPO}/issues/{number}/comments")
+        return [(each["user"]["login"], each["body"]) for each in found]
+
+    def is_open(self, number):
+        return self.call("owner", "GET", f"{REPO}/issues/{number}")["state"] == "open"
+
+    def pulls(self):
+        found = self.call("owner", "GET", f"{REPO}/pulls?state=all")
+        return [(each["number"], each["title"], each["body"]) for each in found]
+
+    def check(self, commit, name, state, log=""):
+        status = {"context": name, "state": state, "description": log}
+        self.call("owner", "POST", f"{REPO}/statuses/{commit}", **status)
+
+    def wait_for_head(self, number, commit):
+        """Gitea updates a pull request some time after a push."""
+
+        def require_head():
+            if self.call("owner", "GET", f"{REPO}/pulls/{number}")["head"]["sha"] != commit:
+                raise OSError("The pull request is at an earlier commit.")
+
+        eventually(require_head)
+
+    def review(self, user, number, state, text="", commit=None, lines=()):
+        event = {"CHANGES_REQUESTED": "REQUEST_CHANGES"}.get(state, state)
+        comments = [{"path": "src/a.py", "new_position": 1, "body": line} for line in lines]
+        review = {"event": event, "body": text, "commit_id": commit, "comments": comments}
+        self.call(user, "POST", f"{REPO}/pulls/{number}/reviews", **review)
+
+    def merge(self, user, number):
+        eventually(lambda: self.call(user, "POST", f"{REPO}/pulls/{number}/merge", Do="squash"))
+
+
 @contextmanager
 def started():
     program = need("gitea")
@@ -100,7 +163,7 @@ def started():
             return run("admin", "user", "create", *who, *flags).split()[-1]
 
         run("migrate")
-        forge = Gitea(folder, port, {name: token_of(name) for name in ("owner", "mate")})
+        forge = Gitea(folder, port, {name: token_of(name) for name in USERS})
         with subprocess.Popen([*gitea, "web"], stdout=subprocess.DEVNULL, **options) as server:
             try:
                 eventually(lambda: forge("owner", "GET", "version"))

@@ -46,7 +46,9 @@ def test_a_commit_of_somebody_elses_is_never_forced_over(world, mate):
     mate.git("switch", "-q", "cycle/fix")
     mate.commit({"docs/x.md": "Mine\n"})
     mate.git("push", "-q")
-    world("revise", "fix", "--message", "Say it better")
+    assert "took" in world("sync").out
+    assert world.run(code=1)["reason"]["code"] == "out-of-bounds"
+    world("revise", "fix", "--undo")
     world.run()
     world.approve()
     [fault] = world("sync", "--push", "--json", code=1).json["faults"]

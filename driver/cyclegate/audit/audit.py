@@ -135,6 +135,9 @@ class _Audit:
     def _check_pull_requests(self) -> None:
         accounted = {match.commit.oid for match in self._all_matches()}
         explained = {remark.cycle for remark in self.remarks}
+        for log in self.verified_logs:
+            unapproved = merged.find_unapproved_merges(log)
+            self.remarks += (each for each in unapproved if each.cycle not in explained)
         for landing in self._landings():
             tips = [tip.commit for tip in self.branches.get(landing.branch, ())]
             if not (landing.approval.branch and tips) or landing.cycle in explained:
@@ -194,12 +197,24 @@ class _Audit:
             self.remarks.append(Remark(Note.UNPROVEN, message, commit, cycle_id))
 
     def _add_notes(self) -> None:
-        earlier: dict[str, list[MatchedCommit]] = defaultdict(list)
+        earlier: dict[tuple[str, str | None], list[MatchedCommit]] = defaultdict(list)
         for match in self._all_matches():
-            same_digest = earlier[match.landing.approval.digest]
+            landing = match.landing
+            # The same change may rightly land again, if it was approved again after a revert.
+            is_retry = len(landing.log.by_cycle[landing.cycle]) > 1
+            same_digest = earlier[landing.approval.digest, landing.commit if is_retry else None]
             if note := self._note(match, same_digest):
-                self.remarks.append(Remark(*note, match.commit.oid, match.landing.cycle))
+                self.remarks.append(Remark(*note, match.commit.oid, landing.cycle))
             same_digest.append(match)
+        for landing in self._landings():
+            if how := landing.approval.forge:
+                message = (
+                    f"{landing.cycle} was approved by {landing.approval.name}'s {how} of "
+                    f"{landing.commit[:12]}. That rests on the forge's word, and has no signature."
+                )
+                self.remarks.append(
+                    Remark(Note.FORGE_APPROVED, message, landing.commit, landing.cycle)
+                )
 
     def _note(self, match: MatchedCommit, earlier: list[MatchedCommit]) -> tuple[Note, str] | None:
         commit, landing = match.commit, match.landing
@@ -245,13 +260,14 @@ class _Audit:
 
     def _remarks_for_shallow_clone(self) -> list[Remark]:
         """Adjust the remarks for a shallow clone, which can mimic tampering or hide it."""
-        if any(each.code not in (Note.SAME_CHANGE, Note.INTERRUPTED) for each in self.remarks):
+        harmless = (Note.SAME_CHANGE, Note.INTERRUPTED, Note.FORGE_APPROVED)
+        if any(each.code not in harmless for each in self.remarks):
             return [Remark(Fault.SHALLOW_CLONE, _SHALLOW)]
         message = "This clone is shallow: every landing was checked, but older commits weren't."
         return [Remark(Note.UNCHECKED, message), *self.remarks]
 
     def _landings(self) -> list[logs.Landing]:
-        return [each for log in self.verified_logs for each in log.landings.values()]
+        return [each for log in self.verified_logs for each in log.landings]
 
     def _all_matches(self) -> list[MatchedCommit]:
         return [each for found in self.matches.values() for each in found]

@@ -89,6 +89,11 @@ def find_without_trailers(git: Git, landing: Landing, tips: Sequence[Oid]) -> li
     if not found and pull and pull.state == "merged":  # The target may have renamed that file.
         for commit in history.commits(git, *since):
             found += _match_changes(git, commit, [landing])
+    # If the cycle was retried after a revert, a copy on top of that is the later landing's.
+    for later in landing.log.by_cycle[landing.cycle].values():
+        if later.anchors.stop > landing.anchors.stop and history.has_all(git, [later.draft.base]):
+            after = history.outside(git, [each.commit.oid for each in found], [later.draft.base])
+            found = [each for each in found if each.commit.oid not in after]
     return found
 
 
@@ -113,9 +118,9 @@ def _cited_landing(commit: Commit, citation: Citation, logs: Sequence[VerifiedLo
     cycle_id, anchor = citation
     anchored = [log for log in logs if anchor in log.event_numbers]
     for log in anchored:
-        landing = log.landings.get(cycle_id)
-        if landing and log.event_numbers[anchor] in landing.anchors:
-            return landing
+        for landing in log.by_cycle.get(cycle_id, {}).values():
+            if log.event_numbers[anchor] in landing.anchors:
+                return landing
     code, cause = _explain_bad_citation(citation, anchored)
     raise AuditError(code, f"{commit.oid[:12]} {cause}", commit.oid, one_line(cycle_id) or None)
 
@@ -185,7 +190,7 @@ def find_lost_landings(
 ) -> Iterator[Remark]:
     """Yield a remark for each landing that is missing from its branch, or was amended there."""
     by_branch = defaultdict(list)
-    for landing in log.landings.values():
+    for landing in log.landings:
         if landing.cycle in log.ledger.finished:
             by_branch[landing.branch].append(landing)
     for branch, landings in by_branch.items():
@@ -210,7 +215,10 @@ def _missing_landing(landing: Landing, *, has_branch: bool) -> Remark:
     code: Fault | Note
     if landing.approval.branch:
         code = Note.NOT_MERGED
-        message = f"{landed} on {landing.approval.branch}, and isn't merged into {landing.branch}."
+        message = (
+            f"{landing.cycle} is approved, as {landing.commit[:12]} on {landing.approval.branch}, "
+            f"and isn't merged into {landing.branch}."
+        )
     elif has_branch:
         code = Fault.LOST_LANDING
         message = (

@@ -4,6 +4,7 @@ It also defines what the rest of the audit works with: landings, matched commits
 """
 
 import itertools
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
@@ -48,6 +49,7 @@ class Note(StrEnum):
 
     SAME_CHANGE = "same-change"
     REAPPLIED = "reapplied"
+    FORGE_APPROVED = "forge-approved"
     NOT_MERGED = "not-merged"
     INTERRUPTED = "interrupted"
     UNPROVEN = "unproven"
@@ -81,18 +83,23 @@ class VerifiedLog:
     ledger: Ledger = field(default_factory=Ledger)
     event_numbers: dict[Oid, int] = field(default_factory=dict)
     """The event number of each of the log's commits."""
-    landings: dict[str, "Landing"] = field(default_factory=dict)
+    by_cycle: dict[str, dict[Oid, "Landing"]] = field(default_factory=dict)
+    """Each cycle's landings. It has several if it was retried after a revert."""
     policies: dict[str, Oid] = field(default_factory=dict)
     """The policy's commit, for each cycle that was judged by a policy on its own branch."""
     requested: list[ev.Event] = field(default_factory=list)
     """The decisions that came from other clones."""
+
+    @property
+    def landings(self) -> list["Landing"]:
+        return [each for landings in self.by_cycle.values() for each in landings.values()]
 
 
 class Landing(NamedTuple):
     """A commit that a log says has landed, or was about to."""
 
     log: VerifiedLog
-    cycle: str
+    status: Status
     commit: Oid
     branch: str
     draft: ev.Draft
@@ -102,8 +109,8 @@ class Landing(NamedTuple):
     """The events that its trailer may name: from the approval to the making of the commit."""
 
     @property
-    def status(self) -> Status:
-        return self.log.ledger[self.cycle]
+    def cycle(self) -> str:
+        return self.status.id
 
     @property
     def policy(self) -> Oid | None:
@@ -117,14 +124,17 @@ class Landing(NamedTuple):
     def change(self) -> Landed:
         """What ``engine.matching`` needs in order to recognise a copy of it."""
         records = tuple(addition.path for addition in self.status.evidence.additions)
-        below = (each for each in self.log.landings.values() if each.commit == self.draft.base)
+        below = (each for each in self.log.landings if each.commit == self.draft.base)
         base_tree = next((each.draft.tree for each in below), None)
         return Landed(self.cycle, self.commit, self.draft, self.paths, records, base_tree)
 
     def has_message(self, commit: Commit, citation: trailers.Citation) -> bool:
         """Whether a commit's message is exactly the approved one, with this citation."""
         body, others = self.message
-        others = trailers.signed_off(others, self.approval.approver)
+        # A commit that was approved on the forge was written before anybody could sign it off.
+        others = trailers.signed_off(
+            others, None if self.approval.forge else self.approval.approver
+        )
         return trailers.is_message(commit.message, body, citation, others)
 
 
@@ -190,9 +200,7 @@ def compare_copies(verified: VerifiedLog, copies: Sequence[Tip]) -> Iterator[Rem
 def verify(repo: Repository, tip: Tip) -> VerifiedLog:
     """Read a log and collect its landings. Raises AuditError at the first invalid event."""
     verified = VerifiedLog(tip)
-    approved: dict[str, int] = {}
-    anchors: dict[str, range] = {}
-    paths: dict[str, tuple[str, ...]] = {}
+    trails: dict[str, _Trail] = defaultdict(_Trail)
     for commit, event in _checked_events(repo, verified):
         verified.event_numbers[commit] = event.seq
         if ev.request_in(event):
@@ -202,21 +210,61 @@ def verify(repo: Repository, tip: Tip) -> VerifiedLog:
                 verified.policies[event.cycle] = event.policy
             case ev.Baseline() | ev.Gate() | ev.Verify():
                 verified.policies.pop(event.cycle, None)
-            case ev.Drafted():
-                paths[event.cycle] = event.paths
-            case ev.Approve():  # An approval survives any rebase or replay before the landing.
-                approved[event.cycle] = event.seq
-            case ev.Intend():
-                anchors[event.cycle] = range(approved[event.cycle], event.seq)
-    for cycle_id, window in anchors.items():
-        status = verified.ledger[cycle_id]
-        if status.landing.intended and status.state in (State.LANDED, State.APPROVED):
-            assert status.draft and status.approval
-            facts = (status.landing.intended, status.branch, status.draft, status.approval)
-            verified.landings[cycle_id] = Landing(
-                verified, cycle_id, *facts, paths[cycle_id], window
-            )
+            case ev.Follow() if event.pull.state == "reverted":  # A retry may replace this landing.
+                _add_landing(verified, event.cycle, trails[event.cycle])
+        trails[event.cycle].follow(event)
+    for cycle_id, trail in trails.items():
+        if trail.commits:
+            _add_landing(verified, cycle_id, trail)
     return verified
+
+
+@dataclass
+class _Trail:
+    """What a cycle's events say about the commits that it made."""
+
+    commits: dict[Oid, tuple[tuple[str, ...], range]] = field(default_factory=dict)
+    """For each draft and each intended commit, its paths and the events that it may cite."""
+    published: dict[str, int] = field(default_factory=dict)
+    """For each digest, the first event that a draft cites which was published for review."""
+    draft: ev.Drafted | None = None
+    verified: int = 0
+    approved: int = 0
+
+    def follow(self, event: ev.Event) -> None:
+        match event:
+            case ev.Verify():
+                self.verified = event.seq
+            case ev.Drafted():
+                self.draft = event
+                self.commits[event.draft.commit] = event.paths, range(self.verified, event.seq)
+            case ev.Follow() if self._publishes_draft(event.pull):
+                assert self.draft
+                self.published.setdefault(self.draft.draft.digest, self.verified)
+            case ev.Follow() if event.pull.state == "reverted":
+                self.published.clear()
+            case ev.Approve():  # An approval survives any rebase or replay before the landing.
+                self.approved = event.seq
+            case ev.Intend():
+                assert self.draft
+                # The forge may merge a published draft before its approved copy is pushed.
+                first = self.published.get(self.draft.draft.digest, self.approved)
+                cited = range(min(first, self.approved), event.seq)
+                self.commits[event.commit] = self.draft.paths, cited
+
+    def _publishes_draft(self, pull: ev.Pull) -> bool:
+        is_draft = self.draft is not None and pull.commit == self.draft.draft.commit
+        return is_draft and not pull.was_merged
+
+
+def _add_landing(verified: VerifiedLog, cycle_id: str, trail: _Trail) -> None:
+    status = verified.ledger[cycle_id]
+    commit = status.landing.intended
+    if commit and status.state in (State.LANDED, State.APPROVED):
+        assert status.draft and status.approval
+        facts = (commit, status.branch, status.draft, status.approval, *trail.commits[commit])
+        landing = Landing(verified, status, *facts)
+        verified.by_cycle.setdefault(cycle_id, {})[commit] = landing
 
 
 def _checked_events(repo: Repository, verified: VerifiedLog) -> Iterator[tuple[Oid, ev.Event]]:

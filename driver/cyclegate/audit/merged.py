@@ -5,10 +5,10 @@ its own. So the evidence here comes from the content, the history and the log.
 """
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 from cyclegate.audit.commits import is_plain_merge
-from cyclegate.audit.logs import Fault, Landing, Remark
+from cyclegate.audit.logs import Fault, Landing, Remark, VerifiedLog
 from cyclegate.engine import matching
 from cyclegate.git import history, trees
 from cyclegate.git.command import Git
@@ -127,6 +127,18 @@ def _is_a_pull(merge: Commit, branch: str) -> bool:
     return bool(
         re.match(rf"Merge (remote-tracking )?branch '(\S+/)?{re.escape(branch)}'", merge.message)
     )
+
+
+def find_unapproved_merges(log: VerifiedLog) -> Iterator[Remark]:
+    """Yield a fault for each draft that was published for review, and merged with no approval."""
+    for status in log.ledger.everything():
+        pull = status.landing.pull
+        if pull and pull.state == "merged" and status.id not in log.by_cycle:
+            message = (
+                f"The pull request of {status.id} was merged, but no maintainer approved a "
+                f"verified commit of it. See `cyclegate log {status.id}`."
+            )
+            yield Remark(Fault.UNAPPROVED, message, pull.commit, status.id)
 
 
 def _fault(landing: Landing, commit: Oid, cause: str) -> Remark:

@@ -119,7 +119,7 @@ class History:
 def _commit_of(event: ev.Event) -> Oid | None:
     if isinstance(event, ev.Drafted):
         return event.draft.commit
-    return event.commit if isinstance(event, ev.Intend | ev.Land) else None
+    return event.commit if isinstance(event, ev.Intend | ev.Land | ev.Accept) else None
 
 
 def _paths_of(event: ev.Event) -> Sequence[str]:
@@ -171,6 +171,16 @@ def detail(event: ev.Event) -> str:
         case ev.Approve(approval=approval):
             signed = ", with a signature" if approval.signature else ""
             return f"digest {approval.digest[:12]}, by {approval.name}{signed}"
+        case ev.Accept(approval=approval) if approval.forge:
+            return (
+                f"{event.commit[:12]}, by {approval.name}'s {approval.forge}, on the forge's word"
+            )
+        case ev.Accept():
+            return f"{event.commit[:12]} was merged as {event.approval.name} had approved it"
+        case ev.Follow(pull=pull):
+            return ", ".join(
+                [f"#{pull.number}" if pull.number else "branch", pull.state, *pull.health]
+            )
         case ev.Intend():
             return event.commit[:12]
         case ev.Land():
@@ -189,7 +199,7 @@ def detail(event: ev.Event) -> str:
             return "; ".join(f"{name}: {text}" for name, text in parts.items() if text)
         case ev.Adjudicate() | ev.Correct():
             return listed([f"{each.ruling}: {each.reason}" for each in event.rulings])
-        case ev.Reject() | ev.Retry() | ev.Withdraw() | ev.Pause():
+        case ev.Reject() | ev.Retry() | ev.Withdraw() | ev.Pause() | ev.Ignore():
             return event.note or ""
     return ""
 

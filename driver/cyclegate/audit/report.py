@@ -115,8 +115,9 @@ def statement(repo: Repository, report: Report, name: str) -> dict[str, Any]:
                 "results": status.evidence.verified,
             },
             "approved": {
-                "by": approval.email,
-                "at": latest[ev.Approve].at,
+                "by": approval.name if approval.forge else approval.email,
+                "at": latest[ev.Accept if approval.forge else ev.Approve].at,
+                "forge": approval.forge,
                 "digest": approval.digest,
                 "key": key and key.fingerprint,
                 "signature": key and approval.signature,

@@ -27,6 +27,7 @@ from cyclegate.lifecycle import events as ev
 from cyclegate.lifecycle.states import State
 from cyclegate.lifecycle.status import Status
 from cyclegate.text import escape_controls, unix_lines, well_formed
+from cyclegate.trust.defusing import defused
 
 _TITLE_LENGTH = 72
 _NAME_LENGTH = 48
@@ -136,6 +137,17 @@ def _settings_of(policy: Policy) -> _Settings:
     return _Settings(backlog.agent, backlog.allow, backlog.tests or policy.tests, backlog.run)
 
 
+def policy_with_backlog(project: Project, branch: str) -> Policy:
+    """Return a branch's policy. Raises BadInput unless it says how to build from a report."""
+    layout, policy = project.rules(project.tip(branch))
+    if policy.backlog is None:
+        raise BadInput(
+            f"Nothing was added, because {layout.policy} has no [backlog] on {branch}. "
+            "Run `cyclegate init --agent NAME`, and commit what it writes."
+        )
+    return policy
+
+
 def _normalise(text: str) -> str:
     """Reduce a report to what stays the same when another editor saves it."""
     if text.startswith(("---", "+++")):  # An earlier release kept front matter in the goal.
@@ -151,7 +163,7 @@ def cycle_file(project: Project, report: Report, policy: Policy) -> registration
     numbered = (f"{name}-{number}" for number in itertools.count(2))
     cycle_id = next(x for x in itertools.chain([name], numbered) if not project.log.ledger.get(x))
     heading = report.title or find_title(report.text) or ""
-    title = " ".join(heading.split()).removesuffix(".") or name
+    title = defused(" ".join(heading.split())).removesuffix(".") or name
     if len(title) > _TITLE_LENGTH:
         title = f"{textwrap.wrap(title, _TITLE_LENGTH - 3)[0]}..."
     return _source(cycle_id, escape_controls(title), report.text, _settings_of(policy))

@@ -69,13 +69,14 @@ def add_command(
     project, items = Project.find(), paths.read(given or ())
     found = [item for item in items if isinstance(item, Report)]
     left_out = [item for item in items if isinstance(item, LeftOut)]
+    added = []
     if issue or label:
-        from cyclegate.forge.client import issues  # It would slow down every `register`.
+        from cyclegate.forge import issues  # It would slow down every `register`.
 
-        found += issues(project, branch, issue or (), label or ())
-    is_from_a_list = label or any(map(os.path.isdir, given or ()))
+        added += issues.add(project, branch, issue or (), label or (), no_test=no_test)
+    is_from_a_list = any(map(os.path.isdir, given or ()))
     is_one_report = len(found) == 1 and not is_from_a_list and not found[0].is_listed
-    added = reports.add(project, found, branch, no_test=no_test, is_deliberate=is_one_report)
+    added += reports.add(project, found, branch, no_test=no_test, is_deliberate=is_one_report)
     if failing:
         added += failing_tests.add(project, branch)
     new = [each.status for each in added if each.is_new]

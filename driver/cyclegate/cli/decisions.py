@@ -156,7 +156,7 @@ def revise_command(
     as_json: Json = False,
 ) -> None:
     """Edit a draft, or ask its builder to. It is checked again, and needs a new approval."""
-    from cyclegate.review import revising  # It would slow down every `approve`.
+    from cyclegate.review import comments, revising  # They would slow down every `approve`.
 
     project = Project.find()
     has_change = (note, commit, patch, message) != (None,) * 4
@@ -170,6 +170,8 @@ def revise_command(
         status = revising.revise(
             project, cycle_id, note=note, commit=commit, patch=patch, message=message
         )
+    if quoted := comments.quoted_in(status.decision.note):
+        tell(comments.whose(quoted.values()))
     _show_decision(project, status, as_json)
 
 

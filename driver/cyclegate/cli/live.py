@@ -66,7 +66,7 @@ class _Display(Progress):
             case ev.Fail() | ev.Wait() | ev.Attempt() | ev.Spent() | ev.Intend() | ev.Return():
                 return
             case _:
-                mark, style, words = "+", "green", str(status.state)
+                mark, style, words = "+", "green", status.standing
         line = Text.assemble((f"{mark} ", style), (status.id, "bold"), f" {one_line(words)}")
         self._ensure_started().console.print(line)
 

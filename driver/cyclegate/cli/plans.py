@@ -8,7 +8,7 @@ import typer
 
 from cyclegate.backlog import plans
 from cyclegate.backlog.cautions import cautions
-from cyclegate.backlog.reports import is_sentence
+from cyclegate.backlog.reading.paths import is_sentence
 from cyclegate.cli.arguments import Branch, Json
 from cyclegate.cli.output import aligned, show, tell
 from cyclegate.config import limits

@@ -130,7 +130,7 @@ def _show_one(project: Project, status: Status, as_json: bool) -> None:
         "title": status.registration.title,
         "branch": status.branch,
         "queue": f"{queue.index(status.id) + 1} of {len(queue)}" if status.id in queue else None,
-        "latest": latest and f"{latest} ({ledger[latest].state})",
+        "latest": latest and f"{latest} ({pull_state(ledger[latest]) or ledger[latest].state})",
         "attempts": None if is_template(status) else str(status.attempts.used),
         "sandbox": f"{status.candidates.sandbox}. {enforced}"
         if enforced
@@ -184,4 +184,6 @@ def _why(status: Status) -> str:
         return f"every {period_of(status.registration.every)}"
     if reason := current_reason(status):
         return reason.code
-    return "building" if status.attempts.is_building else ""
+    if status.attempts.is_building:
+        return "building"
+    return ", ".join(status.landing.pull.health) if status.landing.pull else ""

@@ -83,6 +83,8 @@ FORGE_SECONDS = 120
 FORGE_PAGES = 200
 RATE_LIMIT_WAIT_SECONDS = 60
 RATE_LIMIT_TRIES = 3
+CHECK_REVISIONS = 2
+"""How many revisions the failing checks of one pull request may start."""
 COMMENT_LENGTH = 4 * KB
 PULL_REQUEST_PART_LENGTH = 16 * KB
 

@@ -40,6 +40,7 @@ from cyclegate.config.fields import (
     Variable,
     exactly_one,
 )
+from cyclegate.config.forge import Forge
 from cyclegate.config.limits import RERUNS
 from cyclegate.config.patterns import clean_path, matches, matches_any, within
 from cyclegate.config.presets import PRESETS
@@ -342,22 +343,6 @@ class Workers(Table):
     """How long a worker, the broker or the driver may be silent before it is presumed gone."""
 
 
-def _validate_remote(name: str) -> str:
-    if not re.fullmatch(r"\w[\w.-]*", name):
-        raise ValueError('it must be the name of a git remote, such as "origin", and not a URL')
-    return name
-
-
-Remote = Annotated[Line, AfterValidator(_validate_remote)]
-
-
-class Forge(Table):
-    remote: Remote
-    preset: Literal["gh", "glab", "tea"] | None = None
-    log_remote: Remote | None = None
-    """Where `sync --push` carries the log and the drafts. Without it, they stay on this machine."""
-
-
 class Policy(Table):
     format: Literal[1] = 1
     owner: Line | None = None
@@ -410,6 +395,17 @@ class Policy(Table):
         for name in names:
             if names.count(name) > 1:
                 raise ValueError(f"gates: the name {name!r} is taken. Give each gate its own")
+        return self
+
+    @model_validator(mode="after")
+    def _check_forge(self) -> Self:
+        if self.forge and self.forge.label and not self.backlog:
+            raise ValueError("forge.label: an issue needs [backlog] to become a cycle. Add it")
+        if self.forge and self.forge.approve == "review" and self.approvals.keys:
+            raise ValueError(
+                'forge.approve: a review on the forge has no signature, so "review" can\'t go '
+                "with [approvals] keys. Remove one of them"
+            )
         return self
 
     @model_validator(mode="after")

@@ -22,7 +22,9 @@ def is_merged(project: Project, status: Status, tip: Oid) -> bool:
         paths = sorted(trees.changed_paths(git, draft.base, draft.tree))
     landed = Landed(status.id, status.landing.commit, draft, tuple(map(well_formed, paths)))
 
-    mentions = history.commits(git, "-F", f"--grep={status.id}", tip)
+    # A cycle that was retried after a revert has its first merge below its base.
+    since = [f"^{draft.base}"] if paths and status.landing.reverted_at else []
+    mentions = history.commits(git, "-F", f"--grep={status.id}", tip, *since)
     candidates = [each for each in mentions if status.id in _cited_cycles(project, each)]
     if paths:  # A squash may have lost its trailers.
         candidates += history.commits(git, tip, f"^{draft.base}", paths=paths[:_PATHS_SEARCHED])

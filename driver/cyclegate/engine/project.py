@@ -22,7 +22,8 @@ from cyclegate.trust.rulings import Ruling, parse_rulings
 
 if TYPE_CHECKING:
     from cyclegate.config.cycle import Cycle
-    from cyclegate.config.policy import Forge, Policy
+    from cyclegate.config.forge import Forge
+    from cyclegate.config.policy import Policy
 
 
 class Rules(NamedTuple):

@@ -102,6 +102,8 @@ def has_landed(project: Project, cycle_id: str, branch: str) -> bool:
     other = project.log.ledger.get(cycle_id)
     if other is None or other.state is not State.LANDED:
         return other is not None and other.state is State.UNCHANGED
+    if other.landing.is_reverted:
+        return False
     is_merged = other.landing.pull and other.landing.pull.state == "merged"
     if other.lands_on == branch or (is_merged and other.branch == branch):
         return True

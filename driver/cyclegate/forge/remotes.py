@@ -31,15 +31,31 @@ def fetch(repo: Repository, remote: str, *refspecs: str) -> None:
 
 
 def push(repo: Repository, remote: str, moves: Sequence[Move]) -> None:
-    """Make all of these moves or none. Each ref must be at its ``old``, or absent for None."""
-    _upload_lfs_content(repo, remote, [each.new for each in moves if each.new])
+    """Make these moves. Each ref must be at its ``old``, or absent for None.
+
+    If one fails, none is made. A remote that can't promise that, such as Azure DevOps, gets them
+    one at a time and in order.
+    """
+    if len(moves) > 1:
+        try:
+            _push(repo, remote, moves, "--atomic")
+        except SetupError as error:
+            if "--atomic" not in error.message:
+                raise
+        else:
+            return
+    for move in moves:
+        _push(repo, remote, [move])
+
+
+def _push(repo: Repository, remote: str, moves: Sequence[Move], *flags: str) -> None:
     leases = (f"--force-with-lease={each.ref}:{each.old or ''}" for each in moves)
-    options = ("--quiet", "--atomic", "--no-follow-tags", "--recurse-submodules=no", *leases)
+    options = ("--quiet", "--no-follow-tags", "--recurse-submodules=no", *flags, *leases)
     refspecs = (f"{each.new or ''}:{each.ref}" for each in moves)
     _run_git(repo, remote, "push", *options, "--", remote, *refspecs)
 
 
-def _upload_lfs_content(repo: Repository, remote: str, commits: Sequence[Oid]) -> None:
+def upload_lfs_content(repo: Repository, remote: str, commits: Sequence[Oid]) -> None:
     """Do what Git LFS's pre-push hook would, because the driver runs no hooks."""
     store = repo.common / repo.config.get("lfs.storage", "lfs") / "objects"
     if commits and store.is_dir() and any(store.iterdir()):

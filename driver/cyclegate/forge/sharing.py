@@ -92,7 +92,7 @@ class SharedLog:
             kept = parcels.read(project.git, old) if old else None
             parcel = parcels.write(project.git, objects, signed or kept)
             branch = refs.Move(f"refs/heads/{project.log.branch}", ledger.tip)
-            self._push([branch, refs.Move(drafts, parcel)])
+            self._push([refs.Move(drafts, parcel), branch])  # The log needs the drafts.
             sent = f"the log, with {counted(len(ledger.open), 'open cycle')},"
             self.say(f"Pushed {sent} to {self.remote}.")
         # A request is only deleted once the log that answers it is there.
@@ -135,6 +135,11 @@ class SharedLog:
             each._replace(old=trees.commit_at(project.git, copy))
             for each, copy in zip(moves, copies, strict=True)
         ]
+        try:
+            commits = [each.new for each in moves if each.new]
+            remotes.upload_lfs_content(project.repo, self.remote, commits)
+        except SetupError as error:  # The log matters more, and its remote may have no LFS server.
+            self.warn(f"Other clones may lack a draft's Git LFS content. {error}")
         remotes.push(project.repo, self.remote, leased)
         self._move(*(refs.Move(copy, each.new) for each, copy in zip(moves, copies, strict=True)))
 

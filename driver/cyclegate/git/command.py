@@ -23,7 +23,10 @@ from cyclegate.trust.changes import decode_path, encode_path
 _INHERITED = frozenset(
     {"GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "GIT_CONFIG_NOSYSTEM", "GIT_EXEC_PATH"}
     | {"GIT_CONFIG_COUNT", "GIT_CONFIG_KEY_", "GIT_CONFIG_VALUE_"}
-    | {"GIT_CEILING_DIRECTORIES", "GIT_PAGER", "GIT_SSH_COMMAND", "GIT_SSL_CAINFO"}
+    | {"GIT_CEILING_DIRECTORIES", "GIT_PAGER"}
+    | {"GIT_ASKPASS", "GIT_SSH", "GIT_SSH_COMMAND", "GIT_SSH_VARIANT", "GIT_PROXY_COMMAND"}
+    | {f"GIT_SSL_{part}" for part in ("CAINFO", "CAPATH", "CERT", "CERT_TYPE", "KEY", "KEY_TYPE")}
+    | {f"GIT_PROXY_SSL_{part}" for part in ("CAINFO", "CERT", "KEY")}
     | {f"GIT_{role}_{part}" for role in ("AUTHOR", "COMMITTER") for part in ("NAME", "EMAIL")}
 )
 _OPTIONS = (

@@ -74,6 +74,8 @@ class Decision(Value, frozen=True, kw_only=True):
                 return replace(self, is_hold_overruled=False)
 
             # Sending the cycle back
+            case ev.Retry() if state is State.LANDED:  # Its change was reverted.
+                return replace(self._restarted(), note=event.note)
             case ev.Retry():
                 return self._retried(event, is_held=is_held)
             case ev.Revise():
@@ -81,7 +83,7 @@ class Decision(Value, frozen=True, kw_only=True):
             case ev.Undo() if self.previous_draft:
                 return replace(self._restarted(), edits=self.previous_draft.edits)
             case ev.Replace():
-                return self._restarted()
+                return replace(self._restarted(), note=event.note)
 
             # Findings
             case ev.Block():
@@ -130,7 +132,9 @@ class Decision(Value, frozen=True, kw_only=True):
     def _revised(self, revision: ev.Revision) -> "Decision":
         last = self.last_draft
         edits = last.edits if last and not revision.is_other else ()
-        if last and revision.is_edited:
+        if revision.is_whole:
+            edits = (revision.work,)
+        elif last and revision.is_edited:
             edits += (ev.Work(last.work.tree, revision.work.tree),)
         return replace(
             self._restarted(),

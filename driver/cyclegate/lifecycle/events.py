@@ -43,6 +43,14 @@ class Plan(Value, frozen=True, kw_only=True):
     """What the planning cost."""
 
 
+class Issue(Value, frozen=True):
+    """The issue on the forge that a cycle's report comes from."""
+
+    number: int
+    is_labelled: bool = False
+    """Whether `sync` took it for the policy's label, and not the owner with `add`."""
+
+
 class Registration(Value, frozen=True, kw_only=True):
     text: str
     """The cycle file. Fields after ``files`` repeat parts, so an idle tick needn't parse it."""
@@ -67,6 +75,7 @@ class Registration(Value, frozen=True, kw_only=True):
     failing: Identity | None = None
     test: "Reproduction | None" = None
     """For `add --failing`: the test that fails on the branch, and that test as a criterion."""
+    issue: Issue | None = None
 
 
 class Work(Value, frozen=True):
@@ -154,6 +163,8 @@ class Revision(Value, frozen=True, kw_only=True):
     work: Work
     """The draft's work, with the owner's edit if ``is_edited``."""
     is_edited: bool = False
+    is_whole: bool = False
+    """Whether that person moved the work to another base, so that all of it counts as theirs."""
     note: str | None = None
     """What the builder is to change in that work. Without a note, no build is needed."""
     is_other: bool = False
@@ -169,21 +180,35 @@ class Approval(Value, frozen=True):
     signature: str | None = None
     request: str | None = None
     """The text that was signed, if the approval came from another clone."""
+    forge: Literal["review", "merge"] | None = None
+    """What the forge says that a maintainer did, if that is the approval. ``name`` is a login."""
 
     @property
     def approver(self) -> str:
-        return f"{self.name} <{self.email}>"
+        return self.name if self.forge else f"{self.name} <{self.email}>"
 
 
 class Pull(Value, frozen=True):
     """The state of a pull request, or of a branch that was pushed in order to open one."""
 
-    state: Literal["pushed", "open", "merged", "closed"]
+    state: Literal["pushed", "open", "merged", "closed", "reverted"]
     """``pushed`` means that its pull request has yet to be opened."""
     commit: Oid
-    """The approved commit that was published."""
+    """The commit that was published."""
     number: int | None = None
     url: str | None = None
+    checks: Literal["passing", "failing", "pending"] | None = None
+    conflicts: bool = False
+
+    @property
+    def was_merged(self) -> bool:
+        return self.state in ("merged", "reverted")
+
+    @property
+    def health(self) -> list[str]:
+        """Its checks and its conflicts, in a word or two each."""
+        words = [f"checks {self.checks}"] if self.checks else []
+        return [*words, "conflicts"] if self.conflicts else words
 
 
 class Event(Value, frozen=True, kw_only=True, tag_field="step"):
@@ -198,6 +223,8 @@ class Event(Value, frozen=True, kw_only=True, tag_field="step"):
     state: State | None = None
     policy: Oid | None = None
     """The commit of the policy in force, if that is on a branch of its own."""
+    handles: tuple[str, ...] = ()
+    """The ids of what it acts on at the forge, such as comments. None is acted on twice."""
 
     @property
     def step(self) -> str:
@@ -375,6 +402,19 @@ class Follow(Event, frozen=True, kw_only=True, tag="follow"):
     pull: Pull
 
 
+class Accept(Event, frozen=True, kw_only=True, tag="accept"):
+    """Makes the commit in the pull request the cycle's result, whatever was built since."""
+
+    commit: Oid
+    approval: Approval
+
+
+class Ignore(Event, frozen=True, kw_only=True, tag="ignore"):
+    """Records that a maintainer's command couldn't be carried out, so that it never will be."""
+
+    note: str
+
+
 class Return(Event, frozen=True, kw_only=True, tag="return"):
     reason: Reason
 
@@ -466,10 +506,14 @@ class Revise(Amendment, frozen=True, kw_only=True, tag="revise"):
     message: str | None = None
     """The commit message from now on."""
     request: Signed | None = None
+    pushed: Oid | None = None
+    """The commit that a teammate pushed onto the pull request, if the edit comes from that."""
 
 
 class Replace(Event, frozen=True, kw_only=True, tag="replace"):
     registration: Registration
+    note: str | None = None
+    """A note for the next attempt."""
 
 
 class Undo(Event, frozen=True, kw_only=True, tag="undo"):
@@ -514,6 +558,7 @@ AnyEvent: TypeAlias = (
     | Verify | Drafted | Approve | Reaffirm | Intend | Land | Return | Replay | Refuse | Fail
     | Wait | Spent | Settle | Block | Adjudicate | Unblock | Reject | Retry | Withdraw
     | Keep | Rebase | Reproduce | Doubt | Unfreeze | Consult | Opinion | Round | Conclude
-    | Revise | Replace | Undo | Correct | Follow | Pause | Resume | TryPlan
+    | Revise | Replace | Undo | Correct | Follow | Accept | Ignore | Pause | Resume
+    | TryPlan
 )
 # fmt: on

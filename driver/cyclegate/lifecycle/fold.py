@@ -10,10 +10,12 @@ from cyclegate.lifecycle.attempts import Refused
 from cyclegate.lifecycle.candidates import Version
 from cyclegate.lifecycle.decision import Answer
 from cyclegate.lifecycle.definition import Definition, DiscardedTest
+from cyclegate.lifecycle.landing import Published
 from cyclegate.lifecycle.rounds import Rounds
 from cyclegate.lifecycle.states import CHECKING, State, sources, target
 from cyclegate.lifecycle.status import Status, WrongState
 from cyclegate.lifecycle.values import replace
+from cyclegate.trust.changes import Oid
 from cyclegate.trust.reasons import Code
 
 
@@ -36,7 +38,7 @@ def _next_state(status: Status | None, event: ev.Event) -> State:
     else:
         blocked = status.decision.blocked
         state = target(status.state, event.step, blocked.state if blocked else None)
-        now = f"is {status.state}"
+        now = f"is {status.standing}"
     if state is None:
         raise WrongState(
             f"{event.cycle} {now}, and {event.step} needs it to be "
@@ -48,6 +50,8 @@ def _next_state(status: Status | None, event: ev.Event) -> State:
 def _in_each_part(status: Status, event: ev.Event) -> Status:
     if isinstance(event, ev.Spent):  # It can be logged at any time, and changes nothing else.
         return replace(status, spending=(*status.spending, event.spend))
+    if isinstance(event, ev.Follow | ev.Ignore):  # So can these, which leave the work alone.
+        return replace(status, landing=status.landing.after(event))
     state, candidates = status.state, status.candidates
     return replace(
         status,
@@ -81,6 +85,10 @@ def _linked(before: Status, after: Status, event: ev.Event) -> Status:
                 edits=after.decision.edits,
             )
             return replace(after, decision=after.decision.drafted(version))
+        case ev.Follow() if event.pull.state in ("pushed", "open"):
+            return _with_published(after, event.pull.commit)
+        case ev.Accept():
+            return after.as_published(event.approval)
         case ev.Undo():
             previous = before.decision.previous_draft
             assert previous
@@ -126,6 +134,16 @@ def _after_retry(before: Status, after: Status, event: ev.Retry) -> Status:
     return after
 
 
+def _with_published(status: Status, commit: Oid) -> Status:
+    """Remember the cycle as it is now, if its pull request has its current commit."""
+    version, landed = status.decision.last_draft, status.landing.commit
+    if not (version and status.draft and commit == (landed or status.draft.commit)):
+        return status
+    approval = status.approval if landed else None
+    published = Published(version=version, candidates=status.candidates, approval=approval)
+    return replace(status, landing=replace(status.landing, published=published))
+
+
 def _contradiction(status: Status, event: ev.Event) -> str | None:
     """Return why an event is inconsistent with the earlier ones, or None if it isn't.
 
@@ -169,8 +187,12 @@ def _contradiction(status: Status, event: ev.Event) -> str | None:
             return "its test wasn't written by an agent, so --new-test doesn't apply"
         case ev.Revise() | ev.Replace() | ev.Undo() | ev.Correct() if status.is_landing:
             return "it has begun to land. Run `cyclegate run` to finish that"
-        case ev.Revise() | ev.Follow() if status.landing.commit and not status.awaits_merge:
+        case ev.Revise() | ev.Withdraw() if status.landing.commit and not status.awaits_merge:
             return "it has no unmerged pull request"
+        case ev.Retry() if status.landing.commit and not status.landing.is_reverted:
+            return "its change hasn't been reverted"
+        case ev.Accept() if not status.landing.is_approved_by(event):
+            return "the approval isn't of the commit in its pull request"
         case ev.Undo() if not status.decision.previous_draft:
             return "it has no earlier draft"
         case ev.Retry() if definition.objections:

@@ -11,7 +11,7 @@ from cyclegate.lifecycle.landing import Landing
 from cyclegate.lifecycle.rounds import Rounds
 from cyclegate.lifecycle.spending import Spend
 from cyclegate.lifecycle.states import FINISHED, State
-from cyclegate.lifecycle.values import Value
+from cyclegate.lifecycle.values import Value, replace
 from cyclegate.trust.changes import Oid
 from cyclegate.trust.reasons import Reason
 from cyclegate.trust.verdicts import Result
@@ -128,7 +128,7 @@ class Status(Value, frozen=True, kw_only=True):
     def awaits_merge(self) -> bool:
         """Whether it has landed on ``pull_branch``, and isn't known to be merged."""
         pull = self.landing.pull
-        is_merged = pull is not None and pull.state == "merged"
+        is_merged = pull is not None and pull.was_merged
         return self.state is State.LANDED and self.lands_on == self.pull_branch and not is_merged
 
     @property
@@ -143,6 +143,41 @@ class Status(Value, frozen=True, kw_only=True):
         if pull and pull.state in ("closed", "reverted") and pull.commit == self.landing.commit:
             return False
         return self.state in (State.DRAFTED, State.APPROVED, State.LANDED)
+
+    @property
+    def standing(self) -> str:
+        """Its state, for a message. A person shouldn't read "landed" before there is a merge."""
+        return "approved for a pull request" if self.awaits_merge else str(self.state)
+
+    def as_published(self, approval: ev.Approval) -> "Status":
+        """Return the status if the commit in its pull request stands, with this approval."""
+        published, pull = self.landing.published, self.landing.pull
+        assert published and pull
+        decision = Decision(
+            approval=approval,
+            last_digest=approval.digest,
+            last_draft=published.version,
+            answers=self.decision.answers,
+            edits=published.version.edits,
+            findings=self.decision.findings,
+            rulings=self.decision.rulings,
+        )
+        landing = replace(
+            self.landing,
+            intended=pull.commit,
+            commit=pull.commit,
+            published=replace(published, approval=approval),
+            adopted=None,
+        )
+        return replace(
+            self,
+            state=State.LANDED,
+            definition=published.version.definition,
+            candidates=published.candidates,
+            decision=decision,
+            landing=landing,
+            attempts=replace(self.attempts, refused=None),
+        )
 
     @property
     def is_landing(self) -> bool:
@@ -175,6 +210,8 @@ class Status(Value, frozen=True, kw_only=True):
         if self.state not in (State.LANDED, State.UNCHANGED):
             latest = self.latest.work if self.latest else None
             kept.update(work.tree for work in (latest, self.candidates.submitted) if work)
+        if published := self.landing.published:
+            kept.update(published.version.objects)
         if self.state in FINISHED and not self.awaits_merge:
             return kept
         if self.state not in FINISHED:

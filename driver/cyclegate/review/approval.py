@@ -123,7 +123,7 @@ def land(project: Project, cycle_id: str, progress: Progress) -> Status:
 def _require_draft(status: Status) -> ev.Draft:
     if status.state is not State.DRAFTED or status.draft is None:
         raise WrongState(
-            f"{status.id} is {status.state}, and only a draft can be approved. "
+            f"{status.id} is {status.standing}, and only a draft can be approved. "
             f"See `cyclegate status {status.id}`."
         )
     return status.draft

@@ -55,6 +55,8 @@ def document(status: Status) -> dict[str, Any]:
             "state": status.landing.pull.state,
             "number": status.landing.pull.number,
             "url": status.landing.pull.url,
+            "checks": status.landing.pull.checks,
+            "conflicts": status.landing.pull.conflicts,
         },
         "draft": draft
         and {
@@ -105,6 +107,12 @@ def summary(status: Status) -> str:
 def _summary(status: Status) -> str:
     if status.landing.commit and status.lands_on == status.pull_branch:
         return _pull_summary(status)
+    if status.landing.pull and status.landing.pull.state == "open":
+        return f"{_cycle_summary(status)} Its {pull_sentence(status).removeprefix('the ')}"
+    return _cycle_summary(status)
+
+
+def _cycle_summary(status: Status) -> str:
     if status.landing.commit:
         return f"{status.id} has landed on {status.lands_on} as {status.landing.commit[:12]}."
     if status.waits_for_step and status.approval:
@@ -132,29 +140,56 @@ def _summary(status: Status) -> str:
 
 
 def pull_state(status: Status) -> str | None:
-    """Return ``unpushed``, ``pushed``, ``open``, ``merged`` or ``closed``, for a pull request."""
+    """Return the state of an approved cycle's pull request, which may also be ``unpushed``."""
     if not status.landing.commit or status.lands_on != status.pull_branch:
         return None
     pull = status.landing.pull
-    is_current = pull and (pull.commit == status.landing.commit or pull.state == "merged")
+    is_current = pull and (pull.commit == status.landing.commit or pull.was_merged)
     return pull.state if pull and is_current else "unpushed"
 
 
 def _pull_summary(status: Status) -> str:
-    state, pull = pull_state(status), status.landing.pull
-    if pull is None or state == "unpushed":
+    state = pull_state(status)
+    if state == "unpushed":
         return f"{status.id} is approved and on {status.lands_on}, which hasn't been pushed."
     if state == "pushed":
         return f"{status.id} is pushed as {status.lands_on}, but has no pull request yet."
-    subject = f"pull request #{pull.number}" if pull.number else f"the branch {status.lands_on}"
-    outcome = {"merged": f"merged into {status.branch}", "closed": "closed, and not merged"}
-    sentence = f"{status.id}: {subject} is {outcome.get(pull.state, 'open')}."
-    return f"{sentence} {pull.url}" if pull.url else sentence
+    return f"{status.id}: {pull_sentence(status)}"
+
+
+def pull_sentence(status: Status) -> str:
+    """Describe a cycle's pull request, starting in lower case."""
+    pull = status.landing.pull
+    assert pull
+    subject = f"pull request #{pull.number}" if pull.number else f"the branch {status.pull_branch}"
+    outcomes = {
+        "merged": f"is merged into {status.branch}",
+        "closed": "is closed, and not merged",
+        "reverted": f"was merged, and then reverted on {status.branch}",
+    }
+    sentences = [f"{subject} {outcomes.get(pull.state, 'is open')}."]
+    if pull.checks:
+        sentences.append(f"Its checks are {pull.checks}.")
+    if pull.conflicts:
+        sentences.append(f"It conflicts with {status.branch}.")
+    if pull.url:
+        sentences.append(pull.url)
+    return " ".join(sentences)
+
+
+def is_under_review(status: Status) -> bool:
+    """Whether the cycle's draft is in an open pull request, where a maintainer can approve it."""
+    pull, draft = status.landing.pull, status.draft
+    if not (status.state is State.DRAFTED and draft and pull):
+        return False
+    return (pull.state, pull.commit) == ("open", draft.commit)
 
 
 def _situation(status: Status) -> str:
     """Describe a cycle's state, as the rest of a sentence that starts with its id."""
     match status.state:
+        case State.DRAFTED if is_under_review(status):
+            return "is drafted: it passed every check, and needs a maintainer's review"
         case State.WITHDRAWN if is_template(status):
             return "is withdrawn, and won't run again"
         case State.REGISTERED if is_template(status):
@@ -190,6 +225,8 @@ def next_command(status: Status) -> str | None:
     match status.state:
         case State.LANDED if pull_state(status) in ("unpushed", "pushed"):
             return f"cyclegate sync --push  # publishes {status.lands_on}, with its evidence"
+        case State.LANDED if status.landing.is_reverted:
+            verb = "retry"
         case State.LANDED | State.UNCHANGED | State.WITHDRAWN:
             return None
         case _ if status.waits_for_step:

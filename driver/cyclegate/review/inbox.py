@@ -13,7 +13,7 @@ from cyclegate.lifecycle.spending import Total, dollars, runs, total
 from cyclegate.lifecycle.states import FINISHED, WORKING, State
 from cyclegate.lifecycle.status import Status, WrongState
 from cyclegate.review import approval, decisions, outbox, plans, retrying, revising, stacks
-from cyclegate.review.documents import combined_cost, is_declined, summary
+from cyclegate.review.documents import combined_cost, is_declined, pull_state, summary
 from cyclegate.review.review import timeline
 from cyclegate.text import counted
 
@@ -28,6 +28,7 @@ class Group(StrEnum):
     ASKING = "Needs your answer"
     FAILED = "Failed"
     LANDING = "Landing queue"
+    PULL_REQUESTS = "Pull requests"
     UNDER_WAY = "In progress"
     REJECTED = "Rejected"
     FINISHED = "Recently finished"
@@ -74,13 +75,15 @@ class Overview(NamedTuple):
 def overview(project: Project) -> Overview:
     """Sort the open and the recently finished cycles into groups."""
     ledger = project.log.read()
-    recent = [ledger[cycle_id] for cycle_id in list(ledger.finished)[: -_RECENT - 1 : -1]]
+    finished = dict.fromkeys([*ledger.unmerged, *list(ledger.finished)[: -_RECENT - 1 : -1]])
+    recent = [ledger[cycle_id] for cycle_id in finished]
     groups: dict[Group, list[Entry]] = {group: [] for group in Group}
     queue = ledger.queue()
     unapproved = [status for status in stacks.in_order(project) if not status.approval]
     for status in (*queue, *unapproved, *recent):
         group = group_of(status)
-        is_plain = group is Group.READY and not (status.reason or status.registration.no_test)
+        has_news = status.reason or status.registration.no_test or status.landing.pull
+        is_plain = group is Group.READY and not has_news
         text = "" if is_plain else activity(project, status) or summary(status)
         on = status.registration.on if status.registration.on in ledger.open else None
         groups[group].append(Entry(status, text, decision_warning(project, status), on))
@@ -111,6 +114,8 @@ def needs_decision(status: Status) -> bool:
 
 
 def group_of(status: Status) -> Group:
+    if status.awaits_merge and pull_state(status) != "closed":
+        return Group.PULL_REQUESTS
     if status.state in FINISHED:
         return Group.FINISHED
     if approval.pending_approval(status):
@@ -157,6 +162,8 @@ def state_name(status: Status) -> str:
     """Name a cycle's state for a person, who needn't know the driver's steps."""
     if is_declined(status):
         return "declined"
+    if state := pull_state(status):
+        return state
     if status.state not in WORKING:
         return status.state
     if status.delay or status.waiting_for:
@@ -243,6 +250,7 @@ WITHDRAW = Choice("withdraw", "Withdraw", "w", _withdraw, "Why withdraw it?")
 def choices(project: Project, status: Status) -> Iterator[Choice]:
     """Yield what the owner can do with a cycle now, apart from ruling. The likeliest is first."""
     group = group_of(status)
+    can_retry = group in (Group.FAILED, Group.REJECTED) and not status.definition.objections
     if group is Group.READY:
         yield APPROVE
         if any(not step.approval for step in project.log.ledger.steps_under(status)):
@@ -251,7 +259,7 @@ def choices(project: Project, status: Status) -> Iterator[Choice]:
         yield ACCEPT
     elif is_declined(status):
         yield ANSWER
-    elif group in (Group.FAILED, Group.REJECTED) and not status.definition.objections:
+    elif can_retry or status.landing.is_reverted:
         yield RETRY
     if group in (*FOR_THE_OWNER, Group.REJECTED) and status.state is not State.BLOCKED:
         if revising.can_revise(status) and status.registration.builder != "submit":

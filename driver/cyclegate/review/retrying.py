@@ -30,12 +30,26 @@ def retry(
     no_test: bool = False,
     allow: Sequence[str] = (),
 ) -> Status:
-    """Give a failed or rejected cycle a new set of attempts.
+    """Give a failed, rejected or reverted cycle a new set of attempts."""
+    status = project.log.read()[cycle_id]
+    event = retry_event(project, status, note, new_test=new_test, no_test=no_test, allow=allow)
+    return decide(project, status.id, event, seen=status)
+
+
+def retry_event(
+    project: Project,
+    status: Status,
+    note: str | None,
+    *,
+    new_test: bool = False,
+    no_test: bool = False,
+    allow: Sequence[str] = (),
+) -> ev.Retry:
+    """Return the event for a retry. Raises WrongState if the cycle can't have one.
 
     A report's cycle takes up the policy's ``[backlog]`` as it is now. If the cycle's terms change,
     the fixes that it has already paid for are tried first.
     """
-    status = project.log.read()[cycle_id]
     event = ev.Retry(note=note and clean_note(note), new_test=new_test, cycle=status.id)
     apply(status, event)  # Raises in the wrong state.
     if no_test and (new_test or not status.registration.reproduces):
@@ -56,7 +70,7 @@ def retry(
         event = replace(event, registration=registration, reproduction=test)
     if registration != old or new_test:
         event = replace(event, fixes=_fixes_to_try(project, status))
-    return decide(project, status.id, event, seen=status)
+    return event
 
 
 def _allowable(project: Project, status: Status, paths: Sequence[str]) -> list[str]:

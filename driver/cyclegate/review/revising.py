@@ -95,7 +95,9 @@ def log_revision(project: Project, status: Status, event: ev.Revise) -> Status:
     """Log a revision. Revising a genuine draft from a fetched log lets this clone run it."""
     if event.revision.is_edited:
         event = with_edit_placed(project, status, event)
-    revised = decide(project, status.id, event, seen=status)
+    quoted = comments.quoted_in(event.revision.note)
+    handles = tuple(name for name in quoted if name not in status.landing.handled)
+    revised = decide(project, status.id, replace(event, handles=handles), seen=status)
     is_foreign = writer.is_foreign(project, status.id)
     if is_foreign and admission.is_genuine(project, status):
         writer.adopt(project, status.id)

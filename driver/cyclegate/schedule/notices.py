@@ -22,6 +22,7 @@ from cyclegate.diagnostics import debug
 from cyclegate.engine.project import Project, is_owners_branch, main_branch
 from cyclegate.errors import CyclegateError
 from cyclegate.git import trees
+from cyclegate.lifecycle import events as ev
 from cyclegate.lifecycle.states import State
 from cyclegate.lifecycle.status import Status
 from cyclegate.state_files import StateFile, read_state, write_state
@@ -103,6 +104,8 @@ def notice_for(status: Status) -> Notice | None:
         return Notice(f"{status.id} {digest}", status, news, cause, command)
 
     cause = status.reason.message if status.reason else ""
+    pull = status.landing.pull
+    commit = status.landing.commit or (status.draft and status.draft.commit)
     match status.state:
         case State.PROPOSED:
             return make("is proposed", " ".join(status.definition.objections), "review")
@@ -113,12 +116,25 @@ def notice_for(status: Status) -> Notice | None:
             return make(f"has failed ({status.refusal.code})", cause, "status", status.seq)
         case _ if status.delay and status.state is not State.REJECTED:
             return make(f"is held up ({status.delay.code})", cause, "status", status.attempts.used)
+        case State.DRAFTED | State.LANDED if pull and pull.commit == commit and _trouble(pull):
+            return make("has a pull request in trouble", _trouble(pull), "status", pull)
         case State.DRAFTED if status.draft and not status.approval:
             # After a rejection, or a landing that couldn't be made, the same draft is sent again.
+            identity = (status.draft.digest, status.decision.note, cause)
             return make(
-                "is drafted", cause, "review", status.draft.digest, status.decision.note, cause
+                "is drafted", cause or (_trouble(pull) if pull else ""), "review", *identity
             )
     return None
+
+
+def _trouble(pull: ev.Pull) -> str:
+    """Say what is wrong with an open pull request, or return an empty string."""
+    sentences = []
+    if pull.checks == "failing":
+        sentences.append("The pull request's checks are failing.")
+    if pull.conflicts:
+        sentences.append("The pull request conflicts with its target.")
+    return " ".join(sentences)
 
 
 def format_message(repository: str, notices: Sequence[Notice]) -> tuple[str, str]:
@@ -165,8 +181,9 @@ def read_sent(project: Project) -> Sent:
 def write_sent(project: Project, sent: Sent) -> None:
     """Save the record of sent notices, dropping those of finished cycles."""
     ledger = project.log.ledger
+    finished = ledger.finished.keys() - ledger.unmerged
     keys, receipts = (
-        frozenset(key for key in keys if key.partition(" ")[0] not in ledger.finished)
+        frozenset(key for key in keys if key.partition(" ")[0] not in finished)
         for keys in (sent.keys, sent.receipts)
     )
     write_state(_path(project), Sent(keys, receipts, sent.fault))
@@ -178,7 +195,8 @@ def unsent_notices(project: Project, sent: Sent) -> dict[str, list[Notice]]:
     A branch that a proposer made is never used, since its policy could name any address.
     """
     found = defaultdict(list)
-    for status in project.log.ledger.unfinished():
+    ledger = project.log.ledger
+    for status in (*ledger.unfinished(), *(ledger[name] for name in ledger.unmerged)):
         if (each := notice_for(status)) and each.key not in sent.keys:
             is_trusted = not status.definition.objections or is_owners_branch(
                 project, status.branch

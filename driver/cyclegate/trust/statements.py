@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from cyclegate.config import limits
 from cyclegate.text import unix_lines, well_formed
+from cyclegate.trust.defusing import defused
 
 # Forges read some trailers, such as Co-authored-by, wherever they are in a message.
 _CREDIT = re.compile(r"\s*([\w-]+-by|cyclegate-[\w-]+|change-id)\s*:", re.IGNORECASE)
@@ -43,7 +44,7 @@ def statement(said: Mapping[str, object]) -> Statement | None:
     summary, message, outcome = (_text(said.get(key)) for key in ("summary", "message", "outcome"))
     found = Statement(
         summary=summary or None,
-        message=_commit_message(message) or None,
+        message=defused(_commit_message(message)) or None,
         outcome=next((each for each in Outcome if each == re.sub("[ _]", "-", outcome)), None),
     )
     return None if found == Statement() else found

@@ -78,12 +78,12 @@ def _sources(argument: str) -> Sequence[_File | Item]:
         if not any(each.suffix.lower() in _READABLE for each in files):
             raise BadInput(f"{argument} has no reports. Save them there as .md or .txt files.")
         return [_File(each, path, is_named=False) for each in files]
-    if os.path.lexists(argument) or not _is_sentence(argument):
+    if os.path.lexists(argument) or not is_sentence(argument):
         return [_File(path, path.parent, is_named=True)]
     return [Report(find_title(argument) or "report", argument)]
 
 
-def _is_sentence(argument: str) -> bool:
+def is_sentence(argument: str) -> bool:
     """Distinguish a sentence from a mistyped path, which may have spaces too."""
     # Thai, Chinese and Japanese have no spaces between words.
     has_words = len(argument.split()) > 1 or bool(re.search(r"[\u0e00-\ud7ff]{4}", argument))
