@@ -24,6 +24,14 @@ def test_failing_checks_start_at_most_two_revisions(team, shop):
     assert "checks are failing" in notices.notice_for(status).cause
 
 
+def test_a_failing_check_is_no_licence_to_edit_the_frozen_test(team, shop):
+    team.publish()
+    published = team.tip()
+    shop.check(published, "lint", "failure", "WISH-weaken")
+    team.tick()
+    assert team.status["reason"]["code"] == "out-of-bounds" and team.tip() == published
+
+
 def test_a_failure_is_blamed_on_the_work_only_with_evidence(team, shop):
     team.publish()
     base = team.tip("main")

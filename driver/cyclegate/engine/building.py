@@ -87,7 +87,9 @@ def build(context: CycleContext, carryover: Carryover) -> ev.Work:
     if revision and revision.note and owners_edits.revised_tree(terms, status.decision):
         _require_revised(terms, work, first, notes)
     carryover.workspace = workspace
-    return replace(work, notes=loggable(notes), is_revised=revision is not None)
+    # A failing check or a conflict is no licence to edit the frozen test.
+    is_revised = revision is not None and (revision.work.is_revised or not revision.is_automatic)
+    return replace(work, notes=loggable(notes), is_revised=is_revised)
 
 
 def build_apart(context: CycleContext, agent: str) -> ev.Work:

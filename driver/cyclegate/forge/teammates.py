@@ -133,7 +133,7 @@ def _whole_branch(cycle: Followed, head: Oid) -> ev.Revise:
         except Refusal:
             start = None
         if start and not conflicts:
-            whole = ev.Work(start, tree, statement=work.statement)
+            whole = ev.Work(start, tree, statement=work.statement, is_revised=True)
             revision = revising.build_revision(status, whole, whole, None)
             return ev.Revise(revision=replace(revision, is_whole=True))
     raise Refused(

@@ -105,5 +105,5 @@ def _describe(cycle: Followed, check: Check) -> str:
 
 def _revise(cycle: Followed, note: str | None, *handles: str) -> None:
     version = revising.draft_to_revise(cycle.project, cycle.status, None)
-    revision = revising.build_revision(cycle.status, version.work, None, note)
+    revision = ev.Revision(work=version.work, note=note, is_automatic=True)
     cycle.log(ev.Revise(revision=revision, handles=handles))

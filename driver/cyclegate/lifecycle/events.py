@@ -167,6 +167,8 @@ class Revision(Value, frozen=True, kw_only=True):
     """Whether that person moved the work to another base, so that all of it counts as theirs."""
     note: str | None = None
     """What the builder is to change in that work. Without a note, no build is needed."""
+    is_automatic: bool = False
+    """Whether `sync` started it, for a conflict or a failing check, and no person asked for it."""
     is_other: bool = False
     """Whether the work is the second agent's fix, in place of the draft's."""
 

@@ -72,9 +72,9 @@ def build_revision(
     if earlier is None or earlier.is_other:
         return new
     if status.state is State.FAILED:  # Its notes have had their attempts.
-        return new if edited else replace(earlier, note=note)
+        return new if edited else replace(earlier, note=note, is_automatic=False)
     notes = "\n".join(dict.fromkeys(filter(None, [earlier.note, note])))
-    return replace(new if edited else earlier, note=notes or None)
+    return replace(new if edited else earlier, note=notes or None, is_automatic=False)
 
 
 def take_other_fix(project: Project, cycle_id: str) -> Status:
