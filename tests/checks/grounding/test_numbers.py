@@ -256,3 +256,21 @@ def test_any_grouping_traces_to_its_value_and_no_other(whole, cents, marks):
 def test_blind_spot(source, output):
     """Closing one of these means taking it out of docs/grounding.md."""
     assert checked(source, output).verdict == "pass"
+
+
+@pytest.mark.parametrize(
+    ("source", "supported", "unsupported"),
+    [
+        ("She served 2007-11.", "She left in 2011.", "She left in 2012."),
+        ("She served 2007-11.", "It was November 2007.", "It was October 2007."),
+        ("She served from 2007 to 2011.", "She served 2007-11.", "She served 2006-11."),
+        ("born november 25 , 1980 in a town", "Born on November 25, 1980.", "November 26, 1980."),
+        ("born may 25 , 1980 in a town", "Born on 25 May 1980.", "Born on 25 May 1981."),
+        ("dos mil doscientos", "It is 2200.", "It is 2300."),
+        ("dos mil", "Son 2000 en total.", "Son 3000 en total."),
+        ("It is due once.", "It is due.", "It is 11 or so."),
+    ],
+)
+def test_sources_as_they_are_really_written(source, supported, unsupported):
+    assert not flagged(source, supported)
+    assert flagged(source, unsupported)

@@ -11,7 +11,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from cyclegate.checks.grounding.languages import BETWEEN, STANDALONE, VOCABULARIES, value_of
-from cyclegate.checks.grounding.passage import fold
+from cyclegate.checks.grounding.passage import Tokens, fold
 
 DIGITS = (
     r"\d{1,3}(?:[ ']\d{3}(?!\d))++(?:[.,]\d++)?"
@@ -24,12 +24,18 @@ _GROUPED = {
     )
     for mark, group in (".,", ",.")
 }
-_MARKED = re.compile(r"(?<![\d.,])\d++(?:[.,]\d++)++")
+_TO_PLAIN = {
+    mark: str.maketrans({mark: ".", group: None, " ": None, "'": None})
+    for mark, group in (".,", ",.")
+}
+_MARKED = re.compile(r"\d(?<![\d.,]\d)\d*+(?:[.,]\d++)++")
 _SAMPLE_LENGTH = 100_000
 
-_TOKEN = re.compile(rf"(?P<digits>{DIGITS})|[^\W\d_]++(?:(?<=nt)'(?=[aeiou]))?")
+_TOKEN = re.compile(rf"([^\W\d_]++(?:(?<=nt)'(?=[aeiou]))?|{DIGITS})")
+_STARTS_DIGITS = re.compile(r"[\d.,]")
 _GAP = re.compile(r" *+(?:-|\n)? *+")
 _SIGN = re.compile(r"(?:(?<![\w%)\0.-])[-\u2013]|\u2212)[$€£]?$")
+_DASHES = frozenset("-\u2013\u2212")
 _TWO_UNITS = re.compile(r"(?i) (\w{3,7}),?(?: [\w-]{1,30}){1,4}? ((?:min|se[ckg])\w{0,5})\b")
 _CENTURIES = {"eighteen": 18, "nineteen": 19, "twenty": 20}
 _LONGEST_GROUP = 7
@@ -43,27 +49,29 @@ _NOT_A_SIGN = re.compile(r"(?i)(?:\b(?:au|du|al|lo|pelo|ao|or|ou|o|oder|of|plus)
 def _values_by_mark(digits: str) -> dict[str, Decimal]:
     """Return the value of the digits under each decimal mark that they are valid for."""
     return {
-        mark: Decimal(re.sub(rf"[^\d{mark}eE+-]", "", digits).replace(",", "."))
+        mark: Decimal(digits.translate(_TO_PLAIN[mark]))
         for mark, pattern in _GROUPED.items()
         if pattern.fullmatch(digits)
     }
 
 
-def _read_digits(digits: str, marks: str) -> Iterator[tuple[int, int, tuple[Decimal, ...]]]:
-    """Yield the span and possible values of each number. "22,24,26" is three numbers.
+@lru_cache(maxsize=1 << 16)
+def _read_digits(digits: str, marks: str) -> list[tuple[int, int, tuple[Decimal, ...]]]:
+    """Return the span and possible values of each number. "22,24,26" is three numbers.
 
     ``marks`` are the decimal marks to assume when either is valid, as in 1,234.
     """
     if digits.isdecimal():
-        yield 0, len(digits), (Decimal(digits),)
-    elif readings := _values_by_mark(digits):
+        return [(0, len(digits), (Decimal(digits),))]
+    if readings := _values_by_mark(digits):
         preferred = [readings[mark] for mark in marks if mark in readings] or readings.values()
-        yield 0, len(digits), tuple(dict.fromkeys(preferred))
-    else:
-        separator = next((mark for mark in ",. " if mark in digits), "'")
-        for part in re.finditer(f"[^{separator}]+", digits):
-            for start, end, values in _read_digits(part[0], marks):
-                yield part.start() + start, part.start() + end, values
+        return [(0, len(digits), tuple(dict.fromkeys(preferred)))]
+    separator = next((mark for mark in ",. " if mark in digits), "'")
+    return [
+        (part.start() + start, part.start() + end, values)
+        for part in re.finditer(f"[^{separator}]+", digits)
+        for start, end, values in _read_digits(part[0], marks)
+    ]
 
 
 def decimal_mark_used(text: str) -> str:
@@ -94,8 +102,19 @@ class _Token(NamedTuple):
 
 def find_amounts(text: str, lang: str, marks_at: Callable[[int], str]) -> Iterator[Amount]:
     """Yield the amounts in a text. ``marks_at`` gives the decimal marks to assume at an offset."""
+    words = VOCABULARIES[lang]
     for run in _runs(text, lang, marks_at):
-        yield from _RunParser(text, run, lang).amounts()
+        # Most runs are an "and" by itself, or one number in digits with no sign.
+        if len(run) == 1 and run[0].key == words.plus:
+            continue
+        if len(run) == 1 and run[0].values and not _has_dash_before(text, run[0].start):
+            yield Amount(run[0].start, run[0].end, run[0].values)
+        else:
+            yield from _RunParser(text, run, lang).amounts()
+
+
+def _has_dash_before(text: str, start: int) -> bool:
+    return not _DASHES.isdisjoint(text[max(0, start - 3) : start])
 
 
 @lru_cache(maxsize=1 << 16)
@@ -110,21 +129,26 @@ def _amount_key(word: str, lang: str) -> str | None:
 def _runs(text: str, lang: str, marks_at: Callable[[int], str]) -> Iterator[list[_Token]]:
     """Yield runs of adjacent tokens, which may combine into amounts."""
     run: list[_Token] = []
-    for match in _TOKEN.finditer(text):
-        at = match.start()
-        if match.lastgroup:
-            parts = _read_digits(match[0], marks_at(at))
-            tokens = [_Token(at + start, at + end, "", "", values) for start, end, values in parts]
-        elif key := _amount_key(match[0], lang):
-            tokens = [_Token(at, match.end(), match[0].lower(), key)]
-        else:
-            continue
-        for token in tokens:
-            if run and not _is_adjacent(text, run[-1], token, lang):
-                yield run
-                run = []
-            run.append(token)
+    for token in _tokens(text, lang, marks_at):
+        if run and not _is_adjacent(text, run[-1], token, lang):
+            yield run
+            run = []
+        run.append(token)
     yield run
+
+
+def _tokens(text: str, lang: str, marks_at: Callable[[int], str]) -> Iterator[_Token]:
+    """Yield the digits, and the words that can be part of an amount."""
+
+    def is_wanted(token: str) -> object:
+        return _STARTS_DIGITS.match(token) or _amount_key(token, lang)
+
+    for at, token in Tokens(_TOKEN, text).where(is_wanted):
+        if _STARTS_DIGITS.match(token):
+            for start, end, values in _read_digits(token, marks_at(at)):
+                yield _Token(at + start, at + end, "", "", values)
+        else:
+            yield _Token(at, at + len(token), token.lower(), _amount_key(token, lang) or "")
 
 
 def _is_adjacent(text: str, left: _Token, right: _Token, lang: str) -> bool:

@@ -33,6 +33,8 @@ _YEAR = r"[12]\d{3}"
 _ORDINAL = r"(?:st|nd|rd|th|er|º|°)?"
 _UNTIL = r"(?: ?[-\u2013] ?| (?:to|and|through|bis|und|au|et|al|a|y|e|tot|en) )"
 _END_OF_NUMBER = r"(?![\w%]|[.,:]\d)"
+_STARTS_DATE = r"\d|[^\W\d]{3,10}+[.,\s-]{1,4}(?:del?\s|of\s|the\s)?\d"
+"""A quick test that spares most words the comparison with every month's name."""
 _IN_DIGITS = (
     rf"(?P<y1>{_YEAR})(?P<m1>[-/.]){_MONTH}(?P=m1){_DAY}(?!\d)"
     rf"|{_DAY}(?P<m2>[-/.]){_DAY}(?P=m2)(?P<y2>{_YEAR})(?!\d)"
@@ -70,25 +72,29 @@ def _months(langs: tuple[str, ...]) -> dict[str, int]:
 
 
 def _year_pattern(form: int) -> str:
-    return rf"\.?,?(?:\s(?:del?\s|of\s)?|-)(?P<year{form}>{_YEAR}){_END_OF_NUMBER}"
+    return rf"\.?(?: ?,)?(?:\s(?:del?\s|of\s)?|-)(?P<year{form}>{_YEAR}){_END_OF_NUMBER}"
 
 
 @cache
 def _pattern(langs: tuple[str, ...]) -> re.Pattern[str]:
     names = {name for lang in langs for name in month_names(lang)}
-    # English months must be capitalised, which distinguishes "May" from "may". Only English puts
-    # the day after the month.
+    # English months must be capitalised, which distinguishes "May" from "may", unless a day and a
+    # year follow. Only English puts the day after the month.
     english = "|".join(f"{name.title()}|{name.upper()}" for name in month_names("en"))
     verbs = {"may", "march", "mar", "set", "out", "ago", "gen", "mag"}
     month = rf"(?:{english}|(?i:{'|'.join(sorted(names - verbs))}))\b"
+    day_and_year = rf"\.?\s{_DAY}{_ORDINAL} ?,\s{_YEAR}"
+    before_day = (
+        rf"(?=[A-Z])(?<!\b[Ii]n )(?:{english})|(?=[a-z]{{3,9}}+{day_and_year})(?i:{english})"
+    )
     return re.compile(
-        rf"(?<!\w)(?:(?=\d)(?<!\d[.:])(?:{_IN_DIGITS}"
+        rf"(?<!\w)(?={_STARTS_DATE})(?:(?=\d)(?<!\d[.:])(?:{_IN_DIGITS}"
         rf"|(?:(?P<from1>{_DAY}){_ORDINAL}\.?{_UNTIL})?(?P<day1>{_DAY}){_ORDINAL}"
         rf"(?:\.?\s(?:of\s|de\s)?|-)(?P<month1>{month})(?:{_year_pattern(1)})?)"
-        rf"|(?=[A-Z])(?<!\b[Ii]n )(?P<month2>{english})\.?\s(?:the\s)?"
+        rf"|(?P<month2>{before_day})\.?\s(?:the\s)?"
         rf"(?:(?P<from2>{_DAY}){_ORDINAL}{_UNTIL})?"
         rf"(?P<day2>{_DAY}){_ORDINAL}{_END_OF_NUMBER}(?:{_year_pattern(2)})?"
-        rf"|(?=[^\W\d]{{3,10}}+[.,\s-]{{1,3}}(?:del?\s|of\s)?\d)(?P<month3>{month}){_year_pattern(3)})"
+        rf"|(?P<month3>{month}){_year_pattern(3)})"
     )
 
 

@@ -22,6 +22,11 @@ _COMMON_WORDS = {
     "pt": "o os as do da dos das e é são um uma com por para que em no na de foi não a",
     "nl": "de het een en is zijn van met voor op dat niet wij we er naar werd heeft in was",
 }
+# One capital letter is an initial or a label more often than a word.
+_COMMON_SPELLINGS = {
+    code: {*common.split(), *(word.title() for word in common.split() if len(word) > 1)}
+    for code, common in _COMMON_WORDS.items()
+}
 LANGUAGES = tuple(_COMMON_WORDS)
 _SAMPLE_LENGTH = 20_000
 
@@ -41,9 +46,8 @@ def likely_languages(text: str) -> tuple[str, ...]:
     """Return the languages that best fit the start of a text, or all if it has no common word."""
     words = Counter(re.findall(r"[^\W\d_]+", text[:_SAMPLE_LENGTH]))
     scores = {
-        # One capital letter is an initial or a label more often than a word.
-        code: sum(words[word] + words[word.title()] * (len(word) > 1) for word in common.split())
-        for code, common in _COMMON_WORDS.items()
+        code: sum(words[word] for word in spellings & words.keys())
+        for code, spellings in _COMMON_SPELLINGS.items()
     }
     best = max(scores.values())
     return tuple(code for code, score in scores.items() if score == best)

@@ -10,7 +10,7 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from cyclegate.checks.grounding.amounts import Amount, decimal_mark_used, find_amounts
-from cyclegate.checks.grounding.dates import Date, find_dates, month_names
+from cyclegate.checks.grounding.dates import Date, DateSpan, find_dates, month_names
 from cyclegate.checks.grounding.languages import VOCABULARIES
 from cyclegate.checks.grounding.passage import LINK, Passage, blank_out, fold
 
@@ -54,31 +54,44 @@ _CSV_HEADER = re.compile(r"(?!.*, )(?!.*;)(?:.*[^\W\d],[\w\"]|.*\",\S|[\d\0]{4,}
 _CSV_FIELD = re.compile(r'"[^"]*"|(,)')
 
 _IDIOM_CONTEXT = 60
-_PART = r"(?:step|passage|paragraph|tip|option|question|example|method)s?"
+_PARTS = ("step", "passage", "paragraph", "tip", "option", "question", "example", "method")
 # English phrases in which a number states no fact. Each is searched for in the words around the
-# number, which is put between « and ». Normalised text never has those marks.
-_IDIOMS = (
-    # "One" where "a" would do: "One guest said", "while one guest left". Not "one in ten".
-    r"(?:^|[.!?:;\n]|\b(?:while|whereas|although|though|but|that|with|however,|\w+ly,))[\s\"*-]*"
-    r"«one» (?!(?:in|out|per|percent|to|or|and|third|quarter|half|year|month|week|hour)\b)[a-z]",
-    # A pronoun: "each one", "a good one.", "the two met".
-    r"\b(?:each|every|any|another) «one»|\ban? (?:\w+ ){1,2}«one»[.,;!?]|«one»[^.\n]*\banother\b",
-    r"\b(?:this|that) «one» [.,;!?]",
-    r"\bthe «two»(?:[.,;!?]| (?:are|were|have|had|met|\w+ed|\w+ly)\b)",
+# number, which is put between « and ». Normalised text never has those marks. A search is slow, so
+# each phrase is listed under cues, one of which it can't do without.
+_IDIOMS = {
+    ("«one»",): (
+        # Where "a" would do: "One guest said", "while one guest left". Not "one in ten".
+        r"(?:^|[.!?:;\n]|\b(?:while|whereas|although|though|but|that|with|however,|\w+ly,))"
+        r"[\s\"*-]*«one» "
+        r"(?!(?:in|out|per|percent|to|or|and|third|quarter|half|year|month|week|hour)\b)[a-z]"
+        # A pronoun: "each one", "a good one.".
+        r"|\b(?:each|every|any|another) «one»|\ban? (?:\w+ ){1,2}«one»[.,;!?]"
+        r"|«one»[^.\n]*\banother\b|\b(?:this|that) «one» [.,;!?]"
+    ),
+    ("the «two»",): r"\bthe «two»(?:[.,;!?]| (?:are|were|have|had|met|\w+ed|\w+ly)\b)",
     # Set phrases.
-    r"«(?:seven|7)» days (?:a|per|of the) week|«24» hours (?:a|per) day|«24»/7\b|\b24/«7»",
-    r"\bmulti-?«",
+    ("» days",): r"«(?:seven|7)» days (?:a|per|of the) week",
+    ("«24»", "/«7»"): r"«24» hours (?:a|per) day|«24»/7\b|\b24/«7»",
+    ("multi",): r"\bmulti-?«",
     # A pointer to a part of the text or of its prompt: "Step 2:", "passages 1 and 3".
     # Not "for example 40%", or the 40 of "in step 2, 40 people left".
-    rf"(?<!for )\b{_PART} (?:\d\d?(?:,? and |,? or | ?[-&] ?|, (?!«\d+»(?! and| or)[ -])))*"
-    r"«\d\d?»(?!%)",
+    _PARTS: (
+        rf"(?<!for )\b(?:{'|'.join(_PARTS)})s? "
+        r"(?:\d\d?(?:,? and |,? or | ?[-&] ?|, (?!«\d+»(?! and| or)[ -])))*«\d\d?»(?!%)"
+    ),
     # The text's own length: "Here is a summary in 80 words".
-    r"\b(?:here|summar\w+)\b[^.\n]*«[^»]+»[ -]words?\b|\bword count\W+«|\(«\d+» words\)",
+    ("word",): (
+        r"\b(?:here|summar\w+)\b[^.\n]*«[^»]+»[ -]words?\b|\bword count\W+«|\(«\d+» words\)"
+    ),
     # The top of a rating scale.
-    r"(?:\d\.\d|stars?|rat(?:ed|ing of) \w+)(?: out of |/)«(?:5|five|10|ten)(?:\.0)?»",
-    r"(?:out of |/)«(?:5|five)(?:\.0)?» stars",
-)
-_IDIOM = re.compile("|".join(_IDIOMS), re.IGNORECASE)
+    ("out of «", "/«"): (
+        r"(?:\d\.\d|stars?|rat(?:ed|ing of) \w+)(?: out of |/)«(?:5|five|10|ten)(?:\.0)?»"
+        r"|(?:out of |/)«(?:5|five)(?:\.0)?» stars"
+    ),
+}
+_CUED_IDIOMS = [
+    (cue, re.compile(idiom, re.IGNORECASE)) for cues, idiom in _IDIOMS.items() for cue in cues
+]
 
 
 class Kind(Enum):
@@ -117,7 +130,7 @@ class Mention(NamedTuple):
 def find_mentions(passage: Passage, lang: str) -> list[Mention]:
     """Return every number in the passage, in order."""
     text = blank_out(passage.text, _markup_spans(passage.text))
-    dates = [Mention(*d[:2], Kind.DATE, dates=d.dates) for d in find_dates(text, (lang,))]
+    dates = [_read_date(text, span) for span in find_dates(text, (lang,))]
     text = blank_out(text, (date[:2] for date in dates))
     clocks = list(map(_read_clock, _CLOCK.finditer(text)))
     text = blank_out(text, (clock[:2] for clock in clocks))
@@ -136,7 +149,17 @@ def states_a_fact(text: str, mention: Mention) -> bool:
     """Return whether a number needs a source, unlike those of "Step 2" and "each one"."""
     start, end = mention.start, mention.end
     before, after = text[max(0, start - _IDIOM_CONTEXT) : start], text[end : end + _IDIOM_CONTEXT]
-    return not _IDIOM.search(f"{before}«{text[start:end]}»{after}")
+    context = f"{before}«{text[start:end]}»{after}"
+    folded = context.casefold()
+    return not any(idiom.search(context) for cue, idiom in _CUED_IDIOMS if cue in folded)
+
+
+def _read_date(text: str, span: DateSpan) -> Mention:
+    """2007-11 is a month, or a range of years. The range's last year is its value."""
+    year, month, _ = span.dates[0]
+    is_range = text[span.start : span.end] == f"{year}-{month:02}" and year % 100 < month
+    last_year = (Decimal(year - year % 100 + month),) if is_range else ()
+    return Mention(span.start, span.end, Kind.DATE, last_year, dates=span.dates)
 
 
 def _read_clock(match: re.Match[str]) -> Mention:
@@ -283,8 +306,10 @@ def _list_markers(text: str) -> Iterator[tuple[int, int]]:
 def _field_separators(text: str) -> Iterator[tuple[int, int]]:
     """Yield the spans of CSV commas, which would otherwise make 2021,350 a single number."""
     table = False
-    for line in re.finditer(r"^.*", text, re.MULTILINE):
-        opens = "," in line[0] and _CSV_HEADER.match(line[0])
-        if table := "," in line[0] and (table or bool(opens)):
-            fields = _CSV_FIELD.finditer(text, *line.span())
+    start = 0
+    for line in text.split("\n"):
+        table = "," in line and (table or bool(_CSV_HEADER.match(line)))
+        if table:
+            fields = _CSV_FIELD.finditer(text, start, start + len(line))
             yield from (field.span() for field in fields if field[1])
+        start += len(line) + 1

@@ -18,7 +18,7 @@ from cyclegate.checks.grounding.items import Flag, Item, Result, Scan, check_ite
 from cyclegate.checks.grounding.languages import LANGUAGES, VOCABULARIES, likely_languages, value_of
 from cyclegate.checks.grounding.number_finder import Kind, Mention, find_mentions, states_a_fact
 from cyclegate.checks.grounding.owners import Fit, SourceOwners
-from cyclegate.checks.grounding.passage import Passage, digest, fold
+from cyclegate.checks.grounding.passage import Passage, Tokens, digest, fold
 from cyclegate.checks.grounding.statements import is_conversion, read_statements
 from cyclegate.checks.grounding.timetables import Timetable
 
@@ -33,22 +33,25 @@ _MAX_ROUNDING = Decimal("0.25")
 _TRUNCATION_DIGITS = 4
 """If this many digits are kept, the rest may be truncated instead of rounded: 74.7598 to 74.75."""
 _DECREASE = re.compile(
-    r"(?i)\b(?:f[ae]ll(?:s|en|ing)?|drop(?:s|ped)?|down|declin\w+|decreas\w+|loss(?:es)?|lost"
+    r"(?i)f[ae]ll(?:s|en|ing)?|drop(?:s|ped)?|down|declin\w+|decreas\w+|loss(?:es)?|lost"
     r"|shr[aiu]nk|lower|below|deficit|reduc\w+|sank|gesunken|fiel|verlust|rückgang|baiss\w+|perte"
     r"|recul\w*|chut\w+|cay[óe]\w*|caída|baj[óa]|pérdida|cal[oa]\w{0,2}|perdita|sces[oa]|caiu"
-    r"|queda|perda|daal\w+|gedaald|daling|verlies)\b"
+    r"|queda|perda|daal\w+|gedaald|daling|verlies"
 )
+_SHORT_SOURCE = 200
+_TELLING_LETTERS = 6
+"""Fewer letters than this may be an ordinary word of another language: due, once, cents."""
+_WORD = re.compile(r"(\w+)")
 _CLAUSE_END = re.compile(r"[.;!?]\s|\n\n|\d")
 _DECREASE_DISTANCE = 40
-_UNPADDED_TIME = re.compile(r"(?<![\d:.])([01]?\d|2[0-4]):(\d)(?![\d:])")
-_NAMED_TIME = re.compile(r"(?i)\b(?:(midnight)|noon|midday)\b")
+_UNPADDED_TIME = re.compile(r"(\d(?<![\d:.]\d)\d?):(\d)(?![\d:])")
 _HALF_DAY = 12 * 3600
-_ORDINAL_WORDS = re.compile(
-    r"(?i)\b(?:(first)|(second)|(third)|(fourth)|(fifth)|(sixth)|(seventh)|(eighth)|(ninth)"
-    r"|(tenth))\b"
+_NAMED_TIMES = {"midnight": 0, "noon": _HALF_DAY, "midday": _HALF_DAY}
+_ORDINAL_WORDS = (
+    *("first", "second", "third", "fourth", "fifth"),
+    *("sixth", "seventh", "eighth", "ninth", "tenth"),
 )
-"""The number of the group that matches is the word's value."""
-_AFTER_ARTICLE = re.compile(r"(?i)\ban? (?=([^\W\d]+))")
+_AFTER_ARTICLE = re.compile(r"[aA](?<!\w.)[nN]? (?=([^\W\d]+))")
 
 
 class Hedge(Enum):
@@ -86,15 +89,22 @@ def _find_hedge(text: str, start: int, end: int) -> Hedge | None:
     return Hedge[match.lastgroup] if match and match.lastgroup else None
 
 
+@lru_cache(maxsize=1 << 16)
+def _is_decrease(word: str) -> bool:
+    return bool(_DECREASE.fullmatch(word))
+
+
 class _Decreases:
     """The words for a decrease or a loss in a text, which let "fell 3%" mean -3."""
 
-    def __init__(self, text: str) -> None:
+    def __init__(self, text: str, words: Tokens) -> None:
         self._text = text
-        self._spans = [match.span() for match in _DECREASE.finditer(text)]
+        self._spans = [(start, start + len(word)) for start, word in words.where(_is_decrease)]
 
     def near(self, start: int, end: int) -> bool:
         """Return whether such a word is near the span, with no full stop or number in between."""
+        if not self._spans:
+            return False
         after = bisect_left(self._spans, (start, 0))
         gaps = [(stop, start) for _, stop in self._spans[max(0, after - 1) : after]]
         gaps += [(end, begin) for begin, _ in self._spans[after : after + 1]]
@@ -116,9 +126,13 @@ class SourceNumbers:
         self._times: set[int] = set()
         self._dates: set[Date] = set()
         for passage in passages:
-            decreases = _Decreases(passage.text)
-            self._times.update(_informal_times(passage.text))
-            self._ordinals.update(m.lastindex or 0 for m in _ORDINAL_WORDS.finditer(passage.text))
+            words = Tokens(_WORD, passage.text)
+            decreases = _Decreases(passage.text, words)
+            used = set(map(str.casefold, words.distinct))
+            # These count in a source, but not in an output: "9:0", "noon" and "third".
+            self._times.update(_unpadded_times(passage.text))
+            self._times.update(time for word, time in _NAMED_TIMES.items() if word in used)
+            self._ordinals.update(n for n, word in enumerate(_ORDINAL_WORDS, 1) if word in used)
             for code in _source_languages(passage.text, lang):
                 for mention in find_mentions(passage, code):
                     self._add(mention, decreases)
@@ -146,7 +160,9 @@ class SourceNumbers:
     def states(self, mention: Mention) -> bool:
         """Return whether the sources have exactly this number, date, time or duration."""
         if mention.kind is Kind.DATE:
-            return any(map(self._has_date, mention.dates))
+            has_last_year = any(map(self._has_number, mention.values))
+            is_range = has_last_year and self._has_number(mention.dates[0].year)
+            return is_range or any(map(self._has_date, mention.dates))
         if mention.kind is Kind.YEARS:
             first, last = mention.values
             years = (first + n for n in range(101))
@@ -223,7 +239,7 @@ def _flag_unsupported(
     text: str, mentions: Iterable[Mention], source: SourceNumbers
 ) -> Iterator[Flag]:
     """Flag the numbers and the ranges of hours that the sources don't support."""
-    decreases = _Decreases(text)
+    decreases = _Decreases(text, Tokens(_WORD, text))
     supported: list[Mention] = []
     flagged: set[int] = set()
     for mention in mentions:
@@ -285,22 +301,19 @@ def read_numbers(passage: Passage, lang: str) -> list[Mention]:
 
 
 def _detect_language(text: str) -> str:
-    """Guess a text's language, using long number words to break a tie.
-
-    Short number words are ignored, because many are also ordinary words: due, once, cents.
-    """
-    words = set(re.findall(r"[^\W\d_]{6,}", text[:2000].lower())) - {*VOCABULARIES["en"].scales}
-    return max(
-        likely_languages(text),
-        key=lambda lang: sum(value_of(word, lang) is not None for word in words),
-    )
+    """Guess a text's language, using long number words to break a tie."""
+    likely = likely_languages(text)
+    if len(likely) == 1:
+        return likely[0]
+    long_words = re.findall(rf"[^\W\d_]{{{_TELLING_LETTERS},}}", text[:2000].lower())
+    words = set(long_words) - {*VOCABULARIES["en"].scales}
+    return max(likely, key=lambda lang: sum(value_of(word, lang) is not None for word in words))
 
 
-def _informal_times(source: str) -> Iterator[int]:
-    """Yield the times that count in a source but not in an output, such as "9:0" and "noon"."""
+def _unpadded_times(source: str) -> Iterator[int]:
     for hour, minute in _UNPADDED_TIME.findall(source):
-        yield int(hour) % 24 * 3600 + int(minute) * 60
-    yield from (0 if midnight else _HALF_DAY for midnight in _NAMED_TIME.findall(source))
+        if int(hour) <= 24:
+            yield int(hour) % 24 * 3600 + int(minute) * 60
 
 
 def _times_of_day(mention: Mention) -> set[int]:
@@ -330,8 +343,23 @@ def _source_languages(source: str, lang: str) -> tuple[str, ...]:
     """
     likely = likely_languages(source)
     if likely == LANGUAGES or (lang in likely and "en" in likely):
-        return tuple(dict.fromkeys((lang, "en")))
-    return (lang,) if lang in likely else likely[:1]
+        chosen: tuple[str, ...] = (lang, "en")
+    else:
+        chosen = (lang,) if lang in likely else likely[:1]
+    return tuple(dict.fromkeys((*chosen, *_language_of_numbers(source, chosen))))
+
+
+def _language_of_numbers(source: str, chosen: Sequence[str]) -> tuple[str, ...]:
+    """Return the language of a short source's number words, if it reads more than those chosen.
+
+    Common words say little about a few words: the "dos" of "dos mil" is also a Portuguese article.
+    """
+    if len(source) > _SHORT_SOURCE:
+        return ()
+    words = re.findall(r"[^\W\d_]+", source.lower())
+    read = {code: [w for w in words if value_of(w, code) is not None] for code in LANGUAGES}
+    best = max((*chosen, *LANGUAGES), key=lambda code: len(read[code]))
+    return (best,) if len("".join(read[best])) >= _TELLING_LETTERS else ()
 
 
 def _rounding_range(value: Decimal, hedge: Hedge | None) -> tuple[Decimal, Decimal]:

@@ -8,7 +8,8 @@ import json
 import re
 import unicodedata
 from bisect import bisect_right
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from itertools import accumulate, compress
 
 import msgspec
 
@@ -33,9 +34,10 @@ _REPLACEMENTS = {
     "\u2026": "...",
 }
 _NEEDS_NORMALISING = re.compile(
-    rf"\r\n|[{''.join(key for key in _REPLACEMENTS if len(key) == 1)}]"
-    r"|(?P<accented>\w[\u0300-\u036f]{1,8})"
-    r"|\x1b\[[\d;]{0,40}m"  # A terminal's colours.
+    "|".join(map(re.escape, _REPLACEMENTS)) + r"|\x1b\[[\d;]{0,40}m"  # A terminal's colours.
+)
+_NEEDS_NORMALISING_OR_COMPOSING = re.compile(
+    rf"{_NEEDS_NORMALISING.pattern}|(?P<accented>\w[\u0300-\u036f]{{1,8}})"
 )
 _ACCENTS = re.compile("[\u0300-\u036f]")
 _FENCED = re.compile(r"\s*(?:```\w*\s*)?(?=[\[{])")
@@ -131,14 +133,31 @@ def _parses(text: str) -> bool:
 
 
 def _normalising_edits(text: str) -> Iterator[Edit]:
-    for match in _NEEDS_NORMALISING.finditer(text):
-        composed = unicodedata.normalize("NFC", match["accented"] or "")
+    pattern = _NEEDS_NORMALISING_OR_COMPOSING if _ACCENTS.search(text) else _NEEDS_NORMALISING
+    for match in pattern.finditer(text):
+        composed = unicodedata.normalize("NFC", match[0]) if match.lastgroup else ""
         yield *match.span(), _REPLACEMENTS.get(match[0], composed)
 
 
 def blank_out(text: str, spans: Iterable[tuple[int, int]]) -> str:
     """Replace these spans with ``BLANK``, so that all other offsets stay the same."""
     return _EditedText(text, ((start, end, BLANK * (end - start)) for start, end in spans)).text
+
+
+class Tokens:
+    """The matches of a pattern that is one group. A test is made once for each different token."""
+
+    def __init__(self, pattern: re.Pattern[str], text: str) -> None:
+        parts = pattern.split(text)
+        self._tokens = parts[1::2]
+        self._starts = list(accumulate(map(len, parts)))[::2]
+        self.distinct = set(self._tokens)
+
+    def where(self, test: Callable[[str], object]) -> Iterator[tuple[int, str]]:
+        """Yield the tokens that pass the test, each after its offset."""
+        wanted = set(filter(test, self.distinct))
+        placed = zip(self._starts, self._tokens, strict=False)
+        return compress(placed, map(wanted.__contains__, self._tokens))
 
 
 def fold(text: str) -> str:
