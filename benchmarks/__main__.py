@@ -8,7 +8,7 @@ import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from benchmarks import cycles, history, landings, versions
+from benchmarks import checks, cycles, history, landings, versions, waits
 from benchmarks.timing import Figure, Row
 
 Part = Callable[[Path, argparse.Namespace], Iterator[Row | Figure]]
@@ -19,6 +19,8 @@ PARTS: dict[str, Part] = {
     "cycle": cycles.beside_hooks,
     "jobs": cycles.side_by_side,
     "log": history.long_log,
+    "waits": waits.commands_and_pages,
+    "checks": checks.small_and_large,
 }
 
 

@@ -1,4 +1,4 @@
-"""What a long log costs. One cycle is really landed, and its events are repeated under new ids."""
+"""What a long log costs. One cycle is really driven, and its events are repeated under new ids."""
 
 import hashlib
 import json
@@ -33,11 +33,12 @@ class Branch:
         self.tip = hashlib.sha1(f"commit {len(text)}\0{text}".encode()).hexdigest()
 
 
-def _land(root: Path, cycles: int) -> None:
+def _repeat(root: Path, cycles: int, is_landed: bool) -> None:
     work = ("--allow", "a", "--accept", "test -f a", "--build", "touch a")
     run(root, "cyclegate", "register", "first", "--title", "Add a", *work)
     draft = json.loads(run(root, "cyclegate", "run", "first", "--json"))["draft"]
-    run(root, "cyclegate", "approve", "first", "--digest", draft["digest"])
+    if is_landed:
+        run(root, "cyclegate", "approve", "first", "--digest", draft["digest"])
     bodies = run(root, "git", "log", "--reverse", "--format=%b", "cyclegate/log")
     events = [json.loads(line) for line in bodies.splitlines() if line]
     log, main, seq = Branch(root, "cyclegate/log"), Branch(root, "main"), len(events)
@@ -61,11 +62,13 @@ def _land(root: Path, cycles: int) -> None:
     run(root, "git", "update-ref", "--stdin", stdin="".join(refs))
 
 
-def _with_cycles(folder: Path, cycles: int) -> Path:
+def with_cycles(folder: Path, cycles: int, *, is_landed: bool = True) -> Path:
+    """Return a repository whose cycles are all landed, or all drafted. One is called `first`."""
     root = repository(folder / str(cycles), 10)
     if cycles:
         # In a process of its own, since a child's peak memory starts from its parent's.
-        process = multiprocessing.get_context("fork").Process(target=_land, args=(root, cycles))
+        forking = multiprocessing.get_context("fork")
+        process = forking.Process(target=_repeat, args=(root, cycles, is_landed))
         process.start()
         process.join()
         if process.exitcode:
@@ -75,7 +78,7 @@ def _with_cycles(folder: Path, cycles: int) -> Path:
 
 def long_log(folder: Path, options: Namespace) -> Iterator[Row]:
     many, few = options.cycles, options.cycles // 10
-    empty, short, long = (_with_cycles(folder, cycles) for cycles in (0, few, many))
+    empty, short, long = (with_cycles(folder, cycles) for cycles in (0, few, many))
     first = timed(long, "cyclegate", "status")
     for what, command in (("An idle tick", "run"), ("`status`", "status")):
         runs = {

@@ -4,15 +4,15 @@ import os
 import statistics
 import subprocess
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
 
 class Cost(NamedTuple):
     seconds: float
-    megabytes: float
-    """The peak memory of the largest process."""
+    megabytes: float = 0
+    """The peak memory of the largest process, or 0 if it wasn't measured."""
 
 
 class Row(NamedTuple):
@@ -34,10 +34,11 @@ class Row(NamedTuple):
         target = (
             f"{self.target:.3g}{'' if ratio <= self.target else ', missed'}" if self.target else ""
         )
+        memory = f"{self.ours.megabytes:.0f} MB" if self.ours.megabytes else ""
         return (
             f"| {self.what} | {self.ours.seconds * 1000:,.0f} ms "
             f"| {self.beside}: {self.theirs.seconds * 1000:,.0f} ms "
-            f"| {ratio:.2f} | {target} | {self.ours.megabytes:.0f} MB |"
+            f"| {ratio:.2f} | {target} | {memory} |"
         )
 
 
@@ -65,13 +66,14 @@ def run(folder: Path, *argv: str, stdin: str = "") -> str:
     return done.stdout.strip()
 
 
-def timed(folder: Path, *argv: str) -> Cost:
+def timed(folder: Path, *argv: str, codes: Container[int] = (0,)) -> Cost:
+    """Time a command, which must end with one of ``codes``."""
     quiet = subprocess.DEVNULL
     started = time.perf_counter()
     process = subprocess.Popen(argv, cwd=folder, stdin=quiet, stdout=quiet, stderr=quiet)
     _, status, usage = os.wait4(process.pid, 0)
     seconds, process.returncode = time.perf_counter() - started, status
-    if status:
+    if os.waitstatus_to_exitcode(status) not in codes:
         raise SystemExit(f"{' '.join(argv)} failed.")
     return Cost(seconds, usage.ru_maxrss / 1024)
 
