@@ -19,10 +19,11 @@ from cyclegate.backlog.cautions import cautions
 from cyclegate.config.cycle import Cycle
 from cyclegate.config.formats import FORMAT
 from cyclegate.config.parsing import json_schema
+from cyclegate.engine.observer import Observer
 from cyclegate.engine.project import Project
 from cyclegate.errors import CyclegateError, SetupError
 from cyclegate.lifecycle.status import Status
-from cyclegate.review.documents import document, fault_document, summary
+from cyclegate.review.documents import document, fault_document
 from cyclegate.sandbox.runner import cancel_all
 
 _INSTRUCTIONS = """\
@@ -69,7 +70,7 @@ class _Tools:
         """
         project = Project.find(self._root)
         status = proposals.propose(project, registration.from_text(id, cycle))
-        return _status_document(status) | {"warnings": cautions(project, status)}
+        return _status_document(Observer(project), status) | {"warnings": cautions(project, status)}
 
     def dry_run(self, id: Id, only_allowed: OnlyAllowed = False) -> Document:
         """Try the checkout's changes against a cycle's bounds, criterion and gates, in the sandbox.
@@ -83,22 +84,26 @@ class _Tools:
         """Submit the checkout's changes as a cycle's work. Checking it uses one attempt."""
         project = Project.find(self._root)
         status = submission.submit(project, id, only_allowed=only_allowed)
-        return _status_document(status) | {"submitted": submission.submitted_paths(project, status)}
+        return _status_document(Observer(project), status) | {
+            "submitted": submission.submitted_paths(project, status)
+        }
 
     def status(self, id: Id | None = None) -> Document:
         """Read the status of the open cycles, or of one cycle with its failing output."""
         project = Project.find(self._root)
         ledger = project.log.read()
         if id is None:
-            cycles = [_status_document(status) for status in ledger.unfinished()]
+            observer = Observer(project)
+            cycles = [_status_document(observer, status) for status in ledger.unfinished()]
             return {"format": FORMAT, "paused": bool(ledger.paused), "cycles": cycles}
         status = ledger[id]
         output = project.read_output(status.failing_output)
-        return _status_document(status) | {"output": output}
+        return _status_document(Observer(project), status) | {"output": output}
 
 
-def _status_document(status: Status) -> Document:
-    return document(status) | {"summary": summary(status), "owner_note": status.decision.note}
+def _status_document(observer: Observer, status: Status) -> Document:
+    summary = observer.situation(status).text
+    return document(status) | {"summary": summary, "owner_note": status.decision.note}
 
 
 def _as_mcp_tool(tool: Callable[..., Document]) -> Callable[..., CallToolResult]:

@@ -2,7 +2,6 @@ import pytest
 
 from cyclegate.engine.project import Project
 from cyclegate.lifecycle import events as ev
-from cyclegate.review.documents import summary
 from tests.programs import cyclegate
 from tests.world import FIX, FIXED, World
 
@@ -130,5 +129,7 @@ def test_the_status_says_when_an_attempt_is_building(world):
     log = Project.find(world.root).log
     tree = world.git("rev-parse", "HEAD^{tree}")
     log.append("fix", ev.Baseline(base=world.head, start=tree, sandbox="none"))
-    assert summary(log.append("fix", ev.Attempt(number=1))["fix"]) == "fix is building attempt 1."
+    log.append("fix", ev.Attempt(number=1))
+    with Project.find(world.root).driving("fix"):
+        assert world.status()["summary"] == "fix is being built (attempt 1)."
     assert "was interrupted" in world("status", "fix").out

@@ -61,6 +61,7 @@ def test_old_tests_that_are_corrected_deleted_or_weakened_lead_the_review(shop):
     first = review["second_look"][0]
     names = {name.rpartition(".")[2] for name in first["paths"]}
     assert (first["kind"], names) == ("expectations", {"test_bug", "test_gone", "test_tax"})
+    assert shop.world("review", "--json").json["cycles"][0]["flags"][0] == "expectations"
 
 
 def test_a_changed_helper_beside_a_test_takes_the_whole_old_test_side_to_see_through(shop):

@@ -75,8 +75,8 @@ def test_each_event_is_sent_once(world, inbox, tick):
     [(_, text)] = inbox.take()
     assert [line.partition(":")[0] for line in text.splitlines() if ": Do " in line] == [
         "fix is drafted",
-        "fails has failed (build-failed)",
-        "stuck is held up (setup-error)",
+        "fails has failed after 1 attempt (build-failed)",
+        "stuck is on hold (setup-error)",
     ]
     world.commit({"docs/y.md": ""})
     shutil.rmtree(os.environ["CYCLEGATE_HOME"])

@@ -5,46 +5,17 @@ import signal
 import subprocess
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from tests import findings
 from tests.agents.scripted import AGENT, hire
 from tests.programs import CYCLEGATE, need
+from tests.web.conftest import PHONE, button
 from tests.world import FIX, toml
 
 pytestmark = pytest.mark.slow
 
-QUIET = (
-    *("--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking"),
-    *("--disable-component-update", "--disable-sync"),
-)
-PHONE = {"width": 360, "height": 700}
 MARKUP = "<img src=x onerror=alert(1)>"
-
-expect.set_options(timeout=30_000)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=need("chromium"), args=QUIET)
-
-
-@pytest.fixture
-def page(browser, url):
-    page, errors, requests = browser.new_page(), [], []
-    page.set_default_timeout(30_000)
-    page.on("pageerror", lambda error: errors.append(str(error)))
-    page.on("console", lambda message: errors.append(message.text))
-    page.on("request", lambda request: requests.append(request.url))
-    yield page
-    page.close()
-    assert [each for each in errors if not each.startswith("Failed to load resource")] == []
-    assert all(each.startswith(url) for each in requests)
-
-
-def button(scope, name):
-    return scope.get_by_role("button", name=name)
 
 
 def decide(page, name, note, state):
@@ -240,6 +211,7 @@ def test_a_changed_draft_is_announced_in_view_and_a_second_click_lands_nothing(w
 
     page.get_by_role("link", name="Look again").click()
     expect(page.locator("#verdict")).to_be_in_viewport()
+    expect(page.locator("#since")).to_contain_text("Changed since")
     page.evaluate("scrollTo(0, 1500)")
     button(page, "Approve").click()
     expect(page.locator("#news")).to_contain_text("has landed")
@@ -249,12 +221,14 @@ def test_a_changed_draft_is_announced_in_view_and_a_second_click_lands_nothing(w
 
 def test_an_approval_that_fails_is_announced_in_view(world, url, page):
     scroll_into_a_long_draft(world, url, page)
-    world.commit({"tests/gate.sh": "! test -e src/long\n"})
+    world.commit({"tests/gate.sh": "echo too long; ! test -e src/long\n"})
 
     button(page, "Approve").click()
 
     expect(page.locator("#news")).to_contain_text("Your approval didn't hold")
     expect(page.locator("#news")).to_be_in_viewport()
     expect(page.locator("#verdict")).not_to_contain_text("being landed")
+    expect(page.locator("#verdict")).to_contain_text("The gate tests failed")
+    expect(page.locator("#failure")).to_contain_text("too long")
     page.goto(url)
     expect(page.locator("main")).to_contain_text("Your approval didn't hold")

@@ -137,17 +137,6 @@ def _settings_of(policy: Policy) -> _Settings:
     return _Settings(backlog.agent, backlog.allow, backlog.tests or policy.tests, backlog.run)
 
 
-def policy_with_backlog(project: Project, branch: str) -> Policy:
-    """Return a branch's policy. Raises BadInput unless it says how to build from a report."""
-    layout, policy = project.rules(project.tip(branch))
-    if policy.backlog is None:
-        raise BadInput(
-            f"Nothing was added, because {layout.policy} has no [backlog] on {branch}. "
-            "Run `cyclegate init --agent NAME`, and commit what it writes."
-        )
-    return policy
-
-
 def _normalise(text: str) -> str:
     """Reduce a report to what stays the same when another editor saves it."""
     if text.startswith(("---", "+++")):  # An earlier release kept front matter in the goal.

@@ -6,7 +6,8 @@ from typing import Annotated
 
 import typer
 
-from cyclegate.cli.output import show
+from cyclegate.cli.output import print_json, say
+from cyclegate.engine.project import Project
 from cyclegate.errors import BadInput, SetupError
 from cyclegate.lifecycle.status import Status
 from cyclegate.review.documents import describe, document
@@ -61,5 +62,8 @@ def importing_extra(command: str, extra: str) -> Iterator[None]:
         ) from None
 
 
-def show_status(status: Status, as_json: bool) -> None:
-    show(as_json, document(status), describe(status))
+def show_status(project: Project, status: Status, as_json: bool) -> None:
+    if as_json:
+        print_json(document(status))
+    else:
+        say(describe(project, status))

@@ -26,10 +26,11 @@ from cyclegate.config.formats import FORMAT
 from cyclegate.config.patterns import allows, clean_pattern, composed, matches_any
 from cyclegate.engine import attachments
 from cyclegate.engine.building import uncommitted_files
+from cyclegate.engine.observer import Observer
 from cyclegate.engine.project import Project, cycle_of
 from cyclegate.errors import BadInput
 from cyclegate.lifecycle.status import Status
-from cyclegate.review.documents import describe, document, summary
+from cyclegate.review.documents import describe, document
 from cyclegate.text import counted, listed, one_line
 
 _PATHS_NAMED = 20
@@ -193,9 +194,10 @@ def _show_registered(project: Project, statuses: list[Status], as_json: bool) ->
         for warning in cautions(project, status):
             tell(prefix + warning)
     if len(statuses) == 1:
-        show_status(statuses[0], as_json)
+        show_status(project, statuses[0], as_json)
     else:
-        text = "\n".join([*map(summary, statuses), "Next: cyclegate run"])
+        situations = map(Observer(project).situation, statuses)
+        text = "\n".join([*(each.text for each in situations), "Next: cyclegate run"])
         show(as_json, {"format": FORMAT, "cycles": list(map(document, statuses))}, text)
 
 
@@ -256,7 +258,7 @@ def submit_command(
     allow = cycle_of(status.definition).allow
     named = sorted(paths, key=lambda path: allows(allow, path))
     taken = f"Submitted {counted(len(paths), 'file')}: {listed(named, _PATHS_NAMED)}."
-    show(as_json, document(status) | {"submitted": paths}, f"{taken}\n{describe(status)}")
+    show(as_json, document(status) | {"submitted": paths}, f"{taken}\n{describe(project, status)}")
 
 
 def mcp_command(as_json: Json = False) -> None:

@@ -83,7 +83,7 @@ def _show_decision(project: Project, status: Status, as_json: bool) -> None:
     if request := outbox.pending(project, status):
         show(as_json, document(status) | {"request": request.verb}, outbox.reminder(request))
     else:
-        show_status(status, as_json)
+        show_status(project, status, as_json)
 
 
 def _approve_stack(
@@ -210,7 +210,7 @@ def retry_command(
 
     project = Project.find()
     status = retry(project, cycle_id, note, new_test=new_test, no_test=no_test, allow=allow or ())
-    show_status(status, as_json)
+    show_status(project, status, as_json)
 
 
 def withdraw_command(
@@ -221,7 +221,8 @@ def withdraw_command(
     as_json: Json = False,
 ) -> None:
     """Abandon a cycle permanently."""
-    show_status(decisions.withdraw(Project.find(), cycle_id, reason), as_json)
+    project = Project.find()
+    show_status(project, decisions.withdraw(project, cycle_id, reason), as_json)
 
 
 def pause_command(

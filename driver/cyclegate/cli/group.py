@@ -69,6 +69,7 @@ def lazy_group(package: str, panels: Mapping[str, Mapping[str, str]]) -> typer.T
 
     class LazyGroup(TyperGroup):
         def get_params(self, ctx: Any) -> list[Any]:
+            _hide_type_of_flags(self, ctx)
             return [_quick(parameter) for parameter in super().get_params(ctx)]
 
         def list_commands(self, ctx: Any) -> list[str]:
@@ -82,9 +83,20 @@ def lazy_group(package: str, panels: Mapping[str, Mapping[str, str]]) -> typer.T
             panel = panel_of[cmd_name]
             command = _load_command(f"{package}.{panels[panel][cmd_name]}")
             command.name, command.rich_help_panel = cmd_name, panel
+            _hide_type_of_flags(command, ctx)
             return command
 
     return typer.Typer(cls=LazyGroup, **SETTINGS)
+
+
+def _hide_type_of_flags(command: Any, ctx: Any) -> None:
+    """Typer's help would show ``<bool>`` beside each flag, as if it took a value."""
+    for parameter in (*command.params, command.get_help_option(ctx)):
+        if isinstance(parameter, TyperOption) and parameter.is_flag:
+            parameter.metavar = ""
+    for subcommand in getattr(command, "commands", {}).values():
+        if subcommand is not command:
+            _hide_type_of_flags(subcommand, ctx)
 
 
 def _load_command(location: str) -> Any:

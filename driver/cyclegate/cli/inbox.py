@@ -7,39 +7,53 @@ from cyclegate.cli import sheet
 from cyclegate.cli.terminal import Row, Screen, full_screen
 from cyclegate.engine.project import Project
 from cyclegate.errors import CyclegateError
+from cyclegate.lifecycle.situation import FOR_THE_OWNER, Group
 from cyclegate.lifecycle.states import State
 from cyclegate.lifecycle.status import Status
-from cyclegate.review import decisions, inbox
+from cyclegate.review import decisions, inbox, outbox
 from cyclegate.review.decisions import Occurrence
-from cyclegate.review.inbox import Group, Overview
+from cyclegate.review.overview import Entry, Overview, overview
 from cyclegate.review.review import Review, review
 from cyclegate.text import one_line
 
-_STYLES = {Group.READY: "good", Group.ASKING: "warn", Group.FAILED: "bad"}
+_STYLES = {Group.READY: "good", Group.ASKING: "warn", Group.FAILED: "bad", Group.HELD: "bad"}
 _NAVIGATION = {"s": "skip", "q": "quit"}
 _RULINGS = {"b": "benign", "r": "real"}
 
 
-def summary(overview: Overview) -> Iterator[Row]:
+def summary(listing: Overview) -> Iterator[Row]:
     """Lay out the summary of the open cycles."""
-    yield Row("", overview.headline, "bold")
-    if overview.cost.runs:
-        yield Row("", f"Spent on open cycles: {overview.cost}.")
-    for standing in overview.plans:
+    yield Row("", listing.headline, "bold")
+    if listing.policy_fault:
+        yield Row("!! ", listing.policy_fault, "bad")
+    if listing.cost.known_usd or listing.cost.tokens:
+        yield Row("", f"Spent on open cycles: {listing.cost}.")
+    for standing in listing.plans:
         yield Row("", standing)
-    for group, entries in overview.groups.items():
+    for group, entries in listing.groups.items():
         if entries and group is not Group.FINISHED:
             yield from (Row(), Row("", group, "bold"))
-            for entry in entries:
-                status = entry.status
-                on = entry.on and f"on {entry.on}"
-                details = ", ".join(filter(None, (inbox.label(status), on, entry.cost)))
-                line = f"{status.id}: {one_line(status.registration.title)} ({details})"
-                yield Row("  + " if on else "  ", line, _STYLES.get(group, "plain"))
-                if entry.text:
-                    yield Row("    ", one_line(entry.text), "dim")
-                if entry.warning:
-                    yield Row("    ", entry.warning, "warn")
+            for entry in listing.shown(group):
+                yield from _entry_rows(entry)
+            if hidden := listing.hidden(group):
+                yield Row("  ", f"And {hidden} more: see `cyclegate review --all`.", "dim")
+
+
+def _entry_rows(entry: Entry) -> Iterator[Row]:
+    """Lay out one cycle. A flagged draft has a mark in the margin, where no title can put one."""
+    status, situation = entry.status, entry.situation
+    size = str(entry.outline.size or "") if entry.outline else ""
+    details = (situation.label, entry.on and f"on {entry.on}", size, entry.cost)
+    title = one_line(status.registration.title)
+    line = f"{status.id}: {title} ({', '.join(filter(None, details))})"
+    margin = ("! " if entry.flags else "  ") + ("+ " if entry.on else "")
+    yield Row(margin, line, "warn" if entry.flags else _STYLES.get(situation.group, "plain"))
+    if entry.flags:
+        yield Row("    ", f"Flags: {', '.join(entry.flags)}.", "warn")
+    if entry.text:
+        yield Row("    ", one_line(entry.text), "dim")
+    if entry.warning:
+        yield Row("    ", one_line(entry.warning), "warn")
 
 
 class _Quit(Exception):
@@ -55,16 +69,16 @@ class Session:
         self.errors: list[CyclegateError] = []
         """The errors of cycles that couldn't be shown."""
 
-    def browse(self) -> None:
+    def browse(self, *, show_all: bool = False) -> None:
         """Show the summary, from which the owner opens any one cycle or goes through them all."""
         notice: list[Row] = []
         with full_screen() as screen, suppress(_Quit):
             while True:
-                overview = inbox.overview(self._project)
-                ids = [status.id for status in inbox.waiting(self._project)]
+                listing = overview(self._project, show_all=show_all)
+                ids = [entry.status.id for entry in listing.waiting]
                 keys = {"\n": "go through them"} if ids else {}
                 keys |= {"o": "open one", "q": "quit"}
-                key = screen.choose("summary", [*notice, *summary(overview)], keys)
+                key = screen.choose("summary", [*notice, *summary(listing)], keys)
                 if key == "\n":
                     self._visit_all(screen, ids)
                 if key != "o":
@@ -94,10 +108,11 @@ class Session:
         notice: list[Row] = []
         while True:
             shown = review(self._project, cycle_id)
-            is_waiting = inbox.group_of(shown.status) in inbox.FOR_THE_OWNER
+            is_waiting = shown.situation.group in FOR_THE_OWNER
             if not (is_waiting or even_if_decided or notice):
                 return
-            warning = _alarm(inbox.decision_warning(self._project, shown.status))
+            request = outbox.pending(self._project, shown.status)
+            warning = _alarm(outbox.reminder(request)) if request else []
             rows = [*notice, *warning, *sheet.sheet(shown, colours=True)]
             is_blocked = shown.status.state is State.BLOCKED
             decide = self._rule_on_findings if is_blocked else self._decide
@@ -110,7 +125,8 @@ class Session:
 
     def _decide(self, screen: Screen, title: str, rows: list[Row], shown: Review) -> bool:
         """Ask for a decision. Returns False if the cycle should be shown again."""
-        choices = {choice.key: choice for choice in inbox.choices(self._project, shown.status)}
+        offered = inbox.choices(self._project, shown.status, shown.situation)
+        choices = {choice.key: choice for choice in offered}
         keys = {key: choice.label.lower() for key, choice in choices.items()}
         while key := _choose(screen, title, rows, keys | _correction_key(shown)):
             if key == "c":

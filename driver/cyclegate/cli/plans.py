@@ -14,10 +14,11 @@ from cyclegate.cli.output import aligned, show, tell
 from cyclegate.config import limits
 from cyclegate.engine.project import Project
 from cyclegate.files import read_text
+from cyclegate.lifecycle.situation import situation
 from cyclegate.lifecycle.states import State
 from cyclegate.lifecycle.status import Status
 from cyclegate.review import plans as shown
-from cyclegate.review.documents import document, summary
+from cyclegate.review.documents import document
 from cyclegate.text import counted, listed, one_line
 
 
@@ -51,7 +52,7 @@ def plan_command(
     lines = [*aligned([_row(step) for step in steps])]
     lines.append(f"Planned {counted(len(steps), 'step')}. Spent: {shown.cost(ledger, name)}.")
     proposed = [step for step in steps if step.state is State.PROPOSED]
-    lines += map(summary, proposed)
+    lines += [situation(step).text for step in proposed]
     lines.append(f"Next: cyclegate review {proposed[0].id}" if proposed else "Next: cyclegate run")
     answer = shown.document(ledger, name) | {"cycles": [document(step) for step in steps]}
     show(as_json, answer, "\n".join(lines))

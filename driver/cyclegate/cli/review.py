@@ -11,42 +11,55 @@ from cyclegate.cli.inbox import Session, summary
 from cyclegate.cli.output import print_json, say, show, tell
 from cyclegate.cli.status import show_plan
 from cyclegate.config.formats import FORMAT
+from cyclegate.engine.observer import situation_of
 from cyclegate.engine.project import Project
 from cyclegate.errors import BadInput, CyclegateError, combined_exit_code
 from cyclegate.lifecycle.states import State
 from cyclegate.lifecycle.status import Status
-from cyclegate.review import approval, decisions, documents, inbox, outbox, plans, stacks
+from cyclegate.review import approval, decisions, documents, outbox, plans
 from cyclegate.review.documents import describe, document
+from cyclegate.review.overview import Overview, overview, overview_document
 from cyclegate.review.review import review
 from cyclegate.review.wording import review_document
 from cyclegate.text import listed
 
 
-def review_command(cycle_id: OneCycle = None, as_json: Json = False) -> int:
+def review_command(
+    cycle_id: OneCycle = None,
+    show_all: Annotated[
+        bool, typer.Option("--all", help="List every cycle, however long the inbox is.")
+    ] = False,
+    as_json: Json = False,
+) -> int:
     """Show a cycle's results and diff. With no ID, open the inbox of what is waiting for you."""
     project = Project.find()
     ledger = project.log.read()
     if cycle_id is not None and (name := ledger.plan_called(cycle_id)):
-        show_plan(ledger, name, as_json)
+        show_plan(project, name, as_json)
         return 0
     if cycle_id is not None:
         _show_review(project, cycle_id, as_json)
         return 0
     if as_json:
-        undecided = filter(inbox.needs_decision, stacks.in_order(project))
         current = [plans.document(ledger, name) for name in plans.current(ledger)]
-        print_json({"format": FORMAT, "cycles": list(map(document, undecided)), "plans": current})
+        print_json(overview_document(overview(project, show_all=show_all)) | {"plans": current})
         return 0
     exit_code = 0
     if ledger.open and terminal.is_interactive():
-        exit_code = _review_inbox(project)
+        exit_code = _review_inbox(project, show_all=show_all)
     else:
-        terminal.page(summary(inbox.overview(project)), sys.stdout)
-        if waiting := inbox.waiting(project):
-            say(f"\nNext: cyclegate review {waiting[0].id}")
+        _show_summary(overview(project, show_all=show_all))
     if project.log.ledger.paused:
         say(documents.PAUSED)
     return exit_code
+
+
+def _show_summary(listing: Overview) -> None:
+    terminal.page(summary(listing), sys.stdout)
+    if listing.policy_fault:
+        say("\nNext: cyclegate doctor")
+    elif listing.waiting:
+        say(f"\nNext: cyclegate review {listing.waiting[0].status.id}")
 
 
 def _show_review(project: Project, cycle_id: str, as_json: bool) -> None:
@@ -59,21 +72,20 @@ def _show_review(project: Project, cycle_id: str, as_json: bool) -> None:
         say("\nNext: " + "\n  or: ".join(steps))
 
 
-def _review_inbox(project: Project) -> int:
+def _review_inbox(project: Project, *, show_all: bool) -> int:
     """Let the owner decide, then land what they approved. Returns the exit code."""
     session = Session(project)
     try:
-        session.browse()
+        session.browse(show_all=show_all)
     except KeyboardInterrupt:
         for status in session.decided.values():
-            say(describe(status))
+            say(describe(project, status))
         raise
     for error in session.errors:
         tell(error.message)
     codes = [error.exit_code for error in session.errors]
     codes += [_land_if_approved(project, status) for status in session.decided.values()]
-    project.log.read()
-    if left := [status.id for status in inbox.waiting(project)]:
+    if left := [entry.status.id for entry in overview(project).waiting]:
         say(f"Still waiting for you: {listed(left)}.")
     return combined_exit_code(codes)
 
@@ -87,7 +99,7 @@ def _land_if_approved(project: Project, status: Status) -> int:
         tell(error.message)
         return error.exit_code
     request = outbox.pending(project, status)
-    say(outbox.reminder(request) if request else describe(status))
+    say(outbox.reminder(request) if request else describe(project, status))
     return 0
 
 
@@ -126,11 +138,11 @@ def adjudicate_command(
     waiting = [each.number for each in findings if each.ruling is None]
     if status.state is State.BLOCKED and waiting:
         rule = f"cyclegate adjudicate {status.id} --benign {waiting[0]} --reason TEXT"
-        say(f"{documents.summary(status)}\nNext: {rule}   (or --real {waiting[0]})")
-    elif reason is not None:
-        say("The rulings are recorded, and the next run applies them.\nNext: cyclegate run")
-    else:
-        say(describe(status))
+        say(f"{situation_of(project, status).text}\nNext: {rule}   (or --real {waiting[0]})")
+        return
+    if reason is not None:
+        say("The rulings are recorded, and the next run applies them.")
+    say(describe(project, status))
 
 
 def serve_command(

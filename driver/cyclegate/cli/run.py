@@ -51,7 +51,7 @@ def run_command(
         print_json(answer)
     else:
         for status in statuses:
-            say(describe(status))
+            say(describe(project, status))
         for name, plan in ledger.plans.items():
             if plan.trial and plan.trial.seq > start:
                 say(plans.summary(ledger, name))

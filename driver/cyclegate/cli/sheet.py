@@ -6,10 +6,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from cyclegate.cli.terminal import Row
 from cyclegate.git.patches import FileDiff, Hunk, Line, Role
 from cyclegate.lifecycle.events import Round
+from cyclegate.lifecycle.situation import Group
 from cyclegate.lifecycle.states import State
 from cyclegate.review import highlighting, rounds, wording
 from cyclegate.review.decisions import Occurrence
-from cyclegate.review.documents import next_command
 from cyclegate.review.review import Review
 from cyclegate.text import counted, one_line, safe_output, unix_lines
 
@@ -23,6 +23,8 @@ def sheet(review: Review, colours: bool = False) -> Iterator[Row]:
     """Yield a review's rows. Syntax colours take time, so they are only added on request."""
     warnings = [Row("!! ", warning, "alarm") for warning in wording.warnings(review)]
     yield Row("", one_line(wording.headline(review)), "bold")
+    if lapse := review.situation.warning:
+        yield Row("!! ", one_line(lapse), "alarm")
     yield from warnings
     yield Row()
     for label, facts in itertools.groupby(wording.facts(review), lambda fact: fact.label):
@@ -34,9 +36,9 @@ def sheet(review: Review, colours: bool = False) -> Iterator[Row]:
     if review.findings:
         yield from _heading("Findings")
         yield from findings(review.findings)
-    if review.failing_output:
-        yield from _heading("The end of the failing output")
-        for line in safe_output(unix_lines(review.failing_output)).split("\n"):
+    for title, output in wording.failing_outputs(review):
+        yield from _heading(title)
+        for line in safe_output(unix_lines(output)).split("\n"):
             yield Row("  | ", line, prose=False)
     if review.since is not None:
         yield from _section("Changed since the last draft", review.since, colours)
@@ -116,7 +118,7 @@ def next_steps(review: Review) -> list[str]:
     """Return the commands that the owner can run next."""
     status = review.status
     reject = f"cyclegate reject {status.id} --reason TEXT"
-    if status.state is State.DRAFTED and status.draft:
+    if review.situation.group is Group.READY and status.draft:
         how = "--patch FILE" if status.registration.builder == "submit" else "--note TEXT"
         approve = f"cyclegate approve {status.id} --digest {status.draft.digest}"
         steps = [approve, f"cyclegate revise {status.id} {how}", reject]
@@ -125,4 +127,4 @@ def next_steps(review: Review) -> list[str]:
         return steps
     if status.state is State.PROPOSED:
         return [f"cyclegate register {status.id}", reject]
-    return list(filter(None, [next_command(status)]))
+    return list(filter(None, [review.situation.command]))

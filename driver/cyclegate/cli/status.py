@@ -11,20 +11,15 @@ from cyclegate.cli.output import aligned, print_json, say, show, tell
 from cyclegate.config.durations import spoken
 from cyclegate.config.formats import FORMAT
 from cyclegate.engine import writer
+from cyclegate.engine.observer import Observer, situation_of
 from cyclegate.engine.project import Project
 from cyclegate.lifecycle.ledger import Ledger
 from cyclegate.lifecycle.recurrence import is_template, period_of
+from cyclegate.lifecycle.situation import Situation
 from cyclegate.lifecycle.spending import Total, dollars, runs, total
 from cyclegate.lifecycle.status import Status
 from cyclegate.review import plans, upstream
-from cyclegate.review.documents import (
-    PAUSED,
-    combined_cost,
-    current_reason,
-    describe,
-    document,
-    pull_state,
-)
+from cyclegate.review.documents import PAUSED, combined_cost, describe, document, situation_document
 from cyclegate.schedule import heartbeat, notices
 from cyclegate.schedule.heartbeat import Heartbeat
 from cyclegate.text import counted, listed, one_line
@@ -46,7 +41,7 @@ def status_command(cycle_id: OneCycle = None, as_json: Json = False) -> None:
     if fork := writer.fork_warning(project):
         tell(fork)
     if cycle_id is not None and (name := ledger.plan_called(cycle_id)):
-        show_plan(ledger, name, as_json)
+        show_plan(project, name, as_json)
         return
     if cycle_id is not None:
         _show_one(project, ledger[cycle_id], as_json)
@@ -56,6 +51,10 @@ def status_command(cycle_id: OneCycle = None, as_json: Json = False) -> None:
     queue = _queue(ledger)
     if as_json:
         statuses = sorted(ledger.everything(), key=lambda status: status.opened)
+        observer = Observer(project)
+        cycles = [
+            document(each) | situation_document(observer.situation(each)) for each in statuses
+        ]
         print_json(
             {
                 "format": FORMAT,
@@ -66,7 +65,7 @@ def status_command(cycle_id: OneCycle = None, as_json: Json = False) -> None:
                 "spending_today": today,
                 "queue": queue,
                 "plans": [plans.document(ledger, name) for name in ledger.plans],
-                "cycles": [document(status) for status in statuses],
+                "cycles": cycles,
             }
         )
         return
@@ -77,12 +76,17 @@ def status_command(cycle_id: OneCycle = None, as_json: Json = False) -> None:
         f"A notification wasn't sent. {unsent}" if unsent else "",
         _loop_sentence(beat),
     ]
-    say("\n".join([_overview(ledger), *filter(None, footer)]))
+    say("\n".join([_overview(project), *filter(None, footer)]))
 
 
-def show_plan(ledger: Ledger, name: str, as_json: bool) -> None:
+def show_plan(project: Project, name: str, as_json: bool) -> None:
+    ledger = project.log.ledger
     steps = [step for step in map(ledger.get, ledger.plans[name].plan.steps) if step]
-    lines = [*_table(steps), plans.summary(ledger, name), f"Spent: {plans.cost(ledger, name)}."]
+    lines = [
+        *_table(project, steps),
+        plans.summary(ledger, name),
+        f"Spent: {plans.cost(ledger, name)}.",
+    ]
     answer = plans.document(ledger, name) | {"cycles": [document(step) for step in steps]}
     show(as_json, answer, "\n".join(lines))
 
@@ -117,10 +121,7 @@ def _loop_sentence(beat: Heartbeat) -> str:
 def _show_one(project: Project, status: Status, as_json: bool) -> None:
     from cyclegate.sandbox.runner import guarantees  # The overview doesn't load the sandbox.
 
-    ledger, text = project.log.ledger, describe(status)
-    if status.attempts.is_building and not project.is_driven(status.id):
-        which = f"Round {status.round} of" if status.round else f"Attempt {status.attempts.used} at"
-        text = f"{which} {status.id} was interrupted.\nNext: cyclegate run"
+    ledger, text = project.log.ledger, describe(project, status)
     enforced, latest = (
         guarantees(status.candidates.sandbox or ""),
         ledger.latest_instance.get(status.id),
@@ -130,7 +131,7 @@ def _show_one(project: Project, status: Status, as_json: bool) -> None:
         "title": status.registration.title,
         "branch": status.branch,
         "queue": f"{queue.index(status.id) + 1} of {len(queue)}" if status.id in queue else None,
-        "latest": latest and f"{latest} ({pull_state(ledger[latest]) or ledger[latest].state})",
+        "latest": latest and f"{latest} ({situation_of(project, ledger[latest]).label})",
         "attempts": None if is_template(status) else str(status.attempts.used),
         "sandbox": f"{status.candidates.sandbox}. {enforced}"
         if enforced
@@ -139,51 +140,37 @@ def _show_one(project: Project, status: Status, as_json: bool) -> None:
         "digest": status.draft.digest if status.draft else None,
     }
     lines = [f"  {name:<9}{one_line(value)}" for name, value in facts.items() if value]
-    more = {"sandbox_guarantees": enforced, "latest_instance": latest}
+    more = situation_document(situation_of(project, status))
+    more |= {"sandbox_guarantees": enforced, "latest_instance": latest}
     show(as_json, document(status) | more, "\n".join([text, "", *lines]))
 
 
-def _overview(ledger: Ledger) -> str:
+def _overview(project: Project) -> str:
+    ledger = project.log.ledger
     shown = dict.fromkeys([*ledger.unmerged, *list(ledger.finished)[-_RECENT:]])
     recent = [ledger[cycle_id] for cycle_id in shown]
     statuses = [*recent, *ledger.unfinished()]
     lines = [PAUSED] if ledger.paused else []
     if not statuses:
         return "\n".join([*lines, "No cycle is registered. See `cyclegate register --help`."])
-    lines += _table(statuses)
+    lines += _table(project, statuses)
     if earlier := len(ledger.finished) - len(recent):
         lines.append(f"And {counted(earlier, 'earlier cycle')}: see `cyclegate log`.")
     return "\n".join(lines)
 
 
-def _table(statuses: list[Status]) -> list[str]:
+def _table(project: Project, statuses: list[Status]) -> list[str]:
     heading = ("CYCLE", "STATE", "ATTEMPTS", "COST", "WHY", "TITLE")
-    rows = [_row(status) for status in statuses]
+    observer = Observer(project)
+    rows = [_row(status, observer.situation(status)) for status in statuses]
     columns = [column for column in zip(heading, *rows, strict=True) if any(column[1:])]
     return list(aligned(list(zip(*columns, strict=True))))
 
 
-def _row(status: Status) -> tuple[str, ...]:
-    state, title = pull_state(status) or status.state, one_line(status.registration.title)
-    spent = total(status.spending)
-    cost = "unknown" if spent.usd is None else dollars(spent.usd)
-    return (
-        status.id,
-        state,
-        str(status.attempts.used),
-        cost if spent.runs else "",
-        _why(status),
-        title,
-    )
-
-
-def _why(status: Status) -> str:
-    if status.waiting_for:
-        return f"waits for {listed(status.waiting_for, 2)}"
-    if is_template(status):
-        return f"every {period_of(status.registration.every)}"
-    if reason := current_reason(status):
-        return reason.code
-    if status.attempts.is_building:
-        return "building"
-    return ", ".join(status.landing.pull.health) if status.landing.pull else ""
+def _row(status: Status, situation: Situation) -> tuple[str, ...]:
+    cost = ""
+    if status.spending:
+        usd = total(status.spending).usd
+        cost = "unknown" if usd is None else dollars(usd)
+    title = one_line(status.registration.title)
+    return status.id, situation.label, str(status.attempts.used), cost, situation.why, title

@@ -61,7 +61,7 @@ class Project:
         """Return the remote that this clone's copy of the policy names in ``[forge]``, if any."""
         local = self.policy_commit or self.repo.tip(branch)
         if local and local not in self._remotes:
-            found = self._policy_file(local)
+            found = self.policy_file(local)
             self._remotes[local] = _forge_remote(found[1]) if found else None
         return self._remotes[local] if local else None
 
@@ -96,7 +96,7 @@ class Project:
         """The tip of the branch that ``cyclegate.policy`` names, as this command first saw it."""
         branch = self.repo.config.get("cyclegate.policy")
         tip = self.repo.tip(branch) if branch else None
-        if branch and not (tip and self._policy_file(tip)):
+        if branch and not (tip and self.policy_file(tip)):
             raise BadInput(
                 f"Git's cyclegate.policy names the branch {branch}, which has no policy here. "
                 "Commit one to it, or run `git config --unset cyclegate.policy`.",
@@ -139,14 +139,14 @@ class Project:
             return ""
         return trees.read_blobs(self.git, [blob])[0].decode(errors="replace")
 
-    def _policy_file(self, commit: Oid) -> tuple[Layout, bytes] | None:
+    def policy_file(self, commit: Oid) -> tuple[Layout, bytes] | None:
         for layout in LAYOUTS:
             if (data := trees.read(self.git, commit, layout.policy)) is not None:
                 return layout, data
         return None
 
     def _read_rules(self, commit: Oid) -> Rules:
-        if found := self._policy_file(commit):
+        if found := self.policy_file(commit):
             layout, data = found
             try:
                 return Rules(layout, parse_policy(data, layout.policy))

@@ -14,7 +14,7 @@ from cyclegate.git import history
 from cyclegate.lifecycle import events as ev
 from cyclegate.lifecycle.states import WORKING, State
 from cyclegate.lifecycle.values import replace
-from cyclegate.review.documents import pull_sentence
+from cyclegate.lifecycle.situation import situation
 
 
 class NotFetched(Exception):
@@ -26,7 +26,7 @@ def follow(cycle: Followed, pull: ev.Pull) -> None:
     if pull != cycle.status.landing.pull:
         cycle.log(ev.Follow(pull=pull))
         if pull.state != "pushed":
-            cycle.link.say(f"{cycle.status.id}: {pull_sentence(cycle.status)}")
+            cycle.link.say(situation(cycle.status).text)
 
 
 def notice_merge(cycle: Followed) -> None:

@@ -72,6 +72,7 @@ class Version(Value, frozen=True, kw_only=True):
     maker: Maker = Maker.BUILDER
     edits: tuple[ev.Work, ...] = ()
     """The edits that a person has made to it, or to the drafts before it."""
+    is_rejected: bool = False
 
     @property
     def objects(self) -> list[Oid]:

@@ -5,6 +5,7 @@ from cyclegate.lifecycle.candidates import Version
 from cyclegate.lifecycle.states import State
 from cyclegate.lifecycle.values import Value, replace
 from cyclegate.trust.changes import Oid
+from cyclegate.trust.reasons import Reason
 from cyclegate.trust.rulings import Ruling
 
 
@@ -24,8 +25,21 @@ class Answer(Value, frozen=True, kw_only=True):
     reply: str
 
 
+class Lapse(Value, frozen=True, kw_only=True):
+    """An approval that didn't hold."""
+
+    version: Version
+    """The draft that was approved."""
+    reason: Reason | None = None
+    """Why it couldn't land. None if the work passed, but as a different change."""
+    output: Oid | None = None
+    """A blob with the end of the output that explains the reason."""
+
+
 class Decision(Value, frozen=True, kw_only=True):
     approval: ev.Approval | None = None
+    lapse: Lapse | None = None
+    """The owner's last approval, if it didn't hold and they have decided nothing since."""
     last_digest: str | None = None
     """The digest that the owner may approve. Unlike the draft, it is kept during a replay."""
     note: str | None = None
@@ -54,22 +68,31 @@ class Decision(Value, frozen=True, kw_only=True):
     def unruled(self) -> tuple[str, ...]:
         return self.blocked.unruled if self.blocked else ()
 
+    @property
+    def has_draft_to_restore(self) -> bool:
+        """Whether there is an earlier draft, other than the current one, that wasn't rejected."""
+        previous = self.previous_draft
+        if previous is None or previous.is_rejected:
+            return False
+        return previous.draft.digest != self.last_digest
+
     def after(self, event: ev.Event, state: State, *, is_held: bool) -> "Decision":
         """The other arguments describe the cycle before the event. ``drafted`` takes a draft."""
         match event:
             # The approval, and what voids it
             case ev.Approve():
-                return replace(self, approval=event.approval)
+                return replace(self, approval=event.approval, lapse=None)
             case ev.Return():
-                return replace(self, approval=None)
+                return self._lapsed(event.reason)
             case ev.Reject():
-                return replace(self, approval=None, note=event.note)
+                return self._rejected(event.note)
             case ev.Submit():
                 return replace(self, approval=None, is_owners_work=False)
             case ev.Refuse() | ev.Fail() | ev.Consult():
-                return self._unapproved()
+                return self._lapsed(event.reason, event.output)._unapproved()
             case ev.Unfreeze():
-                return replace(self._unapproved(), is_hold_overruled=False)
+                lapsed = self._lapsed(event.reason, event.output)
+                return replace(lapsed._unapproved(), is_hold_overruled=False)
             case ev.Verify():
                 return replace(self, is_hold_overruled=False)
 
@@ -100,17 +123,26 @@ class Decision(Value, frozen=True, kw_only=True):
 
     def drafted(self, version: Version) -> "Decision":
         """Return the decision once there is a new draft. An approval holds for its digest only."""
-        digest, approval = version.draft.digest, self.approval
-        if approval and approval.digest != digest:
-            approval = None
+        digest = version.draft.digest
+        has_changed = self.approval and self.approval.digest != digest
         return replace(
-            self,
-            approval=approval,
+            self._lapsed(None) if has_changed else self,
             last_digest=digest,
             last_draft=version,
             revision=None,
             is_owners_work=False,
         )
+
+    def _lapsed(self, reason: Reason | None, output: Oid | None = None) -> "Decision":
+        """Drop the approval, if there is one, and remember why."""
+        if not (self.approval and self.last_draft):
+            return self
+        lapse = Lapse(version=self.last_draft, reason=reason, output=output)
+        return replace(self, approval=None, lapse=lapse)
+
+    def _rejected(self, note: str) -> "Decision":
+        rejected = replace(self.last_draft, is_rejected=True) if self.last_draft else None
+        return replace(self, approval=None, lapse=None, note=note, last_draft=rejected)
 
     def _unapproved(self) -> "Decision":
         return replace(self, approval=None, last_digest=None)
@@ -122,6 +154,7 @@ class Decision(Value, frozen=True, kw_only=True):
             note="\n".join(notes) or None,
             previous_draft=self.last_draft,
             is_owners_work=False,
+            lapse=None,
         )
         if event.drops_test:
             return replace(retried._unapproved(), is_hold_overruled=False)

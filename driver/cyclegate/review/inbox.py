@@ -1,108 +1,19 @@
-"""The inbox that the terminal and the web page share: its summary, and the owner's choices."""
+"""The owner's choices in the inbox, which the terminal and the web page share."""
 
 from collections.abc import Callable, Iterator
-from enum import StrEnum
 from typing import NamedTuple
 
 from cyclegate.backlog import proposals
+from cyclegate.engine.observer import situation_of
 from cyclegate.engine.project import Project
 from cyclegate.errors import BadInput
 from cyclegate.lifecycle import events as ev
 from cyclegate.lifecycle.log import Superseded
-from cyclegate.lifecycle.spending import Total, dollars, runs, total
-from cyclegate.lifecycle.states import FINISHED, WORKING, State
+from cyclegate.lifecycle.situation import Group, Situation, is_declined
+from cyclegate.lifecycle.states import FINISHED, State
 from cyclegate.lifecycle.status import Status, WrongState
-from cyclegate.review import approval, decisions, outbox, plans, retrying, revising, stacks
-from cyclegate.review.documents import combined_cost, is_declined, pull_state, summary
+from cyclegate.review import approval, decisions, outbox, retrying, revising, stacks
 from cyclegate.review.review import timeline
-from cyclegate.text import counted
-
-_RECENT = 10
-"""How many finished cycles the summary lists."""
-
-
-class Group(StrEnum):
-    """The headings of the summary, in order."""
-
-    READY = "Ready to land"
-    ASKING = "Needs your answer"
-    FAILED = "Failed"
-    LANDING = "Landing queue"
-    PULL_REQUESTS = "Pull requests"
-    UNDER_WAY = "In progress"
-    REJECTED = "Rejected"
-    FINISHED = "Recently finished"
-
-
-FOR_THE_OWNER = (Group.READY, Group.ASKING, Group.FAILED)
-
-
-class Entry(NamedTuple):
-    """One cycle in the summary."""
-
-    status: Status
-    text: str
-    """What is happening to it and why. Empty for a draft that is simply ready to land."""
-    warning: str
-    on: str | None = None
-    """The step under it, until that has landed."""
-
-    @property
-    def cost(self) -> str:
-        return format_cost(total(self.status.spending))
-
-
-class Overview(NamedTuple):
-    """The summary that the inbox opens with."""
-
-    groups: dict[Group, list[Entry]]
-    cost: Total
-    """What agents have spent on the cycles that are still open."""
-    plans: list[str]
-    """How each current plan stands."""
-
-    @property
-    def headline(self) -> str:
-        ready, asking, failed = (len(self.groups[group]) for group in FOR_THE_OWNER)
-        parts = (
-            ready and f"{ready} ready to land",
-            asking and f"{asking} waiting for your answer",
-            failed and f"{failed} failed",
-        )
-        return (", ".join(part for part in parts if part) or "Nothing is waiting for you") + "."
-
-
-def overview(project: Project) -> Overview:
-    """Sort the open and the recently finished cycles into groups."""
-    ledger = project.log.read()
-    finished = dict.fromkeys([*ledger.unmerged, *list(ledger.finished)[: -_RECENT - 1 : -1]])
-    recent = [ledger[cycle_id] for cycle_id in finished]
-    groups: dict[Group, list[Entry]] = {group: [] for group in Group}
-    queue = ledger.queue()
-    unapproved = [status for status in stacks.in_order(project) if not status.approval]
-    for status in (*queue, *unapproved, *recent):
-        group = group_of(status)
-        has_news = status.reason or status.registration.no_test or status.landing.pull
-        is_plain = group is Group.READY and not has_news
-        text = "" if is_plain else activity(project, status) or summary(status)
-        on = status.registration.on if status.registration.on in ledger.open else None
-        groups[group].append(Entry(status, text, decision_warning(project, status), on))
-    agent_runs = (run for status in ledger.unfinished() for run in runs(status.spending))
-    standings = [plans.summary(ledger, name) for name in plans.current(ledger)]
-    return Overview(groups, combined_cost(agent_runs), standings)
-
-
-def format_cost(spent: Total) -> str:
-    """Format a cost in a word or two. The result is empty if no agent has run."""
-    if spent.usd is None:
-        return f"{dollars(spent.known_usd)} or more" if spent.known_usd else "cost unknown"
-    return dollars(spent.usd) if spent.runs else ""
-
-
-def waiting(project: Project) -> list[Status]:
-    """Return the cycles that the owner should look at, in the order of the summary."""
-    statuses = stacks.in_order(project)
-    return [status for group in FOR_THE_OWNER for status in statuses if group_of(status) is group]
 
 
 def needs_decision(status: Status) -> bool:
@@ -113,72 +24,10 @@ def needs_decision(status: Status) -> bool:
     return status.state in (State.PROPOSED, State.BLOCKED)
 
 
-def group_of(status: Status) -> Group:
-    if status.awaits_merge and pull_state(status) != "closed":
-        return Group.PULL_REQUESTS
-    if status.state in FINISHED:
-        return Group.FINISHED
-    if approval.pending_approval(status):
-        return Group.LANDING
-    if status.state is State.DRAFTED and not status.waits_for_step:
-        return Group.READY
-    if needs_decision(status) or is_declined(status):
-        return Group.ASKING
-    if status.state is State.FAILED or status.held:
-        return Group.FAILED
-    return Group.REJECTED if status.state is State.REJECTED else Group.UNDER_WAY
-
-
-def activity(project: Project, status: Status) -> str | None:
-    """Say what is being done to a cycle right now, or return None if nothing is."""
-    if status.state not in WORKING or not project.is_driven(status.id):
-        return None
-    if status.round:
-        return f"{status.id} is in round {status.round} of {status.registration.rounds}."
-    if status.state is State.BASELINED and not status.candidates.carried:
-        return f"{status.id} is being built (attempt {max(status.attempts.used, 1)})."
-    return f"{status.id} is being checked."
-
-
-def decision_warning(project: Project, status: Status) -> str:
+def decision_warning(project: Project, status: Status, situation: Situation) -> str:
     """Warn if the owner's last decision hasn't been sent, or is an approval that didn't hold."""
-    if request := outbox.pending(project, status):
-        return outbox.reminder(request)
-    if not status.landing.place or status.approval or status.state in FINISHED:
-        return ""
-    by_people = (event for event in reversed(timeline(project, status)) if event.actor != "driver")
-    last = next((event for event in by_people if not isinstance(event, ev.Adjudicate)), None)
-    if not isinstance(last, ev.Approve):
-        return ""
-    if status.draft and status.draft.digest != last.approval.digest:
-        return (
-            f"Your approval didn't hold: on the newer {status.branch}, this is no longer the "
-            "change that you approved. Read it again."
-        )
-    return "Your approval didn't hold, and nothing has landed."
-
-
-def state_name(status: Status) -> str:
-    """Name a cycle's state for a person, who needn't know the driver's steps."""
-    if is_declined(status):
-        return "declined"
-    if state := pull_state(status):
-        return state
-    if status.state not in WORKING:
-        return status.state
-    if status.delay or status.waiting_for:
-        return "on hold"
-    return "queued" if status.state is State.REGISTERED else "in progress"
-
-
-def label(status: Status) -> str:
-    """Label a cycle in the inbox, as in "draft", "2 findings" or "failed"."""
-    if status.state is State.BLOCKED:
-        return counted(len(status.decision.unruled), "finding")
-    if status.state is State.DRAFTED and status.waits_for_step:
-        return "on hold"
-    names = {State.DRAFTED: "draft", State.PROPOSED: "proposal"}
-    return names.get(status.state) or state_name(status)
+    request = outbox.pending(project, status)
+    return outbox.reminder(request) if request else situation.warning
 
 
 class Choice(NamedTuple):
@@ -247,10 +96,11 @@ RETEST = Choice("retest", "Retry with a new test", "n", _retest, "What is wrong 
 WITHDRAW = Choice("withdraw", "Withdraw", "w", _withdraw, "Why withdraw it?")
 
 
-def choices(project: Project, status: Status) -> Iterator[Choice]:
+def choices(project: Project, status: Status, situation: Situation) -> Iterator[Choice]:
     """Yield what the owner can do with a cycle now, apart from ruling. The likeliest is first."""
-    group = group_of(status)
-    can_retry = group in (Group.FAILED, Group.REJECTED) and not status.definition.objections
+    group = situation.group
+    is_undecided_draft = status.state is State.DRAFTED and not status.approval
+    can_retry = group in (Group.FAILED, Group.REJECTED) or status.held is not None
     if group is Group.READY:
         yield APPROVE
         if any(not step.approval for step in project.log.ledger.steps_under(status)):
@@ -259,12 +109,12 @@ def choices(project: Project, status: Status) -> Iterator[Choice]:
         yield ACCEPT
     elif is_declined(status):
         yield ANSWER
-    elif can_retry or status.landing.is_reverted:
+    elif status.landing.is_reverted or (can_retry and not status.definition.objections):
         yield RETRY
-    if group in (*FOR_THE_OWNER, Group.REJECTED) and status.state is not State.BLOCKED:
+    if is_undecided_draft or can_retry or status.state in (State.PROPOSED, State.FAILED):
         if revising.can_revise(status) and status.registration.builder != "submit":
             yield REVISE
-        if group is Group.READY or status.state is State.PROPOSED:
+        if is_undecided_draft or status.state is State.PROPOSED:
             yield REJECT
         elif status.definition.reproduction:
             yield RETEST
@@ -286,9 +136,10 @@ def apply_once(project: Project, cycle_id: str, name: str, note: str, seen: int 
     for event in timeline(project, status):
         if event.seq > seen and event.step == step and _has_note(event, note):
             return status
-    choice = next((each for each in choices(project, status) if each.name == name), None)
+    situation = situation_of(project, status)
+    choice = next((each for each in choices(project, status, situation) if each.name == name), None)
     if choice is None:
-        raise WrongState(f"You can't {name} it now. {summary(status)}")
+        raise WrongState(f"You can't {name} it now. {situation.text}")
     if seen != status.seq and choice is not WITHDRAW:
         raise Superseded(f"{status.id} has changed since the page was shown. Look again.")
     if choice.needs_note and not note:

@@ -17,19 +17,20 @@ from cyclegate.config.fields import Runs
 from cyclegate.config.layout import LAYOUTS
 from cyclegate.engine import line, stacks, waiting
 from cyclegate.engine.messages import body_of
+from cyclegate.engine.observer import situation_of
 from cyclegate.engine.project import Project, cycle_of
 from cyclegate.engine.terms import Terms
 from cyclegate.git import history, trees
 from cyclegate.git.patches import FileDiff, Hunk, Role, in_reading_order
 from cyclegate.lifecycle.events import Event
 from cyclegate.lifecycle.log import events
+from cyclegate.lifecycle.situation import Situation, current_reason
 from cyclegate.lifecycle.states import State
 from cyclegate.lifecycle.status import Status
 from cyclegate.review import concerns, other_changes, plans
 from cyclegate.review.comparison import compare
 from cyclegate.review.concerns import Concern
 from cyclegate.review.decisions import Occurrence, occurrences
-from cyclegate.review.documents import current_reason
 from cyclegate.review.other_changes import DiscardedTest, KeptFix, SecondOpinion
 from cyclegate.review.stacks import Stack, stack_of
 from cyclegate.text import well_formed
@@ -82,6 +83,7 @@ class Review(Struct, frozen=True, kw_only=True):
     """A cycle's plan, results, findings and diff."""
 
     status: Status
+    situation: Situation
     goal: str
     allow: tuple[str, ...]
     commands: tuple[Command, ...]
@@ -101,6 +103,8 @@ class Review(Struct, frozen=True, kw_only=True):
     conflicts_with: tuple[str, ...]
     """The undecided cycles that a draft conflicts with. Whichever lands second is rebuilt."""
     failing_output: str
+    lapse_output: str
+    """The end of the output that stopped an approved draft, once the cycle has moved on."""
     findings: tuple[Occurrence, ...]
     second_look: tuple[Concern, ...]
     diff: tuple[FileDiff, ...] | None
@@ -139,15 +143,19 @@ def review(project: Project, cycle_id: str) -> Review:
         status.base if status.evidence.verified else status.evidence.gated_on or status.base
     )
     sides = _trees_to_compare(project, status)
-    diff = _diff(project, status, *sides) if sides else None
+    diff = diff_of(project, status, *sides) if sides else None
     is_stopped = status.state in (State.BASELINED, State.FAILED) and current_reason(status)
     is_draft = status.state in (State.DRAFTED, State.APPROVED)
     has_output = (is_stopped and status.refusal) or status.held
+    failing_output = status.failing_output if has_output else None
+    lapse = status.decision.lapse
+    lapse_output = lapse.output if lapse and lapse.output != failing_output else None
     terms, run = Terms.of(project, status), status.evidence.second_run
     plan = status.registration.plan
     opinion = other_changes.second_opinion(terms, status) if sides else None
     return Review(
         status=status,
+        situation=situation_of(project, status),
         goal=cycle.goal.strip(),
         allow=(*cycle.allow, *status.registration.also_allow),
         commands=tuple(_commands(project, cycle, tip)),
@@ -168,7 +176,8 @@ def review(project: Project, cycle_id: str) -> Review:
         plan=plans.summary(project.log.ledger, plan.name) if plan else None,
         behind=status.state is State.DRAFTED and not _is_up_to_date(project, status),
         conflicts_with=waiting.conflicting(project, status) if is_draft and sides else (),
-        failing_output=project.read_output(status.failing_output).rstrip() if has_output else "",
+        failing_output=project.read_output(failing_output).rstrip(),
+        lapse_output=project.read_output(lapse_output).rstrip(),
         findings=tuple(occurrences(project, status)),
         second_look=(
             *concerns.about_tests(status, opinion),
@@ -216,7 +225,8 @@ def _message(status: Status) -> str:
 
 def _diff_since_last_draft(project: Project, status: Status) -> tuple[FileDiff, ...] | None:
     """Compare the work with the previous draft's on one base, to leave out the branch's changes."""
-    previous, draft, git = status.decision.previous_draft, status.draft, project.git
+    decision, draft, git = status.decision, status.draft, project.git
+    previous = decision.lapse.version if decision.lapse else decision.previous_draft
     if not (previous and draft and status.latest) or previous.draft.digest == draft.digest:
         return None
     old, work = previous.work, status.latest.work
@@ -281,7 +291,8 @@ def _frozen_trees(project: Project, status: Status) -> tuple[Oid, Oid] | None:
     return trees.edit(git, nothing, was), trees.edit(git, nothing, {f.path: f.entry for f in files})
 
 
-def _diff(project: Project, status: Status, old: Oid, new: Oid) -> tuple[FileDiff, ...]:
+def diff_of(project: Project, status: Status, old: Oid, new: Oid) -> tuple[FileDiff, ...]:
+    """Return the diff between two of a cycle's trees, with each file's role, in reading order."""
     roles = _roles(project, status)
     registered = (*status.registration.files, status.registration.file)
     untouched = {file.path for file in registered if file.was == file.entry and not status.latest}

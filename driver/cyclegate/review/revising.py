@@ -109,7 +109,8 @@ def undo(project: Project, cycle_id: str) -> Status:
     status = project.log.read()[cycle_id]
     if not (can_undo(status) and status.decision.previous_draft):
         raise WrongState(
-            f"{status.id} has no earlier draft to go back to. See `cyclegate status {status.id}`."
+            f"{status.id} has no earlier draft to go back to, and a rejected one doesn't count. "
+            f"See `cyclegate status {status.id}`."
         )
     _require_objects(project, status, status.decision.previous_draft)
     return decide(project, status.id, ev.Undo(), seen=status)
@@ -126,10 +127,9 @@ def can_revise(status: Status) -> bool:
 
 
 def can_undo(status: Status) -> bool:
-    """Whether there is an earlier draft, other than the current one, to go back to."""
-    previous = status.decision.previous_draft
-    differs = previous and previous.draft.digest != status.decision.last_digest
-    return _is_changeable(status) and not status.landing.commit and bool(differs)
+    """Whether the cycle can go back to an earlier draft."""
+    is_open = _is_changeable(status) and not status.landing.commit
+    return is_open and status.decision.has_draft_to_restore
 
 
 def _is_changeable(status: Status) -> bool:

@@ -9,11 +9,12 @@ from typing import Any, Literal, NamedTuple
 from cyclegate.config import limits
 from cyclegate.config.durations import spoken
 from cyclegate.git.patches import FileDiff, Role
+from cyclegate.lifecycle.situation import Group
 from cyclegate.lifecycle.spending import total
 from cyclegate.lifecycle.states import State
 from cyclegate.lifecycle.status import Status
 from cyclegate.review.decisions import Occurrence
-from cyclegate.review.documents import document, summary
+from cyclegate.review.documents import document, situation_document
 from cyclegate.review.other_changes import SecondOpinion
 from cyclegate.review.review import Command, Review
 from cyclegate.review.rounds import describe_gain, describe_rounds, round_document
@@ -42,34 +43,39 @@ class Fact(NamedTuple):
 
 def review_document(review: Review) -> dict[str, Any]:
     status = review.status
-    return document(status) | {
-        "summary": headline(review),
-        "warnings": warnings(review),
-        "goal": review.goal,
-        "allow": review.allow,
-        "commands": review.commands,
-        "reproduction": review.reproduction,
-        "criterion": review.criterion,
-        "gates": review.gates,
-        "rounds": [round_document(each) for each in status.rounds.finished],
-        "checked_on": review.checked_on,
-        "checked_with": review.checked_with,
-        "stack": review.stack,
-        "behind": review.behind,
-        "conflicts_with": review.conflicts_with,
-        "controls": status.evidence.controls,
-        "override": status.attempts.override,
-        "findings": review.findings,
-        "failing_output": review.failing_output,
-        "second_look": review.second_look,
-        "cut": review.cut,
-        "message": review.message,
-        "since": review.since,
-        "discarded_tests": review.discarded_tests,
-        "kept_fixes": review.kept_fixes,
-        "second_opinion": review.second_opinion,
-        "diff": review.diff,
-    }
+    return (
+        document(status)
+        | situation_document(review.situation)
+        | {
+            "summary": headline(review),
+            "warnings": warnings(review),
+            "goal": review.goal,
+            "allow": review.allow,
+            "commands": review.commands,
+            "reproduction": review.reproduction,
+            "criterion": review.criterion,
+            "gates": review.gates,
+            "rounds": [round_document(each) for each in status.rounds.finished],
+            "checked_on": review.checked_on,
+            "checked_with": review.checked_with,
+            "stack": review.stack,
+            "behind": review.behind,
+            "conflicts_with": review.conflicts_with,
+            "controls": status.evidence.controls,
+            "override": status.attempts.override,
+            "findings": review.findings,
+            "failing_output": review.failing_output,
+            "lapse_output": review.lapse_output,
+            "second_look": review.second_look,
+            "cut": review.cut,
+            "message": review.message,
+            "since": review.since,
+            "discarded_tests": review.discarded_tests,
+            "kept_fixes": review.kept_fixes,
+            "second_opinion": review.second_opinion,
+            "diff": review.diff,
+        }
+    )
 
 
 def headline(review: Review) -> str:
@@ -77,8 +83,8 @@ def headline(review: Review) -> str:
     status, before = review.status, review.criterion.before
     if status.state is State.PROPOSED:
         return f"{status.id} is proposed. None of its commands will run until you accept it."
-    if status.state is not State.DRAFTED or status.reason:
-        return summary(status)
+    if review.situation.group is not Group.READY or status.reason:
+        return review.situation.text
     kept = before and before.verdict is Verdict.PASS
     criterion = "still passes" if kept else "failed without the work and passes with it"
     passed = counted(sum(gate.verdict is Verdict.PASS for gate in review.gates), "gate")
@@ -104,6 +110,14 @@ def warnings(review: Review) -> list[str]:
     if review.diff is None:
         found.append("THE CHANGE CAN'T BE SHOWN: this clone has its log, but not its files.")
     return found
+
+
+def failing_outputs(review: Review) -> Iterator[tuple[str, str]]:
+    """Yield the output of each failure that the review explains, after its heading."""
+    if review.failing_output:
+        yield "The end of the failing output", review.failing_output
+    if review.lapse_output:
+        yield "The end of the output that stopped the draft that you approved", review.lapse_output
 
 
 def facts(review: Review) -> Iterator[Fact]:
@@ -308,7 +322,8 @@ def _tone(result: Result) -> Tone:
 def _build_facts(status: Status) -> Iterator[Fact]:
     if status.attempts.used or not status.registration.rounds:
         yield Fact("Attempts", str(status.attempts.used))
-    yield Fact("Cost", str(total(status.spending)))
+    if status.spending:
+        yield Fact("Cost", str(total(status.spending)))
     yield Fact(
         "Sandbox",
         status.candidates.sandbox or "none",

@@ -22,11 +22,11 @@ from cyclegate.diagnostics import debug
 from cyclegate.engine.project import Project, is_owners_branch, main_branch
 from cyclegate.errors import CyclegateError
 from cyclegate.git import trees
-from cyclegate.lifecycle import events as ev
+from cyclegate.lifecycle.situation import Situation, published_pull, situation
 from cyclegate.lifecycle.states import State
 from cyclegate.lifecycle.status import Status
 from cyclegate.state_files import StateFile, read_state, write_state
-from cyclegate.text import counted, one_line, unix_lines
+from cyclegate.text import one_line, unix_lines
 
 NOTICES_SHOWN = 20
 NOTICE_LENGTH = 300
@@ -40,11 +40,7 @@ class Notice(NamedTuple):
     key: str
     """The cycle's id and a hash of the event, so that it is sent once even if it is replayed."""
     status: Status
-    news: str
-    """What happened, such as "is drafted"."""
-    cause: str
-    command: str
-    """The subcommand that the owner should run next."""
+    situation: Situation
 
 
 class Sent(StateFile, frozen=True):
@@ -98,51 +94,38 @@ def _start_sender(project: Project) -> None:
 
 def notice_for(status: Status) -> Notice | None:
     """Return the notice for a cycle's current state, or None if it needs no attention."""
+    event = _event_to_tell(status)
+    if event is None:
+        return None
+    digest = hashlib.sha256(repr(event).encode()).hexdigest()[:16]
+    return Notice(f"{status.id} {digest}", status, situation(status))
 
-    def make(news: str, cause: str, command: str, *identity: object) -> Notice:
-        digest = hashlib.sha256(repr((news, identity)).encode()).hexdigest()[:16]
-        return Notice(f"{status.id} {digest}", status, news, cause, command)
 
-    cause = status.reason.message if status.reason else ""
-    pull = status.landing.pull
-    commit = status.landing.commit or (status.draft and status.draft.commit)
+def _event_to_tell(status: Status) -> tuple[str, tuple[object, ...]] | None:
+    """Identify what the owner should hear of. Its hash is stored, so these texts must stay."""
+    pull = published_pull(status)
     match status.state:
         case State.PROPOSED:
-            return make("is proposed", " ".join(status.definition.objections), "review")
+            return "is proposed", ()
         case State.BLOCKED:
-            cause = f"There is no ruling on {counted(len(status.decision.unruled), 'finding')}."
-            return make("is blocked", cause, "adjudicate", status.decision.findings[-1])
+            return "is blocked", (status.decision.findings[-1],)
         case State.FAILED if status.refusal:
-            return make(f"has failed ({status.refusal.code})", cause, "status", status.seq)
+            return f"has failed ({status.refusal.code})", (status.seq,)
         case _ if status.delay and status.state is not State.REJECTED:
-            return make(f"is held up ({status.delay.code})", cause, "status", status.attempts.used)
-        case State.DRAFTED | State.LANDED if pull and pull.commit == commit and _trouble(pull):
-            return make("has a pull request in trouble", _trouble(pull), "status", pull)
+            return f"is held up ({status.delay.code})", (status.attempts.used,)
+        case State.DRAFTED | State.LANDED if pull and (pull.checks == "failing" or pull.conflicts):
+            return "has a pull request in trouble", (pull,)
         case State.DRAFTED if status.draft and not status.approval:
             # After a rejection, or a landing that couldn't be made, the same draft is sent again.
-            identity = (status.draft.digest, status.decision.note, cause)
-            return make(
-                "is drafted", cause or (_trouble(pull) if pull else ""), "review", *identity
-            )
+            cause = status.reason.message if status.reason else ""
+            return "is drafted", (status.draft.digest, status.decision.note, cause)
     return None
-
-
-def _trouble(pull: ev.Pull) -> str:
-    """Say what is wrong with an open pull request, or return an empty string."""
-    sentences = []
-    if pull.checks == "failing":
-        sentences.append("The pull request's checks are failing.")
-    if pull.conflicts:
-        sentences.append("The pull request conflicts with its target.")
-    return " ".join(sentences)
 
 
 def format_message(repository: str, notices: Sequence[Notice]) -> tuple[str, str]:
     """Return the title and the body of one message that covers all of these notices."""
-    first = notices[0]
-    news = (
-        f"{first.status.id} {first.news}" if not notices[1:] else f"{len(notices)} cycles need you"
-    )
+    first = notices[0].situation
+    news = f"{first.id} {first.news}" if len(notices) == 1 else f"{len(notices)} cycles need you"
     parts = [_paragraph(each) for each in notices[:NOTICES_SHOWN]]
     if len(notices) > NOTICES_SHOWN:
         parts.append(f"And {len(notices) - NOTICES_SHOWN} more: see `cyclegate status`.")
@@ -150,11 +133,13 @@ def format_message(repository: str, notices: Sequence[Notice]) -> tuple[str, str
 
 
 def _paragraph(notice: Notice) -> str:
-    status = notice.status
+    status, now = notice.status, notice.situation
+    code = f" ({status.reason.code})" if status.reason else ""
     lines = (
-        f"{status.id} {notice.news}: {_defuse(status.registration.title)}",
-        _defuse(notice.cause),
-        f"Next: cyclegate {notice.command} {status.id}",
+        f"{status.id} {now.news}{code}: {_defuse(status.registration.title)}",
+        _defuse(now.detail),
+        _defuse(now.warning),
+        now.command and f"Next: {now.command}",
     )
     return "\n".join(filter(None, lines))
 

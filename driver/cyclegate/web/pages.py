@@ -9,8 +9,10 @@ from flask.typing import ResponseReturnValue as Reply
 from cyclegate.engine.project import Project
 from cyclegate.errors import BadInput, CyclegateError, SetupError
 from cyclegate.lifecycle.progress import Progress
+from cyclegate.lifecycle.situation import FOR_THE_OWNER, situation
 from cyclegate.lifecycle.status import Status
 from cyclegate.review import approval, decisions, inbox
+from cyclegate.review.overview import overview
 from cyclegate.review.review import latest_output, review, timeline
 from cyclegate.schedule import heartbeat
 from cyclegate.text import safe_output, unix_lines
@@ -76,9 +78,8 @@ def index() -> Reply:
     project, live = _project(), inbox_live()
     return render_template(
         "inbox.html",
-        overview=inbox.overview(project),
+        overview=overview(project, show_all="all" in request.args),
         ledger=project.log.ledger,
-        waiting=inbox.waiting(project),
         loop=heartbeat.read(project),
         live=live,
     )
@@ -90,7 +91,9 @@ def inbox_live() -> dict[str, str]:
     project = _project()
     ledger = project.log.read()
     driven = sum(map(project.is_driven, ledger.open))
-    return {"version": f"{ledger.seq} {driven} {heartbeat.read(project).stopped}"}
+    branches = {project.repo.current_branch(), *(each.branch for each in ledger.unfinished())}
+    tips = [project.target(branch) for branch in sorted(filter(None, branches))]
+    return {"version": f"{ledger.seq} {driven} {tips} {heartbeat.read(project).stopped}"}
 
 
 @pages.get("/cycles/<cycle_id>")
@@ -100,19 +103,19 @@ def cycle(cycle_id: str) -> Reply:
     is_landing = cycle_id in landings.in_progress
     shown = review(project, cycle_id)
     status = shown.status
+    is_approved = approval.pending_approval(status) is not None
     return render_template(
         "cycle.html",
         review=shown,
         status=status,
+        situation=shown.situation,
         ledger=project.log.ledger,
-        waiting=inbox.waiting(project),
-        choices=list(inbox.choices(project, status)),
-        activity=inbox.activity(project, status),
-        is_landing=is_landing,
-        warning=inbox.decision_warning(project, status),
-        error=landings.errors.get(cycle_id)
-        if status.approval and not status.landing.commit
-        else None,
+        overview=overview(project),
+        choices=list(inbox.choices(project, status, shown.situation)),
+        is_approved=is_approved,
+        is_landing=is_landing and is_approved,
+        warning=inbox.decision_warning(project, status, shown.situation),
+        error=landings.errors.get(cycle_id) if is_approved else None,
         signing_command=approval.signing_command(project, status),
         timeline=timeline(project, status),
         live=latest,
@@ -126,9 +129,10 @@ def live(cycle_id: str) -> dict[str, str]:
     ledger = project.log.read()
     status = ledger[cycle_id]
     label, text = latest_output(project, status) or ("", "")
-    others = [each.seq for each in inbox.waiting(project)], [each.id for each in ledger.queue()]
+    waiting = [each.seq for each in ledger.unfinished() if situation(each).group in FOR_THE_OWNER]
+    others = hash((*waiting, *(each.id for each in ledger.queue())))
     is_busy = cycle_id in _landings().in_progress, project.is_driven(status.id)
-    version = f"{status.seq} {others} {is_busy}"
+    version = f"{status.seq} {others} {is_busy} {project.target(status.branch)}"
     return {"version": version, "label": label, "output": safe_output(text)}
 
 

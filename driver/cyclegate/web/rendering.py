@@ -9,7 +9,8 @@ from markupsafe import Markup
 
 from cyclegate.audit.query import detail
 from cyclegate.git.patches import FileDiff, Role
-from cyclegate.review import decisions, documents, highlighting, inbox, rounds, wording
+from cyclegate.lifecycle.situation import FOR_THE_OWNER, Group
+from cyclegate.review import decisions, highlighting, inbox, overview, rounds, wording
 from cyclegate.text import counted, escape_controls, one_line, safe_output
 from cyclegate.web.chart import chart
 
@@ -26,10 +27,13 @@ def configure(app: Flask, repository: str) -> None:
         repository=repository,
         inbox=inbox,
         can_rule=decisions.can_rule,
-        next_command=documents.next_command,
+        Group=Group,
+        FOR_THE_OWNER=FOR_THE_OWNER,
+        format_cost=overview.format_cost,
         headline=wording.headline,
         warnings=wording.warnings,
         facts=wording.facts,
+        failing_outputs=wording.failing_outputs,
         other_diffs=wording.other_diffs,
         ROLES=wording.ROLES,
         file_notes=wording.remarks,

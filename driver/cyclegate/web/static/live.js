@@ -12,6 +12,21 @@ let decisions = 0; // Lets a refresh notice that a form was sent while it was lo
 let isSending = false;
 let isPressing = false;
 
+// The note is stored until a decision sends it, so that it outlasts its box and a reload.
+const NOTE = `note ${location.pathname}`;
+
+function showNote() {
+  const note = sessionStorage.getItem(NOTE) ?? "";
+  if ($("note") && $("note").value !== note) $("note").value = note;
+  $("unsent-note").textContent = note;
+  $("unsent").hidden = !note.trim() || Boolean($("note"));
+}
+
+function discardNote() {
+  sessionStorage.removeItem(NOTE);
+  showNote();
+}
+
 function swap(part) {
   if (sent.get(part.id) === part.outerHTML) return;
   sent.set(part.id, part.outerHTML);
@@ -49,9 +64,8 @@ function show(page) {
   }
   announce(page.getElementById("news"));
   state.subject = subject || state.subject;
-  const note = $("note")?.value;
   partsOf(page).forEach(swap);
-  if (note && $("note")) $("note").value = note;
+  showNote();
 }
 
 function showOutput({ label, output }) {
@@ -82,7 +96,7 @@ async function refresh() {
   if (!response.ok) return;
   const live = await response.json();
   if (live.version !== state.version && !isSending) {
-    const page = await parse(await fetch(location.pathname));
+    const page = await parse(await fetch(location.pathname + location.search));
     // A swap in the middle of a click would swallow it.
     if (page.body.dataset.version && before === decisions && !isPressing) show(page);
   }
@@ -100,6 +114,8 @@ async function send(form, button) {
   const page = await parse(response);
   if (!response.ok) return showRefusal(page);
   form.reset();
+  if ("takesNote" in button.dataset) discardNote();
+  else showNote();
   // Any other decision asks for something new. An approval is for what is on the page, so if the
   // answer has another draft, a second click must not land it.
   if (form.id === "decide" && button.name !== "digest") state.subject = "";
@@ -132,6 +148,15 @@ document.addEventListener("click", (event) => {
   }
   if (control?.matches(".files a")) $(control.hash.slice(1)).open = true;
   if (event.target.matches("#refusal, #news")) event.target.hidden = true;
+  if (control?.id === "discard") discardNote();
+  if (control?.id === "shortcut") {
+    event.preventDefault(); // Following the link would scroll away from the reader's place.
+    $("note")?.focus({ preventScroll: true });
+  }
+});
+
+document.addEventListener("input", ({ target }) => {
+  if (target.id === "note") sessionStorage.setItem(NOTE, target.value);
 });
 
 document.addEventListener("pointerdown", (event) => (isPressing = event.button === 0));
@@ -139,4 +164,5 @@ for (const type of ["pointerup", "pointercancel"]) {
   document.addEventListener(type, () => (isPressing = false));
 }
 
+showNote();
 if (state.live) poll();
