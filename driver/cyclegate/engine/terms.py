@@ -4,7 +4,6 @@ The terms hold no work and no history. So the same rules can judge a build, a ro
 branch that has moved, the files in a checkout, and a commit that landed long ago.
 """
 
-import posixpath
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -27,7 +26,7 @@ from cyclegate.lifecycle.definition import Definition
 from cyclegate.lifecycle.status import Status
 from cyclegate.text import listed
 from cyclegate.trust.bounds import OffLimits, Violation, grants
-from cyclegate.trust.changes import Change, Oid, is_test
+from cyclegate.trust.changes import Change, Oid
 from cyclegate.trust.digests import Addition
 from cyclegate.trust.reasons import Code, Refusal, TestAtFault
 from cyclegate.trust.rulings import Ruling
@@ -203,10 +202,6 @@ class Terms:
     def off_limits(self) -> OffLimits:
         rules, frozen = self.project.rules(self.base), set(self.definition.frozen_paths)
         closed = off_limits(self.project, rules, self.base, frozen, self.cycle)
-        if self.definition.is_reproducing:
-            # Some suites are one script, such as `node test.js`, where a new test has to go.
-            suspected = {p: user for p, user in closed.suspected.items() if not _is_suite(p)}
-            closed = closed._replace(suspected=suspected)
         asked = self.allow
         if self.definition.preapproved:  # The owner hasn't read what this cycle asks for.
             asked = self.definition.registration.also_allow
@@ -301,12 +296,6 @@ def off_limits(
     sealed = cycle.acceptance.sealed if cycle else ()
     declared = OffLimits(rules.layout, rules.policy.protect, frozen, sealed=sealed)
     return protection.with_scripts(declared, project.git, base, rules.policy, cycle)
-
-
-def _is_suite(path: str) -> bool:
-    """Whether a script holds tests, as opposed to starting the program that runs them."""
-    name = posixpath.basename(path)
-    return is_test(name) and "run" not in name
 
 
 def _without_suffix(path: str) -> str:

@@ -7,9 +7,9 @@ from cyclegate.config import limits
 from cyclegate.engine.messages import body_of
 from cyclegate.engine.project import Project
 from cyclegate.forge.clients.base import MARKER
+from cyclegate.lifecycle.situation import is_declined
 from cyclegate.lifecycle.states import State
 from cyclegate.lifecycle.status import Status
-from cyclegate.lifecycle.situation import is_declined
 from cyclegate.review.review import review
 from cyclegate.review.wording import facts
 from cyclegate.text import escape_controls, fenced, one_line

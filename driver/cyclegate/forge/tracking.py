@@ -12,9 +12,9 @@ from cyclegate.forge.clients.base import Check, CheckState, PullRequest
 from cyclegate.forge.context import Followed
 from cyclegate.git import history
 from cyclegate.lifecycle import events as ev
+from cyclegate.lifecycle.situation import situation
 from cyclegate.lifecycle.states import WORKING, State
 from cyclegate.lifecycle.values import replace
-from cyclegate.lifecycle.situation import situation
 
 
 class NotFetched(Exception):

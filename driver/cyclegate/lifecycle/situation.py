@@ -188,7 +188,11 @@ def _pull_detail(status: Status, pull: ev.Pull) -> str:
 
 def _with_open_pull(found: Situation, status: Status, pull: ev.Pull) -> Situation:
     """Add the pull request of a cycle that is under review there, or is being revised."""
-    sentences = (found.detail, f"Its {_pull_name(status, pull)} is open.", _pull_detail(status, pull))
+    sentences = (
+        found.detail,
+        f"Its {_pull_name(status, pull)} is open.",
+        _pull_detail(status, pull),
+    )
     detail = " ".join(filter(None, sentences))
     return found._replace(detail=detail, why=found.why or ", ".join(pull.health))
 

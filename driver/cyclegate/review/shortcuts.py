@@ -9,8 +9,9 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
+from typing import Any
 
-from pygments.token import Comment, Number, String
+from pygments.token import Comment, Number, String, is_token_subtype
 
 from cyclegate.git import trees
 from cyclegate.git.command import Git
@@ -121,7 +122,7 @@ def _lines(git: Git, tree: Oid, path: str) -> dict[int, _Line]:
         return lines
     number = 1
     # Pygments gives a string in pieces: its prefix, its quotes, its escapes and its text.
-    for is_string, run in groupby(lexer.get_tokens_unprocessed(text), lambda t: t[1] in String):
+    for is_string, run in groupby(lexer.get_tokens_unprocessed(text), _is_string):
         tokens = [(kind, value) for _, kind, value in run]
         if is_string:
             whole = "".join(value for kind, value in tokens if kind is not String.Affix)
@@ -130,12 +131,17 @@ def _lines(git: Git, tree: Oid, path: str) -> dict[int, _Line]:
             number += whole.count("\n")
             continue
         for kind, value in tokens:
-            if kind in Number:
+            if is_token_subtype(kind, Number):
                 lines[number].add_literal(value.replace("_", ""))
-            elif kind not in Comment:
+            elif not is_token_subtype(kind, Comment):
                 lines[number].code += value
             number += value.count("\n")
     return lines
+
+
+def _is_string(token: tuple[int, Any, str]) -> bool:
+    _, kind, _ = token
+    return is_token_subtype(kind, String)
 
 
 def adding_suppressions(
@@ -154,7 +160,7 @@ def _suppressions(git: Git, tree: Oid, path: str) -> Counter[str]:
     lexer, text = lexer_for(path), _source(git, tree, path)
     if lexer:
         tokens = lexer.get_tokens_unprocessed(text)
-        text = "".join(value for _, kind, value in tokens if kind not in String)
+        text = "".join(token[2] for token in tokens if not _is_string(token))
     return Counter(found.strip() for found in _SUPPRESSION.findall(text))
 
 
