@@ -33,6 +33,19 @@ class Branch:
         self.tip = hashlib.sha1(f"commit {len(text)}\0{text}".encode()).hexdigest()
 
 
+def _other_drafts(root: Path, first: dict[str, str], names: list[str]) -> dict[str, dict[str, str]]:
+    """Make a commit for each name, which adds a file of its own to the first draft's base."""
+    stream = (
+        f"commit refs/drafts/{name}\ncommitter {PERSON}\ndata 0\nfrom {first['base']}\n"
+        f"M 644 inline added/{name}\ndata {len(name)}\n{name}\n"
+        for name in names
+    )
+    run(root, "git", "fast-import", "--quiet", stdin="".join(stream))
+    fields = "--format=%(refname:lstrip=2) %(objectname) %(tree)"
+    rows = map(str.split, run(root, "git", "for-each-ref", fields, "refs/drafts").splitlines())
+    return {name: {"commit": commit, "tree": tree} for name, commit, tree in rows}
+
+
 def _repeat(root: Path, cycles: int, is_landed: bool) -> None:
     work = ("--allow", "a", "--accept", "test -f a", "--build", "touch a")
     run(root, "cyclegate", "register", "first", "--title", "Add a", *work)
@@ -42,8 +55,15 @@ def _repeat(root: Path, cycles: int, is_landed: bool) -> None:
     bodies = run(root, "git", "log", "--reverse", "--format=%b", "cyclegate/log")
     events = [json.loads(line) for line in bodies.splitlines() if line]
     log, main, seq = Branch(root, "cyclegate/log"), Branch(root, "main"), len(events)
-    for name in (f"cycle-{number}" for number in range(1, cycles)):
-        for event in events:
+    work_tree = next(event["work"]["tree"] for event in events if "work" in event)
+    names = [f"cycle-{number}" for number in range(1, cycles)]
+    drafts = dict.fromkeys(names, draft) if is_landed else _other_drafts(root, draft, names)
+    for name in names:
+        own = bodies.replace(draft["commit"], drafts[name]["commit"])
+        if not is_landed:
+            for tree in (draft["tree"], work_tree):
+                own = own.replace(tree, drafts[name]["tree"])
+        for event in (json.loads(line) for line in own.splitlines() if line):
             if event["step"] == "intend":
                 main.add(f"Add a\n\nCyclegate-Cycle: {name}\nCyclegate-Log: {log.tip}\n")
             seq += 1
@@ -55,10 +75,8 @@ def _repeat(root: Path, cycles: int, is_landed: bool) -> None:
                 event["commit"] = main.tip
             log.add(f"{name}: {event['step']} -> {event['state']}\n\n{json.dumps(event)}\n")
     run(root, "git", "fast-import", "--quiet", stdin="".join(log.stream + main.stream))
-    refs = (
-        f"create refs/cyclegate/cycle-{n}/{draft['commit']} {draft['commit']}\n"
-        for n in range(1, cycles)
-    )
+    commits = {name: each["commit"] for name, each in drafts.items()}
+    refs = (f"create refs/cyclegate/{name}/{oid} {oid}\n" for name, oid in commits.items())
     run(root, "git", "update-ref", "--stdin", stdin="".join(refs))
 
 

@@ -40,6 +40,7 @@ class Observer:
     def __init__(self, project: Project, most_merges: int = limits.INBOX_ROWS) -> None:
         self._project = project
         self._merges_left = most_merges
+        self._driven = project.driven()
         self._tips: dict[str, Oid | None] = {}
         self._faults: dict[str, str] = {}
         self._gains: dict[tuple[Oid, Oid], set[str]] = {}
@@ -47,12 +48,12 @@ class Observer:
     def situation(self, status: Status) -> Situation:
         if status.state in FINISHED:
             return situation(status)
-        project, ledger = self._project, self._project.log.ledger
+        ledger = self._project.log.ledger
         fault = self.policy_fault(status.branch)
         awaits_owner = status.state is State.DRAFTED and not status.approval
         finished = (ledger[name] for name in status.waiting_for if name in ledger.finished)
         present = Present(
-            is_driven=not awaits_owner and project.is_driven(status.id),
+            is_driven=not awaits_owner and status.id in self._driven,
             is_paused=bool(ledger.paused),
             policy_fault=fault,
             conflict="" if fault else self._conflict(status),

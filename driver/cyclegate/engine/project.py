@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from cyclegate.config import commands, limits
 from cyclegate.config.formats import decode_config
 from cyclegate.config.layout import LAYOUTS, Layout
+from cyclegate.config.patterns import composed
 from cyclegate.errors import BadInput, SetupError
 from cyclegate.git import history, refs, trees, worktrees
 from cyclegate.git.repository import Repository
@@ -175,13 +176,18 @@ class Project:
     @contextmanager
     def driving(self, cycle_id: str, wait: float = 0) -> Iterator[None]:
         """Hold the lock that a process needs to run this cycle's steps."""
-        folder = self.repo.locks / "cycles"
-        with locked(folder / f"{cycle_id}.lock", wait), marked(folder / f"{cycle_id}.mark"):
-            yield
+        mark = self.repo.locks / "driven" / cycle_id
+        with locked(self.repo.locks / "cycles" / f"{cycle_id}.lock", wait), marked(mark):
+            try:
+                yield
+            finally:
+                with suppress(OSError):
+                    mark.unlink()
 
-    def is_driven(self, cycle_id: str) -> bool:
-        """Whether any process is running this cycle's steps now."""
-        return is_marked(self.repo.locks / "cycles" / f"{cycle_id}.mark")
+    def driven(self) -> frozenset[str]:
+        """Return the cycles whose steps some process is running now."""
+        marks = (self.repo.locks / "driven").glob("*")
+        return frozenset(composed(mark.name) for mark in marks if is_marked(mark))
 
     def landing(self, wait: float = limits.LOCK_WAIT_SECONDS) -> AbstractContextManager[None]:
         """Return the lock that lets one cycle land at a time."""

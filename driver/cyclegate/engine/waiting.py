@@ -4,7 +4,9 @@ An idle tick calls these, so the module stays light. The back-off, and the tip t
 last merged with, are kept in the state folder and not in the log: losing one only costs a try.
 """
 
+import itertools
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -122,18 +124,31 @@ def _is_ahead(other: Status, status: Status) -> bool:
     return ahead and other.id != status.id and other.branch == status.branch
 
 
-def conflicting(project: Project, status: Status) -> tuple[str, ...]:
-    """Return the undecided cycles that are ahead of this one, and whose work conflicts with it."""
-    ledger = project.log.read()
-    own_stack = {each.id for each in (*ledger.steps_under(status), *ledger.steps_above(status))}
-    others = [other for other in ledger.unfinished() if other.id not in own_stack]
+def conflicting(
+    project: Project,
+    status: Status,
+    known_to_merge: Sequence[Status] = (),
+    most_merges: int | None = None,
+) -> tuple[str, ...]:
+    """Return the undecided cycles that are ahead of this one, and whose work conflicts with it.
+
+    With ``most_merges``, only that many of those that share a path with it are tried.
+    """
+    ledger, git = project.log.read(), project.git
+    own_stack = (*ledger.steps_under(status), *ledger.steps_above(status))
+    left_out = {each.id for each in (*own_stack, *known_to_merge)}
+    others = [other for other in ledger.unfinished() if other.id not in left_out]
     others = [other for other in others if _is_ahead(other, status)]
     if not others:
         return ()
     # A cycle whose work is missing ran in another clone. If it lands, a replay finds any conflict.
-    present = set(history.look_up(project.git, [oid for other in others for oid in _sides(other)]))
+    present = set(history.look_up(git, list({oid for other in others for oid in _sides(other)})))
     others = [other for other in others if present.issuperset(_sides(other))]
-    return tuple(other.id for other in others if _conflicts(project, other, status))
+    ours, *theirs = trees.changed_paths_of_each(git, [_sides(each) for each in (status, *others)])
+    pairs = zip(others, theirs, strict=True)
+    overlapping = (other for other, paths in pairs if paths_overlap(ours, paths))
+    tried = itertools.islice(overlapping, most_merges)
+    return tuple(other.id for other in tried if _conflicts(project, other, status))
 
 
 def _sides(status: Status) -> tuple[Oid, Oid]:
@@ -145,9 +160,6 @@ def _sides(status: Status) -> tuple[Oid, Oid]:
 def _conflicts(project: Project, other: Status, status: Status) -> bool:
     git = project.git
     (our_base, ours), (their_base, theirs) = _sides(status), _sides(other)
-    our_paths = trees.changed_paths(git, our_base, ours)
-    if not paths_overlap(our_paths, trees.changed_paths(git, their_base, theirs)):
-        return False
     patterns = project.rules(our_base).policy.landing.union
     _, conflicts = union.merge(git, trees.tree_of(git, their_base), theirs, ours, patterns)
     if conflicts and other.registration.on:  # Our tree may only lack the steps under that one.

@@ -57,8 +57,7 @@ class SharedLog:
         for logged in log.events(project.git, theirs):  # A damaged log mustn't replace ours.
             log.fold(ledger, logged)
         with project.log.exclusive():
-            is_busy = any(map(project.is_driven, project.log.read().open))
-            if is_busy or project.log.tip() != ours:
+            if project.driven() or project.log.tip() != ours:
                 raise Refused("Another clone has written to the log. Sync again after this run.")
             deletion = refs.Move(f"refs/heads/{project.log.branch}", None)
             refs.move(project.repo, [deletion], why="cyclegate: sync")

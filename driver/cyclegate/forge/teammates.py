@@ -11,11 +11,11 @@ from cyclegate.forge.clients.base import PullRequest
 from cyclegate.forge.context import Followed
 from cyclegate.git import history, trees
 from cyclegate.lifecycle import events as ev
+from cyclegate.lifecycle.log import timeline
 from cyclegate.lifecycle.states import State
 from cyclegate.lifecycle.values import replace
 from cyclegate.review import revising
 from cyclegate.review.edits import with_edit_placed
-from cyclegate.review.review import timeline
 from cyclegate.text import listed, one_line
 from cyclegate.trust import trailers
 from cyclegate.trust.changes import Oid
@@ -37,7 +37,7 @@ def unadopted(cycle: Followed) -> Oid | None:
 
 def _own_commits(cycle: Followed) -> set[Oid]:
     found = set()
-    for event in timeline(cycle.project, cycle.status):
+    for event in timeline(cycle.project.git, cycle.status):
         if isinstance(event, ev.Drafted):
             found.add(event.draft.commit)
         elif isinstance(event, ev.Land):

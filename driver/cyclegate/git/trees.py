@@ -25,6 +25,7 @@ from cyclegate.trust.changes import (
 )
 
 _MKTREE = ("mktree", "-z", "--batch", "--missing")
+_DIFF_OPTIONS = ("-r", "-z", "--no-renames", "--no-abbrev", "--ignore-submodules=none")
 
 _Children: TypeAlias = dict[bytes, tuple[bytes, bytes]]
 """The mode and id of each entry in a folder, by name, as git stores them."""
@@ -49,13 +50,29 @@ def changed_paths(git: Git, old: Oid, new: Oid) -> set[str]:
     return {change.path for change in changes(git, old, new)}
 
 
+def changed_paths_of_each(git: Git, pairs: Sequence[tuple[Oid, Oid]]) -> list[set[str]]:
+    """Do what ``changed_paths`` does for many pairs of a commit and a tree, with one process."""
+    tree_ids = {commit: tree_of(git, commit) for commit in {commit for commit, _ in pairs}}
+    questions = [f"{tree_ids[commit]} {tree}" for commit, tree in pairs]
+    found: dict[str, set[str]] = {question: set() for question in questions}
+    stdin = "".join(f"{question}\n" for question in found).encode()
+    fields = git.without_index().fields("diff-tree", *_DIFF_OPTIONS, "--stdin", stdin=stdin)
+    paths: set[str] = set()
+    for heading, path in zip(fields[::2], fields[1::2], strict=True):
+        # Git repeats each question on a line of its own, even with -z.
+        *repeated, _ = heading.split("\n")
+        if repeated:
+            paths = found[repeated[-1]]
+        paths.add(path)
+    return [found[question] for question in questions]
+
+
 def all_paths(git: Git, tree: Oid) -> list[str]:
     return [change.path for change in changes(git, empty_tree(git), tree)]
 
 
 def _diff_tree(git: Git, old: Oid, new: Oid) -> list[Change]:
-    options = ("-r", "-z", "--no-renames", "--no-abbrev", "--ignore-submodules=none")
-    fields = git.without_index().fields("diff-tree", *options, old, new, "--")
+    fields = git.without_index().fields("diff-tree", *_DIFF_OPTIONS, old, new, "--")
     return [_parse_change(line, path) for line, path in zip(fields[::2], fields[1::2], strict=True)]
 
 

@@ -1,5 +1,6 @@
 """The current status of every cycle, computed by applying the log's events in order."""
 
+import copy
 from collections.abc import Iterator
 
 import msgspec
@@ -14,6 +15,7 @@ from cyclegate.lifecycle.recurrence import template_of
 from cyclegate.lifecycle.spending import Spend
 from cyclegate.lifecycle.states import FINISHED
 from cyclegate.lifecycle.status import Status
+from cyclegate.lifecycle.values import replace
 from cyclegate.trust.changes import Oid
 
 
@@ -34,6 +36,9 @@ class Ledger(Struct):
     latest_instance: dict[str, str] = {}
     """For each recurring cycle, the id of its newest instance."""
     plans: dict[str, PlanStatus] = {}
+
+    def copy(self) -> "Ledger":
+        return Ledger(*map(copy.copy, msgspec.structs.astuple(self)))
 
     def get(self, cycle_id: str) -> Status | None:
         status = self.open.get(cycle_id)
@@ -106,7 +111,8 @@ class Ledger(Struct):
         if isinstance(event, ev.Pause | ev.Resume):
             self.paused = event if isinstance(event, ev.Pause) else None
         elif not isinstance(event, ev.TryPlan):
-            self._store(apply(self.get(event.cycle), event))
+            status = apply(self.get(event.cycle), event)
+            self._store(replace(status, log_commits=(*status.log_commits, commit)))
         if isinstance(event, ev.Register | ev.Propose) and (plan := event.registration.plan):
             new = PlanStatus(plan=plan, branch=event.registration.branch)
             self.plans.setdefault(plan.name, new)

@@ -88,6 +88,14 @@ def events(git: Git, tip: Oid, after: Oid | None = None, seq: int = 0) -> Iterat
         yield logged
 
 
+def timeline(git: Git, status: Status) -> list[ev.Event]:
+    """Return the events that led to a status. Their chain was checked when they were folded."""
+    options = ("--no-walk=unsorted", "--stdin", "--no-commit-header", "--format=%B%x00")
+    commits = "".join(f"{commit}\n" for commit in status.log_commits)
+    *messages, _ = git.run("rev-list", *options, stdin=commits.encode()).split(b"\0")
+    return [_decoder().decode(message.strip().rpartition(b"\n")[2]) for message in messages]
+
+
 @functools.cache
 def _decoder() -> "msgspec.json.Decoder[ev.AnyEvent]":
     """Built on first use, because an idle tick has no new event to read."""
@@ -153,6 +161,11 @@ class Log:
                     self._write_cache(ledger)
             self._ledger = ledger
             return ledger
+
+    def read_after(self, earlier: Ledger | None) -> Ledger:
+        """Read on from another ``Log``'s answer, and return a copy that appends won't modify."""
+        self._ledger = earlier.copy() if earlier else None
+        return self.read().copy()
 
     @property
     def ledger(self) -> Ledger:

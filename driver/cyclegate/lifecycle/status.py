@@ -31,6 +31,8 @@ class Status(Value, frozen=True, kw_only=True):
     seq: int = 0
     at: str = ""
     """``seq`` and ``at`` are the sequence number and the time of its latest event."""
+    log_commits: tuple[Oid, ...] = ()
+    """The commits that hold its events, so that reading them needs no search of the log."""
 
     definition: Definition
     candidates: Candidates = Candidates()

@@ -8,12 +8,11 @@ from cyclegate.engine.observer import situation_of
 from cyclegate.engine.project import Project
 from cyclegate.errors import BadInput
 from cyclegate.lifecycle import events as ev
-from cyclegate.lifecycle.log import Superseded
+from cyclegate.lifecycle.log import Superseded, timeline
 from cyclegate.lifecycle.situation import Group, Situation, is_declined
 from cyclegate.lifecycle.states import FINISHED, State
 from cyclegate.lifecycle.status import Status, WrongState
 from cyclegate.review import approval, decisions, outbox, retrying, revising, stacks
-from cyclegate.review.review import timeline
 
 
 def needs_decision(status: Status) -> bool:
@@ -133,7 +132,7 @@ def apply_once(project: Project, cycle_id: str, name: str, note: str, seen: int 
     status = project.log.read()[cycle_id]
     seen = status.seq if seen is None else seen
     step = {"accept": "register", "retest": "retry", "stack": "approve"}.get(name, name)
-    for event in timeline(project, status):
+    for event in timeline(project.git, status):
         if event.seq > seen and event.step == step and _has_note(event, note):
             return status
     situation = situation_of(project, status)

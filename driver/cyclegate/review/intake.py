@@ -8,10 +8,10 @@ from cyclegate.engine.project import Project
 from cyclegate.errors import BadInput, Refused, SetupError
 from cyclegate.git import history, parcels
 from cyclegate.lifecycle import events as ev
+from cyclegate.lifecycle.log import timeline
 from cyclegate.lifecycle.status import Status
 from cyclegate.review import approval, revising
 from cyclegate.review.outbox import last_draft_digest
-from cyclegate.review.review import timeline
 from cyclegate.text import one_line
 from cyclegate.trust import requests
 from cyclegate.trust.changes import Oid
@@ -47,7 +47,7 @@ def receive(project: Project) -> Iterator[Outcome]:
 def _apply(project: Project, signed: Signed) -> str:
     request = requests.parse(signed.text, Request)
     status = project.log.read()[request.cycle]
-    decisions = [event for event in timeline(project, status) if isinstance(event, _DECISIONS)]
+    decisions = [event for event in timeline(project.git, status) if isinstance(event, _DECISIONS)]
     pushed = project.log.place_of(project.log.fetched_tip()) or 0
     if any(event.seq > pushed and ev.request_in(event) == signed for event in decisions):
         return ""

@@ -109,6 +109,21 @@ class Overview(NamedTuple):
 
 def overview(project: Project, *, show_all: bool = False) -> Overview:
     """Sort the open and the recently finished cycles into groups."""
+    return with_details(project, sorted_cycles(project, show_all=show_all))
+
+
+def inputs(project: Project) -> tuple[object, ...]:
+    """Return all that ``sorted_cycles`` depends on. While it is the same, so is the answer."""
+    ledger = project.log.read()
+    branches = {status.branch for status in ledger.unfinished()}
+    branches.add(project.repo.current_branch() or "")
+    branches.add(project.repo.config.get("cyclegate.policy", ""))
+    tips = [(branch, project.target(branch)) for branch in sorted(branches) if branch]
+    return ledger.tip, sorted(project.driven()), tips
+
+
+def sorted_cycles(project: Project, *, show_all: bool = False) -> Overview:
+    """Return the overview, without what only a row that is shown needs."""
     ledger = project.log.read()
     latest_finished = list(ledger.finished)[: -_RECENT - 1 : -1]
     recent = [ledger[cycle_id] for cycle_id in (*ledger.unmerged, *latest_finished)]
@@ -119,8 +134,6 @@ def overview(project: Project, *, show_all: bool = False) -> Overview:
     for status in statuses.values():
         situation = observer.situation(status)
         groups[situation.group].append(Entry(status, situation))
-    for entries in groups.values():
-        entries[:most_rows] = _in_detail(project, entries[:most_rows])
     is_said = any(entry.situation.why == BROKEN_POLICY for entry in groups[Group.HELD])
     agent_runs = (run for status in ledger.unfinished() for run in runs(status.spending))
     return Overview(
@@ -130,6 +143,13 @@ def overview(project: Project, *, show_all: bool = False) -> Overview:
         cost=combined_cost(agent_runs),
         plans=[plans.summary(ledger, name) for name in plans.current(ledger)],
     )
+
+
+def with_details(project: Project, summary: Overview) -> Overview:
+    groups = {}
+    for group, entries in summary.groups.items():
+        groups[group] = _in_detail(project, summary.shown(group)) + entries[summary.most_rows :]
+    return summary._replace(groups=groups)
 
 
 def _in_detail(project: Project, entries: list[Entry]) -> list[Entry]:

@@ -11,7 +11,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from cyclegate.backlog.proposals import commands_of
-from cyclegate.config import commands
+from cyclegate.config import commands, limits
 from cyclegate.config.cycle import Cycle
 from cyclegate.config.fields import Runs
 from cyclegate.config.layout import LAYOUTS
@@ -22,8 +22,6 @@ from cyclegate.engine.project import Project, cycle_of
 from cyclegate.engine.terms import Terms
 from cyclegate.git import history, trees
 from cyclegate.git.patches import FileDiff, Hunk, Role, in_reading_order
-from cyclegate.lifecycle.events import Event
-from cyclegate.lifecycle.log import events
 from cyclegate.lifecycle.situation import Situation, current_reason
 from cyclegate.lifecycle.states import State
 from cyclegate.lifecycle.status import Status
@@ -175,7 +173,7 @@ def review(project: Project, cycle_id: str) -> Review:
         stack=stack_of(project, status),
         plan=plans.summary(project.log.ledger, plan.name) if plan else None,
         behind=status.state is State.DRAFTED and not _is_up_to_date(project, status),
-        conflicts_with=waiting.conflicting(project, status) if is_draft and sides else (),
+        conflicts_with=_conflicting(project, status) if is_draft and sides else (),
         failing_output=project.read_output(failing_output).rstrip(),
         lapse_output=project.read_output(lapse_output).rstrip(),
         findings=tuple(occurrences(project, status)),
@@ -202,14 +200,12 @@ def _is_up_to_date(project: Project, status: Status) -> bool:
     return any(each.id == status.id for each in line.drafts(project, status.branch))
 
 
-def timeline(project: Project, status: Status) -> list[Event]:
-    """Return a cycle's events, reading the log only from the first of them."""
-    ledger = project.log.ledger
-    assert ledger.tip
-    # The log has one commit for each event.
-    before = project.repo.resolve(f"{ledger.tip}~{ledger.seq - status.opened + 1}")
-    since = (each.event for each in events(project.git, ledger.tip, before, status.opened - 1))
-    return [event for event in since if event.cycle == status.id and event.seq <= status.seq]
+def _conflicting(project: Project, status: Status) -> tuple[str, ...]:
+    """The drafts of one line were merged at night, so they needn't be merged again."""
+    in_line = line.drafts(project, status.branch)
+    is_in_line = any(each.id == status.id for each in in_line)
+    known = in_line if is_in_line else ()
+    return waiting.conflicting(project, status, known, most_merges=limits.REVIEW_MERGES)
 
 
 def latest_output(project: Project, status: Status) -> Output | None:

@@ -15,12 +15,12 @@ from cyclegate.errors import BadInput, Refused, SetupError
 from cyclegate.git import history, trees
 from cyclegate.lifecycle import events as ev
 from cyclegate.lifecycle.candidates import Version
+from cyclegate.lifecycle.log import timeline
 from cyclegate.lifecycle.states import REVISABLE, State
 from cyclegate.lifecycle.status import Status, WrongState
 from cyclegate.review import comments, outbox
 from cyclegate.review.decisions import clean_note, decide
 from cyclegate.review.edits import with_edit_placed
-from cyclegate.review.review import timeline
 from cyclegate.text import listed, unix_lines
 from cyclegate.trust.changes import Oid
 from cyclegate.trust.reasons import Code
@@ -215,7 +215,7 @@ def _commit_trees(
     [found] = history.commits(project.git, "-1", commit)
     cited = {citation.cycle for citation in citations(found.message)}
     # Since the owner checked the draft out, the driver may have recreated it on a newer base.
-    drafts = (each.draft for each in timeline(project, status) if isinstance(each, ev.Drafted))
+    drafts = (each.draft for each in timeline(project.git, status) if isinstance(each, ev.Drafted))
     for each in reversed([each for each in drafts if each.digest == draft.digest]):
         is_amended = found.parents == (each.base,) and status.id in cited
         if is_amended or repo.is_ancestor(each.commit, commit):

@@ -8,15 +8,16 @@ from flask.typing import ResponseReturnValue as Reply
 
 from cyclegate.engine.project import Project
 from cyclegate.errors import BadInput, CyclegateError, SetupError
+from cyclegate.lifecycle.log import timeline
 from cyclegate.lifecycle.progress import Progress
-from cyclegate.lifecycle.situation import FOR_THE_OWNER, situation
 from cyclegate.lifecycle.status import Status
 from cyclegate.review import approval, decisions, inbox
-from cyclegate.review.overview import overview
-from cyclegate.review.review import latest_output, review, timeline
+from cyclegate.review.overview import overview, with_details
+from cyclegate.review.review import latest_output, review
 from cyclegate.schedule import heartbeat
 from cyclegate.text import safe_output, unix_lines
 from cyclegate.web import rendering
+from cyclegate.web.memory import Memory, Summary
 
 pages = Blueprint("pages", __name__)
 _deciding = threading.Lock()
@@ -55,7 +56,7 @@ class Landings:
 
 def create_app(root: Path) -> Flask:
     app = Flask(__package__)
-    app.config.update(ROOT=root, LANDINGS=Landings(root))
+    app.config.update(ROOT=root, LANDINGS=Landings(root), MEMORY=Memory())
     rendering.configure(app, root.name)
     app.register_blueprint(pages)
     return app
@@ -63,9 +64,21 @@ def create_app(root: Path) -> Flask:
 
 def _project() -> Project:
     if "project" not in g:
-        g.project = Project.find(current_app.config["ROOT"])
+        g.project = _memory().project(current_app.config["ROOT"])
     project: Project = g.project
     return project
+
+
+def _memory() -> Memory:
+    memory: Memory = current_app.config["MEMORY"]
+    return memory
+
+
+def _summary() -> Summary:
+    if "summary" not in g:
+        g.summary = _memory().summary(_project())
+    summary: Summary = g.summary
+    return summary
 
 
 def _landings() -> Landings:
@@ -76,9 +89,13 @@ def _landings() -> Landings:
 @pages.get("/")
 def index() -> Reply:
     project, live = _project(), inbox_live()
+    if "all" in request.args:
+        shown = overview(project, show_all=True)
+    else:
+        shown = with_details(project, _summary().cycles)
     return render_template(
         "inbox.html",
-        overview=overview(project, show_all="all" in request.args),
+        overview=shown,
         ledger=project.log.ledger,
         loop=heartbeat.read(project),
         live=live,
@@ -88,12 +105,7 @@ def index() -> Reply:
 @pages.get("/live")
 def inbox_live() -> dict[str, str]:
     """Return a version that changes whenever the summary should be fetched again."""
-    project = _project()
-    ledger = project.log.read()
-    driven = sum(map(project.is_driven, ledger.open))
-    branches = {project.repo.current_branch(), *(each.branch for each in ledger.unfinished())}
-    tips = [project.target(branch) for branch in sorted(filter(None, branches))]
-    return {"version": f"{ledger.seq} {driven} {tips} {heartbeat.read(project).stopped}"}
+    return {"version": f"{_summary().inputs} {heartbeat.read(_project()).stopped}"}
 
 
 @pages.get("/cycles/<cycle_id>")
@@ -110,14 +122,14 @@ def cycle(cycle_id: str) -> Reply:
         status=status,
         situation=shown.situation,
         ledger=project.log.ledger,
-        overview=overview(project),
+        overview=with_details(project, _summary().cycles),
         choices=list(inbox.choices(project, status, shown.situation)),
         is_approved=is_approved,
         is_landing=is_landing and is_approved,
         warning=inbox.decision_warning(project, status, shown.situation),
         error=landings.errors.get(cycle_id) if is_approved else None,
         signing_command=approval.signing_command(project, status),
-        timeline=timeline(project, status),
+        timeline=timeline(project.git, status),
         live=latest,
     )
 
@@ -129,9 +141,9 @@ def live(cycle_id: str) -> dict[str, str]:
     ledger = project.log.read()
     status = ledger[cycle_id]
     label, text = latest_output(project, status) or ("", "")
-    waiting = [each.seq for each in ledger.unfinished() if situation(each).group in FOR_THE_OWNER]
+    waiting = [entry.status.seq for entry in _summary().cycles.waiting]
     others = hash((*waiting, *(each.id for each in ledger.queue())))
-    is_busy = cycle_id in _landings().in_progress, project.is_driven(status.id)
+    is_busy = cycle_id in _landings().in_progress, status.id in project.driven()
     version = f"{status.seq} {others} {is_busy} {project.target(status.branch)}"
     return {"version": version, "label": label, "output": safe_output(text)}
 
