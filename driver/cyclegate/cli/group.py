@@ -5,8 +5,10 @@ would nearly double the time of an idle tick, so what cron and agents call all d
 the values that need it.
 """
 
+import functools
 import pkgutil
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from typing import Any
 
 import typer
@@ -104,5 +106,20 @@ def _load_command(location: str) -> Any:
     if isinstance(target, typer.Typer):
         return typer.main.get_command(target)
     app = typer.Typer(**SETTINGS)
-    app.command()(target)
+    app.command()(_freeing_memory(target))
     return typer.main.get_command(app)
+
+
+def _freeing_memory(command: Callable[..., None]) -> Callable[..., None]:
+    """If memory runs out, drop the traceback that holds the command's data before unwinding.
+
+    Python 3.11 needs memory to enter the handlers in typer's long functions, and retries for ever.
+    """
+
+    @functools.wraps(command)
+    def wrapper(**options: Any) -> None:
+        with suppress(MemoryError):
+            return command(**options)
+        raise MemoryError
+
+    return wrapper

@@ -75,7 +75,7 @@ def test_running_out_of_memory_is_one_sentence(trials, tmp_path):
             resource.setrlimit(resource.RLIMIT_AS, (250 << 20, 250 << 20))
 
         command = [CYCLEGATE, "check", "gain", path, *ARMS]
-        return subprocess.run(command, preexec_fn=cap, capture_output=True, text=True)
+        return subprocess.run(command, preexec_fn=cap, capture_output=True, text=True, timeout=120)
 
     large = tmp_path / "large.csv"
     large.write_text("arm,task,score\n" + "old,t1,10\nnew,t1,11\n" * 1_000_000)
