@@ -13,7 +13,7 @@ from tests.agents.scripted import AGENT, OWNER, costs, waits
 from tests.programs import need
 from tests.world import FIX, toml
 
-MANUAL = (Path(__file__).parents[2] / "docs/panel.md").read_text()
+MANUAL = (Path(__file__).parents[2] / "docs/scoring.md").read_text()
 MACHINE = dict(os.environ)
 OUTPUTS = {"zephyr": "Paris is the capital.", "vicuna": "Lyon is the capital."}
 SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"

@@ -5,8 +5,8 @@ from tests.programs import lacking, need
 from tests.sandbox.world import processes
 from tests.world import FIX, FIXED
 
-MANUAL = (Path(__file__).parents[2] / "docs/services.md").read_text()
-SERVICES = re.search(r"```toml\n(.*?)```", MANUAL, re.DOTALL)[1]
+MANUAL = (Path(__file__).parents[2] / "docs/environments.md").read_text()
+SERVICES = re.search(r"```toml\n(\[\[services.*?)```", MANUAL, re.DOTALL)[1]
 APP = """
 [[services]]
 name = "app"

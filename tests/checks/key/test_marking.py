@@ -120,5 +120,5 @@ def test_a_phrasing_is_words_or_a_finite_number(phrasing):
 
 
 def test_the_manuals_key_is_valid():
-    page = (Path(__file__).parents[3] / "docs/key.md").read_text()
+    page = (Path(__file__).parents[3] / "docs/scoring.md").read_text()
     assert len(Key(**tomllib.loads(re.search(r"```toml\n(.*?)```", page, re.S)[1])).entries) == 5

@@ -1,4 +1,4 @@
-"""The model of an answer key. Each class is one TOML table, and docs/key.md describes the keys."""
+"""The model of an answer key. Each class is one TOML table, as docs/scoring.md describes."""
 
 from collections import Counter
 from typing import Annotated, Literal, Self

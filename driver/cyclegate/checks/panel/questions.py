@@ -49,7 +49,7 @@ def _validate_rubric(text: str) -> str:
 
 
 class PanelFile(Table):
-    """The keys of a panel file. docs/panel.md describes them."""
+    """The keys of a panel file. docs/scoring.md describes them."""
 
     format: Literal[1] = 1
     outputs: Line
