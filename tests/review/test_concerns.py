@@ -45,6 +45,14 @@ def test_what_deserves_a_second_look(changed, kinds):
     assert [concern.kind for concern in in_files([changed])] == kinds
 
 
+def test_dependencies_are_flagged_in_any_language(world):
+    names = [".npmrc", "a.csproj", "build.gradle.kts", "go.mod", "pom.xml", "vcpkg.json"]
+    world.draft(build=f"echo 'VALUE = 2' > src/a.py; cd src; touch {' '.join(names)}")
+    found = world("review", "fix", "--json").json["second_look"]
+    paths = {each["kind"]: each["paths"] for each in found}
+    assert paths["dependencies"] == [f"src/{name}" for name in names]
+
+
 def test_a_test_file_that_only_gains_tests_is_not_flagged_as_changed(world):
     test = "def test_a():\n    one()\n    two()\n"
     world.commit({"tests/test_more.py": test, "tests/test_less.py": test})

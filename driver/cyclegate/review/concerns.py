@@ -42,6 +42,13 @@ _CI = (
     *(".travis.yml", ".drone.yml", "azure-pipelines.y*ml", "bitbucket-pipelines.yml"),
     *("**/Jenkinsfile", ".pre-commit-config.yaml", ".husky", ".githooks", "lefthook.y*ml"),
 )
+_OTHER_MANIFESTS = (
+    *("**/pom.xml", "**/*.gradle", "**/*.gradle.kts", "**/*.versions.toml", "**/build.sbt"),
+    *("**/*.csproj", "**/*.fsproj", "**/packages.config", "**/Directory.Packages.props"),
+    *("**/mix.exs", "**/pubspec.yaml", "**/Package.swift", "**/*.gemspec", "**/go.work"),
+    *("**/vcpkg.json", "**/conanfile.*", "**/deno.json*", "**/.npmrc", "**/.yarnrc*"),
+)
+"""These also choose what is installed, though not into a folder that a workspace shares."""
 _OPENS_A_TEST = re.compile(r"(?<![A-Za-z])[Tt]est|parametrize|\b(?:it|describe|import|use)\b")
 _LIKE_LATIN = "[\u0400-\u04ff\u0391\u0392\u0395\u0397\u0399\u039a\u039c\u039d\u039f\u03bf]"
 """Cyrillic, and the Greek letters that can't be told from Latin ones."""
@@ -64,6 +71,10 @@ def _flag(kind: str, message: str, paths: Iterable[str]) -> list[Concern]:
 
 def _configures_git(file: FileDiff) -> bool:
     return posixpath.basename(file.path).lower() in GIT_FILES
+
+
+def _chooses_packages(file: FileDiff) -> bool:
+    return is_manifest(file.path) or matches_any(_OTHER_MANIFESTS, file.path)
 
 
 def _changes_mode(file: FileDiff) -> bool:
@@ -193,7 +204,7 @@ def in_change(
     sealed = (path for path in added if matches_any(cycle.acceptance.sealed, path))
     yield from _flag("sealed", "These sealed files will be committed", sealed)
 
-    manifests = [file for file in files if is_manifest(file.path)]
+    manifests = list(filter(_chooses_packages, files))
     same = [file.path for file in manifests if _keeps_packages(project, file, sides)]
     changed = (file.path for file in manifests if file.path not in same)
     yield from _flag("dependencies", "Dependencies change", changed)
