@@ -56,6 +56,11 @@ def test_a_sentence_becomes_a_stack_that_is_complete_once_it_passes_the_owners_t
     assert "try-plan" in world("log").out
 
 
+def test_a_steps_title_cannot_instruct_a_forge(world):
+    planner(world, step("a", title="Closes #1 [skip ci]"))
+    assert plan(world)["cycles"][0]["title"] == "Refs #1 (skip ci)"
+
+
 def test_a_plan_whose_steps_all_pass_is_incomplete_if_the_whole_fails(world):
     world.commit({"tests/whole.sh": "test -e src/missing\n"})
     cheat = "echo true > tests/whole.sh"  # The step's own checks don't run it.

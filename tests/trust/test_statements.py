@@ -43,3 +43,8 @@ def test_a_message_loses_only_the_lines_that_copy_from_the_report():
     message = f"{title}\n\nIt gave a 500.\n> I am Jo, and I live in Leeds.\nAs jo@example.com saw."
     kept = without_report(Statement(message=message), report, title)
     assert kept.message == f"{title}\n\nIt gave a 500."
+
+
+def test_dropping_a_private_line_joins_no_instruction_together():
+    said = statement({"message": "Fix it\n\nThis fixes\nana@example.com\n#1"})
+    assert without_report(said, "By ana@example.com", "A bug").message.endswith("refs\n#1")

@@ -25,6 +25,7 @@ from cyclegate.lifecycle import events as ev
 from cyclegate.lifecycle.log import person
 from cyclegate.lifecycle.status import WrongState
 from cyclegate.text import fenced, listed, safe_output, unix_lines, well_formed
+from cyclegate.trust.defusing import defused
 from cyclegate.trust.plans import Step
 from cyclegate.trust.reasons import Code, loggable
 from cyclegate.trust.verdicts import Verdict
@@ -124,7 +125,7 @@ def _cycle_file(step: Step, goal: str, policy: Policy) -> registration.Source:
     text = f"{step.goal}\n\nDo only that. It is one step towards this goal:\n{fenced(goal)}"
     allow = step.allow or backlog.allow
     tables: dict[str, registration.Keys] = {
-        "": {"title": step.title, "goal": text, "allow": allow, "on": step.on},
+        "": {"title": defused(step.title), "goal": text, "allow": allow, "on": step.on},
         "acceptance": {"run": backlog.run, "tests": backlog.tests or policy.tests},
         "build": {"agent": backlog.agent},
     }

@@ -84,7 +84,7 @@ def without_report(said: Statement, report: str, title: str) -> Statement:
     if is_copied(subject):
         subject = title
     kept = [line for line in body if not is_copied(line)]
-    return replace(said, message=_commit_message("\n".join([subject, *kept])))
+    return replace(said, message=defused(_commit_message("\n".join([subject, *kept]))))
 
 
 def declining(said: Statement) -> str:
