@@ -55,7 +55,7 @@ def _require_waiting_for_work(status: Status) -> None:
         raise WrongState(f"{status.id} has a [build], so it doesn't take work from a checkout.")
     if not status.takes_work:
         raise WrongState(
-            f"{status.id} is {status.state}, and a dry run needs it to be waiting for work. "
+            f"{status.id} is {status.standing}, and a dry run needs it to be waiting for work. "
             f"See `cyclegate status {status.id}`."
         )
 

@@ -60,7 +60,7 @@ def accept(project: Project, cycle_id: str) -> Status:
     status = project.log.read()[cycle_id]
     if status.state is not State.PROPOSED:
         raise WrongState(
-            f"{status.id} isn't a proposal that can be accepted: it is {status.state}. "
+            f"{status.id} isn't a proposal that can be accepted: it is {status.standing}. "
             f"See `cyclegate status {status.id}`."
         )
     frozen = status.registration

@@ -125,7 +125,9 @@ def redefine(
 def _require_unfinished(project: Project, cycle_id: str) -> Status:
     status = project.log.read()[cycle_id]
     if status.state in FINISHED:
-        raise WrongState(f"{status.id} is {status.state}, so it can't be replaced. Use a new id.")
+        raise WrongState(
+            f"{status.id} is {status.standing}, so it can't be replaced. Use a new id."
+        )
     return status
 
 
@@ -148,7 +150,7 @@ def require_new(project: Project, cycle_id: str) -> None:
             advice += (
                 f" To accept the existing one, the owner runs `cyclegate register {cycle_id}`."
             )
-        raise WrongState(f"{cycle_id} already exists, and is {taken.state}. {advice}")
+        raise WrongState(f"{cycle_id} already exists, and is {taken.standing}. {advice}")
 
 
 def prepare(

@@ -13,7 +13,7 @@ import msgspec
 import typer
 
 from cyclegate.audit.audit import audit
-from cyclegate.audit.logs import Remark
+from cyclegate.audit.logs import Note, Remark
 from cyclegate.audit.query import Cycles, Entry, Filter, History, detail, document, moment
 from cyclegate.audit.report import Report, statement
 from cyclegate.cli import live
@@ -190,10 +190,9 @@ def _audit_text(report: Report) -> str:
         verdict = f"The audit fails ({first.code}). {first.message}"
         return "\n".join([verdict, *_remark_lines(others), *_remark_lines(report.notes)])
     logs = listed([each.tip.name for each in report.logs])
-    lines = [
-        f"The audit passes: {counted(len(report.matches), 'landed cycle')}, "
-        f"and {counted(report.events, 'event')} in {logs}."
-    ]
+    is_unmerged = any(note.code is Note.NOT_MERGED for note in report.notes)
+    cycles = counted(len(report.matches), "approved cycle" if is_unmerged else "landed cycle")
+    lines = [f"The audit passes: {cycles}, and {counted(report.events, 'event')} in {logs}."]
     if report.required is not None:
         lines.append(f"The range has {counted(report.required, 'commit')}, all from cycles.")
     lines += [f"{key} signed {counted(n, 'approval')}." for key, n in report.signed.items()]

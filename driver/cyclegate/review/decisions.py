@@ -122,7 +122,7 @@ def rule(
     status = project.log.read()[cycle_id]
     if not can_rule(status):
         raise WrongState(
-            f"{status.id} has no findings to rule on: it is {status.state}. "
+            f"{status.id} has no findings to rule on: it is {status.standing}. "
             f"See `cyclegate review {status.id}`."
         )
     keys = {each.number: each.finding.key for each in occurrences(project, status)}

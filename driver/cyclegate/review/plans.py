@@ -57,8 +57,12 @@ def document(ledger: Ledger, name: str) -> dict[str, Any]:
 def summary(ledger: Ledger, name: str) -> str:
     plan, result = ledger.plans[name].plan, result_of(ledger, name)
     steps = [step for step in map(ledger.get, plan.steps) if step and step.has_standing_draft]
-    landed = sum(step.state is State.LANDED for step in steps)
-    progress = f"of {counted(len(plan.steps), 'step')}, {len(steps) - landed} drafted"
+    finished = sum(step.state is State.LANDED for step in steps)
+    unmerged = sum(step.awaits_merge for step in steps)
+    landed = finished - unmerged
+    progress = f"of {counted(len(plan.steps), 'step')}, {len(steps) - finished} drafted"
+    if unmerged:
+        progress += f", {unmerged} waiting for a merge"
     progress += f" and {landed} landed"
     standing = "is complete" if is_complete(ledger, name) else "is incomplete"
     sentence = f"The plan {name} {standing}: {progress}."
