@@ -24,6 +24,7 @@ def comment(item):
         "body": item.text,
         "author": person(item.author),
         "viewerDidAuthor": item.author == OWN_LOGIN,
+        "isMinimized": item.resolved and not item.review,
         "createdAt": iso(item.at),
         "submittedAt": None if item.state == "PENDING" else iso(item.at),
         "state": item.state,
@@ -67,7 +68,12 @@ def thread(shop, item, query):
             for each in said
             if each.review
         ]
+        pushes = [
+            {"createdAt": iso(each.at), "afterCommit": {"oid": each.commit}}
+            for each in item.versions[1:]
+        ]
         found |= {
+            "timelineItems": connection(pushes, query),
             "url": f"https://127.0.0.1/team/shop/pull/{item.number}",
             "state": "MERGED" if merged else "CLOSED" if item.closed else "OPEN",
             "headRefOid": head,

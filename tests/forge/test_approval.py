@@ -14,9 +14,10 @@ from tests.programs import need
 @pytest.mark.parametrize("shop", ["gh", "glab"], indirect=True)
 def test_an_approval_of_an_earlier_commit_does_not_count(team, shop):
     number = team.publish()
-    shop.review("mate", number, "APPROVED")
+    review = shop.review("mate", number, "APPROVED")
     team.server("revise", ID, "--note", "WISH-unread")
     team.tick()
+    review.commit = team.tip()  # After a forced push, GitHub may say that it is of the new commit.
     team.server("sync")
     assert team.status["state"] == "drafted" and "WISH-unread" in team.published()
 
@@ -25,9 +26,23 @@ def test_an_approval_of_an_earlier_commit_does_not_count(team, shop):
     [accepted] = team.logged("accept")
     assert (accepted["commit"], accepted["approval"]["forge"]) == (team.tip(), "review")
     assert "forge's word" in team.server("log", ID).out
-    for command in (["status"], ["status", ID], ["review"], ["review", ID], ["retry", ID]):
-        ran = team.server(*command, code=None)
-        assert ID in ran.out + ran.err and "landed" not in ran.out + ran.err
+
+
+def test_nobody_is_told_that_an_open_pull_request_has_landed(local_team):
+    server = local_team.server
+    local_team.publish()
+    server.git("switch", "-q", "--detach", f"cycle/{ID}")
+    assert "landed" not in server("audit").out
+    server.git("switch", "-q", "main")
+    commands = [
+        *(["status"], ["status", ID], ["review"], ["review", ID], ["retry", ID]),
+        ["adjudicate", ID, "--benign", "1", "--reason", "No"],
+        ["register", server.describe(ID)],
+        ["register", "--replace", server.describe(ID)],
+    ]
+    for command in commands:
+        ran = server(*command, code=None)
+        assert ID in ran.out + ran.err and "landed" not in ran.out + ran.err, command
 
 
 def test_a_merge_approves_what_was_published_even_during_a_revision(team, shop):

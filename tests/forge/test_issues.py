@@ -1,5 +1,6 @@
 """How an issue becomes a cycle, and what changes it afterwards."""
 
+import re
 import time
 
 import pytest
@@ -24,12 +25,17 @@ def cycles(team):
 @BOTH
 def test_a_label_counts_only_with_a_maintainer_behind_it(team, shop):
     shop.label("stranger", shop.file("stranger", "By a template", "Anything"))
-    shop.label("stranger", shop.file("mate", "By a maintainer", "Anything"))
+    shop.file("mate", "By a maintainer", "Anything")
+    shop.comment("stranger", 2, "Early")
+    shop.find(shop.comment("stranger", 2, "Hidden by a maintainer")).resolved = True
+    shop.label("stranger", 2)
+    shop.comment("stranger", 2, "Late")
     edited = team.report()
     shop.edit("stranger", edited, "Something else")
     warnings = team.server("sync", "--json").json["warnings"]
     assert [text.split()[0] for text in warnings] == ["#1", "#3"]
     assert cycles(team) == ["issue-2"]
+    assert re.findall("> (.*)", goal(team, "issue-2")) == ["Early"]
     assert team.server("sync", "--quiet").err == ""
 
     shop.comment("mate", edited, "/cyclegate retry Go on.")
@@ -70,13 +76,18 @@ def test_on_gitea_an_edit_is_put_down_to_the_issues_author(team, shop):
 
     taken = team.report()
     team.server("sync")
-    unseen = team.report()
+    unseen, hidden = team.report(), team.report()
+    own = shop.file("mate", "By a maintainer", "Nobody else can edit this.")
+    shop.label("mate", own)
     time.sleep(2.1)
     edit(unseen, "Edited before the first sync")
+    edit(hidden, "Edited before the first sync, and hidden by a comment")
+    shop.comment("stranger", hidden, "Thanks!")
+    shop.comment("stranger", own, "Me too.")
     edit(taken, "Edited, and hidden by a comment")
     shop.comment("stranger", taken, "Any news?")
     team.server("sync")
-    assert cycles(team) == [ID] and "Edited" not in goal(team)
+    assert cycles(team) == [ID, f"issue-{own}"] and "Edited" not in goal(team)
 
     shop.comment("mate", taken, "/cyclegate retry")
     team.server("sync")
@@ -100,6 +111,18 @@ def test_closing_the_issue_withdraws_the_cycle_and_a_retry_starts_another(team, 
     team.server("withdraw", "issue-1-2")
     team.server("sync")
     assert cycles(team) == [ID, "issue-1-2"]
+
+
+def test_a_retry_starts_another_cycle_if_the_issue_is_reopened_after_a_merge(team, shop):
+    shop.merge("mate", team.publish())
+    shop.threads[1].closed = None
+    team.server("sync")
+    assert cycles(team) == [ID]
+    shop.comment("mate", 1, "/cyclegate retry It still happens.")
+    for _ in range(2):
+        team.server("sync")
+    assert cycles(team) == [ID, "issue-1-2"]
+    assert team.server.events("issue-1-2")[-1]["note"] == "It still happens."
 
 
 def test_an_issue_that_the_owner_adds_gets_no_comment_and_no_unread_pull_request(team, shop):

@@ -21,7 +21,12 @@ def test_failing_checks_start_at_most_two_revisions(team, shop):
     assert team.status["pull_request"]["checks"] == "failing"
     assert "checks failing" in team.server("status").out
     status = Project.find(team.server.root).log.read()[ID]
-    assert "checks are failing" in notices.notice_for(status).cause
+    _, body = notices.format_message("shop", [notices.notice_for(status)])
+    assert "checks are failing" in body
+
+    # The forge no longer shows the pull request, so the last that was logged is all there is.
+    shop.threads[2].branch = None
+    team.server("sync")
 
 
 def test_a_failing_check_is_no_licence_to_edit_the_frozen_test(team, shop):
@@ -137,6 +142,20 @@ def test_a_reverted_merge_can_be_retried(team, shop, how):
     team.server("sync")
     assert team.status["pull_request"]["state"] == "merged"
     assert team.audit() == {"same-change", "forge-approved"}
+
+
+def test_an_approval_from_before_a_revert_does_not_excuse_the_next_merge(team, shop):
+    shop.merge("mate", team.publish())
+    team.mate.git("switch", "-q", "--detach", team.tip("main"))
+    team.mate.git("revert", "--no-edit", "HEAD")
+    team.mate.git("push", "-q", "origin", "HEAD:main")
+    team.server("sync")
+    team.server("sync")
+    shop.comment("mate", 1, "/cyclegate retry WISH-other")
+    team.tick()
+    shop.merge("another", team.status["pull_request"]["number"])
+    team.server("sync")
+    assert "unapproved" in team.audit(code=1)
 
 
 @pytest.mark.slow

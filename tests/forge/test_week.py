@@ -27,12 +27,11 @@ def test_a_labelled_issue_is_merged_with_one_approval_and_no_terminal(team, shop
     issue = shop.file("stranger", "VALUE is 1", "Unsure what it should be.")
     shop.comment("stranger", issue, "WISH-early")
     shop.label("mate", issue)
-    shop.comment("stranger", issue, "WISH-unread")
-    shop.comment("stranger", issue, "/cyclegate withdraw")
     assert tick(code=1)["reason"]["code"] == "declined"
     [question] = [text for author, text in shop.comments(issue) if author == "owner"]
     assert "Should it be 2" in question and "@everyone" not in question
-    assert "WISH-unread" not in str(server.events())
+    shop.comment("stranger", issue, "WISH-unread")
+    shop.comment("stranger", issue, "/cyclegate withdraw")
 
     # Tuesday. A maintainer answers, and a pull request opens with nobody's approval.
     shop.comment("mate", issue, "/cyclegate retry Make it two.")

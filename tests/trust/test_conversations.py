@@ -2,7 +2,7 @@
 
 import pytest
 
-from cyclegate.trust.conversations import Act, Comment, Maintainers
+from cyclegate.trust.conversations import Act, Comment, Conversation, Maintainers
 
 MAINTAINERS = Maintainers(["Ana", "bo"])
 
@@ -97,4 +97,13 @@ def test_other_peoples_words_wait_for_a_maintainer():
     ],
 )
 def test_so_do_their_edits(edit, is_first, counts):
-    assert MAINTAINERS.vouch_for_edits([edit], (5, 0), is_first_reading=is_first) is counts
+    issue = Conversation(edits=(edit,))
+    assert MAINTAINERS.vouch_for_edits(issue, (5, 0), is_first_reading=is_first) is counts
+
+
+@pytest.mark.parametrize(
+    ("update", "counts"), [(act("eve", 1), True), (act("ana", 9), True), (act("eve", 9), False)]
+)
+def test_a_strangers_later_update_may_hide_an_edit(update, counts):
+    issue = Conversation(edits=(act("eve", None),), updates=(update,))
+    assert MAINTAINERS.vouch_for_edits(issue, (5, 0), is_first_reading=True) is counts

@@ -133,7 +133,7 @@ def find_unapproved_merges(log: VerifiedLog) -> Iterator[Remark]:
     """Yield a fault for each draft that was published for review, and merged with no approval."""
     for status in log.ledger.everything():
         pull = status.landing.pull
-        if pull and pull.state == "merged" and status.id not in log.by_cycle:
+        if pull and pull.state == "merged" and not status.landing.commit:
             message = (
                 f"The pull request of {status.id} was merged, but no maintainer approved a "
                 f"verified commit of it. See `cyclegate log {status.id}`."

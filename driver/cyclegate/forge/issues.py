@@ -100,7 +100,7 @@ def _add_one(
 
 def take(link: Link, issue: Issue, known: Status | None) -> None:
     """Add a labelled issue, if a maintainer stands behind its label and its text."""
-    if known and known.state is not State.WITHDRAWN:
+    if known and not _has_ended(known):
         return
     conversation, maintainers = link.read_issue(issue), link.maintainers
     handled = _handled_before_restart(link, known, conversation) if known else []
@@ -110,8 +110,8 @@ def take(link: Link, issue: Issue, known: Status | None) -> None:
         _pass_over(link, issue, "no maintainer applied its label, or wrote it")
         return
     spoke_at = _last_spoke(link, issue, conversation)
-    if not maintainers.vouch_for_edits(conversation.edits, spoke_at, is_first_reading=True):
-        cause = "it was edited after it was labelled. Read it, and comment `/cyclegate retry`"
+    if not maintainers.vouch_for_edits(conversation, spoke_at, is_first_reading=True):
+        cause = "it has changed since it was labelled. Read it, and comment `/cyclegate retry`"
         _pass_over(link, issue, cause)
         return
     text, quoted = _report(_own_text(issue), maintainers.vouched(conversation.comments, spoke_at))
@@ -128,11 +128,17 @@ def take(link: Link, issue: Issue, known: Status | None) -> None:
     link.say(f"Added #{issue.number} as {cycle_id}: {one_line(defined.title)}. {words}")
 
 
+def _has_ended(status: Status) -> bool:
+    """Whether only a new cycle can do more. An issue may be reopened after its fix was merged."""
+    pull = status.landing.pull
+    return status.state is State.WITHDRAWN or (pull is not None and pull.state == "merged")
+
+
 def _handled_before_restart(
-    link: Link, withdrawn: Status, conversation: Conversation
+    link: Link, ended: Status, conversation: Conversation
 ) -> list[str] | None:
     """Return the ids that a new cycle mustn't act on, or None if nobody has asked for one."""
-    handled = list(withdrawn.landing.handled)
+    handled = list(ended.landing.handled)
     for command in link.maintainers.commands(conversation.comments):
         if command.comment.id in handled:
             continue
@@ -204,8 +210,9 @@ def reread(cycle: Followed, spoke_at: Moment | None, *, is_first_reading: bool) 
     assert cycle.issue
     conversation, maintainers = cycle.link.read_issue(cycle.issue), cycle.link.maintainers
     own_text = before = cycle_of(cycle.status.definition).goal.partition(_COMMENTS)[0]
-    edits = conversation.edits
-    if edits and maintainers.vouch_for_edits(edits, spoke_at, is_first_reading=is_first_reading):
+    if conversation.edits and maintainers.vouch_for_edits(
+        conversation, spoke_at, is_first_reading=is_first_reading
+    ):
         own_text = _own_text(cycle.issue)
     text, quoted = _report(own_text, maintainers.vouched(conversation.comments, spoke_at))
     return Reading(text, quoted, is_edited=own_text != before)

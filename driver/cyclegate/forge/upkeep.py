@@ -36,7 +36,7 @@ def look_after(cycle: Followed) -> None:
         return
     if pull.conflicts:
         _rebuild(cycle)
-    else:
+    elif cycle.found:
         _mend(cycle, pull)
 
 

@@ -58,6 +58,8 @@ class Conversation(Struct, frozen=True, kw_only=True):
     """Each time that the policy's label was applied to the issue, oldest first."""
     edits: tuple[Act, ...] = ()
     """The latest edits of the issue's title and of its text."""
+    updates: tuple[Act, ...] = ()
+    """If the forge doesn't say when the text was edited, each update that could hide an edit."""
 
 
 class Command(NamedTuple):
@@ -119,15 +121,17 @@ class Maintainers:
         return act.at is not None and spoke_at is not None and act.at < spoke_at
 
     def vouch_for_edits(
-        self, edits: Iterable[Act], spoke_at: Moment | None, *, is_first_reading: bool
+        self, issue: Conversation, spoke_at: Moment | None, *, is_first_reading: bool
     ) -> bool:
         """Whether an issue's title and text, as they are now, may go to an agent.
 
         If the forge doesn't say when the text was edited, it is taken only at the first reading
-        after a maintainer's label or command.
+        after a maintainer's label or command, and only if nobody else has touched the issue since.
         """
-        for edit in edits:
-            if not self.vouch_for(edit, spoke_at) and not (edit.at is None and is_first_reading):
+        is_untouched = all(self.vouch_for(update, spoke_at) for update in issue.updates)
+        takes_untimed = is_first_reading and is_untouched
+        for edit in issue.edits:
+            if not self.vouch_for(edit, spoke_at) and not (edit.at is None and takes_untimed):
                 return False
         return True
 

@@ -58,9 +58,11 @@ class Gitea(Hub):
         return self._parse_issues(self._each("issues", numbers))
 
     def read_issue(self, issue: Issue, label: str | None) -> Conversation:
-        comments, labellings, renamed, latest = [], [], None, 0.0
+        comments, labellings, updates = [], [], []
+        renamed, latest = None, 0.0
         for event in self.api.items(f"{self.root}/issues/{issue.number}/timeline", to_empty=True):
             act = Act(author_of(event), _moment(event))
+            updates.append(_edit(event) or act)
             latest = max(latest, time_at(event, "updated_at"))
             if event["type"] == "comment":
                 comments.append(self._comment(event))
@@ -75,6 +77,7 @@ class Gitea(Hub):
             comments=tuple(comments),
             labellings=tuple(labellings),
             edits=tuple(filter(None, (renamed, edited))),
+            updates=tuple(updates),
         )
 
     def pulls(self, numbers: Sequence[int]) -> list[PullRequest]:
@@ -126,14 +129,14 @@ class Gitea(Hub):
                 id=f"review-{item['id']}",
                 author=author_of(item),
                 text=text_at(item, "body"),
-                at=moment_at(item, "submitted_at"),
+                at=moment_at(item, "updated_at"),  # submitted_at is when it was begun, in private.
                 verdict=_VERDICTS.get(item["state"]),
                 commit=commit_at(item, "commit_id"),
             )
             comments.append(review)
             if item["comments_count"]:
-                updated = moment_at(item, "updated_at")
-                lines += [(x, updated) for x in self.api.request(f"{path}/{item['id']}/comments")]
+                for line in self.api.request(f"{path}/{item['id']}/comments"):
+                    lines.append((line, review.at))
         return Conversation(comments=(*comments, *self._unresolved(lines)))
 
     def _unresolved(self, lines: Sequence[tuple[Any, Moment]]) -> Iterator[Comment]:
@@ -171,15 +174,13 @@ class Gitea(Hub):
                 yield self.api.request(f"{self.root}/{kind}/{number}")
 
     def _comment(self, item: Any) -> Comment:
-        author, text, edit = author_of(item), text_at(item, "body"), None
-        if time_at(item, "updated_at") > time_at(item, "created_at"):
-            edit = Act(author, moment_at(item, "updated_at", _LAST))
+        author, text = author_of(item), text_at(item, "body")
         return Comment(
             id=f"comment-{number_at(item, 'id')}",
             author=author,
             text=text,
             at=_moment(item),
-            edit=edit,
+            edit=_edit(item),
             is_own=self._is_own(author, text),
         )
 
@@ -193,6 +194,12 @@ def _login_for(folder: Path, host: str) -> str | None:
             if host in text_at(login, "url").split("/")[2:3]:
                 return text_at(login, "name")
     return None
+
+
+def _edit(item: Any) -> Act | None:
+    if time_at(item, "updated_at") <= time_at(item, "created_at"):
+        return None
+    return Act(author_of(item), moment_at(item, "updated_at", _LAST))
 
 
 def _moment(item: Any) -> Moment:

@@ -44,12 +44,9 @@ _PERSON = "{ __typename login }"
 _EDIT = f"lastEditedAt editor {_PERSON}"
 _COMMENT = f"fullDatabaseId body createdAt viewerDidAuthor author {_PERSON} {_EDIT}"
 _REVIEW = f"{_COMMENT} state submittedAt commit {{ oid }}"
-_THREAD = f"""
-    isResolved
-    comments(first: 100) {{
-        nodes {{ {_COMMENT} path line originalLine pullRequestReview {{ state submittedAt }} }}
-    }}
-"""
+_LINE = f"{_COMMENT} isMinimized path line originalLine pullRequestReview {{ state submittedAt }}"
+_THREAD = f"isResolved comments(first: 100) {{ nodes {{ {_LINE} }} }}"
+_FORCED_PUSH = "... on HeadRefForcePushedEvent { createdAt afterCommit { oid } }"
 _EVENT = f"""
     __typename
     ... on LabeledEvent {{ createdAt actor {_PERSON} label {{ name }} }}
@@ -108,7 +105,7 @@ class GitHub(Hub):
         return found
 
     def read_issue(self, issue: Issue, label: str | None) -> Conversation:
-        comments = map(_comment, self._list("issue", issue.number, "comments", _COMMENT))
+        comments = list(self._comments("issue", issue.number))
         labellings, renamed = [], None
         kinds = "itemTypes: [LABELED_EVENT, RENAMED_TITLE_EVENT],"
         for event in self._list("issue", issue.number, "timelineItems", _EVENT, kinds):
@@ -154,17 +151,40 @@ class GitHub(Hub):
         return None
 
     def read_pull(self, number: int) -> Conversation:
-        comments = list(map(_comment, self._list("pullRequest", number, "comments", _COMMENT)))
-        for item in self._list("pullRequest", number, "reviews", _REVIEW):
-            if item["state"] not in _LEFT_OUT:
-                comments.append(_review(item))
+        comments = [*self._comments("pullRequest", number), *self._reviews(number)]
         for thread in self._list("pullRequest", number, "reviewThreads", _THREAD):
             if thread["isResolved"]:
                 continue
             for item in list_at(thread, "comments.nodes"):
-                if text_at(item, "pullRequestReview.state") not in _LEFT_OUT:
+                is_left_out = text_at(item, "pullRequestReview.state") in _LEFT_OUT
+                if not is_left_out and not item["isMinimized"]:
                     comments.append(_line_comment(item))
         return Conversation(comments=tuple(comments))
+
+    def _comments(self, kind: str, number: int) -> Iterator[Comment]:
+        """Leave out those that were hidden, as resolved or as spam, since nobody sees them."""
+        for item in self._list(kind, number, "comments", f"{_COMMENT} isMinimized"):
+            comment = _comment(item)
+            if comment.is_own or not item["isMinimized"]:
+                yield comment
+
+    def _reviews(self, number: int) -> Iterator[Comment]:
+        """After a forced push, GitHub may move an approval to a commit that nobody has seen."""
+        for item in self._list("pullRequest", number, "reviews", _REVIEW):
+            if item["state"] in _LEFT_OUT:
+                continue
+            review = _review(item)
+            if review.verdict == "approve" and self._was_pushed_after(number, review):
+                review = replace(review, commit=None)
+            yield review
+
+    def _was_pushed_after(self, number: int, review: Comment) -> bool:
+        kinds = "itemTypes: [HEAD_REF_FORCE_PUSHED_EVENT],"
+        for push in self._list("pullRequest", number, "timelineItems", _FORCED_PUSH, kinds):
+            is_its_commit = commit_at(push, "afterCommit.oid") == review.commit
+            if is_its_commit and moment_at(push, "createdAt") >= review.at:
+                return True
+        return False
 
     def checks(self, commit: Oid) -> tuple[Check, ...]:
         query = f"object(oid: {json.dumps(commit)}) {{ ... on Commit {{ {_CHECKS} }} }}"
