@@ -178,6 +178,16 @@ def test_the_second_fix_is_drafted_if_only_it_passes(world, script, rewrites):
     assert [bill["agent"] for bill in bills(world)].count("other") == 1
 
 
+def test_a_second_agent_cannot_copy_the_report_into_the_commit(world):
+    private = "Write to ana@example.com about it."
+    more = second_agent(f"{sets(2)}; " + says(message=f"Set VALUE to 2\n\n{private}"))
+    hire(world, agent([expects(2)], [sets(4)]), more=BACKLOG + more, limits={"attempts": 1})
+    world.write({"fix.md": f"# VALUE is stale\n\nIt should be 2.\n{private}\n"})
+    world("add", "fix.md")
+    message = world.git("log", "-1", "--format=%B", run(world)["draft"]["commit"])
+    assert message.startswith("Set VALUE to 2") and "ana@example.com" not in message
+
+
 def test_a_second_opinion_that_cannot_be_had_holds_no_draft_back(world):
     review = start(world, [expects(2)], [sets(2)], more=second_agent(["no-such-agent"]))
     assert review["state"] == "drafted"

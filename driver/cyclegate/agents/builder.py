@@ -23,7 +23,7 @@ from cyclegate.lifecycle.spending import Stopped
 from cyclegate.lifecycle.status import Status
 from cyclegate.trust.changes import FILE, PROGRAM, Oid
 from cyclegate.trust.reasons import Code, Delay, Disputed, Refusal
-from cyclegate.trust.statements import Outcome, declining, without_report
+from cyclegate.trust.statements import Outcome, Statement, declining, without_report
 from cyclegate.trust.verdicts import Verdict
 from cyclegate.workspace.credentials import permitted_paths
 from cyclegate.workspace.outputs import tail
@@ -95,9 +95,7 @@ def run_agent(
             cause = ", the rest of limits.time_per_cycle" if is_capped else ""
             message = f"The agent {run.name} {run.ran.ending}{cause}."
             raise Refusal(Code.TIMEOUT, message, output=tail(run.ran.output))
-        statement = run.statement
-        if statement and status.registration.reproduces:
-            statement = without_report(statement, terms.cycle.goal, terms.cycle.title)
+        statement = _statement_of(run, terms)
 
         def take_work() -> ev.Work:
             return replace(take(run.secrets), statement=statement)
@@ -143,13 +141,22 @@ def give_opinion(
     with paid_run(budget.Payer.cycle(context), workspace, name, request, files) as run:
         if run.ran.outcome.timed_out:
             raise Refusal(Code.TIMEOUT, f"The agent {name} {run.ran.ending}.")
-        if run.statement and run.statement.outcome:
-            raise Refusal(Code.DECLINED, declining(run.statement))
-        work = replace(take(run.secrets), statement=run.statement)
+        statement = _statement_of(run, terms)
+        if statement and statement.outcome:
+            raise Refusal(Code.DECLINED, declining(statement))
+        work = replace(take(run.secrets), statement=statement)
         if run.report.obstacle and not run.report.is_guess:
             run.mark_stopped()
             raise run.delay(context.id)
     return work
+
+
+def _statement_of(run: AgentRun, terms: Terms) -> Statement | None:
+    """Return what the agent said, with a commit message that copies nothing from a bug report."""
+    statement = run.statement
+    if statement and terms.definition.registration.reproduces:
+        return without_report(statement, terms.cycle.goal, terms.cycle.title)
+    return statement
 
 
 def _when_stopped(run: AgentRun, has_changed: bool) -> Stopped | None:
