@@ -7,8 +7,10 @@ import pytest
 from msgspec.structs import replace
 
 from cyclegate.config.policy import Workers, WorkspaceSettings
-from cyclegate.controls.runner import Probe, run_probe, run_probes
-from cyclegate.engine.checking import Copy, Undelivered, check_copy
+from cyclegate.controls.runner import Probe, run_probe
+from cyclegate.engine.checking import Check, Copy, Undelivered, check_copy
+from cyclegate.engine.evaluation import Base
+from cyclegate.engine.runs import Runs
 from cyclegate.git.repository import Repository
 from cyclegate.plugins import PLUGINS
 from cyclegate.sandbox.environment import WITHHELD
@@ -39,9 +41,17 @@ def task(command, **keys):
     return Task(**{"name": "tests", "command": command, "timeout": 60, **keys})
 
 
-def copy(world, command, kind=Copy, **keys):
+def copy(world, command, **keys):
     tree = world.git("rev-parse", "HEAD^{tree}")
-    return kind(label="staged", tree=tree, check=task(command, **keys))
+    return Copy(label="staged", tree=tree, check=task(command, **keys))
+
+
+def probe(world, command, workers, settings=None, **keys):
+    """Run a control's check on the workers or, if that is None, here."""
+    workspaces = factory(world, **(settings or {}))
+    base = Base(workspaces, Runs(workspaces.repo), workers)
+    tree, check = world.git("rev-parse", "HEAD^{tree}"), Check(task(command), parallel=True)
+    return run_probe(base, Probe(label="staged", tree=tree, check=check, **keys))
 
 
 def test_every_kind_of_ending_is_as_it_is_locally(world, farm):
@@ -75,19 +85,25 @@ def test_a_worker_shows_the_work_the_branch_and_the_drivers_tags(world, farm):
 
 
 def untimed(answer):
-    """A probe's result without its duration and the note that names the worker."""
-    run = answer.run and answer.run._replace(result=replace(answer.run.result, seconds=0, notes=()))
-    return replace(answer, run=run)
+    """A probe's result without its duration, its output file and the note that names the worker."""
+    failed = answer.failed and replace(answer.failed.result, seconds=0, notes=())
+    return replace(answer, failed=failed)
 
 
 def test_mutants_end_as_they_do_locally(world, farm):
-    probe = copy(world, "cat src/a.py; sh tests/gate.sh", Probe)
+    check = "cat src/a.py; sh tests/gate.sh"
     changes = ["echo BROKEN > src/a.py", "echo fine > src/a.py", "true", "echo no; false"]
-    probes = [replace(probe, change=task(change), matches="BROKEN") for change in changes]
-    there = run_probes(factory(world), probes, 2, remote(url=publish(world)))
+
+    def results(workers):
+        return [
+            untimed(probe(world, check, workers, change=task(change), matches="BROKEN"))
+            for change in changes
+        ]
+
+    there = results(remote(url=publish(world)))
     assert [each.verdict for each in there] == ["fail", "pass", "error", "error"]
     assert factory(world).outputs.files() == []
-    assert list(map(untimed, there)) == list(map(untimed, run_probes(factory(world), probes, 2)))
+    assert there == results(None)
 
 
 def test_a_cycle_is_refused_then_drafted_and_no_secret_travels(world, farm, monkeypatch):
@@ -136,7 +152,7 @@ def test_sha256_with_a_url_that_has_diverged(tmp_path, farm):
 
 
 def test_a_worker_that_lacks_something_gives_no_verdict(world, farm, monkeypatch, tmp_path):
-    workers, probe = remote(url=publish(world)), copy(world, "true", Probe)
+    workers = remote(url=publish(world))
     monkeypatch.setenv("ONLY_HERE", "1")
     (tmp_path / "data").mkdir()
     for settings, named in [
@@ -145,13 +161,13 @@ def test_a_worker_that_lacks_something_gives_no_verdict(world, farm, monkeypatch
         ({"sandbox": ["no-such-wrapper"]}, "sandbox `no-such-wrapper`"),
     ]:
         with pytest.raises(Undelivered, match=named):
-            run_probe(factory(world, **settings), probe, workers)
+            probe(world, "true", workers, settings)
     with pytest.raises(Undelivered, match="can't be fetched"):
-        run_probe(factory(world), probe, remote(url=str(tmp_path / "absent")))
-    assert run_probe(factory(world), copy(world, "no-such-program", Probe), workers).setup_failed
+        probe(world, "true", remote(url=str(tmp_path / "absent")))
+    assert probe(world, "no-such-program", workers).setup_failed
     monkeypatch.setattr(client, "__version__", "0.0.1")
     with pytest.raises(Undelivered, match="Install the same"):
-        run_probe(factory(world), probe, workers)
+        probe(world, "true", workers)
 
 
 def test_a_setup_replaces_shared_packages(world, farm):
