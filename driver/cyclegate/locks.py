@@ -49,9 +49,10 @@ def first_free(folder: Path, name: str) -> Iterator[int]:
 
 @contextmanager
 def marked(path: Path) -> Iterator[None]:
-    """Show that something is under way. Unlike a lock, looking at a mark never turns anyone away.
+    """Show other processes that something is under way, for as long as the block runs.
 
-    The kernel removes the mark if the process is killed, so it can't go stale.
+    They ask with ``is_marked``, which can't make this fail, as probing a lock could. The kernel
+    removes the mark if the process is killed, so it can't go stale.
     """
     with ExitStack() as held:
         with suppress(OSError):

@@ -57,6 +57,10 @@ def as_toml(value: str | Sequence[str]) -> str:
     return tomli_w.dumps({"key": well_formed(value)}).removeprefix("key = ").removesuffix("\n")
 
 
+def without_colours(output: str) -> str:
+    return re.sub(r"\x1b\[[\d;]*m", "", output)
+
+
 def safe_output(output: str) -> str:
     """Make a command's output safe to display: remove colours, and escape other controls."""
     return escape_controls(re.sub(r"\x1b\[([0-9;]*m|K)", "", output).replace("\r\n", "\n"))

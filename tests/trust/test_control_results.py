@@ -5,11 +5,11 @@ from cyclegate.config.expectations import Expectations
 from cyclegate.config.parsing import parse
 from cyclegate.errors import BadInput
 from cyclegate.trust.control_results import (
+    ControlResult,
     Controls,
     Count,
     Hunk,
     Kind,
-    Outcome,
     Part,
     Search,
     count,
@@ -18,7 +18,7 @@ from cyclegate.trust.verdicts import Verdict
 
 
 def outcome(kind, **fields):
-    return Outcome(name="n", kind=kind, check="c", verdict=Verdict.FAIL, met=True, **fields)
+    return ControlResult(name="n", kind=kind, check="c", verdict=Verdict.FAIL, met=True, **fields)
 
 
 def test_what_a_review_is_told():

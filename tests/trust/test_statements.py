@@ -2,7 +2,7 @@ import pytest
 
 from cyclegate.config import limits
 from cyclegate.trust import trailers
-from cyclegate.trust.statements import Outcome, Statement, statement, without_report
+from cyclegate.trust.statements import Decline, Statement, statement, without_report
 
 
 @pytest.mark.parametrize(
@@ -28,7 +28,7 @@ def test_a_message_has_a_subject_and_no_trailer(given, kept):
         ({}, None),
         ({"summary": 3, "message": ["x"], "outcome": "done"}, None),
         ({"message": "Reviewed-by: A"}, None),
-        ({"outcome": " needs_decision"}, Statement(outcome=Outcome.NEEDS_DECISION)),
+        ({"outcome": " needs_decision"}, Statement(outcome=Decline.NEEDS_DECISION)),
         ({"summary": "\udc80\ud800"}, Statement(summary="\\udc80\\ud800")),
         ({"summary": "x" * 99_999}, Statement(summary="x" * limits.NOTE_LENGTH)),
     ],

@@ -7,7 +7,7 @@ import pytest
 from msgspec.structs import replace
 
 from cyclegate.config.policy import Workers, WorkspaceSettings
-from cyclegate.controls.runner import Probe, run_probe
+from cyclegate.controls.probes import Probe, run_probe
 from cyclegate.engine.checking import Check, Copy, Undelivered, check_copy
 from cyclegate.engine.evaluation import Base
 from cyclegate.engine.runs import Runs

@@ -23,7 +23,7 @@ from cyclegate.lifecycle.spending import Stopped
 from cyclegate.lifecycle.status import Status
 from cyclegate.trust.changes import FILE, PROGRAM, Oid
 from cyclegate.trust.reasons import Code, Delay, Disputed, Refusal
-from cyclegate.trust.statements import Outcome, Statement, declining, without_report
+from cyclegate.trust.statements import Decline, Statement, declining, without_report
 from cyclegate.trust.verdicts import Verdict
 from cyclegate.workspace.credentials import permitted_paths
 from cyclegate.workspace.outputs import tail
@@ -102,7 +102,7 @@ def run_agent(
 
         if statement and statement.outcome:
             interruptions.keep_unfinished(journal, take_work)
-            kind = Disputed if statement.outcome is Outcome.TEST_IS_WRONG else Refusal
+            kind = Disputed if statement.outcome is Decline.TEST_IS_WRONG else Refusal
             raise kind(Code.DECLINED, declining(statement), final=True)
         work = take_work()
         has_changed = sealing.visible(terms, work.tree) != workspace.tree

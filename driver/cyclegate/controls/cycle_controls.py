@@ -13,7 +13,8 @@ from cyclegate.config.expectations import Expectation, Expectations, Mutants
 from cyclegate.config.parsing import parse, text_of
 from cyclegate.config.patterns import matches_any, within
 from cyclegate.controls import remembered, unwitnessed
-from cyclegate.controls.runner import Case, CaseResult, ProbeResult, Runner, check_of, prepare
+from cyclegate.controls.probes import ProbeResult
+from cyclegate.controls.runner import Case, CaseResult, Runner, check_of, prepare
 from cyclegate.engine import blaming, bounding, judging, protection
 from cyclegate.engine.checking import Check, Checked
 from cyclegate.engine.digests import Content
@@ -25,8 +26,8 @@ from cyclegate.errors import BadInput, SetupError
 from cyclegate.git import trees
 from cyclegate.git.diffs import EditError
 from cyclegate.text import counted, listed, one_line
-from cyclegate.trust.changes import FILE, Entry, Oid, is_prose
-from cyclegate.trust.control_results import Controls, Kind, Outcome, Search, count
+from cyclegate.trust.changes import FILE, Change, Entry, Oid, is_prose
+from cyclegate.trust.control_results import ControlResult, Controls, Kind, Search, count
 from cyclegate.trust.reasons import Code, Refusal
 from cyclegate.trust.verdicts import Result
 from cyclegate.workspace.outputs import tail
@@ -68,7 +69,7 @@ def run(
 
 
 def _run_cases(
-    tested: WorkUnderTest, tree: Oid, cases: list[Case], known: list[Outcome]
+    tested: WorkUnderTest, tree: Oid, cases: list[Case], known: list[ControlResult]
 ) -> Controls:
     settings = tested.terms.policy.controls
     runner = Runner(
@@ -94,12 +95,12 @@ def _run_cases(
     return Controls(counts=count(outcomes), outcomes=tuple(outcomes), search=search)
 
 
-def _do_nothing(tested: WorkUnderTest) -> Outcome:
+def _do_nothing(tested: WorkUnderTest) -> ControlResult:
     """Report the do-nothing control. It reuses the baseline, which is the same run."""
     assert tested.baseline
     verdict, kind = tested.baseline.verdict, Kind.DO_NOTHING
     met = verdict in kind.expects
-    return Outcome(name="no work", kind=kind, check=CRITERION, verdict=verdict, met=met)
+    return ControlResult(name="no work", kind=kind, check=CRITERION, verdict=verdict, met=met)
 
 
 def _only_claim(tested: WorkUnderTest) -> Case:
@@ -121,13 +122,7 @@ def _only_claim(tested: WorkUnderTest) -> Case:
 def _search(tested: WorkUnderTest, runner: Runner) -> Search:
     """Search for changes that no check covers. Raises Refusal if the policy forbids them."""
     settings, cycle = tested.terms.policy.controls, tested.terms.cycle
-    evidence = {*cycle.acceptance.written, *([cycle.mutants.file] if cycle.mutants else [])}
-    paths = {p for p, _, _ in tested.changes if not any(within(p, each) for each in evidence)}
-    changes = [
-        each
-        for each in trees.changes(tested.terms.git, tested.terms.start, runner.tree)
-        if each.path in paths and not (tested.terms.is_test_side(each.path) or is_prose(each.path))
-    ]
+    changes = _changes_to_code(tested, runner.tree)
     searched = [each for each in changes if not matches_any(settings.exempt, each.path)]
     found = unwitnessed.search(runner, tested.checks, searched, settings.budget)
     # A criterion that passes without any of the work can't be expected to notice each part of it.
@@ -138,6 +133,23 @@ def _search(tested: WorkUnderTest, runner: Runner) -> Search:
         detail = "\n".join(map(str, parts))
         raise _refusal(tested, message, detail, dict.fromkeys(part.path for part in parts))
     return replace(found, exempt=len(changes) - len(searched))
+
+
+def _changes_to_code(tested: WorkUnderTest, tree: Oid) -> list[Change]:
+    """Return the work's changes in the staged tree, without its tests, its mutants and prose."""
+    terms = tested.terms
+    evidence = list(terms.cycle.acceptance.written)
+    if terms.cycle.mutants:
+        evidence.append(terms.cycle.mutants.file)
+    in_work = {change.path for change in tested.changes}
+    found = []
+    for change in trees.changes(terms.git, terms.start, tree):
+        path = change.path
+        if path not in in_work or any(within(path, each) for each in evidence):
+            continue
+        if not (terms.is_test_side(path) or is_prose(path)):
+            found.append(change)
+    return found
 
 
 def _judge_failing_check(
@@ -212,8 +224,10 @@ def _supplied_mutants(
             error = case.edit_error or _forbidden_edit(tested, wanted, tree, case)
             name = f"{wanted.file} #{number}"
             case = replace(case, name=name, matches=wanted.matches, supplied=True, edit_error=error)
-            if error or case.tree not in owners_trees:
-                cases.setdefault(number if error else case.tree, case)
+            if error:
+                cases[number] = case
+            elif case.tree not in owners_trees:
+                cases.setdefault(case.tree, case)
         if len(cases) < wanted.least:
             raise EditError(f"it adds {counted(len(cases), 'distinct mutant')}")
     except EditError as problem:

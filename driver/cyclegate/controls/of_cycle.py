@@ -40,9 +40,10 @@ def run_controls(tested: WorkUnderTest, tree: Oid, content: Content) -> Controls
 def problems(cycle: Cycle, policy: Policy) -> Iterator[str]:
     """Yield the mistakes in the controls' configuration, which no work could fix."""
     known = [CRITERION, *(gate.name for gate in policy.gates if gate.run)]
-    named = [
-        (each.name, each.check or owner) for owner, each in _declared(cycle, policy) if not each.run
-    ]
+    named = []
+    for declared_on, control in _declared(cycle, policy):
+        if not control.run:
+            named.append((control.name, control.check or declared_on))
     if wanted := cycle.mutants:
         named.append(("mutants", wanted.check or CRITERION))
         if not matches_any(cycle.allow, wanted.file):

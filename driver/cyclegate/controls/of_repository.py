@@ -29,7 +29,7 @@ from cyclegate.git.repository import Repository
 from cyclegate.lifecycle.progress import Progress
 from cyclegate.sandbox.runner import why_none_works
 from cyclegate.text import listed, well_formed
-from cyclegate.trust.control_results import Count, Outcome, count
+from cyclegate.trust.control_results import ControlResult, Count, count
 from cyclegate.trust.rulings import parse_rulings
 from cyclegate.trust.verdicts import Finding, Verdict, worst
 from cyclegate.workspace.shares import is_environment
@@ -46,7 +46,7 @@ class Result(Struct, frozen=True, kw_only=True):
     verdict: Verdict
     reason: str | None = None
     counts: tuple[Count, ...] = ()
-    outcomes: tuple[Outcome, ...] = ()
+    outcomes: tuple[ControlResult, ...] = ()
     findings: tuple[Finding, ...] = ()
     """One for each unmet expectation, with the end of its output as the sentence."""
 
@@ -85,7 +85,7 @@ def check_controls(names: Sequence[str], jobs: int, plugins: Plugins, progress: 
     )
 
 
-def _verdict(outcome: Outcome) -> Verdict:
+def _verdict(outcome: ControlResult) -> Verdict:
     if outcome.met:
         return Verdict.PASS
     return Verdict.ERROR if outcome.verdict is Verdict.ERROR else Verdict.FAIL
@@ -132,7 +132,9 @@ def _select(declared: list[Declared], names: Sequence[str]) -> list[Declared]:
         if not any(is_named(each, name) for each in declared):
             known = listed([each.expectation.name for each in declared]) or "none"
             raise BadInput(f"No expectation is called {name!r}. Those in checks/ are: {known}.")
-    return [each for each in declared if not names or any(is_named(each, n) for n in names)]
+    if not names:
+        return declared
+    return [each for each in declared if any(is_named(each, name) for name in names)]
 
 
 def _read_policy(root: Path) -> Policy | None:
@@ -145,13 +147,15 @@ def _read_policy(root: Path) -> Policy | None:
 def _resolve_checks(declared: list[Declared], policy: Policy | None) -> list[Check]:
     """Return each expectation's check. The default is the only gate that isn't this command."""
     gates = {gate.task.name: gate for gate in gates_of(policy)} if policy else {}
-    candidates = [
-        n for n, g in gates.items() if "check controls" not in commands.written(g.task.command)
-    ]
+    others = []
+    for name, gate in gates.items():
+        if "check controls" not in commands.written(gate.task.command):
+            others.append(name)
+    default = others[0] if len(others) == 1 else None
     checks = []
     for file, each in declared:
         try:
-            checks.append(check_of(each, gates, candidates[0] if len(candidates) == 1 else None))
+            checks.append(check_of(each, gates, default))
         except LookupError as error:
             raise BadInput(f"{file}: {error}") from None
     return checks
@@ -164,9 +168,11 @@ def _make_runner(
     settings = settings.model_copy(update={"env": {**settings.env, _NESTED_VARIABLE: "1"}})
     commit = checkout.commit_checkout(repo, leave_out=settings.share)
     tree = trees.tree_of(repo.git, commit)
-    paths = [layout.adjudications for layout in LAYOUTS]
-    given = (each for p in paths for each in parse_rulings(trees.read(repo.git, tree, p), p))
-    rulings = {each.key: each for each in given}
+    rulings = {}
+    for layout in LAYOUTS:
+        data = trees.read(repo.git, tree, layout.adjudications)
+        for ruling in parse_rulings(data, layout.adjudications):
+            rulings[ruling.key] = ruling
     factory = WorkspaceFactory(repo, settings, _OUTPUTS, commit, 0, progress)
     # When running as a gate, we have neither the broker's address nor the workers' key.
     workers = policy.workers if policy and "CYCLEGATE_CYCLE" not in os.environ else None

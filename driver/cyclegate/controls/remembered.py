@@ -33,7 +33,7 @@ class _Entry(StateFile, frozen=True):
     hunks: dict[str, list[Hunk]] = field(default_factory=dict)
     """Every hunk of each file that the search split, so they can be found again on a new base."""
     unmet: Reason | None = None
-    """Why a control held verified work on ``base``."""
+    """Why a control was unmet on ``base``, for work that had passed before and so is held."""
 
 
 class _ControlsKey(Key, frozen=True, kw_only=True):
@@ -106,11 +106,12 @@ def _hunks(terms: Terms, tree: Oid, controls: Controls) -> dict[str, list[Hunk]]
     search = controls.search
     parts = (*search.unwitnessed, *search.undecided) if search else ()
     split = {part.path for part in parts if part.hunk}
-    return {
-        well_formed(change.path): diffs.hunks(terms.git, tree, change)
-        for change in trees.changes(terms.git, terms.start, tree)
-        if well_formed(change.path) in split
-    }
+    hunks = {}
+    for change in trees.changes(terms.git, terms.start, tree):
+        path = well_formed(change.path)
+        if path in split:
+            hunks[path] = diffs.hunks(terms.git, tree, change)
+    return hunks
 
 
 def _renumber(entry: _Entry, hunks: dict[str, list[Hunk]]) -> Controls | None:
@@ -121,11 +122,13 @@ def _renumber(entry: _Entry, hunks: dict[str, list[Hunk]]) -> Controls | None:
     if any(len(old) != len(hunks.get(path, ())) for path, old in entry.hunks.items()):
         return None
 
-    def moved(parts: Sequence[Part]) -> tuple[Part, ...]:
-        return tuple(
-            Part(p.path, hunks[p.path][entry.hunks[p.path].index(p.hunk)]) if p.hunk else p
-            for p in parts
-        )
+    def moved(part: Part) -> Part:
+        if part.hunk is None:
+            return part
+        place = entry.hunks[part.path].index(part.hunk)
+        return Part(part.path, hunks[part.path][place])
 
-    parts = {"unwitnessed": moved(search.unwitnessed), "undecided": moved(search.undecided)}
-    return replace(entry.controls, search=replace(search, **parts))
+    unwitnessed = tuple(map(moved, search.unwitnessed))
+    undecided = tuple(map(moved, search.undecided))
+    search = replace(search, unwitnessed=unwitnessed, undecided=undecided)
+    return replace(entry.controls, search=search)

@@ -2,11 +2,8 @@
 
 A check that always fails would seem to catch every change, so each check must first pass on an
 unchanged copy. An ``error`` verdict never meets an expectation.
-
-A *probe* is one run of one check on one copy. Every command that controls run is a probe.
 """
 
-import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
@@ -16,20 +13,13 @@ from typing import NamedTuple
 from msgspec import Struct
 from msgspec.structs import replace
 
-from cyclegate.config import limits
 from cyclegate.config.expectations import Expectation
 from cyclegate.config.fields import Runs
+from cyclegate.controls.probes import Probe, ProbeResult, run_probe
 from cyclegate.engine.blaming import run_of
-from cyclegate.engine.checking import (
-    Check,
-    Checked,
-    Spoiled,
-    Undelivered,
-    is_found,
-)
-from cyclegate.engine.evaluation import Base, evaluate, gates_before
+from cyclegate.engine.checking import Check
+from cyclegate.engine.evaluation import Base, gates_before
 from cyclegate.engine.known_failures import is_tolerant
-from cyclegate.errors import SetupError
 from cyclegate.git import diffs, trees
 from cyclegate.git.command import Git
 from cyclegate.git.diffs import EditError
@@ -37,71 +27,10 @@ from cyclegate.sandbox.runner import in_background
 from cyclegate.text import listed, well_formed
 from cyclegate.trust.blame import has_only_known_failures
 from cyclegate.trust.changes import Oid
-from cyclegate.trust.control_results import Kind, Outcome
+from cyclegate.trust.control_results import ControlResult, Kind
 from cyclegate.trust.rulings import Ruling, keyed
-from cyclegate.trust.verdicts import Finding, Verdict
-from cyclegate.workspace.outputs import tail
+from cyclegate.trust.verdicts import Verdict
 from cyclegate.workspace.workspace import Task, task
-
-
-class Probe(Struct, frozen=True, kw_only=True):
-    label: str
-    tree: Oid
-    check: Check
-    change: Task | None = None
-    """Changes the copy before the check runs."""
-    matches: str | None = None
-    """A regular expression to look for in the check's output."""
-    seconds: float = math.inf
-    """Ends the check before its own timeout does."""
-
-
-class ProbeResult(Struct, frozen=True, kw_only=True):
-    verdict: Verdict
-    cause: str
-    output: str = ""
-    """The last part of the check's output."""
-    findings: tuple[Finding, ...] = ()
-    matched: bool = True
-    timed_out: bool = False
-    setup_failed: bool = False
-    """Whether setting up the copy failed. Either the machine or the change may be at fault."""
-    failed: Checked | None = None
-    """The run, if it didn't pass."""
-
-    def __str__(self) -> str:
-        return f"{self.verdict} ({self.cause})"
-
-    @property
-    def ending(self) -> str:
-        return f"{self.verdict.verb} ({self.cause})"
-
-
-def run_probe(base: Base, probe: Probe) -> ProbeResult:
-    hurried = replace(probe.check.task, timeout=min(probe.check.task.timeout, probe.seconds))
-    check = replace(probe.check, task=hurried)
-    try:
-        [checked] = evaluate(base, probe.tree, [check], probe.label, change=probe.change)
-    except Spoiled as spoiled:
-        return ProbeResult(verdict=Verdict.ERROR, cause=spoiled.cause, output=spoiled.output)
-    except Undelivered:
-        raise
-    except SetupError as error:
-        return ProbeResult(verdict=Verdict.ERROR, cause=error.message, setup_failed=True)
-    output = tail(checked.output, limits.OUTPUT_BYTES)
-    # A cycle keeps a limited number of output files, and one for each probe would push out the
-    # build's. The runner writes the end of each output to one transcript instead.
-    checked.output.unlink(missing_ok=True)
-    result = checked.result
-    return ProbeResult(
-        verdict=result.verdict,
-        cause=result.cause or f"exit {result.exit}",
-        output=output[-limits.FEEDBACK_OUTPUT_BYTES :],
-        findings=checked.findings,
-        matched=not probe.matches or is_found(probe.matches, output),
-        timed_out=result.timed_out,
-        failed=None if result.verdict.clear else checked,
-    )
 
 
 class Case(Struct, frozen=True, kw_only=True):
@@ -120,7 +49,7 @@ class Case(Struct, frozen=True, kw_only=True):
 
 
 class CaseResult(NamedTuple):
-    outcome: Outcome
+    outcome: ControlResult
     output: str
 
 
@@ -341,7 +270,7 @@ def _case_result(case: Case, result: ProbeResult) -> CaseResult:
         cause = f"{ended}, but its output doesn't match {case.matches!r}"
     else:
         cause = ""
-    outcome = Outcome(
+    outcome = ControlResult(
         name=case.name,
         kind=case.kind,
         check=case.check.task.name,

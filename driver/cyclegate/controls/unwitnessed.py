@@ -10,7 +10,8 @@ from msgspec.structs import replace
 
 from cyclegate.config.commands import CRITERION
 from cyclegate.config.patterns import fits
-from cyclegate.controls.runner import Probe, Runner
+from cyclegate.controls.probes import Probe
+from cyclegate.controls.runner import Runner
 from cyclegate.engine.checking import Check
 from cyclegate.git import diffs
 from cyclegate.git.command import Git
@@ -54,8 +55,10 @@ def search(
     deadline = time.monotonic() + budget
     whole_files = [(unit, None) for unit in group_changes(changes)]
     coverage = _classify(runner, checks, whole_files, deadline)
-    for unit in [unit for (unit, _), kind in coverage.items() if kind is Coverage.WITNESSED]:
-        hunks = diffs.hunks(runner.base.git, runner.tree, *unit) if len(unit) == 1 else ()
+    for unit, _ in whole_files:
+        if coverage[unit, None] is not Coverage.WITNESSED or len(unit) > 1:
+            continue
+        hunks = diffs.hunks(runner.base.git, runner.tree, unit[0])
         if len(hunks) > 1:
             del coverage[unit, None]
             coverage |= _classify(runner, checks, [(unit, hunk) for hunk in hunks], deadline)
@@ -115,7 +118,9 @@ def _classify_batch(
         left = [
             each for each in reverts if coverage[each] in (Coverage.UNWITNESSED, Coverage.UNDECIDED)
         ]
-        for group in [left] if runner.parallel or check.parallel else [[each] for each in left]:
+        is_parallel = runner.parallel or check.parallel
+        groups = [left] if is_parallel else [[each] for each in left]
+        for group in groups:
             probes = [
                 Probe(label=f"without {_parts(each)[0]}", tree=copies[each], check=check)
                 for each in group

@@ -71,12 +71,16 @@ def cases_by_id(listing: Listing) -> dict[str, Case]:
     seen: Counter[str] = Counter()
     cases = {}
     for case in listing.cases:
-        name = case.label if labels[case.label] == 1 else f"{case.suite} {case.label}".strip()
+        name = case.label
+        if labels[name] > 1:
+            name = f"{case.suite} {name}".strip()
         stem, _ = posixpath.splitext(posixpath.basename(case.file))
         if stem not in name:
             name = f"{case.file} {name}"
         seen[name] += 1
-        cases[name if seen[name] == 1 else f"{name} #{seen[name]}"] = case
+        if seen[name] > 1:
+            name = f"{name} #{seen[name]}"
+        cases[name] = case
     return cases
 
 
@@ -115,9 +119,8 @@ def _adds_failures(work: Run, base: Run, was_verified: bool) -> bool:
     if was_verified:  # Its own tests passed before, so what broke the base may break them too.
         return False
     base_has_no_tests = base.result.tests == 0
-    return bool(work.failed - base.failed) and (
-        base.is_complete or base_has_no_tests or work.gives_verdict
-    )
+    knows_every_failure = base.is_complete or base_has_no_tests or work.gives_verdict
+    return knows_every_failure and bool(work.failed - base.failed)
 
 
 def are_comparable(work: Run, base: Run) -> bool:

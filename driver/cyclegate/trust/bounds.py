@@ -30,7 +30,10 @@ class OffLimits(NamedTuple):
     suspected: Mapping[str, str] = {}
     """The files that they may run. Changing one needs its exact path in ``allow``."""
     inner_programs: Set[str] = frozenset()
-    """Those of them that could be the program under test. Runs decide on an edit to one."""
+    """The suspected files that could be the program under test.
+
+    A wildcard may allow these here. ``engine.inner_programs`` then runs the checks to find out.
+    """
     tasks: Mapping[str, Set[str]] = {}
     """The scripts that they run from each ``package.json``. The rest of that file may change."""
     gate_files: Sequence[str] = ()
@@ -104,12 +107,10 @@ def violations(
         why = off_limits.why(change.path)
         if not why and not allows(allow, change.path):
             why = "not in allow"
-        if (
-            not why
-            and composed(change.path) not in allow
-            and (what := _needs_exact_path(change, off_limits, links))
-        ):
-            why = f"{what} needs its exact path in allow"
+        if not why and composed(change.path) not in allow:
+            what = _needs_exact_path(change, off_limits, links)
+            if what:
+                why = f"{what} needs its exact path in allow"
         if why:
             found.append(Violation(change.path, why))
     return found
@@ -123,8 +124,8 @@ def _needs_exact_path(
         return "a file that changes what git sees"
     if change.path in off_limits.suspected and change.path not in off_limits.inner_programs:
         return f"a file that {off_limits.suspected[change.path]} may run"
-    is_submodule = [bool(entry and entry.mode == SUBMODULE) for entry in (change.old, change.new)]
-    if is_submodule == [False, True]:
+    was_submodule = change.old is not None and change.old.mode == SUBMODULE
+    if change.new and change.new.mode == SUBMODULE and not was_submodule:
         return "a new submodule"
     if change.path in links and _may_escape(change.path, links[change.path]):
         return "a symlink that leaves the repository"

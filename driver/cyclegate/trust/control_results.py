@@ -45,7 +45,7 @@ _WHEN_ALL_MET = {
 """The built-in controls read better as a sentence than as a count."""
 
 
-class Outcome(Struct, frozen=True, kw_only=True, omit_defaults=True):
+class ControlResult(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """The result of running one control."""
 
     name: str
@@ -71,10 +71,14 @@ class Count(Struct, frozen=True):
         return f"{self.met} of {counted(self.total, noun)} {verb}"
 
 
-def count(outcomes: Sequence[Outcome]) -> tuple[Count, ...]:
+def count(outcomes: Sequence[ControlResult]) -> tuple[Count, ...]:
     """Return how many controls met their expectation, for each kind that ran."""
-    met = {kind: [each.met for each in outcomes if each.kind is kind] for kind in Kind}
-    return tuple(Count(kind, sum(flags), len(flags)) for kind, flags in met.items() if flags)
+    counts = []
+    for kind in Kind:
+        met = [each.met for each in outcomes if each.kind is kind]
+        if met:
+            counts.append(Count(kind, sum(met), len(met)))
+    return tuple(counts)
 
 
 class Hunk(Struct, frozen=True):
@@ -133,7 +137,8 @@ class Search(Struct, frozen=True, kw_only=True):
         """Describe the results for a review."""
         found = []
         if self.unwitnessed:
-            parts, them = _listed(self.unwitnessed), "each" if self.unwitnessed[1:] else "it"
+            parts = _listed(self.unwitnessed)
+            them = "each" if len(self.unwitnessed) > 1 else "it"
             found.append(f"No test covers {parts}: every check still passes without {them}.")
         if self.undecided:
             parts = _listed(self.undecided)
@@ -159,7 +164,7 @@ class Controls(Struct, frozen=True, kw_only=True):
     """Everything that the controls showed for one tree."""
 
     counts: tuple[Count, ...] = ()
-    outcomes: tuple[Outcome, ...] = ()
+    outcomes: tuple[ControlResult, ...] = ()
     search: Search | None = None
     """None if the policy asks for no search."""
     ran_on: str | None = None
@@ -175,7 +180,8 @@ class Controls(Struct, frozen=True, kw_only=True):
             found.append(f"The work wrote {supplied} of the mutants itself.")
         if blind_spots := [each.name for each in self.outcomes if each.kind is Kind.BLIND_SPOT]:
             found.append(f"The checks are known to miss: {listed(blind_spots)}.")
-        found += self.search.sentences() if self.search else []
+        if self.search:
+            found += self.search.sentences()
         if self.ran_on:
             found.append(f"These ran for the same change on an earlier base, {self.ran_on[:12]}.")
         return found

@@ -82,7 +82,7 @@ class Maintainers:
         return login.casefold() in self._logins
 
     def labelled_at(self, author: str, labellings: Sequence[Act]) -> Moment | None:
-        """Return when an issue got its label, or None if that has no maintainer behind it."""
+        """Return when an issue got its label, or None unless a maintainer labelled or wrote it."""
         if not labellings:
             return None
         first, last = labellings[0], labellings[-1]
@@ -137,11 +137,11 @@ class Maintainers:
 
     def vouched(self, comments: Iterable[Comment], spoke_at: Moment | None) -> list[Comment]:
         """Return the comments that an agent may be given. The maintainers' come first."""
-        allowed = [
-            comment
-            for comment in worth_reading(comments)
-            if self.vouch_for(comment.edit or Act(comment.author, comment.at), spoke_at)
-        ]
+        allowed = []
+        for comment in worth_reading(comments):
+            last_written = comment.edit or Act(comment.author, comment.at)
+            if self.vouch_for(last_written, spoke_at):
+                allowed.append(comment)
         return sorted(allowed, key=lambda comment: comment.author not in self)
 
     def _standing_reviews(self, comments: Iterable[Comment]) -> list[Comment]:

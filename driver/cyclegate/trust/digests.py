@@ -72,7 +72,8 @@ def added_lines(old: bytes, new: bytes) -> bytes | None:
     # lines also occur around it.
     start = _common_length(before, after)
     end = _common_length(before[start:][::-1], after[start:][::-1])
-    unmatched, added = before[start : len(before) - end][::-1], []
+    unmatched = before[start : len(before) - end][::-1]  # A stack, with the next line on top.
+    added = []
     for line in after[start : len(after) - end]:
         if unmatched and line == unmatched[-1]:
             unmatched.pop()
@@ -82,5 +83,9 @@ def added_lines(old: bytes, new: bytes) -> bytes | None:
 
 
 def _common_length(first: Sequence[bytes], second: Sequence[bytes]) -> int:
-    pairs = enumerate(zip(first, second, strict=False))
-    return next((n for n, (a, b) in pairs if a != b), min(len(first), len(second)))
+    length = 0
+    for one, other in zip(first, second, strict=False):
+        if one != other:
+            break
+        length += 1
+    return length

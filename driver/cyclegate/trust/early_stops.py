@@ -2,6 +2,7 @@
 
 import re
 
+from cyclegate.text import without_colours
 from cyclegate.trust.junit import Listing, Mark
 
 PYTEST_KEEPS_GOING = "--continue-on-collection-errors --maxfail=0"
@@ -38,7 +39,7 @@ def why_incomplete(listing: Listing, code: int, command: str, output: str) -> st
         return listing.gap
     if code == _TIMEOUT_EXIT:
         return "it ran out of time"
-    output = re.sub(r"\x1b\[[\d;]*m", "", output)
+    output = without_colours(output)
     if code == 0 and not listing.failed and not re.search(_PYTEST_EXIT, output):
         return ""
     if said := re.search(_STOP_MESSAGE, output):

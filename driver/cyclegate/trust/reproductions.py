@@ -95,4 +95,5 @@ def is_listed(case: Case, listing: Listing) -> bool:
 def runnable(paths: Sequence[str]) -> list[str]:
     """Return the paths to give the test runner, leaving out the tests' data and helpers."""
     code = [path for path in paths if not re.fullmatch(_DATA, path)]
-    return [path for path in code if is_test(posixpath.basename(path))] or code or list(paths)
+    tests = [path for path in code if is_test(posixpath.basename(path))]
+    return tests or code or list(paths)

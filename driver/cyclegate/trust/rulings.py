@@ -70,7 +70,9 @@ def keyed(findings: Sequence[Finding], check: str, work: str) -> list[Finding]:
     seen: Counter[str] = Counter()
     complete = []
     for finding in findings:
-        source = finding.source or ("" if finding.sentence else work)
+        source = finding.source
+        if not source and not finding.sentence:
+            source = work
         finding = replace(finding, rule=finding.rule or check, source=source)
         if finding.place is None:
             seen[finding.key] += 1

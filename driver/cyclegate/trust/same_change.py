@@ -44,7 +44,8 @@ def is_same(approved: Edit, copy: Edit) -> bool | None:
             return None
         result += [*theirs.lines[done:at], *added]
         done = at + stop - start
-    return [*result, *theirs.lines[done:]] == _Lines(copy.new).lines or None
+    result += theirs.lines[done:]
+    return True if result == _Lines(copy.new).lines else None
 
 
 def is_same_append(approved: Edit, copy: Edit) -> bool:

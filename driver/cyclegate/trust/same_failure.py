@@ -9,6 +9,7 @@ import re
 from collections.abc import Sequence
 from enum import Enum, auto
 
+from cyclegate.text import without_colours
 from cyclegate.trust.junit import CUT, Failure
 
 _INCIDENTAL = re.compile(
@@ -53,7 +54,7 @@ def likeness(work: Failure | None, base: Sequence[Failure | None]) -> Likeness:
 
 def failed_subtests(output: str) -> frozenset[str]:
     """Return the subtests that pytest says have failed. Its report doesn't say which they are."""
-    return frozenset(_FAILED_SUBTEST.findall(re.sub(r"\x1b\[[\d;]*m", "", output)))
+    return frozenset(_FAILED_SUBTEST.findall(without_colours(output)))
 
 
 def _compare(work: str, first: str, second: str) -> Likeness:

@@ -180,7 +180,9 @@ class _Walk:
                 self.assign(words[1], value)
             return
         used = (match[1] or match[2] for match in _VARIABLE.finditer(" ".join(words)))
-        for choice in range(max((len(self._values[name]) for name in used), default=1) or 1):
+        # A variable may have several values, so the statement is read once for each.
+        choices = max([1, *(len(self._values[name]) for name in used)])
+        for choice in range(choices):
             expanded: list[str] = []
             for before, word in itertools.pairwise(["", *words]):
                 value = self._expand(word, choice)
@@ -320,9 +322,10 @@ class _Walk:
         is_unknown = expect is _Next.UNKNOWN
         if " " in word and not files:
             self.shell(word, direct=direct and is_unknown)
-        for place in self._on_path(word) if is_unknown and "/" not in word else ():
-            if self._files(place):
-                self._follow(place, rest, direct=direct)
+        if is_unknown and "/" not in word:
+            for place in self._on_path(word):
+                if self._files(place):
+                    self._follow(place, rest, direct=direct)
         if PROGRAM in files.values() or (files and before in ("run", "exec")):
             self._follow(word, rest, direct=direct and is_unknown)
         elif files and is_unknown and (re.search(_SCRIPT, word) or self._has_shebang(files)):
@@ -333,20 +336,18 @@ class _Walk:
 
     def _visit_module(self, name: str, *, direct: bool) -> _Next:
         """Examine the module in ``python -m``."""
-        stems = [
-            f"{folder}/{name.replace('.', '/')}" for folder in (".", *self._path("PYTHONPATH"))
-        ]
-        found = [
-            self._follow(stem + ending, (), direct=direct)
-            for stem in stems
-            for ending in (".py", "/__main__.py")
-        ]
-        if any(found):
+        folders = (".", *self._path("PYTHONPATH"))
+        stems = [f"{folder}/{name.replace('.', '/')}" for folder in folders]
+        is_tracked = False
+        for stem, ending in itertools.product(stems, (".py", "/__main__.py")):
+            if self._follow(stem + ending, (), direct=direct):
+                is_tracked = True
+        if is_tracked:
             return _Next.ARGUMENT
         if "." not in name:  # It is installed, and a new file of that name would be run instead.
-            shadows = (stem + ending for stem in stems for ending in (".py", "/__init__.py"))
-            absent = (path for path in shadows if not self._files(path))
-            self.found.suspected.update(*map(self._places, absent))
+            for stem, ending in itertools.product(stems, (".py", "/__init__.py")):
+                if not self._files(stem + ending):
+                    self.found.suspected.update(self._places(stem + ending))
         return _Next.UNKNOWN
 
     def _suspect_mentioned(self, text: str) -> None:
@@ -365,7 +366,9 @@ class _Walk:
         Returns whether the file exists.
         """
         files = self._protect(word, direct=direct)
-        for path in (path for path, mode in files.items() if mode not in (SYMLINK, SUBMODULE)):
+        for path, mode in files.items():
+            if mode in (SYMLINK, SUBMODULE):
+                continue
             text = decode_path(self._tree.read(path))
             if is_shell or path.endswith(".sh") or re.match(r"#!.*\b(ba|da|z|k)?sh\b", text):
                 positional = self._set_parameters([path], rest)
@@ -401,8 +404,9 @@ class _Walk:
             folders = ["."]
             if name in _MONOREPO_RUNNERS or any(re.fullmatch(_EVERY_PACKAGE, w) for w in words):
                 folders += ["*", "*/*", "*/*/*"]
-            for path in [path for each in folders for path in self._files(f"{each}/package.json")]:
-                self._follow_package(path, words)
+            for folder in folders:
+                for path in self._files(f"{folder}/package.json"):
+                    self._follow_package(path, words)
 
     def _follow_make(self, names: Iterable[str], arguments: Sequence[str], *, direct: bool) -> None:
         texts: dict[str, str] = {}
@@ -478,11 +482,11 @@ class _Walk:
         for folder, rest, links in queue:
             pattern, _, below = rest.partition("/")
             children = self._tree.children(folder)
-            is_glob = pattern not in children and re.search(r"[*?[]", pattern)
-            for name in fnmatch.filter(children, pattern) if is_glob else {pattern} & {*children}:
+            for name in _matching_names(children, pattern):
                 path, mode = posixpath.join(folder, name), children[name].mode
                 if mode == FOLDER:
-                    queue += [(path, below, links)] if below else []
+                    if below:
+                        queue.append((path, below, links))
                 elif mode == SYMLINK and links < limits.NESTING:
                     target = posixpath.join(folder, decode_path(self._tree.read(path)), below)
                     queue.append(("", posixpath.normpath(target), links + 1))
@@ -490,6 +494,15 @@ class _Walk:
                 elif mode == SUBMODULE or not below:
                     found[path] = mode
         return found
+
+
+def _matching_names(names: Collection[str], pattern: str) -> list[str]:
+    """Return the names that one segment of a word stands for. An exact name beats a wildcard."""
+    if pattern in names:
+        return [pattern]
+    if re.search(r"[*?[]", pattern):
+        return fnmatch.filter(names, pattern)
+    return []
 
 
 def _is_option(word: str) -> bool:
@@ -537,17 +550,19 @@ def _expand_braces(word: str) -> list[str]:
     """Expand the first ``{a,b}`` in a word, as bash does."""
     start, _, rest = word.partition("{")
     choices, closed, end = rest.partition("}")
-    return (
-        [start + each + end for each in choices.split(",")] if closed and "," in choices else [word]
-    )
+    if not closed or "," not in choices:
+        return [word]
+    return [start + each + end for each in choices.split(",")]
 
 
 def _without_redirections(words: Sequence[str]) -> list[str]:
     """Drop the files that a command writes to. A file that it reads becomes an argument."""
-    kept = (
-        word
-        for before, word in itertools.pairwise(["", *words])
-        if not re.fullmatch(r"\d?>+", before) and not re.match(r"\d?>", word)
-    )
-    split = ([word] if " " in word else word.partition(">")[0].split("<") for word in kept)
-    return [part for parts in split for part in parts if part]
+    kept = []
+    for before, word in itertools.pairwise(["", *words]):
+        if re.fullmatch(r"\d?>+", before) or re.match(r"\d?>", word):
+            continue
+        if " " in word:
+            kept.append(word)
+        else:
+            kept += [part for part in word.partition(">")[0].split("<") if part]
+    return kept

@@ -19,7 +19,9 @@ _LONGEST = 100_000
 
 
 class Runner(NamedTuple):
-    """In each option, ``{each}`` repeats it for every test, and ``{any}`` is a regular expression
+    """One test runner's options for running ``only`` some tests, and for running ``without`` some.
+
+    In each option, ``{each}`` repeats it for every test, and ``{any}`` is a regular expression
     for all of them. With ``{others}`` or ``{any_other}``, it is given the remaining tests instead.
     """
 

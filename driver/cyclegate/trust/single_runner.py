@@ -44,7 +44,10 @@ def single_runner(
     """
     calls = commands.calls(command)
     programs = [words for words in calls if not re.fullmatch(_HOUSEKEEPING, " ".join(words))]
-    if len(programs) != 1 or not depth or _may_run_several(words := programs[0]):
+    if len(programs) != 1 or not depth:
+        return None
+    words = programs[0]
+    if _may_run_several(words):
         return None
     folder = posixpath.join(folder, *(call[-1] for call in calls if call[0] == "cd"))
 
@@ -85,13 +88,14 @@ def _names(words: list[str]) -> set[str]:
 def _may_run_several(words: list[str]) -> bool:
     """Return whether a call hands over to something that can't be read from here."""
     is_variable = posixpath.basename(words[0]).startswith("$") and "-m" not in words
+    if is_variable or _names(words) & _TASK_RUNNERS:
+        return True
     arguments = " ".join(word for word in words if word != commands.shell_text(words))
-    return bool(
-        is_variable
-        or _names(words) & _TASK_RUNNERS
-        or re.search(r"&&|\|\||;", arguments)  # As in `flock -c 'pytest && mypy'`.
-        or (_names(words) & _PACKAGE_MANAGERS and any(re.match(_OTHER_PACKAGE, w) for w in words))
-    )
+    if re.search(r"&&|\|\||;", arguments):  # As in `flock -c 'pytest && mypy'`.
+        return True
+    if _names(words) & _PACKAGE_MANAGERS:
+        return any(re.match(_OTHER_PACKAGE, word) for word in words)
+    return False
 
 
 def _runs_package_script(words: list[str]) -> bool:

@@ -22,7 +22,7 @@ _COPIED_WORDS = 5
 """A shorter line of a report could be in the message by chance."""
 
 
-class Outcome(StrEnum):
+class Decline(StrEnum):
     """The ways in which an agent can decline a cycle."""
 
     CANNOT_REPRODUCE = "cannot-reproduce"
@@ -36,16 +36,17 @@ class Statement(Struct, frozen=True, kw_only=True):
     summary: str | None = None
     message: str | None = None
     """A commit message, without trailers."""
-    outcome: Outcome | None = None
+    outcome: Decline | None = None
 
 
 def statement(said: Mapping[str, object]) -> Statement | None:
     """Return the usable parts of an agent's JSON, or None if it has none."""
     summary, message, outcome = (_text(said.get(key)) for key in ("summary", "message", "outcome"))
+    spelling = re.sub("[ _]", "-", outcome)
     found = Statement(
         summary=summary or None,
         message=defused(_commit_message(message)) or None,
-        outcome=next((each for each in Outcome if each == re.sub("[ _]", "-", outcome)), None),
+        outcome=next((each for each in Decline if each == spelling), None),
     )
     return None if found == Statement() else found
 
@@ -90,9 +91,9 @@ def without_report(said: Statement, report: str, title: str) -> Statement:
 def declining(said: Statement) -> str:
     """Return the message that tells the owner why an agent declined. It must have an outcome."""
     verdicts = {
-        Outcome.CANNOT_REPRODUCE: "The agent couldn't reproduce the problem.",
-        Outcome.NEEDS_DECISION: "The agent needs a decision from you.",
-        Outcome.TEST_IS_WRONG: "The builder thinks that the test is wrong.",
+        Decline.CANNOT_REPRODUCE: "The agent couldn't reproduce the problem.",
+        Decline.NEEDS_DECISION: "The agent needs a decision from you.",
+        Decline.TEST_IS_WRONG: "The builder thinks that the test is wrong.",
     }
     assert said.outcome
     words = f'It says: "{said.summary}"' if said.summary else "It gave no reason."

@@ -25,7 +25,9 @@ class Makefile(NamedTuple):
     def commands(self, arguments: Iterable[str]) -> list[str]:
         """Return the recipes of the named targets, or of the first, and of all that they need."""
         targets = [word for word in arguments if self._rules_for(word)]
-        targets = targets or [name for name in self.needs if not re.match(r"\.|.*%", name)][:1]
+        if not targets:
+            ordinary = [name for name in self.needs if not re.match(r"\.|.*%", name)]
+            targets = ordinary[:1]
         rules: list[str] = []
         for target in targets:
             for rule in self._rules_for(target):
@@ -57,7 +59,9 @@ def parse_makefile(text: str) -> Makefile:
             targets, recipe = match[1].split(), match[3]
             for target in targets:
                 made.needs[target] += _with_values(match[2], made).split()
-        for target in targets if recipe else ():
+        if not recipe:
+            continue
+        for target in targets:
             first = "".join(made.needs[target][:1])
             made.recipes[target].append(recipe.replace("$<", first).lstrip(" \t@+-"))
     return made

@@ -1,4 +1,4 @@
-"""Finds what an edit takes away from a file. No run can show that a test has become weaker."""
+"""Reads an edit for what it takes out of a test, because a weaker test passes every run."""
 
 import difflib
 import re
@@ -32,11 +32,13 @@ def weakened(old: str, new: str, names: Collection[str]) -> set[str]:
     """
     before, after = old.splitlines(), new.splitlines()
     old_words, new_words = Counter(_TOKEN.findall(old)), Counter(_TOKEN.findall(new))
-    found = {name for name in names if name.startswith("test_") and old_words[name] == 1}
-    found = {name for name in found if new_words[name] > 1 and "class" not in new_words}
-    for kind, start, stop, first, last in difflib.SequenceMatcher(
-        None, before, after
-    ).get_opcodes():
+    found = set()
+    if "class" not in new_words:  # Two classes may each have a test of the same name.
+        for name in names:
+            if name.startswith("test_") and old_words[name] == 1 and new_words[name] > 1:
+                found.add(name)
+    edits = difflib.SequenceMatcher(None, before, after).get_opcodes()
+    for kind, start, stop, first, last in edits:
         removed, added = before[start:stop], after[first:last]
         loses_a_word = kind != "equal" and _words(removed) - _words(added)
         returns = kind == "insert" and added[0].strip() in ("return", "return;")

@@ -1,4 +1,4 @@
-"""Says in what manner a new test fails on the base, which tells a good deal about its worth.
+"""Classifies how a new test fails on the base, which predicts whether a correct fix will pass it.
 
 Of 822 failing tests that models wrote from real bug reports, the maintainers' own fix passed:
 

@@ -99,18 +99,28 @@ def _without_unstable_ids(
 ) -> list[Case]:
     """Return the missing tests, except unstable ids that a new id of the same shape replaces."""
     first, second = _unmatched(before.cases, again.cases), _unmatched(again.cases, before.cases)
-    common = {w for case in first for w in _words(case)} & {w for c in second for w in _words(c)}
+    common = _all_words(first) & _all_words(second)
     # Numbers and the short groups of a UUID can recur by chance.
     fixed = {word for word in common if not re.fullmatch(r"\d\w*|[\da-fA-F]{4}", word)}
 
     def shape(case: Case) -> Hashable:
-        runs = itertools.groupby(_words(case), fixed.__contains__)
-        texts = ((is_fixed, " ".join(words)) for is_fixed, words in runs)
-        return tuple(text if is_fixed else bool(re.search(r"\d", text)) for is_fixed, text in texts)
+        """Return an id's fixed words and, for each part that varies, whether it has a digit."""
+        parts: list[str | bool] = []
+        for is_fixed, words in itertools.groupby(_words(case), lambda word: word in fixed):
+            text = " ".join(words)
+            if is_fixed:
+                parts.append(text)
+            else:
+                parts.append(bool(re.search(r"\d", text)))
+        return tuple(parts)
 
     stable = _unmatched(missing, first)
     candidates = [case for case in new if case.mark is not Mark.SKIPPED]
     return stable + _unmatched(_unmatched(missing, stable), candidates, shape)
+
+
+def _all_words(cases: Iterable[Case]) -> set[str]:
+    return {word for case in cases for word in _words(case)}
 
 
 def _words(case: Case) -> list[str]:
@@ -134,8 +144,10 @@ class _Modules:
         self._paths = set(files.present)
         self._cases: dict[str, list[Case]] = defaultdict(list)
         for case in new:
-            for container in _containers(case) | ({""} if not case.file else set()):
+            for container in _containers(case):
                 self._cases[container].append(case)
+            if not case.file:
+                self._cases[""].append(case)
         self._marks = {name: {case.mark for case in cases} for name, cases in self._cases.items()}
 
     def is_sound(self, module: str) -> bool:

@@ -62,13 +62,20 @@ def split(message: str) -> tuple[str, tuple[str, ...]]:
     """Split a message that the owner wrote into its text and the trailers that end it."""
     text, gap, last = message.strip().rpartition("\n\n")
     lines = tuple(last.split("\n"))
-    return (text, lines) if gap and all(map(_OWNERS_TRAILER.fullmatch, lines)) else (message, ())
+    if gap and all(map(_OWNERS_TRAILER.fullmatch, lines)):
+        return text, lines
+    return message, ()
 
 
 def signed_off(lines: Iterable[str], approver: str | None) -> tuple[str, ...]:
     """Return the trailers with ``SIGNOFF`` naming the approver, or without it if there is none."""
-    signoff = approver and f"Signed-off-by: {approver}"
-    return tuple(dict.fromkeys(filter(None, (signoff if x == SIGNOFF else x for x in lines))))
+    filled = []
+    for line in filter(None, lines):
+        if line != SIGNOFF:
+            filled.append(line)
+        elif approver:
+            filled.append(f"Signed-off-by: {approver}")
+    return tuple(dict.fromkeys(filled))
 
 
 def with_trailers(text: str, cycle_id: str, log_commit: Oid, others: Sequence[str] = ()) -> str:
@@ -114,7 +121,9 @@ def parse(message: str) -> list[tuple[str, str]]:
     # Other lines are allowed only beside one that git itself writes, and up to three in four.
     count = sum(bool(_TRAILER.match(item)) or item.startswith(_WRITTEN_BY_GIT) for item in items)
     share = 4 if any(item.startswith(_WRITTEN_BY_GIT) for item in items) else 1
-    found = filter(None, map(_TRAILER.match, items)) if count * share >= len(items) else ()
+    if count * share < len(items):
+        return []
+    found = filter(None, map(_TRAILER.match, items))
     return [(match[1], match[2].strip(_SPACE)) for match in found]
 
 
@@ -132,7 +141,8 @@ def citations(message: str) -> list[Citation]:
             cycle = found.pop().cycle if found and not found[-1].anchor else ""
             found.append(Citation(cycle, value))
     moved = [Citation(cycle.strip(), anchor) for cycle, anchor in re.findall(_MOVED_PAIR, message)]
-    return list(dict.fromkeys(reversed([*moved, *found])))[::-1]
+    last_first = dict.fromkeys(reversed([*moved, *found]))  # A repeated one keeps its last place.
+    return list(reversed(last_first))
 
 
 def unquoted(cited: Iterable[Citation], body_of: Callable[[Citation], str]) -> list[Citation]:

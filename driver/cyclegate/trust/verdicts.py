@@ -128,12 +128,17 @@ class Result(Struct, frozen=True, kw_only=True, omit_defaults=True):
     gain: Measurement | None = None
 
     def __str__(self) -> str:
-        return f"{self.verdict} ({self.cause or f'exit {self.exit}'})"
+        return f"{self.verdict} ({self.why})"
+
+    @property
+    def why(self) -> str:
+        """The cause of the verdict, or else the exit code."""
+        return self.cause or f"exit {self.exit}"
 
     @property
     def ending(self) -> str:
         """Words to follow the check's name, such as ``failed (exit 1)``."""
-        return f"{self.verdict.verb} ({self.cause or f'exit {self.exit}'})"
+        return f"{self.verdict.verb} ({self.why})"
 
 
 def verdict_of_exit(code: int) -> Verdict:
