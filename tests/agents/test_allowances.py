@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cyclegate.agents.budget import Day, Request, compute_allowance
+from cyclegate.agents.allowances import Day, Request, compute_allowance
 from cyclegate.config.policy import Limits
 from cyclegate.lifecycle.spending import Allowance, Review, Spend, Stopped, runs, total
 from cyclegate.trust.reasons import Delay

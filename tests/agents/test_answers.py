@@ -1,6 +1,6 @@
 import pytest
 
-from cyclegate.agents.reviewer import parse_findings
+from cyclegate.agents.answers import parse_findings
 
 
 @pytest.mark.parametrize(

@@ -107,8 +107,10 @@ def parse_output(preset: str | None, output: AgentOutput) -> AgentReport:
 def _closing_statement(answer: str) -> dict[str, Any]:
     """Return the JSON object that ends an answer. An earlier one may be a quotation."""
     text = answer[-4 * limits.NOTE_LENGTH :].rstrip().removesuffix("```")
-    openings = re.finditer(r'\{\s*"(summary|message|outcome)"', text)
-    return next(filter(None, (_json_object(text[each.start() :]) for each in openings)), {})
+    for opening in re.finditer(r'\{\s*"(summary|message|outcome)"', text):
+        if found := _json_object(text[opening.start() :]):
+            return found
+    return {}
 
 
 def _match_error(error: str) -> Obstacle | None:
@@ -173,18 +175,11 @@ def _guess_obstacle(output: AgentOutput) -> Obstacle | None:
 
 def _parse_claude(output: AgentOutput) -> AgentReport:
     events = list(_events(output.stdout))
-    result = _dict(next((e for e in reversed(events) if e.get("type") == "result"), None))
+    results = [each for each in events if each.get("type") == "result"]
+    result = results[-1] if results else {}
     replies = [each for each in events if each.get("type") == "assistant"]
     usd, text = _amount(result.get("total_cost_usd")), str(result.get("result", ""))
-    # `usage` leaves out what subagents used.
-    usages = [*_dict(result.get("modelUsage")).values()] or [result.get("usage")]
-    counts = [
-        _count(value)
-        for usage in usages
-        for key, value in _dict(usage).items()
-        if re.fullmatch(r"(cache.*input|input|output)_?tokens", key, re.IGNORECASE)
-    ]
-    tokens = sum(filter(None, counts)) if counts else None
+    tokens = _claude_tokens(result)
     model_answered = bool(usd or tokens) or any(not reply.get("error") for reply in replies)
     error = None
     if result.get("is_error"):
@@ -200,6 +195,17 @@ def _parse_claude(output: AgentOutput) -> AgentReport:
         denied=tuple(str(denial.get("tool_name")) for denial in denials),
         answer="" if error else text,
     )
+
+
+def _claude_tokens(result: dict[str, Any]) -> int | None:
+    # `usage` leaves out what subagents used.
+    usages = list(_dict(result.get("modelUsage")).values()) or [result.get("usage")]
+    counts = []
+    for usage in usages:
+        for key, value in _dict(usage).items():
+            if re.fullmatch(r"(cache.*input|input|output)_?tokens", key, re.IGNORECASE):
+                counts.append(_count(value) or 0)
+    return sum(counts) if counts else None
 
 
 def _parse_codex(output: AgentOutput) -> AgentReport:
@@ -273,15 +279,23 @@ def _parse_opencode(output: AgentOutput) -> AgentReport:
 def _parse_aider(output: AgentOutput) -> AgentReport:
     """Aider has no events and exits 0 on errors, but it prints its usage after each reply."""
     usages = list(_AIDER_USAGE.finditer(output.stdout))
-    last = usages[-1] if usages else None
-    errors = re.findall(r"^litellm\.\w+.*", output.stdout[last.end() if last else 0 :], re.M)
-    counts = [float(u[n]) * (1000 if u[n + 1] else 1) for u in usages for n in (1, 3)]
+    usd, tokens, answer, rest = None, None, "", output.stdout
+    if usages:
+        last = usages[-1]
+        answer, rest = output.stdout[: last.start()], output.stdout[last.end() :]
+        usd = _amount(float(last[5])) if last[5] else None
+        counts = []
+        for usage in usages:
+            for number, thousands in (usage.group(1, 2), usage.group(3, 4)):  # Sent, and received.
+                counts.append(float(number) * (1000 if thousands else 1))
+        tokens = _count(sum(counts))
+    errors = re.findall(r"^litellm\.\w+.*", rest, re.MULTILINE)
     return AgentReport(
-        usd=_amount(float(last[5])) if last and last[5] else None,
-        tokens=_count(sum(counts)) if usages else None,
+        usd=usd,
+        tokens=tokens,
         obstacle=_classify(errors[-1] if errors else None, output, bool(usages)),
         model_answered=bool(usages),
-        answer=output.stdout[: last.start()] if last and not errors else "",
+        answer="" if errors else answer,
     )
 
 

@@ -137,7 +137,7 @@ def _isolated(sandbox: Containment) -> Condition:
 def _no_trifecta(
     policy: Policy, agent: str, sandbox: Containment, cycle: Cycle | None
 ) -> Condition:
-    """The agent must lack private data, untrusted content, or a way to send data out."""
+    """Check that the agent lacks private data, untrusted content, or a way to send data out."""
     name, cap = "G3 no trifecta", 5
     open_networks = list(_open_networks(policy, agent, cycle))
     if sandbox.blocks_network and not open_networks:
@@ -174,7 +174,10 @@ def _open_networks(policy: Policy, agent: str, cycle: Cycle | None) -> Iterator[
 
 
 def _reaches_only_its_model(agent: Agent) -> bool:
-    """If the model's hosts aren't known, assume that they are the ones the owner listed."""
+    """Return whether every host in an agent's ``network`` can be taken to serve its model.
+
+    If the model's hosts aren't known, assume that they are the ones the owner listed.
+    """
     domains = PRESETS[agent.preset].domains if agent.preset else ()
     suffixes = tuple(f".{domain}" for domain in domains)
     others = [host for host in agent.network if not f".{host.split(':')[0]}".endswith(suffixes)]

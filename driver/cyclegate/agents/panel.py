@@ -9,6 +9,7 @@ import os
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import product
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -112,14 +113,15 @@ def _find_judges(panel: Panel, policy: Policy) -> list[Judge]:
 def _pending(record: Record, judges: Sequence[Judge], retry: set[str]) -> list[_Request]:
     """Return the requests with no answer, and then those whose error is in ``retry``."""
     runs = range(1, record.panel.settings.runs + 1)
-    every = (
-        _Request(q, judge, run) for run in runs for q in record.panel.questions for judge in judges
-    )
-    found = {request: record.get(*request) for request in every}
-    return [
-        *(request for request, answer in found.items() if answer is None),
-        *(request for request, answer in found.items() if answer and answer.error in retry),
-    ]
+    questions = dict.fromkeys(record.panel.questions)
+    unanswered, to_retry = [], []
+    for run, question, judge in product(runs, questions, judges):
+        answer = record.get(question, judge, run)
+        if answer is None:
+            unanswered.append(_Request(question, judge, run))
+        elif answer.error in retry:
+            to_retry.append(_Request(question, judge, run))
+    return unanswered + to_retry
 
 
 @contextmanager
@@ -147,11 +149,11 @@ def _scripts_tree(
     """Copy the committed scripts that the agents run into a tree of another repository."""
     runs = filter(None, (policy.agents[name].run for name in judges))
     named = {path for run in runs for path in follow(git, head, policy, run).scripts}
-    scripts = {
-        path: Entry(entry.mode, trees.write_blob(repo.git, trees.read(git, head, path) or b""))
-        for path, entry in trees.entries(git, head, named).items()
-        if entry.mode != SUBMODULE
-    }
+    scripts = {}
+    for path, entry in trees.entries(git, head, named).items():
+        if entry.mode != SUBMODULE:
+            content = trees.read(git, head, path) or b""
+            scripts[path] = Entry(entry.mode, trees.write_blob(repo.git, content))
     return trees.edit(repo.git, trees.empty_tree(repo.git), scripts)
 
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 from msgspec import structs
 
 from cyclegate.agents import budget, sessions
-from cyclegate.agents.reviewer import json_objects
+from cyclegate.agents.answers import json_objects
 from cyclegate.agents.running import AgentRun, paid_run
 from cyclegate.config import limits
 from cyclegate.config.cycle import Build
@@ -117,8 +117,7 @@ def _output_of(run: AgentRun) -> str:
 
 def _steps_in(run: AgentRun) -> object:
     """Find the steps in the agent's report, or else in the JSON that ends its reply."""
-    reply = run.report.answer[-limits.MB :].rstrip().removesuffix("```").rstrip()
-    *_, closing = json_objects(reply) or [{}]
+    *_, closing = json_objects(run.report.answer[-limits.MB :]) or [{}]
     return run.report.statement.get("steps") or closing.get("steps")
 
 

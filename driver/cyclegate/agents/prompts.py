@@ -84,7 +84,10 @@ def _task(terms: Terms) -> Iterator[str]:
     cycle, acceptance = terms.cycle, terms.cycle.acceptance
     is_report = terms.definition.registration.reproduces
     is_step = terms.definition.registration.plan is not None
-    yield "# Fix a bug report" if is_report and not is_step else f"# {cycle.title}"
+    if is_report and not is_step:
+        yield "# Fix a bug report"
+    else:
+        yield f"# {cycle.title}"
     yield _goal(terms)
     yield attachments.for_prompt(terms.project, terms.id)
     yield from _frozen_test(terms)

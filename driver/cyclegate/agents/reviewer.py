@@ -7,15 +7,13 @@ The agent's answer is free text that ends in ``{"findings": [...]}``.
 """
 
 import hashlib
-import json
-import re
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import msgspec
 from msgspec.structs import replace
 
 from cyclegate.agents import budget, instructions, prompts, sessions
+from cyclegate.agents.answers import parse_findings
 from cyclegate.agents.running import AgentRun, paid_run
 from cyclegate.config import limits
 from cyclegate.config.policy import Gate
@@ -29,64 +27,16 @@ from cyclegate.trust.rulings import Ruling, keyed
 from cyclegate.trust.verdicts import Finding, Result, Verdict
 from cyclegate.workspace.workspace import task
 
-_OPENING = re.compile(r'\{\s*"')
-_ANSWER = re.compile(r'\{\s*"(findings|verdict)"')
-
 require_ready = sessions.require_ready  # Part of the engine's ``Reviewer`` protocol.
-
-
-def parse_findings(answer: str) -> list[Finding] | None:
-    """Parse the findings in an agent's answer. Returns None if the answer can't be parsed.
-
-    An earlier JSON object in the text may be the real answer, or a quotation from the work. So if
-    the last object has no findings, earlier findings count, but an earlier empty list never does.
-    """
-    if len(answer) > limits.MB:
-        return None
-    *earlier, last = json_objects(answer.rstrip().removesuffix("```").rstrip()) or [{}]
-    if not {"findings", "verdict"} & last.keys() or not isinstance(last.get("findings", []), list):
-        return None
-    lists = (each.get("findings") for each in (*earlier, last))
-    given = last.get("findings") or [f for each in lists if isinstance(each, list) for f in each]
-    is_unexplained_failure = not given and last.get("verdict") not in (None, Verdict.PASS)
-    if is_unexplained_failure or len(given) > limits.FINDINGS:
-        return None
-    return [_parse_finding(each) for each in given]
-
-
-def json_objects(text: str) -> list[dict[str, Any]]:
-    """Return the outermost JSON objects, or none if an answer is cut off or text follows them."""
-    decoder, done = json.JSONDecoder(strict=False), 0
-    found = []
-    for opening in _OPENING.finditer(text):
-        if opening.start() >= done:
-            try:
-                document, done = decoder.raw_decode(text, opening.start())
-                found.append(document)
-            except RecursionError:
-                return []
-            except ValueError:
-                if _ANSWER.match(text, opening.start()):
-                    return []
-    return found if done == len(text) else []
-
-
-def _parse_finding(given: object) -> Finding:
-    fields = given if isinstance(given, dict) else {"text": given}
-
-    def text(name: str) -> str:
-        value = fields.get(name)
-        return well_formed(value) if isinstance(value, str) else ""
-
-    reported = text("text") or json.dumps(given)
-    return Finding(text=reported, item=text("item"), sentence=text("sentence"))
 
 
 def review(context: CycleContext, gate: Gate, rulings: Mapping[str, Ruling]) -> Reviewed:
     """Review the work, reusing an earlier review of the same diff where possible."""
     subject = _review_digest(context, gate)
     for spend in reversed(context.status.spending):
-        keys = spend.review.keys if spend.review and spend.review.subject == subject else None
+        if spend.review is None or spend.review.subject != subject:
+            continue
+        keys = spend.review.keys
         # Findings with no ruling were lost when a driver was killed, so ask the agent again.
         if keys is not None and _is_decided(keys, rulings):
             return Reviewed(_passing_result(gate, spend.seconds or 0), keys)

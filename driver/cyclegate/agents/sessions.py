@@ -48,14 +48,16 @@ def agent_command(
     preset = PRESETS[agent.preset]
     role = preset.review if reviews else preset.build
     sandboxing = preset.contained if contained else preset.uncontained
-    return (
-        *f"{preset.call} {role} {sandboxing}".split(),
-        *(("--model", agent.model) if agent.model else ()),
-        *((preset.usd_flag, _decimal(usd)) if preset.usd_flag and usd else ()),
-        *_offered_tools(preset, agent.args),
-        *agent.args,
-        *(f"./{path}" for path in files if preset.takes_files),
-    )
+    words = f"{preset.call} {role} {sandboxing}".split()
+    if agent.model:
+        words += ["--model", agent.model]
+    if preset.usd_flag and usd:
+        words += [preset.usd_flag, _decimal(usd)]
+    words += _offered_tools(preset, agent.args)
+    words += agent.args
+    if preset.takes_files:
+        words += [f"./{path}" for path in files]
+    return tuple(words)
 
 
 def _offered_tools(preset: Preset, args: Sequence[str]) -> list[str]:
@@ -70,7 +72,10 @@ def _offered_tools(preset: Preset, args: Sequence[str]) -> list[str]:
 
 def agent_environment(agent: Agent, allowance: Allowance | None = None) -> dict[str, str]:
     """Return the environment variables for a run, including its spending limits."""
-    found = {**UNBUFFERED, **(PRESETS[agent.preset].env if agent.preset else {}), **agent.env}
+    found = dict(UNBUFFERED)
+    if agent.preset:
+        found.update(PRESETS[agent.preset].env)
+    found.update(agent.env)
     if allowance and allowance.usd is not None:
         found["CYCLEGATE_MAX_USD"] = _decimal(allowance.usd)
     if allowance and allowance.tokens is not None:
