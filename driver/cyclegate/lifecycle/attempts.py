@@ -36,10 +36,11 @@ class Attempts(Value, frozen=True, kw_only=True):
     fix_runs: int = 0
     """How often each role has run. These are never reset."""
     doubted_trees: tuple[Oid, ...] = ()
-    """The tests that have gone back once before being frozen."""
+    """The tests that were sent back to their writer once, because they failed in a doubtful way."""
     returned_tests: tuple[Oid, ...] = ()
-    """The frozen tests that have gone back for a fault of their own."""
+    """The frozen tests that were sent back to their writer, because a run showed a fault."""
     rewrites: int = 0
+    """How often the test was written again because no fix passed it, or a builder disputed it."""
 
     def after(
         self,
@@ -50,7 +51,7 @@ class Attempts(Value, frozen=True, kw_only=True):
         is_in_round: bool,
         is_reproducing: bool,
     ) -> "Attempts":
-        """The other arguments describe the cycle before the event."""
+        """Return the attempts after an event. The other arguments describe the cycle before it."""
         if isinstance(event, ev.Spent | ev.Keep):  # These are logged in the middle of a build.
             return self
         ended = replace(self, is_building=False)
@@ -111,8 +112,9 @@ class Attempts(Value, frozen=True, kw_only=True):
         if candidates.latest and state not in (State.REGISTERED, State.BASELINED):
             after = replace(after, refused_trees=(*self.refused_trees, candidates.latest.work.tree))
         if not isinstance(event, ev.Consult) and event.refund:
-            is_rebuild = isinstance(event, ev.Refuse) and not candidates.is_trying_kept_fix(state)
-            return replace(after, used=self.used - 1, rebuilds=self.rebuilds + is_rebuild)
+            if isinstance(event, ev.Refuse) and not candidates.is_trying_kept_fix(state):
+                after = replace(after, rebuilds=self.rebuilds + 1)
+            return replace(after, used=self.used - 1)
         if candidates.latest and candidates.latest.maker is Maker.SECOND_AGENT:
             return after
         return replace(after, codes=(*self.codes, event.reason.code))

@@ -97,7 +97,7 @@ class Candidates(Value, frozen=True, kw_only=True):
     """The work that was last submitted, before any fixer or merge changed it."""
 
     def after(self, event: ev.Event, state: State, definition: Definition) -> "Candidates":
-        """``state`` and ``definition`` are the cycle's before the event."""
+        """Return the candidates after an event. The other arguments are from before it."""
         match event:
             # New work
             case ev.Baseline():
@@ -153,8 +153,8 @@ class Candidates(Value, frozen=True, kw_only=True):
             case ev.Unfreeze():
                 return replace(self._without_frozen_test(), shelved=event.fixes)
             case ev.Round():
-                latest = None if event.kept else self._set_aside().latest
-                return replace(self._set_aside(), latest=latest, carried=None)
+                ended = replace(self._set_aside(), carried=None)
+                return replace(ended, latest=None) if event.kept else ended
             case ev.Conclude():
                 return replace(self._set_aside(), latest=self._new(event.work))._carrying_latest()
 
@@ -253,6 +253,7 @@ class Candidates(Value, frozen=True, kw_only=True):
         return replace(self, start=start, latest=None, carried=None)._taking_from_shelf()
 
     def _taking_from_shelf(self) -> "Candidates":
+        """Have the next build step try the first shelved fix, unless it already has work."""
         if self.carried or not self.shelved:
             return self
         carried = Carried(work=self.shelved[0], is_counted=False, is_kept=True)
@@ -269,7 +270,7 @@ class Candidates(Value, frozen=True, kw_only=True):
         return retried
 
     def _without_frozen_test(self) -> "Candidates":
-        """The discarded test becomes the latest work, so that the next attempt is shown it."""
+        """Discard the frozen test. It becomes the latest work, so the next attempt is shown it."""
         assert self.start
         test = self._new(ev.Work(self.start.base, self.start.tree), Maker.TEST_WRITER)
         start = replace(self.start, baseline=None)
@@ -292,7 +293,7 @@ class Candidates(Value, frozen=True, kw_only=True):
         )
 
     def _redefined(self, old: ev.Registration, new: ev.Registration) -> "Candidates":
-        """A build starts again from the base. Submitted work is checked against the new terms."""
+        """Start again from the base. Only submitted work is kept, to be checked again."""
         carried = None
         existing = self.carried or self.latest
         if existing and old.builder == new.builder == "submit":
@@ -325,6 +326,7 @@ class Candidates(Value, frozen=True, kw_only=True):
         return replace(self, latest=latest, earlier=tuple(by_tree.values()))
 
     def _carrying_latest(self) -> "Candidates":
+        """Have the next build step take the latest work, instead of building."""
         return replace(self, carried=Carried(work=self._current.work, maker=self._current.maker))
 
     def _with_carried_counted(self, is_counted: bool) -> "Candidates":

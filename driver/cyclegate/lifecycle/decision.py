@@ -77,7 +77,10 @@ class Decision(Value, frozen=True, kw_only=True):
         return previous.draft.digest != self.last_digest
 
     def after(self, event: ev.Event, state: State, *, is_held: bool) -> "Decision":
-        """The other arguments describe the cycle before the event. ``drafted`` takes a draft."""
+        """Return the decision after an event. The other arguments describe the cycle before it.
+
+        A new draft is handled by ``drafted``, because that needs the other parts too.
+        """
         match event:
             # The approval, and what voids it
             case ev.Approve():
@@ -124,9 +127,11 @@ class Decision(Value, frozen=True, kw_only=True):
     def drafted(self, version: Version) -> "Decision":
         """Return the decision once there is a new draft. An approval holds for its digest only."""
         digest = version.draft.digest
-        has_changed = self.approval and self.approval.digest != digest
+        decision = self
+        if self.approval and self.approval.digest != digest:
+            decision = self._lapsed(None)
         return replace(
-            self._lapsed(None) if has_changed else self,
+            decision,
             last_digest=digest,
             last_draft=version,
             revision=None,

@@ -48,7 +48,7 @@ class Issue(Value, frozen=True):
 
     number: int
     is_labelled: bool = False
-    """Whether `sync` took it for the policy's label, and not the owner with `add`."""
+    """Whether `sync` added it because it has the policy's label. If not, the owner ran `add`."""
 
 
 class Registration(Value, frozen=True, kw_only=True):
@@ -125,7 +125,7 @@ class TestFindings(Value, frozen=True, kw_only=True):
     run_by_gate: Literal["listed", "fails", "unknown"] | None = None
     """What shows that a gate runs a report's test: its list, or its failure without the fix."""
     failed_discards: tuple[int, ...] = ()
-    """The places, among the cycle's discarded tests, of those that the fix fails."""
+    """The discarded tests that the fix fails, as indexes into ``Definition.discarded``."""
 
 
 class InLine(Value, frozen=True, kw_only=True):
@@ -210,7 +210,9 @@ class Pull(Value, frozen=True):
     def health(self) -> list[str]:
         """Its checks and its conflicts, in a word or two each."""
         words = [f"checks {self.checks}"] if self.checks else []
-        return [*words, "conflicts"] if self.conflicts else words
+        if self.conflicts:
+            words.append("conflicts")
+        return words
 
 
 class Event(Value, frozen=True, kw_only=True, tag_field="step"):

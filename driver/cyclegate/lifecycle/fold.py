@@ -12,7 +12,7 @@ from cyclegate.lifecycle.decision import Answer
 from cyclegate.lifecycle.definition import Definition, DiscardedTest
 from cyclegate.lifecycle.landing import Published
 from cyclegate.lifecycle.rounds import Rounds
-from cyclegate.lifecycle.states import CHECKING, State, sources, target
+from cyclegate.lifecycle.states import CHECKING, State, target
 from cyclegate.lifecycle.status import Status, WrongState
 from cyclegate.lifecycle.values import replace
 from cyclegate.trust.changes import Oid
@@ -41,8 +41,8 @@ def _next_state(status: Status | None, event: ev.Event) -> State:
         now = f"is {status.standing}"
     if state is None:
         raise WrongState(
-            f"{event.cycle} {now}, and {event.step} needs it to be "
-            f"{' or '.join(sources(event.step)) or 'new'}. See `cyclegate status {event.cycle}`."
+            f"{event.cycle} {now}, so {event.step} doesn't apply to it. "
+            f"See `cyclegate status {event.cycle}`."
         )
     return state
 
@@ -106,11 +106,10 @@ def _linked(before: Status, after: Status, event: ev.Event) -> Status:
             new = DiscardedTest(reproduction=test, work=work, objection=objection)
             discarded = (*before.definition.discarded, new)
             return replace(after, definition=replace(after.definition, discarded=discarded))
-        case ev.Revise() if before.decision.last_draft and (
-            event.reproduction or event.registration
-        ):
-            base, tree = before.decision.last_draft.draft.base, event.revision.work.start
-            return replace(after, candidates=after.candidates.with_start(base, tree))
+        case ev.Revise() if event.reproduction or event.registration:  # It edits the frozen test.
+            if last := before.decision.last_draft:
+                base, tree = last.draft.base, event.revision.work.start
+                return replace(after, candidates=after.candidates.with_start(base, tree))
         case ev.Correct():
             refused_trees = before.attempts.refused_trees
             candidates = after.candidates.to_judge_again(before.state, refused_trees)
@@ -137,7 +136,9 @@ def _after_retry(before: Status, after: Status, event: ev.Retry) -> Status:
 def _with_published(status: Status, commit: Oid) -> Status:
     """Remember the cycle as it is now, if its pull request has its current commit."""
     version, landed = status.decision.last_draft, status.landing.commit
-    if not (version and status.draft and commit == (landed or status.draft.commit)):
+    if version is None or status.draft is None:
+        return status
+    if commit != (landed or status.draft.commit):
         return status
     approval = status.approval if landed else None
     published = Published(version=version, candidates=status.candidates, approval=approval)
@@ -150,8 +151,8 @@ def _contradiction(status: Status, event: ev.Event) -> str | None:
     These guards tie the landed commit to the verified tree, which the table can't express.
     """
     definition, staged = status.definition, status.evidence.staged
-    approved = status.approval and status.approval.digest
-    drafted = status.draft and status.draft.digest
+    approved = status.approval.digest if status.approval else None
+    drafted = status.draft.digest if status.draft else None
     match event:
         case ev.Verify() if event.tree != staged:
             return "the tree isn't the staged one"

@@ -44,7 +44,10 @@ class Landing(Value, frozen=True, kw_only=True):
         return self.pull is not None and self.pull.state == "reverted"
 
     def is_approved_by(self, event: ev.Accept) -> bool:
-        """Whether an event's approval is of the published commit, and is one that can exist."""
+        """Whether an event approves the commit in the pull request.
+
+        Its approval must be the one that the commit already had, or a maintainer's on the forge.
+        """
         published, approval = self.published, event.approval
         if not (published and self.pull and self.pull.commit == event.commit):
             return False
@@ -100,5 +103,8 @@ class Landing(Value, frozen=True, kw_only=True):
         return landing
 
     def _taken_back(self) -> "Landing":
-        earlier = (*self.earlier_commits, self.commit) if self.commit else self.earlier_commits
+        """Return the landing of a cycle whose commit no longer counts as landed."""
+        earlier = self.earlier_commits
+        if self.commit:
+            earlier += (self.commit,)
         return replace(self, intended=None, commit=None, earlier_commits=earlier)

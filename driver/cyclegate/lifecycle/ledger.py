@@ -57,7 +57,7 @@ class Ledger(Struct):
         raise BadInput(f"No cycle has the id {cycle_id!r}. {advice}", code="unknown-id")
 
     def unfinished(self) -> list[Status]:
-        """Return the open cycles, oldest first. It is a copy, as another thread may add one."""
+        """Return the open cycles, oldest first, in a new list: another thread may add a cycle."""
         return list(self.open.values())
 
     def queue(self) -> list[Status]:
@@ -67,18 +67,23 @@ class Ledger(Struct):
 
     def steps_under(self, status: Status) -> list[Status]:
         """Return the open cycles that a cycle is stacked on, from the bottom up."""
-        chain = {status.id: status}
-        while (step := self.open.get(status.registration.on or "")) and step.id not in chain:
-            status = chain[step.id] = step
-        return list(chain.values())[:0:-1]
+        under: list[Status] = []
+        seen = {status.id}
+        step = self.open.get(status.registration.on or "")
+        while step and step.id not in seen:
+            seen.add(step.id)
+            under.insert(0, step)
+            step = self.open.get(step.registration.on or "")
+        return under
 
     def steps_above(self, status: Status) -> list[Status]:
         """Return the open cycles that are stacked on a cycle, each after the one under it."""
         stacked = [each for each in self.unfinished() if each.registration.on]
         found = [status]
         for lower in found:  # The list grows as it is read.
-            steps = (each for each in stacked if each.registration.on == lower.id)
-            found += [step for step in steps if step.id != status.id]
+            for step in stacked:
+                if step.registration.on == lower.id and step.id != status.id:
+                    found.append(step)
         return found[1:]
 
     def plan_called(self, typed: str) -> str | None:
@@ -129,9 +134,9 @@ class Ledger(Struct):
         pull = status.landing.pull
         is_closed = pull and pull.state == "closed" and pull.commit == status.landing.commit
         unmerged = [name for name in self.unmerged if name != status.id]
-        self.unmerged = (
-            [*unmerged, status.id] if status.awaits_merge and not is_closed else unmerged
-        )
+        if status.awaits_merge and not is_closed:
+            unmerged.append(status.id)
+        self.unmerged = unmerged
         if status.state in FINISHED:
             self.finished[status.id] = Raw(msgspec.msgpack.encode(status))
             self.open.pop(status.id, None)

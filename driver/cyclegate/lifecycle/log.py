@@ -188,7 +188,9 @@ class Log:
     def fetched_tip(self) -> Oid | None:
         """Return the latest commit of the copy that `sync` fetches."""
         remote = self._remote()
-        return remote and trees.commit_at(self._repo.git, f"refs/remotes/{remote}/{self.branch}")
+        if remote is None:
+            return None
+        return trees.commit_at(self._repo.git, f"refs/remotes/{remote}/{self.branch}")
 
     def is_followed(self) -> bool:
         """Whether another clone writes the log, so that this one has only the fetched copy."""
@@ -296,7 +298,8 @@ def _checksum(data: bytes | memoryview) -> bytes:
 
 def _keep_alive_refs(before: Status | None, after: Status) -> list[refs.Move]:
     """Return the ref updates that protect the cycle's current objects from ``git gc``."""
-    old, new = before.objects if before else set(), after.objects
+    old = before.objects if before else set()
+    new = after.objects
     return [
         refs.Move(f"refs/cyclegate/{after.id}/{oid}", oid if oid in new else None)
         for oid in sorted(old ^ new)

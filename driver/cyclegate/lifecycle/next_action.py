@@ -94,15 +94,20 @@ def next_action(
     if status.state is State.DRAFTED:
         if status.approval:
             return Action.REAFFIRM
-        return Action.END_WAIT if status.delay or status.waits_for_step else None
+        if status.delay or status.waits_for_step:
+            return Action.END_WAIT
+        return None
     if status.state is State.BLOCKED:
         return None if status.decision.unruled else Action.UNBLOCK
     if status.state is State.BASELINED and status.candidates.is_consulting:
         return Action.CONSULT
     if status.round:
-        is_over = status.state is State.BASELINED and status.rounds.why_over(status.registration)
-        return Action.CONCLUDE if is_over else _ROUND.get(status.state)
-    return (_REPRODUCING if status.definition.is_reproducing else _FORWARD).get(status.state)
+        if status.state is State.BASELINED and status.rounds.why_over(status.registration):
+            return Action.CONCLUDE
+        return _ROUND.get(status.state)
+    if status.definition.is_reproducing:
+        return _REPRODUCING.get(status.state)
+    return _FORWARD.get(status.state)
 
 
 def after_refusal(

@@ -41,7 +41,12 @@ def period_of(every: float | None) -> str:
 
 def _instance_id(template: str, period: int, time: float) -> str:
     """Build an instance's id. The time has no colons, because a ref name can't contain one."""
-    clock = "T%H%M%S" if period % 60 else "T%H%M" if period % _DAY else ""
+    if period % 60:
+        clock = "T%H%M%S"
+    elif period % _DAY:
+        clock = "T%H%M"
+    else:
+        clock = ""
     return f"{template}@{datetime.fromtimestamp(time, UTC):%Y-%m-%d{clock}}"
 
 

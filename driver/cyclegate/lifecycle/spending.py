@@ -91,8 +91,12 @@ class Total(Struct, frozen=True, kw_only=True):
     def __str__(self) -> str:
         if not self.runs:
             return "no agent has run"
-        at_least = f" (at least {dollars(self.known_usd)})" if self.known_usd else ""
-        usd = f"cost unknown{at_least}" if self.usd is None else dollars(self.usd)
+        if self.usd is not None:
+            usd = dollars(self.usd)
+        elif self.known_usd:
+            usd = f"cost unknown (at least {dollars(self.known_usd)})"
+        else:
+            usd = "cost unknown"
         tokens = "tokens unknown" if self.tokens is None else f"{self.tokens:,} tokens"
         seconds = "time unknown" if self.seconds is None else spoken(self.seconds)
         return f"{usd}, {tokens}, {seconds}"

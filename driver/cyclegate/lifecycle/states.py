@@ -142,9 +142,3 @@ def target(state: State | None, step: str, blocked_from: State | None = None) ->
     if isinstance(found, Relative):
         return state if found is Relative.SAME else blocked_from
     return found
-
-
-def sources(step: str) -> tuple[State, ...]:
-    """Return the states from which a step is allowed, leaving out the rows for held work."""
-    rows = (row for row in TABLE if row.step == step and row.sources != CHECKING)
-    return tuple(state for row in rows for state in row.sources if state)

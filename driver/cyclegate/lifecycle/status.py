@@ -135,7 +135,7 @@ class Status(Value, frozen=True, kw_only=True):
 
     @property
     def waits_for_step(self) -> bool:
-        """Whether it was last logged as waiting for the step under it."""
+        """Whether its latest event says that it waits for the cycle that it is stacked on."""
         return self.waiting_for == (self.registration.on,)
 
     @property
@@ -152,7 +152,10 @@ class Status(Value, frozen=True, kw_only=True):
         return "approved for a pull request" if self.awaits_merge else str(self.state)
 
     def as_published(self, approval: ev.Approval) -> "Status":
-        """Return the status if the commit in its pull request stands, with this approval."""
+        """Return the status once the commit in its pull request is accepted with this approval.
+
+        Whatever was built since that commit was published is dropped.
+        """
         published, pull = self.landing.published, self.landing.pull
         assert published and pull
         decision = Decision(
@@ -195,10 +198,12 @@ class Status(Value, frozen=True, kw_only=True):
 
     @property
     def runs_so_far(self) -> int:
-        """What ``$CYCLEGATE_ATTEMPT`` counts: attempts, or in a report's cycle, a role's runs."""
+        """What ``$CYCLEGATE_ATTEMPT`` counts. For a report, tests and fixes are counted apart."""
         if self.definition.is_reproducing:
             return self.attempts.test_runs
-        return self.attempts.fix_runs if self.registration.reproduces else self.attempts.used
+        if self.registration.reproduces:
+            return self.attempts.fix_runs
+        return self.attempts.used
 
     @property
     def takes_work(self) -> bool:
@@ -210,15 +215,18 @@ class Status(Value, frozen=True, kw_only=True):
         """The git objects that ``git gc`` must keep for this cycle."""
         kept = self.needed_objects
         if self.state not in (State.LANDED, State.UNCHANGED):
-            latest = self.latest.work if self.latest else None
-            kept.update(work.tree for work in (latest, self.candidates.submitted) if work)
+            if self.latest:
+                kept.add(self.latest.work.tree)
+            if self.candidates.submitted:
+                kept.add(self.candidates.submitted.tree)
         if published := self.landing.published:
             kept.update(published.version.objects)
         if self.state in FINISHED and not self.awaits_merge:
             return kept
         if self.state not in FINISHED:
             kept.update(self.decision.findings)
-            kept.update([self.latest.work.start] if self.latest else [])
+            if self.latest:
+                kept.add(self.latest.work.start)
         earlier = [each.work for each in self.candidates.earlier]
         earlier += [each.work for each in self.definition.discarded]
         for work in earlier:
@@ -232,8 +240,10 @@ class Status(Value, frozen=True, kw_only=True):
             kept.add(submitted.start)
         if (run := self.evidence.second_run) and run.in_line:
             kept.add(run.in_line.tree)
-        outputs = (self.failing_output, self.latest.work.output if self.latest else None)
-        kept.update(filter(None, outputs))
+        if self.failing_output:
+            kept.add(self.failing_output)
+        if self.latest and self.latest.work.output:
+            kept.add(self.latest.work.output)
         return kept
 
     @property
@@ -245,12 +255,9 @@ class Status(Value, frozen=True, kw_only=True):
             return set(filter(None, needed))
         # Between builds, the latest work is only shown to the builder, which can do without it.
         is_between_builds = self.state in (State.REGISTERED, State.BASELINED, State.FAILED)
-        holders = (
-            None if is_between_builds else self.latest,
-            candidates.carried,
-            self.decision.revision,
-        )
-        works = [each.work for each in holders if each]
+        works = [each.work for each in (candidates.carried, self.decision.revision) if each]
+        if self.latest and not is_between_builds:
+            works.append(self.latest.work)
         works += filter(None, [*candidates.shelved, self.rounds.kept, *self.decision.edits])
         for work in works:
             needed += [work.start, work.tree]
