@@ -9,8 +9,8 @@ from cyclegate.git.patches import (
     fair_share,
     in_reading_order,
     parse_hunks,
-    skipped_line,
 )
+from cyclegate.git.submitted import skipped_line
 from cyclegate.trust import control_results
 
 PATCH = "@@ -3,3 +3,3 @@ def f():\n a\n-b\n+c\x0c\r\u2028d\n e\n\\ No newline at end of file\n"

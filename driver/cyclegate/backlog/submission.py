@@ -12,7 +12,7 @@ from cyclegate.errors import BadInput, Refused
 from cyclegate.files import read_bytes
 from cyclegate.git import checkout, trees
 from cyclegate.git.diffs import EditError, patched
-from cyclegate.git.patches import skipped_line
+from cyclegate.git.submitted import skipped_line
 from cyclegate.lifecycle import events as ev
 from cyclegate.lifecycle.fold import apply
 from cyclegate.lifecycle.log import person

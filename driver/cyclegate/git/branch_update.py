@@ -119,10 +119,11 @@ def _plan_landing(git: Git, landing: Landing) -> Plan:
         if index.get(path) not in known or not (off_disk or disk.get(path) in known):
             blocked.append(path)
         elif change.new:
-            blocked += [path] if path in folders else []
-            blocked += [
-                above for above in folders_above(path) if _stays_tracked(above, index, deleted)
-            ]
+            if path in folders:
+                blocked.append(path)
+            for above in folders_above(path):
+                if above in index and above not in deleted:
+                    blocked.append(above)
             blocked += _blocking_paths(git.folder, change, deleted)
     if blocked := sorted(set(blocked)):
         raise Obstructed(
@@ -131,18 +132,14 @@ def _plan_landing(git: Git, landing: Landing) -> Plan:
             blocked,
         )
     return Plan(
-        {change.path: change.old for change in changes if index.get(change.path) != change.old},
-        [path for path in deleted if path in disk],
-        {path: new for path, _, new in changes if new and new == disk.get(path)},
+        unstage={path: old for path, old, _ in changes if index.get(path) != old},
+        delete=[path for path in deleted if path in disk],
+        leave={path: new for path, _, new in changes if new and new == disk.get(path)},
     )
 
 
 def _is_submodule(entry: Entry | None) -> bool:
     return entry is not None and entry.mode in (SUBMODULE, FOLDER)
-
-
-def _stays_tracked(path: str, index: Mapping[str, Entry], deleted: set[str]) -> bool:
-    return path in index and path not in deleted
 
 
 def _blocking_paths(root: Path, change: Change, deleted: set[str]) -> list[str]:

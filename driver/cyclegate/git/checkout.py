@@ -69,7 +69,10 @@ def file_entries(
     with scratch_index(git) as scratch:
         if known := {path: like[path] for path in present if path in like}:
             set_entries(scratch, known, len(next(iter(known.values())).oid))
-        options = ("--add", "--replace", *(() if store else ("--info-only",)), "-z", "--stdin")
+        options = ["--add", "--replace"]
+        if not store:
+            options.append("--info-only")
+        options += ["-z", "--stdin"]
         scratch.run(*PLAIN_INDEX, "update-index", *options, stdin=nul_terminated(present))
         return index_entries(scratch)[0]
 

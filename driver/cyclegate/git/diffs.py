@@ -96,11 +96,12 @@ def hunks(git: Git, tree: Oid, change: Change) -> list[Hunk]:
     with patch(git, before, tree, context=0) as lines:
         headers = filter(None, (re.match(_HUNK_HEADER, line) for line in lines))
         found = [Hunk(*map(int, header.groups(b"1"))) for header in headers]
-    return [
-        hunk
-        for hunk in found
-        if b"".join([*old[_line_slice(hunk.removed)], *new[_line_slice(hunk.added)]]).strip()
-    ]
+    with_text = []
+    for hunk in found:
+        changed = old[_line_slice(hunk.removed)] + new[_line_slice(hunk.added)]
+        if any(line.strip() for line in changed):
+            with_text.append(hunk)
+    return with_text
 
 
 def reverted(git: Git, tree: Oid, change: Change, hunk: Hunk | None = None) -> Oid:

@@ -8,10 +8,10 @@ from collections.abc import Iterable
 
 from cyclegate.git import history, trees
 from cyclegate.git.command import Git, nul_terminated
-from cyclegate.trust.changes import Oid
+from cyclegate.trust.changes import FILE, FOLDER, Oid
 from cyclegate.trust.requests import Signed
 
-_MODES = {"tree": "040000", "blob": "100644"}
+_MODES = {"tree": FOLDER, "blob": FILE}
 
 
 def write(git: Git, objects: Iterable[Oid], signed: Signed | None) -> Oid:

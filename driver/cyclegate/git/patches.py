@@ -1,4 +1,4 @@
-"""Parses diffs: into files, hunks and lines for a review, and to check a submitted patch."""
+"""Parses diffs into files, hunks and lines, for a review."""
 
 import itertools
 import re
@@ -15,13 +15,6 @@ LONG_LINES = 2_000
 """A file with more changed lines than this is shown last, so that it doesn't bury the others."""
 
 _HUNK_HEADER = re.compile(r"@@ -(\d+)(?:,\d+)? \+(\d+)")
-_HUNK_COUNTS = re.compile(r"@@ -\d+(?:,(\d{1,9}))? \+\d+(?:,(\d{1,9}))? @@")
-_GIT_HEADER = r"(old|new|deleted|rename|copy|(dis)?similarity|index) "
-_GIT_ONLY = (
-    r"(old|new|new file|deleted file) mode \d{6}|(rename|copy) (from|to) \S+\s*$"
-    r"|Binary files .* differ|Only in .*: |\*{15}\s*$"
-)
-_MISPLACED = r"(\W|\x1b\[[\d;]*m)+diff --git a/|\ufeff"
 _KINDS = {FILE: "file", PROGRAM: "executable", SYMLINK: "symlink", SUBMODULE: "submodule"}
 
 
@@ -82,12 +75,14 @@ class FileDiff(Struct, frozen=True, kw_only=True):
 
     def is_unwitnessed(self, line: Line) -> bool:
         """Whether every check still passes with this line's change reverted."""
-        return line.sign in "+-" and any(
-            part.hunk is None
-            or (line.old or 0) in part.hunk.removed
-            or (line.new or 0) in part.hunk.added
-            for part in self.unwitnessed
-        )
+        if line.sign not in "+-":
+            return False
+        for part in self.unwitnessed:
+            if part.hunk is None:  # The whole file.
+                return True
+            if (line.old or 0) in part.hunk.removed or (line.new or 0) in part.hunk.added:
+                return True
+        return False
 
     @property
     def changes(self) -> bool:
@@ -137,37 +132,3 @@ def in_reading_order(files: Iterable[FileDiff]) -> tuple[FileDiff, ...]:
     return tuple(
         sorted(files, key=lambda file: (roles.index(file.role), file.is_long, file.binary))
     )
-
-
-def skipped_line(patch: str) -> int | None:
-    """Return the number of the first line of a change that ``git apply`` would silently skip.
-
-    Git takes whatever it doesn't recognise for commentary, such as the lines after a hunk whose
-    count is too low, or a header that doesn't start its line.
-    """
-    lines = patch.split("\n")
-    old = new = 0
-    after_hunk = in_git_header = False
-    names_end = 0  # The number of the last `+++` line, which a hunk's header must follow.
-    for number, (line, following) in enumerate(itertools.pairwise([*lines, ""]), 1):
-        if old > 0 or new > 0:
-            old, new = old - (line[:1] not in ("+", "\\")), new - (line[:1] not in ("-", "\\"))
-        elif counts := _HUNK_COUNTS.match(line):
-            old, new = map(int, counts.groups("1"))
-            after_hunk, in_git_header = True, False
-        elif line.startswith(("diff ", "From ", "commit ", "Index: ")):
-            after_hunk, in_git_header = False, line.startswith("diff --git ")
-        elif line.startswith("--- ") and following.startswith("+++ "):
-            after_hunk, names_end = False, number + 1
-        elif line.rstrip("\r") == "-- " and following[:1] not in "+-@ ":  # A mail's signature.
-            after_hunk = False
-        elif (
-            (number == names_end and not _HUNK_COUNTS.match(following))
-            or (after_hunk and line.startswith(("+", "-", " ", "\t")))
-            or (not in_git_header and re.match(_GIT_ONLY, line))
-            or re.match(_MISPLACED, line)
-        ):
-            return number
-        elif not re.match(_GIT_HEADER, line):
-            in_git_header = False
-    return None

@@ -42,8 +42,9 @@ def changes(git: Git, old: Oid, new: Oid) -> list[Change]:
     if old == new:
         return []
     # A name such as HEAD may move, but what two ids name never changes.
-    are_ids = re.fullmatch("[0-9a-f]{80,}", old + new)
-    return list((_cached_diff_tree if are_ids else _diff_tree)(git, old, new))
+    if re.fullmatch("[0-9a-f]{80,}", old + new):
+        return list(_cached_diff_tree(git, old, new))
+    return _diff_tree(git, old, new)
 
 
 def changed_paths(git: Git, old: Oid, new: Oid) -> set[str]:
@@ -92,11 +93,11 @@ def entries(git: Git, tree: Oid, paths: Iterable[str]) -> dict[str, Entry]:
     """Return a tree's entries at these paths, including folders. Missing paths are left out."""
     places = {path: path.rpartition("/") for path in paths}
     folders = _read_folders(git, tree, {folder for folder, _, _ in places.values()})
-    return {
-        path: _entry(*child)
-        for path, (folder, _, name) in places.items()
-        if (child := folders[folder].get(encode_path(name)))
-    }
+    found = {}
+    for path, (folder, _, name) in places.items():
+        if child := folders[folder].get(encode_path(name)):
+            found[path] = _entry(*child)
+    return found
 
 
 def listings(git: Git, tree: Oid, folders: Iterable[str]) -> dict[str, dict[str, Entry]]:
@@ -113,12 +114,13 @@ def _read_folders(git: Git, tree: Oid, folders: Iterable[str]) -> dict[str, _Chi
     if found[""].kind != "tree":
         raise _missing_object_error("tree", tree)
     child = re.compile(rb"(\d+) ([^\0]*)\0(.{%d})" % (len(tree) // 2), re.DOTALL)
-    return {
-        folder: {name: (mode, oid) for mode, name, oid in child.findall(data)}
-        if kind == "tree"
-        else {}
-        for folder, (_, kind, data) in found.items()
-    }
+    children: dict[str, _Children] = {}
+    for folder, (_, kind, data) in found.items():
+        if kind == "tree":
+            children[folder] = {name: (mode, oid) for mode, name, oid in child.findall(data)}
+        else:
+            children[folder] = {}
+    return children
 
 
 def _entry(mode: bytes, oid: bytes) -> Entry:
@@ -252,4 +254,6 @@ def merge(git: Git, old: Oid, new: Oid, onto: Oid) -> tuple[Oid, list[str]]:
     if answer.status not in (0, 1) or not answer.stdout:
         raise GitFailed("merge-tree", answer.stderr)
     tree, *conflicts = filter(None, decode_path(answer.stdout).split("\0"))
-    return tree, conflicts or (["."] if answer.status else [])
+    if answer.status and not conflicts:  # Git names no file for some kinds of conflict.
+        return tree, ["."]
+    return tree, conflicts

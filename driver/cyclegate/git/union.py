@@ -73,7 +73,7 @@ def _read_texts(git: Git, *entries: Entry | None) -> list[bytes] | None:
 
 
 def _merge_file(git: Git, texts: Sequence[bytes]) -> bytes:
-    """Merge their version, the base and ours."""
+    """Merge three versions of a file, in this order: theirs, the base's and ours."""
     merged = _merge_section(git, *map(sections.parse, texts))
     text = merged.text()
     # If the sides rank their headings differently, one's heading may capture the other's entries.
