@@ -97,8 +97,11 @@ def calls(command: Command) -> list[list[str]]:
     """Split a command into simple commands, dropping leading variable assignments."""
     if not isinstance(command, str):
         return [list(command)]
-    found = (itertools.dropwhile(_ASSIGNMENT.match, words) for words in simple_commands(command))
-    return list(filter(None, map(list, found)))
+    found = []
+    for words in simple_commands(command):
+        if call := list(itertools.dropwhile(_ASSIGNMENT.match, words)):
+            found.append(call)
+    return found
 
 
 def words_as_paths(command: Command) -> set[str]:
@@ -145,6 +148,11 @@ def program(command: Command) -> str | None:
     """Return the first program that a command runs, or None if only running it would tell."""
     if not isinstance(command, str):
         return command[0]
-    first = next(iter(calls(command)), [""])[0]
-    unsure = first in _SHELL_WORDS or _METACHARACTER.search(first) or "PATH=" in command
-    return None if unsure or not first or "()" in command.replace(" ", "") else first
+    found = calls(command)
+    defines_function = "()" in command.replace(" ", "")
+    if not found or defines_function or "PATH=" in command:
+        return None
+    first = found[0][0]
+    if not first or first in _SHELL_WORDS or _METACHARACTER.search(first):
+        return None
+    return first

@@ -46,16 +46,17 @@ class Table(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _reject_unknown_keys(cls, data: Any) -> Any:
-        for key in data if isinstance(data, dict) else ():
-            if key not in cls.model_fields:
-                near = difflib.get_close_matches(key.lower(), cls.model_fields, n=1)
-                fix = (
-                    f"Did you mean {near[0]!r}?"
-                    if near
-                    else f"The keys here are {', '.join(cls.model_fields)}; "
-                    "a key of the whole file goes above the first [table]"
-                )
-                raise ValueError(f"{key!r} is not a key. {fix}")
+        if not isinstance(data, dict):
+            return data
+        for key in data:
+            if key in cls.model_fields:
+                continue
+            if near := difflib.get_close_matches(key.lower(), cls.model_fields, n=1):
+                raise ValueError(f"{key!r} is not a key. Did you mean {near[0]!r}?")
+            raise ValueError(
+                f"{key!r} is not a key. The keys here are {', '.join(cls.model_fields)}; "
+                "a key of the whole file goes above the first [table]"
+            )
         return data
 
 
@@ -112,7 +113,7 @@ def _variable(value: str) -> str:
     return value
 
 
-def _int_to_str(value: Any) -> Any:
+def int_to_str(value: Any) -> Any:
     return str(value) if type(value) is int else value
 
 
@@ -130,7 +131,7 @@ Pattern = Annotated[str, AfterValidator(clean_pattern)]
 Regex = Annotated[str, AfterValidator(_regex)]
 Host = Annotated[str, AfterValidator(_host)]
 Variable = Annotated[str, AfterValidator(_variable)]
-Environment = dict[Variable, Annotated[Text, BeforeValidator(_int_to_str)]]
+Environment = dict[Variable, Annotated[Text, BeforeValidator(int_to_str)]]
 Duration = Annotated[float, PlainValidator(durations.seconds, json_schema_input_type=str | float)]
 Command = Annotated[
     commands.Command, PlainValidator(_command, json_schema_input_type=str | list[str])

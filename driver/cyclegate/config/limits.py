@@ -59,7 +59,7 @@ NOTE_LENGTH = 16 * KB
 
 # Agents
 FILES_GIVEN = 40
-"""The most files given to an agent that can't search. Above it, it gets those the task names."""
+"""The most files given to an agent that can't search. Of more, it gets those in its prompt."""
 DOUBTFUL_REFUNDS = 6
 """How many attempts a cycle gets back for runs that a provider seems to have stopped midway."""
 REPORT_WATCH_SECONDS = 0.02

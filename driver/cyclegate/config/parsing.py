@@ -44,7 +44,8 @@ def text_of(data: bytes, name: str) -> str:
 def parse(model: type[Model], text: str, name: str, *, is_history: bool = False) -> Model:
     """Parse TOML text into a model. Raises BadInput, listing up to ten problems.
 
-    A file that ``is_history`` can't be corrected any more, so an unsupported pattern is let by.
+    ``is_history`` means that the file comes from the log or from an old commit. Nobody can correct
+    it any more, so its unsupported patterns aren't refused.
     """
     data = _load_toml(text, name)
     require_known(data.get("format"), name)

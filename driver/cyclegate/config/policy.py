@@ -86,12 +86,14 @@ class Gate(Runs):
     controls: Many[Expectation] = ()
 
     def applies_to(self, changed: Iterable[str]) -> bool:
-        # A submodule or a link is one changed path, but it changes everything below it.
-        return not self.paths or any(
-            matches(pattern, path) or within(pattern, path)
-            for path in changed
-            for pattern in self.paths
-        )
+        if not self.paths:
+            return True
+        for path in changed:
+            for pattern in self.paths:
+                # A submodule or a link is one changed path, but it changes everything below it.
+                if matches(pattern, path) or within(pattern, path):
+                    return True
+        return False
 
     @model_validator(mode="after")
     def _check_run_or_agent(self) -> Self:
@@ -371,15 +373,21 @@ class Policy(Table):
     forge: Forge | None = None
 
     def all_commands(self) -> list[tuple[str, commands.Command]]:
-        """List every command that runs on the work, each with a name for what runs it."""
-        setup = self.workspace.setup
-        found = [
-            *((f"the gate {gate.name}", gate.run) for gate in self.gates),
-            ("the set-up", setup.run if setup else None),
-            *((f"the fixer {each.name or n}", each.run) for n, each in enumerate(self.fixers, 1)),
-            *((f"the service {s.name}", run) for s in self.services for run in (s.run, s.ready)),
-            *((f"the gate {g.name}", self.agents[g.agent].run) for g in self.gates if g.agent),
-        ]
+        """List the commands whose scripts are protected, each with a name for what runs it.
+
+        ``cache`` never sees the work, and what ``compile`` runs is the project's own code.
+        """
+        found = [(f"the gate {gate.name}", gate.run) for gate in self.gates]
+        if self.workspace.setup:
+            found.append(("the set-up", self.workspace.setup.run))
+        for number, fixer in enumerate(self.fixers, 1):
+            found.append((f"the fixer {fixer.name or number}", fixer.run))
+        for service in self.services:
+            found.append((f"the service {service.name}", service.run))
+            found.append((f"the service {service.name}", service.ready))
+        for gate in self.gates:
+            if gate.agent:
+                found.append((f"the gate {gate.name}", self.agents[gate.agent].run))
         return [(user, command) for user, command in found if command]
 
     @field_validator("workspace")
@@ -415,7 +423,8 @@ class Policy(Table):
             named.append(("backlog.agent", self.backlog.agent))
         if self.backlog and self.backlog.second_opinion:
             named.append(("backlog.second_opinion", self.backlog.second_opinion))
-        for key, name in named + [("proposals.agents", name) for name in self.proposals.agents]:
+        named += [("proposals.agents", name) for name in self.proposals.agents]
+        for key, name in named:
             if name not in self.agents:
                 alike = [each for each in self.agents if each.casefold() == name.casefold()]
                 advice = f"Did you mean {alike[0]!r}?" if alike else f"Add [agents.{name}]"

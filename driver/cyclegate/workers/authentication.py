@@ -82,7 +82,8 @@ def signature(key: bytes, address: str, body: bytes = b"") -> bytes:
 def _read_setting(name: str, what: str) -> str:
     value, path = os.environ.get(name, "").strip(), _setting_file(name)
     try:
-        value = value or (read_text(path, _MAX_FILE_BYTES).strip() if path.exists() else "")
+        if not value and path.exists():
+            value = read_text(path, _MAX_FILE_BYTES).strip()
     except BadInput as error:
         raise SetupError(error.message) from None
     if not value:

@@ -134,8 +134,10 @@ def submit(broker: Broker, job: bytes, patience: float, longest: float) -> Chann
             require_wanted()
             broker.mark_wanted(name, patience)
             now = time.monotonic()
-            worker_seen = now if broker.has_workers() else worker_seen
-            queue_seen = now if broker.has_queued_jobs() else queue_seen
+            if broker.has_workers():
+                worker_seen = now
+            if broker.has_queued_jobs():
+                queue_seen = now
             if now - worker_seen > patience or now - began > longest:
                 raise NoWorker
             if now - queue_seen > patience:

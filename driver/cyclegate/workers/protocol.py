@@ -119,8 +119,8 @@ class Fault(_Tagged, frozen=True):
     message: str
 
 
-Outcome: TypeAlias = Done | ChangeFailed | SetupFailed | Fault
-Message: TypeAlias = Begin | Commits | PackPiece | Started | Output | Outcome
+LastMessage: TypeAlias = Done | ChangeFailed | SetupFailed | Fault
+Message: TypeAlias = Begin | Commits | PackPiece | Started | Output | LastMessage
 _DECODER: msgspec.json.Decoder[Message] = msgspec.json.Decoder(Message)
 
 

@@ -116,7 +116,7 @@ class Worker:
 
     def _outcome(
         self, header: protocol.JobHeader, data: bytes, channel: Channel
-    ) -> protocol.Outcome:
+    ) -> protocol.LastMessage:
         try:
             _require_version(header)
             return self._run(msgspec.json.decode(data, type=protocol.Job), channel)
@@ -126,7 +126,7 @@ class Worker:
             debug("fault", exc_info=True)
             return protocol.Fault(self._report_error(error))
 
-    def _run(self, job: protocol.Job, channel: Channel) -> protocol.Outcome:
+    def _run(self, job: protocol.Job, channel: Channel) -> protocol.LastMessage:
         settings, relay = WorkspaceSettings.model_validate(job.settings), OutputRelay(channel)
         with _open_cache(job.url, job.object_format, job.conversions) as cache:
             factory = _WorkerFactory(
