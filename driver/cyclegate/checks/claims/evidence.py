@@ -56,14 +56,14 @@ def _test_file(test: str) -> str:
 def judge(claims: Sequence[Claim], found: CurrentEvidence) -> ClaimsResult:
     """Check each claim's status, corrections and evidence."""
     by_id = {claim.id: claim for claim in claims}
-    findings = [
-        Finding(text=f"{claim.id}: {text}", basis=basis, item=claim.id, rule=RULE)
-        for claim in claims
-        for basis, text in (
-            *_record_problems(claim, by_id),
-            *(each for evidence in claim.evidence for each in _evidence_problems(evidence, found)),
-        )
-    ]
+    findings = []
+    for claim in claims:
+        problems = list(_record_problems(claim, by_id))
+        for evidence in claim.evidence:
+            problems += _evidence_problems(evidence, found)
+        for basis, problem in problems:
+            text = f"{claim.id}: {problem}"
+            findings.append(Finding(text=text, basis=basis, item=claim.id, rule=RULE))
     cited = sum(len(claim.evidence) for claim in claims)
     if not cited and not findings:
         text = "No claim cites any evidence. Add a claim that does."
@@ -91,9 +91,13 @@ def _record_problems(claim: Claim, by_id: Mapping[str, Claim]) -> Iterator[Probl
 
 
 def _evidence_problems(evidence: Evidence, found: CurrentEvidence) -> Iterator[Problem]:
-    name = evidence.path or evidence.commit or _test_file(evidence.test or "")
-    others = found.commits if evidence.commit else found.test_files
-    now = (found.digests if evidence.path else others)[name]
+    if evidence.path:
+        name, now = evidence.path, found.digests[evidence.path]
+    elif evidence.commit:
+        name, now = evidence.commit, found.commits[evidence.commit]
+    else:
+        name = _test_file(evidence.test or "")
+        now = found.test_files[name]
     if isinstance(now, Unreadable):
         yield "unreadable", f"{name} can't be checked: {now.cause}"
     elif now is None:

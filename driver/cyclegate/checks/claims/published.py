@@ -23,6 +23,7 @@ from cyclegate.checks.claims.claims_file import (
     load_claims,
     read_claims,
 )
+from cyclegate.checks.claims.fetching import fetch
 from cyclegate.checks.claims.lookup import (
     ClaimsResult,
     Unreadable,
@@ -30,7 +31,7 @@ from cyclegate.checks.claims.lookup import (
     file_inside,
     file_text,
 )
-from cyclegate.checks.claims.page_text import Block, detect_markup, extract_blocks, fetch
+from cyclegate.checks.claims.page_text import Block, detect_markup, extract_blocks
 from cyclegate.checks.claims.text_search import QUOTES, SearchableText, Span, contains_wording
 from cyclegate.checks.tables import quoted
 from cyclegate.config import limits
@@ -132,8 +133,9 @@ def judge(
 def _page_findings(page: _Page, claims: Sequence[Claim]) -> Iterator[Finding]:
     in_current_texts = bytearray(len(page.text))
     for claim in claims:
-        for span in page.find(claim.text) if claim.current else ():
-            _cover(in_current_texts, span)
+        if claim.current:
+            for span in page.find(claim.text):
+                _cover(in_current_texts, span)
     for claim in claims:
         wording = claim.figure or claim.text
         own = page.find(wording) if claim.current else []
@@ -187,15 +189,14 @@ def _is_in_correction(page: _Page, span: Span, corrections: Sequence[Correction]
     in_quotes = before.endswith(tuple(QUOTES))
     passage = " ".join(sentences if in_quotes else sentences[-2:])[:-1]
     passage += _SENTENCE_END.split(after, maxsplit=1)[0]
-    return any(
-        any(contains_wording(passage, day) for day in _date_spellings(correction))
-        and (
-            under_corrections
-            or _CORRECTION_WORD.search(passage)
-            or (correction.note and contains_wording(before + after, correction.note))
-        )
-        for correction in corrections
-    )
+    for correction in corrections:
+        if not any(contains_wording(passage, day) for day in _date_spellings(correction)):
+            continue
+        if under_corrections or _CORRECTION_WORD.search(passage):
+            return True
+        if correction.note and contains_wording(before + after, correction.note):
+            return True
+    return False
 
 
 def _date_spellings(correction: Correction) -> Iterator[str]:
@@ -210,9 +211,9 @@ def _restatement(page: _Page, span: Span, claim: Claim, old: _OldWording) -> Pag
     index, start = page.locate(span[0])
     block, end = page.blocks[index], start + span[1] - span[0]
     line = block.line + block.text.count("\n", 0, start)
-    before = _SENTENCE_END.split(block.text[max(0, start - _QUOTED_CHARACTERS) : start + 1])[-1][
-        :-1
-    ]
+    # The wording's first letter is included, to show whether a sentence ends just before it.
+    lead = block.text[max(0, start - _QUOTED_CHARACTERS) : start + 1]
+    before = _SENTENCE_END.split(lead)[-1][:-1]
     after = _SENTENCE_END.split(block.text[end : end + _QUOTED_CHARACTERS])[0]
     return PageFinding(
         text=f"{page.name}:{line} still says {quoted(old.wording)}, which was "
@@ -267,14 +268,16 @@ def silent_changes(earlier: Sequence[Claim], claims: Sequence[Claim]) -> Iterato
     for (name, wording), old in published.items():
         new = by_id.get(name)
         # A claim whose id is gone may have been renamed.
-        if any(_accounts_for(each, old) for each in ([new] if new else claims)):
+        successors = [new] if new else claims
+        if any(_accounts_for(each, old) for each in successors):
             continue
-        fix = (
-            "has changed with no correction. Add one to `corrections`, with its `date` and the "
-            "`old_text`"
-            if new
-            else "is gone. Restore it as `withdrawn`, with a dated correction"
-        )
+        if new:
+            fix = (
+                "has changed with no correction. Add one to `corrections`, with its `date` and the "
+                "`old_text`"
+            )
+        else:
+            fix = "is gone. Restore it as `withdrawn`, with a dated correction"
         yield name, f"{name} was published as {quoted(wording)}, and {fix}."
 
 

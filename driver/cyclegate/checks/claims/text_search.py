@@ -62,7 +62,12 @@ class SearchableText:
     def _match(self, wording: str, first: int) -> Span | None:
         """Return the wording's span, if its first word is the text's word with this number."""
         last = self._starts[first]
-        earliest = last if wording[0].isalnum() else self._starts[first - 1] + 1 if first else 0
+        if wording[0].isalnum():
+            earliest = last
+        elif first:  # It starts with a symbol, somewhere after the start of the previous word.
+            earliest = self._starts[first - 1] + 1
+        else:
+            earliest = 0
         for start in range(earliest, last + 1):
             match = _pattern(wording).match(self.text, start)
             if match and match.end() > last and _is_whole(match, wording):

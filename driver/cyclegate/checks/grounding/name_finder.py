@@ -108,7 +108,7 @@ word_key = lru_cache(maxsize=1 << 16)(fold)
 
 @lru_cache(maxsize=1 << 16)
 def word_shape(word: str) -> Shape:
-    cases = "".join("A" if c.isupper() else "a" if c.islower() else "-" for c in word)
+    cases = "".join(map(_case_of, word))
     if "A" not in cases or word[0].isdigit():
         return Shape.PLAIN
     if cases.endswith("Aa") and word.endswith("s") and len(word) > 2:
@@ -118,6 +118,12 @@ def word_shape(word: str) -> Shape:
     if cases.startswith(("Aa", "A-Aa")) and (cases.count("A") == 1 or "'" in word):
         return Shape.CAPITALISED
     return Shape.ACRONYM
+
+
+def _case_of(character: str) -> str:
+    if character.isupper():
+        return "A"
+    return "a" if character.islower() else "-"
 
 
 def find_names(text: str) -> Iterator[Name]:

@@ -221,9 +221,9 @@ def _classify(text: str, amount: Amount, lang: str) -> Mention | None:
     suffix = _SUFFIX.match(text, end)
     if not suffix:
         return Mention(start, end, Kind.NUMBER, values)
-    return _as_ordinal_or_years(text, amount, suffix, lang) or _as_quantity(
-        text, amount, suffix, lang
-    )
+    if mention := _as_ordinal_or_years(text, amount, suffix, lang):
+        return mention
+    return _as_quantity(text, amount, suffix, lang)
 
 
 def _as_ordinal_or_years(
@@ -248,10 +248,9 @@ def _as_quantity(text: str, amount: Amount, suffix: re.Match[str], lang: str) ->
     word, attached = suffix["word"], not suffix["space"]
     if word in _LETTER_SCALES:
         scaled = tuple(value * Decimal(_LETTER_SCALES[word]) for value in values)
-        money = _CURRENCY.search(text, max(0, start - 5), start) or text.startswith(
-            "€", suffix.end()
-        )
-        if money or (attached and word != "m"):
+        follows_currency = _CURRENCY.search(text, max(0, start - 5), start)
+        is_money = follows_currency or text.startswith("€", suffix.end())
+        if is_money or (attached and word != "m"):
             return Mention(start, suffix.end(), Kind.NUMBER, scaled)
         if attached:  # Metres, millions or minutes.
             return Mention(start, end, Kind.NUMBER, values + scaled, (values[0] * 60,), 60)

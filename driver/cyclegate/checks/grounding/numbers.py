@@ -320,7 +320,10 @@ def _times_of_day(mention: Mention) -> set[int]:
     """Return the times that a mention may mean. Without "a.m.", 5:30 may be in the afternoon."""
     shifts = (0, _HALF_DAY) if mention.values else (0,)
     times = {time + shift for time in mention.times for shift in shifts if time < _HALF_DAY}
-    return times | {*mention.times} | ({0} if 2 * _HALF_DAY in mention.times else set())
+    times.update(mention.times)
+    if 2 * _HALF_DAY in mention.times:  # 24:00 is midnight.
+        times.add(0)
+    return times
 
 
 def _implied_counts(source: str) -> Iterator[tuple[Decimal, str]]:
@@ -379,11 +382,8 @@ def _rounding_range(value: Decimal, hedge: Hedge | None) -> tuple[Decimal, Decim
         return value - whole, value
     if hedge is Hedge.NEARLY:
         return (value - half, value) if value > 0 else (value, value + half)
-    if (
-        value > 0
-        and len(value.as_tuple().digits) >= _TRUNCATION_DIGITS - (hedge is Hedge.ABOUT)
-        and step <= 1
-    ):
+    digits_needed = _TRUNCATION_DIGITS - 1 if hedge is Hedge.ABOUT else _TRUNCATION_DIGITS
+    if value > 0 and step <= 1 and len(value.as_tuple().digits) >= digits_needed:
         return value - half, value + whole
     return value - half, value + half
 

@@ -112,15 +112,18 @@ class SourceOwners:
 
     def reader_of(self, text: str) -> set[Owner]:
         """Return who "you" is: whoever is greeted, and those named beside them in the sources."""
-        greeted = {
-            owner
-            for sentence in split_sentences(text[:1000])
-            if GREETING.match(text, sentence.start)
-            for name in names_in(text, sentence._replace(start=sentence.body))
-            for owner in self._owners_named(name.words)
-        }
-        beside = {owner for names in self._named_together if names & greeted for owner in names}
-        return (greeted | beside | {frozenset(READER)}) - {frozenset(SOMEONE)} if greeted else set()
+        greeted: set[Owner] = set()
+        for sentence in split_sentences(text[:1000]):
+            if GREETING.match(text, sentence.start):
+                for name in names_in(text, sentence._replace(start=sentence.body)):
+                    greeted |= self._owners_named(name.words)
+        if not greeted:
+            return set()
+        reader = greeted | {frozenset(READER)}
+        for names in self._named_together:
+            if names & greeted:
+                reader |= names
+        return reader - {frozenset(SOMEONE)}
 
     def _owners_named(self, name: Phrase) -> set[Owner]:
         """Return the owners that a name may mean, trying it also without its first word.
@@ -140,13 +143,11 @@ class SourceOwners:
         holders = [fact for low, high in ranges for fact in self._facts_within(low, high)]
         if not holders:
             return Fit.UNKNOWN
-        if statement.measure and all(
-            fact.measure not in ("", statement.measure) for fact in holders
-        ):
+        measures = {fact.measure for fact in holders}
+        if statement.measure and measures.isdisjoint(("", statement.measure)):
             return Fit.UNIT
-        if statement.owners == (READER,) and {fact.owner for fact in holders} == {
-            frozenset(SOMEONE)
-        }:
+        is_third_partys = all(fact.owner == frozenset(SOMEONE) for fact in holders)
+        if statement.owners == (READER,) and is_third_partys:
             return Fit.OWNER
         called = [
             reader if name == READER else self._owners_named(name) for name in statement.owners

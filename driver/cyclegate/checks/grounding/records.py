@@ -96,10 +96,12 @@ def _distinct_names(records: Sequence[Any]) -> list[tuple[str, ...]]:
         for record in records
     ]
     counts = Counter(pair for pairs in fields for pair in pairs)
-    # A record may be one of several rows for the same owner, and then nothing in it is distinct.
-    return [
-        tuple(pair[1] for pair in [p for p in pairs if counts[p] == 1] or pairs) for pairs in fields
-    ]
+    names = []
+    for pairs in fields:
+        distinct = [pair for pair in pairs if counts[pair] == 1]
+        # A record may be one of several rows for the same owner. Then nothing in it is distinct.
+        names.append(tuple(value for _, value in distinct or pairs))
+    return names
 
 
 def _is_label(value: object) -> bool:

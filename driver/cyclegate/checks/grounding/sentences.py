@@ -222,11 +222,8 @@ def _in_title_case(line: str) -> bool:
     capitals = False
     for match in _WORD.finditer(line):
         word = match[0]
-        if (
-            word.islower()
-            and word[0].isalpha()
-            and (word not in _LOWER_CASE_IN_TITLES or not capitals)
-        ):
+        may_be_lower = capitals and word in _LOWER_CASE_IN_TITLES
+        if word.islower() and word[0].isalpha() and not may_be_lower:
             return False
         capitals = capitals or not word[0].isdigit()
     return capitals

@@ -122,11 +122,11 @@ def _placeholder_violations(text: str, placeholder: str) -> Iterator[Flag]:
     opening, closing = r"[\[{<]{1,3} ?", r" ?[\]}>]{1,3}"
     alike = rf"{opening}{words}(?:{closing}|\b)|\b{words}{closing}"
     bracketed = words and placeholder[0] in "[{<"
-    damaged = [
-        Flag(*match.span(), "placeholder-damaged")
-        for match in (re.finditer(alike, text, re.IGNORECASE) if bracketed else ())
-        if match[0] != placeholder and not _is_longer_placeholder(text, match)
-    ]
+    damaged = []
+    if bracketed:
+        for match in re.finditer(alike, text, re.IGNORECASE):
+            if match[0] != placeholder and not _is_longer_placeholder(text, match):
+                damaged.append(Flag(*match.span(), "placeholder-damaged"))
     yield from damaged
     if not damaged and placeholder not in text:
         yield Flag(0, len(text), "placeholder-missing", placeholder)

@@ -50,7 +50,9 @@ class Timetable:
 
     def contradictions(self, text: str) -> Iterator[Period]:
         """Yield the ranges that the text gives for a day on which the sources don't."""
-        for period in _find_periods(text) if self._has_days else ():
+        if not self._has_days:
+            return
+        for period in _find_periods(text):
             if any((day, period.hours) not in self._hours for day in period.days):
                 yield period
 

@@ -7,7 +7,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, mod
 
 from cyclegate.checks.grounding.languages import language_code
 from cyclegate.checks.tables import LARGEST
-from cyclegate.config.fields import Amount, Count, Flag, Line, Many, Table, Text
+from cyclegate.config.fields import Amount, Count, Flag, Line, Many, Table, Text, int_to_str
 
 
 def _validate_phrase(text: str) -> str:
@@ -39,7 +39,7 @@ Phrasings = Annotated[
     Field(min_length=1),
 ]
 """Ways to state one thing. A string matches as whole words, and a number by its value."""
-ItemId = Annotated[Line, BeforeValidator(lambda id: str(id) if type(id) is int else id)]
+ItemId = Annotated[Line, BeforeValidator(int_to_str)]
 Share = Annotated[Amount, Field(le=1)]
 
 

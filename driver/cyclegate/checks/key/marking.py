@@ -105,7 +105,8 @@ def mark(
         shown = disclosure.shown(arm)
         marked = [row for name in names for row in _rows(key, shown, name, own.get(name))]
         rows += marked
-        findings += () if arm in controls else _too_few_answers(key, marked)
+        if arm not in controls:
+            findings += _too_few_answers(key, marked)
     rows.sort(key=lambda row: (row.arm, row.axis, row.check, row.score))
     measures = _measures(key, rows)
     findings += _below_thresholds(measures, rows, controls)
@@ -126,7 +127,11 @@ def _item_name(item: Item, named: Collection[str]) -> str:
 
 def _rows(key: keys.Key, arm: str, name: str, item: Item | None) -> Iterator[Row]:
     output = Output(item.output if item else "", key.lang)
-    absence = None if output.text else "the output is empty" if item else "there is no output"
+    absence = None
+    if item is None:
+        absence = "there is no output"
+    elif not output.text:
+        absence = "the output is empty"
 
     def row(measure: str, entry: str, problem: str | None) -> Row:
         return Row(arm, measure, f"{name}: {entry}", int(not problem), entry, name, problem)

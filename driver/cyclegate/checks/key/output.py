@@ -144,7 +144,9 @@ def _parse_json(text: str) -> Any:
 
 
 def _children(value: object) -> Iterable[object]:
-    return value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+    if isinstance(value, dict):
+        return value.values()
+    return value if isinstance(value, list) else ()
 
 
 def _scalars(value: object) -> list[object]:

@@ -97,7 +97,9 @@ def judge(verdicts: Verdicts, max_flips: float, disclosure: Disclosure) -> Panel
     counted_votes = [
         v for seat in seats if not seat.dropped for v in _usable_votes(by_judge[seat.judge])
     ]
-    finding = _missing_answers(verdicts, votes) or (None if counted_votes else _NO_JUDGE)
+    finding = _missing_answers(verdicts, votes)
+    if finding is None and not counted_votes:
+        finding = _NO_JUDGE
     items = [] if finding else _item_scores(counted_votes, disclosure)
     return PanelResult(
         verdict=Verdict.UNSCORABLE if finding else Verdict.PASS,

@@ -102,6 +102,11 @@ class Comparison(Struct, frozen=True, kw_only=True):
     def level(self) -> float:
         return self.alpha / self.k
 
+    @property
+    def may_be_partial(self) -> bool:
+        """Whether trials could be missing, with no expected number that would show it."""
+        return self.may_be_cut_short and self.expected_trials is None
+
 
 class Arm(Struct, frozen=True):
     arm: str
@@ -167,9 +172,8 @@ class _TestResult(NamedTuple):
 def judge(trials: Sequence[Trial], comparison: Comparison) -> Gain:
     """Check the trials' integrity, run the test that suits their design, and apply the limits."""
     chosen = _select_trials(trials, comparison)
-    old, new = (
-        [t for t in chosen if t.arm == a] for a in (comparison.baseline, comparison.candidate)
-    )
+    old = [trial for trial in chosen if trial.arm == comparison.baseline]
+    new = [trial for trial in chosen if trial.arm == comparison.candidate]
     before, after = _scores_by_task(old), _scores_by_task(new)
     samples = {task: (s, after[task]) for task, s in before.items() if s and after.get(task)}
     gains = [_task_gain(task, each, comparison) for task, each in samples.items()]
@@ -183,10 +187,10 @@ def judge(trials: Sequence[Trial], comparison: Comparison) -> Gain:
     errors = list(_more_errors(counts) if comparison.count_errors else ())
     unpaired = sorted(before.keys() ^ after.keys())
     found = list(islice(_flaws(trials, samples, unpaired, counts, comparison), limits.FINDINGS))
+    if found and errors:
+        return _with_verdict(result, Verdict.FAIL, errors)
     if found:
-        return _with_verdict(
-            result, Verdict.FAIL if errors else Verdict.UNSCORABLE, errors or found
-        )
+        return _with_verdict(result, Verdict.UNSCORABLE, found)
     tested = _test(list(samples.values()), counts, comparison)
     result = _with_figures(result, tested, gains, comparison)
     objections = [*errors, *islice(_failures(result, tested, gains, comparison), limits.FINDINGS)]
@@ -245,11 +249,7 @@ def _flaws(
         yield from flaws.too_many_errors(arm.arm, arm.errored, arm.trials, share)
     for arm in (counts.baseline, counts.candidate):
         yield from flaws.wrong_count(arm.arm, arm.trials, comparison.expected_trials)
-    if (
-        comparison.is_in_cycle
-        and comparison.may_be_cut_short
-        and comparison.expected_trials is None
-    ):
+    if comparison.is_in_cycle and comparison.may_be_partial:
         yield flaws.uncounted_trials()
     if _is_within_tasks(counts, comparison):
         yield from flaws.too_few_trials(list(samples.values()), level)
@@ -317,7 +317,7 @@ def _with_figures(
             candidate=result.counts.candidate.mean or 0,
             interval=tested.interval,
             lower_is_better=result.lower_is_better,
-            may_be_partial=comparison.may_be_cut_short and comparison.expected_trials is None,
+            may_be_partial=comparison.may_be_partial,
         ),
     )
 

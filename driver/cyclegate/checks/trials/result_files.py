@@ -262,7 +262,9 @@ class _Output(Struct, rename="camel"):
     def is_error(self) -> bool:
         if self.grading_result and self.grading_result.has_grader_error:
             return True
-        return not self.grading_result if self.failure_reason is None else self.failure_reason == 2
+        if self.failure_reason is None:
+            return not self.grading_result
+        return self.failure_reason == 2
 
 
 class _Outputs(Struct):

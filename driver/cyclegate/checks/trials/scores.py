@@ -190,15 +190,22 @@ def _score_axis(marks: Sequence[Mark], controls: Collection[str], top: float) ->
     ahead = functools.cache(lambda one, other: _is_ahead(items[one], items[other]))
     gate = all(math.isclose(score, top) for score in scores.values())
     ranks = {} if gate else _ranks(order, ahead)
+    kind: Literal["ranking", "gate", "not-applicable"] = "gate" if gate else "ranking"
+    if not scores:
+        kind = "not-applicable"
+
+    def is_above_floor(arm: str) -> bool:
+        if floor is None or scores.get(arm, floor) <= floor:
+            return False
+        return all(ahead(arm, control) for control in floors)
+
     standings = [
         Standing(
             arm=arm,
             control=arm in controls,
             score=scores.get(arm),
             floor=floor,
-            above_floor=floor is not None
-            and scores.get(arm, floor) > floor
-            and all(ahead(arm, control) for control in floors),
+            above_floor=is_above_floor(arm),
             rank=ranks.get(arm),
             tied=list(ranks.values()).count(ranks.get(arm, 0)) > 1,
             checks=len(items.get(arm, ())),
@@ -209,7 +216,7 @@ def _score_axis(marks: Sequence[Mark], controls: Collection[str], top: float) ->
     return Axis(
         axis=marks[0].axis,
         grader=marks[0].grader or None,
-        kind="not-applicable" if not scores else "gate" if gate else "ranking",
+        kind=kind,
         floor=floor,
         floor_arm=floors[0] if floors else None,
         arms=standings,

@@ -110,10 +110,8 @@ def permutation_within_tasks(samples: Sequence[Samples], level: float) -> Signif
     rounding = len(every) * _unit(every)
     target = math.fsum(math.fsum(weights[:size]) for weights, size in tasks) - rounding
     tasks = sorted((sorted(weights), size) for weights, size in tasks)
-    draws, random = (
-        _draw_count(min(_SHUFFLING_BUDGET // len(every), _MAX_SHUFFLES), level),
-        Random(0),
-    )
+    draws = _draw_count(min(_SHUFFLING_BUDGET // len(every), _MAX_SHUFFLES), level)
+    random = Random(0)
     reached = sum(
         math.fsum(math.fsum(random.sample(weights, size)) for weights, size in tasks) >= target
         for _ in range(draws)
@@ -322,9 +320,10 @@ def _t_quantile(level: float, freedom: int) -> float:
     low, high = 0.0, math.pi / 2
     for _ in range(50):
         angle = (low + high) / 2
-        low, high = (
-            (angle, high) if _t_central_probability(angle, freedom) < 1 - level else (low, angle)
-        )
+        if _t_central_probability(angle, freedom) < 1 - level:
+            low = angle
+        else:
+            high = angle
     return math.sqrt(freedom) * math.tan(high)
 
 
