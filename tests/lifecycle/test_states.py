@@ -47,10 +47,14 @@ def any_value(dice, field):
             return ev.Approval(first, "Owner", "owner@example.com")
         case "revision":
             return ev.Revision(work=ev.Work("start", first))
+        case "pull":
+            return ev.Pull(dice.choice(["open", "merged", "closed", "reverted"]), first)
     return FIXED_VALUES.get(field, first)
 
 
-KINDS = [kind for kind in typing.get_args(ev.AnyEvent) if kind not in (ev.Pause, ev.Resume)]
+OF_NO_CYCLE = (ev.Pause, ev.Resume, ev.TryPlan)
+KINDS = [kind for kind in typing.get_args(ev.AnyEvent) if kind not in OF_NO_CYCLE]
+AT_ANY_TIME = (ev.Spent, ev.Follow, ev.Ignore)
 
 
 @functools.cache
@@ -79,7 +83,8 @@ def test_random_walks_land_only_what_was_verified_and_approved():
             except WrongState:
                 assert (ledger.get("x"), ledger.seq) == (before, taken[-1].seq if taken else 0)
                 continue
-            assert before is None or before.state not in FINISHED or kind is ev.Spent
+            if before and before.state in FINISHED and kind not in AT_ANY_TIME:
+                assert kind is ev.Retry and before.landing.is_reverted
             taken.append(event)
             reached.add(ledger["x"].state)
             if kind is ev.Land:
