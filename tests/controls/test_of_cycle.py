@@ -190,7 +190,7 @@ def test_unwitnessed_files_and_hunks_are_shown_with_their_lines(world):
     world.policy('[controls]\nexempt = ["docs"]', gate=gate)
     build = (
         r"printf 'VALUE = 2\nx = 0\ny = 0\nstray = 1\nmore = 2\n' > src/a.py; "
-        "echo 1 > src/unused.py; touch src/tool; echo more >> docs/x.md"
+        "echo 1 > src/unused.py; touch src/tool; echo more >> docs/x.po"
     )
     world.draft(build=build, allow=["src", "docs"])
     search = world.record()["controls"]["search"]

@@ -11,24 +11,19 @@ from cyclegate.lifecycle.states import State
 from cyclegate.trust.blame import Fault, fault_of
 from cyclegate.trust.changes import FILE, Entry
 from cyclegate.trust.reasons import Code, reason
-from tests.trust.test_blame import CRASHED, FAIL, KILLED, PASS, SLOW, junit
+from tests.trust.test_blame import FAIL, KILLED, PASS, junit
 
 WHY = reason(Code.GATE_FAILED, "It failed.")
 REGISTRATION = ev.Registration(
     text="", branch="main", file=ev.Frozen("c", Entry(FILE, "c")), title="", builder="script"
 )
-# Two runs on the work and one on the base, none of which is evidence against the work.
-MISHAPS = [
-    *((flake, PASS, PASS) for flake in (FAIL, junit("a"), KILLED, CRASHED, SLOW)),
-    *((first, second, PASS) for first in (FAIL, KILLED) for second in (KILLED, CRASHED, SLOW)),
-    (junit("a"), junit("b"), PASS),
-    (FAIL, FAIL, KILLED),
-]
+# A run with the work and one on the base, which together are no evidence against the work.
+MISHAPS = [(FAIL, KILLED), (KILLED, KILLED), (junit("a"), KILLED)]
 BREAKS = [
-    (FAIL, FAIL, FAIL),
-    (junit("a"), junit("a"), junit("a b")),
-    (junit("a its_own"), junit("a its_own"), junit("a")),
-    (junit("a"), junit("a"), junit("b", "", complete=False)),
+    (FAIL, FAIL),
+    (junit("a"), junit("a b")),
+    (junit("a its_own"), junit("a")),
+    (junit("a"), junit("b", "", complete=False)),
 ]
 WITHOUT_FIELDS = {
     Action.BOUND: ev.Bound(),
@@ -64,10 +59,8 @@ def success(action, status, tip):
     return WITHOUT_FIELDS[action]
 
 
-def failure(status, first, second, base):
-    fault = fault_of([first], base, was_verified=status.latest.was_verified)
-    if fault is Fault.UNCONFIRMED:
-        fault = fault_of([first, second], base, was_verified=status.latest.was_verified)
+def failure(status, work, base):
+    fault = fault_of(work, base, was_verified=status.latest.was_verified)
     return ev.Refuse(reason=WHY) if fault is Fault.WORK else ev.Wait(reason=WHY, held=WHY)
 
 
@@ -96,7 +89,7 @@ def at_rest(status, tip):
 
 
 @pytest.mark.parametrize("is_approved", [False, True])
-def test_no_sequence_of_moves_flakes_and_faults_uses_an_attempt_or_loses_work(is_approved):
+def test_no_sequence_of_moves_and_faults_uses_an_attempt_or_loses_work(is_approved):
     first = at_rest(apply(None, ev.Register(registration=REGISTRATION)), "base")
     if is_approved:
         first = apply(first, ev.Approve(approval=ev.Approval(first.draft.digest, "", "")))
