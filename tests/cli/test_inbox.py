@@ -1,6 +1,8 @@
 """Deciding at a terminal: the inbox, and the question that `approve` asks."""
 
+from cyclegate.cli.terminal import _LINES, _PAGES
 from cyclegate.engine.project import Project
+from cyclegate.review import inbox
 from tests import findings
 from tests.terminal import terminal
 
@@ -144,3 +146,8 @@ def test_approve_asks_and_lands_only_what_it_showed(world):
         screen.type("y\n")
         screen.end()
     assert world.read("src/b") == "evil\n"
+
+
+def test_no_key_that_scrolls_also_decides():
+    deciding = {each.key for each in vars(inbox).values() if isinstance(each, inbox.Choice)}
+    assert "a" in deciding and deciding.isdisjoint({*_LINES, *_PAGES})

@@ -55,7 +55,7 @@ def test_the_inbox_approves_a_stack_up_to_a_step(world):
         assert "1 of 3" in screen.until("[q] quit")
         screen.type("s")
         assert "2 of 3" in screen.until("[q] quit")
-        screen.type("u")
+        screen.type("e")
         assert "3 of 3" in screen.until("[q] quit")
         screen.type("q")
         screen.end()

@@ -84,7 +84,7 @@ def _withdraw(project: Project, seen: Status, note: str) -> Status:
 
 
 APPROVE = Choice("approve", "Approve", "a", _approve)
-APPROVE_STACK = Choice("stack", "Approve the stack up to here", "u", _approve_stack)
+APPROVE_STACK = Choice("stack", "Approve the stack up to here", "e", _approve_stack)
 ACCEPT = Choice("accept", "Accept", "a", _accept)
 REVISE = Choice("revise", "Revise", "v", _revise, "What should change?", needs_note=True)
 UNDO = Choice("undo", "Undo revision", "z", _undo)
