@@ -113,6 +113,9 @@ class Shop:
         found = self.call("owner", "GET", f"{REPO}/pulls?state=all")
         return [(each["number"], each["title"], each["body"]) for each in found]
 
+    def base_of(self, number):
+        return self.call("owner", "GET", f"{REPO}/pulls/{number}")["base"]["ref"]
+
     def check(self, commit, name, state, log=""):
         status = {"context": name, "state": state, "description": log}
         self.call("owner", "POST", f"{REPO}/statuses/{commit}", **status)

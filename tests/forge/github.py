@@ -132,6 +132,7 @@ def open_pull(shop, fields):
 def update_pull(shop, fields, number):
     item = shop.threads[int(number)]
     item.title, item.body = fields.get("title", item.title), fields.get("body", item.body)
+    item.base = fields.get("base", item.base)
     if fields.get("state") == "closed":
         shop.close(item.number)
     return pull(shop, item)

@@ -128,6 +128,7 @@ def open_pull(shop, fields):
 def update_pull(shop, fields, number):
     item = shop.threads[int(number)]
     item.title, item.body = fields.get("title", item.title), fields.get("description", item.body)
+    item.base = fields.get("target_branch", item.base)
     if fields.get("state_event") == "close":
         shop.close(item.number)
     return get_pull(shop, {}, number)

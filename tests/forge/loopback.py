@@ -123,6 +123,9 @@ class Shop:
     def pulls(self):
         return [(x.number, x.title, x.body) for x in self.threads.values() if x.branch]
 
+    def base_of(self, number):
+        return self.threads[number].base
+
     def check(self, commit, name, state, log=""):
         check = Record(id=next(self.ids), name=name, state=state, log=log)
         self.statuses.setdefault(commit, {})[name] = check

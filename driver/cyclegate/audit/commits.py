@@ -65,14 +65,28 @@ def check_copy(git: Git, commit: Commit, logs: Sequence[VerifiedLog]) -> list[Ma
         return []
     cited = trailers.unquoted(cited, lambda each: _cited_landing(commit, each, logs).message.body)
     landings = [_cited_landing(commit, citation, logs) for citation in reversed(cited)]
-    if found := _match_changes(git, commit, landings):
-        return found
+    for steps in _upper_parts(landings):
+        if found := _match_changes(git, commit, steps):
+            return found
     names, short = [landing.cycle for landing in landings], commit.oid[:12]
     message = (
         f"{short} has the trailers of {listed(names)}, but not the change that was approved: it "
         f"was amended, or the trailers were copied. See `git show {short}`."
     )
     raise AuditError(Fault.ALTERED_COMMIT, message, commit.oid, names[0])
+
+
+def _upper_parts(landings: Sequence[Landing]) -> list[Sequence[Landing]]:
+    """Return the parts of these landings that a squash of them may make, the shortest first.
+
+    The squash of a step quotes the steps under it too, even if they were squashed before it.
+    """
+    steps: Sequence[Landing] = sorted(landings, key=lambda landing: landing.anchors.stop)
+    parts = [steps]
+    while len(steps) > 1 and steps[1].status.registration.on == steps[0].cycle:
+        steps = steps[1:]
+        parts.insert(0, steps)
+    return parts
 
 
 def find_without_trailers(git: Git, landing: Landing, tips: Sequence[Oid]) -> list[MatchedCommit]:

@@ -176,7 +176,7 @@ def detail(event: ev.Event) -> str:
                 f"{event.commit[:12]}, by {approval.name}'s {approval.forge}, on the forge's word"
             )
         case ev.Accept():
-            return f"{event.commit[:12]} was merged as {event.approval.name} had approved it"
+            return f"{event.commit[:12]} stands, as {event.approval.name} had approved it"
         case ev.Follow(pull=pull):
             return ", ".join(
                 [f"#{pull.number}" if pull.number else "branch", pull.state, *pull.health]

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from cyclegate.config.forge import Forge
-from cyclegate.engine import writer
+from cyclegate.engine import waiting, writer
 from cyclegate.engine.project import Project
 from cyclegate.forge.clients.base import Check, Client, Issue, PullRequest
 from cyclegate.forge.conversations import Conversations
@@ -44,7 +44,7 @@ class Link:
         return f"issue {issue.number} {self.settings.label}"
 
     def checks(self, commit: Oid) -> tuple[Check, ...]:
-        """Return the checks of one of the target's commits, which many cycles may ask for."""
+        """Return the checks of a base branch's commit, which many cycles may ask for."""
         assert self.client
         if commit not in self._checks:
             self._checks[commit] = self.client.checks(commit)
@@ -82,6 +82,24 @@ class Followed:
     @property
     def target(self) -> Oid | None:
         return self.link.tip(self.status.branch)
+
+    @functools.cached_property
+    def step(self) -> Status | None:
+        """The step under it in a stack, unless the target has that step."""
+        name = self.status.registration.on
+        if name is None or waiting.has_landed(self.project, name, self.status.branch):
+            return None
+        return self.project.log.ledger.get(name)
+
+    @property
+    def base_branch(self) -> str:
+        """The branch that its pull request should ask to be merged into."""
+        return self.step.pull_branch if self.step else self.status.branch
+
+    @property
+    def base_tip(self) -> Oid | None:
+        """The tip of that branch on the remote, or the target's if it has been deleted."""
+        return self.link.tip(self.base_branch) or self.target
 
     @property
     def is_labelled(self) -> bool:

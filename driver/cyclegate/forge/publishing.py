@@ -6,7 +6,8 @@ halfway, the next one finishes the job, and nothing is opened or posted twice.
 
 from cyclegate.engine import admission
 from cyclegate.errors import Refused
-from cyclegate.forge import remotes, teammates, texts, tracking
+from cyclegate.forge import remotes, stacks, teammates, texts, tracking
+from cyclegate.forge.clients.base import PullRequest
 from cyclegate.forge.context import Followed
 from cyclegate.git.refs import Move
 from cyclegate.lifecycle import events as ev
@@ -23,9 +24,13 @@ def publish(cycle: Followed) -> None:
     """Push a commit that hasn't been published, and open, update or close its pull request."""
     status, client = cycle.status, cycle.link.client
     commit, known = cycle.commit, status.landing.pull
-    if status.state is State.WITHDRAWN:
+    if status.state is State.WITHDRAWN or stacks.is_stranded(cycle):
         _close(cycle)
-    if commit is None or (known and known.commit == commit and known.state != "pushed"):
+        return
+    if commit is None:
+        return
+    if known and known.commit == commit and known.state != "pushed":
+        _correct_base(cycle)
         return
     if cycle.found and cycle.found.state != "open" and known and known.state == "open":
         return  # Its closing has yet to be logged.
@@ -36,9 +41,16 @@ def publish(cycle: Followed) -> None:
     if known is None or known.commit != commit:
         _replace_commit(cycle, commit)
     if client and cycle.status.landing.pull == ev.Pull("pushed", commit):
-        title, body = texts.pull_request(cycle.project, cycle.status)
-        number, url = client.open_pull(status.pull_branch, status.branch, title, body)
+        number, url = client.open_pull(status.pull_branch, texts.pull_request(cycle))
         tracking.follow(cycle, ev.Pull("open", commit, number, url))
+
+
+def _correct_base(cycle: Followed) -> None:
+    """Move a step's pull request, as when the step under it was merged without a squash."""
+    link, found = cycle.link, _own_open_pull(cycle)
+    if link.client and found and cycle.status.registration.on and found.base != cycle.base_branch:
+        link.client.update_pull(found.number, texts.pull_request(cycle))
+        link.say(f"{cycle.status.id}: moved pull request #{found.number} to {cycle.base_branch}.")
 
 
 def _may_publish_unread(cycle: Followed) -> bool:
@@ -55,7 +67,7 @@ def _replace_commit(cycle: Followed, commit: Oid) -> None:
     pushed = ev.Pull("pushed" if link.client else "open", commit)
     if link.client and known and known.number and known.state == "open":
         # This comes first, because the next sync can tell whether the push happened.
-        link.client.update_pull(known.number, *texts.pull_request(cycle.project, status))
+        link.client.update_pull(known.number, texts.pull_request(cycle))
         pushed = ev.Pull("open", commit, known.number, known.url)
     move = Move(f"refs/heads/{status.pull_branch}", commit, head)
     remotes.upload_lfs_content(cycle.project.repo, link.settings.remote, [commit])
@@ -74,7 +86,14 @@ def _require_pushable(cycle: Followed) -> None:
             "run `cyclegate sync --push`.",
             code="foreign-commit",
         )
-    if not (cycle.target and cycle.project.repo.is_ancestor(status.draft.base, cycle.target)):
+    if step := cycle.step:
+        if not (step.landing.pull and step.landing.pull.commit == status.draft.base):
+            raise Refused(
+                f"{status.id} wasn't pushed: it would publish the step under it, which isn't on "
+                f"{remote}/{step.pull_branch}. See `cyclegate status {step.id}`.",
+                code="unpublished-base",
+            )
+    elif not (cycle.target and cycle.project.repo.is_ancestor(status.draft.base, cycle.target)):
         raise Refused(
             f"{status.id} wasn't pushed: it is based on commits that {remote}/{status.branch} "
             "doesn't have, and they would be published with it. Run "
@@ -84,11 +103,18 @@ def _require_pushable(cycle: Followed) -> None:
 
 
 def _close(cycle: Followed) -> None:
-    pull, client, found = cycle.status.landing.pull, cycle.link.client, cycle.found
-    # A fetched log could name anybody's pull request, so it must be on the cycle's own branch.
-    if client and pull and found and found.state == "open" and found.head == cycle.head:
+    pull, client, found = cycle.status.landing.pull, cycle.link.client, _own_open_pull(cycle)
+    if client and pull and found:
         client.close_pull(found.number)
         tracking.follow(cycle, ev.Pull("closed", pull.commit, pull.number, pull.url))
+
+
+def _own_open_pull(cycle: Followed) -> PullRequest | None:
+    """A fetched log could name anybody's pull request, so it must be on the cycle's own branch."""
+    found = cycle.found
+    if found and found.state == "open" and found.head == cycle.head:
+        return found
+    return None
 
 
 def reply(cycle: Followed) -> None:

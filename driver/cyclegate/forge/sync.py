@@ -7,7 +7,16 @@ from datetime import UTC, datetime, timedelta
 
 from cyclegate.engine.project import Project
 from cyclegate.errors import BadInput, CyclegateError, combined_exit_code
-from cyclegate.forge import commands, issues, publishing, remotes, teammates, tracking, upkeep
+from cyclegate.forge import (
+    commands,
+    issues,
+    publishing,
+    remotes,
+    stacks,
+    teammates,
+    tracking,
+    upkeep,
+)
 from cyclegate.forge.clients import connect
 from cyclegate.forge.clients.base import Issue
 from cyclegate.forge.context import Followed, Link
@@ -26,6 +35,7 @@ _READING: Sequence[Step] = (
     commands.obey,  # Before a review, so that a request for changes beats an approval.
     issues.update,
     tracking.take_review,
+    stacks.restack,  # Before a conflict or a failing check is blamed on the step's own work.
     upkeep.look_after,
     commands.keep_comments,
 )
@@ -124,7 +134,8 @@ def _read_issues(link: Link, result: SyncResult, found: dict[int, Issue]) -> Non
 
 
 def _followed(link: Link) -> list[Status]:
-    return list(filter(_is_followed, link.project.log.read().everything()))
+    statuses = list(filter(_is_followed, link.project.log.read().everything()))
+    return stacks.bottom_up(statuses)
 
 
 def _is_followed(status: Status) -> bool:

@@ -46,20 +46,18 @@ def _own_commits(cycle: Followed) -> set[Oid]:
 
 
 def _fork_point(cycle: Followed, head: Oid) -> Oid | None:
-    if cycle.target is None:
+    base = cycle.base_tip
+    if base is None:
         return None
-    return (
-        cycle.project.git.attempt("merge-base", head, cycle.target).stdout.decode().strip() or None
-    )
+    answer = cycle.project.git.attempt("merge-base", head, base)
+    return answer.stdout.decode().strip() or None
 
 
 def _tree_without_edit(cycle: Followed, head: Oid) -> Oid | None:
-    """Return what ``head`` would hold if it had only caught up with the target, or else None."""
+    """Return what ``head`` would hold if it had only caught up with its base, or else None."""
     project, landing = cycle.project, cycle.status.landing
-    known, fork = (
-        landing.adopted or (landing.pull and landing.pull.commit),
-        _fork_point(cycle, head),
-    )
+    known = landing.adopted or (landing.pull and landing.pull.commit)
+    fork = _fork_point(cycle, head)
     if not (known and fork and history.has_all(project.git, [known])):
         return None
     earlier_fork = _fork_point(cycle, known)
@@ -149,7 +147,7 @@ def _authors(cycle: Followed, head: Oid) -> list[str]:
     git, pull = cycle.project.git, cycle.status.landing.pull
     assert pull
     people = []
-    commits = list(history.commits(git, head, f"^{pull.commit}", f"^{cycle.target}"))
+    commits = list(history.commits(git, head, f"^{pull.commit}", f"^{cycle.base_tip}"))
     for commit in commits or history.commits(git, "-1", head):
         # Amending the cycle's own commit keeps its author.
         who = "%cn <%ce>" if trailers.citations(commit.message) else "%an <%ae>"

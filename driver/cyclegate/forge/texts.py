@@ -5,8 +5,8 @@ Text from a report, an agent or a command is always quoted with ``_quote``.
 
 from cyclegate.config import limits
 from cyclegate.engine.messages import body_of
-from cyclegate.engine.project import Project
-from cyclegate.forge.clients.base import MARKER
+from cyclegate.forge.clients.base import MARKER, Proposal
+from cyclegate.forge.context import Followed
 from cyclegate.lifecycle.situation import is_declined
 from cyclegate.lifecycle.states import State
 from cyclegate.lifecycle.status import Status
@@ -34,32 +34,45 @@ _CAUSES = {
 """A reason's own message isn't posted, because it may quote a command's output."""
 
 
-def pull_request(project: Project, status: Status) -> tuple[str, str]:
-    """Write a pull request's title and body, from the commit message and the evidence."""
+def pull_request(cycle: Followed) -> Proposal:
+    """Write a pull request, from the commit message and the evidence."""
+    status = cycle.status
     subject, _, message = body_of(status.definition).partition("\n")
     issue, work = status.registration.issue, status.latest.work if status.latest else None
     parts = []
     if issue:
         parts.append(f"Fixes #{issue.number}")
+    if cycle.step:
+        parts.append(_place_in_stack(cycle.step))
     if message.strip():
         parts.append(_quote(message.strip()))
     if work and work.statement and work.statement.summary:
         parts += ["### The agent's summary", _quote(work.statement.summary)]
-    parts += ["### Evidence", _quote(_evidence(project, status))]
+    parts += ["### Evidence", _quote(_evidence(cycle))]
     if status.approval is None:
         parts.append(
             "Nobody has read this change yet. A maintainer's approving review of its commit, or "
             "their merge of it, is the approval. To have it changed, request changes, or comment "
             "`/cyclegate revise TEXT`."
         )
-    return defused(one_line(subject))[:250], "\n\n".join(parts)
+    return Proposal(cycle.base_branch, defused(one_line(subject))[:250], "\n\n".join(parts))
 
 
-def _evidence(project: Project, status: Status) -> str:
+def _place_in_stack(step: Status) -> str:
+    pull = step.landing.pull
+    name = pull.url if pull and pull.url else f"`{step.pull_branch}`"
+    return (
+        f"This is built on {name}, which has to be merged first. "
+        f"Don't merge this one until it has been moved to `{step.branch}`."
+    )
+
+
+def _evidence(cycle: Followed) -> str:
+    status = cycle.status
     assert status.draft
-    shown = facts(review(project, status.id))
+    shown = facts(review(cycle.project, status.id))
     rows = [(fact.label, fact.text) for fact in shown if fact.label in _PUBLISHED_FACTS]
-    rows.append(("Verified on", f"{status.branch} at {status.draft.base}"))
+    rows.append(("Verified on", f"{cycle.base_branch} at {status.draft.base}"))
     if approval := status.approval:
         signed = ", with a signature" if approval.signature else ""
         rows.append(("Approved by", f"{approval.approver}{signed}"))

@@ -7,7 +7,7 @@ has it. Who reviewed or merged is the forge's word, and the log says so.
 from collections.abc import Sequence
 
 from cyclegate.engine import merges
-from cyclegate.forge import teammates
+from cyclegate.forge import stacks, teammates
 from cyclegate.forge.clients.base import Check, CheckState, PullRequest
 from cyclegate.forge.context import Followed
 from cyclegate.git import history
@@ -50,7 +50,10 @@ def refresh(cycle: Followed) -> None:
     if known is None or known.was_merged or (known.state == "closed" and not cycle.head):
         return
     if client is None:
-        follow(cycle, _open(cycle, known) if cycle.head else _closed(known))
+        if cycle.head:
+            follow(cycle, _open(cycle, known))
+        else:
+            _take_closing(cycle, known)
         return
     if not known.number:
         branch, commits = cycle.status.pull_branch, {known.commit, cycle.head or known.commit}
@@ -81,9 +84,9 @@ def _notice_push(cycle: Followed) -> None:
 
 
 def _open(cycle: Followed, known: ev.Pull) -> ev.Pull:
-    head, target, found = cycle.head, cycle.target, cycle.found
+    head, base, found = cycle.head, cycle.base_tip, cycle.found
     # Git is asked about conflicts, because a forge takes its time to work them out.
-    conflicts = bool(head and target and not history.merged(cycle.project.git, head, target))
+    conflicts = bool(head and base and not history.merged(cycle.project.git, head, base))
     checks = _overall(found.checks) if found and found.head == head else None
     return replace(known, state="open", checks=checks, conflicts=conflicts)
 
@@ -107,6 +110,8 @@ def _follow_merged(cycle: Followed, known: ev.Pull) -> None:
 
 def _take_closing(cycle: Followed, known: ev.Pull) -> None:
     """Closing the pull request of a draft rejects it, or the next draft would open another."""
+    if known.state != "closed" and cycle.status.registration.on:
+        stacks.take_closing(cycle)
     if known.state != "closed" and cycle.is_reviewed_on_forge:
         if cycle.status.state in WORKING:
             return  # Only a finished draft can be rejected.

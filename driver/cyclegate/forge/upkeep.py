@@ -30,13 +30,13 @@ def look_after(cycle: Followed) -> None:
     pull = cycle.status.landing.pull
     if not (pull and pull.state == "open" and pull.commit == cycle.commit):
         return
-    if not (pull.conflicts or pull.checks == "failing"):
+    if not pull.conflicts and pull.checks != "failing":
         return
     if cycle.is_foreign or teammates.unadopted(cycle):
         return
-    if pull.conflicts:
+    if pull.conflicts and not cycle.step:  # A stack is rebuilt from the bottom.
         _rebuild(cycle)
-    elif cycle.found:
+    elif pull.checks == "failing" and cycle.found:
         _mend(cycle, pull)
 
 
@@ -62,8 +62,8 @@ def _still_merges(cycle: Followed) -> bool:
 
 
 def _mend(cycle: Followed, pull: ev.Pull) -> None:
-    status, prefix = cycle.status, f"checks-{pull.number}-"
-    assert cycle.found and cycle.target and status.draft
+    status, base, prefix = cycle.status, cycle.base_tip, f"checks-{pull.number}-"
+    assert cycle.found and base and status.draft
     revisions = sum(name.startswith(prefix) for name in status.landing.handled)
     if status.registration.builder != "agent" or revisions >= limits.CHECK_REVISIONS:
         return
@@ -71,8 +71,8 @@ def _mend(cycle: Followed, pull: ev.Pull) -> None:
     for check in cycle.found.checks:
         if check.state != "failing" or _is_the_audit(check):
             continue
-        # While the target's own run is pending, nobody can say whose fault the failure is.
-        if _states_on(cycle, cycle.target, check) & {"failing", "pending"}:
+        # While the base's own run is pending, nobody can say whose fault the failure is.
+        if _states_on(cycle, base, check) & {"failing", "pending"}:
             continue
         name = one_line(check.name)
         if "failing" in _states_on(cycle, status.draft.base, check):

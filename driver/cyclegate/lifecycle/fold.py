@@ -153,6 +153,7 @@ def _contradiction(status: Status, event: ev.Event) -> str | None:
     definition, staged = status.definition, status.evidence.staged
     approved = status.approval.digest if status.approval else None
     drafted = status.draft.digest if status.draft else None
+    is_final = status.landing.commit is not None and not status.awaits_merge
     match event:
         case ev.Verify() if event.tree != staged:
             return "the tree isn't the staged one"
@@ -188,7 +189,7 @@ def _contradiction(status: Status, event: ev.Event) -> str | None:
             return "its test wasn't written by an agent, so --new-test doesn't apply"
         case ev.Revise() | ev.Replace() | ev.Undo() | ev.Correct() if status.is_landing:
             return "it has begun to land. Run `cyclegate run` to finish that"
-        case ev.Revise() | ev.Withdraw() if status.landing.commit and not status.awaits_merge:
+        case ev.Revise() | ev.Withdraw() | ev.Replay() if is_final:
             return "it has no unmerged pull request"
         case ev.Retry() if status.landing.commit and not status.landing.is_reverted:
             return "its change hasn't been reverted"

@@ -82,7 +82,7 @@ class Landing(Value, frozen=True, kw_only=True):
                 return replace(self._taken_back(), adopted=None)
             case ev.Revise():
                 return replace(self._taken_back(), adopted=event.pushed or self.adopted)
-            case ev.Withdraw() if self.commit:
+            case ev.Withdraw() | ev.Replay() if self.commit:
                 return self._taken_back()
             case ev.Retry() if self.commit:  # It was reverted, so it needs a new pull request.
                 return replace(self._taken_back(), pull=None)

@@ -93,6 +93,7 @@ TABLE = (
     Row((S.APPROVED,), "return", S.DRAFTED, "it can't land, and nothing was written"),
     Row((S.DRAFTED,), "reaffirm", S.APPROVED, "a new draft has the digest that was approved"),
     Row((S.LANDED,), "revise", S.REGISTERED, "an unmerged pull request is revised"),
+    Row((S.LANDED,), "replay", S.REGISTERED, "the step under an unmerged pull request has moved"),
     Row((S.LANDED,), "withdraw", S.WITHDRAWN, "an unmerged pull request is abandoned"),
     Row((S.LANDED,), "retry", S.REGISTERED, "a merge that was reverted is built again"),
     Row((*REVISABLE, S.WITHDRAWN), "accept", S.LANDED, "its pull request is approved or merged"),

@@ -46,6 +46,15 @@ class PullRequest(NamedTuple):
     """Changes whenever its conversation does. It is empty if that can't be relied on."""
 
 
+class Proposal(NamedTuple):
+    """What a pull request asks for."""
+
+    base: str
+    """The branch to merge it into."""
+    title: str
+    body: str
+
+
 class Issue(NamedTuple):
     number: int
     title: str
@@ -101,11 +110,11 @@ class Client(ABC):
         """Return a pull request's comments and reviews."""
 
     @abstractmethod
-    def open_pull(self, branch: str, base: str, title: str, body: str) -> tuple[int, str | None]:
+    def open_pull(self, branch: str, proposal: Proposal) -> tuple[int, str | None]:
         """Open a pull request, and return its number and its address."""
 
     @abstractmethod
-    def update_pull(self, number: int, title: str, body: str) -> None: ...
+    def update_pull(self, number: int, proposal: Proposal) -> None: ...
 
     @abstractmethod
     def close_pull(self, number: int) -> None: ...

@@ -20,6 +20,7 @@ from cyclegate.forge.clients.base import (
     CheckState,
     Client,
     Issue,
+    Proposal,
     PullRequest,
     batches,
     commit_at,
@@ -186,15 +187,13 @@ class GitLab(Client):
             if earlier and approval.author in approvers:
                 yield replace(approval, commit=max(earlier)[1])
 
-    def open_pull(self, branch: str, base: str, title: str, body: str) -> tuple[int, str | None]:
-        fields = {"source_branch": branch, "target_branch": base}
-        fields |= {"title": title, "description": body}
+    def open_pull(self, branch: str, proposal: Proposal) -> tuple[int, str | None]:
+        fields = {"source_branch": branch, **_fields(proposal)}
         item = self.api.request(f"{self._root}/merge_requests", "POST", fields)
         return number_at(item, "iid"), url_at(item, "web_url")
 
-    def update_pull(self, number: int, title: str, body: str) -> None:
-        fields = {"title": title, "description": body}
-        self.api.request(f"{self._root}/merge_requests/{number}", "PUT", fields)
+    def update_pull(self, number: int, proposal: Proposal) -> None:
+        self.api.request(f"{self._root}/merge_requests/{number}", "PUT", _fields(proposal))
 
     def close_pull(self, number: int) -> None:
         self.api.request(f"{self._root}/merge_requests/{number}", "PUT", {"state_event": "close"})
@@ -232,6 +231,10 @@ class GitLab(Client):
             edit=edit,
             is_own=self._is_own(author, text),
         )
+
+
+def _fields(proposal: Proposal) -> dict[str, str]:
+    return {"target_branch": proposal.base, "title": proposal.title, "description": proposal.body}
 
 
 def _last_part(item: Any) -> str:

@@ -7,6 +7,7 @@ from urllib.parse import quote
 from cyclegate.forge.clients.base import (
     Client,
     Issue,
+    Proposal,
     is_same_label,
     list_at,
     number_at,
@@ -49,13 +50,13 @@ class Hub(Client):
         else:
             self.api.request(f"{self.root}/issues/{number}/comments", "POST", {"body": text})
 
-    def open_pull(self, branch: str, base: str, title: str, body: str) -> tuple[int, str | None]:
-        fields = {"head": branch, "base": base, "title": title, "body": body}
+    def open_pull(self, branch: str, proposal: Proposal) -> tuple[int, str | None]:
+        fields = {"head": branch, **proposal._asdict()}
         item = self.api.request(f"{self.root}/pulls", "POST", fields)
         return number_at(item, "number"), url_at(item, "html_url")
 
-    def update_pull(self, number: int, title: str, body: str) -> None:
-        self.api.request(f"{self.root}/pulls/{number}", "PATCH", {"title": title, "body": body})
+    def update_pull(self, number: int, proposal: Proposal) -> None:
+        self.api.request(f"{self.root}/pulls/{number}", "PATCH", proposal._asdict())
 
     def close_pull(self, number: int) -> None:
         self.api.request(f"{self.root}/pulls/{number}", "PATCH", {"state": "closed"})
