@@ -109,6 +109,12 @@ def test_a_report_with_boxes_of_its_own_stays_whole(read, text):
     assert titles(read({"login.md": text})) == ["Login fails"]
 
 
+@pytest.mark.parametrize("title", ["Plan page crashes", "Todo items vanish", "Login issues"])
+def test_a_report_stays_whole_if_its_title_only_mentions_a_list(read, title):
+    text = f"# {title}\n\nIt gives a 500.\n\n- [ ] It works\n- [ ] It is tested"
+    assert titles(read({f"{title}.md": text})) == [title]
+
+
 def jira(issue):
     kind = {"name": "Done" if issue.get("state") == "CLOSED" else "To Do"}
     text = {"type": "paragraph", "content": [{"type": "text", "text": issue["body"] or ""}]}
@@ -134,7 +140,11 @@ EXPORTS = {
     "lines.jsonl": "\n".join(map(json.dumps, ISSUES)),
     "graphql.json": json.dumps({"data": {"repository": {"issues": {"nodes": ISSUES}}}}),
     "jira.json": json.dumps({"total": 3, "issues": list(map(jira, ISSUES))}),
+    "saved-jira": json.dumps({"total": 3, "issues": list(map(jira, ISSUES))}),
+    "closed-at.json": json.dumps(ISSUES).replace('"state": "CLOSED"', '"closedAt": "2026-01-02"'),
     "jira.csv": CSV,
+    "saved-csv": CSV,
+    "excel.txt": CSV.replace(",", "\t").encode("utf-16"),
     "sheet.csv": f"Bugs;;\n;;\n{CSV.replace(',', ';')};;;\n".encode("utf-8-sig"),
     "tabs.tsv": CSV.replace(",", "\t").encode("utf-16"),
 }
@@ -172,6 +182,13 @@ def test_a_file_that_cannot_be_split_is_refused_by_name(read, name, text):
         read({name: text})
 
 
+@pytest.mark.parametrize(
+    "text", ['{"error": "Not found"}\nis all that it shows', "Summary, in short\nIt is slow, too"]
+)
+def test_a_report_that_starts_like_an_export_stays_whole(read, text):
+    assert [report.text for report in read({"slow.txt": text})] == [text]
+
+
 def test_tasks_with_front_matter(read):
     tasks = {
         "t/a.md": "---\ntitle: 'Totals: wrong'\nassignee: jo@example.com\n---\nIt shows 2.67.",
@@ -185,8 +202,10 @@ def test_tasks_with_front_matter(read):
     assert left_out(items) == [("t/b.md", "done")]
 
 
-@pytest.mark.parametrize("subtype", ["plain", "html"])
-def test_an_email_is_decoded_and_loses_its_addresses(read, subtype):
+@pytest.mark.parametrize(
+    ("name", "subtype"), [("price.eml", "plain"), ("price.eml", "html"), ("price.txt", "plain")]
+)
+def test_an_email_is_decoded_and_loses_its_addresses(read, name, subtype):
     mail = EmailMessage()
     mail["From"], mail["To"] = "Zoë <zoe@example.com>", "help@example.com"
     mail["Subject"] = "Fwd: Le café coûte 0 €"
@@ -194,7 +213,7 @@ def test_an_email_is_decoded_and_loses_its_addresses(read, subtype):
     body = f"<style>p {{}}</style><p>{body}</p>" if subtype == "html" else body
     mail.set_content(body, subtype=subtype, charset="latin-1", cte="base64")
     mail.add_attachment(b"\x89PNG", maintype="image", subtype="png", filename="../../.shot.png")
-    [report] = read({"in/price.eml": mail.as_bytes()}, "in")
+    [report] = read({f"in/{name}": mail.as_bytes()}, "in")
     assert report.text == "Le café coûte 0 €\n\nÇa coûte 0 pour a+b@shop.example. [address]"
     assert (report.name, report.attachments) == ("price", {"shot.png": b"\x89PNG"})
 
@@ -215,6 +234,20 @@ def test_linked_files_are_attachments_and_not_reports(read):
         "bug": ["b.md", "data/prices.txt", "shot 1.png"],
     }
     assert [name for name, _ in left_out(items)] == ["r/other.png"]
+
+
+@pytest.mark.parametrize(
+    "task", ["---\nstatus: done\n---\n[it](prices.txt)", "- [x] See [it](prices.txt)"]
+)
+def test_a_linked_file_does_not_become_a_report_when_its_task_is_done(read, task):
+    assert reports(read({"r/task.md": task, "r/prices.txt": "3"}, "r")) == []
+
+
+def test_an_export_that_is_added_by_itself_brings_none_of_the_files_beside_it(read):
+    issues = json.dumps([{"number": 1, "title": "Totals", "body": "[see](taxes.txt)"}])
+    items = read({"issues.json": issues, "taxes.txt": "Private"}, "issues.json")
+    assert [report.attachments for report in reports(items)] == [{}]
+    assert [item for item, _ in left_out(items)] == ["the link to taxes.txt"]
 
 
 def test_the_agent_reads_only_what_may_be_attached_and_none_of_it_is_in_git(world):

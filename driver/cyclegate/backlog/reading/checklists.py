@@ -17,8 +17,11 @@ from cyclegate.backlog.titles import find_title
 
 _LIST_NAME = re.compile(r"(^|[\W_])(to[-_ ]?dos?|backlog|checklist)$|^tasks$", re.IGNORECASE)
 _LIST_TITLE = re.compile(
-    r"\b(to[- ]?dos?|backlog|checklist|tasks|bugs|issues|plan|roadmap)\b", re.IGNORECASE
+    r"(\b(to[- ]?dos?|backlog|checklist|tasks|bugs|plan|roadmap)|(^|open |known )issues)"
+    r"(?=\W*$| *[:(]|[ -]+(\d|(list|for|to|before)\b))",
+    re.IGNORECASE,
 )
+"""Matches "Fix plan" and "Bugs to fix", but not a report's "Plan page crashes"."""
 _STAGE = re.compile(r"\W*(to ?do|open|backlog|next|now|later|doing|in progress)\W*", re.IGNORECASE)
 _MARKER = re.compile(r"\s*([-*+]|\d+[.)])\s+")
 _BOX = re.compile(r"\[\s?([-xX~/>\u2713\u2714]?)\s?\](?![(\[:])\s*")

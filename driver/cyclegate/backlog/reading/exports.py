@@ -19,12 +19,32 @@ _TITLE = ("title", "summary", "subject", "cardname", "taskname", "name", "task",
 _BODY = ("body", "description", "reprosteps", "carddescription", "desc", "notes", "details")
 _ID = ("number", "iid", "issuekey", "key", "identifier", "issueid", "bugid", "idshort", "id")
 _STATE = ("state", "status", "statuscategory", "resolution", "listname")
-_ENDED = ("closed", "archived", "completed", "done", "completedat", "canceled", "cancelled")
+_ENDED = (
+    *("closed", "archived", "completed", "done", "canceled", "cancelled"),
+    *("closedat", "completedat"),
+)
 _LISTS = ("issues", "cards", "bugs", "tasks", "items", "nodes", "value", "data")
 _DELIMITERS = ",;\t"
 _HEADER_ROWS = 20
 """How far down to look for the headings, since a spreadsheet may have a title above them."""
 _NEXT = re.compile(r"\S")
+
+
+def looks_like_csv(text: str) -> bool:
+    """Whether a text starts with the headings of an export."""
+    first_line = text.partition("\n")[0]
+    names = set(map(_key, re.split(f"[{_DELIMITERS}]", first_line)))
+    return not names.isdisjoint(_TITLE) and not names.isdisjoint([*_BODY, *_ID, *_STATE])
+
+
+def looks_like_json(text: str) -> bool:
+    """Whether a text is a list of items. One object may be what a report's program printed."""
+    if re.match(r'\s*\[\s*(\{\s*"|\]\s*$)', text):
+        return True
+    try:
+        return len(read_json(text, Path())) > 1
+    except NotABacklog:
+        return False
 
 
 def read_csv(text: str, path: Path) -> list[Item]:

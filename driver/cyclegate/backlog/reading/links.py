@@ -7,13 +7,15 @@ plain, visible file inside the folder that the owner added.
 import html
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from urllib.parse import unquote
 
 from markdown_it import MarkdownIt
 
+from cyclegate.backlog.reading.items import Item, LeftOut
 from cyclegate.config import limits
+from cyclegate.files import read_bytes
 from cyclegate.git.command import Git
 
 _HTML_LINK = re.compile(r"""\b(?:src|href)\s*=\s*["']([^"']+)""", re.IGNORECASE)
@@ -21,14 +23,39 @@ _WIKI_LINK = re.compile(r"\[\[([^]|#\n]+\.\w+)")
 _URL = re.compile(r"[a-z][a-z\d+.-]+:|//", re.IGNORECASE)
 
 
-def linked_paths(text: str, folder: Path) -> list[Path]:
-    """Return the local paths that a text in this folder links to, whether or not they exist."""
+def attach(items: Sequence[Item], source: Path, top: Path | None) -> list[Item]:
+    """Give each report in a file the files that it links to, and add a note of those it can't have.
+
+    ``top`` is the folder that was added, if any.
+    """
+    result: list[Item] = []
+    for item in items:
+        if isinstance(item, LeftOut):
+            result.append(item)
+            continue
+        attachments: dict[str, bytes] = {}
+        for path in linked_paths(item.text, source):
+            why = _why_withheld(path, top) if top else "no folder was added"
+            if not why and len(attachments) == limits.ATTACHMENTS:
+                why = f"a report can have only {limits.ATTACHMENTS} files"
+            if why:
+                link = os.path.relpath(path, source.parent)
+                result.append(LeftOut(str(source), why, f"the link to {link}"))
+            else:
+                attachments[os.path.relpath(path, top)] = read_bytes(path, limits.ATTACHMENT_BYTES)
+        result.append(item._replace(attachments=attachments))
+    return result
+
+
+def linked_paths(text: str, source: Path) -> list[Path]:
+    """Return the other local paths that a text in this file links to, whether or not they exist."""
     paths = []
     for target in _targets(text):
         name = unquote(re.split("[#?]", target)[0]).replace("\\", "/")
         if name and "\0" not in name and not _URL.match(name):
-            paths.append(Path(os.path.abspath(folder / name)))
-    return list(dict.fromkeys(paths))
+            paths.append(Path(os.path.abspath(source.parent / name)))
+    itself = Path(os.path.abspath(source))
+    return [path for path in dict.fromkeys(paths) if path != itself]
 
 
 def _targets(text: str) -> Iterator[str]:
@@ -42,8 +69,9 @@ def _targets(text: str) -> Iterator[str]:
                 yield from _WIKI_LINK.findall(token.content)
 
 
-def why_withheld(path: Path, top: Path) -> str | None:
-    """Return why the agent can't have a linked file, or None if it can. Both paths are absolute."""
+def _why_withheld(path: Path, top: Path) -> str | None:
+    """Return why the agent can't have the file at an absolute path, or None if it can."""
+    top = Path(os.path.abspath(top))
     if not path.is_relative_to(top):
         return "outside the folder that was added"
     relative = path.relative_to(top)

@@ -1,5 +1,6 @@
 """Reads a saved email. Its headers, and the addresses in them, are left out of the report."""
 
+import codecs
 import email
 import email.policy
 import email.utils
@@ -16,10 +17,18 @@ _ADDRESS_FIELDS = ("from", "to", "cc", "bcc", "reply-to", "sender")
 _QUOTED_FIELD = re.compile(r"^[> ]*(from|to|cc|reply-to):.*@.*\n?", re.IGNORECASE | re.MULTILINE)
 
 
+def looks_like_mail(data: bytes) -> bool:
+    """Whether a mail program wrote this. A person may type From and Subject, but not the rest."""
+    message = _message(data)
+    return "from" in message and ("mime-version" in message or "message-id" in message)
+
+
+def _message(data: bytes) -> EmailMessage:
+    return email.message_from_bytes(data.removeprefix(codecs.BOM_UTF8), policy=email.policy.default)
+
+
 def read_mail(data: bytes, path: Path) -> list[Item]:
-    message = email.message_from_bytes(
-        data.removeprefix(b"\xef\xbb\xbf"), policy=email.policy.default
-    )
+    message = _message(data)
     if not ("subject" in message or "from" in message):
         raise NotABacklog("it has no mail headers. Save it again as .eml, or as .txt")
     # A report that was forwarded as an attachment is a message inside the message.

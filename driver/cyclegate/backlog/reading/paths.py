@@ -6,10 +6,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from cyclegate.backlog.reading import links
-from cyclegate.backlog.reading.exports import read_csv, read_json
+from cyclegate.backlog.reading import exports, links, mail
 from cyclegate.backlog.reading.items import Item, LeftOut, NotABacklog, Report
-from cyclegate.backlog.reading.mail import read_mail
 from cyclegate.backlog.reading.notes import read_note
 from cyclegate.backlog.titles import find_title
 from cyclegate.config import limits
@@ -40,15 +38,22 @@ class _File(NamedTuple):
     """Whether the owner named it, and didn't only add the folder that it is in."""
 
 
+class _Content(NamedTuple):
+    items: list[Item]
+    linked: Sequence[Path] = ()
+    """The other files that it links to, even from an item that is closed."""
+
+
 def read(arguments: Sequence[str]) -> list[Item]:
     """Return a report for each open item, and a note of all else. Raises BadInput on a bad file."""
     sources = [source for argument in arguments for source in _sources(argument)]
-    found: dict[_File, list[Item] | BadInput] = {}
+    found: dict[_File, _Content | BadInput] = {}
     linked: set[Path] = set()
     for file in sources:
         if isinstance(file, _File) and file not in found:
             try:
-                found[file] = _with_attachments(_items_in(file), file, linked)
+                content = found[file] = _content_of(file)
+                linked.update(content.linked)
             except BadInput as error:
                 found[file] = error  # That is no fault if it turns out to be an attachment.
     items: list[Item] = []
@@ -58,17 +63,17 @@ def read(arguments: Sequence[str]) -> list[Item]:
         elif not _is_attachment(source, found[source], linked):
             if isinstance(result := found[source], BadInput):
                 raise result
-            items += result
+            items += result.items
     return items
 
 
-def _is_attachment(file: _File, result: list[Item] | BadInput, linked: set[Path]) -> bool:
+def _is_attachment(file: _File, result: _Content | BadInput, linked: set[Path]) -> bool:
     """A linked file is evidence for another report, unless it is written as a report itself."""
     if Path(os.path.abspath(file.path)) not in linked or file.path.suffix.lower() in _MARKDOWN:
         return False
     if isinstance(result, BadInput):
         return True
-    return not any(isinstance(item, Report) and item.attachments for item in result)
+    return not any(isinstance(item, Report) and item.attachments for item in result.items)
 
 
 def _sources(argument: str) -> Sequence[_File | Item]:
@@ -98,62 +103,48 @@ def _files_in(top: Path) -> Iterator[Path]:
         yield from (Path(folder, name) for name in names if not name.startswith("."))
 
 
-def _items_in(file: _File) -> list[Item]:
+def _content_of(file: _File) -> _Content:
     path, suffix = file.path, file.path.suffix.lower()
     if not file.is_named:
         if path.is_symlink() or not path.is_file():  # A link could lead to a private file.
-            return [LeftOut(str(path), "not a plain file")]
+            return _Content([LeftOut(str(path), "not a plain file")])
         if suffix not in _READABLE:
-            return [LeftOut(str(path), "not a kind of file that can be read")]
+            return _Content([LeftOut(str(path), "not a kind of file that can be read")])
     try:
         if suffix in _UNSPLITTABLE:
             raise NotABacklog(f"{suffix} files can't be split into items. {_ADVICE}")
-        return _parse(read_bytes(path, limits.BACKLOG_BYTES), path)
+        return _parse(read_bytes(path, limits.BACKLOG_BYTES), file)
     except NotABacklog as error:
         if not file.is_named and suffix in (*_CSV, *_JSON):  # It may only be data.
-            return [LeftOut(str(path), str(error))]
+            return _Content([LeftOut(str(path), str(error))])
         raise BadInput(f"Nothing was added. {path}: {error}.") from None
 
 
-def _parse(data: bytes, path: Path) -> list[Item]:
-    suffix = path.suffix.lower()
-    if suffix in _MAIL:
-        return read_mail(data, path)
+def _parse(data: bytes, file: _File) -> _Content:
+    path, suffix = file.path, file.path.suffix.lower()
+    # An export or a mail is often piped in, or saved under any name.
+    may_be_anything = suffix not in (*_MARKDOWN, *_CSV, *_JSON)
+    if suffix in _MAIL or (may_be_anything and mail.looks_like_mail(data)):
+        return _Content(mail.read_mail(data, path))  # Its links are to its sender's files.
     text = unix_lines(decode(data, str(path)))
-    if suffix in _CSV:
-        return read_csv(text, path)
-    # An export is often piped in, or saved under any name.
-    if suffix in _JSON or (suffix not in _MARKDOWN and re.match(r'\s*\[\s*(\{\s*"|\]\s*$)', text)):
-        return read_json(text, path)
+    if suffix in _JSON or (may_be_anything and exports.looks_like_json(text)):
+        return _export(exports.read_json(text, path), file)
+    if suffix in _CSV or (may_be_anything and exports.looks_like_csv(text)):
+        return _export(exports.read_csv(text, path), file)
     if len(data) > limits.NOTE_FILE_BYTES:
         raise NotABacklog(f"it is over {limits.NOTE_FILE_BYTES:,} bytes. Split it or shorten it")
-    return read_note(text, path)
+    items = read_note(text, path)
+    if str(path) == "-":  # Nobody has added a folder.
+        return _Content(items)
+    return _Content(links.attach(items, path, file.top), links.linked_paths(text, path))
 
 
-def _with_attachments(items: list[Item], file: _File, linked: set[Path]) -> list[Item]:
-    """Give each report the files that it links to, and add their paths to ``linked``."""
-    # Nobody has added a folder for standard input, and a mail's links are to its sender's files.
-    if str(file.path) == "-" or file.path.suffix.lower() in _MAIL:
-        return items
-    top, itself = Path(os.path.abspath(file.top)), Path(os.path.abspath(file.path))
-    result: list[Item] = []
+def _export(items: list[Item], file: _File) -> _Content:
+    """Strangers wrote a tracker's issues, so they get nothing from where it happens to be saved."""
+    if file.is_named:
+        return _Content(links.attach(items, file.path, top=None))
+    linked = []
     for item in items:
-        if isinstance(item, LeftOut):
-            result.append(item)
-            continue
-        attachments: dict[str, bytes] = {}
-        for path in links.linked_paths(item.text, itself.parent):
-            if path == itself:
-                continue
-            linked.add(path)
-            why = links.why_withheld(path, top)
-            if not why and len(attachments) == limits.ATTACHMENTS:
-                why = f"a report can have only {limits.ATTACHMENTS} files"
-            if why:
-                link = os.path.relpath(path, itself.parent)
-                result.append(LeftOut(str(file.path), why, f"the link to {link}"))
-            else:
-                name = path.relative_to(top).as_posix()
-                attachments[name] = read_bytes(path, limits.ATTACHMENT_BYTES)
-        result.append(item._replace(attachments=attachments))
-    return result
+        if isinstance(item, Report):
+            linked += links.linked_paths(item.text, file.path)
+    return _Content(links.attach(items, file.path, file.top), linked)
