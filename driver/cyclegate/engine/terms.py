@@ -127,17 +127,7 @@ class Terms:
         """Return a report's test command, for these files. With none, it runs every test."""
         registration = self.definition.registration
         command = parse_cycle(registration.text, registration.file.path).acceptance.run
-        if not files and commands.takes_files(command):
-            command = self._whole_suite(command) or command
-        return self._as_criterion(commands.with_files(command, files))
-
-    def _whole_suite(self, command: commands.Command) -> commands.Command | None:
-        """Return the gate that has a command's runner. Given no files, some runners do nothing."""
-        program = commands.calls(command)[0][0]
-        for gate in self.policy.gates:
-            if gate.run and gate.junit and any(program in x for x in commands.calls(gate.run)):
-                return gate.run
-        return None
+        return self._as_criterion(command_for_tests(self.policy, command, files))
 
     def command_for_files(self, files: Sequence[str]) -> Check | None:
         """Return a command that runs only these test files, if the project has one."""
@@ -280,7 +270,28 @@ class Terms:
             attempt=0,
             branch=self.branch,
             changed=self.changed_paths(work) if work else frozenset(),
+            is_on_draft=self.policy.workspace.cache is not None and not self._is_base_on_branch,
         )
+
+    @cached_property
+    def _is_base_on_branch(self) -> bool:
+        tip = self.project.target(self.branch)
+        return tip is not None and self.project.repo.is_ancestor(self.base, tip)
+
+
+def command_for_tests(
+    policy: Policy, command: commands.Command, files: Sequence[str]
+) -> commands.Command:
+    """Fill in a report's test command. With no files, it runs every test.
+
+    Some runners then do nothing, so a gate that has the same runner takes its place.
+    """
+    if not files and commands.takes_files(command):
+        program = commands.calls(command)[0][0]
+        for gate in policy.gates:
+            if gate.run and gate.junit and any(program in x for x in commands.calls(gate.run)):
+                return gate.run
+    return commands.with_files(command, files)
 
 
 def backlog_paths(policy: Policy) -> Sequence[str]:

@@ -163,6 +163,7 @@ def write_job(factory: WorkspaceFactory, workers: Workers, copy: Copy) -> protoc
         cycle_id=factory.cycle_id,
         attempt=factory.attempt,
         candidates=factory.candidates,
+        is_on_draft=factory.is_on_draft,
         changed=tuple(map(encode_path, factory.changed)),
         settings=settings.model_dump(exclude={"share"}),
         variables=tuple(factory.passed(names)),

@@ -49,6 +49,7 @@ class Job(JobHeader, frozen=True, kw_only=True):
     cycle_id: str
     attempt: int
     candidates: int = 0
+    is_on_draft: bool = False
     changed: tuple[bytes, ...]
     """The paths that the work changes, which need not be UTF-8."""
     settings: Mapping[str, Any]

@@ -138,6 +138,7 @@ class Worker:
                 relay,
                 changed=frozenset(map(decode_path, job.changed)),
                 candidates=job.candidates,
+                is_on_draft=job.is_on_draft,
                 hidden=self._secrets,
                 refs=job.refs,
             )

@@ -2,7 +2,8 @@
 
 Each runs in a workspace of its own, and its outputs are then moved to the ``store``. No other
 command ever runs there, so the work can't affect what later workspaces are given, except through
-the inputs of ``setup``, which are part of the key.
+the inputs of ``setup``, which are part of the key. A base can be a draft that is never approved, so
+its cache is kept apart, and no other is seeded from it.
 """
 
 import hashlib
@@ -45,6 +46,7 @@ class Environments:
     prepare: Callable[[WorkingCopy, Oid, str, Preparation], None]
     """Runs a named preparation in a checkout of a tree, and raises SetupError if it fails."""
     stack: ExitStack
+    is_on_draft: bool
 
     def provisions(self, tree: Oid) -> Provisions:
         """The shares and stored outputs for a workspace of this tree."""
@@ -87,7 +89,7 @@ class Environments:
     def _setup_outputs(self, setup: Setup, tree: Oid) -> Stored:
         inputs = _filter_tree(self.repo.git, tree, setup.inputs)
         workspace = partial(self._inputs_workspace, setup, inputs)
-        return self._find_or_fill("setup", setup, inputs, workspace)
+        return self._find_or_fill("setup", self._family("setup", setup), setup, inputs, workspace)
 
     def _inputs_workspace(self, setup: Setup, inputs: Oid) -> AbstractContextManager[WorkingCopy]:
         # Its outputs reach every builder, so it must not find sealed files in git's objects.
@@ -108,17 +110,19 @@ class Environments:
                     provided = provided._replace(stored=(*provided.stored, last))
             return open_workspace(self.repo, tree, self.history, provided, kind="fill")
 
-        return self._find_or_fill("cache", cache, tree, workspace)
+        family = self._family("draft" if self.is_on_draft else "cache", cache)
+        return self._find_or_fill("cache", family, cache, tree, workspace)
 
     def _find_or_fill(
         self,
         name: str,
+        family: str,
         table: Setup | Cache,
         tree: Oid,
         workspace: Callable[[], AbstractContextManager[WorkingCopy]],
     ) -> Stored:
         """Return the outputs of a command on a tree. It is run only if the store lacks them."""
-        store, key = Store(self.repo), f"{self._family(name, table)}-{tree}"
+        store, key = Store(self.repo), f"{family}-{tree}"
         if found := store.hold(key, self.stack):
             return found
         with store.fill_lock(key):

@@ -173,6 +173,8 @@ class WorkspaceFactory:
     round: int = 0
     is_isolated: bool = False
     """Whether the base was made for this attempt alone, and so has no history and no tags."""
+    is_on_draft: bool = False
+    """Whether the base has work that isn't on the branch. It matters only to ``cache``."""
 
     @cached_property
     def history(self) -> History:
@@ -221,7 +223,14 @@ class WorkspaceFactory:
         secrets, passed = self.secrets(), self._passed_to_preparations
         plain = {name: value for name, value in passed.items() if value not in secrets}
         return Environments(
-            self.repo, self.settings, self.sandbox, self.history, plain, prepare, stack
+            self.repo,
+            self.settings,
+            self.sandbox,
+            self.history,
+            plain,
+            prepare,
+            stack,
+            self.is_on_draft,
         )
 
     def _compile(self, workspace: "Workspace") -> "Workspace":
