@@ -1,7 +1,7 @@
 """`add --failing`: a cycle for each test that fails on the branch."""
 
 from tests.agents.scripted import BACKLOG, hire
-from tests.shop import CODE, FIXED_CODE, NEW, TEST_ADD, Shop
+from tests.shop import CODE, FIXED_CODE, NEW, TEST_ADD, Shop, flags
 
 TEST_NEW_TAX = "\n\ndef test_new_tax():\n    import shop\n    assert shop.tax(10) == 3\n"
 
@@ -14,10 +14,7 @@ def add(world):
 
 def test_each_failing_test_becomes_the_criterion_of_a_cycle(world):
     shop = Shop(world)
-    gates = 'known_failures = "tolerate"'
-    shop.open(
-        fixes=[{"shop/__init__.py": FIXED_CODE}], files={NEW: TEST_ADD + TEST_NEW_TAX}, gates=gates
-    )
+    shop.open(files={NEW: TEST_ADD + TEST_NEW_TAX})
     assert add(world) == {"fix-test-add": True, "fix-test-new-tax": True}
     assert add(world) == {"fix-test-add": False, "fix-test-new-tax": False}
     draft = world.run("fix-test-add")["draft"]
@@ -40,5 +37,34 @@ def test_the_builder_cannot_pass_by_changing_the_test_or_calling_it_wrong(world)
 def test_a_green_branch_adds_nothing_and_a_failure_without_names_is_explained(world):
     hire(world, "true", more=BACKLOG)
     assert add(world) == {}
+    world.commit({"src/a.py": "BROKEN\n"})  # Only the gate shows it.
+    world("add", "--failing", code=3)
     hire(world, "true", more=BACKLOG.replace("run = '", "run = 'exit 1; "))
     world("add", "--failing", code=3)
+
+
+def test_a_test_that_shares_a_file_with_the_code_cannot_be_changed_to_suit_it(world):
+    inline, path = "\n\ndef test_add():\n    assert add(2, 3) == 5\n", "shop/__init__.py"
+    fixes = [{path: CODE + inline.replace("== 5", "== -1")}, {path: FIXED_CODE + inline}]
+    settings = "[pytest]\npython_files = test_*.py __init__.py\n"
+    shop = Shop(world)
+    shop.open(fixes=fixes, files={path: CODE + inline, "pytest.ini": settings})
+    add(world)
+    world("run")
+    review = world("review", "fix-test-add", "--json").json
+    assert shop.drafted(review, path) == FIXED_CODE + inline
+    assert flags(review)["criterion"] == [path]
+
+
+def test_the_gate_finds_the_failures_if_the_test_command_runs_nothing_without_files(world):
+    Shop(world).open(files={NEW: TEST_ADD})
+    picky = "python -m pytest -q tests/test_tax.py {files}"
+    policy = world.read("gates/policy.toml").replace("python -m pytest -q {files}", picky)
+    world.commit({"gates/policy.toml": policy})
+    assert add(world) == {"fix-test-add": True}
+
+
+def test_a_report_that_gets_no_test_points_to_the_tests_that_already_fail(world):
+    hire(world, "true", more=BACKLOG, limits={"attempts": 1})
+    world("add", "main is red")
+    assert "cyclegate add --failing" in world("run", code=1).out

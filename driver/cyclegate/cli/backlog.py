@@ -79,7 +79,10 @@ def add_command(
     is_one_report = len(found) == 1 and not is_from_a_list and not found[0].is_listed
     added += reports.add(project, found, branch, no_test=no_test, is_deliberate=is_one_report)
     if failing:
-        added += failing_tests.add(project, branch)
+        from_tests = failing_tests.add(project, branch)
+        if not from_tests:
+            tell("No test fails on the branch.")
+        added += from_tests
     new = [each.status for each in added if each.is_new]
     for warning in cautions(project, new[0]) if new else ():
         tell(warning)

@@ -137,5 +137,26 @@ def weakened(
     return found
 
 
+def weakened_in_code(tested: WorkUnderTest) -> list[tuple[str, str]]:
+    """Return the test of `add --failing`, with its file, if it is in the code and now checks less.
+
+    No run can have the old text of such a test beside the new code, so this reads the edit.
+    """
+    terms, failing = tested.terms, tested.terms.definition.registration.failing
+    if not (failing and terms.definition.has_failing_test):
+        return []
+    _, _, full_name = failing
+    name = re.split(r"[\[/]", full_name)[0].rpartition("::")[2]
+    found = []
+    for path, old, new in tested.changes:
+        if old and new and not terms.is_test_side(path):
+            before, after = _text(tested, old.oid), _text(tested, new.oid)
+            # A name that is there twice may also be that of the function which needs the fix.
+            is_only_a_test = re.findall(r"\w+", before).count(name) == 1
+            if is_only_a_test and test_edits.weakened(before, after, [name]):
+                found.append((full_name, path))
+    return found
+
+
 def _text(tested: WorkUnderTest, blob: Oid) -> str:
     return decode_path(trees.read_blobs(tested.terms.git, [blob])[0])

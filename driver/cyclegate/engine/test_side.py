@@ -145,6 +145,7 @@ def _require_old_tests_intact(tested: WorkUnderTest, judged: Judged) -> None:
     """In a report's cycle, only the test's writer may change what an old test checks."""
     changes = trees.changes(tested.terms.git, tested.first_tree, tested.work.tree)
     weakened = expectations.weakened(tested, changes, judged.cases)
+    weakened += expectations.weakened_in_code(tested)
     if weakened:
         found = [Violation(path, f"it changes what {name} checks") for name, path in weakened]
         raise out_of_bounds("The work is", found)

@@ -194,6 +194,9 @@ def in_change(
     yield from _flag("written", "The work wrote its own criterion", written if work else ())
     if work and tip:
         yield from _in_commands(project, cycle, work, sides[1], tip)
+    if terms.definition.has_failing_test:
+        shared = sorted(work.intersection(terms.definition.frozen_paths))
+        yield from _flag("criterion", "The work changed the file that holds its test", shared)
     if frozen and tip:
         protected = filter(off_limits(project, project.rules(tip), tip, set()).why, frozen)
         yield from _flag("off-limits", "Frozen files change protected paths", protected)
