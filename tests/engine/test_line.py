@@ -6,9 +6,9 @@ from cyclegate.engine.project import Project
 from cyclegate.lifecycle import events as ev
 from cyclegate.lifecycle.status import WrongState
 from tests.engine.test_queue import Gate, adding, landed, states
-from tests.engine.test_stacks import step
+from tests.engine.test_stacks import mark_foreign, step
 from tests.programs import need
-from tests.shop import flags
+from tests.shop import FIX, NEW, REPORT, TEST_ADD, Shop, flags
 
 POLICY = '[workspace]\nsandbox = "none"\n[records]\ncommit = false\n[controls]\nunwitnessed = "off"'
 
@@ -113,7 +113,9 @@ def test_two_drafts_that_clash_only_together_are_both_drafted_and_named(world, g
     assert set(states(world).values()) == {"drafted"}
     clashes = {name: flags(review(world, name)).get("clash") for name in "abcd"}
     assert clashes == {"a": None, "b": ["d"], "c": None, "d": ["b"]}
-    assert [each["id"] for each in world("review", "--json").json["cycles"]] == list("abced")
+    inbox = {each["id"]: each["flags"] for each in world("review", "--json").json["cycles"]}
+    assert list(inbox) == list("abced")
+    assert [name for name in inbox if "clash" in inbox[name]] == ["b", "d"]
     world("reject", "b", "--reason", "No")
     assert "clash" not in flags(review(world, "d"))
     assert world.approve("d")["state"] == "landed"
@@ -125,15 +127,65 @@ def test_a_duplicate_names_the_draft_that_already_fixes_it(world, gate):
     assert flags(review(world, "again"))["duplicate"] == ["b"]
 
 
-def test_a_stack_behind_another_draft_lands_without_a_run(world, gate):
-    for name, on in (("x", None), ("a", None), ("b", "a")):
+def test_a_second_report_of_a_bug_is_a_duplicate_even_if_their_tests_collide(world):
+    other = f"test $CYCLEGATE_CYCLE = first || sed -i 's/== 5/== 2 + 3/' {NEW}"
+    Shop(world).open([f"printf '{TEST_ADD}' > {NEW}; {other}"], [FIX])
+    world.write({"first.md": REPORT, "second.md": f"{REPORT}Again."})
+    world("add", "first.md", "second.md")
+    world("run")
+    assert flags(review(world, "second"))["duplicate"] == ["first"]
+
+
+def test_no_clash_is_looked_for_if_the_work_fails_alone_too(world, gate):
+    draft_all(world, a="", b="", c="")
+    gate.take()
+    cycle = adding("d", "no e") | {"records": [{"path": "src/e", "append": "e\n"}]}
+    assert world.refusal("d", **cycle)["code"] == "staged-check-failed"
+    assert len({run for run in gate.take() if run.startswith("fail")}) == 2
+
+
+def test_a_stack_among_other_drafts_lands_in_the_order_of_the_inbox_without_a_run(world, gate):
+    for name, on in (("x", None), ("a", None), ("y", None), ("b", "a")):
         world.register(name, **step(name, on))
     world("run")
     assert review(world, "b")["checked_with"] == ["x", "a"]
     gate.take()
-    for name in "xab":
-        world.approve(name)
-    assert gate.take() == []
+    for each in world("review", "--json").json["cycles"]:
+        world.approve(each["id"])
+    assert ([name for name, _ in landed(world)], gate.take()) == (list("xaby"), [])
+
+
+def test_a_step_is_never_checked_in_a_line_that_lacks_the_step_under_it(world, gate):
+    world.draft("a", **step("a"))
+    world.approve("a", "--to-branch", "pr/a")
+    world.draft("x", **step("x"))
+    world.draft("b", **step("b", "a", accept="test -e src/b -a -e src/a"))
+    assert flags(review(world, "b")) == {}
+
+
+@pytest.mark.parametrize("keys", [{"pass_env": ["TOKEN"]}, {"network": ["example.com"]}])
+def test_no_other_draft_runs_with_a_cycles_own_secrets_or_network(world, gate, keys):
+    world.draft("a", **step("a"))
+    world.draft("b", **step("b"), acceptance=keys)
+    assert review(world, "b")["checked_with"] == []
+
+
+def test_a_draft_that_only_a_fetched_log_vouches_for_is_never_run(world, gate):
+    world.draft("a", **step("a"))
+    mark_foreign(world, "a")
+    world.draft("b", **step("b"))
+    assert review(world, "b")["checked_with"] == []
+
+
+def test_a_draft_never_seeds_the_build_cache_of_the_branch(world):
+    cache = '[workspace.cache]\nrun = "mkdir -p build; ls src >> build/seen"\noutputs = ["build"]'
+    world.policy(cache)
+    world.draft("a", **step("a"))
+    world.draft("in-line", **step("in-line"))
+    world.draft("stacked", **step("stacked", "in-line"))
+    world.commit({"moved": ""})
+    world.draft("c", **step("c", build="cp build/seen src/c"))
+    assert world.git("show", f"{world.status('c')['draft']['commit']}:src/c") == "a.py\na.py"
 
 
 def test_no_line_is_formed_with_sealed_files(world):
@@ -153,3 +205,10 @@ def test_no_line_is_formed_under_a_forge(world, gate):
     world.policy(f'{POLICY}\n[forge]\nremote = "origin"')
     draft_all(world, a="", b="")
     assert (states(world)["b"], review(world, "b")["checked_with"]) == ("drafted", [])
+
+
+def test_a_draft_from_the_line_is_checked_alone_once_there_is_a_forge(world, gate):
+    draft_all(world, a="", b="")
+    world.policy(f'{POLICY}\n[forge]\nremote = "origin"')
+    world("run")
+    assert gate.passes(world.status("b")["draft"]["commit"])[0] in gate.take()

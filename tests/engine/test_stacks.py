@@ -1,5 +1,7 @@
 """Cycles that are built on each other's drafts."""
 
+import json
+
 import pytest
 
 from tests.engine.test_queue import landed, states
@@ -23,6 +25,12 @@ def stack(world, *names, jobs=1):
 
 def on_branch(world):
     return [name for name, _ in landed(world)]
+
+
+def mark_foreign(world, name):
+    """Treat a cycle as if it had come with a fetched log, and no key had vouched for it."""
+    provenance = next((world.root / ".git").rglob("log.lock")).with_name("provenance.json")
+    provenance.write_text(json.dumps({"format": 1, "foreign": [name]}))
 
 
 def edit(world, name, path, old, new):
@@ -50,10 +58,12 @@ def test_a_stack_is_drafted_in_one_run_and_lands_whole_as_a_commit_for_each_step
 def test_the_inbox_approves_a_stack_up_to_a_step(world):
     stack(world, "a", "b", "c")
     with terminal(world, "review") as screen:
-        assert "b: Do b (draft, on a)" in screen.until("quit")
+        assert "b: Do b (drafted, on a," in screen.until("quit")
         screen.type("\n")
         assert "1 of 3" in screen.until("[q] quit")
         screen.type("s")
+        assert "2 of 3" in screen.until("[q] quit")
+        screen.type("u")  # This only scrolls.
         assert "2 of 3" in screen.until("[q] quit")
         screen.type("e")
         assert "3 of 3" in screen.until("[q] quit")
@@ -110,6 +120,7 @@ def test_a_rejected_step_holds_back_all_above_it_until_it_is_redone(world):
     start = world.head
     world.approve("c", "--no-wait")
     world("reject", "a", "--reason", "No")
+    assert world("review", "--json").json["headline"] == "Nothing is waiting for you."
     world("run")
     assert [world.status(name)["waiting_for"] for name in "bc"] == [["a"], ["b"]]
     assert world("review", "--json").json["cycles"] == []
@@ -196,8 +207,7 @@ def test_a_stack_that_could_not_work_is_refused(world):
 
 def test_nothing_is_built_on_a_draft_that_only_a_fetched_log_vouches_for(world):
     world.draft("a", **step("a"))
-    provenance = next((world.root / ".git").rglob("log.lock")).with_name("provenance.json")
-    provenance.write_text('{"format": 1, "foreign": ["a"]}')
+    mark_foreign(world, "a")
     world.register("b", **step("b", "a"))
     status = world.run("b")
     assert (status["state"], status["waiting_for"]) == ("registered", ["a"])

@@ -33,7 +33,7 @@ def sit(world, keys):
 
 def test_a_sentence_becomes_a_stack_of_three_that_is_approved_whole(world):
     subprocess.run([STORY, "feature", world.root], check=True)
-    sit(world, "ssu")
+    sit(world, "sse")
     assert {name: world.changed(commit) for name, commit in landed(world)} == {
         f"basket-{name}": {f"shop/{name}.py", f"tests/test_{name}.py"}
         for name in ("total", "discounted", "receipt")

@@ -5,21 +5,25 @@ were made on the draft alone, the first landing would outdate every other draft.
 the tree that the branch will have if the owner approves the line in order. That is a guess, and the
 draft itself contains nothing of it. If the guess is wrong, the run is made again before landing.
 
-Bad work could try to use this in three ways:
+Bad work could try to use this in four ways:
 
 - It passes only on top of another draft. But a run stands for its own tree alone, and the log
   refuses to land any other: see ``Evidence.has_passed_alone``.
 - It fails in line, and hopes for better luck alone. It gets that run, because the other draft may
   be at fault, but both reviews then name the clash.
 - It changes the policy for those behind it. Nothing is checked in line under another policy.
+- It runs in the checks of those behind it. So a cycle whose own commands get secrets or the network
+  is checked alone, and the line ends before a draft that only a fetched log vouches for.
 """
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
-from cyclegate.engine import baselines, records, test_side
+from cyclegate.engine import baselines, records, stacks, test_side, writer
 from cyclegate.engine.context import CycleContext
+from cyclegate.engine.evaluation import evaluate
 from cyclegate.engine.findings import NeedsRuling
 from cyclegate.engine.judging import Place
 from cyclegate.engine.project import Project, cycle_of
@@ -31,12 +35,16 @@ from cyclegate.lifecycle import events as ev
 from cyclegate.lifecycle.states import State
 from cyclegate.lifecycle.status import Status
 from cyclegate.trust.changes import Oid
-from cyclegate.trust.reasons import Code, Delay, Refusal
+from cyclegate.trust.reasons import Delay, Refusal
+from cyclegate.trust.verdicts import Verdict
 
 _IN_LINE = (State.VERIFIED, State.DRAFTED, State.APPROVED)
 
 
-class _Failed(NamedTuple):
+class Failed(NamedTuple):
+    """A second run that didn't pass on top of other drafts."""
+
+    ahead: Sequence[Status]
     is_duplicate: bool
     """Whether the drafts ahead already do its job. Otherwise a check fails on top of them."""
 
@@ -45,10 +53,11 @@ def drafts(project: Project, branch: str) -> list[Status]:
     """Return the drafts that can land in turn on a branch without another run."""
     tip = project.target(branch)
     by_base: dict[Oid | None, Status] = {}
-    candidates = project.log.ledger.unfinished()
+    candidates, foreign = project.log.ledger.unfinished(), writer.provenance(project).foreign
     for status in sorted(candidates, key=lambda each: (not each.approval, each.seq)):
         run = status.evidence.second_run
-        if run and status.state in _IN_LINE and status.lands_on == branch:
+        is_waiting = status.state in _IN_LINE and status.lands_on == branch
+        if run and is_waiting and status.id not in foreign:
             by_base.setdefault(run.base_tree, status)
     if not (tip and by_base):
         return []
@@ -81,36 +90,50 @@ def earlier_run(context: CycleContext, staged: Oid) -> ev.Verify | None:
     )
 
 
-def second_run(context: CycleContext, staged: Oid) -> ev.Verify | ev.Interference | None:
+def second_run(context: CycleContext, staged: Oid) -> ev.Verify | Failed | None:
     """Make the second run at the end of the line. Unless it passes, the caller makes it alone."""
-    under = {step.id for step in context.project.log.read().steps_under(context.status)}
-    ahead = _drafts_ahead(context, under)
-    outcome = _run_behind(context, staged, ahead) if ahead else None
-    if not isinstance(outcome, _Failed):
-        return outcome
-    # Find the shortest part of the line on which it fails, by halving. It needs its own steps.
+    ahead = _drafts_ahead(context)
+    return _run_behind(context, staged, ahead) if ahead else None
+
+
+def find_cause(context: CycleContext, staged: Oid, failed: Failed) -> ev.Interference:
+    """Name the draft that stops work which passes alone, by halving the line."""
+    ahead, under = failed.ahead, _steps_under(context)
     passes = max((place for place, each in enumerate(ahead) if each.id in under), default=0)
     fails = len(ahead)
     while fails - passes > 1:
         middle = (passes + fails) // 2
-        if _run_behind(context, staged, ahead[:middle]) == outcome:
+        outcome = _run_behind(context, staged, ahead[:middle])
+        if isinstance(outcome, Failed) and outcome.is_duplicate == failed.is_duplicate:
             fails = middle
         else:
             passes = middle
     causes = [ahead[fails - 1].id]
     if causes[0] in under:  # The cause is ahead of that step, where it can't be tried.
         causes = [each.id for each in ahead[:fails] if each.id not in under]
-    return ev.Interference(cycles=tuple(causes), is_duplicate=outcome.is_duplicate)
+    return ev.Interference(cycles=tuple(causes), is_duplicate=failed.is_duplicate)
 
 
-def _drafts_ahead(context: CycleContext, under: set[str]) -> list[Status]:
+def _steps_under(context: CycleContext) -> set[str]:
+    """Return the steps that the cycle is built on, and that aren't on its branch."""
+    under = {step.id for step in context.project.log.ledger.steps_under(context.status)}
+    # One that has landed on a branch of its own is finished, so the ledger doesn't list it.
+    if step := stacks.footing_of(context.project, context.status).step:
+        under.add(step)
+    return under
+
+
+def _drafts_ahead(context: CycleContext) -> list[Status]:
     """Return the line, or nothing if this cycle is to be checked alone."""
-    project, status = context.project, context.status
+    project, status, cycle = context.project, context.status, context.terms.cycle
     # A committed record names its base, which doesn't exist until the drafts ahead have landed.
     if status.approval or context.terms.policy.records.commit or project.remote(status.branch):
         return []
+    if any(command.network or command.pass_env for command in (cycle.acceptance, *cycle.records)):
+        return []
+    project.log.read()
     ahead = drafts(project, status.branch)
-    if not under < {each.id for each in ahead}:  # The line must have its steps, and more.
+    if not _steps_under(context) < {each.id for each in ahead}:  # It needs its steps, and more.
         return []
     if any(cycle_of(each.definition).acceptance.sealed for each in (*ahead, status)):
         return []
@@ -119,50 +142,58 @@ def _drafts_ahead(context: CycleContext, under: set[str]) -> list[Status]:
 
 def _run_behind(
     context: CycleContext, staged: Oid, ahead: Sequence[Status]
-) -> ev.Verify | _Failed | None:
+) -> ev.Verify | Failed | None:
     """Check the work as if these drafts had landed. None means that nothing was learnt."""
-    project, base_tree = context.project, _tree_after(ahead[-1])
+    project = context.project
     parent = project.tip(context.status.branch)
-    base = trees.commit(project.git, base_tree, [parent], "The drafts that are ahead\n")
-    try:
-        terms = context.terms.moved_to(base)
-        if terms.policy != context.terms.policy:
+    base = trees.commit(project.git, _tree_after(ahead[-1]), [parent], "The drafts ahead\n")
+    with suppress(Delay, NeedsRuling, CyclegateError):
+        if project.rules(base).policy != context.terms.policy:
             return None
-        return _run_on(context, staged, terms, tuple(each.id for each in ahead))
-    except (Refusal, Delay, NeedsRuling, CyclegateError):  # A conflict, or a fault of the machine.
-        return None
+        # There is a conflict, or the baseline isn't met. A duplicate can cause either.
+        with suppress(Refusal):
+            return _run_on(context, staged, context.terms.moved_to(base), ahead)
+        if _is_already_met(context, base):
+            return Failed(ahead, is_duplicate=True)
+    return None
 
 
 def _run_on(
-    context: CycleContext, staged: Oid, terms: Terms, ahead: tuple[str, ...]
-) -> ev.Verify | _Failed:
-    # The baseline comes before the merge, as two fixes of one bug may well conflict. For work that
-    # is marked as verified, it raises a mismatch only if the criterion passes.
-    unmerged = _under_test(context, terms, context.work)
-    try:
-        baseline = baselines.after_work(replace(unmerged, was_verified=True))
-    except Refusal as refusal:
-        must_fail = terms.cycle.acceptance.before == "fail"
-        if must_fail and refusal.reason.code is Code.BASELINE_MISMATCH:
-            return _Failed(is_duplicate=True)
-        raise
+    context: CycleContext, staged: Oid, terms: Terms, ahead: Sequence[Status]
+) -> ev.Verify | Failed:
     work = terms.rebased(context.work)
     if work.tree == work.start:
-        return _Failed(is_duplicate=True)
+        return Failed(ahead, is_duplicate=True)
     tested, status = _under_test(context, terms, work), context.status
+    baseline = baselines.after_work(tested)
     tree, _ = records.apply_all(terms, tested.base.factory, work, status.decision)
     try:
         results = test_side.second_run(tested, tree, Place.UNTRIED, status.evidence.tests)
     except Refusal:
-        return _Failed(is_duplicate=False)
+        return Failed(ahead, is_duplicate=False)
     return ev.Verify(
         tree=staged,
         results=results,
         sandbox=tested.base.factory.sandbox.level,
         baseline=baseline,
         base_tree=trees.tree_of(terms.git, terms.base),
-        in_line=ev.InLine(tree=tree, ahead=ahead),
+        in_line=ev.InLine(tree=tree, ahead=tuple(each.id for each in ahead)),
     )
+
+
+def _is_already_met(context: CycleContext, base: Oid) -> bool:
+    """Whether the criterion passes on a base without the work.
+
+    Its files replace the base's, with no merge, because two tests of one bug often conflict.
+    """
+    terms, acceptance = context.terms, context.terms.cycle.acceptance
+    if terms.criterion is None or acceptance.before != "fail":
+        return False
+    paths = [*terms.definition.frozen_paths, *acceptance.written]
+    start = trees.edit(terms.git, base, trees.entries(terms.git, context.under_test().start, paths))
+    there = replace(context, terms=replace(terms, base=base, start=start)).base(context.work)
+    [checked] = evaluate(there.without_work, start, [terms.criterion], "baseline")
+    return checked.result.verdict is Verdict.PASS
 
 
 def _under_test(context: CycleContext, terms: Terms, work: ev.Work) -> WorkUnderTest:

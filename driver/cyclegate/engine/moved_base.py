@@ -34,6 +34,8 @@ def still_merges(context: CycleContext, tip: Oid) -> bool:
 
 def _keeps_draft(context: CycleContext, tip: Oid) -> bool:
     project, status = context.project, context.status
+    if project.remote(status.branch) and not status.evidence.has_passed_alone:
+        return False  # It is from before [forge], and a pull request can be merged as it is.
     if status.registration.on and stacks.footing_of(project, status).step:
         # Its draft contains the step under it, and mustn't go on showing an earlier version.
         return stacks.stands_on(project, status, tip)

@@ -58,8 +58,18 @@ class Observer:
             policy_fault=fault,
             conflict="" if fault else self._conflict(status),
             withdrawn=tuple(each.id for each in finished if each.state is State.WITHDRAWN),
+            missing_step=self._missing_step(status) if awaits_owner else None,
         )
         return situation(status, present)
+
+    def _missing_step(self, status: Status) -> str | None:
+        """Name a step under a draft that was sent back or given up. The next run logs the wait."""
+        ledger = self._project.log.ledger
+        for step in (*ledger.steps_under(status), status):
+            lower = ledger.get(step.registration.on or "")
+            if lower and not lower.has_standing_draft and lower.state is not State.UNCHANGED:
+                return lower.id
+        return None
 
     def policy_fault(self, branch: str) -> str:
         """Say why a branch's policy can't be read, or return an empty string if it can."""

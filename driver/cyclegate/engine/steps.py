@@ -158,12 +158,14 @@ def verify(context: CycleContext) -> ev.Event:
     if isinstance(outcome, ev.Verify):
         results = (*outcome.results, *_run_reviewers(context, Place.STAGED))
         return structs.replace(outcome, results=results)
-    return _verify_alone(context, evidence.staged, outcome)
+    alone = _verify_alone(context, evidence.staged)
+    if outcome and isinstance(alone, ev.Verify):
+        cause = line.find_cause(context, evidence.staged, outcome)
+        return structs.replace(alone, interference=cause)
+    return alone
 
 
-def _verify_alone(
-    context: CycleContext, tree: Oid, interference: ev.Interference | None
-) -> ev.Event:
+def _verify_alone(context: CycleContext, tree: Oid) -> ev.Event:
     evidence, tested = context.status.evidence, context.under_test()
     place, before = Place.STAGED, None
     if tested.edited_tests and not tested.work.ignored:
@@ -180,7 +182,6 @@ def _verify_alone(
         sandbox=tested.base.factory.sandbox.level,
         baseline=before,
         base_tree=trees.tree_of(context.terms.git, context.terms.base),
-        interference=interference,
     )
 
 

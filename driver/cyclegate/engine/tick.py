@@ -92,7 +92,8 @@ def _next_batch(
     due_ids = {status.id for status in due}
     if approved := [status for status in ledger.queue() if status.id in due_ids]:
         return [status for status in approved if status.lands_on == approved[0].lands_on]
-    return [status for status in due if status.state is State.DRAFTED] or due
+    drafts = [status for status in due if status.state is State.DRAFTED]
+    return ledger.with_stacks_together(drafts or due)
 
 
 def _is_due(project: Project, status: Status, tip: Oid | None, *, is_named: bool) -> bool:

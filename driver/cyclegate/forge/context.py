@@ -122,7 +122,8 @@ class Followed:
         if status.awaits_merge:
             return status.landing.commit
         is_undecided = status.state is State.DRAFTED and status.approval is None
-        if status.draft and is_undecided and self.is_reviewed_on_forge:
+        is_ready = is_undecided and status.evidence.has_passed_alone
+        if status.draft and is_ready and self.is_reviewed_on_forge:
             return status.draft.commit
         return None
 

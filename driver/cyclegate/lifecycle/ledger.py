@@ -1,7 +1,7 @@
 """The current status of every cycle, computed by applying the log's events in order."""
 
 import copy
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import msgspec
 from msgspec import Raw, Struct
@@ -86,6 +86,24 @@ class Ledger(Struct):
                     found.append(step)
         return found[1:]
 
+    def with_stacks_together(self, statuses: Sequence[Status]) -> list[Status]:
+        """Reorder open cycles so that each stack is where its first step was, from the bottom up.
+
+        Drafts are checked in this order and listed in it, so that each run is on a tree that lands.
+        """
+        built_on = {status.registration.on for status in statuses}
+        places: dict[str, int] = {}
+        for status in statuses:
+            if status.id in places:
+                continue
+            stack = [status]
+            if status.registration.on or status.id in built_on:
+                bottom, *_ = [*self.steps_under(status), status]
+                stack = [bottom, *self.steps_above(bottom), status]
+            for step in stack:
+                places.setdefault(step.id, len(places))
+        return sorted(statuses, key=lambda status: places[status.id])
+
     def plan_called(self, typed: str) -> str | None:
         """Return the name of the plan that a user means, unless a cycle has that id."""
         name = composed(typed)
@@ -121,7 +139,7 @@ class Ledger(Struct):
         if isinstance(event, ev.Register | ev.Propose) and (plan := event.registration.plan):
             new = PlanStatus(plan=plan, branch=event.registration.branch)
             self.plans.setdefault(plan.name, new)
-        if isinstance(event, ev.Drafted | ev.TryPlan):
+        if isinstance(event, ev.Drafted | ev.Land | ev.TryPlan):
             self.plans = {name: status.after(event) for name, status in self.plans.items()}
         if isinstance(event, ev.Spent):
             day = self.last_spent[event.cycle] = event.at[:10]

@@ -48,6 +48,8 @@ class Present(NamedTuple):
     """How its draft conflicts with what the branch has gained since."""
     withdrawn: tuple[str, ...] = ()
     """The cycles that it waits for in vain."""
+    missing_step: str | None = None
+    """A step under its draft that no longer has a draft of its own."""
 
 
 _NOTHING_MORE = Present()
@@ -232,6 +234,8 @@ def _failed(status: Status) -> Situation:
     if is_declined(status):
         command = _command("retry", status, "--note ANSWER")
         return Situation(status.id, Group.ASKING, "declined", "was declined", detail, command, why)
+    if why == Code.NO_CHANGE and status.definition.is_reproducing:
+        detail += " For tests that already fail, run `cyclegate add --failing`."
     news = f"has failed after {counted(attempts, 'attempt')}" if attempts else "has failed"
     return Situation(status.id, Group.FAILED, "failed", news, detail, _after_failure(status), why)
 
@@ -279,7 +283,10 @@ def _held_up(status: Status, present: Present) -> Situation | None:
 
 def _going_on(status: Status, present: Present) -> Situation:
     group = Group.LANDING if status.approval else Group.UNDER_WAY
-    if others := status.waiting_for:
+    others = status.waiting_for
+    if present.missing_step and not others:
+        others = (present.missing_step,)
+    if others:
         news, command = f"is waiting for {listed(others)}", f"cyclegate status {others[0]}"
         if status.approval and status.waits_for_step:
             news = f"is approved, and lands after the step under it, {others[0]}"

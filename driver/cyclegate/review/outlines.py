@@ -108,7 +108,11 @@ def outlines(project: Project, statuses: Sequence[Status]) -> dict[str, Outline]
 def _flags_in_log(project: Project, status: Status) -> Iterator[str]:
     evidence = status.evidence
     results = (*evidence.gated, *evidence.verified)
-    for concern in (*concerns.about_tests(status, None), *concerns.in_results(results)):
+    for concern in (
+        *concerns.about_tests(status, None),
+        *concerns.about_other_drafts(project.log.ledger, status),
+        *concerns.in_results(results),
+    ):
         yield concern.kind
     search = evidence.controls.search if evidence.controls else None
     if search and search.unwitnessed:

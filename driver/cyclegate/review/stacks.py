@@ -40,15 +40,8 @@ def in_order(project: Project) -> list[Status]:
     statuses = ledger.unfinished()
     branches = dict.fromkeys(status.branch for status in statuses)
     in_line = [status for branch in branches for status in line.drafts(project, branch)]
-    ordered: dict[str, Status] = {}
-    built_on = {status.registration.on for status in statuses}
-    for status in (*in_line, *statuses):
-        if not (status.registration.on or status.id in built_on):
-            ordered.setdefault(status.id, status)
-        elif status.id not in ordered:
-            bottom, *_ = [*ledger.steps_under(status), status]
-            ordered |= {each.id: each for each in (bottom, *ledger.steps_above(bottom))}
-    return list(ordered.values())
+    once_each = {status.id: status for status in (*in_line, *statuses)}
+    return ledger.with_stacks_together(list(once_each.values()))
 
 
 def are_ready(project: Project, steps: Sequence[Status]) -> bool:
