@@ -8,6 +8,7 @@ from cyclegate.config import limits
 from cyclegate.trust.plans import InvalidPlan, parse_steps
 from tests.agents.scripted import BACKLOG, bills, costs, hire
 from tests.engine.test_queue import landed, states
+from tests.engine.test_stacks import mark_foreign
 from tests.shop import says
 
 GOAL = "Give the shop a basket"
@@ -70,6 +71,36 @@ def test_a_plan_whose_steps_all_pass_is_incomplete_if_the_whole_fails(world):
     status = world.status("p")
     assert (states(world), status["result"]["verdict"]) == ({"p-a": "drafted"}, "fail")
     assert not status["complete"]
+    world.approve("p-a")
+    world("run", "p")
+    assert not world.status("p")["complete"]
+
+
+def test_unapproved_edits_to_tests_never_complete_a_plan(world):
+    world.commit({"whole.sh": ". tests/helper.sh\n", "tests/helper.sh": "false\n"})
+    planner(world, step("a", "refactor"), build=f"{BUILD}; echo true > tests/helper.sh")
+    plan(world, "--accept", "sh whole.sh")
+    world("run")
+    assert world.status("p")["result"]["verdict"] == "fail"
+    world.approve("p-a")
+    world("run")
+    assert world.status("p")["complete"]
+
+
+def test_new_tests_in_a_folder_that_the_owners_test_names_are_frozen(world):
+    planner(world, step("a", "refactor"))
+    world.write({"tests/whole/one.sh": "test -e src/p-a\n"})
+    plan(world, "--accept", 'sh -e "$(find tests/whole -type f)" || exit 1; ls tests/whole')
+    world("run")
+    assert world.status("p")["complete"]
+
+
+def test_a_plan_that_was_given_up_leaves_the_inbox(world):
+    planner(world, step("a", "refactor"))
+    plan(world, "--accept", "false")
+    world("run")
+    world("withdraw", "p-a")
+    assert world("review", "--json").json["plans"] == []
 
 
 def test_a_pass_of_the_whole_counts_only_for_the_steps_that_it_had(world):
@@ -171,8 +202,7 @@ def test_a_plan_from_a_fetched_log_runs_no_command(world):
     plan(world, "--accept", "test -e src/p-a")
     world("run")
     world.commit({"moved": ""})
-    provenance = next((world.root / ".git").rglob("log.lock")).with_name("provenance.json")
-    provenance.write_text('{"format": 1, "foreign": ["p-a"]}')
+    mark_foreign(world, "p-a")
     world("run", "p", code=None)
     assert [event["step"] for event in world.events()].count("try-plan") == 1
 

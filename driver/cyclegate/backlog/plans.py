@@ -14,7 +14,7 @@ from cyclegate.backlog.registration import Prepared
 from cyclegate.config import commands, limits
 from cyclegate.config.cycle import Acceptance, Cycle
 from cyclegate.config.layout import clean_id
-from cyclegate.config.patterns import matches_any
+from cyclegate.config.patterns import matches_any, within
 from cyclegate.config.policy import Policy
 from cyclegate.engine import plans, writer
 from cyclegate.engine.project import Project
@@ -76,15 +76,23 @@ def _require_new(project: Project, name: str) -> None:
 
 
 def _freeze_files(project: Project, accept: str, policy: Policy, tip: str) -> tuple[ev.Frozen, ...]:
-    """Freeze the files that the command names, apart from the code that the steps are to change."""
+    """Freeze the files that the command names, and the uncommitted tests in the folders it names.
+
+    The code that the steps are to change is left out.
+    """
     assert policy.backlog
     named = commands.words_as_paths(accept)
     tests = (*policy.tests, *policy.backlog.tests)
+    uncommitted = set(checkout.differences(project.git))
     paths = []
     for path in project.git.fields("ls-files", "-z", "--cached", "--others", "--exclude-standard"):
-        if path in named and checkout.kind(project.repo.root, path) == stat.S_IFREG:
-            is_code = matches_any(policy.backlog.allow, path) and not matches_any(tests, path)
-            paths += [] if is_code else [path]
+        if path in named:
+            is_wanted = matches_any(tests, path) or not matches_any(policy.backlog.allow, path)
+        else:
+            is_new_test = path in uncommitted and matches_any(tests, path)
+            is_wanted = is_new_test and any(within(path, folder) for folder in named)
+        if is_wanted and checkout.kind(project.repo.root, path) == stat.S_IFREG:
+            paths.append(path)
     was = trees.entries(project.git, tip, paths)
     frozen = checkout.file_entries(project.git, paths, was, store=True)
     return tuple(ev.Frozen(path, entry) for path, entry in sorted(frozen.items()))

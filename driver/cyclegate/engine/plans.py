@@ -4,6 +4,9 @@ It decides only whether the plan is shown as complete. Each step still lands by 
 """
 
 from contextlib import suppress
+from dataclasses import replace
+
+from msgspec import structs
 
 from cyclegate.config.commands import CRITERION
 from cyclegate.config.fields import Runs
@@ -11,7 +14,8 @@ from cyclegate.engine import waiting, writer
 from cyclegate.engine.checking import Check, Checked
 from cyclegate.engine.evaluation import Base, evaluate
 from cyclegate.engine.project import Project
-from cyclegate.errors import SetupError
+from cyclegate.engine.terms import Terms
+from cyclegate.errors import CyclegateError
 from cyclegate.git import trees, union
 from cyclegate.lifecycle import events as ev
 from cyclegate.lifecycle.status import Status
@@ -53,19 +57,41 @@ def try_plan(project: Project, name: str, *, again: bool) -> None:
         steps = ledger.drafted_steps(plan)
         if not steps or not _is_owners(project, plan, steps):
             return
-        tree = None
+        if last and again and last.result.verdict is not Verdict.PASS:
+            last = None
+        tree: Oid | None
         try:
-            factory = workspaces(project, steps[0].branch, plan.steps[-1])
-            tree = _with_steps(project, factory.base, steps)
-            if last and last.tree == tree and (last.result.verdict is Verdict.PASS or not again):
-                result = last.result
-            else:
-                result = run_accept(factory, plan, tree).result
-        except (_Conflict, SetupError) as error:
+            tree, result = _try_steps(project, plan, steps, last)
+        except (_Conflict, CyclegateError) as error:
             tree, cause = None, well_formed(str(error)).rstrip(".")
             result = Result(name=CRITERION, verdict=Verdict.ERROR, exit=0, seconds=0, cause=cause)
         digests = tuple(step.decision.last_digest for step in steps)
         project.log.append("", ev.TryPlan(plan=name, digests=digests, tree=tree, result=result))
+
+
+def _try_steps(
+    project: Project, plan: ev.Plan, steps: list[Status], last: ev.TryPlan | None
+) -> tuple[Oid, Result]:
+    """Return the test's result, and the tree on which it was decided.
+
+    It must also pass with the branch's own tests, so that edits to tests which the owner hasn't
+    approved never help it.
+    """
+    factory = workspaces(project, steps[0].branch, plan.steps[-1])
+    tree = _with_steps(project, factory.base, steps)
+    if last and last.tree == tree:
+        return tree, last.result
+    terms = replace(Terms.of(project, steps[0]), base=factory.base)
+    code_alone = terms.with_test_side(tree, factory.base)
+    result = run_accept(factory, plan, tree).result
+    if result.verdict is not Verdict.PASS or code_alone == tree:
+        return tree, result
+    strict = run_accept(factory, plan, code_alone).result
+    if strict.verdict is Verdict.PASS:
+        return tree, result
+    edited = listed(sorted(trees.changed_paths(project.git, code_alone, tree)))
+    cause = well_formed(f"it passes only with the steps' edits to {edited}, which haven't landed")
+    return code_alone, structs.replace(strict, cause=cause)
 
 
 def _is_owners(project: Project, plan: ev.Plan, steps: list[Status]) -> bool:

@@ -10,11 +10,11 @@ class PlanStatus(Value, frozen=True, kw_only=True):
     trial: ev.TryPlan | None = None
     """The latest run of the owner's test of the whole."""
     is_due: bool = False
-    """Whether a step has been drafted since, so that the test may have to run again."""
+    """Whether a step was drafted or has landed since, so that the test may have to run again."""
 
     def after(self, event: ev.Event) -> "PlanStatus":
         match event:
-            case ev.Drafted() if self.plan.accept and event.cycle in self.plan.steps:
+            case ev.Drafted() | ev.Land() if self.plan.accept and event.cycle in self.plan.steps:
                 return replace(self, is_due=True)
             case ev.TryPlan() if event.plan == self.plan.name:
                 return replace(self, trial=event, is_due=False)

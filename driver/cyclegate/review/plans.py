@@ -27,11 +27,12 @@ def is_complete(ledger: Ledger, name: str) -> bool:
 
 
 def current(ledger: Ledger) -> list[str]:
-    """Return the plans that have an open step, or whose steps have ended and fail its test."""
+    """Return the plans that have an open step, or whose steps have all landed and fail its test."""
     names = []
     for name, status in ledger.plans.items():
+        is_open = any(step in ledger.open for step in status.plan.steps)
         has_failed = status.trial and status.trial.result.verdict is not Verdict.PASS
-        if has_failed or any(step in ledger.open for step in status.plan.steps):
+        if is_open or (has_failed and result_of(ledger, name)):
             names.append(name)
     return names
 
@@ -75,5 +76,5 @@ def summary(ledger: Ledger, name: str) -> str:
         return f"{sentence} With all of them, {command} passes."
     return (
         f"{sentence} With all of them, {command} {result.ending}. "
-        f"See `cyclegate logs {plan.steps[-1]}`."
+        f"See `cyclegate logs {plan.steps[-1]}`. To try again, run `cyclegate run {name}`."
     )
