@@ -7,8 +7,8 @@ from cyclegate.trust.changes import FILE, PROGRAM, SUBMODULE, SYMLINK
 UNPORTABLE = ("src/aux.py", "COM1/a", "a./b", "a ", "a:b", "a?", "a\\b", "caf\\xe9")
 
 
-def file(path="src/a.py", line="+x", **fields):
-    hunks = (Hunk("@@ -1 +1 @@", (line,)),)
+def file(path="src/a.py", *more, line="+x", **fields):
+    hunks = (Hunk("@@ -1 +1 @@", more or (line,)),)
     return FileDiff(**{"path": path, "old_mode": FILE, "new_mode": FILE, "hunks": hunks, **fields})
 
 
@@ -20,6 +20,12 @@ def file(path="src/a.py", line="+x", **fields):
         (file(line="+\ufeffsaved on Windows\r"), []),
         (file("tests/test_a.py", old_mode=None, role=Role.FROZEN), []),
         (file("tests/test_a.py", role=Role.FROZEN), ["tests"]),
+        (file("tests/test_a.py", "+    # Why.", "+    ([2, 3], 5),"), ["new-tests"]),
+        (file("tests/test_a.py", "+    assert add(2, 3) == 5"), ["new-tests"]),
+        (file("tests/test_a.py", "+@frozen(1)", "+def test_b():", "+    b()"), ["new-tests"]),
+        (file("tests/test_a.py", "+@pytest.mark.xfail", " def test_a():"), ["tests"]),
+        (file("tests/test_a.py", "+@pytest.fixture(autouse=True)", "+def calm():"), ["tests"]),
+        (file("tests/test_a.py", "+    assert True", "+    return"), ["tests"]),
         (file("pkg/a_test.go", new_mode=None), ["tests"]),
         (file("src/CacheTest.java"), ["tests"]),
         (file("app/a.spec.ts", old_mode=None), ["new-tests"]),

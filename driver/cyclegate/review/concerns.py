@@ -3,7 +3,7 @@
 import posixpath
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import groupby, islice
+from itertools import groupby
 
 from msgspec import Struct
 
@@ -49,7 +49,8 @@ _OTHER_MANIFESTS = (
     *("**/vcpkg.json", "**/conanfile.*", "**/deno.json*", "**/.npmrc", "**/.yarnrc*"),
 )
 """These also choose what is installed, though not into a folder that a workspace shares."""
-_OPENS_A_TEST = re.compile(r"(?<![A-Za-z])[Tt]est|parametrize|\b(?:it|describe|import|use)\b")
+_OPENS_A_TEST = re.compile(r"(?<![A-Za-z])[Tt]est|\b(?:it|describe|import|use)\b")
+_ROW_OR_ASSERTION = re.compile(r"[,(\[{]$|^(?:self\.)?(?:assert|expect)")
 _LIKE_LATIN = "[\u0400-\u04ff\u0391\u0392\u0395\u0397\u0399\u039a\u039c\u039d\u039f\u03bf]"
 """Cyrillic, and the Greek letters that can't be told from Latin ones."""
 _LOOKALIKE = re.compile(f"[A-Za-z]{_LIKE_LATIN}|{_LIKE_LATIN}[A-Za-z]")
@@ -266,19 +267,31 @@ def _may_weaken(file: FileDiff) -> bool:
     """Whether an edit to a test file needs reading, although its old version was run.
 
     An added line can disable a test, a helper or a setting for the future. So an edit counts unless
-    it only adds whole tests and imports.
+    it only adds whole tests, imports, rows of a table and assertions.
     """
     if file.removed or file.cut or file.old_mode != file.new_mode:
         return True
-    return not all(map(_OPENS_A_TEST.search, _first_added_lines(file)))
+    return not all(_only_adds_checks(file.path, lines) for lines in _added_code(file))
 
 
-def _first_added_lines(file: FileDiff) -> Iterator[str]:
-    """Yield the first line that isn't blank from each run of added lines."""
+def _added_code(file: FileDiff) -> Iterator[list[str]]:
+    """Yield each run of added lines, without indents, comments and blank lines."""
     for hunk in file.hunks:
         for is_added, lines in groupby(hunk.lines, key=lambda line: line[0] == "+"):
-            if is_added:
-                yield from islice((line for line in lines if line[1:].strip()), 1)
+            stripped = (line[1:].strip() for line in lines)
+            code = [line for line in stripped if line and not line.startswith(("# ", "// "))]
+            if is_added and code:
+                yield code
+
+
+def _only_adds_checks(path: str, lines: Sequence[str]) -> bool:
+    if "parametrize" in lines[0]:
+        return True
+    # A decorator alone goes on an old test, which it may switch off.
+    undecorated = next((line for line in lines if not line.startswith("@")), "")
+    if _OPENS_A_TEST.search(undecorated):
+        return True
+    return is_test(path) and all(map(_ROW_OR_ASSERTION.search, lines))
 
 
 def _keeps_packages(project: Project, file: FileDiff, sides: tuple[Oid, Oid]) -> bool:
