@@ -117,6 +117,25 @@ def test_a_module_that_exits_before_its_node_tests_has_not_passed(world):
     assert outcome(world, {"src/new.js": "process.exit(0)\n"}) == "gate-failed"
 
 
+@pytest.mark.parametrize(
+    ("code", "expected"),
+    [("exit 0", "gate-failed"), ("echo Running 2 tests; exit 0", "gate-failed"), (":", "drafted")],
+)
+def test_a_test_program_that_exits_early_has_not_passed(world, code, expected):
+    need("ctest")
+    program = ". src/code.sh; {} echo 2 Tests 0 Failures"
+    listed = "add_test(all sh tests/all.sh)\nadd_test(quiet true)\n"
+    files = {"CTestTestfile.cmake": listed, "tests/all.sh": program.format(""), "src/code.sh": ""}
+    world.commit(files | {".gitignore": "Testing/\n"})
+    world.policy("junit = true", gate=f"ctest --output-junit {REPORT}")
+    # The frozen test crashes the program, so only the base shows how it should end.
+    world.write({"tests/all.sh": program.format("grep -q 2 src/a.py || exit 1;")})
+    keys = {"accept": "sh tests/all.sh", "acceptance": {"files": ["tests/all.sh"]}}
+    assert outcome(world, {"src/code.sh": code}, **keys) == expected
+    if expected == "drafted":
+        assert "can't be noticed: quiet" in " ".join(world("review", "fix").out.split())
+
+
 ONE_TEST = "<testsuite><testcase name='a'/></testsuite>"
 
 

@@ -9,7 +9,7 @@ import pytest
 
 from cyclegate.config import commands
 from cyclegate.trust import selection
-from cyclegate.trust.junit import Mark
+from cyclegate.trust.junit import Mark, Printed
 from cyclegate.trust.reports import parse_output, parse_report
 from cyclegate.trust.single_runner import with_arguments
 from cyclegate.trust.test_lists import compare
@@ -94,12 +94,19 @@ def test_every_runner_lists_its_tests_runs_one_file_and_cannot_be_left_early(tmp
 
 def test_meson_lists_its_tests_and_a_new_one_renames_no_other(tmp_path):
     build = "project('p')\nsh = find_program('sh')\ntest('good', sh, args: ['-c', ':'])\n"
+    build += "test('in a suite', sh, args: ['-c', 'echo hi'], suite: 'quick')\n"
     build += "test('tap', sh, args: files('tests/tap.sh'), protocol: 'tap')\n"
     files = {"meson.build": build, "tests/tap.sh": "echo 1..1; echo not ok 1 red\n"}
     world, policy = set_up(tmp_path, "meson", files, "--no-check")
     run(world, policy["workspace"]["cache"]["run"], "cache")
     before = run(world, policy["gates"][0]["run"], "before")
     assert marks(before) == {"good": Mark.PASSED, "red": Mark.FAILED}
+
+    failed = [case for case in before.cases if case.failed]
+    [chosen] = selection.without(policy["gates"][0]["run"], failed, before)
+    rest = run(world, with_arguments(policy["gates"][0]["run"], chosen.arguments), "rest")
+    assert marks(rest) == {"good": Mark.PASSED}
+    assert sorted(case.printed for case in rest.cases) == [Printed.NOTHING, Printed.SOMETHING]
 
     world.write({"tests/tap.sh": "echo 1..2; echo ok 1 new; echo ok 2 red\n"})
     after = run(world, policy["gates"][0]["run"], "after")

@@ -125,3 +125,27 @@ def test_the_comparison_takes_linear_time():
         return sum(entry.callcount for entry in profile.getstats())
 
     assert calls(20_000) < 11 * calls(2_000)
+
+
+TRUNCATED = "a\n...\nThe rest of the test output was removed since it exceeds the threshold"
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "is_cut_short"),
+    [
+        ("ok", "", True),
+        (TRUNCATED, "", True),
+        ("[  PASSED  ] 2 tests.", "Running 2 tests from 1 suite.\n[---] 2 tests from A", True),
+        ("All tests passed", "Testing a", True),
+        ("Tests failed: 0", "Testing a", True),
+        ("2 Tests 0 Failures", "3 Tests 0 Failures", False),
+        ("2 Tests 0 Failures", TRUNCATED, False),
+        (TRUNCATED, "a", False),
+        ("a\nb", "c", False),
+        ("", "", False),
+    ],
+)
+def test_a_program_must_get_as_far_as_it_did(before, after, is_cut_short):
+    report = "<testsuite><testcase name='a'><system-out>{}</system-out></testcase></testsuite>"
+    lists = [parse_report(report.format(text).encode()).listing for text in (before, after)]
+    assert compare(*lists).cut_short == ["a"] * is_cut_short

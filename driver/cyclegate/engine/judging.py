@@ -19,7 +19,7 @@ from cyclegate.engine import blaming
 from cyclegate.engine.checking import Check, Checked
 from cyclegate.engine.evaluation import evaluate, keep_run
 from cyclegate.engine.findings import NeedsRuling
-from cyclegate.engine.test_lists import compare_tests
+from cyclegate.engine.test_lists import CUT_SHORT, compare_tests
 from cyclegate.engine.under_test import WorkUnderTest
 from cyclegate.errors import SetupError
 from cyclegate.git import trees
@@ -127,6 +127,8 @@ def _with_tests_compared(tested: WorkUnderTest, check: Check, checked: Checked) 
         return compare_tests(tested, check, checked, tested.start)
     base, start = tested.base, tested.terms.start
     result = compare_tests(tested, check, checked, base.commit)
+    if CUT_SHORT in result.cause:
+        return result  # The frozen test may crash that program, so the start can't excuse it.
     has_lost_tests = checked.listing and may_continue(checked.result) and not may_continue(result)
     if has_lost_tests and trees.changes(base.git, base.commit, start):
         return compare_tests(tested, check, checked, start)

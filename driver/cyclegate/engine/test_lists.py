@@ -19,11 +19,15 @@ from cyclegate.git import trees
 from cyclegate.text import listed
 from cyclegate.trust.changes import Oid, is_test
 from cyclegate.trust.early_stops import PYTEST_KEEPS_GOING, without_early_stop
-from cyclegate.trust.junit import Case, Listing, Mark
+from cyclegate.trust.junit import Case, Listing, Mark, Printed
 from cyclegate.trust.reports import REPORT, require_junit
 from cyclegate.trust.test_lists import Comparison, Files, compare
 from cyclegate.trust.verdicts import Result, Verdict, may_continue
 from cyclegate.workspace.outputs import tail
+
+CUT_SHORT = "these test programs seem to exit early, as they no longer print what they ended with"
+_RUNS_PROGRAMS = re.compile(r"\bctest\b|\bmeson test\b")
+"""To these runners a test is a program, and one that exits early with 0 has passed."""
 
 
 def compare_tests(tested: WorkUnderTest, check: Check, checked: Checked, tree: Oid) -> Result:
@@ -65,6 +69,10 @@ def _compare_listings(
     if "*" in tested.terms.cycle.acceptance.drops:
         return result
     found = _compare_with_tree(tested, check, after, tree)
+    runs_programs = _RUNS_PROGRAMS.search(commands.written(check.task.command))
+    if runs_programs and found.cut_short:
+        cause = f"{CUT_SHORT}: {listed(found.cut_short)}"
+        return replace(result, verdict=Verdict.FAIL, cause=cause)
     if found.unlisted and not found.lost:
         # The work edited a test module that doesn't load on the base. Its old text may load now.
         edited = [change.path for change in tested.changes if is_test(change.path)]
@@ -82,6 +90,10 @@ def _compare_listings(
         "Changed, with no earlier list of their tests to compare": found.unlisted,
         "Flaky, and passed on the runner's own rerun": [c.label for c in after.cases if c.flaky],
     }
+    if runs_programs:
+        passed = (case for case in after.cases if case.mark is Mark.PASSED)
+        silent = [case.name for case in passed if case.printed is Printed.NOTHING]
+        remarks["Silent programs, whose early exit can't be noticed"] = silent
     notes = (f"{remark}: {listed(names)}." for remark, names in remarks.items() if names)
     return replace(result, notes=(*result.notes, *notes))
 

@@ -30,6 +30,14 @@ _CONTROL = re.compile(
     r"[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]"
     r"|&#0*(?:[0-8]|1[124-9]|2\d|3[01]|6553[45]);|&#x0*(?i:[0-8bcef]|1[\da-f]|fff[ef]);"
 )
+_TOTALS = re.compile(
+    r"""(?imx) ^(?!.*\brunning\b).*? (?:
+        \b\d+\ (?:tests?(?!\ from)|test\ cases?|assertions?|checks?|passed|failed|failures?)\b
+        | \b(?:pass|passed|failed|failures|checks|assertions|tests\ run):\ *\d
+        | \ball\ (?:\w+\ )?tests\ (?:have\ )?passed | \bno\ errors\ detected )"""
+)
+"""How Unity, GoogleTest, Catch2, doctest and most home-made test programs end their output."""
+_CUT_BY_CTEST = "test output was removed since it exceeds"
 _UNRUN = "didn't run"
 _SKIPPED_STATUSES = {
     *("skip", "skipped", "disabled", "ignored", "suppressed", "excluded", "pending", "todo"),
@@ -49,6 +57,16 @@ class Mark(IntEnum):
     FAILED = 2
     UNLOADED = 3
     """Not a test, but a module whose tests couldn't be collected."""
+
+
+class Printed(IntEnum):
+    """What a test printed. For a whole program, nothing else shows how far it got."""
+
+    NOTHING = 0
+    SOMETHING = 1
+    TOTALS = 2
+    TOO_MUCH = 3
+    """The report has only a part of it."""
 
 
 class Failure(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -96,6 +114,8 @@ class Case(Struct, frozen=True, kw_only=True, omit_defaults=True):
     flaky: bool = False
     """Whether it passed only when the runner repeated it."""
     failure: Failure | None = None
+    printed: Printed = Printed.NOTHING
+    """Known only for a test that didn't fail, and whose report has its output."""
 
     @property
     def identity(self) -> tuple[str, str, str]:
@@ -228,14 +248,22 @@ def _case(element: Element, path: tuple[str, ...], runner: str, root: re.Pattern
         mark=_mark(element),
         flaky=any(child.tag in _RERUNS[:2] for child in element),
     )
-    if not case.failed:
-        return case
-    # CTest says only "Failed", and the rest is in the test's output.
     output = element.findtext("system-out", "")
+    if not case.failed:
+        return replace(case, printed=_printed(output))
+    # CTest says only "Failed", and the rest is in the test's output.
     parts = [_failure(child, output, root) for child in element if child.tag in _FAILURES]
     case = replace(case, failure=Failure.of_parts(parts))
     module = _unloaded_module(case, element)
     return replace(case, mark=Mark.UNLOADED, file=module) if module else case
+
+
+def _printed(output: str) -> Printed:
+    if not output.strip():
+        return Printed.NOTHING
+    if _CUT_BY_CTEST in output:
+        return Printed.TOO_MUCH
+    return Printed.TOTALS if _TOTALS.search(output) else Printed.SOMETHING
 
 
 def _failure(element: Element, output: str, root: re.Pattern[str]) -> Failure:

@@ -47,6 +47,12 @@ def _go_test(case: Case) -> str:
     return case.name.partition("/")[0]
 
 
+def _meson_test(case: Case) -> str:
+    """Return "project:test", without its suite. A program that prints TAP is selected whole."""
+    program = case.classname if case.suite == case.classname and ":" in case.suite else case.name
+    return re.sub(r"^.*? [-/] ", "", program)
+
+
 def _label(case: Case) -> str:
     return case.label
 
@@ -64,6 +70,7 @@ _RUNNERS = (
     Runner(_NODE, _title, "--test-name-pattern=({any})$", "--test-skip-pattern=({any})$", "--test"),
     Runner(_NODE, _title, "", "--test-name-pattern=^({any_other})$", "--test"),
     Runner(r"\bctest\b", _name, "-R ^({any})$", "-E ^({any})$"),
+    Runner(r"\bmeson test\b", _meson_test, "{each}", "{others}"),
     Runner(r"\bbats\b", _name, "--filter ^({any})$", "--filter ^({any_other})$"),
 )
 

@@ -14,7 +14,7 @@ from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from typing import NamedTuple
 
 from cyclegate.config.patterns import fits
-from cyclegate.trust.junit import Case, Listing, Mark, is_script
+from cyclegate.trust.junit import Case, Listing, Mark, Printed, is_script
 
 
 class Files(NamedTuple):
@@ -35,6 +35,8 @@ class Comparison(NamedTuple):
     """The modules that didn't load before, and that the work changed."""
     may_be_renamed: bool
     """Whether a second run without the work could show that the lost ids are just unstable."""
+    cut_short: list[str]
+    """The tests that pass, but no longer print their totals, or anything at all."""
 
 
 def compare(
@@ -71,7 +73,20 @@ def compare(
         accepted_skips=modules.accepted_skips([case.file for case in unloaded]),
         unlisted=[case.file for case in unloaded if case.file in modules.changed],
         may_be_renamed=bool(lost and new),
+        cut_short=undropped(_cut_short(before, after)),
     )
+
+
+def _cut_short(before: Listing, after: Listing) -> list[str]:
+    printed = {case.identity: case.printed for case in before.cases if case.mark is Mark.PASSED}
+    labels = []
+    for case in after.cases:
+        earlier = printed.get(case.identity, Printed.NOTHING)
+        fell_silent = case.printed is Printed.NOTHING and earlier is not Printed.NOTHING
+        lost_totals = case.printed is Printed.SOMETHING and earlier is Printed.TOTALS
+        if case.mark is Mark.PASSED and (fell_silent or lost_totals):
+            labels.append(case.label)
+    return labels
 
 
 def _key(case: Case) -> Hashable:
