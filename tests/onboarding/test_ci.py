@@ -72,6 +72,14 @@ def found(tmp_path):
         (GO | {"Makefile": "all:\n\tcc a.c\npublish:\n\tscp a b:"}, "run: make all", ["make all"]),
         (GO | {"Makefile": "ci-test:\n\tgo test ./..."}, "run: make ci-test", []),
         (GO | {"a/Makefile": ""}, "run: make lint\nworking-directory: a", ["cd a && make lint"]),
+        (GO | {"a/go.mod": ""}, "run: cd a && go test ./...", ["cd a && go test -json ./..."]),
+        (GO | {"unittest.sh": "cc a.c"}, "run: ./unittest.sh", ["./unittest.sh"]),
+        (GO | {"e2e/a.bats": ""}, "run: bats e2e", ["bats --tap e2e"]),
+        (
+            PYTHON | {"tox.ini": "[tox]\nenvlist = py3{1,2}, t\n[testenv:t]\ncommands = mypy a"},
+            "run: tox",
+            ["mypy a"],
+        ),
     ],
 )
 def test_builds_linters_and_type_checkers_become_gates(found, files, step, gates):
@@ -94,6 +102,17 @@ def test_builds_linters_and_type_checkers_become_gates(found, files, step, gates
         (node(lint="npm run fix", fix="eslint --fix ."), "npm run lint"),
         (node(build="tsc"), "npm run build && npm publish --otp '1'"),
         (PYTHON, "black ."),
+        (PYTHON, "nox -s lint"),
+        (PYTHON, "ctest"),
+        (PYTHON | {"a/b": ""}, "cd a && cargo test"),
+        (node() | {"a/package.json": "{}"}, "cd a && npm test"),
+        ({"pom.xml": ""}, "mvn -B checkstyle:check"),
+        (GO | {"a/Makefile": "all:\n\tdocker push a"}, "cd a && make all"),
+        (GO | {"a/test.sh": "twine upload dist/*"}, "cd a && ./test.sh"),
+        (
+            node(build="tsc") | {"a/package.json": '{"scripts": {"build": "vercel"}}'},
+            "cd a && npm run build",
+        ),
     ],
 )
 def test_what_publishes_or_cannot_judge_is_left_out_and_listed(found, files, command):
@@ -108,12 +127,13 @@ def test_what_publishes_or_cannot_judge_is_left_out_and_listed(found, files, com
         workflow("run: go vet", on="release"),
         workflow("run: go vet", job="deploy-docs"),
         workflow("run: go vet", keys="environment: production"),
+        workflow("run: go vet", keys="name: Publish the site"),
         workflow("run: go vet\ncontinue-on-error: true"),
         workflow("run: cd build && go vet"),
         "on: [push",
         "on: " + "[" * 5000,
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_only_what_every_change_must_pass_is_a_gate(found, text):
     gates, left_out = found(GO | {WORKFLOW: text})
@@ -132,6 +152,12 @@ def test_a_gitea_matrix_gives_a_gate_for_each_task(found, encoding):
     )
     files = {".gitea/workflows/a.yaml": text.replace("\n", "\r\n").encode(encoding)}
     assert found(node(tsc="tsc") | files) == (["npm run tsc"], [])
+
+
+def test_a_matrix_may_include_its_tasks_one_by_one(found):
+    matrix = "strategy: {matrix: {include: [{task: vet}, {task: build}, {os: mac}]}}"
+    text = workflow("run: go ${{ matrix.task }}", keys=matrix)
+    assert found(GO | {WORKFLOW: text}) == (["go vet", "go build"], [])
 
 
 def test_gitlab_jobs_inherit_their_scripts_and_environments(found):

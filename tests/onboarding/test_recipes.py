@@ -65,6 +65,7 @@ def package(**keys):
         (package(scripts={"test": "jest", "lint": "eslint --fix ."}), ["jest"]),
         (package(scripts={"test": "xo && c8 ava && size-limit"}), ["c8 ava", "xo", "size-limit"]),
         (package(scripts={"test": "cd a && jest"}), ["npm test"]),
+        (package(scripts={"test": "tape test/*.js | tap-spec"}), ["tape test/*.js"]),
         (package(scripts={"test": "cross-env TZ=UTC jest"}), ["TZ=UTC jest"]),
         (package(scripts={"test": "run-s 't:*'", "t:a": "tap", "t:b": "tsd"}), ["tap", "tsd"]),
         (package(scripts={"test": "npm run a", "a": "tape", "posta": "npm audit"}), ["tape"]),
@@ -220,6 +221,9 @@ def test_what_a_test_script_builds_first_is_built_for_the_criterion_too(policy):
         ({"go.mod": ""}, ["a/a_test.go", "a/testdata/x", ".golangci.yml"], ["go.test.sh", "a.go"]),
         ({"package.json": NPM}, ["tap-snapshots/a.cjs", "src/__snapshots__/a.snap"], ["src/a.js"]),
         ({"manage.py": "import django"}, ["a/tests.py", "a/testing.py"], ["a/fixtures/a.json"]),
+        ({"go.mod": ""}, ["fixtures/a.env", "a/fixture/b", "a/golden/c.txt"], ["a/a.go"]),
+        (PYTEST, ["a/fixtures/a.json"], ["a/a.py"]),
+        (PYTEST, [], ["fixtures/__init__.py"]),
     ],
 )
 def test_the_test_side_has_fixtures_and_settings_but_no_stray_script(

@@ -119,6 +119,39 @@ def test_a_guess_at_running_single_tests_is_kept_only_if_it_works(project, name,
     assert ran.json["ready"] and ("{names}" in policy["backlog"]["run"]) == is_single
 
 
+def test_a_javascript_runner_that_cannot_take_files_is_given_none(project):
+    need("node")
+    files = {
+        "package.json": json.dumps({"scripts": {"test": "tape"}}),
+        "test.js": "",
+        "node_modules/.bin/tape": "#!/bin/sh\ntest $# = 0 && printf '1..1\\nok 1 a\\n'\n",
+    }
+    project.write(files)
+    (project.root / "node_modules/.bin/tape").chmod(0o755)
+    ran, policy = init(project, {}, "--agent", "cat")
+    assert (ran.json["ready"], policy["backlog"]["run"]) == (True, "tape")
+
+
+@pytest.mark.parametrize("totals", ["Tests failed: {}", "12 examples, {} failures"])
+def test_a_count_of_failures_is_believed_over_the_exit_code(project, tmp_path, totals):
+    need("make")
+    ran, policy = init(project, MAKE | {"src/a.sh": f"echo '{totals.format(0)}'"}, "--agent", "cat")
+    command = policy["gates"][0]["run"]
+    assert policy["backlog"]["run"] == command
+
+    def passes(code):
+        project.write({"src/a.sh": code})
+        env = os.environ | {"TMPDIR": str(tmp_path)}
+        return subprocess.run(command, shell=True, cwd=project.root, env=env).returncode == 0
+
+    assert passes(f"echo '{totals.format(0)}'")
+    assert not passes(f"echo '{totals.format(0)}'; echo '{totals.format(10)}'")
+    assert not passes(f"printf '{totals.format(0)}'; exit 1")
+    assert not passes("exit 0")
+    commit(project, ran)
+    assert project.refusal(build="echo >> Makefile", allow=["**"])["code"] == "out-of-bounds"
+
+
 def test_a_build_that_the_tests_need_is_run_before_them(project):
     need("npm")
     manifest = {"scripts": {"test": "cat out", "build": "touch out"}}

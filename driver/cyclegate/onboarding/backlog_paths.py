@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from cyclegate.config.layout import Layout
 from cyclegate.config.patterns import matches, matches_any
 from cyclegate.config.test_side import DEFAULT_TEST_SIDE
+from cyclegate.onboarding import facts
 from cyclegate.onboarding.recipes import Recipe, distinct
 from cyclegate.onboarding.survey import Survey
 from cyclegate.trust.bounds import is_the_drivers
@@ -33,6 +34,7 @@ def test_side(survey: Survey, layout: Layout, recipes: Sequence[Recipe]) -> list
     """Return patterns for the project's test folders, and for its ecosystems' usual test files."""
     paths = _own_files(survey, layout)
     folders = sorted(set(_test_folders(paths)))
+    folders += _fixture_folders(survey, [path for path in paths if not matches_any(folders, path)])
     usual = distinct((*recipe.test_files, *recipe.tests) for recipe in recipes)
     # Without an ecosystem, a name is all there is to go by. With one, that takes in stray scripts.
     patterns = [*folders, *(usual or sorted(set(_test_names(paths, folders))))]
@@ -47,6 +49,17 @@ def _test_folders(paths: Sequence[str]) -> Iterator[str]:
     for path in paths:
         if folder := _TEST_FOLDER.search(path):
             yield f"{'**/' if folder.start() else ''}{folder[1]}/**"
+
+
+def _fixture_folders(survey: Survey, paths: Sequence[str]) -> Iterator[str]:
+    """Yield the folders of the tests' data. A Python package is code, as are Django's fixtures."""
+    if facts.manage_py(survey) or facts.django_settings(survey):
+        return
+    for name in ("fixtures", "fixture", "golden", "goldens"):
+        pattern = f"**/{name}/**"
+        is_package = survey.matching(f"**/{name}/__init__.py")
+        if not is_package and any(matches(pattern, path) for path in paths):
+            yield pattern
 
 
 def _test_names(paths: Sequence[str], folders: Sequence[str]) -> Iterator[str]:

@@ -36,6 +36,7 @@ class Step(NamedTuple):
     left_out: str = ""
     """Why it can't be a gate, whatever it runs."""
     folder: str = ""
+    """Where it runs, or "" for the repository's root."""
 
 
 def steps(survey: Survey) -> list[Step]:
@@ -53,8 +54,10 @@ def steps(survey: Survey) -> list[Step]:
 
 def _if_its_folder_exists(survey: Survey, step: Step) -> Step:
     folder = posixpath.normpath(step.folder)
-    if folder == "." or survey.matching(folder):
-        return step
+    if folder == ".":
+        return step._replace(folder="")
+    if survey.matching(folder):
+        return step._replace(folder=folder)
     return Step(step.text, left_out="it runs in a folder that isn't in the repository")
 
 
@@ -68,7 +71,8 @@ def _workflow(path: str, workflow: Mapping[str, Any]) -> Iterator[Step]:
         return
     for name, job in _table(workflow, "jobs").items():
         job = _table(job)
-        if "environment" in job or _DELIVERS.search(name):
+        titles = " ".join([name, *_texts(job.get("name"))])
+        if "environment" in job or _DELIVERS.search(titles):
             yield Step(f"the job {name}", left_out="it deploys or publishes")
         elif job.get("continue-on-error") == "true":
             yield Step(f"the job {name}", left_out=_MAY_FAIL)
@@ -99,11 +103,14 @@ def _step(step: Mapping[str, Any], matrix: Mapping[str, Any]) -> Iterator[Step]:
 
 def _variants(script: str, matrix: Mapping[str, Any]) -> Iterator[str]:
     """Yield a script once for each value that the job's matrix gives it."""
-    names = [name for name in dict.fromkeys(_MATRIX.findall(script)) if _texts(matrix.get(name))]
-    choices = itertools.product(*(_texts(matrix[name]) for name in names))
-    for values in itertools.islice(choices, _VARIANTS):
+    tables = [matrix, *map(_table, _list(matrix.get("include")))]
+    choices = {}
+    for name in _MATRIX.findall(script):
+        if found := [value for table in tables for value in _texts(table.get(name))]:
+            choices[name] = dict.fromkeys(found)
+    for values in itertools.islice(itertools.product(*choices.values()), _VARIANTS):
         text = script
-        for name, value in zip(names, values, strict=True):
+        for name, value in zip(choices, values, strict=True):
             text = value.join(re.split(rf"\$\{{\{{ *matrix\.{name} *\}}\}}", text))
         yield text
 

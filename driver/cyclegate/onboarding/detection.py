@@ -1,5 +1,6 @@
 """Gathers a project's recipes: those of its ecosystems, its ``test`` script and its CI."""
 
+import posixpath
 import re
 import shlex
 from collections.abc import Iterator, Sequence
@@ -17,7 +18,6 @@ from cyclegate.onboarding.survey import Survey, head_for
 from cyclegate.trust.task_files import parse_makefile
 
 _UNKNOWN = "it isn't a check that cyclegate knows"
-_TOX = re.compile(r"tox(?: run| r)?(?: -\w+)* -e ?([\w,.-]+)(?: .*)?")
 _ASSIGNMENTS = re.compile(r"""(?:\w+=(?:"[^"]*"|'[^']*'|\S)* +)*""")
 
 
@@ -139,7 +139,8 @@ class _Detector:
                 recipe = node.runner_recipe(self._survey, runner, runner.alone)
                 is_wrapper = self.add(replace(recipe, when=runner.behind_wrapper))
         run = "{{npm}} test" if self.values["test_script"] else "{{test_all}}"
-        self.add(Recipe(gates=(Gate("{{npm}}", run, optional=is_wrapper),)))
+        gate = Gate("{{npm}}", run, optional=is_wrapper)
+        self.add(Recipe(gates=(gate,), criterion="{{npm}} test"))
 
     def add_ci_step(self, step: ci.Step) -> None:
         if step.left_out:
@@ -147,12 +148,11 @@ class _Detector:
             return
         step = self._plain(step)
         parts = node.steps(self._survey, node.script_called(step.text)) or [step.text]
-        if not step.text or (not step.before.startswith("cd ") and self._covered.issuperset(parts)):
+        if not step.text or (not step.folder and self._covered.issuperset(parts)):
             return
-        environments = _TOX.fullmatch(step.text)
-        for name in environments[1].split(",") if environments else ():
+        for name in tox.environments(self._survey, step.text):
             for line in tox.setting(self._survey, "commands", name):
-                inner = self._plain(ci.Step(line.strip(), step.before))
+                inner = self._plain(step._replace(text=line.strip()))
                 self._add_or_leave_out(inner, tox.packages(self._survey, name))
         self._add_or_leave_out(step)
 
@@ -167,7 +167,7 @@ class _Detector:
         assert variables
         launchers = "|".join(self._rules.launchers)
         text = re.sub(f"^({launchers})+", "", text[variables.end() :])
-        return ci.Step(text, step.before + variables[0])
+        return step._replace(text=text, before=step.before + variables[0])
 
     def _add_or_leave_out(self, step: ci.Step, packages: Sequence[str] = ()) -> None:
         if not self._add_by_rule(step, packages):
@@ -175,7 +175,7 @@ class _Detector:
 
     def _add_by_rule(self, step: ci.Step, packages: Sequence[str] = ()) -> bool:
         """Apply the first rule that fits a command. Return False if there is none."""
-        everything = "\n".join([step.before + step.text, *self._commands_behind(step.text)])
+        everything = "\n".join([step.before + step.text, *self._commands_behind(step)])
         for rule in self._rules.rules:
             match = re.fullmatch(rule.command, step.text)
             if not match or not re.search(rule.it, everything, re.MULTILINE):
@@ -191,13 +191,18 @@ class _Detector:
                 return True
         return False
 
-    def _commands_behind(self, command: str) -> Iterator[str]:
-        yield from node.steps(self._survey, node.script_called(command))
-        for word in command.split()[:2]:
-            yield self._survey.text(word.removeprefix("./"))
-        if command.split()[:1] == ["make"]:
-            makefile = parse_makefile(self._survey.text(*facts.MAKEFILES))
-            yield from makefile.commands(command.split()[1:])
+    def _commands_behind(self, step: ci.Step) -> Iterator[str]:
+        """Yield the text of the package scripts, files and make targets that a step runs."""
+
+        def text_of(*names: str) -> str:
+            paths = (posixpath.normpath(posixpath.join(step.folder, name)) for name in names)
+            return self._survey.text(*paths)
+
+        words = step.text.split()
+        yield from node.steps(self._survey, node.script_called(step.text), step.folder)
+        yield text_of(*words[:2])
+        if words[:1] == ["make"]:
+            yield from parse_makefile(text_of(*facts.MAKEFILES)).commands(words[1:])
 
 
 def _free_name(name: str, taken: Sequence[str]) -> str:

@@ -210,12 +210,17 @@ def _with_spare_compile(recipe: Recipe) -> Recipe:
 
 
 def _corrected(recipe: Recipe, trials: Sequence[GateTrial]) -> Recipe:
-    """Comment out the optional gates that no work could pass, and require the lists that came."""
+    """Comment out the optional gates that can't pass, and require the lists or counts that came."""
     gates = []
     for gate in recipe.gates:
         tried = next((each for each in trials if each.name == gate.name), GateTrial(gate.name))
-        off = tried.fault if gate.optional else ""
-        gates.append(replace(gate, off=off, junit=gate.junit or tried.tests is not None))
+        if gate.optional and tried.fault:
+            gate = replace(gate, off=tried.fault)
+        if tried.tests is not None:
+            gate = replace(gate, junit=True)
+        elif tried.failure_count and recipe.criterion:
+            gate = replace(gate, run=tried.failure_count.required_of(gate.run))
+        gates.append(gate)
     if gates and all(gate.off for gate in gates):
         return replace(recipe, name="", gates=tuple(gates), fixers=(), setup=Step())
     return replace(recipe, gates=tuple(gates))

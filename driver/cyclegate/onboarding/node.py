@@ -5,6 +5,7 @@ from ever running. So each step is run by itself. ``node_runners.toml`` describe
 """
 
 import fnmatch
+import posixpath
 import re
 import shlex
 from collections.abc import Iterator
@@ -24,6 +25,8 @@ _SCRIPT_CALL = re.compile(
 _SCRIPT_LIST = re.compile(r"(?:npm-run-all|run-[sp])((?: --?[\w-]+| [\"']?[\w:.*-]+[\"']?)+)")
 _LAUNCHER = r"^((?:\w+=\S+ +)*)(?:cross-env|env|npx(?: --no-install)?|(?:pnpm|yarn) exec) +"
 _PARTS = r"(?P<variables>(?:\w+=\S+ +)*)(?P<coverage>(?:nyc|c8) (?:\S+ )*?)?(?P<runner>{})( .*)?"
+_TAP_FORMATTER = re.compile(r" *\| *(tap-[\w-]+|tspec|faucet)( --?[\w=-]+)*$")
+"""It would hide the list of tests, and the runner's exit code."""
 _TAKES_A_PATH = re.compile(
     r"-[rcp]|--(require|import|(experimental-)?loader|file|opts|config|project|root|dir|rootDir)"
 )
@@ -58,9 +61,9 @@ def script_called(command: str) -> str:
     return match[1] if match else ""
 
 
-def steps(survey: Survey, script: str, depth: int = 0) -> list[str]:
+def steps(survey: Survey, script: str, folder: str = "", depth: int = 0) -> list[str]:
     """Return the commands that a script comes down to, with those of its pre and post scripts."""
-    scripts = survey.table("package.json", "scripts")
+    scripts = survey.table(posixpath.join(folder, "package.json"), "scripts")
     if script not in scripts or depth > limits.NESTING:
         return []
     found: list[str] = []
@@ -71,13 +74,13 @@ def steps(survey: Survey, script: str, depth: int = 0) -> list[str]:
                 found.append(command)
                 continue
             for each in called:
-                found += steps(survey, each, depth + 1)
+                found += steps(survey, each, folder, depth + 1)
     return list(dict.fromkeys(found))
 
 
 def _split(script: str) -> list[str]:
     """Split a script at each ``&&``, unless its parts depend on the shell that they share."""
-    parts = [part.strip() for part in script.split("&&") if part.strip()]
+    parts = [_TAP_FORMATTER.sub("", part.strip()) for part in script.split("&&") if part.strip()]
     for part in parts:
         is_cut_in_quotes = part.count('"') % 2 or part.count("'") % 2
         if is_cut_in_quotes or commands.is_chain(part) or re.match(r"(cd|export|set|\.) ", part):
@@ -112,6 +115,7 @@ def runner_recipe(survey: Survey, runner: Runner, step: str) -> Recipe:
         needs=("{{npm}}",),
         gates=(Gate(runner.name, _tidy(before, parts["coverage"], call, arguments), junit=True),),
         run_files=_tidy(before, call, options, runner.single, commands.FILES),
+        test_files=("{{node_test_files}}",),
     )
 
 

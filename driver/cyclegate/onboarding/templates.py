@@ -59,7 +59,8 @@ def policy(
     tables = [_gate_table(gate) for recipe in recipes for gate in recipe.gates]
     if not any(recipe.criterion for recipe in recipes):
         tables.insert(0, _NO_GATE.format(as_toml(placeholder_gate(layout))))
-    criteria = [recipe.criterion.split() for recipe in recipes if recipe.criterion]
+    starts = dict.fromkeys(recipe.criterion for recipe in recipes if recipe.criterion)
+    criteria = [start.split() for start in starts]
     return _template("policy.toml.in").substitute(
         owner=f"owner = {as_toml(owner)}" if owner else '# owner = "you@example.com"',
         protect="\n".join(_protect(recipes)),

@@ -19,6 +19,7 @@ from cyclegate.git.repository import Repository
 from cyclegate.lifecycle.progress import Progress
 from cyclegate.onboarding.blind_spots import NO_TEST_LIST
 from cyclegate.onboarding.differences import UNEXPLAINED, explain_difference, tests_marked
+from cyclegate.onboarding.failure_counts import FailureCount, find_failure_count
 from cyclegate.text import counted, listed
 from cyclegate.trust.changes import Oid
 from cyclegate.trust.junit import Mark
@@ -50,6 +51,8 @@ class GateTrial(NamedTuple):
     tests: int | None = None
     """How many tests it listed, or None if it gave no list."""
     known_failures: tuple[str, ...] = ()
+    failure_count: FailureCount | None = None
+    """How it says that no test failed, if it passed without a list."""
 
     @property
     def problem(self) -> Problem:
@@ -226,7 +229,9 @@ def _judge(factory: WorkspaceFactory, gate: Check, checked: Checked) -> GateTria
         cause = checked.incomplete if checked.listing else "there is none"
         fault = f"its list of tests isn't usable: {cause or 'none of them passes'}"
         return tried._replace(fault=fault, advice=advice)
-    return tried
+    if checked.listing:
+        return tried
+    return tried._replace(failure_count=find_failure_count(tail(checked.output)))
 
 
 def _known_failures(checked: Checked) -> tuple[str, ...]:
