@@ -9,6 +9,7 @@
 #   "Allow GitHub Actions to create and approve pull requests" under Actions > General, and the
 #   workflows of a pull request that it opens don't start by themselves.
 #
+# The policy needs [forge] with remote = "origin", log_remote = "origin" and preset = "gh".
 # The runner must have whatever your gates need, or else [workspace] setup must install it.
 name: cyclegate nightly
 on:

@@ -20,7 +20,7 @@ sed -i 's/^VALUE = 1/VALUE = 2/' src/a.py
 for wish in $(grep -o 'WISH-[a-z]*' "$HOME/told" | sort -u); do
     grep -q $wish src/a.py || echo "# $wish" >> src/a.py
 done
-if grep -q WISH-weaken "$HOME/told"; then echo "grep -q VALUE src/a.py" > {TEST}; fi
+if grep -q WISH-weaken "$HOME/told"; then echo "! grep -q '= 1' src/a.py" > {TEST}; fi
 if grep -q 'Add a package' "$HOME/told"; then echo six > src/requirements.txt; fi
 echo '{json.dumps(ANSWER)}' > "$CYCLEGATE_REPORT"
 """

@@ -29,8 +29,12 @@ def test_failing_checks_start_at_most_two_revisions(team, shop):
     team.server("sync")
 
 
-def test_a_failing_check_is_no_licence_to_edit_the_frozen_test(team, shop):
-    team.publish()
+@pytest.mark.parametrize("draft", ["first", "revised"])
+def test_a_failing_check_is_no_licence_to_edit_the_frozen_test(team, shop, draft):
+    number = team.publish()
+    if draft == "revised":
+        shop.comment("mate", number, "/cyclegate revise WISH-other")
+        team.tick()
     published = team.tip()
     shop.check(published, "lint", "failure", "WISH-weaken")
     team.tick()
@@ -50,6 +54,16 @@ def test_a_failure_is_blamed_on_the_work_only_with_evidence(team, shop):
     shop.check(mended, "lint", "success")
     team.tick()
     assert team.status["draft"]["base"] == mended and team.published() == "VALUE = 2"
+
+
+def test_work_that_fails_after_a_rebase_goes_back_to_its_builder(team, shop):
+    team.publish()
+    for commit in (team.tip(), team.tip("main")):
+        shop.check(commit, "lint", "failure")
+    stricter = "echo WISH-new; grep -q -e 'VALUE = 1' -e WISH-new src/a.py\n"
+    shop.check(team.push("main", {"tests/gate.sh": stricter}), "lint", "success")
+    team.tick()
+    assert team.published() == "VALUE = 2\n# WISH-new"
 
 
 def test_under_local_approval_a_rebuilt_draft_waits_for_the_owner(local_team, shop):

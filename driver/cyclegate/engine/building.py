@@ -20,7 +20,7 @@ from cyclegate.engine.project import Project
 from cyclegate.engine.terms import Terms
 from cyclegate.errors import SetupError
 from cyclegate.files import remove
-from cyclegate.git import checkout
+from cyclegate.git import checkout, trees
 from cyclegate.lifecycle import events as ev
 from cyclegate.lifecycle.candidates import Carried
 from cyclegate.lifecycle.status import Status
@@ -87,9 +87,16 @@ def build(context: CycleContext, carryover: Carryover) -> ev.Work:
     if revision and revision.note and owners_edits.revised_tree(terms, status.decision):
         _require_revised(terms, work, first, notes)
     carryover.workspace = workspace
-    # A failing check or a conflict is no licence to edit the frozen test.
-    is_revised = revision is not None and (revision.work.is_revised or not revision.is_automatic)
+    is_revised = revision is not None and _may_edit_tests(terms, revision, first, work)
     return replace(work, notes=loggable(notes), is_revised=is_revised)
+
+
+def _may_edit_tests(terms: Terms, revision: ev.Revision, first: Oid, work: ev.Work) -> bool:
+    """A person's revision may edit tests. An automatic one may only keep the earlier edits."""
+    if not revision.is_automatic:
+        return True
+    built = trees.changed_paths(terms.git, first, work.tree)
+    return revision.work.is_revised and not any(map(terms.is_test_side, built))
 
 
 def build_apart(context: CycleContext, agent: str) -> ev.Work:

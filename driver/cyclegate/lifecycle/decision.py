@@ -178,7 +178,7 @@ class Decision(Value, frozen=True, kw_only=True):
             self._restarted(),
             revision=revision,
             note=revision.note,
-            is_owners_work=not revision.note,
+            is_owners_work=not revision.note and not revision.is_automatic,
             edits=edits,
         )
 
