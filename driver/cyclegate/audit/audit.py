@@ -250,12 +250,10 @@ class _Audit:
         matched = {each.commit.oid for each in self._all_matches()}
         doubts = (Note.REAPPLIED, Note.UNPROVEN)
         matched -= {each.commit for each in self.remarks if each.code in doubts}
-        self.remarks = [
-            replace(each, code=Note.OUT_OF_RANGE, message=f"Outside the range: {each.message}")
-            if isinstance(each.code, Fault) and each.commit not in inside
-            else each
-            for each in self.remarks
-        ]
+        for index, remark in enumerate(self.remarks):
+            if isinstance(remark.code, Fault) and remark.commit not in inside:
+                message = f"Outside the range: {remark.message}"
+                self.remarks[index] = replace(remark, code=Note.OUT_OF_RANGE, message=message)
         self.remarks += commits.find_unaccounted(self.git, span, matched | faulted)
 
     def _remarks_for_shallow_clone(self) -> list[Remark]:

@@ -262,8 +262,10 @@ def _add_landing(verified: VerifiedLog, cycle_id: str, trail: _Trail) -> None:
     commit = status.landing.intended
     if commit and status.state in (State.LANDED, State.APPROVED):
         assert status.draft and status.approval
-        facts = (commit, status.branch, status.draft, status.approval, *trail.commits[commit])
-        landing = Landing(verified, status, *facts)
+        paths, anchors = trail.commits[commit]
+        landing = Landing(
+            verified, status, commit, status.branch, status.draft, status.approval, paths, anchors
+        )
         verified.by_cycle.setdefault(cycle_id, {})[commit] = landing
 
 

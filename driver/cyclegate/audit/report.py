@@ -50,17 +50,20 @@ class Report(NamedTuple):
     @property
     def signed(self) -> Counter[str]:
         """The number of landings that each key signed, by its fingerprint."""
-        keys = ([*map(self.signer, found)] for found in self.matches.values())
-        return Counter(each[0].fingerprint for each in keys if each[0] and all(each))
+        counts: Counter[str] = Counter()
+        for copies in self.matches.values():
+            keys = [self.signer(copy) for copy in copies]
+            if keys[0] and all(keys):
+                counts[keys[0].fingerprint] += 1
+        return counts
 
     def landed_commit(self, name: str) -> MatchedCommit:
         """Find a landed commit by its cycle's id or its own. Raises Refused if it is in doubt."""
-        found = [
-            each
-            for matches in self.matches.values()
-            for each in sorted(matches, key=lambda each: not each.is_original)[:1]
-            if each.landing.cycle == composed(name) or each.commit.oid == name
-        ]
+        found = []
+        for copies in self.matches.values():
+            best = next((copy for copy in copies if copy.is_original), copies[0])
+            if best.landing.cycle == composed(name) or best.commit.oid == name:
+                found.append(best)
         cycles = {composed(name), *(each.landing.cycle for each in found)}
         for fault in self.faults:
             if fault.cycle is None or fault.cycle in cycles:

@@ -72,9 +72,9 @@ def add_command(
     left_out = [item for item in items if isinstance(item, LeftOut)]
     added = []
     if issue or label:
-        from cyclegate.forge import issues  # It would slow down every `register`.
+        from cyclegate.forge import adding  # It would slow down every `register`.
 
-        added += issues.add(project, branch, issue or (), label or (), no_test=no_test)
+        added += adding.add(project, branch, issue or (), label or (), no_test=no_test)
     is_from_a_list = any(map(os.path.isdir, given or ()))
     is_one_report = len(found) == 1 and not is_from_a_list and not found[0].is_listed
     added += reports.add(project, found, branch, no_test=no_test, is_deliberate=is_one_report)

@@ -7,7 +7,7 @@ command's text is only ever a note: nothing here can give a cycle other paths, o
 from collections.abc import Sequence
 
 from cyclegate.config import limits
-from cyclegate.forge import issues
+from cyclegate.forge import issue_reports, issues
 from cyclegate.forge.context import Followed
 from cyclegate.lifecycle import events as ev
 from cyclegate.lifecycle.states import FINISHED, WORKING, State
@@ -84,7 +84,7 @@ def _event_for(
     if command.verb == "retry" and issues.can_update(cycle):
         reading = issues.reread(cycle, command.comment.at, is_first_reading=True)
         if reading.is_edited or (cycle.status.state in WORKING and not cycle.status.held):
-            event = issues.redefinition(cycle.project, cycle.status, reading.text)
+            event = issue_reports.redefinition(cycle.project, cycle.status, reading.text)
             notes = "\n".join(filter(None, (event.note, text)))[-limits.NOTE_LENGTH :]
             return replace(event, note=notes or None), reading.quoted
     unheard = [comment for comment in said if not cycle.has_handled(comment.id)]

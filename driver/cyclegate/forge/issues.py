@@ -1,99 +1,26 @@
-"""Turns a forge's issues into cycles, and keeps each cycle in step with its issue."""
+"""Turns labelled issues into cycles, and keeps each cycle in step with its issue."""
 
-from collections.abc import Collection, Sequence
 from datetime import datetime
 from typing import NamedTuple
 
-from cyclegate.backlog import registration, reports
-from cyclegate.backlog.reports import Added
-from cyclegate.config import limits
-from cyclegate.engine import writer
-from cyclegate.engine.project import Project, cycle_of
-from cyclegate.errors import BadInput
-from cyclegate.forge.clients import connect
+from cyclegate.backlog import registration
 from cyclegate.forge.clients.base import Issue
 from cyclegate.forge.context import Followed, Link
+from cyclegate.forge.issue_reports import (
+    define,
+    has_no_draft,
+    redefinition,
+    text_of,
+    with_comments,
+    without_comments,
+)
 from cyclegate.lifecycle import events as ev
-from cyclegate.lifecycle.log import person
 from cyclegate.lifecycle.states import FINISHED, State
 from cyclegate.lifecycle.status import Status
 from cyclegate.lifecycle.values import replace
 from cyclegate.review import comments
-from cyclegate.text import listed, one_line
-from cyclegate.trust.conversations import Comment, Conversation, Moment, worth_reading
-
-_COMMENTS = "\n\n## Comments on the issue\n\n"
-
-
-def cycles_by_issue(project: Project) -> dict[int, Status]:
-    """Return the latest cycle for each issue."""
-    found = {}
-    for status in sorted(project.log.read().everything(), key=lambda status: status.opened):
-        name, _, number = status.id.partition("-")
-        if status.registration.issue:
-            found[status.registration.issue.number] = status
-        elif name == "issue" and number.isdecimal():  # Before format 3, only the id named it.
-            found[int(number)] = status
-    return found
-
-
-# The owner adds an issue
-
-
-def add(
-    project: Project,
-    branch: str | None,
-    numbers: Collection[int],
-    labels: Collection[str],
-    *,
-    no_test: bool,
-) -> list[Added]:
-    """Add issues for `add`. One that is named again updates its cycle, if that has no draft."""
-    branch, _ = registration.target(project, branch)
-    forge = project.forge(branch)
-    client = connect(project.repo, forge) if forge else None
-    if client is None:
-        raise BadInput(
-            "Nothing was added: --issue and --label need [forge] with a preset in the policy.",
-            code="no-forge",
-        )
-    named = {issue.number: issue for issue in client.issues(list(numbers))}
-    if missing := [f"#{number}" for number in numbers if number not in named]:
-        raise BadInput(f"Nothing was added: the repository has no issue {listed(missing)}.")
-    known = cycles_by_issue(project)
-    labelled = sorted(issue for label in labels for issue in client.labelled(label))
-    new = {issue.number: issue for issue in labelled if issue.number not in known}
-    added = []
-    for issue in (named | new).values():
-        said = client.read_issue(issue, None).comments
-        added.append(
-            _add_one(project, branch, issue, said, known.get(issue.number), no_test=no_test)
-        )
-    return added
-
-
-def _add_one(
-    project: Project,
-    branch: str,
-    issue: Issue,
-    said: Sequence[Comment],
-    known: Status | None,
-    *,
-    no_test: bool,
-) -> Added:
-    text, _ = _report(_own_text(issue), worth_reading(said))
-    actor, handles = person(project.repo), tuple(comment.id for comment in said)
-    if known is None or known.branch != branch or known.state is State.WITHDRAWN:
-        cycle_id, defined = _define(project, branch, ev.Issue(issue.number), text)
-        defined = replace(defined, no_test=no_test)
-        writer.take_over(project)
-        event = ev.Register(registration=defined, actor=actor, handles=handles)
-        return Added(registration.open_cycle(project, cycle_id, event), is_new=True)
-    if _has_no_draft(known) and text != cycle_of(known.definition).goal:
-        update = replace(redefinition(project, known, text), actor=actor)
-        known = registration.redefine(project, known.id, update, seen=known)
-    return Added(known, is_new=False)
-
+from cyclegate.text import one_line
+from cyclegate.trust.conversations import Comment, Conversation, Moment
 
 # A maintainer labels an issue
 
@@ -114,9 +41,10 @@ def take(link: Link, issue: Issue, known: Status | None) -> None:
         cause = "it has changed since it was labelled. Read it, and comment `/cyclegate retry`"
         _pass_over(link, issue, cause)
         return
-    text, quoted = _report(_own_text(issue), maintainers.vouched(conversation.comments, spoke_at))
+    said = maintainers.vouched(conversation.comments, spoke_at)
+    text, quoted = with_comments(text_of(issue), said)
     project, source = link.project, ev.Issue(issue.number, is_labelled=True)
-    cycle_id, defined = _define(project, project.home_branch, source, text)
+    cycle_id, defined = define(project, project.home_branch, source, text)
     labeller = conversation.labellings[-1].by
     event = ev.Register(
         registration=defined,
@@ -202,57 +130,17 @@ def update(cycle: Followed) -> None:
 
 
 def can_update(cycle: Followed) -> bool:
-    return cycle.issue is not None and cycle.is_labelled and _has_no_draft(cycle.status)
+    return cycle.issue is not None and cycle.is_labelled and has_no_draft(cycle.status)
 
 
 def reread(cycle: Followed, spoke_at: Moment | None, *, is_first_reading: bool) -> Reading:
     """Read a cycle's issue again. An edit that nobody has vouched for leaves the text as it was."""
     assert cycle.issue
     conversation, maintainers = cycle.link.read_issue(cycle.issue), cycle.link.maintainers
-    own_text = before = cycle_of(cycle.status.definition).goal.partition(_COMMENTS)[0]
+    own_text = before = without_comments(cycle.status)
     if conversation.edits and maintainers.vouch_for_edits(
         conversation, spoke_at, is_first_reading=is_first_reading
     ):
-        own_text = _own_text(cycle.issue)
-    text, quoted = _report(own_text, maintainers.vouched(conversation.comments, spoke_at))
+        own_text = text_of(cycle.issue)
+    text, quoted = with_comments(own_text, maintainers.vouched(conversation.comments, spoke_at))
     return Reading(text, quoted, is_edited=own_text != before)
-
-
-def _has_no_draft(status: Status) -> bool:
-    return status.decision.last_draft is None and status.state not in FINISHED
-
-
-# An issue as a report
-
-
-def _own_text(issue: Issue) -> str:
-    body = issue.body.replace(_COMMENTS.strip(), "Comments")  # That heading marks where it ends.
-    text = f"{' '.join(issue.title.split())}\n\n{body}"
-    return text[: limits.BUG_REPORT_BYTES // 2].strip()
-
-
-def _report(own_text: str, said: Sequence[Comment]) -> tuple[str, list[Comment]]:
-    """Return an issue's text with as many of these comments as fit, and those comments."""
-    quotes, quoted = comments.quote_all(said, limits.BUG_REPORT_BYTES // 4)
-    return f"{own_text}{_COMMENTS}{quotes}" if quoted else own_text, quoted
-
-
-def _define(
-    project: Project, branch: str, issue: ev.Issue | None, text: str, cycle_id: str | None = None
-) -> tuple[str, ev.Registration]:
-    """Return the id and the registration of a cycle for a report, under the policy's backlog."""
-    name = cycle_id or f"issue-{issue.number if issue else ''}"
-    report = reports.Report(name, text, text.partition("\n")[0])
-    source = reports.cycle_file(project, report, reports.policy_with_backlog(project, branch))
-    source = source._replace(id=cycle_id or source.id)
-    prepared = registration.prepare(project, source, branch)
-    return source.id, replace(prepared.registration, issue=issue)
-
-
-def redefinition(project: Project, status: Status, text: str) -> ev.Replace:
-    """Return the event that starts a cycle again from a new text, and keeps its note."""
-    _, defined = _define(project, status.branch, status.registration.issue, text, status.id)
-    updated = replace(
-        status.registration, text=defined.text, file=defined.file, title=defined.title
-    )
-    return ev.Replace(registration=updated, note=status.decision.note)

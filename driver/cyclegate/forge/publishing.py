@@ -106,7 +106,7 @@ def _close(cycle: Followed) -> None:
     pull, client, found = cycle.status.landing.pull, cycle.link.client, _own_open_pull(cycle)
     if client and pull and found:
         client.close_pull(found.number)
-        tracking.follow(cycle, ev.Pull("closed", pull.commit, pull.number, pull.url))
+        tracking.follow_end(cycle, pull, "closed")
 
 
 def _own_open_pull(cycle: Followed) -> PullRequest | None:

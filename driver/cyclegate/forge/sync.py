@@ -20,6 +20,7 @@ from cyclegate.forge import (
 from cyclegate.forge.clients import connect
 from cyclegate.forge.clients.base import Issue
 from cyclegate.forge.context import Followed, Link
+from cyclegate.forge.issue_reports import cycles_by_issue
 from cyclegate.forge.reverts import notice_reverts
 from cyclegate.forge.sharing import SharedLog
 from cyclegate.lifecycle.log import Superseded
@@ -111,7 +112,7 @@ def _sync_cycles(link: Link, result: SyncResult, *, push: bool) -> None:
     found: dict[int, Issue] = {}
     with result.continue_on_error():
         _read_issues(link, result, found)
-    latest = issues.cycles_by_issue(link.project)
+    latest = cycles_by_issue(link.project)
     by_cycle = {latest[number].id: issue for number, issue in found.items() if number in latest}
     steps = [*_READING, *_WRITING] if push else _READING
     for cycle in _look_up(link, by_cycle):
@@ -123,7 +124,7 @@ def _read_issues(link: Link, result: SyncResult, found: dict[int, Issue]) -> Non
     client, label = link.client, link.settings.label
     if client is None:
         return
-    known = issues.cycles_by_issue(link.project)
+    known = cycles_by_issue(link.project)
     for issue in sorted(client.labelled(label)) if label else ():
         found[issue.number] = issue
         with result.continue_on_error():

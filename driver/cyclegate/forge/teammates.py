@@ -153,7 +153,8 @@ def _authors(cycle: Followed, head: Oid) -> list[str]:
         who = "%cn <%ce>" if trailers.citations(commit.message) else "%an <%ae>"
         shown = git.line("rev-list", "-1", "--no-commit-header", f"--format={who}", commit.oid)
         people.append(defused(one_line(shown)))
-    return list(dict.fromkeys(reversed(people)))[::-1]
+    latest_first = dict.fromkeys(reversed(people))
+    return list(reversed(latest_first))
 
 
 def _crediting(cycle: Followed, people: list[str]) -> str:

@@ -5,6 +5,7 @@ has it. Who reviewed or merged is the forge's word, and the log says so.
 """
 
 from collections.abc import Sequence
+from typing import Literal
 
 from cyclegate.engine import merges
 from cyclegate.forge import stacks, teammates
@@ -29,6 +30,11 @@ def follow(cycle: Followed, pull: ev.Pull) -> None:
             cycle.link.say(situation(cycle.status).text)
 
 
+def follow_end(cycle: Followed, known: ev.Pull, state: Literal["merged", "closed"]) -> None:
+    """Log that a pull request is no longer open, and so has no checks or conflicts."""
+    follow(cycle, ev.Pull(state, known.commit, known.number, known.url))
+
+
 def notice_merge(cycle: Followed) -> None:
     """Log it if the target has the cycle's approved change. This needs only git."""
     status, published = cycle.status, cycle.status.landing.published
@@ -40,7 +46,8 @@ def notice_merge(cycle: Followed) -> None:
     assert approved.approval and approved.landing.commit
     if approved is not status:
         _accept(cycle, approved.approval)
-    _follow_merged(cycle, status.landing.pull or ev.Pull("merged", approved.landing.commit))
+    known = status.landing.pull or ev.Pull("merged", approved.landing.commit)
+    follow_end(cycle, known, "merged")
 
 
 def refresh(cycle: Followed) -> None:
@@ -100,14 +107,6 @@ def _overall(checks: Sequence[Check]) -> CheckState | None:
     return "passing" if states else None
 
 
-def _closed(known: ev.Pull) -> ev.Pull:
-    return ev.Pull("closed", known.commit, known.number, known.url)
-
-
-def _follow_merged(cycle: Followed, known: ev.Pull) -> None:
-    follow(cycle, ev.Pull("merged", known.commit, known.number, known.url))
-
-
 def _take_closing(cycle: Followed, known: ev.Pull) -> None:
     """Closing the pull request of a draft rejects it, or the next draft would open another."""
     if known.state != "closed" and cycle.status.registration.on:
@@ -117,7 +116,7 @@ def _take_closing(cycle: Followed, known: ev.Pull) -> None:
             return  # Only a finished draft can be rejected.
         if cycle.status.state is State.DRAFTED:
             cycle.log(ev.Reject(note=f"Pull request #{known.number} was closed."))
-    follow(cycle, _closed(known))
+    follow_end(cycle, known, "closed")
 
 
 def _take_merge(cycle: Followed, known: ev.Pull, found: PullRequest) -> None:
@@ -129,13 +128,13 @@ def _take_merge(cycle: Followed, known: ev.Pull, found: PullRequest) -> None:
     if status.landing.commit:
         # If a later commit has been approved since, that one needs a pull request of its own.
         if known.commit == status.landing.commit:
-            _follow_merged(cycle, known)
+            follow_end(cycle, known, "merged")
         else:
-            follow(cycle, _closed(known))
+            follow_end(cycle, known, "closed")
     elif approval := (published and published.approval) or _approval_by_merge(cycle, found):
         follow(cycle, known)
         _accept(cycle, approval)
-        _follow_merged(cycle, known)
+        follow_end(cycle, known, "merged")
     elif cycle.is_reviewed_on_forge:
         note = (
             f"Pull request #{known.number} was merged, but no maintainer approved a verified "
@@ -144,9 +143,9 @@ def _take_merge(cycle: Followed, known: ev.Pull, found: PullRequest) -> None:
         if status.state is not State.WITHDRAWN:
             cycle.log(ev.Withdraw(note=note))
         cycle.link.warn(f"{status.id}: {note}")
-        _follow_merged(cycle, known)
-    else:
-        follow(cycle, _closed(known))  # A revision voided the approval, as the audit will report.
+        follow_end(cycle, known, "merged")
+    else:  # A revision voided the approval, as the audit will report.
+        follow_end(cycle, known, "closed")
 
 
 def _approval_by_merge(cycle: Followed, found: PullRequest) -> ev.Approval | None:

@@ -16,6 +16,9 @@ from cyclegate.trust.changes import Oid
 Moment = tuple[float, int]
 """A time, and a number that orders what happened within one second, if the forge gives one."""
 
+Verdict = Literal["approve", "change"]
+"""What a review says: that it approves, or that it requests changes."""
+
 VERBS = ("revise", "retry", "withdraw")
 
 _COMMAND = re.compile(r"/cyclegate\b[ \t]*(\w*)[:,]?(.*)", re.IGNORECASE | re.DOTALL)
@@ -44,7 +47,7 @@ class Comment(Struct, frozen=True, kw_only=True):
     """The file and line that it is about."""
     edit: Act | None = None
     """Its latest edit."""
-    verdict: Literal["approve", "change"] | None = None
+    verdict: Verdict | None = None
     commit: Oid | None = None
     """The commit that a review is of."""
     is_own: bool = False

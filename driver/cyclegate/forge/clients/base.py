@@ -5,21 +5,20 @@ Anybody can write the text in these. ``trust.conversations`` decides whose words
 
 import functools
 import json
-import re
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
-from datetime import datetime
 from typing import Any, Literal, NamedTuple
 
 from cyclegate.config import limits
 from cyclegate.errors import SetupError
 from cyclegate.forge.api import Api
-from cyclegate.text import unix_lines, well_formed
+from cyclegate.forge.clients.replies import text_at, value_at
 from cyclegate.trust.changes import Oid
-from cyclegate.trust.conversations import Conversation, Moment
+from cyclegate.trust.conversations import Conversation
 
 CheckState = Literal["passing", "failing", "pending"]
+PullState = Literal["open", "merged", "closed"]
 
 MARKER = "<!-- cyclegate -->"
 """Starts the comment that `sync` keeps up to date."""
@@ -36,7 +35,7 @@ class Check(NamedTuple):
 class PullRequest(NamedTuple):
     number: int
     url: str | None
-    state: Literal["open", "merged", "closed"]
+    state: PullState
     head: Oid
     base: str
     merged_as: Oid | None = None
@@ -178,57 +177,6 @@ def connection(name: str, fields: str, arguments: str = "") -> str:
 def batches(numbers: Sequence[int], size: int) -> Iterator[Sequence[int]]:
     for start in range(0, len(numbers), size):
         yield numbers[start : start + size]
-
-
-# Reading a reply. A path such as "head.sha" leads into nested objects.
-
-
-def value_at(item: Any, path: str) -> Any:
-    """Return None if any part of the path is missing."""
-    for key in path.split("."):
-        item = item.get(key) if isinstance(item, dict) else None
-    return item
-
-
-def list_at(item: Any, path: str) -> list[Any]:
-    return list(filter(None, value_at(item, path) or ()))
-
-
-def text_at(item: Any, path: str) -> str:
-    return unix_lines(well_formed(str(value_at(item, path) or ""))).replace("\0", "").strip()
-
-
-def number_at(item: Any, path: str) -> int:
-    if not (number := text_at(item, path)).isdecimal():
-        raise SetupError(f"The forge's reply has no {path}. Check the preset in [forge].")
-    return int(number)
-
-
-def time_at(item: Any, path: str) -> float:
-    try:
-        return datetime.fromisoformat(text_at(item, path)).timestamp()
-    except ValueError:
-        raise SetupError(f"The forge's reply has no {path}. Check the preset in [forge].") from None
-
-
-def moment_at(item: Any, path: str, order: int = 0) -> Moment:
-    return time_at(item, path), order
-
-
-def url_at(item: Any, path: str) -> str | None:
-    url = text_at(item, path)
-    return url if re.fullmatch(r"https?://[\w.:/%~+-]{1,500}", url, re.ASCII) else None
-
-
-def commit_at(item: Any, path: str) -> Oid | None:
-    commit = text_at(item, path)
-    return commit if re.fullmatch(r"[0-9a-f]{40,64}", commit) else None
-
-
-def place_at(item: Any, file: str, *lines: str) -> str:
-    """Return ``file:line``, with the first of these lines that the item has."""
-    numbers = (text_at(item, line) for line in lines)
-    return ":".join(filter(None, (text_at(item, file), next(filter(None, numbers), ""))))
 
 
 def is_same_label(name: str, label: str | None) -> bool:

@@ -10,7 +10,7 @@ import sys
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 from urllib.parse import quote
 
 from msgspec.structs import replace
@@ -22,8 +22,12 @@ from cyclegate.forge.clients.base import (
     CheckState,
     Issue,
     PullRequest,
-    commit_at,
+    PullState,
     is_same_label,
+)
+from cyclegate.forge.clients.hubs import Hub, author_of
+from cyclegate.forge.clients.replies import (
+    commit_at,
     list_at,
     moment_at,
     number_at,
@@ -32,11 +36,10 @@ from cyclegate.forge.clients.base import (
     time_at,
     url_at,
 )
-from cyclegate.forge.clients.hubs import Hub, author_of
 from cyclegate.trust.changes import Oid
-from cyclegate.trust.conversations import Act, Comment, Conversation, Moment
+from cyclegate.trust.conversations import Act, Comment, Conversation, Moment, Verdict
 
-_VERDICTS: dict[str, Literal["approve", "change"]] = {
+_VERDICTS: dict[str, Verdict] = {
     "APPROVED": "approve",
     "REQUEST_CHANGES": "change",
 }
@@ -89,7 +92,7 @@ class Gitea(Hub):
         return [self._parse_pull(item) for item in items]
 
     def _parse_pull(self, item: Any) -> PullRequest:
-        state: Literal["open", "merged", "closed"] = "open"
+        state: PullState = "open"
         if item.get("merged"):
             state = "merged"
         elif item.get("state") == "closed":

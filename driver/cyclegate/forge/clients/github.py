@@ -7,7 +7,7 @@ say who edited a text or whether a thread is resolved.
 import json
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 from urllib.parse import quote
 
 from msgspec.structs import replace
@@ -21,10 +21,14 @@ from cyclegate.forge.clients.base import (
     CheckState,
     Issue,
     PullRequest,
+    PullState,
     batches,
-    commit_at,
     connection,
     is_same_label,
+)
+from cyclegate.forge.clients.hubs import Hub
+from cyclegate.forge.clients.replies import (
+    commit_at,
     list_at,
     moment_at,
     number_at,
@@ -34,9 +38,8 @@ from cyclegate.forge.clients.base import (
     url_at,
     value_at,
 )
-from cyclegate.forge.clients.hubs import Hub
 from cyclegate.trust.changes import Oid
-from cyclegate.trust.conversations import Act, Comment, Conversation
+from cyclegate.trust.conversations import Act, Comment, Conversation, Verdict
 
 _ENV = {"GH_DEBUG": "0", "GH_NO_UPDATE_NOTIFIER": "1", "GH_TELEMETRY": "false"}
 
@@ -73,11 +76,11 @@ _PULL = f"""
 _PULLS_PER_QUERY = 25
 """GitHub stops a query after ten seconds."""
 
-_VERDICTS: dict[str, Literal["approve", "change"]] = {
+_VERDICTS: dict[str, Verdict] = {
     "APPROVED": "approve",
     "CHANGES_REQUESTED": "change",
 }
-_STATES: dict[str, Literal["merged", "closed"]] = {"MERGED": "merged", "CLOSED": "closed"}
+_STATES: dict[str, PullState] = {"MERGED": "merged", "CLOSED": "closed"}
 _LEFT_OUT = ("PENDING", "DISMISSED")
 _SUMMARY_KEYS = ("title", "summary", "description")
 

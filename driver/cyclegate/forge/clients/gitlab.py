@@ -7,7 +7,7 @@ merge requests, and doesn't tell an edit of a note from a reaction to it.
 import json
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 from urllib.parse import quote
 
 from msgspec.structs import replace
@@ -22,10 +22,13 @@ from cyclegate.forge.clients.base import (
     Issue,
     Proposal,
     PullRequest,
+    PullState,
     batches,
-    commit_at,
     connection,
     is_same_label,
+)
+from cyclegate.forge.clients.replies import (
+    commit_at,
     list_at,
     moment_at,
     number_at,
@@ -51,7 +54,7 @@ _PULL = """
 """
 _PULLS_PER_QUERY = 25
 
-_STATES: dict[str, Literal["merged", "closed"]] = {"merged": "merged", "closed": "closed"}
+_STATES: dict[str, PullState] = {"merged": "merged", "closed": "closed"}
 _APPROVED, _CHANGES_REQUESTED = "approved this merge request", "requested changes"
 _EDITS = ("changed the description", "changed title from")
 """GitLab records reviews and edits as notes of its own, with these words."""
@@ -132,7 +135,7 @@ class GitLab(Client):
 
     def _parse_pull(self, item: Any) -> PullRequest:
         number = number_at(item, "iid")
-        state: Literal["open", "merged", "closed"] = _STATES.get(text_at(item, "state"), "open")
+        state = _STATES.get(text_at(item, "state"), "open")
         merged_as = commit_at(item, "mergeCommitSha")
         if state == "merged" and not merged_as:  # It was a fast-forward, perhaps to a squash.
             merged = self.api.request(f"{self._root}/merge_requests/{number}")

@@ -9,6 +9,8 @@ from cyclegate.forge.clients.base import (
     Issue,
     Proposal,
     is_same_label,
+)
+from cyclegate.forge.clients.replies import (
     list_at,
     number_at,
     text_at,
