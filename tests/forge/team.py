@@ -47,10 +47,11 @@ class Team:
         clone.git("config", "user.email", f"{name}@example.com")
         return clone
 
-    def tick(self):
-        """Do what the schedule does, and return what it printed."""
-        ran = [self.server("sync"), self.server("run", code=None), self.server("sync", "--push")]
-        return "".join(each.out + each.err for each in ran)
+    def tick(self, code=None):
+        """Do what the schedule does. With `code`, assert that the run exits so."""
+        self.server("sync")
+        self.server("run", code=code)
+        self.server("sync", "--push")
 
     def report(self, body="It should be 2."):
         """A stranger files an issue, and the maintainer labels it."""

@@ -3,12 +3,11 @@
 import itertools
 import os
 import signal
-import subprocess
 
 import pytest
 
+from tests import forks
 from tests.forge.team import ID
-from tests.programs import CYCLEGATE
 
 
 def test_a_command_takes_effect_once_and_its_text_is_only_a_note(team, shop):
@@ -76,9 +75,11 @@ def test_a_fetched_log_cannot_be_started_or_published_from_the_forge(team, shop)
 
 
 @pytest.mark.slow
-def test_a_killed_sync_repeats_no_comment_and_loses_no_command(team, shop):
-    running = []
-    hook = shop.folder / "hooks/post-receive"
+def test_a_killed_sync_repeats_no_comment_and_loses_no_command(team, shop, tmp_path):
+    pid, hook = tmp_path / "pid", shop.folder / "hooks/post-receive"
+    hook.write_text(f"#!/bin/sh\ngrep -q refs/heads/cycle/ && kill -9 $(cat {pid})\n")
+    hook.chmod(0o755)
+    options = {"cwd": team.server.root, "before": ("os", "system", f"echo $PPID > {pid}")}
 
     def sync_until_it_survives():
         """Kill it after every write and push, and at each request in turn, before the reply."""
@@ -89,15 +90,11 @@ def test_a_killed_sync_repeats_no_comment_and_loses_no_command(team, shop):
                 is_write = method != "GET" and "graphql" not in path
                 if not is_write and len(shop.requests) != fatal:
                     return reply
-                os.kill(running[-1].pid, signal.SIGKILL)
+                os.kill(int(pid.read_text()), signal.SIGKILL)
                 return None
 
             shop.interfere = interfere
-            with subprocess.Popen([CYCLEGATE, "sync", "--push"], cwd=team.server.root) as process:
-                running.append(process)
-                hook.write_text(f"#!/bin/sh\ngrep -q refs/heads/cycle/ && kill -9 {process.pid}\n")
-                hook.chmod(0o755)
-            hook.unlink()
+            process = forks.run(["sync", "--push"], env=dict(os.environ), **options)
             if process.returncode != -signal.SIGKILL:
                 assert process.returncode == 0 and fatal > 3
                 return

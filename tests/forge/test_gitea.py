@@ -62,7 +62,12 @@ def test_an_issue_becomes_a_merged_pull_request(world, tmp_path, monkeypatch):
             mate.git("push", "-q", "origin", "main")
 
         def tick():
-            return "".join(cli(server, *x.split()) for x in ("sync", "run", "sync --push"))
+            for command in ("sync", "run", "sync --push"):
+                cli(server, *command.split())
+
+        def pull_of(name):
+            found = server.status(name)["pull_request"]
+            return found["number"], found["state"]
 
         def approve_on_laptop():
             cli(laptop, "sync")
@@ -84,7 +89,8 @@ def test_an_issue_becomes_a_merged_pull_request(world, tmp_path, monkeypatch):
         # It is approved on the laptop, and opens one pull request.
         mate_pushes("Two\n")
         approve_on_laptop()
-        assert "#2 is open" in tick()
+        tick()
+        assert pull_of("issue-1") == (2, "open")
         [pull] = forge("owner", "GET", f"{REPO}/pulls")
         assert (pull["title"], pull["head"]["ref"]) == (issue["title"], "cycle/issue-1")
         for evidence in ("before: fail", "after:  pass", "tests: pass", "Owner On Laptop"):
@@ -105,16 +111,19 @@ def test_an_issue_becomes_a_merged_pull_request(world, tmp_path, monkeypatch):
 
         # A squash frees the cycle that waited.
         gitea.eventually(lambda: forge("mate", "POST", f"{REPO}/pulls/2/merge", Do="squash"))
-        assert "#2 is merged" in tick()
+        tick()
+        assert pull_of("issue-1") == (2, "merged")
         assert server.status("next")["state"] == "drafted"
         assert len(forge("owner", "GET", f"{REPO}/pulls?state=all")) == 1
 
         # That cycle is merged by a rebase, which gives its commit another id.
         server.approve("next", "--key", key)
-        assert "#3 is open" in cli(server, "sync", "--push")
+        cli(server, "sync", "--push")
+        assert pull_of("next") == (3, "open")
         mate_pushes("Four\n")
         gitea.eventually(lambda: forge("mate", "POST", f"{REPO}/pulls/3/merge", Do="rebase"))
-        assert "#3 is merged" in cli(server, "sync")
+        cli(server, "sync")
+        assert pull_of("next") == (3, "merged")
         auditor = clone("auditor", "mate")
 
     assert auditor.read("src/a.py") == "VALUE = 2\n# Two is right.\n"

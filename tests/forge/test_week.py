@@ -15,9 +15,12 @@ def test_a_labelled_issue_is_merged_with_one_approval_and_no_terminal(team, shop
     line = server("schedule", "--sync", "--json").json["crontab"]
 
     def tick(code=0):
-        command = ["sh", "-c", line.split(maxsplit=5)[5]]
-        done = subprocess.run(command, capture_output=True, text=True)
-        assert done.returncode == code, done.stdout + done.stderr
+        if shop.preset == "tea":
+            command = ["sh", "-c", line.split(maxsplit=5)[5]]
+            done = subprocess.run(command, capture_output=True, text=True)
+            assert done.returncode == code, done.stdout + done.stderr
+        else:  # The same three commands, without the cost of starting Python for each.
+            team.tick(code)
         status = team.status
         if pull := status["pull_request"]:
             shop.wait_for_head(pull["number"], team.tip())
