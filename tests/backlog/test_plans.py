@@ -166,6 +166,21 @@ def test_a_refactor_may_change_no_expectation(world):
     assert world.run("p-a", code=1)["reason"]["code"] == "gate-failed"
 
 
+@pytest.mark.parametrize("setting", ["show", "refuse"])
+def test_a_refactor_is_searched_for_untested_changes_only_if_the_policy_refuses_them(
+    world, setting
+):
+    planner(world, step("a", "refactor"), limits={"attempts": 1})
+    policy = world.read("gates/policy.toml")
+    world.commit({"gates/policy.toml": f'{policy}[controls]\nunwitnessed = "{setting}"\n'})
+    plan(world)
+    status = world.run("p-a", code=None)
+    if setting == "show":
+        assert world.record("p-a")["controls"].get("search") is None
+    else:
+        assert status["reason"]["code"] == "control-failed"
+
+
 def test_the_planner_can_write_nothing_and_may_correct_its_answer(world):
     answer = json.dumps({"steps": [step("a")]})
     second = f"grep -q kind \"$CYCLEGATE_FEEDBACK\" && echo 'Here it is: {answer}'"

@@ -60,6 +60,6 @@ def plan_command(
 
 def _row(step: Status) -> tuple[str, ...]:
     registration = step.registration
-    kind = "refactor" if registration.no_test else "change"
+    kind = "refactor" if registration.is_refactor else "change"
     on = f", on {registration.on}" if registration.on else ""
     return step.id, kind + on, one_line(registration.title)

@@ -91,8 +91,19 @@ def _run_cases(
     if unmet := [each for each in results if not each.outcome.met]:
         raise _unmet_refusal(tested, unmet)
     outcomes = [*known, *(each.outcome for each in results)]
-    search = None if settings.unwitnessed == "off" else _search(tested, runner)
+    search = _search(tested, runner) if _is_search_wanted(tested) else None
     return Controls(counts=count(outcomes), outcomes=tuple(outcomes), search=search)
+
+
+def _is_search_wanted(tested: WorkUnderTest) -> bool:
+    """No check should notice when a refactor's file is reverted, and each try runs the suite.
+
+    An agent says what is a refactor, so that never lifts the policy's "refuse".
+    """
+    setting = tested.terms.policy.controls.unwitnessed
+    if setting == "show":
+        return not tested.terms.definition.registration.is_refactor
+    return setting == "refuse"
 
 
 def _do_nothing(tested: WorkUnderTest) -> ControlResult:

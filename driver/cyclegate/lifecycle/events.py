@@ -77,6 +77,11 @@ class Registration(Value, frozen=True, kw_only=True):
     """For `add --failing`: the test that fails on the branch, and that test as a criterion."""
     issue: Issue | None = None
 
+    @property
+    def is_refactor(self) -> bool:
+        """Whether it is a plan's step that is to keep behaviour as it is."""
+        return self.plan is not None and self.no_test
+
 
 class Work(Value, frozen=True):
     """The work is the difference between two trees."""
