@@ -1,7 +1,7 @@
 """`add --failing`: a cycle for each test that fails on the branch."""
 
 from tests.agents.scripted import BACKLOG, hire
-from tests.shop import CODE, FIXED_CODE, NEW, TEST_ADD, Shop, flags
+from tests.shop import CODE, FIXED_CODE, NEW, TEST_ADD, Shop, flags, says
 
 TEST_NEW_TAX = "\n\ndef test_new_tax():\n    import shop\n    assert shop.tax(10) == 3\n"
 
@@ -28,7 +28,9 @@ def test_each_failing_test_becomes_the_criterion_of_a_cycle(world):
 
 def test_the_builder_cannot_pass_by_changing_the_test_or_calling_it_wrong(world):
     cheat = {NEW: TEST_ADD.replace("== 5", "== -1"), "shop/__init__.py": CODE + "# Fixed\n"}
-    Shop(world).open(fixes=[cheat], files={NEW: TEST_ADD})
+    Shop(world).open(
+        fixes=[cheat, says(outcome="test-is-wrong", summary="It is -1.")], files={NEW: TEST_ADD}
+    )
     add(world)
     assert world.run("fix-test-add", code=1)["state"] == "failed"
     assert "unfreeze" not in world.steps("fix-test-add")

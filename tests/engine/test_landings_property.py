@@ -18,7 +18,8 @@ class Owner:
     def __init__(self, world, dice):
         self.world, self.dice = world, dice
         self.approved = set()
-        self.done = set()
+        self.kills = 0
+        self.to_do = dice.sample([self.approve, self.revise, self.reject], 6, counts=[3, 2, 1])
 
     def drafts(self):
         cycles = self.world("status", "--json").json["cycles"]
@@ -41,19 +42,24 @@ class Owner:
         self.approved.discard((name, self.text(name, draft)))
         self.world("reject", name, "--reason", "No")
 
+    def retry_rejected(self):
+        for name, state in states(self.world).items():
+            if state == "rejected":
+                self.world("retry", name)
+        self.world("run")
+
     def act(self):
-        if drafts := self.drafts():
-            name = self.dice.choice(sorted(drafts))
-            decide = self.dice.choice([self.approve, self.approve, self.revise, self.reject])
-            decide(name, drafts[name])
-            self.done.add(decide.__name__)
+        if not self.drafts():
+            self.retry_rejected()
+        drafts = self.drafts()
+        name = self.dice.choice(sorted(drafts))
+        self.to_do.pop()(name, drafts[name])
         if self.dice.random() < 0.25 and "approved" not in states(self.world).values():
             self.world.commit({"mine": str(self.dice.random())})
         run = ["run", "--jobs", self.dice.choice("13")]
         if self.dice.random() < 0.5:
             point = f"before update-ref #{self.dice.randint(1, 8)}"
-            if run_until(self.world, run, point):
-                self.done.add("kill")
+            self.kills += len(run_until(self.world, run, point))
         elif self.dice.random() < 0.5:
             self.world(*run)
 
@@ -79,16 +85,13 @@ def test_whatever_happens_each_step_lands_once_in_order_as_approved_and_verified
     for name, under in UNDER.items():
         world.register(name, **step(name, under, attempts=3))
     world("run")
-    for _ in range(8):
+    while owner.to_do:
         owner.act()
         assert_sound(world, gate, owner, runs)
-    assert owner.done == {"approve", "revise", "reject", "kill"}
+    assert owner.kills
 
     # Nothing is stuck: once the owner says yes to everything, it all lands.
-    for name, state in states(world).items():
-        if state == "rejected":
-            world("retry", name)
-    world("run")
+    owner.retry_rejected()
     for name, draft in owner.drafts().items():
         owner.approve(name, draft)
     world("run")

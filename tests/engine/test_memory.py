@@ -59,7 +59,7 @@ def test_a_base_runs_once_and_a_verified_tree_supplies_the_next(world):
     assert suite.runs() == (0, 2)
     world.approve("a")
     world.approve("b")
-    assert suite.runs() == (0, 1)
+    assert suite.runs() == (0, 0)  # The second run of b was made on top of a.
 
     assert world.refusal("c", **dropping("c", "b-two"))["code"] == "gate-failed"
     # The old tests pass, and then the work's don't. Only a new run on the base counts against it.
@@ -70,6 +70,7 @@ def test_a_base_runs_once_and_a_verified_tree_supplies_the_next(world):
     world.register("d", **adding("d"))
     assert world.run("d", env={"FLAVOUR": "new"})["state"] == "drafted"
     assert suite.runs() == (1, 2)
+    world("withdraw", "d")  # Otherwise its tree would be a second base, in the line.
     shutil.rmtree(Repository.find(world.root).state / "runs")
     world.draft("e", **adding("e"))
     assert suite.runs() == (1, 2)

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.engine.test_queue import landed, states
+from tests.engine.test_queue import Gate, landed, states
 from tests.terminal import terminal
 
 
@@ -87,15 +87,17 @@ def test_an_approved_step_waits_for_the_one_under_it(world, flags):
     assert world.git("log", "--format=%s", "-2", flags[1] if flags else "main") == "Do b\nDo a"
 
 
-def test_the_queue_never_tries_a_step_without_the_one_under_it(world):
+def test_the_queue_never_tries_a_step_without_the_one_under_it(world, tmp_path):
+    gate = Gate(world, tmp_path)
     world.register("a", **step("a"))
     world.register("b", **step("b") | {"on": "a"})
     world.register("x", **step("x"))
     world("run")
     for name in "bx":
         world.approve(name, "--no-wait")
+    gate.take()
     world("run", "--jobs", "2")
-    assert on_branch(world) == ["x"]
+    assert (on_branch(world), gate.take()) == (["x"], gate.passes("main"))
     assert "rebase" not in world.steps("b")
 
 
@@ -121,8 +123,10 @@ def test_a_rejected_step_holds_back_all_above_it_until_it_is_redone(world):
     world.approve("c", "--no-wait")
     world("reject", "a", "--reason", "No")
     assert world("review", "--json").json["headline"] == "Nothing is waiting for you."
+    world.register("d", **step("d", "b"))
     world("run")
-    assert [world.status(name)["waiting_for"] for name in "bc"] == [["a"], ["b"]]
+    assert [world.status(name)["waiting_for"] for name in "bcd"] == [["a"], ["b"], ["b"]]
+    world("withdraw", "d")
     assert world("review", "--json").json["cycles"] == []
     world("approve", "b", "--stack", "--digest", "0", code=1)
     world.approve("b")
