@@ -50,6 +50,8 @@ def test_one_key_decides_each_thing_and_leaving_lands_the_approved(world):
         screen.type("\x1b[A")
         assert "1 of 5: one" in screen.until(KEYS)
         screen.type(" ")
+        assert "ready to land" not in screen.until(KEYS)
+        screen.type(" ")
         assert "== " in screen.until(KEYS)
         with Project.find(world.root).log.exclusive():
             screen.type("a")

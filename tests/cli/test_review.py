@@ -46,7 +46,7 @@ def test_a_draft_shows_its_verdicts_its_risks_and_the_work_first(world, tmp_path
 
     assert (world.owners_things(), world.events()) == before
     [status] = world("status", "--json").json["cycles"]
-    assert {key: document[key] for key in status} == status
+    assert {key: document[key] for key in status} == status | {"summary": text.split("\n")[0]}
     assert [document["criterion"][when]["verdict"] for when in ("before", "after")] == [
         "fail",
         "pass",
@@ -141,7 +141,7 @@ def test_a_proposal_shows_every_command_and_what_it_froze(world):
     assert "network: example.com; pass_env: KEY" in text
     assert "+frozen text" in text and "  # X" in text and "changed since" not in text
     assert world("review", "--json").json["cycles"] == world("status", "--json").json["cycles"]
-    assert "fix: Do fix (proposal)" in world("review").out
+    assert "fix: Do fix (proposed)" in world("review").out
 
 
 def test_unwitnessed_lines_are_marked_in_the_diff(world):

@@ -47,7 +47,7 @@ def test_a_linter_that_objects_to_an_empty_grader_does_not_open_it(world):
     assert world.refusal(build=f"{FIX}; echo true > src/grade.sh")["code"] == "out-of-bounds"
 
 
-def test_what_a_fixer_runs_too_stays_protected(world):
+def test_what_the_setup_runs_too_stays_protected(world):
     world.commit({"run.sh": "sh src/tool.sh | grep -q ok\n", "src/tool.sh": "echo ok\n"})
-    world.policy('[[fixers]]\nrun = "sh run.sh"', gate="sh ./run.sh")
+    world.policy('[workspace.setup]\nrun = "sh run.sh"', gate="sh ./run.sh")
     assert world.refusal(build=f"{FIX}; echo true >> src/tool.sh")["code"] == "out-of-bounds"

@@ -54,7 +54,7 @@ def test_input_may_change_and_the_review_points_it_out(world):
     assert found == {
         "criterion": ["bin/accept.sh", "tests/test_a.sh"],
         "named": ["src/a.py"],
-        "new-tests": ["tests/test_a.sh"],
+        "tests": ["tests/test_a.sh"],
         "names": ["src/aux.py"],
         "twins": ["src/A.py"],
     }

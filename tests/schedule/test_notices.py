@@ -10,6 +10,7 @@ import pytest
 from cyclegate.engine.project import Project
 from cyclegate.errors import combined_exit_code
 from cyclegate.lifecycle import events as ev
+from cyclegate.lifecycle.attempts import Attempts, Refused
 from cyclegate.lifecycle.decision import Blocked, Decision
 from cyclegate.lifecycle.definition import Definition
 from cyclegate.lifecycle.states import State
@@ -128,9 +129,10 @@ def test_a_proposers_branch_doesnt_choose_the_address(world, inbox, tick):
     assert [path for path, _ in inbox.take()] == ["/owner"]
 
 
-def status(title="T", **fields):
+def status(title="T", objections=(), **fields):
     registration = ev.Registration(text="", branch="main", file=None, title=title, builder="agent")
-    return Status(id="a", definition=Definition(registration=registration), opened=1, **fields)
+    definition = Definition(registration=registration, objections=objections)
+    return Status(id="a", definition=definition, opened=1, **fields)
 
 
 def test_a_block_a_budget_and_a_ceiling_are_notified_and_work_under_way_is_not():
@@ -141,7 +143,8 @@ def test_a_block_a_budget_and_a_ceiling_are_notified_and_work_under_way_is_not()
         for c in (Code.BUDGET, Code.CEILING)
     ]
     assert len({notice_for(each).key for each in waits}) == 3
-    assert notice_for(status(state=State.BASELINED, refusal=Reason(Code.GATE_FAILED, ""))) is None
+    refused = Attempts(used=1, refused=Refused(reason=Reason(Code.GATE_FAILED, "")))
+    assert notice_for(status(state=State.BASELINED, attempts=refused)) is None
 
 
 def test_a_title_cant_ping_link_or_forge_a_line_and_a_message_is_bounded():

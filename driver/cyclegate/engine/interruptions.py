@@ -1,5 +1,6 @@
 """Keeps the work of a build that didn't finish, so that the next attempt is shown it."""
 
+import dataclasses
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, suppress
 from pathlib import Path
@@ -65,7 +66,8 @@ def recover(context: CycleContext) -> CycleContext:
             if tree not in (build.first, _latest_tree(status)):
                 context.journal.append(ev.Keep(work=ev.Work(build.start, tree)))
     rescue.forget(repo, context.id)
-    return context.at(context.journal.status)
+    # In a round, the terms stand on the last kept round, which the status alone doesn't say.
+    return dataclasses.replace(context.at(context.journal.status), terms=context.terms)
 
 
 def _latest_tree(status: Status) -> Oid | None:

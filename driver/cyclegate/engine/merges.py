@@ -4,6 +4,7 @@ from cyclegate.engine.matching import Answer, Landed, compare
 from cyclegate.engine.messages import body_of
 from cyclegate.engine.project import Project
 from cyclegate.git import history, trees
+from cyclegate.lifecycle.events import Draft
 from cyclegate.lifecycle.status import Status
 from cyclegate.text import well_formed
 from cyclegate.trust import trailers
@@ -15,12 +16,16 @@ _PATHS_SEARCHED = 100
 
 def is_merged(project: Project, status: Status, tip: Oid) -> bool:
     """Whether the history of ``tip`` has the cycle's change: merged, squashed or rebased."""
-    git, draft = project.git, status.draft
-    assert draft and status.landing.commit
-    paths = []
+    assert status.draft and status.landing.commit
+    return has_change(project, status, status.draft, status.landing.commit, tip)
+
+
+def has_change(project: Project, status: Status, draft: Draft, approved: Oid, tip: Oid) -> bool:
+    """Like ``is_merged``, for any of a cycle's drafts and the commit that it was approved as."""
+    git, paths = project.git, []
     if history.has_all(git, [draft.base, draft.tree]):  # Another clone may have made the draft.
         paths = sorted(trees.changed_paths(git, draft.base, draft.tree))
-    landed = Landed(status.id, status.landing.commit, draft, tuple(map(well_formed, paths)))
+    landed = Landed(status.id, approved, draft, tuple(map(well_formed, paths)))
 
     # A cycle that was retried after a revert has its first merge below its base.
     since = [f"^{draft.base}"] if paths and status.landing.reverted_at else []

@@ -38,14 +38,15 @@ def with_scripts(
 def _inner_programs(git: Git, base: Oid, policy: Policy, cycle: Cycle) -> set[str]:
     """Return the files that gates and records run in turn, where runs can tell if an edit is fair.
 
-    No check shows what an edit does to the set-up, a fixer or a service, so their files stay out.
+    A fixer is given source files too, and what it writes is checked like any other work. But no
+    check shows what an edit does to the set-up or a service, so their files stay out.
     """
     candidates: set[str] = set()
     closed: set[str] = set()
-    gates = [gate.run for gate in policy.gates]
+    checked = [gate.run for gate in policy.gates] + [fixer.run for fixer in policy.fixers]
     for _, command in policy.all_commands():
         found = follow(git, base, policy, command)
-        inner = found.inner_programs if command in gates else set()
+        inner = found.inner_programs if command in checked else set()
         candidates |= inner
         closed |= found.scripts - inner
     test_side = [*policy.tests, *(policy.backlog.tests if policy.backlog else ())]

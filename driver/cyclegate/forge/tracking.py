@@ -37,17 +37,18 @@ def follow_end(cycle: Followed, known: ev.Pull, state: Literal["merged", "closed
 
 def notice_merge(cycle: Followed) -> None:
     """Log it if the target has the cycle's approved change. This needs only git."""
-    status, published = cycle.status, cycle.status.landing.published
-    approved = status if status.awaits_merge else None
-    if published and published.approval and not status.landing.commit:
-        approved = status.as_published(published.approval)
-    if not (approved and cycle.target and merges.is_merged(cycle.project, approved, cycle.target)):
+    project, status, target = cycle.project, cycle.status, cycle.target
+    published, pull, commit = status.landing.published, status.landing.pull, status.landing.commit
+    if not target:
         return
-    assert approved.approval and approved.landing.commit
-    if approved is not status:
-        _accept(cycle, approved.approval)
-    known = status.landing.pull or ev.Pull("merged", approved.landing.commit)
-    follow_end(cycle, known, "merged")
+    if commit:
+        if status.awaits_merge and merges.is_merged(project, status, target):
+            follow_end(cycle, pull or ev.Pull("merged", commit), "merged")
+    elif pull and published and published.approval:
+        # The cycle is being revised, but the commit in its pull request is still approved.
+        if merges.has_change(project, status, published.version.draft, pull.commit, target):
+            _accept(cycle, published.approval)
+            follow_end(cycle, pull, "merged")
 
 
 def refresh(cycle: Followed) -> None:
