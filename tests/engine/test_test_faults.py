@@ -95,3 +95,12 @@ def test_a_landed_test_never_takes_the_place_of_a_frozen_one(shop, is_ours_last)
     review = shop.run()
     assert shop.setbacks() == [("unfreeze", "conflict")]
     assert (shop.drafted(review, OLD), shop.agent_runs()) == (landed[OLD], 3)
+
+
+def test_a_runner_that_ignores_its_files_causes_no_conflict_with_old_tests(shop):
+    shop.open()
+    policy = shop.world.read("gates/policy.toml").replace("-q {files}", "-q tests && : {files}")
+    shop.world.commit({"gates/policy.toml": policy})
+    shop.world.write({"fix.md": "# add subtracts\n"})
+    shop.world("add", "fix.md")
+    assert (shop.run()["state"], shop.agent_runs()) == ("drafted", 2)

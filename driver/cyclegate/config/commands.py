@@ -53,6 +53,11 @@ def takes_files(command: Command) -> bool:
     return bool(_PLACEHOLDER.search(written(command)))
 
 
+def takes_folders(command: Command) -> bool:
+    """Return whether a command that is given one file runs the whole of its folder."""
+    return any(match[2] == "folders" for match in _PLACEHOLDER.finditer(written(command)))
+
+
 def with_files(command: Command, paths: Sequence[str]) -> Command:
     """Fill in the placeholders, so that neither a shell nor an option parser can misread a name."""
     if isinstance(command, str):

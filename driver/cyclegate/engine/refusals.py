@@ -12,6 +12,7 @@ from cyclegate.engine import second_opinion
 from cyclegate.engine.kept_fixes import kept_fixes
 from cyclegate.engine.terms import Terms
 from cyclegate.lifecycle import events as ev
+from cyclegate.lifecycle.attempts import Attempts
 from cyclegate.lifecycle.candidates import Maker
 from cyclegate.lifecycle.next_action import after_refusal
 from cyclegate.lifecycle.states import State
@@ -89,9 +90,7 @@ def _send_test_back(terms: Terms, status: Status, fault: TestAtFault) -> ev.Even
             f"Correct it with `cyclegate revise {status.id} --patch FILE`, or have the agent write "
             f"it again with `cyclegate retry {status.id} --new-test`."
         )
-    elif (
-        why.code is not Code.CONFLICT and len(status.attempts.returned_tests) >= terms.max_attempts
-    ):
+    elif _has_gone_back_too_often(terms, status.attempts, why):
         advice = f"Its writer hasn't mended it. Run `cyclegate retry {status.id} --new-test`."
     else:
         return ev.Unfreeze(reason=why, output=output, fixes=_fixes_in_hand(terms, status))
@@ -102,6 +101,13 @@ def _send_test_back(terms: Terms, status: Status, fault: TestAtFault) -> ev.Even
         output=output,
         refund=bool(has_used_attempt and status.attempts.used),
     )
+
+
+def _has_gone_back_too_often(terms: Terms, attempts: Attempts, why: Reason) -> bool:
+    """A conflict is the branch's fault, so it has a higher limit. Every return costs a run."""
+    if why.code is Code.CONFLICT:
+        return attempts.conflicting_tests >= limits.REBUILDS
+    return len(attempts.returned_tests) >= terms.max_attempts
 
 
 def _fixes_in_hand(terms: Terms, status: Status) -> tuple[ev.Work, ...]:

@@ -5,6 +5,7 @@ it is part of the tree that builds start from, so it is the difference between a
 and its ``start``.
 """
 
+import posixpath
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -19,7 +20,7 @@ from cyclegate.lifecycle import events as ev
 from cyclegate.text import well_formed
 from cyclegate.trust import reproductions
 from cyclegate.trust.bounds import Violation, out_of_bounds
-from cyclegate.trust.changes import SUBMODULE, Change
+from cyclegate.trust.changes import SUBMODULE, Change, is_test
 from cyclegate.trust.junit import Case, Listing
 from cyclegate.trust.reasons import Code, Refusal, reason
 from cyclegate.trust.test_failures import HowItFailed, Manner, how_they_failed
@@ -32,7 +33,7 @@ class _Trial(NamedTuple):
     files: tuple[str, ...]
     after: Checked
     before: Checked | None
-    """None if none of the files existed."""
+    """None if there was nothing to run."""
 
     @property
     def old_tests(self) -> Listing:
@@ -130,12 +131,20 @@ def _may_affect_other_tests(changes: Sequence[Change], trial: _Trial) -> bool:
 def _try(terms: Terms, base: Base, work: ev.Work, files: Sequence[str]) -> _Trial:
     """Run the test command on these files. With none, it runs every test."""
     [after] = evaluate(base.without_work, work.tree, [terms.test_command(files)], "baseline")
-    existing = list(trees.entries(terms.git, terms.start, files))
+    existing = _with_old_tests(terms, files)
     runs_all = not files or not commands.takes_files(terms.cycle.acceptance.run)
     before = None
     if existing or runs_all:
         before = run_without_work(base, terms.test_command(existing), terms.start)
     return _Trial(tuple(files), after, before)
+
+
+def _with_old_tests(terms: Terms, files: Sequence[str]) -> list[str]:
+    """Return the files for which the test command has something to run without the new test."""
+    if not commands.takes_folders(terms.cycle.acceptance.run):
+        return list(trees.entries(terms.git, terms.start, files))
+    folders = trees.listings(terms.git, terms.start, map(posixpath.dirname, files))
+    return [path for path in files if any(map(is_test, folders[posixpath.dirname(path)]))]
 
 
 def _how_it_failed(terms: Terms, work: ev.Work, failing: Sequence[Case]) -> HowItFailed:

@@ -167,7 +167,12 @@ def _require_new_names(tested: WorkUnderTest, gate: Check, listing: Listing) -> 
 def require_no_clash(terms: Terms, on_base: Sequence[Case]) -> None:
     """Raise TestAtFault if the frozen test defines again any of these tests of the base."""
     reproduction = terms.definition.reproduction
-    added = set(reproduction.selection.added) if reproduction and reproduction.selection else ()
+    if not (reproduction and reproduction.selection):
+        return
+    files = reproduction.runner_files
+    if files and not trees.entries(terms.git, terms.base, files):
+        return  # One test replaces another only inside a file, and these are new.
+    added = set(reproduction.selection.added)
     if names := [case.label for case in on_base if case.identity in added]:
         message = (
             f"{terms.branch} now has a test called {listed(names)} too, and one would take the "

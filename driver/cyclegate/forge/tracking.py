@@ -46,7 +46,8 @@ def notice_merge(cycle: Followed) -> None:
             follow_end(cycle, pull or ev.Pull("merged", commit), "merged")
     elif pull and published and published.approval:
         # The cycle is being revised, but the commit in its pull request is still approved.
-        if merges.has_change(project, status, published.version.draft, pull.commit, target):
+        draft = published.version.draft
+        if merges.has_change(project, status, draft, pull.commit, target):
             _accept(cycle, published.approval)
             follow_end(cycle, pull, "merged")
 

@@ -39,6 +39,8 @@ class Attempts(Value, frozen=True, kw_only=True):
     """The tests that were sent back to their writer once, because they failed in a doubtful way."""
     returned_tests: tuple[Oid, ...] = ()
     """The frozen tests that were sent back to their writer, because a run showed a fault."""
+    conflicting_tests: int = 0
+    """How often the frozen test was sent back because it conflicted with the branch."""
     rewrites: int = 0
     """How often the test was written again because no fix passed it, or a builder disputed it."""
 
@@ -125,13 +127,18 @@ class Attempts(Value, frozen=True, kw_only=True):
         after = replace(self, refused=Refused(reason=event.reason, output=event.output))
         if event.is_rewrite:
             return replace(after, rewrites=self.rewrites + 1)
-        if event.reason.code is Code.CONFLICT:  # The branch is the cause, however often it moves.
-            return after
+        if event.reason.code is Code.CONFLICT:
+            return replace(after, conflicting_tests=self.conflicting_tests + 1)
         return replace(after, returned_tests=(*self.returned_tests, candidates.start.tree))
 
     def _for_next_role(self) -> "Attempts":
         """Return a fresh set of attempts, for the builder or for the test's writer."""
-        return replace(self._reset(), returned_tests=self.returned_tests, rewrites=self.rewrites)
+        return replace(
+            self._reset(),
+            returned_tests=self.returned_tests,
+            conflicting_tests=self.conflicting_tests,
+            rewrites=self.rewrites,
+        )
 
     def _reset(self) -> "Attempts":
         return Attempts(

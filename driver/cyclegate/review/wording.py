@@ -21,7 +21,7 @@ from cyclegate.review.rounds import describe_gain, describe_rounds, round_docume
 from cyclegate.text import counted, listed, one_line, safe_output
 from cyclegate.trust.verdicts import Finding, Result, Verdict
 
-Tone = Literal["plain", "good", "warn", "bad", "code", "quoted"]
+Tone = Literal["plain", "good", "warn", "bad", "code", "output", "quoted"]
 
 ROLES = {
     Role.REPRODUCTION: "The test, frozen before the fix",
@@ -192,7 +192,7 @@ def _reproduction_facts(review: Review) -> Iterator[Fact]:
         yield Fact("Test", "No gate lists its tests, so we can't tell whether one runs it.", "warn")
     if lines := safe_output(test.output).splitlines():
         cut = ["..."] if len(lines) > _FAILURE_LINES else []
-        yield Fact("It failed", "\n".join([*cut, *lines[-_FAILURE_LINES:]]), "code")
+        yield Fact("It failed", "\n".join([*cut, *lines[-_FAILURE_LINES:]]), "output")
 
 
 def _other_work_facts(review: Review) -> Iterator[Fact]:
@@ -343,8 +343,7 @@ def remarks(file: FileDiff) -> list[str]:
     if file.binary:
         found.append("has NUL bytes" if file.hunks or file.cut else "binary, not shown")
     if file.unwitnessed:
-        part = "the lines marked ?" if file.hunks else "this change"
-        found.append(f"not covered: every check still passes without {part}")
+        found.append("untested lines are marked ?" if file.hunks else "no test covers this change")
     return list(filter(None, found))
 
 
