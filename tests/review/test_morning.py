@@ -256,3 +256,11 @@ def test_only_the_rows_that_are_shown_are_read_from_git_and_only_once(world, mon
 def test_help_shows_no_type_beside_a_flag(command):
     shown = cyclegate(*command.split(), "--help", code=0).out
     assert "--help" in shown and "<bool>" not in shown
+
+
+def test_a_rejected_draft_stays_gone_when_its_retry_fails(world):
+    world.draft(build=f"! grep -qs clever $CYCLEGATE_FEEDBACK && {FIX}", attempts=1)
+    world("reject", "fix", "--reason", "Too clever.")
+    world("retry", "fix")
+    assert world.run(code=1)["state"] == "failed"
+    assert world("revise", "fix", "--undo", "--json", code=1).json["error"]["code"] == "wrong-state"
