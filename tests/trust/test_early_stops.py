@@ -2,10 +2,16 @@ import pytest
 
 from cyclegate.trust.early_stops import why_incomplete, without_early_stop
 from cyclegate.trust.junit import Case, Listing, Mark
+from cyclegate.trust.reports import parse_report
 
 PASSED = Listing((Case(label="a"),))
 FAILED = Listing((Case(label="a", mark=Mark.FAILED),), failed=True)
 UNLOADED = Listing((Case(label="a", suite="pytest", mark=Mark.UNLOADED),), failed=True)
+
+
+def with_empty_file(inside):
+    suites = f"<testsuite><testcase name='a'>{inside}</testcase></testsuite><testsuite name='b'/>"
+    return parse_report(f"<testsuites name='vitest tests'>{suites}</testsuites>".encode()).listing
 
 
 @pytest.mark.parametrize(
@@ -18,6 +24,9 @@ UNLOADED = Listing((Case(label="a", suite="pytest", mark=Mark.UNLOADED),), faile
         (UNLOADED, 1, "pytest --continue-on-collection-errors", "", True),
         (UNLOADED, 2, "pytest", "", False),
         (FAILED, 1, "pytest -x", "", False),
+        (with_empty_file("<failure/>"), 1, "vitest run", "", False),
+        (with_empty_file("<failure/>"), 1, "vitest run --bail=0", "", True),
+        (with_empty_file(""), 0, "vitest run", "", True),
         (FAILED, 8, "ctest --stop-on-failure", "", False),
         (PASSED, 124, "timeout 9 pytest", "", False),
         (Listing(gap="totals"), 0, "pytest", "", False),

@@ -10,7 +10,6 @@ from cyclegate.trust.reports import parse_report
 from cyclegate.trust.verdicts import Verdict
 
 P, S, F, U = Mark
-VITEST = "<testsuites name='vitest tests'>{}</testsuites>"
 
 
 def case(attributes="name='a'", inside=""):
@@ -103,9 +102,6 @@ def test_the_workspace_is_no_part_of_an_identity():
         (suite(case(), "name='pytest' tests='3'"), True),
         (suite(case() + suite(""), "tests='2'"), True),
         (suite(case(inside="<flakyFailure/>"), "tests='2'"), True),
-        # To Vitest, a file with no tests looks like one that it left unrun after a failure.
-        (VITEST.format(suite(case(inside="<failure/>")) + suite("")), False),
-        (VITEST.format(suite(case()) + suite("")), True),
     ],
 )
 def test_totals_that_disagree_show_a_gap(text, is_complete):

@@ -42,6 +42,8 @@ def why_incomplete(listing: Listing, code: int, command: str, output: str) -> st
     output = without_colours(output)
     if code == 0 and not listing.failed and not re.search(_PYTEST_EXIT, output):
         return ""
+    if listing.empty_files and not re.search(r"--bail[= ]0", command):
+        return f"{listing.empty_files[0]} didn't run"
     if said := re.search(_STOP_MESSAGE, output):
         return f"it stopped early ({next(filter(None, said.groups()))})"
     for summary in re.finditer(_JEST_SUMMARY, output):

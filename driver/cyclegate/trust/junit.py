@@ -38,7 +38,6 @@ _TOTALS = re.compile(
 )
 """How Unity, GoogleTest, Catch2, doctest and most home-made test programs end their output."""
 _CUT_BY_CTEST = "test output was removed since it exceeds"
-_UNRUN = "didn't run"
 _SKIPPED_STATUSES = {
     *("skip", "skipped", "disabled", "ignored", "suppressed", "excluded", "pending", "todo"),
     *("notrun", "notexecuted", "untested", "undefined", "inconclusive", "blocked"),
@@ -139,6 +138,8 @@ class Listing(Struct, frozen=True):
     """How many cases in each suite look as if they passed, but are only jest's ``test.todo``."""
     crashed: bool = False
     """Whether the run failed outside its tests, or ended among them. That is never tolerated."""
+    empty_files: tuple[str, ...] = ()
+    """The files for which Vitest lists no test: it found none, or stopped before it got to them."""
 
 
 def is_script(name: str) -> bool:
@@ -198,6 +199,7 @@ def read_listing(documents: Sequence[Element], roots: Sequence[str] = ()) -> Lis
     root = re.compile(rf"(?:{paths})(?:/|\b)" if roots else "$^")
     cases: list[Case] = []
     todos: Counter[str] = Counter()
+    empty_files: list[str] = []
     failed, gap = False, ""
     for document in documents:
         runner = _runner(document)
@@ -206,13 +208,12 @@ def read_listing(documents: Sequence[Element], roots: Sequence[str] = ()) -> Lis
             cases += _merge_reruns(own, runner)
             failed |= any(child.tag in _FAILURES for child in suite)
             gap = gap or _gap(suite, runner)
+            if runner == "vitest" and suite.tag == "testsuite" and not len(suite):
+                empty_files.append(suite.get("name", ""))
             if runner == "jest" and (tests := [case for case in own if case.mark < Mark.UNLOADED]):
                 todos[tests[0].suite] += len(tests) - _number(suite, "tests", len(tests))
     failed |= any(case.failed for case in cases)
-    # Vitest lists a file that has no tests like one that it left unrun after a failure.
-    if not failed and gap.endswith(_UNRUN):
-        gap = ""
-    return Listing(tuple(cases), failed, gap, dict(+todos))
+    return Listing(tuple(cases), failed, gap, dict(+todos), empty_files=tuple(empty_files))
 
 
 def _runner(document: Element) -> str:
@@ -329,8 +330,6 @@ def _gap(suite: Element, runner: str) -> str:
     if suite.tag not in SUITES or runner == "pytest":  # pytest counts subtests that it never lists.
         return ""
     listed = sum(each.tag in ("testcase", *_RERUNS) for each in suite.iter())
-    if runner == "vitest" and suite.tag == "testsuite" and not listed:
-        return f"{suite.get('name')} {_UNRUN}"
     # Node counts a nested suite as a test, and Mocha doesn't list the tests that it skips.
     nested = len(suite.findall("testsuite")) if suite.tag == "testsuite" else 0
     counted = _number(suite, "tests")
