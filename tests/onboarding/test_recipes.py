@@ -112,6 +112,12 @@ def test_the_gates_are_the_projects_own_checks(policy, files, gates):
         (PYTEST | {"poetry.lock": LOCK}, "poetry install"),
         (PYTEST | {"pdm.lock": LOCK}, "pdm sync"),
         (PYTEST | {"requirements.txt": "six"}, "-rrequirements.txt"),
+        (PYTEST | {"tests/requirements.txt": "six"}, "-rtests/requirements.txt"),
+        (PYTEST | {"pytest.ini": "[pytest]\naddopts = --cov=a"}, "pip pytest-cov &&"),
+        (
+            PYTEST | {".github/workflows/a.yml": "run: pip install twine 'pytest-mock>1'"},
+            "pip pytest-mock &&",
+        ),
         (PYTEST | {"tox.ini": "[testenv]\ndeps =\n  six>=1\n  py38: old\n"}, "pip 'six>=1' &&"),
         (PYTEST | {"setup.py": "setup(install_requires=['six'])"}, "install -q -e ."),
         ({"package.json": NPM, "package-lock.json": ""}, "npm ci"),

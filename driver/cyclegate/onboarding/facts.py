@@ -51,7 +51,7 @@ def _workflows(survey: Survey) -> str:
 
 _REQUIREMENTS = (
     *("requirements.txt", "requirements*dev*.txt", "requirements*test*.txt"),
-    *("dev-requirements.txt", "test-requirements.txt"),
+    *("dev-requirements.txt", "test*requirements.txt", "test*/requirements.txt"),
     *("requirements/dev*.txt", "requirements/test*.txt"),
 )
 _LOCKS = ("uv.lock", "poetry.lock", "pdm.lock", "Pipfile.lock", "environment.yml")
@@ -289,8 +289,16 @@ def tox_arguments(survey: Survey) -> list[str]:
 
 
 @fact
-def tox_packages(survey: Survey) -> list[str]:
-    return tox.packages(survey)
+def test_packages(survey: Survey) -> list[str]:
+    """What tox installs, and the plug-ins of pytest that the project needs but doesn't declare."""
+    installs = re.findall(r"\bpip3? install\b.*", _workflows(survey).replace("\\\n", " "))
+    plugins = re.findall(r"""(?<=[ '"])pytest-[\w-]+(?=[ '"<>=~\[]|$)""", " ".join(installs))
+    settings = survey.text("pytest.ini", ".pytest.ini", "pyproject.toml", "setup.cfg", "tox.ini")
+    if re.search(r"\baddopts\b *=[^\]]*?--cov\b", settings):
+        plugins.append("pytest-cov")
+    from_tox = tox.packages(survey)
+    declared = "\n".join([settings, survey.text(*python_pins(survey)), *from_tox])
+    return [*from_tox, *(name for name in dict.fromkeys(plugins) if name not in declared)]
 
 
 # JavaScript
