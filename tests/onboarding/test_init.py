@@ -85,13 +85,21 @@ def test_work_that_tampers_with_the_tests_or_their_runner_is_refused(project):
     need("make")
     init(project, PYTHON_PROJECT | MAKE_PROJECT)
     paths = {
-        *("tests/test_new.py", "tests/conftest.py", "check.sh", "Makefile", "pyproject.toml"),
+        *("tests/test_new.py", "tests/conftest.py", "Makefile", "pyproject.toml"),
         *("tests/pytest.ini", "tox.ini", "pytest.py", "src/sitecustomize.py"),
         *("src/_pytest/__init__.py", "src/skip.dist-info/entry_points.txt"),
     }
     edits = (f"mkdir -p $(dirname {path}); echo '#' >> {path}" for path in paths)
     reason = project.refusal(build="; ".join([FIX, *edits]), **pytest_cycle(project))
     assert (reason["code"], set(reason["paths"])) == ("out-of-bounds", paths)
+
+
+def test_work_that_guts_the_script_behind_a_make_target_is_refused(project):
+    need("make")
+    init(project, MAKE_PROJECT)
+    build = "echo 'exit 2' > src/value.sh; echo > check.sh"
+    reason = project.refusal(build=build, accept="grep 2 src/value.sh", allow=["**"])
+    assert (reason["code"], reason["paths"]) == ("out-of-bounds", ["check.sh"])
 
 
 def test_a_plain_pytest_criterion_is_not_passed_by_leaving_early(project):
@@ -208,7 +216,7 @@ def test_cargo_fetches_what_the_owners_cache_lacks(project, monkeypatch, tmp_pat
             "benches/speed.rs": "",
             ".cargo/config.toml": "[build]\njobs = 1",
             ".gitignore": "/target\n",
-            "src/lib.rs": "extern crate dep;\npub const VALUE: u8 = 1;\n",
+            "src/lib.rs": "extern crate dep;\npub const VALUE: u8 = 1;\n#[test]\nfn works() {}\n",
         }
     )
     subprocess.run([cargo, "generate-lockfile"], cwd=project.root, check=True)

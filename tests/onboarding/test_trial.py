@@ -177,10 +177,11 @@ def test_the_review_and_doctor_say_what_exit_codes_cannot_show(world):
 
 def test_a_crash_is_never_a_known_failure(world):
     # It exits with 0, so that nothing but the unfinished plan stands in the way.
-    world.policy("junit = true", gate="printf '1..3\\nok 1 a\\nnot ok 2 b\\n# why\\n'")
+    runner = """awk 'BEGIN { print "1..%d\\nok 1 a\\nnot ok 2 b\\n# why" }'"""
+    world.policy("junit = true", gate=runner % 3)
     world.register()
     assert world.run(code=None)["draft"] is None
-    world.policy("junit = true", gate="printf '1..2\\nok 1 a\\nnot ok 2 b\\n# why\\n'")
+    world.policy("junit = true", gate=runner % 2)
     assert world.run()["draft"]
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from cyclegate.errors import SetupError
-from cyclegate.sandbox import environment, toolchains
+from cyclegate.sandbox import environment, runner, toolchains
 from cyclegate.sandbox.runner import choose
 from tests.sandbox.levels import under
 from tests.sandbox.world import PYTHON, link, script, write
@@ -103,6 +103,15 @@ def test_only_system_accounts_are_kept(tmp_path):
 def test_a_blocked_bubblewrap_is_explained(tmp_path, monkeypatch, said, remedy):
     program = script(tmp_path / "bin/bwrap", f"echo 'bwrap: {said}' >&2; exit 1")
     monkeypatch.setenv("PATH", f"{program.parent}:{os.environ['PATH']}")
+    monkeypatch.setattr(runner, "_CONTAINER_MARKS", ())  # These tests may be running in one.
     with pytest.raises(SetupError) as raised:
         choose("bubblewrap", tmp_path / "state")
     assert remedy.format(program) in raised.value.message
+
+
+def test_in_a_container_the_advice_is_for_the_container(tmp_path, monkeypatch):
+    program = script(tmp_path / "bin/bwrap", "echo 'bwrap: No permissions' >&2; exit 1")
+    monkeypatch.setenv("PATH", f"{program.parent}:{os.environ['PATH']}")
+    monkeypatch.setattr(runner, "_CONTAINER_MARKS", (program,))
+    with pytest.raises(SetupError, match="runArgs"):
+        choose("bubblewrap", tmp_path / "state")

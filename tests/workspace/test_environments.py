@@ -201,18 +201,18 @@ def test_a_tree_that_does_not_compile_fails_its_checks_unless_the_base_fails_too
         plain.says("true", {"src/a.py": "work"}, compile={"run": "false"})
 
 
-def test_three_cycles_with_the_controls_of_init_run_setup_once(world):
+def test_three_cycles_with_the_default_controls_run_setup_once(world):
     shutil.rmtree(world.root / "gates")
     world.commit()
     world.commit({"lock": "1\n"})
-    world("init", "--gate", "test -f env/pin && sh tests/gate.sh")
+    world("init", "--no-check", "--gate", "test -f env/pin && sh tests/gate.sh")
     policy = world.read("gates/policy.toml")
-    assert "\n[controls]" in policy
     table = "".join(f"{key} = {toml(value)}\n" for key, value in INSTALL.items())
     world.write({"gates/policy.toml": f"{policy}\n[workspace.setup]\n{table}"})
     world.commit()
     for name in "abc":
         world.draft(name, build=f"echo 'X = 1' > src/{name}2.py", accept=f"test -s src/{name}2.py")
+        assert world("review", name, "--json").json["controls"]
         world.approve(name)
     assert len(list(Repository.find(world.root).state.glob("output/*/*setup.log"))) == 1
 
