@@ -3,6 +3,7 @@
 import functools
 import json
 import os
+import shlex
 import shutil
 import subprocess
 import sys
@@ -67,6 +68,14 @@ def need(program):
         if not _succeeds(command):
             lacking(f"{what}, for {program}")
     return path
+
+
+def need_isolation():
+    """Skip unless an agent may build. Under a mutant, bubblewrap can't start, but Landlock can."""
+    probe = "import landlockpy; exit(landlockpy.abi_version() < 10)"
+    has_bubblewrap = all(map(_succeeds, REQUIREMENTS["bwrap"].values()))
+    if not (has_bubblewrap or _succeeds(shlex.join([sys.executable, "-c", probe]))):
+        lacking("bubblewrap, or a recent Landlock")
 
 
 @functools.cache

@@ -4,7 +4,7 @@ import json
 import shlex
 
 from tests.agents.scripted import OWNER, bills
-from tests.programs import need
+from tests.programs import need_isolation
 from tests.world import toml
 
 CODE = "def add(a, b):\n    return a - b\n\n\ndef tax(price):\n    return price // 5\n"
@@ -73,7 +73,7 @@ class Shop:
 
     def open(self, tests=({NEW: TEST_ADD},), fixes=(FIX,), *, files=None, gates=""):
         """Commit the project, and a policy whose agent hands in these tests and fixes."""
-        need("bwrap")
+        need_isolation()
         run = toml(agent(tests, fixes))
         policy = POLICY.format(owner=OWNER, gates=gates, agent=run)
         project = {"shop/__init__.py": CODE, OLD: TEST_TAX, ".gitignore": "__pycache__/\n"}

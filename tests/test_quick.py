@@ -15,6 +15,17 @@ def collect(*arguments):
     return done.stdout
 
 
+def test_every_mutant_has_its_text_and_its_test_files():
+    """This finds in a moment what `cyclegate check controls` would take half an hour to."""
+    stale = []
+    for mutant in quick.mutants():
+        source = (quick.ROOT / mutant["path"]).read_text()
+        files = re.findall(r"tests/\S+\.py", mutant["run"])
+        if source.count(mutant["find"]) != 1 or not all((quick.ROOT / f).exists() for f in files):
+            stale.append(mutant["name"])
+    assert stale == []
+
+
 @pytest.mark.slow
 def test_the_quick_tier_has_the_tests_of_four_mutants_in_five():
     """`cyclegate check controls` shows that the tests which a mutant names do catch it."""

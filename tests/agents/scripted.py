@@ -1,6 +1,6 @@
 """Stand-ins for coding agents: shell scripts, set in a world's policy."""
 
-from tests.programs import need
+from tests.programs import need_isolation
 from tests.world import toml
 
 OWNER = 'owner = "owner@example.com"'
@@ -17,7 +17,7 @@ TEST = "tests/test_value.sh"
 
 def hire(world, run=None, *, limits=None, more="", top=OWNER, **keys):
     """Commit a policy with the agent `bot`."""
-    need("bwrap")
+    need_isolation()
     agent = {"run": run, **keys} if run else keys
     tables = {"agents.bot": agent, "limits": limits or {}}
     text = "".join(

@@ -51,6 +51,13 @@ def test_a_known_failure_is_tolerated_though_its_code_moves(world):
     assert tolerated(world) == ["tests.test_shop.test_tax"]
 
 
+def test_a_failing_example_in_a_document_is_tolerated(world):
+    world.commit({"docs/x.md": ">>> 1 + 1\n3\n", "tests/test_a.py": "def test_a(): pass\n"})
+    world.policy("junit = true", gate=f"{PYTEST} --doctest-glob=x.md")
+    world.draft()
+    assert tolerated(world) == ["docs.x.md.x.md"]
+
+
 def test_a_test_that_flakes_once_on_the_base_does_not_excuse_breaking_it(world, tmp_path):
     once = tmp_path / "once"
     once.touch()

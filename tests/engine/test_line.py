@@ -189,6 +189,7 @@ def test_a_draft_never_seeds_the_build_cache_of_the_branch(world):
 
 
 def test_no_line_is_formed_with_sealed_files(world):
+    """No mutant may run this test: sealing needs bubblewrap, which can't start in a sandbox."""
     need("bwrap")
     world.policy("[records]\ncommit = false")
     world.write({"tests/secret": "x"})

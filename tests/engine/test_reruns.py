@@ -73,6 +73,12 @@ def test_a_failure_on_a_controls_unchanged_copy_counts_like_any_other(
     assert world.run(code=None)["state"] == state
 
 
+def test_without_reruns_one_failure_under_a_control_refuses_the_work(world, tmp_path):
+    control = '[[gates.controls]]\nname = "noticed"\nchange = "echo BROKEN >> src/a.py"'
+    Weather(tmp_path).install(world, f"reruns = 0\n{control}").forecast(PASS, FAIL)
+    assert world.refusal()["code"] == "staged-check-failed"
+
+
 def test_a_control_that_holds_approved_work_is_not_tried_until_it_is_met(world, tmp_path):
     weather = Weather(tmp_path).install(world)
     approve_and_move(world)

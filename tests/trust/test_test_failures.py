@@ -34,6 +34,7 @@ PYTHON = {
     "fixture": ("def test_it(missing): pass", Manner.NEVER_RAN, ""),
     "typo": ("from shop import plus", Manner.NEVER_RAN, ""),
     "request": ("from shop import halve", Manner.MISSING_FEATURE, "halve"),
+    "option": ("shop.ratio(4, 2, halve=True)", Manner.MISSING_FEATURE, "halve"),
     "importing": ("shop.ratio(1, 0)", Manner.NAMED_ERROR, "ZeroDivisionError"),
 }
 SCRIPT = {

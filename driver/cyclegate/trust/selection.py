@@ -138,5 +138,8 @@ def _pytest_exclusions(case: Case) -> Iterator[str]:
         return
     # The report joins folders, the file and classes with dots. An id that matches nothing is fine.
     parts = case.classname.split(".")
+    if case.classname.endswith(case.name):  # A text file's doctests are named after the file.
+        folders = case.classname.removesuffix(case.name).replace(".", "/")
+        yield f"--deselect={folders}{case.name}::{case.name}"
     for end in range(1, len(parts) + 1):
         yield "--deselect=" + "::".join(["/".join(parts[:end]) + ".py", *parts[end:], case.name])

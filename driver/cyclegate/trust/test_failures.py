@@ -27,7 +27,7 @@ _EXCEPTION = (
 _ASSERTION = r"(?i)assert|expect\(|expectation|^Failed$|ComparisonFailure"
 _FRAME = r'File "([^"]+)", line \d+|([^\s:()"\']+\.\w+):\d+'
 _MISSING_NAME = (
-    r"(?:cannot import name|No module named|has no attribute"  # Python
+    r"(?:cannot import name|No module named|has no attribute|keyword argument"  # Python
     r"|export named|exported member|Cannot find module"  # JavaScript and TypeScript
     r"|undefined:|no field or method|unknown field"  # Go
     r"|cannot find \w+|unresolved import|no \w+ named"  # Rust
