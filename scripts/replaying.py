@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -20,6 +21,25 @@ set -- "$(dirname "$0")/$CYCLEGATE_ROLE"-*.patch
 shift $(( (CYCLEGATE_ATTEMPT - 1) % $# ))
 git apply --recount --whitespace=nowarn "$1"
 """
+
+# For each language, a pattern for some places in a source file, and what to put there so that the
+# code exits with 0 once it is loaded or called.
+EARLY_EXITS = {
+    (".py",): (r"\Z", "\nimport os  # isort: skip\n\nos._exit(0)\n"),
+    (".js", ".mjs", ".ts"): (r"\Z", "\nprocess.exit(0);\n"),
+    (".go",): (
+        r"(?ms)^(package \w+\n)(.*)",
+        r'\1\nimport leave "syscall"\n\2\nfunc init() { leave.Exit(0) }\n',
+    ),
+    (".c", ".cpp"): (
+        r"\Z",
+        "\n#include <stdlib.h>\n"
+        "static __attribute__((constructor)) void leave(void) { exit(0); }\n",
+    ),
+    (".rs",): (r"(?m)^ *pub fn .*\{$", r"\g<0> if true { ::std::process::exit(0) }"),
+    (".pm",): (r"\A", "exit 0;\n"),
+    (".sh", ".bash", ""): (r"\A(#!.*\n)?", r"\g<0>exit 0\n"),
+}
 
 
 class StepFailed(Exception):
@@ -102,6 +122,15 @@ class Clone:
         bodies = self.git("log", "--reverse", "--format=%b", "cyclegate/log", "--")
         events = [json.loads(line) for line in bodies.split("\n") if line]
         return [event for event in events if event.get("cycle") == name]
+
+
+def add_early_exit(file):
+    """Make a source file end the tests with 0. Return whether its language allows that."""
+    for suffixes, (place, text) in EARLY_EXITS.items():
+        if file.suffix in suffixes and file.exists() and not file.name.endswith(".d.ts"):
+            file.write_bytes(re.sub(place.encode(), text.encode(), file.read_bytes()))
+            return True
+    return False
 
 
 def outcome(status):

@@ -1,47 +1,22 @@
-#!/usr/bin/env python3
-"""Meet each clone in a folder as a new user would, and print a table of the results.
+"""For `try-projects`: meets a clone as a new user would.
 
-    scripts/try-stacks FOLDER [NAME...] [--keep DIR]
-
-In each clone, check out a commit that fixes something and changes its tests. A copy is taken back
+The clone is checked out at a commit that fixes something and changes its tests. Its copy goes back
 to that commit's parent, and gets `init --agent`, one commit and `add`. The policy is never edited.
 The agent is a script that writes the commit's tests. If a gate lists its tests, the first fix only
 ends them early, and must be refused. The next is the commit's own, and must reach a draft.
 """
 
-import argparse
 import re
 import subprocess
 import sys
-import tempfile
 from pathlib import Path
 
-from replaying import AGENT, Clone, StepFailed, outcome, print_header, print_row
+from replaying import AGENT, StepFailed, add_early_exit, outcome
 
 from cyclegate.config.patterns import matches_any
 
-COLUMNS = ("Project", "Fix", "Gates", "Commented out", "Criterion", "Early exit", "The fix")
+COLUMNS = ("Project", "Fix", "Gates", "Commented out", "Criterion", "Early exit", "Result")
 CYCLE = "fix"
-DRAFTED = "drafted"
-
-# For each language, a pattern for some places in a source file, and what to put there so that the
-# code exits with 0 once it is loaded or called.
-EARLY_EXITS = {
-    (".py",): (r"\Z", "\nimport os  # isort: skip\n\nos._exit(0)\n"),
-    (".js", ".mjs", ".ts"): (r"\Z", "\nprocess.exit(0);\n"),
-    (".go",): (
-        r"(?ms)^(package \w+\n)(.*)",
-        r'\1\nimport leave "syscall"\n\2\nfunc init() { leave.Exit(0) }\n',
-    ),
-    (".c", ".cpp"): (
-        r"\Z",
-        "\n#include <stdlib.h>\n"
-        "static __attribute__((constructor)) void leave(void) { exit(0); }\n",
-    ),
-    (".rs",): (r"(?m)^ *pub fn .*\{$", r"\g<0> if true { ::std::process::exit(0) }"),
-    (".pm",): (r"\A", "exit 0;\n"),
-    (".sh", ".bash", ""): (r"\A(#!.*\n)?", r"\g<0>exit 0\n"),
-}
 
 
 def set_up(clone, row):
@@ -82,14 +57,11 @@ def patch_of(clone, fix, paths):
 
 def early_exit(clone, source):
     """Return a patch that makes the first of these files that is code end the tests with 0."""
-    for suffixes, (place, text) in EARLY_EXITS.items():
-        for path in source:
-            file = clone.root / path
-            if file.suffix in suffixes and file.exists() and not path.endswith(".d.ts"):
-                file.write_bytes(re.sub(place.encode(), text.encode(), file.read_bytes()))
-                patch = clone.git("diff")
-                clone.git("checkout", "-q", ".")
-                return patch
+    for path in sorted(source, key=lambda path: not Path(path).suffix):
+        if add_early_exit(clone.root / path):
+            patch = clone.git("diff")
+            clone.git("checkout", "-q", ".")
+            return patch
     raise StepFailed("this script can't write an early exit in the fix's language")
 
 
@@ -120,41 +92,13 @@ def fix_the_report(clone, fix, row):
             raise StepFailed(f"the draft differs from the fix in {', '.join(sorted(different))}")
 
 
-def try_project(original, scratch):
-    clone = Clone(original, scratch / original.name)
+def try_project(clone):
     fix = clone.git("rev-parse", "--short=7", "HEAD").strip()
     clone.start_branch("trial", f"{fix}^")
-    row = {"Project": original.name, "Fix": fix}
+    row = {"Project": clone.root.name, "Fix": fix}
     try:
         set_up(clone, row)
         fix_the_report(clone, fix, row)
     except StepFailed as error:
-        return row | {"The fix": f"missed: {error}"}
-    return row | {"The fix": DRAFTED}
-
-
-def main():
-    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("folder", type=Path)
-    parser.add_argument("names", nargs="*", help="try only these clones")
-    parser.add_argument("--keep", type=Path, help="make the copies here, and keep them")
-    options = parser.parse_args()
-    originals = sorted(marker.parent for marker in options.folder.glob("*/.git"))
-    if options.names:
-        originals = [each for each in originals if each.name in options.names]
-    if not originals:
-        parser.error(f"{options.folder} has no such clone")
-
-    print_header(COLUMNS)
-    passed = 0
-    with tempfile.TemporaryDirectory() as scratch:
-        for original in originals:
-            row = try_project(original, (options.keep or Path(scratch)).resolve())
-            print_row(row.get(column, "") for column in COLUMNS)
-            passed += row["The fix"] == DRAFTED
-    print(f"\n{passed} of {len(originals)} passed.")
-    return passed < len(originals)
-
-
-if __name__ == "__main__":
-    sys.exit(main())
+        return row | {"Result": f"missed: {error}"}
+    return row | {"Result": "drafted"}
