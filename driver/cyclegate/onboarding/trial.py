@@ -1,6 +1,5 @@
 """Tries a new policy on the latest commit, for ``init``. Nothing is logged or committed."""
 
-import re
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from typing import NamedTuple
@@ -20,7 +19,7 @@ from cyclegate.lifecycle.progress import Progress
 from cyclegate.onboarding.blind_spots import NO_TEST_LIST
 from cyclegate.onboarding.differences import UNEXPLAINED, explain_difference, tests_marked
 from cyclegate.onboarding.failure_counts import FailureCount, find_failure_count
-from cyclegate.text import counted, listed
+from cyclegate.text import counted, listed, without_colours
 from cyclegate.trust.changes import Oid
 from cyclegate.trust.junit import Mark
 from cyclegate.trust.verdicts import Verdict
@@ -244,5 +243,5 @@ def _known_failures(checked: Checked) -> tuple[str, ...]:
 
 
 def _last_lines(output: str) -> str:
-    plain = re.sub(r"\x1b\[[\d;]*m", "", output)
+    plain = without_colours(output)
     return "\n".join(plain.strip().splitlines()[-_LINES_SHOWN:])

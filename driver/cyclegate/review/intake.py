@@ -20,7 +20,7 @@ from cyclegate.trust.requests import Request, Signed
 _DECISIONS = (ev.Approve, ev.Reject, ev.Revise, ev.Undo, ev.Retry, ev.Replace, ev.Register)
 
 
-class Outcome(NamedTuple):
+class Receipt(NamedTuple):
     """What became of one request."""
 
     name: str
@@ -32,16 +32,16 @@ class Outcome(NamedTuple):
     """False if a problem with this machine got in the way, so the request should be retried."""
 
 
-def receive(project: Project) -> Iterator[Outcome]:
+def receive(project: Project) -> Iterator[Receipt]:
     """Apply the fetched requests. Approvals go last, so a rejection or revision beats them."""
     found = parcels.under(project.git, f"{writer.shared_refs(project)}requests/")
     texts = {name: parcels.read(project.git, parcel) for name, parcel in found.items()}
     for name in sorted(found, key=lambda name: requests.says(texts[name].text, verb="approve")):
         try:
-            yield Outcome(name, found[name], _apply(project, texts[name]))
+            yield Receipt(name, found[name], _apply(project, texts[name]))
         except (BadInput, Refused, SetupError) as error:
             message = one_line(f"A request for {name.partition('/')[0]} was ignored. {error}")
-            yield Outcome(name, found[name], message, True, not isinstance(error, SetupError))
+            yield Receipt(name, found[name], message, True, not isinstance(error, SetupError))
 
 
 def _apply(project: Project, signed: Signed) -> str:
