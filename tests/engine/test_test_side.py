@@ -106,6 +106,12 @@ def test_a_builder_may_add_to_the_frozen_file_but_not_change_or_disarm_the_test(
     assert shop.drafted(review, NEW) == sibling
 
 
+def test_a_builder_may_not_add_a_line_that_makes_the_frozen_test_pass_by_itself(shop):
+    patched = TEST_ADD + "\n\nadd = int.__add__\n"
+    review = shop.fix([{NEW: TEST_ADD}], [{NEW: patched} | FIX, FIX])
+    assert (review["state"], shop.setbacks()) == ("drafted", [("refuse", "out-of-bounds")])
+
+
 @pytest.mark.parametrize(("allow", "state"), [(["shop"], "failed"), (["shop", "tests"], "drafted")])
 def test_a_registered_cycle_changes_an_expectation_only_where_it_may_change_the_test(
     shop, allow, state
