@@ -43,6 +43,8 @@ def test_a_mac_without_sandbox_runtime_is_told_to_install_it(tmp_path, monkeypat
     for setting in ("auto", "bubblewrap"):
         with pytest.raises(SetupError, match="npm install -g @anthropic-ai/sandbox-runtime"):
             runner.choose(setting, tmp_path)
+    with pytest.raises(SetupError, match="srt: "):  # It is what `auto` tried.
+        runner.choose("auto", tmp_path)
 
 
 @under("none")
