@@ -106,6 +106,12 @@ def test_a_builder_may_add_to_the_frozen_file_but_not_change_or_disarm_the_test(
     assert shop.drafted(review, NEW) == sibling
 
 
+def test_a_builder_may_not_even_strengthen_the_frozen_tests_own_lines(shop):
+    other = TEST_ADD.replace("add(2, 3) == 5", "add(2, 3) == 5 == add(3, 2)")
+    review = shop.fix([{NEW: TEST_ADD}], [{NEW: other} | FIX, FIX])
+    assert (review["state"], shop.setbacks()) == ("drafted", [("refuse", "out-of-bounds")])
+
+
 def test_a_builder_may_not_add_a_line_that_makes_the_frozen_test_pass_by_itself(shop):
     patched = TEST_ADD + "\n\nadd = int.__add__\n"
     review = shop.fix([{NEW: TEST_ADD}], [{NEW: patched} | FIX, FIX])
