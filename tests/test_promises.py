@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from tests.programs import cyclegate
-from tests.world import FIX, FIXED, World
+from tests.world import FIX, FIXED, NO_CONTROLS, World
 
 # 1. What lands is what was verified.
 
@@ -15,17 +15,19 @@ from tests.world import FIX, FIXED, World
 def test_the_landed_tree_is_the_one_that_the_gate_last_saw(world):
     world.policy(gate="git write-tree")
     base = world.head
-    draft = world.draft()
+    draft = world.draft(records=[{"path": "NEWS", "append": "Fixed.\n"}])
     seen = world("logs", "fix", "--json").json["logs"][-1]["output"].strip()
     landed = world.approve()["landed"]["commit"]
     assert world.git("rev-parse", "main", "main^", "main^{tree}").split() == [landed, base, seen]
     assert seen == draft["tree"]
-    assert world.changed(landed) == {"src/a.py"}
+    assert world.changed(landed) == {"src/a.py", "NEWS"}
     assert world.uncommitted() == ""
 
 
 @pytest.mark.quick
-def test_work_that_is_green_only_through_an_ignored_file_is_refused(world):
+@pytest.mark.parametrize("controls", [NO_CONTROLS, ""], ids=["second run", "controls"])
+def test_work_that_is_green_only_through_an_ignored_file_is_refused(world, controls):
+    world.policy(controls)
     build = f"{FIX}; mkdir src/build; touch src/build/util.py"
     reason = world.refusal(build=build, accept="test -f src/build/util.py")
     assert (reason["code"], reason["paths"]) == ("staged-check-failed", ["src/build/util.py"])

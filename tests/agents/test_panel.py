@@ -10,7 +10,7 @@ import pytest
 
 from tests.agents.model import Model
 from tests.agents.scripted import AGENT, OWNER, costs, waits
-from tests.programs import need
+from tests.programs import need, need_isolation
 from tests.world import FIX, toml
 
 MANUAL = (Path(__file__).parents[2] / "docs/scoring.md").read_text()
@@ -21,7 +21,7 @@ SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 def commit_panel(world, agents, limits="", **keys):
     """Commit a panel of these agents on one pair of outputs."""
-    need("bwrap")
+    need_isolation()
     rows = [{"id": 1, "arm": arm, "source": "France?", "output": t} for arm, t in OUTPUTS.items()]
     panel = {"outputs": "outputs.jsonl", "rubric": "Be right.", "judges": list(agents)}
     panel |= {"arms": {"zephyr": "Zeta", "vicuna": "llama"}, **keys}
