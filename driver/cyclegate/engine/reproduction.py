@@ -52,7 +52,10 @@ class _Trial(NamedTuple):
         if self.after.listing:
             return None if self.failing else "no test newly fails"
         if self.before and self.before.result.verdict is not Verdict.PASS:
-            return "the command also fails without it, and lists no tests. Put it in a new file"
+            return (
+                "the command also fails without it, and lists no tests. "
+                "Unless the command itself is broken, put the test in a new file"
+            )
         return None
 
 
