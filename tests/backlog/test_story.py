@@ -57,17 +57,17 @@ def test_reports_are_fixed_revised_and_declined_with_no_file_written_by_hand(tmp
     world.write({"reports/rounding.md": "2.5 becomes 2", "reports/slow-export.md": "It is slow"})
     world.git("init", "-q")
     world.commit(PROJECT)
-    evening, morning, *_ = re.findall(r"```sh\n(.*?)```", README.read_text(), re.DOTALL)
+    every_day, set_up, *_ = re.findall(r"```sh\n(.*?)```", README.read_text(), re.DOTALL)
 
-    # `run` exits 1, because one of the cycles stops.
-    *earlier, last = run_lines(world, evening)
-    assert (set(earlier), last) == ({0}, 1)
+    assert set(run_lines(world, set_up)) == {0}
+    assert run_lines(world, every_day) == [1, 0]  # `run` exits 1, because one of the cycles stops.
     assert world.status("slow-export")["reason"]["code"] == "declined"
     refused = [each["reason"]["code"] for each in world.events("rounding") if "reason" in each]
     assert refused == ["baseline-mismatch"]
     assert "assert 2 == 3" in world("review", "rounding").out
 
-    assert set(run_lines(world, morning)) == {0}
+    world("revise", "rounding", "--note", "Add a docstring.")
+    world("retry", "slow-export", "--note", "It only happens above 1,000 rows.")
     assert world.status("slow-export")["state"] == "registered"
     assert world.run("rounding")["spending"]["usd"] == 4
     world.approve("rounding")
