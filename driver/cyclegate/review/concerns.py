@@ -2,7 +2,7 @@
 
 import posixpath
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import groupby
 
 from msgspec import Struct
@@ -137,7 +137,21 @@ def about_tests(status: Status, opinion: SecondOpinion | None) -> Iterator[Conce
         yield Concern("second-opinion", message, tuple(file.path for file in opinion.diff))
 
 
-def about_other_drafts(ledger: Ledger, status: Status) -> Iterator[Concern]:
+def later_clashes(ledger: Ledger) -> dict[str, list[str]]:
+    """For each draft, return the later ones whose checks failed on top of it."""
+    clashes: dict[str, list[str]] = {}
+    for later in ledger.unfinished():
+        run = later.evidence.second_run
+        found = run.interference if run else None
+        if found and not found.is_duplicate and later.has_standing_draft:
+            for name in found.cycles:
+                clashes.setdefault(name, []).append(later.id)
+    return clashes
+
+
+def about_other_drafts(
+    ledger: Ledger, status: Status, clashes: Mapping[str, Sequence[str]]
+) -> Iterator[Concern]:
     """Yield what the second runs showed about this draft and others. The paths are their ids."""
     clashing: list[str] = []
     fixing: list[str] = []
@@ -146,11 +160,7 @@ def about_other_drafts(ledger: Ledger, status: Status) -> Iterator[Concern]:
     if found:
         standing = [name for name in found.cycles if ledger[name].has_standing_draft]
         (fixing if found.is_duplicate else clashing).extend(standing)
-    for other in ledger.unfinished():
-        run = other.evidence.second_run
-        found = run.interference if run and other.has_standing_draft else None
-        if found and status.id in found.cycles and not found.is_duplicate:
-            clashing.append(other.id)
+    clashing += clashes.get(status.id, ())
     yield from _flag("clash", "It passes alone, but a check fails together with", clashing)
     yield from _flag("duplicate", "It may be a duplicate, as this is already fixed by", fixing)
 

@@ -86,6 +86,8 @@ def outlines(project: Project, statuses: Sequence[Status]) -> dict[str, Outline]
     path = project.repo.state / "outlines"
     kept = read_state(path, _Kept)
     known = kept.by_commit if kept.version == __version__ else {}
+    ledger = project.log.ledger
+    clashes = concerns.later_clashes(ledger)
     found, new = {}, {}
     for status in statuses:
         if status.draft is None:
@@ -95,24 +97,21 @@ def outlines(project: Project, statuses: Sequence[Status]) -> dict[str, Outline]
             in_diff = _read_diff(project, status)
             if in_diff.size:
                 new[status.draft.commit] = in_diff
-        flags = dict.fromkeys([*_flags_in_log(project, status), *in_diff.flags])
+        others = (each.kind for each in concerns.about_other_drafts(ledger, status, clashes))
+        flags = dict.fromkeys([*_flags_in_log(status), *others, *in_diff.flags])
         found[status.id] = Outline(in_diff.size, tuple(flags))
     if new:
-        open_drafts = {each.draft.commit for each in project.log.ledger.unfinished() if each.draft}
+        open_drafts = {each.draft.commit for each in ledger.unfinished() if each.draft}
         current = {commit: each for commit, each in (known | new).items() if commit in open_drafts}
         with suppress(OSError):
             write_state(path, _Kept(__version__, current))
     return found
 
 
-def _flags_in_log(project: Project, status: Status) -> Iterator[str]:
+def _flags_in_log(status: Status) -> Iterator[str]:
     evidence = status.evidence
     results = (*evidence.gated, *evidence.verified)
-    for concern in (
-        *concerns.about_tests(status, None),
-        *concerns.about_other_drafts(project.log.ledger, status),
-        *concerns.in_results(results),
-    ):
+    for concern in (*concerns.about_tests(status, None), *concerns.in_results(results)):
         yield concern.kind
     search = evidence.controls.search if evidence.controls else None
     if search and search.unwitnessed:

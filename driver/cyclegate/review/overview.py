@@ -146,22 +146,17 @@ def sorted_cycles(project: Project, *, show_all: bool = False) -> Overview:
 
 
 def with_details(project: Project, summary: Overview) -> Overview:
-    groups = {}
-    for group, entries in summary.groups.items():
-        groups[group] = _in_detail(project, summary.shown(group)) + entries[summary.most_rows :]
-    return summary._replace(groups=groups)
-
-
-def _in_detail(project: Project, entries: list[Entry]) -> list[Entry]:
-    """Add what can take git to find out."""
+    """Add to the rows that are shown what can take git to find out."""
     still_open = project.log.ledger.open
-    found = outlines(project, [each.status for each in entries if each.status.id in still_open])
-    detailed = []
-    for status, situation, *_ in entries:
-        warning = inbox.decision_warning(project, status, situation)
-        on = status.registration.on if status.registration.on in still_open else None
-        detailed.append(Entry(status, situation, found.get(status.id), warning, on))
-    return detailed
+    shown = [entry.status for group in Group for entry in summary.shown(group)]
+    found = outlines(project, [status for status in shown if status.id in still_open])
+    groups = {group: list(entries) for group, entries in summary.groups.items()}
+    for group, entries in groups.items():
+        for row, (status, situation, *_) in enumerate(summary.shown(group)):
+            warning = inbox.decision_warning(project, status, situation)
+            on = status.registration.on if status.registration.on in still_open else None
+            entries[row] = Entry(status, situation, found.get(status.id), warning, on)
+    return summary._replace(groups=groups)
 
 
 def _policy_fault(project: Project, observer: Observer) -> str:

@@ -133,7 +133,8 @@ class Output(NamedTuple):
 
 def review(project: Project, cycle_id: str) -> Review:
     """Build the review of a cycle in its current state."""
-    status = project.log.read()[cycle_id]
+    ledger = project.log.read()
+    status = ledger[cycle_id]
     cycle = cycle_of(status.definition)
     tip = project.target(status.branch)
     results = status.evidence.verified or status.evidence.gated
@@ -171,7 +172,7 @@ def review(project: Project, cycle_id: str) -> Review:
         checked_on=checked_on if results else None,
         checked_with=run.in_line.ahead if run and run.in_line else (),
         stack=stack_of(project, status),
-        plan=plans.summary(project.log.ledger, plan.name) if plan else None,
+        plan=plans.summary(ledger, plan.name) if plan else None,
         behind=status.state is State.DRAFTED and not _is_up_to_date(project, status),
         conflicts_with=_conflicting(project, status) if is_draft and sides else (),
         failing_output=project.read_output(failing_output).rstrip(),
@@ -179,7 +180,7 @@ def review(project: Project, cycle_id: str) -> Review:
         findings=tuple(occurrences(project, status)),
         second_look=(
             *concerns.about_tests(status, opinion),
-            *concerns.about_other_drafts(project.log.ledger, status),
+            *concerns.about_other_drafts(ledger, status, concerns.later_clashes(ledger)),
             *concerns.in_results(results),
             *(concerns.in_change(terms, diff, sides, tip) if diff and sides else ()),
         ),
