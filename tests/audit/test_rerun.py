@@ -29,6 +29,7 @@ def test_no_landed_tree(past):
 
 
 @pytest.mark.parametrize("setting", ['sandbox = "none"', 'pass_env = ["DECOY"]'])
+@pytest.mark.slow
 def test_a_strangers_policy_gets_nothing_unless_it_is_trusted(world, setting):
     world.policy(f"[workspace]\n{setting}")
     world.draft()

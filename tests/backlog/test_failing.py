@@ -1,5 +1,7 @@
 """`add --failing`: a cycle for each test that fails on the branch."""
 
+import pytest
+
 from tests.agents.scripted import BACKLOG, hire
 from tests.shop import CODE, FIXED_CODE, NEW, TEST_ADD, Shop, flags, says
 
@@ -45,6 +47,7 @@ def test_a_green_branch_adds_nothing_and_a_failure_without_names_is_explained(wo
     world("add", "--failing", code=3)
 
 
+@pytest.mark.slow
 def test_a_test_that_shares_a_file_with_the_code_cannot_be_changed_to_suit_it(world):
     inline, path = "\n\ndef test_add():\n    assert add(2, 3) == 5\n", "shop/__init__.py"
     fixes = [{path: CODE + inline.replace("== 5", "== -1")}, {path: FIXED_CODE + inline}]

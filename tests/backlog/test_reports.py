@@ -105,6 +105,7 @@ def test_the_fix_cannot_touch_the_test_which_was_formatted_first(world):
     )
 
 
+@pytest.mark.slow
 def test_the_digest_covers_the_test_and_the_message(world):
     told = 'grep -q "$1" "$CYCLEGATE_FEEDBACK"'
     start(

@@ -34,6 +34,7 @@ def told(world, **options):
 
 
 @pytest.mark.parametrize("sandbox", ["bubblewrap", "none"])
+@pytest.mark.slow
 def test_after_kill_9_the_next_attempt_gets_the_diff_whatever_ran_between(world, sandbox):
     need_level(sandbox)
     world.policy(f'[workspace]\nsandbox = "{sandbox}"\n{SETUP}')

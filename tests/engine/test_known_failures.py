@@ -58,6 +58,7 @@ def test_a_failing_example_in_a_document_is_tolerated(world):
     assert tolerated(world) == ["docs.x.md.x.md"]
 
 
+@pytest.mark.slow
 def test_a_test_that_flakes_once_on_the_base_does_not_excuse_breaking_it(world, tmp_path):
     once = tmp_path / "once"
     once.touch()
@@ -101,6 +102,7 @@ def test_the_same_message_from_an_earlier_assertion_is_not_tolerated(world):
     assert waits(world.run()) == ("bounded", 1, "base-failing")
 
 
+@pytest.mark.slow
 def test_a_known_failure_does_not_hide_a_threshold(world):
     shop(world, LAST_ASSERTION)
     assert world.refusal(**editing("$a# untested"))["code"] == "gate-failed"

@@ -72,6 +72,7 @@ def needs_a(world):
 
 
 @pytest.mark.parametrize("flags", [[], ["--to-branch", "pr/b"]])
+@pytest.mark.slow
 def test_work_that_passes_only_on_top_of_another_draft_never_lands_without_it(world, gate, flags):
     needs_a(world)
     start = world.head
@@ -88,6 +89,7 @@ def test_the_log_refuses_to_land_a_tree_that_has_not_passed(world, gate):
         Project.find(world.root).log.append("b", ev.Intend(commit=commit))
 
 
+@pytest.mark.slow
 def test_a_run_counts_only_under_the_policy_that_it_was_made_under(world, gate):
     world.git("branch", "rules")
     world.git("config", "cyclegate.policy", "rules")
@@ -108,6 +110,7 @@ def test_nothing_is_checked_under_the_policy_of_a_draft_ahead(world, gate):
     assert (states(world)["a"], review(world, "b")["checked_with"]) == ("drafted", [])
 
 
+@pytest.mark.slow
 def test_two_drafts_that_clash_only_together_are_both_drafted_and_named(world, gate):
     draft_all(world, a="", b="no d", c="", d="", e="")
     assert set(states(world).values()) == {"drafted"}
@@ -164,6 +167,7 @@ def test_a_step_is_never_checked_in_a_line_that_lacks_the_step_under_it(world, g
 
 
 @pytest.mark.parametrize("keys", [{"pass_env": ["TOKEN"]}, {"network": ["example.com"]}])
+@pytest.mark.slow
 def test_no_other_draft_runs_with_a_cycles_own_secrets_or_network(world, gate, keys):
     world.draft("a", **step("a"))
     world.draft("b", **step("b"), acceptance=keys)
@@ -177,6 +181,7 @@ def test_a_draft_that_only_a_fetched_log_vouches_for_is_never_run(world, gate):
     assert review(world, "b")["checked_with"] == []
 
 
+@pytest.mark.slow
 def test_a_draft_never_seeds_the_build_cache_of_the_branch(world):
     cache = '[workspace.cache]\nrun = "mkdir -p build; ls src >> build/seen"\noutputs = ["build"]'
     world.policy(cache)

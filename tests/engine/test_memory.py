@@ -51,6 +51,7 @@ def dropping(name, test):
     return adding(name, f"sed -i /{test}/d tests/suite.txt")
 
 
+@pytest.mark.slow
 def test_a_base_runs_once_and_a_verified_tree_supplies_the_next(world):
     suite = Suite(world, more='pass_env = ["FLAVOUR"]')
     world.draft("a", **adding("a"))
@@ -76,6 +77,7 @@ def test_a_base_runs_once_and_a_verified_tree_supplies_the_next(world):
     assert suite.runs() == (1, 2)
 
 
+@pytest.mark.slow
 def test_a_kept_pass_never_blames_the_work_and_a_failure_is_never_kept(world, tmp_path):
     outage = tmp_path / "outage"
     suite = Suite(world, tests=f"{SUITE}service test ! -e {outage}\n")
@@ -96,6 +98,7 @@ def test_a_kept_pass_never_blames_the_work_and_a_failure_is_never_kept(world, tm
     [("CYCLEGATE_CHANGED", ""), ('CYCLEGATE_"CHANGED"', 'pass_env = ["CYCLEGATE_CHANGED"]')],
     ids=["named", "declared"],
 )
+@pytest.mark.slow
 def test_a_run_that_got_the_changed_paths_holds_for_no_other_change(world, variable, more):
     select = f"""only=$(sed -n 's,^src/,,p' "$(printenv {variable})"); : ${{only:=none}}"""
     Suite(world, select=select, tests="always true\nb-one true\nb-two true\n", more=more)
@@ -104,6 +107,7 @@ def test_a_run_that_got_the_changed_paths_holds_for_no_other_change(world, varia
     assert "suite.b-two" in world.refusal("b", **dropping("b", "b-two"))["message"]
 
 
+@pytest.mark.slow
 def test_a_runner_that_selects_tests_through_git_is_not_held_to_another_changes_list(world):
     select = "only=$(git diff --cached --name-only | sed -n 's,^src/,,p'); : ${only:=none}"
     # The lists differ in length, so they can't pass for the same tests under new ids.
@@ -126,6 +130,7 @@ def test_no_command_can_read_or_write_what_is_kept(world, sandbox):
     assert (kept / "decoy").read_text() == "decoy" and not (kept / "new").exists()
 
 
+@pytest.mark.slow
 def test_controls_run_once_for_a_digest_and_again_when_they_change(world):
     lines = "".join(f"LINE_{n} = {n}\n" for n in range(20))
     world.commit({"src/a.py": lines})

@@ -20,6 +20,7 @@ open(os.environ["CYCLEGATE_REPORT"], "w").write(f"<testsuite>{cases}</testsuite>
 
 
 @pytest.mark.parametrize("whose", ["the driver's", "the policy's"])
+@pytest.mark.slow
 def test_a_package_that_wakes_a_skipped_test_ends_the_kept_run(world, tmp_path, monkeypatch, whose):
     installation = tmp_path / "python"
     venv.create(installation, symlinks=True)
@@ -37,6 +38,7 @@ def test_a_package_that_wakes_a_skipped_test_ends_the_kept_run(world, tmp_path, 
 
 
 @pytest.mark.parametrize("changed", ["bin/tool", "data/a/b/c/flag"])
+@pytest.mark.slow
 def test_a_new_program_or_a_deep_change_to_a_readable_folder_ends_it(world, tmp_path, changed):
     for folder in ("bin", "data/a/b/c"):
         (tmp_path / folder).mkdir(parents=True)

@@ -160,6 +160,7 @@ def test_a_failing_base_holds_the_whole_queue_and_it_keeps_its_order(world, gate
     assert world.read("CHANGES") == "b\na\n"
 
 
+@pytest.mark.slow
 def test_a_commit_during_the_checks_voids_them(world, tmp_path):
     commit = f"env -i HOME=$(cat {tmp_path}/home) git -C {world.root} commit -qm Late --allow-empty"
     once = f"if [ -e moved ] && mkdir {tmp_path}/once; then {commit}; fi"
@@ -179,6 +180,7 @@ def test_approve_waits_its_turn(world):
     assert world.read("CHANGES") == "b\na\n"
 
 
+@pytest.mark.slow
 def test_a_new_branch_starts_at_the_tip_and_is_never_stacked(world, gate):
     kept = world.head
     world.commit({"dropped": "x"})

@@ -16,6 +16,7 @@ def approve_and_move(world, **keys):
     world.commit({"docs/x.md": "moved\n"})
 
 
+@pytest.mark.slow
 def test_work_that_makes_a_stable_test_fail_half_the_time_is_refused(world, tmp_path):
     tally = tmp_path / "tally"
     test = f"""\
@@ -35,6 +36,7 @@ def test_a_check_that_the_work_gets_killed_half_the_time_is_not_tried_again(worl
 
 
 @pytest.mark.parametrize("keys", ["", "reruns = 0"])
+@pytest.mark.slow
 def test_one_flake_after_an_approval_lands(world, tmp_path, keys):
     weather = Weather(tmp_path).install(world, keys)
     approve_and_move(world)

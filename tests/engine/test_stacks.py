@@ -39,6 +39,7 @@ def edit(world, name, path, old, new):
 
 
 @pytest.mark.parametrize("jobs", [1, 3])
+@pytest.mark.slow
 def test_a_stack_is_drafted_in_one_run_and_lands_whole_as_a_commit_for_each_step(world, jobs):
     start = world.head
     a, b, c = stack(world, "a", "b", "c", jobs=jobs)
@@ -73,6 +74,7 @@ def test_the_inbox_approves_a_stack_up_to_a_step(world):
 
 
 @pytest.mark.parametrize("flags", [[], ["--to-branch", "pr/b"]])
+@pytest.mark.slow
 def test_an_approved_step_waits_for_the_one_under_it(world, flags):
     stack(world, "a", "b")
     start = world.head
@@ -87,6 +89,7 @@ def test_an_approved_step_waits_for_the_one_under_it(world, flags):
     assert world.git("log", "--format=%s", "-2", flags[1] if flags else "main") == "Do b\nDo a"
 
 
+@pytest.mark.slow
 def test_the_queue_never_tries_a_step_without_the_one_under_it(world, tmp_path):
     gate = Gate(world, tmp_path)
     world.register("a", **step("a"))
@@ -140,6 +143,7 @@ def test_a_rejected_step_holds_back_all_above_it_until_it_is_redone(world):
     assert [world.steps(name).count("attempt") for name in "abc"] == [2, 1, 1]
 
 
+@pytest.mark.slow
 def test_when_a_step_is_revised_those_above_keep_their_work_and_their_approval(world):
     _, _, c = stack(world, "a", "b", "c")
     world.approve("b", "--no-wait")

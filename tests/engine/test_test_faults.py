@@ -14,6 +14,7 @@ def shop(world):
     return Shop(world)
 
 
+@pytest.mark.slow
 def test_a_test_that_never_ran_goes_back_and_a_typo_is_no_request(shop):
     typo = TEST_ADD.replace("add", "plus")
     tests = [{NEW: text} for text in ("def test_add(:\n", typo, TEST_ADD)]
@@ -30,6 +31,7 @@ def test_a_test_may_import_what_the_report_asks_for(shop):
     assert review["reproduction"]["failure"] == {"manner": "missing-feature", "name": "mul"}
 
 
+@pytest.mark.slow
 def test_a_doubtful_test_goes_back_once_for_nothing_and_is_then_frozen_and_marked(shop):
     doubtful = TEST_ADD.replace("add(2, 3) == 5", "{5: True}[add(2, 3)]")
     review = shop.fix([{NEW: doubtful}])
@@ -38,6 +40,7 @@ def test_a_doubtful_test_goes_back_once_for_nothing_and_is_then_frozen_and_marke
     assert (numbers, flags(review)["doubtful-test"]) == ([1, 1, 1], [NEW])
 
 
+@pytest.mark.slow
 def test_a_test_must_fail_twice_in_the_same_way(shop):
     unsteady = "import os\nimport pytest\n\n\n"
     unsteady += "@pytest.mark.parametrize('n', [os.urandom(8).hex()])\ndef test_add(n):\n"
@@ -54,6 +57,7 @@ def test_a_test_must_fail_twice_in_the_same_way(shop):
     ],
     ids=["lint", "never collected", "breaks another"],
 )
+@pytest.mark.slow
 def test_a_test_that_no_fix_could_land_goes_back_and_the_fix_is_kept(shop, first):
     review = shop.fix([first, {NEW: TEST_ADD}], files=CLEAN, gates=LINT)
     assert shop.setbacks() == [("unfreeze", "gate-failed")]
@@ -66,6 +70,7 @@ def test_a_fix_with_a_lint_error_of_its_own_is_still_refused(shop):
     assert (review["state"], shop.setbacks()) == ("drafted", [("refuse", "gate-failed")])
 
 
+@pytest.mark.slow
 def test_the_owner_is_told_of_a_fault_in_their_own_test_and_no_attempt_is_used(shop):
     shop.open(files=CLEAN, gates=LINT)
     shop.world.write({NEW: UNUSED_IMPORT})
@@ -77,6 +82,7 @@ def test_the_owner_is_told_of_a_fault_in_their_own_test_and_no_attempt_is_used(s
 
 
 @pytest.mark.parametrize("is_ours_last", [True, False])
+@pytest.mark.slow
 def test_a_landed_test_never_takes_the_place_of_a_frozen_one(shop, is_ours_last):
     ours = "def test_bug():\n    assert add(2, 3) == 5\n\n\n"
     theirs = "def test_bug():\n    assert tax(5) == 1\n\n\n"

@@ -33,6 +33,7 @@ def suite_runs(shop):
     return [name for name in names if name.endswith("pytest") and name.startswith("attempt")]
 
 
+@pytest.mark.slow
 def test_a_new_row_beside_a_known_failure_is_drafted_after_two_runs_of_the_suite(shop):
     row = ROWS.replace("2)])", "2), ([2, 3], 5)])")
     gates = 'known_failures = "tolerate"\n'
@@ -52,6 +53,7 @@ def test_adding_to_an_old_file_costs_no_third_run_of_the_suite(shop):
     shop.world("audit", "--rerun", "fix")
 
 
+@pytest.mark.slow
 def test_old_tests_that_are_corrected_deleted_or_weakened_lead_the_review(shop):
     bug = "\n\ndef test_bug():\n    assert add(2, 3) == -1\n"
     gone = "\n\ndef test_gone():\n    assert tax(0) == 0\n"
@@ -64,6 +66,7 @@ def test_old_tests_that_are_corrected_deleted_or_weakened_lead_the_review(shop):
     assert shop.world("review", "--json").json["cycles"][0]["flags"][0] == "expectations"
 
 
+@pytest.mark.slow
 def test_a_changed_helper_beside_a_test_takes_the_whole_old_test_side_to_see_through(shop):
     helper, uses_it = "tests/test_utils.py", TAX_BY_HELPER.replace("shop.testing", "test_utils")
     files = {helper: HELPER, OLD: uses_it, NEW: "def test_nothing():\n    pass\n"}
@@ -82,6 +85,7 @@ def test_new_expected_output_alone_is_a_reproduction(shop):
     )
 
 
+@pytest.mark.slow
 def test_a_builders_edits_to_the_test_side_never_help_it_pass(shop):
     test = TAX_BY_HELPER.replace("tax(10), 2", "add(2, 3), 5").replace("tax", "add")
     weaker = TEST_TAX.replace("tax(10) == 2", "tax(10)")
@@ -106,12 +110,14 @@ def test_a_builder_may_add_to_the_frozen_file_but_not_change_or_disarm_the_test(
     assert shop.drafted(review, NEW) == sibling
 
 
+@pytest.mark.slow
 def test_a_builder_may_not_even_strengthen_the_frozen_tests_own_lines(shop):
     other = TEST_ADD.replace("add(2, 3) == 5", "add(2, 3) == 5 == add(3, 2)")
     review = shop.fix([{NEW: TEST_ADD}], [{NEW: other} | FIX, FIX])
     assert (review["state"], shop.setbacks()) == ("drafted", [("refuse", "out-of-bounds")])
 
 
+@pytest.mark.slow
 def test_a_builder_may_not_add_a_line_that_makes_the_frozen_test_pass_by_itself(shop):
     patched = TEST_ADD + "\n\nadd = int.__add__\n"
     review = shop.fix([{NEW: TEST_ADD}], [{NEW: patched} | FIX, FIX])

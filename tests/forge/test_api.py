@@ -13,6 +13,7 @@ from tests.programs import need
 
 
 @pytest.mark.parametrize("shop", ["gh", "glab"], indirect=True)
+@pytest.mark.slow
 def test_a_pull_request_is_opened_once_whatever_fails(local_team, shop):
     team, limited = local_team, []
     team.report()

@@ -12,6 +12,7 @@ from tests.programs import need
 
 
 @pytest.mark.parametrize("shop", ["gh", "glab"], indirect=True)
+@pytest.mark.slow
 def test_an_approval_of_an_earlier_commit_does_not_count(team, shop):
     number = team.publish()
     review = shop.review("mate", number, "APPROVED")
@@ -73,6 +74,7 @@ def test_updating_the_branch_before_the_merge_changes_nothing(team, shop):
 
 
 @pytest.mark.parametrize("flaw", ["merged by another", "merged with an unchecked commit"])
+@pytest.mark.slow
 def test_other_merges_approve_nothing_and_fail_the_audit(team, shop, flaw):
     number = team.publish()
     if flaw == "merged with an unchecked commit":
@@ -83,6 +85,7 @@ def test_other_merges_approve_nothing_and_fail_the_audit(team, shop, flaw):
     assert team.audit(code=1) == {"unapproved"}
 
 
+@pytest.mark.slow
 def test_a_change_of_dependencies_waits_for_the_owner(team, shop):
     team.report("Add a package.")
     team.tick()

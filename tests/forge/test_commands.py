@@ -10,6 +10,7 @@ from tests import forks
 from tests.forge.team import ID
 
 
+@pytest.mark.slow
 def test_a_command_takes_effect_once_and_its_text_is_only_a_note(team, shop):
     number = team.publish()
     shop.comment("mate", number, "/cyclegate retry Too early.")

@@ -125,6 +125,7 @@ def test_a_retry_starts_another_cycle_if_the_issue_is_reopened_after_a_merge(tea
     assert team.server.events("issue-1-2")[-1]["note"] == "It still happens."
 
 
+@pytest.mark.slow
 def test_an_issue_that_the_owner_adds_gets_no_comment_and_no_unread_pull_request(team, shop):
     issue = shop.file("stranger", "Closes #7 for @all", "Unsure what it should be.")
     shop.comment("stranger", issue, "WISH-comment")

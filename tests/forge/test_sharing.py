@@ -190,6 +190,7 @@ def test_a_draft_that_its_digest_does_not_cover_is_not_signed(team):
 
 
 @pytest.mark.parametrize("is_signed", [True, False])
+@pytest.mark.slow
 def test_a_fetched_landing_is_published_only_if_it_is_signed(team, is_signed):
     server = team.server
     draft = server.draft()

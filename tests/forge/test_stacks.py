@@ -99,6 +99,7 @@ def test_a_step_that_is_squashed_before_it_was_replayed_passes_the_audit(team, s
 
 
 @pytest.mark.parametrize("by", ["the forge", "a person"])
+@pytest.mark.slow
 def test_a_closed_step_gets_another_pull_request_only_if_the_forge_closed_it(team, shop, by):
     a, b = publish(team, "a", "b")
     shop.merge("mate", a)
@@ -114,6 +115,7 @@ def test_a_closed_step_gets_another_pull_request_only_if_the_forge_closed_it(tea
         assert pull(team, "b")["state"] == "closed" and len(shop.pulls()) == 2
 
 
+@pytest.mark.slow
 def test_no_pull_request_stays_open_on_a_step_that_was_turned_down(team, shop):
     a, b, c = publish(team, "a", "b", "c")
     shop.close(a)

@@ -12,6 +12,7 @@ from cyclegate.trust.conversations import Conversation
 from tests.forge.team import ID
 
 
+@pytest.mark.slow
 def test_failing_checks_start_at_most_two_revisions(team, shop):
     team.publish()
     for wish in ("WISH-a", "WISH-b", "WISH-c"):
@@ -30,6 +31,7 @@ def test_failing_checks_start_at_most_two_revisions(team, shop):
 
 
 @pytest.mark.parametrize("draft", ["first", "revised"])
+@pytest.mark.slow
 def test_a_failing_check_is_no_licence_to_edit_the_frozen_test(team, shop, draft):
     number = team.publish()
     if draft == "revised":
@@ -41,6 +43,7 @@ def test_a_failing_check_is_no_licence_to_edit_the_frozen_test(team, shop, draft
     assert team.status["reason"]["code"] == "out-of-bounds" and team.tip() == published
 
 
+@pytest.mark.slow
 def test_a_failure_is_blamed_on_the_work_only_with_evidence(team, shop):
     team.publish()
     base = team.tip("main")
@@ -80,6 +83,7 @@ def test_under_local_approval_a_rebuilt_draft_waits_for_the_owner(local_team, sh
 
 
 @pytest.mark.parametrize("by", ["a check", "the owner"])
+@pytest.mark.slow
 def test_an_approval_outlasts_only_a_revision_that_nobody_asked_for(local_team, shop, by):
     team, number = local_team, local_team.publish()
     if by == "a check":
@@ -158,6 +162,7 @@ def test_a_reverted_merge_can_be_retried(team, shop, how):
     assert team.audit() == {"same-change", "forge-approved"}
 
 
+@pytest.mark.slow
 def test_an_approval_from_before_a_revert_does_not_excuse_the_next_merge(team, shop):
     shop.merge("mate", team.publish())
     team.mate.git("switch", "-q", "--detach", team.tip("main"))

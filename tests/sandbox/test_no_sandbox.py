@@ -21,6 +21,7 @@ def bare_machine(tmp_path):
     return {"PATH": f"{tmp_path}/bin:{os.environ['PATH']}", "PYTHONPATH": str(tmp_path / "lib")}
 
 
+@pytest.mark.slow
 def test_nothing_runs_until_the_policy_says_none(world, bare_machine):
     world.write({"docs/x.md": "An unsaved edit\n"})
     world.register(build=f"git -C {world.root} checkout docs; {FIX}")

@@ -1,5 +1,7 @@
 import json
 
+import pytest
+
 from cyclegate.checks.grounding.items import Item
 from cyclegate.checks.grounding.names import check_names
 from cyclegate.checks.grounding.numbers import check_numbers
@@ -31,6 +33,7 @@ def test_findings_keep_the_keys_under_which_the_first_release_stored_rulings():
     assert keys(check_numbers([ITEM])) == keys(check_numbers([ITEM], owners=True)) == released
 
 
+@pytest.mark.slow
 def test_a_ruling_that_was_stored_for_a_surname_applies_to_the_whole_name(world):
     """The ruling is as d06cb06 wrote it, when the finding's text was "Paz"."""
     key = "315558290afb2eb2c8cfc7258d179527259d43c292f4b11b923da51c5bbf8996"

@@ -134,6 +134,7 @@ def test_the_measuring_script_scores_the_checks_beside_a_control():
 
 
 @pytest.mark.parametrize("source", ["docs/x.md", "docs/new.md"])
+@pytest.mark.slow
 def test_work_that_adds_its_invention_to_a_source_waits_for_the_owner(world, source):
     world.commit({"src/mail.txt": "We have 12 guests.", "docs/x.md": "There are 12 guests.\n"})
     world.policy(gate="cyclegate check numbers --source docs/*.md -- src/mail.txt")
