@@ -28,6 +28,7 @@ def test_each_hook_is_turned_off_by_name(world):
     assert f"{NAME}.enabled=0" in Git(world.root).line("var", "-l").splitlines()
 
 
+@pytest.mark.slow  # CI installs that git for one Python only.
 def test_no_hook_runs_in_a_whole_cycle(new_git, world, tmp_path):
     trace = tmp_path / "trace"
     world.git("config", "--global", f"{NAME}.command", f"echo >> {trace}")
