@@ -14,7 +14,7 @@ from cyclegate.review.documents import describe, document
 
 
 def _refuse_empty(name: str | None) -> str | None:
-    """An unset shell variable mustn't silently select the current branch."""
+    """Reject an empty name, so that an unset shell variable can't select the current branch."""
     if name == "":
         raise BadInput("--branch is empty. Give a branch's name, or leave the flag out.")
     return name

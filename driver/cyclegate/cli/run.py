@@ -65,7 +65,7 @@ def run_command(
 
 
 def _cycles_called(project: Project, typed: str) -> Sequence[str]:
-    """A plan's name stands for its steps."""
+    """Return the ids that an argument names: a plan's steps, or else the argument itself."""
     ledger = project.log.ledger
     name = ledger.plan_called(typed)
     return ledger.plans[name].plan.steps if name else [typed]
@@ -73,7 +73,7 @@ def _cycles_called(project: Project, typed: str) -> Sequence[str]:
 
 def _take_requests(project: Project) -> None:
     """Take the requests that `sync` fetched before this clone was the writer."""
-    from cyclegate.review import intake  # An idle tick has no time to load it.
+    from cyclegate.review import intake  # It would slow down an idle tick.
 
     for outcome in intake.receive(project):
         if outcome.message:

@@ -82,7 +82,7 @@ def _take(
 
 
 def _require_own_names(terms: Terms, base: Base) -> None:
-    """A report's test may pass only because one that has since landed takes its place."""
+    """Raise TestAtFault if a test of the same name has landed, and replaces the report's."""
     assert terms.definition.reproduction
     files = trees.entries(terms.git, terms.base, terms.definition.reproduction.runner_files)
     if files and (

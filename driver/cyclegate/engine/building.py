@@ -92,7 +92,7 @@ def build(context: CycleContext, carryover: Carryover) -> ev.Work:
 
 
 def _may_edit_tests(terms: Terms, revision: ev.Revision, first: Oid, work: ev.Work) -> bool:
-    """A person's revision may edit tests. An automatic one may only keep the earlier edits."""
+    """Whether a revision may edit tests. An automatic one may only keep the earlier edits."""
     if not revision.is_automatic:
         return True
     built = trees.changed_paths(terms.git, first, work.tree)

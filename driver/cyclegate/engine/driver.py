@@ -218,7 +218,7 @@ def _on_machine_error(context: CycleContext, error: SetupError | OSError) -> ev.
 
 
 def _require_objects(context: CycleContext) -> None:
-    """A clone has the log without the work, and git would read a missing tree as an empty one."""
+    """Raise SetupError if this clone lacks the work. Git would read a missing tree as empty."""
     if not history.has_all(context.project.git, sorted(context.status.needed_objects)):
         refs = f"refs/cyclegate/{context.id}/*"
         raise SetupError(
@@ -228,7 +228,7 @@ def _require_objects(context: CycleContext) -> None:
 
 
 def _is_same_wait(status: Status, event: ev.Event) -> bool:
-    """A cycle that is waiting for the same reason as before adds nothing to the log."""
+    """Whether the event only repeats the cycle's current wait, and so needn't be logged."""
     if not isinstance(event, ev.Wait) or event.refund:
         return False
     return (event.reason, event.waiting_for) == (status.delay, status.waiting_for)

@@ -55,7 +55,7 @@ def _is_missed(tested: WorkUnderTest, change: Change) -> bool:
 
 
 def _gate_that_needs(tested: WorkUnderTest, edits: list[Change]) -> str | None:
-    """Name a gate that passes on the base, but not with all of the work's code but these edits."""
+    """Name a gate that passes on the base, but fails on the work's code without these edits."""
     terms, base = tested.terms, tested.base
     code_alone = terms.with_test_side(tested.work.tree, terms.base)
     tree = trees.edit(terms.git, code_alone, {change.path: change.old for change in edits})

@@ -1,4 +1,4 @@
-"""The fixes that a report's cycle has paid for, which can be shown, or tried again for nothing."""
+"""Finds a report's earlier fixes, to show them or to check them again without a new build."""
 
 from cyclegate.engine.terms import Terms
 from cyclegate.git import history

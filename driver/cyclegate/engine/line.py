@@ -197,7 +197,7 @@ def _is_already_met(context: CycleContext, base: Oid) -> bool:
 
 
 def _under_test(context: CycleContext, terms: Terms, work: ev.Work) -> WorkUnderTest:
-    """Nobody is blamed for a failure in line, so it needs no more evidence than for new work."""
+    """Return the work to check in line. It counts as new, since a failure there refuses nothing."""
     base, rulings = replace(context, terms=terms).base(work), context.status.decision.rulings
     return replace(
         context.under_test(),

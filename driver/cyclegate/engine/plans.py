@@ -95,7 +95,7 @@ def _try_steps(
 
 
 def _is_owners(project: Project, plan: ev.Plan, steps: list[Status]) -> bool:
-    """Whether this clone may run the plan's command. A fetched log could name any."""
+    """Whether this clone may run the plan's command. A fetched log could hold any command."""
     if any(writer.is_foreign(project, step.id) for step in steps):
         return False
     return any(step.registration.plan == plan for step in steps)

@@ -83,7 +83,7 @@ class Project:
         return forge.log_remote if forge else None
 
     def _log_source(self) -> str | None:
-        """Without ``log_remote``, a log that somebody pushed by hand is still fetched."""
+        """Return the remote to fetch the log from: ``log_remote``, or else the forge's own."""
         return self.log_remote() or self.remote(self.home_branch)
 
     def tip(self, branch: str) -> Oid:

@@ -60,7 +60,7 @@ def _inner_programs(git: Git, base: Oid, policy: Policy, cycle: Cycle) -> set[st
 
 
 def _tests_of_criterion(git: Git, base: Oid, policy: Policy, cycle: Cycle) -> set[str]:
-    """A criterion often runs the very program that the work is to fix, so only its tests count.
+    """Return the test files that the criterion runs, but not the program that is to be fixed.
 
     A report's criterion is a test that was added to those files, and has rules of its own.
     """

@@ -1,4 +1,4 @@
-"""Decides who hears of a refusal: the builder, the test's writer, a second agent or the owner.
+"""Decides who gets refused work next: the builder, the test's writer, another agent or the owner.
 
 More than half of the failing tests that models write are wrong. So a report's test isn't trusted
 for good. If the builder disputes it, or no fix passes it, it is written again, and the fixes that
@@ -104,7 +104,7 @@ def _send_test_back(terms: Terms, status: Status, fault: TestAtFault) -> ev.Even
 
 
 def _has_gone_back_too_often(terms: Terms, attempts: Attempts, why: Reason) -> bool:
-    """A conflict is the branch's fault, so it has a higher limit. Every return costs a run."""
+    """Whether the test has used up its returns to its writer. Conflicts have their own limit."""
     if why.code is Code.CONFLICT:
         return attempts.conflicting_tests >= limits.REBUILDS
     return len(attempts.returned_tests) >= terms.max_attempts

@@ -126,5 +126,5 @@ def _round_event(context: CycleContext) -> ev.Round:
 
 
 def _first_sentence(delay: Delay) -> str:
-    """Leave out the advice on how to end the wait, since nothing is waiting."""
+    """Return a delay's first sentence, without the advice on how to end the wait."""
     return f"{delay.reason.message.partition('. ')[0].rstrip('.')}."

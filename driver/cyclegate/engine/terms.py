@@ -176,7 +176,7 @@ class Terms:
         return structs.replace(work, tree=trees.edit(self.git, work.tree, edits))
 
     def builder_may_change_expectations(self, work: ev.Work) -> bool:
-        """In a report's cycle that is for the test's writer, or else for the owner."""
+        """Whether the work may change what old tests expect. A fix for a report usually may not."""
         registration = self.definition.registration
         return not registration.reproduces or (registration.no_test and work.is_revised)
 
@@ -219,7 +219,7 @@ class Terms:
         return found + bounding.fixed_folder_violations(git, fixed, work.start, work.tree)
 
     def _edits_to_frozen_lines(self, changes: Sequence[Change]) -> Iterator[Violation]:
-        """A builder may add to the files of a report's test, but not change what its writer did."""
+        """Yield a violation for each file of a report's test whose frozen lines were changed."""
         for path, old, new in changes:
             if path not in self.definition.frozen_paths:
                 continue
@@ -310,6 +310,6 @@ def off_limits(
 
 
 def _without_suffix(path: str) -> str:
-    """When a file meets a folder in a merge, git renames one side to ``path~commit``."""
+    """Remove the ``~commit`` that git adds to a path when a file meets a folder in a merge."""
     name, tilde, commit = path.rpartition("~")
     return name if tilde and len(commit) in (40, 64) else path

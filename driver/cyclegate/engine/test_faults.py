@@ -143,7 +143,7 @@ def _is_listed(tested: WorkUnderTest, judged: Judged) -> bool:
 
 
 def _tests_on_base(tested: WorkUnderTest, gate: Check) -> Counter[reproductions.Identity] | None:
-    """Count the tests in the list that judging has just compared a gate's with, if it has."""
+    """Count a gate's tests in its earlier run on the base. None if no such run listed them."""
     base = replace(tested.base, uses_kept_runs=True)
     before = earlier_run(base, gate, base.commit)
     if before is None or before.listing is None:

@@ -116,7 +116,7 @@ def has_landed(project: Project, cycle_id: str, branch: str) -> bool:
 
 
 def _is_ahead(other: Status, status: Status) -> bool:
-    """Whether ``other`` is ahead. Of two cycles at ``bounded``, the first to get there is."""
+    """Whether ``other`` is ahead of this cycle. If both are ``bounded``, the earlier is ahead."""
     is_gating = other.state is State.BOUNDED and not other.waiting_for and not other.delay
     if other.waits_for_step:  # That step may be waiting for this cycle.
         return False

@@ -163,7 +163,7 @@ def fork_warning(project: Project) -> str | None:
     repo, branch = project.repo, project.log.branch
     if not (ours := repo.tip(branch)):
         return None
-    # Any remote's copy is looked at first, because `status` has no time to parse the policy.
+    # Any remote's copy is looked at first, because parsing the policy would slow `status`.
     query = (f"--no-merged={ours}", f"--no-contains={ours}", f"refs/remotes/*/{branch}")
     diverged = project.git.line("for-each-ref", "--format=%(objectname)", *query).split()
     if not diverged or project.log.fetched_tip() not in diverged:

@@ -49,7 +49,7 @@ def _approve(project: Project, seen: Status, _: str) -> Status:
 
 
 def _approve_stack(project: Project, seen: Status, _: str) -> Status:
-    """The draft that the owner saw fixes the files of every step under it."""
+    """Approve a stack. The draft that the owner saw contains the files of every step under it."""
     project.log.read()
     digest = stacks.digest_of(stacks.steps_to_approve(project, seen))
     return stacks.approve_up_to(project, seen.id, digest, wait=False)

@@ -73,7 +73,7 @@ class Overview(NamedTuple):
     cost: Total
     """What agents have spent on the cycles that are still open."""
     plans: list[str]
-    """How each current plan stands."""
+    """A summary of each current plan."""
 
     def shown(self, group: Group) -> list[Entry]:
         return self.groups[group][: self.most_rows]
@@ -123,7 +123,7 @@ def inputs(project: Project) -> tuple[object, ...]:
 
 
 def sorted_cycles(project: Project, *, show_all: bool = False) -> Overview:
-    """Return the overview, without what only a row that is shown needs."""
+    """Return the overview without the slower details, which ``with_details`` adds."""
     ledger = project.log.read()
     latest_finished = list(ledger.finished)[: -_RECENT - 1 : -1]
     recent = [ledger[cycle_id] for cycle_id in (*ledger.unmerged, *latest_finished)]
@@ -146,7 +146,7 @@ def sorted_cycles(project: Project, *, show_all: bool = False) -> Overview:
 
 
 def with_details(project: Project, summary: Overview) -> Overview:
-    """Add to the rows that are shown what can take git to find out."""
+    """Add the outline, the warning and the step under it to each row that is shown."""
     still_open = project.log.ledger.open
     shown = [entry.status for group in Group for entry in summary.shown(group)]
     found = outlines(project, [status for status in shown if status.id in still_open])

@@ -95,7 +95,7 @@ class Review(Struct, frozen=True, kw_only=True):
     """The other drafts on top of which the second run was made."""
     stack: Stack | None
     plan: str | None
-    """How the plan stands that it is a step of."""
+    """A summary of the plan that the cycle belongs to, if any."""
     behind: bool
     """Whether the branch has moved on since the draft, so that landing checks it again."""
     conflicts_with: tuple[str, ...]
@@ -202,7 +202,7 @@ def _is_up_to_date(project: Project, status: Status) -> bool:
 
 
 def _conflicting(project: Project, status: Status) -> tuple[str, ...]:
-    """The drafts of one line were merged at night, so they needn't be merged again."""
+    """Return the cycles that conflict with a draft. Those in its line are known to merge."""
     in_line = line.drafts(project, status.branch)
     is_in_line = any(each.id == status.id for each in in_line)
     known = in_line if is_in_line else ()

@@ -1,4 +1,4 @@
-"""The web pages, and the handlers of their forms. Every request reads the log again."""
+"""The web pages, and the handlers of their forms. Every request reads the log's new events."""
 
 import threading
 from pathlib import Path
