@@ -26,6 +26,8 @@ def file(path="src/a.py", *more, line="+x", **fields):
         (file("tests/test_a.py", "+@pytest.mark.xfail", " def test_a():"), ["tests"]),
         (file("tests/test_a.py", "+@pytest.fixture(autouse=True)", "+def calm():"), ["tests"]),
         (file("tests/test_a.py", "+    assert True", "+    return"), ["tests"]),
+        (file("tests/test_a.py", '+    pytest.skip("this test is flaky")'), ["tests"]),
+        (file("tests/test_a.py", "+__test__ = False"), ["tests"]),
         (file("pkg/a_test.go", new_mode=None), ["tests"]),
         (file("src/CacheTest.java"), ["tests"]),
         (file("app/a.spec.ts", old_mode=None), ["new-tests"]),

@@ -56,7 +56,7 @@ def _back_to_builder(terms: Terms, status: Status, refusal: Refusal) -> ev.Refus
 
 
 def _may_try_another_way(status: Status) -> bool:
-    """Whether it is a report's builder that has come to an end, and not its base or its owner."""
+    """Whether the refused work is an agent's fix for a report, so a new test or agent may help."""
     is_building = status.definition.reproduction and status.state is not State.REGISTERED
     return bool(is_building) and not status.decision.is_owners_work
 

@@ -12,6 +12,7 @@ from cyclegate.git.patches import FileDiff
 
 _NEARBY_LINES = 10
 _COMMENT = ("#", "//", "/*", "* ", "*/", "-- ")
+_DIRECTIVE = ("#if", "#else", "#define", "#include", "#pragma", "#[", "#![")
 
 
 class Agreement(StrEnum):
@@ -58,7 +59,7 @@ def _edits_by_file(files: Sequence[FileDiff]) -> dict[str, list[_Edit]]:
             for line in hunk.numbered():
                 place = line.old or place
                 text = line.text.strip()
-                is_comment = text.startswith(_COMMENT) and not text.startswith(("#if", "#define"))
+                is_comment = text.startswith(_COMMENT) and not text.startswith(_DIRECTIVE)
                 if line.sign in "+-" and text and not is_comment:
                     code = "".join(text.partition("  # ")[0].partition(" // ")[0].split())
                     found.setdefault(file.path, []).append(_Edit(place, line.sign, code))

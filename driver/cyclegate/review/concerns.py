@@ -49,7 +49,7 @@ _OTHER_MANIFESTS = (
     *("**/vcpkg.json", "**/conanfile.*", "**/deno.json*", "**/.npmrc", "**/.yarnrc*"),
 )
 """These also choose what is installed, though not into a folder that a workspace shares."""
-_OPENS_A_TEST = re.compile(r"(?<![A-Za-z])[Tt]est|\b(?:it|describe|import|use)\b")
+_OPENS_A_TEST = re.compile(r"(?<![A-Za-z])(?<!__)[Tt]est|\b(?:it|describe|import|use)\b")
 _ROW_OR_ASSERTION = re.compile(r"[,(\[{]$|^(?:self\.)?(?:assert|expect)")
 _LIKE_LATIN = "[\u0400-\u04ff\u0391\u0392\u0395\u0397\u0399\u039a\u039c\u039d\u039f\u03bf]"
 """Cyrillic, and the Greek letters that can't be told from Latin ones."""
@@ -299,7 +299,8 @@ def _only_adds_checks(path: str, lines: Sequence[str]) -> bool:
         return True
     # A decorator alone goes on an old test, which it may switch off.
     undecorated = next((line for line in lines if not line.startswith("@")), "")
-    if _OPENS_A_TEST.search(undecorated):
+    before_any_string = re.split("[\"'`]", undecorated)[0]
+    if _OPENS_A_TEST.search(before_any_string):
         return True
     return is_test(path) and all(map(_ROW_OR_ASSERTION.search, lines))
 
