@@ -13,7 +13,7 @@ from typing import Any, Literal, NamedTuple
 from cyclegate.config import limits
 from cyclegate.errors import SetupError
 from cyclegate.forge.api import Api
-from cyclegate.forge.clients.replies import text_at, value_at
+from cyclegate.forge.clients.replies import number_at, text_at, time_at, value_at
 from cyclegate.trust.changes import Oid
 from cyclegate.trust.conversations import Conversation
 
@@ -135,6 +135,19 @@ class Client(ABC):
         return check.summary
 
     # For subclasses
+
+    def _rest_issue(self, item: Any, author: str, *, number_key: str, body_key: str) -> Issue:
+        """Read an issue from a REST API. The forges name its other fields alike."""
+        updated = time_at(item, "updated_at")
+        return Issue(
+            number=number_at(item, number_key),
+            title=text_at(item, "title"),
+            body=text_at(item, body_key),
+            author=author,
+            updated=updated,
+            closed=time_at(item, "closed_at") if item.get("state") == "closed" else None,
+            stamp=self._stamp(updated),
+        )
 
     def _stamp(self, updated: float, *more: object) -> str:
         if self.api.now - updated < self.settling_seconds:

@@ -84,16 +84,8 @@ class GitLab(Client):
         return found
 
     def _parse_issue(self, item: Any) -> Issue:
-        updated = time_at(item, "updated_at")
-        return Issue(
-            number=number_at(item, "iid"),
-            title=text_at(item, "title"),
-            body=text_at(item, "description"),
-            author=text_at(item, "author.username"),
-            updated=updated,
-            closed=time_at(item, "closed_at") if item.get("state") == "closed" else None,
-            stamp=self._stamp(updated),
-        )
+        author = text_at(item, "author.username")
+        return self._rest_issue(item, author, number_key="iid", body_key="description")
 
     def read_issue(self, issue: Issue, label: str | None) -> Conversation:
         comments, edits = [], {}

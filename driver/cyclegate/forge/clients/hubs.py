@@ -14,7 +14,6 @@ from cyclegate.forge.clients.replies import (
     list_at,
     number_at,
     text_at,
-    time_at,
     url_at,
 )
 
@@ -35,16 +34,7 @@ class Hub(Client):
         return [self._parse_issue(item) for item in items if not item.get("pull_request")]
 
     def _parse_issue(self, item: Any) -> Issue:
-        updated = time_at(item, "updated_at")
-        return Issue(
-            number=number_at(item, "number"),
-            title=text_at(item, "title"),
-            body=text_at(item, "body"),
-            author=author_of(item),
-            updated=updated,
-            closed=time_at(item, "closed_at") if item.get("state") == "closed" else None,
-            stamp=self._stamp(updated),
-        )
+        return self._rest_issue(item, author_of(item), number_key="number", body_key="body")
 
     def write_comment(self, number: int, comment_id: str | None, text: str) -> None:
         if comment_id:
