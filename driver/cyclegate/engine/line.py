@@ -73,7 +73,7 @@ def _tree_after(status: Status) -> Oid:
     return status.evidence.second_run.checked_tree
 
 
-def earlier_run(context: CycleContext, staged: Oid) -> ev.Verify | None:
+def reusable_run(context: CycleContext, staged: Oid) -> ev.Verify | None:
     """Return the cycle's last second run, if it had this very tree, base and policy."""
     last = context.status.evidence.second_run
     base_tree = trees.tree_of(context.terms.git, context.terms.base)

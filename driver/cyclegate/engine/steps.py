@@ -152,7 +152,7 @@ def verify(context: CycleContext) -> ev.Event:
     rulings = records.rulings_addition(context.terms.layout, context.status.decision.rulings)
     if rulings and rulings not in evidence.additions:
         return ev.Replay()  # The owner ruled after the records were applied, and rulings land too.
-    if reused := line.earlier_run(context, evidence.staged):
+    if reused := line.reusable_run(context, evidence.staged):
         return reused
     outcome = line.second_run(context, evidence.staged)
     if isinstance(outcome, ev.Verify):

@@ -169,9 +169,9 @@ def _policy_fault(project: Project, observer: Observer) -> str:
 
 
 def format_cost(spent: Total) -> str:
-    """Format a cost in a word or two."""
+    """Format a cost that is at least partly known, in a word or two."""
     if spent.usd is None:
-        return f"{dollars(spent.known_usd)} or more" if spent.known_usd else "unknown"
+        return f"{dollars(spent.known_usd)} or more"
     return dollars(spent.usd)
 
 
