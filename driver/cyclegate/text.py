@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from cyclegate.errors import BadInput
 
 # Control characters other than tab and newline, and characters that reorder or hide text.
-_UNSAFE = re.compile(
+_UNSAFE = (
     "[\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200b\u200e\u200f\u2028-\u202e\u2060-\u2069\ufeff"
     "\xad\u115f\u1160\u180e\u3164\uffa0\ufff9-\ufffb\U000e0000-\U000e007f\U000e0100-\U000e01ef]"
 )
@@ -45,7 +45,7 @@ def well_formed(text: str) -> str:
 
 def escape_controls(text: str) -> str:
     """Escape every character that could move a terminal's cursor, or reorder or hide text."""
-    return _UNSAFE.sub(lambda match: ascii(match[0])[1:-1], well_formed(text))
+    return re.sub(_UNSAFE, lambda match: ascii(match[0])[1:-1], well_formed(text))
 
 
 def as_toml(value: str | Sequence[str]) -> str:

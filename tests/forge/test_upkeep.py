@@ -7,7 +7,7 @@ from cyclegate.forge.clients import GitHub, GitLab
 from cyclegate.forge.sync import sync
 from cyclegate.lifecycle import events as ev
 from cyclegate.lifecycle.values import replace
-from cyclegate.schedule import notices
+from cyclegate.schedule import messages, notices
 from cyclegate.trust.conversations import Conversation
 from tests.forge.team import ID
 
@@ -22,7 +22,7 @@ def test_failing_checks_start_at_most_two_revisions(team, shop):
     assert team.status["pull_request"]["checks"] == "failing"
     assert "checks failing" in team.server("status").out
     status = Project.find(team.server.root).log.read()[ID]
-    _, body = notices.format_message("shop", [notices.notice_for(status)])
+    _, body = messages.format_message("shop", [notices.notice_for(status)])
     assert "checks are failing" in body
 
     # The forge no longer shows the pull request, so the last that was logged is all there is.

@@ -12,7 +12,8 @@ from cyclegate.engine.project import Project
 from cyclegate.lifecycle.states import State
 from cyclegate.review import outlines
 from cyclegate.review.overview import overview
-from cyclegate.schedule.notices import format_message, notice_for
+from cyclegate.schedule.messages import format_message
+from cyclegate.schedule.notices import notice_for
 from tests import findings
 from tests.agents.scripted import AGENT, BACKLOG, hire
 from tests.engine.test_blaming import Weather

@@ -17,7 +17,8 @@ from cyclegate.lifecycle.states import State
 from cyclegate.lifecycle.status import Status
 from cyclegate.locks import locked
 from cyclegate.schedule import loop, notices, sender
-from cyclegate.schedule.notices import format_message, notice_for
+from cyclegate.schedule.messages import format_message
+from cyclegate.schedule.notices import notice_for
 from cyclegate.trust.reasons import Code, Reason
 from tests.programs import lacking
 

@@ -111,7 +111,8 @@ def _expected_use(runs: Sequence[Run], measure: Measure, request: Request) -> fl
     """Estimate a run's cost: the agent's last complete run in this role, or its per-run limit."""
     if measure == "seconds":
         return 0  # The driver enforces time itself, by stopping the run.
-    for _, cost in reversed(runs):
+    for run in reversed(runs):
+        cost = run.cost
         is_same_role = cost.agent == request.agent and bool(cost.review) == request.is_review
         used: float | None = getattr(cost, measure)
         if is_same_role and cost.stopped is None and used:

@@ -13,6 +13,7 @@ from cyclegate.engine import matching
 from cyclegate.git import history, trees
 from cyclegate.git.command import Git
 from cyclegate.git.history import Commit
+from cyclegate.lifecycle.values import replace
 from cyclegate.text import well_formed
 from cyclegate.trust.changes import Change, Oid
 
@@ -65,7 +66,7 @@ def _comes_from(git: Git, commit: Commit, landing: Landing, versions: Sequence[O
     own = [change for change in changes if well_formed(change.path) in landing.paths]
     # This needs only the log, so it works in a clone that never had the pull request's branch.
     tree = trees.edit(git, commit.parents[0], {change.path: change.new for change in own})
-    if matching.match_exactly(git, commit._replace(tree=tree), [landing.change]):
+    if matching.match_exactly(git, replace(commit, tree=tree), [landing.change]):
         return True
     return any(_shares_an_edit(git, commit, own, landing.draft.base, each) for each in versions)
 

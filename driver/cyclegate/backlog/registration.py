@@ -17,7 +17,7 @@ from cyclegate.config.parsing import parse, text_of
 from cyclegate.config.patterns import matches
 from cyclegate.config.policy import Policy
 from cyclegate.controls import of_cycle
-from cyclegate.engine import writer
+from cyclegate.engine import provenance, writer
 from cyclegate.engine.building import forbidden_program
 from cyclegate.engine.project import Project, Rules, parse_cycle
 from cyclegate.engine.terms import off_limits
@@ -118,7 +118,7 @@ def redefine(
 ) -> Status:
     """Log the owner's definition of an existing cycle. This clone then trusts it."""
     status = project.log.append(cycle_id, event, seen=seen)[cycle_id]
-    writer.adopt(project, cycle_id)
+    provenance.adopt(project, cycle_id)
     return status
 
 

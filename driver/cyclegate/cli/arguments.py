@@ -6,11 +6,7 @@ from typing import Annotated
 
 import typer
 
-from cyclegate.cli.output import print_json, say
-from cyclegate.engine.project import Project
 from cyclegate.errors import BadInput, SetupError
-from cyclegate.lifecycle.status import Status
-from cyclegate.review.documents import describe, document
 
 
 def _refuse_empty(name: str | None) -> str | None:
@@ -60,10 +56,3 @@ def importing_extra(command: str, extra: str) -> Iterator[None]:
             f"{command} can't start: {error.name} isn't installed. "
             f"Run `pip install '.[{extra}]'` in a clone of cyclegate."
         ) from None
-
-
-def show_status(project: Project, status: Status, as_json: bool) -> None:
-    if as_json:
-        print_json(document(status))
-    else:
-        say(describe(project, status))

@@ -18,9 +18,9 @@ from cyclegate.cli.arguments import (
     importing_extra,
     parsing,
     require_at_most_one,
-    show_status,
 )
 from cyclegate.cli.output import aligned, show, tell
+from cyclegate.cli.reporting import show_status
 from cyclegate.config import commands
 from cyclegate.config.formats import FORMAT
 from cyclegate.config.patterns import allows, clean_pattern, composed, matches_any

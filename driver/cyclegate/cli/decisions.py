@@ -8,8 +8,9 @@ from typing import Annotated
 import typer
 
 from cyclegate.cli import live
-from cyclegate.cli.arguments import CycleId, Json, show_status
+from cyclegate.cli.arguments import CycleId, Json
 from cyclegate.cli.output import say, show, tell
+from cyclegate.cli.reporting import show_status
 from cyclegate.config import limits
 from cyclegate.config.formats import FORMAT
 from cyclegate.engine.project import Project

@@ -6,7 +6,7 @@ the values that need it.
 """
 
 import functools
-import pkgutil
+import importlib
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any
@@ -102,7 +102,8 @@ def _hide_type_of_flags(command: Any, ctx: Any) -> None:
 
 
 def _load_command(location: str) -> Any:
-    target = pkgutil.resolve_name(location)
+    module, _, attribute = location.partition(":")
+    target = getattr(importlib.import_module(module), attribute)
     if isinstance(target, typer.Typer):
         return typer.main.get_command(target)
     app = typer.Typer(**SETTINGS)

@@ -27,7 +27,7 @@ _PARTS: dict[str, Callable[[str], str]] = {
     "modules": lambda path: posixpath.splitext(path)[0].replace("/", "."),
 }
 """What each placeholder takes from a test file's path, for the runners that don't take files."""
-_PLACEHOLDER = re.compile(r"\{files\}|(-[\w-]+=)?(?<!\$)\{(folders|names|modules)([,|]?)\}")
+_PLACEHOLDER = r"\{files\}|(-[\w-]+=)?(?<!\$)\{(folders|names|modules)([,|]?)\}"
 _METACHARACTER = re.compile(r"""[|&;<>()$`\\"'*?\[\]{}#~!\n]""")
 _ASSIGNMENT = re.compile(r"\w+=")
 _SEPARATORS = "();|&\n"
@@ -50,21 +50,21 @@ def written(command: Command) -> str:
 
 def takes_files(command: Command) -> bool:
     """Return whether a command has ``{files}``, or a placeholder that is derived from them."""
-    return bool(_PLACEHOLDER.search(written(command)))
+    return bool(re.search(_PLACEHOLDER, written(command)))
 
 
 def takes_folders(command: Command) -> bool:
     """Return whether a command that is given one file runs the whole of its folder."""
-    return any(match[2] == "folders" for match in _PLACEHOLDER.finditer(written(command)))
+    return any(match[2] == "folders" for match in re.finditer(_PLACEHOLDER, written(command)))
 
 
 def with_files(command: Command, paths: Sequence[str]) -> Command:
     """Fill in the placeholders, so that neither a shell nor an option parser can misread a name."""
     if isinstance(command, str):
-        return _PLACEHOLDER.sub(lambda match: shlex.join(_expand(match, paths)), command)
+        return re.sub(_PLACEHOLDER, lambda match: shlex.join(_expand(match, paths)), command)
     words: list[str] = []
     for word in command:
-        if match := _PLACEHOLDER.fullmatch(word):
+        if match := re.fullmatch(_PLACEHOLDER, word):
             words += _expand(match, paths)
         else:
             words.append(written(with_files(word, paths)))
@@ -85,7 +85,7 @@ def can_take_files(command: Command) -> bool:
     """Return whether each placeholder ends a word, outside any quotes."""
     awkward = "a 'b' \"c\""
     for text in [command] if isinstance(command, str) else command:
-        filled, count = _PLACEHOLDER.subn(shlex.quote(awkward), text)
+        filled, count = re.subn(_PLACEHOLDER, shlex.quote(awkward), text)
         if list(itertools.chain(*simple_commands(filled))).count(awkward) != count:
             return False
     return True

@@ -6,7 +6,7 @@ from cyclegate.config import limits
 
 _UNITS = {"w": 7 * 86400, "d": 86400, "h": 3600, "m": 60, "s": 1, "ms": 0.001}
 _NUMBER = r"[0-9]{1,12}(?:\.[0-9]{1,9})?"
-_PART = re.compile(rf"({_NUMBER}) ?(ms|[wdhms]) ?")
+_PART = rf"({_NUMBER}) ?(ms|[wdhms]) ?"
 
 
 def seconds(value: object) -> float:
@@ -28,9 +28,9 @@ def _parse(value: object) -> float | None:
     text = value.strip().lower()
     if re.fullmatch(_NUMBER, text):
         return float(text)
-    if _PART.sub("", text):
+    if re.sub(_PART, "", text):
         return None
-    return sum(float(number) * _UNITS[unit] for number, unit in _PART.findall(text))
+    return sum(float(number) * _UNITS[unit] for number, unit in re.findall(_PART, text))
 
 
 def spoken(length: float) -> str:

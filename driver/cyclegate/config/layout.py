@@ -1,14 +1,15 @@
 """Where cyclegate's files are in a repository, and which cycle ids are valid."""
 
 import re
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from cyclegate.config import limits
 from cyclegate.config.patterns import composed
 from cyclegate.errors import BadInput
 
 
-class Layout(NamedTuple):
+class Layout(Struct, frozen=True):
     """The paths of cyclegate's files, relative to the top of the repository."""
 
     root: str

@@ -4,7 +4,7 @@ A clone without a key, such as a CI job, can't endorse its own results, so the n
 none of them. It keeps only what a key has signed, and does the rest again.
 """
 
-from cyclegate.engine import digests, signatures, writer
+from cyclegate.engine import digests, provenance, signatures, writer
 from cyclegate.engine.context import Journal
 from cyclegate.engine.messages import Message, body_of
 from cyclegate.engine.project import Project
@@ -24,7 +24,7 @@ def admit(project: Project, journal: Journal) -> None:
             raise writer.Unendorsed(status)
         elif status.seq != status.opened:
             journal.append(ev.Replace(registration=status.registration))
-    writer.adopt(project, status.id)
+    provenance.adopt(project, status.id)
 
 
 def _has_owners_input(status: Status) -> bool:
@@ -44,7 +44,7 @@ def _is_approved(project: Project, status: Status) -> bool:
 
 def require_publishable(project: Project, status: Status) -> None:
     """Raise if a foreign cycle's landed commit isn't a draft that a listed key approved."""
-    if not writer.is_foreign(project, status.id):
+    if not provenance.is_foreign(project, status.id):
         return
     draft, landed = status.draft, status.landing.commit
     is_draft = draft and landed and digests.is_commit_of(project.git, landed, draft)

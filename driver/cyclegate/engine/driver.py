@@ -15,6 +15,7 @@ from cyclegate.engine import (
     findings,
     landing,
     moved_base,
+    provenance,
     refusals,
     reproduction,
     rounds,
@@ -22,7 +23,6 @@ from cyclegate.engine import (
     stacks,
     steps,
     waiting,
-    writer,
 )
 from cyclegate.engine.context import Carryover, CycleContext, Plugins
 from cyclegate.engine.project import Project
@@ -74,7 +74,7 @@ def drive(
 
 def _take_steps(context: CycleContext, carryover: Carryover, *, named: bool) -> None:
     journal = context.journal
-    if writer.is_foreign(context.project, context.id):
+    if provenance.is_foreign(context.project, context.id):
         if not _next_action(context, None, named=named):
             return
         admission.admit(context.project, journal)

@@ -21,7 +21,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
-from cyclegate.engine import baselines, records, stacks, test_side, writer
+from cyclegate.engine import baselines, provenance, records, stacks, test_side
 from cyclegate.engine.context import CycleContext
 from cyclegate.engine.evaluation import evaluate
 from cyclegate.engine.findings import NeedsRuling
@@ -53,7 +53,7 @@ def drafts(project: Project, branch: str) -> list[Status]:
     """Return the drafts that can land in turn on a branch without another run."""
     tip = project.target(branch)
     by_base: dict[Oid | None, Status] = {}
-    candidates, foreign = project.log.ledger.unfinished(), writer.provenance(project).foreign
+    candidates, foreign = project.log.ledger.unfinished(), provenance.read(project).foreign
     for status in sorted(candidates, key=lambda each: (not each.approval, each.seq)):
         run = status.evidence.second_run
         is_waiting = status.state in _IN_LINE and status.lands_on == branch

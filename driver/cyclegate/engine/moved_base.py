@@ -14,7 +14,7 @@ from cyclegate.engine.context import CycleContext
 from cyclegate.errors import CyclegateError
 from cyclegate.git import trees
 from cyclegate.lifecycle import events as ev
-from cyclegate.trust.changes import Oid
+from cyclegate.trust.changes import Oid, paths_overlap
 from cyclegate.trust.reasons import Delay, Refusal
 
 _OBSTACLES = (Refusal, Delay, CyclegateError, OSError)
@@ -82,4 +82,4 @@ def _is_untouched(context: CycleContext, tip: Oid) -> bool:
     if any(addition.kind in _READ_THE_TREE for addition in additions):
         return False
     ours = terms.declared_paths(context.work, additions) | {terms.layout.policy}
-    return not waiting.paths_overlap(ours, trees.changed_paths(terms.git, terms.base, tip))
+    return not paths_overlap(ours, trees.changed_paths(terms.git, terms.base, tip))

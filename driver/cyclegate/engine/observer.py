@@ -17,7 +17,7 @@ from cyclegate.lifecycle.situation import Present, Situation, situation
 from cyclegate.lifecycle.states import FINISHED, State
 from cyclegate.lifecycle.status import Status
 from cyclegate.state_files import StateFile, read_state, write_state
-from cyclegate.trust.changes import Oid
+from cyclegate.trust.changes import Oid, paths_overlap
 from cyclegate.trust.reasons import Refusal
 
 _POLICIES_KEPT = 20
@@ -110,7 +110,7 @@ class Observer:
         if (draft.base, tip) not in self._gains:
             self._gains[draft.base, tip] = trees.changed_paths(project.git, draft.base, tip)
         ours = trees.changed_paths(project.git, draft.base, draft.tree)
-        if not waiting.paths_overlap(ours, self._gains[draft.base, tip]):
+        if not paths_overlap(ours, self._gains[draft.base, tip]):
             return ""
         return _merge_conflict(project, status, tip)
 

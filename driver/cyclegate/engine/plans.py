@@ -10,7 +10,7 @@ from msgspec import structs
 
 from cyclegate.config.commands import CRITERION
 from cyclegate.config.fields import Runs
-from cyclegate.engine import waiting, writer
+from cyclegate.engine import provenance, waiting
 from cyclegate.engine.checking import Check, Checked
 from cyclegate.engine.evaluation import Base, evaluate
 from cyclegate.engine.project import Project
@@ -96,7 +96,7 @@ def _try_steps(
 
 def _is_owners(project: Project, plan: ev.Plan, steps: list[Status]) -> bool:
     """Whether this clone may run the plan's command. A fetched log could hold any command."""
-    if any(writer.is_foreign(project, step.id) for step in steps):
+    if any(provenance.is_foreign(project, step.id) for step in steps):
         return False
     return any(step.registration.plan == plan for step in steps)
 

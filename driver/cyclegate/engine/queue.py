@@ -14,7 +14,7 @@ from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
-from cyclegate.engine import driver, landing, moved_base, stacks, waiting, writer
+from cyclegate.engine import driver, landing, moved_base, provenance, stacks, waiting
 from cyclegate.engine.context import CycleContext, Plugins
 from cyclegate.engine.project import Project
 from cyclegate.errors import CyclegateError
@@ -98,7 +98,7 @@ class Queue:
             return None
         if stacks.footing_of(self._project, status).step:
             return None
-        if writer.is_foreign(self._project, status.id):
+        if provenance.is_foreign(self._project, status.id):
             return None
         context = CycleContext.of(self._project, status, self._plugins, self._progress)
         with suppress(CyclegateError):  # The error will recur, and be logged, at the draft's turn.

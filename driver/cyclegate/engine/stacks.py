@@ -5,9 +5,9 @@ keep its work and its approval. What this module adds is when it has to wait. On
 it is on the branch, it is an ordinary cycle. An idle tick calls this, so the module stays light.
 """
 
-from typing import NamedTuple
+from msgspec import Struct
 
-from cyclegate.engine import waiting, writer
+from cyclegate.engine import provenance, waiting
 from cyclegate.engine.project import Project
 from cyclegate.git import history, trees
 from cyclegate.lifecycle.states import State
@@ -16,7 +16,7 @@ from cyclegate.trust.changes import Oid
 from cyclegate.trust.reasons import Code, Delay
 
 
-class Footing(NamedTuple):
+class Footing(Struct, frozen=True):
     """What a cycle should be based on now."""
 
     commit: Oid | None
@@ -46,7 +46,7 @@ def _commit_to_build_on(project: Project, step: str, branch: str) -> Oid | None:
     lower = project.log.ledger.get(step)
     if lower is None or lower.branch != branch or not lower.has_standing_draft:
         return None
-    if writer.is_foreign(project, step):  # Its tree could have any policy, and so run anything.
+    if provenance.is_foreign(project, step):  # Its tree could have any policy, and so run anything.
         return None
     assert lower.draft
     commit = lower.landing.commit or lower.draft.commit

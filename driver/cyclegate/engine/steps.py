@@ -23,6 +23,7 @@ from cyclegate.engine import (
     test_side,
     waiting,
 )
+from cyclegate.engine.conflicts import conflicting
 from cyclegate.engine.context import Carryover, CycleContext
 from cyclegate.engine.findings import NeedsRuling
 from cyclegate.engine.judging import Place
@@ -95,7 +96,7 @@ def gate(context: CycleContext, carryover: Carryover) -> ev.Event:
     """Run the criterion and the gates on the work, in the build's workspace if it is still open."""
     terms, tested = context.terms, context.under_test()
     holds_overlaps = terms.policy.landing.overlap == "hold"
-    if holds_overlaps and (others := waiting.conflicting(context.project, context.status)):
+    if holds_overlaps and (others := conflicting(context.project, context.status)):
         return ev.Wait(waiting_for=others)
     before = baselines.after_work(tested) if terms.cycle.acceptance.written else None
     if carryover.workspace and not _may_check_in(carryover.workspace, tested):

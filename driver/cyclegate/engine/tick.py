@@ -4,10 +4,11 @@ import functools
 import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from cyclegate.diagnostics import debug
-from cyclegate.engine import stacks, waiting, writer
+from cyclegate.engine import stacks, waiting
 from cyclegate.engine.project import Project
 from cyclegate.errors import CyclegateError, SetupError
 from cyclegate.lifecycle import events as ev
@@ -16,6 +17,7 @@ from cyclegate.lifecycle.next_action import next_action
 from cyclegate.lifecycle.recurrence import due_instance, is_template, template_of
 from cyclegate.lifecycle.states import State
 from cyclegate.lifecycle.status import Status, WrongState
+from cyclegate.lifecycle.values import replace
 from cyclegate.locks import Busy
 from cyclegate.trust.changes import Oid
 from cyclegate.trust.reasons import Code
@@ -26,7 +28,7 @@ Land = Callable[[Sequence[Status]], Status]
 """Calls ``Queue.land``, which drives the first of these approved cycles."""
 
 
-class Driven(NamedTuple):
+class Driven(Struct, frozen=True):
     """What a tick did to one cycle."""
 
     before: Status
@@ -66,7 +68,7 @@ def tick(project: Project, drive: Drive, land: Land, named: set[str], jobs: int)
         for each in filter(None, results):
             driven[each.status.id] = each
             at_start.setdefault(each.status.id, each.before)
-    return [*not_started, *(each._replace(before=at_start[name]) for name, each in driven.items())]
+    return [*not_started, *(replace(each, before=at_start[name]) for name, each in driven.items())]
 
 
 def _next_batch(
@@ -178,6 +180,8 @@ def _start_instance(project: Project, template_id: str) -> None:
     If another run or the owner is busy with any of them, this is left to the next tick. So a build
     that takes longer than the period is never withdrawn while it runs.
     """
+    from cyclegate.engine import writer  # An idle tick doesn't load it.
+
     with suppress(Busy, WrongState), project.driving(template_id), ExitStack() as locks:
         ledger = project.log.read()
         template = ledger[template_id]

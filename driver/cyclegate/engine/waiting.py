@@ -4,20 +4,18 @@ An idle tick calls these, so the module stays light. The back-off, and the tip t
 last merged with, are kept in the state folder and not in the log: losing one only costs a try.
 """
 
-import itertools
 import time
-from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from cyclegate.config import limits
 from cyclegate.config.layout import LAYOUTS
 from cyclegate.engine.project import Project
-from cyclegate.git import history, trees, union
+from cyclegate.git import trees
 from cyclegate.lifecycle.states import PAST_THE_GATE, State
 from cyclegate.lifecycle.status import Status
 from cyclegate.state_files import StateFile, read_state, write_state
-from cyclegate.trust.changes import Oid, folders_above
+from cyclegate.trust.changes import Oid
 
 
 class _Backoff(StateFile, frozen=True):
@@ -79,7 +77,7 @@ def is_waiting_for_others(project: Project, status: Status) -> bool:
         return False
     if status.state is State.REGISTERED:
         return unlanded_prerequisites(project, status) == status.waiting_for
-    are_ahead = all(_is_ahead(project.log.ledger[other], status) for other in status.waiting_for)
+    are_ahead = all(is_ahead(project.log.ledger[other], status) for other in status.waiting_for)
     return are_ahead and not _has_new_policy(project, status)
 
 
@@ -115,62 +113,10 @@ def has_landed(project: Project, cycle_id: str, branch: str) -> bool:
     return bool(tip and merges.is_merged(project, other, tip))
 
 
-def _is_ahead(other: Status, status: Status) -> bool:
+def is_ahead(other: Status, status: Status) -> bool:
     """Whether ``other`` is ahead of this cycle. If both are ``bounded``, the earlier is ahead."""
     is_gating = other.state is State.BOUNDED and not other.waiting_for and not other.delay
     if other.waits_for_step:  # That step may be waiting for this cycle.
         return False
     ahead = other.state in PAST_THE_GATE or (is_gating and other.seq < status.seq)
     return ahead and other.id != status.id and other.branch == status.branch
-
-
-def conflicting(
-    project: Project,
-    status: Status,
-    known_to_merge: Sequence[Status] = (),
-    most_merges: int | None = None,
-) -> tuple[str, ...]:
-    """Return the undecided cycles that are ahead of this one, and whose work conflicts with it.
-
-    With ``most_merges``, only that many of those that share a path with it are tried.
-    """
-    ledger, git = project.log.read(), project.git
-    own_stack = (*ledger.steps_under(status), *ledger.steps_above(status))
-    left_out = {each.id for each in (*own_stack, *known_to_merge)}
-    others = [other for other in ledger.unfinished() if other.id not in left_out]
-    others = [other for other in others if _is_ahead(other, status)]
-    if not others:
-        return ()
-    # A cycle whose work is missing ran in another clone. If it lands, a replay finds any conflict.
-    present = set(history.look_up(git, list({oid for other in others for oid in _sides(other)})))
-    others = [other for other in others if present.issuperset(_sides(other))]
-    ours, *theirs = trees.changed_paths_of_each(git, [_sides(each) for each in (status, *others)])
-    pairs = zip(others, theirs, strict=True)
-    overlapping = (other for other, paths in pairs if paths_overlap(ours, paths))
-    tried = itertools.islice(overlapping, most_merges)
-    return tuple(other.id for other in tried if _conflicts(project, other, status))
-
-
-def _sides(status: Status) -> tuple[Oid, Oid]:
-    """Return the base of a cycle's work, and its tree."""
-    assert status.latest and status.latest.base
-    return status.latest.base, status.latest.work.tree
-
-
-def _conflicts(project: Project, other: Status, status: Status) -> bool:
-    git = project.git
-    (our_base, ours), (their_base, theirs) = _sides(status), _sides(other)
-    patterns = project.rules(our_base).policy.landing.union
-    _, conflicts = union.merge(git, trees.tree_of(git, their_base), theirs, ours, patterns)
-    if conflicts and other.registration.on:  # Our tree may only lack the steps under that one.
-        _, conflicts = union.merge(git, trees.tree_of(git, our_base), ours, theirs, patterns)
-    return bool(conflicts)
-
-
-def paths_overlap(ours: set[str], theirs: set[str]) -> bool:
-    """Whether two changes share a path, or one has a file where the other has a folder."""
-    return any(
-        not others.isdisjoint([path, *folders_above(path)])
-        for paths, others in ((ours, theirs), (theirs, ours))
-        for path in paths
-    )

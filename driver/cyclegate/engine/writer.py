@@ -9,33 +9,18 @@ somebody else's events as *foreign*, unless a key in the policy has endorsed all
 """
 
 from contextlib import suppress
-from pathlib import Path
 
-import msgspec
-from msgspec import Struct
 from msgspec.structs import replace
 
-from cyclegate.config.formats import FORMAT, require_known
 from cyclegate.config.ssh_keys import Key
-from cyclegate.engine import signatures
+from cyclegate.engine import provenance, signatures
 from cyclegate.engine.project import Project
-from cyclegate.errors import BadInput, Refused, SetupError
-from cyclegate.files import write_atomically
+from cyclegate.errors import BadInput, Refused
 from cyclegate.git import history, parcels, refs, trees
 from cyclegate.lifecycle.recurrence import is_template, template_of
 from cyclegate.lifecycle.status import Status
 from cyclegate.trust import requests
-from cyclegate.trust.changes import Oid
 from cyclegate.trust.requests import Endorsement
-
-
-class Provenance(Struct, frozen=True):
-    """What this clone knows about who wrote its log. It is kept in the git directory."""
-
-    format: int = FORMAT
-    own: Oid | None = None
-    """The log's tip when this clone last wrote it."""
-    foreign: frozenset[str] = frozenset()
 
 
 class Unendorsed(Refused):
@@ -65,7 +50,7 @@ def take_over(project: Project) -> bool:
         return False
     project.clear_locks()
     with project.log.exclusive():
-        ledger, known = project.log.read(), provenance(project)
+        ledger, known = project.log.read(), provenance.read(project)
         if not (project.log.is_followed() and ledger.tip):
             return False
         shared = known.own and project.git.attempt("merge-base", known.own, ledger.tip).stdout
@@ -77,7 +62,7 @@ def take_over(project: Project) -> bool:
             if (status.seq > own or status.id in known.foreign)
             and not is_endorsed(project, status, signed)
         }
-        _record(project, replace(known, foreign=frozenset(foreign)))
+        provenance.write(project, replace(known, foreign=frozenset(foreign)))
         moves = [
             refs.Move(f"refs/cyclegate/{status.id}/{oid}", oid)
             for status in ledger.unfinished()
@@ -88,29 +73,11 @@ def take_over(project: Project) -> bool:
     return True
 
 
-def note_own(project: Project, tip: Oid) -> None:
-    """Remember how far the log is this clone's own, before it deletes its branch."""
-    with project.log.exclusive():
-        _record(project, replace(provenance(project), own=tip))
-
-
-def is_foreign(project: Project, cycle_id: str) -> bool:
-    return cycle_id in provenance(project).foreign
-
-
 def require_own(project: Project, status: Status) -> None:
     """Raise unless this clone may run the cycle's commands."""
-    is_in_doubt = project.log.is_followed() or is_foreign(project, status.id)
+    is_in_doubt = project.log.is_followed() or provenance.is_foreign(project, status.id)
     if is_in_doubt and not is_endorsed(project, status, endorsement(project)):
         raise Unendorsed(status)
-
-
-def adopt(project: Project, cycle_id: str) -> None:
-    """Treat a cycle as this clone's own from now on."""
-    if is_foreign(project, cycle_id):
-        with project.log.exclusive():
-            known = provenance(project)
-            _record(project, replace(known, foreign=known.foreign - {cycle_id}))
 
 
 def endorsement(project: Project) -> Endorsement | None:
@@ -136,26 +103,6 @@ def has_endorsed_definition(status: Status, signed: Endorsement | None) -> bool:
 
 def definition_of(status: Status) -> str:
     return requests.definition(template_of(status.id), status.registration)
-
-
-def provenance(project: Project) -> Provenance:
-    """Read the provenance. A damaged file is an error, since it may have listed foreign cycles."""
-    try:
-        known = msgspec.json.decode(_path(project).read_bytes(), type=Provenance)
-    except FileNotFoundError:
-        return Provenance()
-    except (msgspec.MsgspecError, ValueError):
-        raise SetupError(f"{_path(project)} is damaged. Continue in a fresh clone.") from None
-    require_known(known.format, str(_path(project)))
-    return known
-
-
-def _record(project: Project, known: Provenance) -> None:
-    write_atomically(_path(project), msgspec.json.encode(known))
-
-
-def _path(project: Project) -> Path:
-    return project.repo.locks / "provenance.json"
 
 
 def fork_warning(project: Project) -> str | None:

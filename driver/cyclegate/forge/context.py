@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from cyclegate.config.forge import Forge
-from cyclegate.engine import waiting, writer
+from cyclegate.engine import provenance, waiting
 from cyclegate.engine.project import Project
 from cyclegate.forge.clients.base import Check, Client, Issue, PullRequest
 from cyclegate.forge.conversations import Conversations
@@ -113,7 +113,7 @@ class Followed:
     @property
     def is_foreign(self) -> bool:
         """Whether it comes from a fetched log. Nothing on the forge may start such a cycle."""
-        return writer.is_foreign(self.project, self.status.id)
+        return provenance.is_foreign(self.project, self.status.id)
 
     @property
     def commit(self) -> Oid | None:

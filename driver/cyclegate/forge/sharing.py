@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from cyclegate.engine import signatures, writer
+from cyclegate.engine import provenance, signatures, writer
 from cyclegate.engine.project import Project
 from cyclegate.errors import Refused, SetupError
 from cyclegate.forge import remotes
@@ -12,6 +12,7 @@ from cyclegate.git import parcels, refs, trees
 from cyclegate.lifecycle import log
 from cyclegate.lifecycle.ledger import Ledger
 from cyclegate.lifecycle.states import State
+from cyclegate.lifecycle.values import replace
 from cyclegate.review import intake
 from cyclegate.review.outbox import OUTBOX
 from cyclegate.text import counted
@@ -39,7 +40,7 @@ class SharedLog:
         ours, theirs = project.repo.tip(project.log.branch), project.log.fetched_tip()
         if ours is None:
             return
-        writer.note_own(project, ours)
+        provenance.note_own(project, ours)
         if fork := writer.fork_warning(project):
             raise Refused(fork, code="forked-log")
         if theirs and not project.repo.is_ancestor(theirs, ours):
@@ -103,7 +104,7 @@ class SharedLog:
         project, keys = self.project, writer.trusted_keys(self.project)
         if not (ledger.tip and keys and signatures.own_key(project.repo, keys)):
             return None
-        earlier, foreign = writer.endorsement(project), writer.provenance(project).foreign
+        earlier, foreign = writer.endorsement(project), provenance.read(project).foreign
         accepted = [status for status in ledger.unfinished() if not status.definition.objections]
         own = [status for status in accepted if status.id not in foreign]
         defined = own + [each for each in accepted if writer.has_endorsed_definition(each, earlier)]
@@ -131,7 +132,7 @@ class SharedLog:
         project = self.project
         copies = [each.ref.replace("refs/heads/", f"refs/remotes/{self.remote}/") for each in moves]
         leased = [
-            each._replace(old=trees.commit_at(project.git, copy))
+            replace(each, old=trees.commit_at(project.git, copy))
             for each, copy in zip(moves, copies, strict=True)
         ]
         try:

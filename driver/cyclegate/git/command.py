@@ -11,7 +11,10 @@ import time
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import IO, Any, NamedTuple
+from types import ModuleType
+from typing import IO, Any
+
+from msgspec import Struct
 
 from cyclegate.config import limits
 from cyclegate.diagnostics import debug
@@ -47,7 +50,7 @@ _RUN_NO_HOOK = frozenset(
 _FALSE = "CYCLEGATE_FALSE"
 
 
-class GitResult(NamedTuple):
+class GitResult(Struct, frozen=True):
     """The exit status and output of a git command."""
 
     status: int
@@ -179,7 +182,7 @@ class Git:
         # The wrapper would fall back to the current directory, and always passes on os.environ.
         if not self.folder.is_dir():
             raise SetupError(f"git can't run: the folder {self.folder} is gone.")
-        _forget_inherited_repository()
+        _forget_git_variables()
         debug("git", args=args)
         # The arguments are UTF-8 to git, whatever the locale.
         words = [os.fsdecode(encode_path(arg)) for arg in (*self._hook_options(args), *args)]
@@ -212,7 +215,7 @@ def _configured_hooks(folder: Path, _period: int) -> set[str]:
     return {key.removesuffix(".event") for key in decode_path(answer.stdout).split("\0")[:-1]}
 
 
-class _Pooled(NamedTuple):
+class _Pooled(Struct, frozen=True):
     """A batch process that is kept for reuse, with what is needed to match and to close it."""
 
     git: Git
@@ -250,7 +253,7 @@ def _subcommand(args: tuple[str, ...]) -> str:
     return _subcommand(args[2:]) if args[0] == "-c" else args[0]
 
 
-def _forget_inherited_repository() -> None:
+def _forget_git_variables() -> None:
     for name in list(os.environ):
         if name.startswith("GIT_") and name.rstrip("0123456789") not in _INHERITED:
             os.environ.pop(name, None)
@@ -258,17 +261,26 @@ def _forget_inherited_repository() -> None:
 
 def _spawn(folder: Path, argv: list[str], env: Mapping[str, str]) -> "subprocess.Popen[bytes]":
     """Start git with pipes for all three streams. The caller must close the process."""
-    missing = SetupError("git isn't on PATH. Install git 2.38 or newer.")
-    try:
-        import git  # Imported late, because it is slow to load and runs `git version`.
-    except ImportError as error:  # This is how GitPython reports that git can't be run.
-        raise missing from error
+    git = _gitpython()
     try:
         handle: Any = git.Git(folder).execute(
             argv, as_process=True, istream=subprocess.PIPE, env=env
         )
     except git.GitCommandNotFound:
-        raise missing from None
+        raise SetupError("git isn't on PATH. Install git 2.38 or newer.") from None
     process: subprocess.Popen[bytes] = handle.proc
     handle.proc = None  # Otherwise the handle kills the process when it is garbage collected.
     return process
+
+
+@functools.cache
+def _gitpython() -> ModuleType:
+    """Import GitPython, which is slow to load, without its two runs of ``git version``.
+
+    Those only choose its default program, and every command here names the program itself.
+    """
+    os.environ.update(GIT_PYTHON_GIT_EXECUTABLE=os.devnull, GIT_PYTHON_REFRESH="quiet")
+    import git
+
+    _forget_git_variables()  # A hook or a filter that uses GitPython mustn't see those.
+    return git

@@ -6,21 +6,22 @@ import tempfile
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from cyclegate.git.command import Git, nul_terminated
 from cyclegate.git.repository import Repository
 from cyclegate.trust.changes import Oid, decode_path
 
 
-class Commit(NamedTuple):
+class Commit(Struct, frozen=True):
     oid: Oid
     tree: Oid
     parents: tuple[Oid, ...]
     message: str
 
 
-class Tip(NamedTuple):
+class Tip(Struct, frozen=True):
     """The latest commit of a local branch or a remote-tracking branch."""
 
     name: str

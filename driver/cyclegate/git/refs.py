@@ -9,7 +9,8 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from cyclegate.config import limits
 from cyclegate.git.command import Git, GitFailed, nul_terminated
@@ -19,7 +20,7 @@ from cyclegate.trust.changes import Oid, encode_path
 ABSENT = "absent"
 
 
-class Move(NamedTuple):
+class Move(Struct, frozen=True):
     """An update of one ref."""
 
     ref: str

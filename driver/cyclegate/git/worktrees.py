@@ -5,7 +5,8 @@ import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from cyclegate.errors import Refused
 from cyclegate.git.command import Git
@@ -33,7 +34,7 @@ class Obstructed(Refused):
         self.paths = paths
 
 
-class Worktree(NamedTuple):
+class Worktree(Struct, frozen=True):
     git: Git
     directory: Path
     """This worktree's own git directory."""

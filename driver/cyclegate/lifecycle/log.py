@@ -5,15 +5,14 @@ sequence number, so editing, dropping or moving one is detected even if the comm
 """
 
 import functools
-import getpass
 import threading
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
-from typing import NamedTuple
 
 import msgspec
+from msgspec import Struct
 from msgspec.structs import replace
 
 from cyclegate import __version__
@@ -68,7 +67,7 @@ class Damaged(Refused):
         )
 
 
-class Logged(NamedTuple):
+class Logged(Struct, frozen=True):
     """An event, and the commit that stores it."""
 
     commit: Oid
@@ -320,6 +319,8 @@ def now() -> str:
 
 def person(repo: Repository) -> str:
     """Identify the current user, by git's ``user.email`` or else by login name."""
+    import getpass  # An idle tick doesn't load it.
+
     try:
         return well_formed(repo.config.get("user.email") or getpass.getuser())
     except (KeyError, OSError):

@@ -119,13 +119,6 @@ def pull_state(status: Status) -> str | None:
     return pull.state if pull and is_current else "unpushed"
 
 
-def published_pull(status: Status) -> ev.Pull | None:
-    """Return the open pull request, if it holds the cycle's current draft or approved commit."""
-    pull = status.landing.pull
-    commit = status.landing.commit or (status.draft and status.draft.commit)
-    return pull if pull and (pull.state, pull.commit) == ("open", commit) else None
-
-
 def _command(verb: str, status: Status, flags: str = "") -> str:
     return f"cyclegate {verb} {status.id} {flags}".rstrip()
 
@@ -327,7 +320,7 @@ def _drafted(status: Status, present: Present) -> Situation:
         return Situation(
             status.id, Group.READY, "drafted", news, refusal.message, command, refusal.code
         )
-    needed = "a maintainer's review" if published_pull(status) else "the owner's approval"
+    needed = "a maintainer's review" if status.published_pull else "the owner's approval"
     detail = f"It passed every check, and needs {needed}."
     return Situation(status.id, Group.READY, "drafted", "is drafted", detail, command)
 

@@ -6,11 +6,11 @@ ends. That way a run that is still going, or whose driver was killed, is never c
 
 from collections.abc import Iterable, Sequence
 from enum import StrEnum
-from typing import NamedTuple
 
 from msgspec import Struct
 
 from cyclegate.config.durations import spoken
+from cyclegate.lifecycle.values import replace
 
 
 class Allowance(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -55,7 +55,7 @@ class Spend(Struct, frozen=True, kw_only=True, omit_defaults=True):
     review: Review | None = None
 
 
-class Run(NamedTuple):
+class Run(Struct, frozen=True):
     """One run of an agent, from its pair of log entries."""
 
     allowance: Allowance | None
@@ -72,7 +72,7 @@ def runs(spends: Iterable[Spend]) -> list[Run]:
     found: list[Run] = []
     for spend in spends:
         if not spend.allowance and found and found[-1].is_open:
-            found[-1] = found[-1]._replace(cost=spend)
+            found[-1] = replace(found[-1], cost=spend)
         else:
             found.append(Run(spend.allowance, spend))
     return found

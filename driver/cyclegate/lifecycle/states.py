@@ -14,7 +14,8 @@ step needs. So a driver that was killed repeats the interrupted step, and needs 
 """
 
 from enum import StrEnum
-from typing import NamedTuple
+
+from msgspec import Struct
 
 
 class State(StrEnum):
@@ -66,7 +67,7 @@ class Relative(StrEnum):
     BACK = "the state before the block"
 
 
-class Row(NamedTuple):
+class Row(Struct, frozen=True):
     """One transition. A source of None means that the cycle doesn't exist yet."""
 
     sources: tuple[State | None, ...]

@@ -134,6 +134,13 @@ class Status(Value, frozen=True, kw_only=True):
         return self.state is State.LANDED and self.lands_on == self.pull_branch and not is_merged
 
     @property
+    def published_pull(self) -> ev.Pull | None:
+        """The open pull request, if it holds the current draft or the approved commit."""
+        pull = self.landing.pull
+        commit = self.landing.commit or (self.draft and self.draft.commit)
+        return pull if pull and (pull.state, pull.commit) == ("open", commit) else None
+
+    @property
     def waits_for_step(self) -> bool:
         """Whether its latest event says that it waits for the cycle that it is stacked on."""
         return self.waiting_for == (self.registration.on,)

@@ -15,7 +15,8 @@ from cyclegate.config import commands, limits
 from cyclegate.config.cycle import Cycle
 from cyclegate.config.fields import Runs
 from cyclegate.config.layout import LAYOUTS
-from cyclegate.engine import line, stacks, waiting
+from cyclegate.engine import line, stacks
+from cyclegate.engine.conflicts import conflicting
 from cyclegate.engine.messages import body_of
 from cyclegate.engine.observer import situation_of
 from cyclegate.engine.project import Project, cycle_of
@@ -206,7 +207,7 @@ def _conflicting(project: Project, status: Status) -> tuple[str, ...]:
     in_line = line.drafts(project, status.branch)
     is_in_line = any(each.id == status.id for each in in_line)
     known = in_line if is_in_line else ()
-    return waiting.conflicting(project, status, known, most_merges=limits.REVIEW_MERGES)
+    return conflicting(project, status, known, most_merges=limits.REVIEW_MERGES)
 
 
 def latest_output(project: Project, status: Status) -> Output | None:

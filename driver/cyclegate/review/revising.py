@@ -9,7 +9,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from cyclegate.backlog.submission import apply_patch
-from cyclegate.engine import admission, writer
+from cyclegate.engine import admission, provenance
 from cyclegate.engine.project import Project
 from cyclegate.errors import BadInput, Refused, SetupError
 from cyclegate.git import history, trees
@@ -98,9 +98,9 @@ def log_revision(project: Project, status: Status, event: ev.Revise) -> Status:
     quoted = comments.quoted_in(event.revision.note)
     handles = tuple(name for name in quoted if name not in status.landing.handled)
     revised = decide(project, status.id, replace(event, handles=handles), seen=status)
-    is_foreign = writer.is_foreign(project, status.id)
+    is_foreign = provenance.is_foreign(project, status.id)
     if is_foreign and admission.is_genuine(project, status):
-        writer.adopt(project, status.id)
+        provenance.adopt(project, status.id)
     return revised
 
 

@@ -7,7 +7,8 @@ import itertools
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from cyclegate.engine.project import Project
 from cyclegate.locks import is_marked, marked
@@ -28,7 +29,7 @@ class _Schedule(StateFile, frozen=True):
     every: float | None = None
 
 
-class Heartbeat(NamedTuple):
+class Heartbeat(Struct, frozen=True):
     last: float | None
     running: bool
     every: float | None

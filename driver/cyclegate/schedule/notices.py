@@ -6,14 +6,13 @@ does the sending, so that a slow server doesn't hold up the tick.
 """
 
 import hashlib
-import re
 import subprocess
 import sys
 from collections import defaultdict
-from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from cyclegate.config import limits
 from cyclegate.config.formats import decode_config
@@ -22,25 +21,18 @@ from cyclegate.diagnostics import debug
 from cyclegate.engine.project import Project, is_owners_branch, main_branch
 from cyclegate.errors import CyclegateError
 from cyclegate.git import trees
-from cyclegate.lifecycle.situation import Situation, published_pull, situation
 from cyclegate.lifecycle.states import State
 from cyclegate.lifecycle.status import Status
 from cyclegate.state_files import StateFile, read_state, write_state
-from cyclegate.text import one_line, unix_lines
-
-NOTICES_SHOWN = 20
-NOTICE_LENGTH = 300
-
-_FULLWIDTH = str.maketrans({"@": "\uff20", ">": "\uff1e"})
+from cyclegate.text import unix_lines
 
 
-class Notice(NamedTuple):
+class Notice(Struct, frozen=True):
     """One thing to tell the owner about a cycle."""
 
     key: str
     """The cycle's id and a hash of the event, so that it is sent once even if it is replayed."""
     status: Status
-    situation: Situation
 
 
 class Sent(StateFile, frozen=True):
@@ -98,12 +90,12 @@ def notice_for(status: Status) -> Notice | None:
     if event is None:
         return None
     digest = hashlib.sha256(repr(event).encode()).hexdigest()[:16]
-    return Notice(f"{status.id} {digest}", status, situation(status))
+    return Notice(f"{status.id} {digest}", status)
 
 
 def _event_to_tell(status: Status) -> tuple[str, tuple[object, ...]] | None:
     """Identify what the owner should hear of. Its hash is stored, so these texts must stay."""
-    pull = published_pull(status)
+    pull = status.published_pull
     match status.state:
         case State.PROPOSED:
             return "is proposed", ()
@@ -120,38 +112,6 @@ def _event_to_tell(status: Status) -> tuple[str, tuple[object, ...]] | None:
             cause = status.reason.message if status.reason else ""
             return "is drafted", (status.draft.digest, status.decision.note, cause)
     return None
-
-
-def format_message(repository: str, notices: Sequence[Notice]) -> tuple[str, str]:
-    """Return the title and the body of one message that covers all of these notices."""
-    first = notices[0].situation
-    news = f"{first.id} {first.news}" if len(notices) == 1 else f"{len(notices)} cycles need you"
-    parts = [_paragraph(each) for each in notices[:NOTICES_SHOWN]]
-    if len(notices) > NOTICES_SHOWN:
-        parts.append(f"And {len(notices) - NOTICES_SHOWN} more: see `cyclegate status`.")
-    return f"{_defuse(repository)}: {news}", "\n\n".join(parts)
-
-
-def _paragraph(notice: Notice) -> str:
-    status, now = notice.status, notice.situation
-    code = f" ({status.reason.code})" if status.reason else ""
-    lines = (
-        f"{status.id} {now.news}{code}: {_defuse(status.registration.title)}",
-        _defuse(now.detail),
-        _defuse(now.warning),
-        now.command and f"Next: {now.command}",
-    )
-    return "\n".join(filter(None, lines))
-
-
-def _defuse(text: str) -> str:
-    """Shorten untrusted text, and stop it from becoming a mention or a link.
-
-    Apprise escapes markup, but lets @everyone, <!here> and <url|words> through.
-    """
-    line = one_line(text)
-    line = line if len(line) <= NOTICE_LENGTH else f"{line[:NOTICE_LENGTH]}..."
-    return re.sub(r"([!@]|://).*", lambda rest: rest[0].translate(_FULLWIDTH), line)
 
 
 def _path(project: Project) -> Path:

@@ -16,7 +16,8 @@ from cyclegate.config import limits
 from cyclegate.engine.project import Project
 from cyclegate.errors import CyclegateError, SetupError
 from cyclegate.locks import Busy, locked
-from cyclegate.schedule.notices import Notice, format_message, read_sent, unsent_notices, write_sent
+from cyclegate.schedule.messages import format_message
+from cyclegate.schedule.notices import Notice, read_sent, unsent_notices, write_sent
 from cyclegate.text import well_formed
 
 

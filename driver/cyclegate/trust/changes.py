@@ -18,12 +18,12 @@ GIT_FILES = (".gitignore", ".gitattributes", ".gitmodules", ".lfsconfig")
 """Files that change which other files git tracks, or how it reads them."""
 LFS_POINTER = "version https://git-lfs.github.com/spec/"
 
-_TEST = re.compile(
+_TEST = (
     r"(?i:(^|[/._-])(tests?\d*|specs?|testdata|conftest|snapshots?|e2e)([/._-]|$))"
     r"|[a-z](Tests?|Spec)\.\w+$|\.(bats|feature|t)$"
     r"|(^|/)(pytest\.ini|tox\.ini|(jest|vitest)\.config\.\w+)$"
 )
-_PROSE = re.compile(
+_PROSE = (
     r"(?i:\.(md|markdown|rst|adoc|asciidoc|org|pod)$)"
     r"|(^|/)(README|CHANGELOG|CHANGES|Changes|HISTORY|NEWS|AUTHORS|CONTRIBUTORS|LICEN[CS]E)(\.txt)?$"
 )
@@ -53,14 +53,23 @@ def folders_above(path: str) -> list[str]:
     return [path[:index] for index, character in enumerate(path) if character == "/"]
 
 
+def paths_overlap(ours: set[str], theirs: set[str]) -> bool:
+    """Whether two changes share a path, or one has a file where the other has a folder."""
+    return any(
+        not others.isdisjoint([path, *folders_above(path)])
+        for paths, others in ((ours, theirs), (theirs, ours))
+        for path in paths
+    )
+
+
 def is_test(path: str) -> bool:
     """Return whether a path looks like a test, or a test runner's data or settings."""
-    return bool(_TEST.search(path))
+    return bool(re.search(_TEST, path))
 
 
 def is_prose(path: str) -> bool:
     """Return whether a path looks like a document for people, such as a manual or a changelog."""
-    return bool(_PROSE.search(path))
+    return bool(re.search(_PROSE, path))
 
 
 def encode_path(path: str) -> bytes:

@@ -6,28 +6,25 @@ block names. So each rule makes a small, visible change to the words themselves.
 
 import re
 
-_CLOSING_WORD = re.compile(
-    r"(?<![a-z0-9])(?:clos(?:e[sd]?|ing)|fix(?:e[sd]|ing)?|resolv(?:e[sd]?|ing)"
+_CLOSING_WORD = (
+    r"(?i)(?<![a-z0-9])(?:clos(?:e[sd]?|ing)|fix(?:e[sd]|ing)?|resolv(?:e[sd]?|ing)"
     r"|implement(?:s|ed|ing)?|reopen(?:s|ed)?)"
     r"(?=[\s:*_`(\[<]{1,20}(?:issues?\s{1,20})?"
-    r"(?:[\w./-]{0,200}[#!]\d|g[hl]-\d|issue:|\S{1,300}/(?:issues|pulls?|work_items)/\d))",
-    re.IGNORECASE,
+    r"(?:[\w./-]{0,200}[#!]\d|g[hl]-\d|issue:|\S{1,300}/(?:issues|pulls?|work_items)/\d))"
 )
-_SKIP_MARK = re.compile(
-    r"\[ *((?:skip|no)[ _-]+\w+(?:[ _-]\w+)?|\w+(?:[ _-]\w+)?[ _-]+skip) *\]", re.IGNORECASE
-)
-_SKIP_WORDS = re.compile(r"skip-checks(?=\s*:)|(?<=\*\*\*)no_ci", re.IGNORECASE)
-_MENTION = re.compile(r"(?<![A-Za-z0-9])@(?=\w)")
-_COMMAND = re.compile(r"^([ \t]*)/(?=[a-z][\w-]*(?:\s|$))", re.IGNORECASE | re.MULTILINE)
+_SKIP_MARK = r"(?i)\[ *((?:skip|no)[ _-]+\w+(?:[ _-]\w+)?|\w+(?:[ _-]\w+)?[ _-]+skip) *\]"
+_SKIP_WORDS = r"(?i)skip-checks(?=\s*:)|(?<=\*\*\*)no_ci"
+_MENTION = r"(?<![A-Za-z0-9])@(?=\w)"
+_COMMAND = r"(?im)^([ \t]*)/(?=[a-z][\w-]*(?:\s|$))"
 
 
 def defused(text: str) -> str:
     """Return text that can't mention a person, close an issue, skip CI or pass for a command."""
-    text = _CLOSING_WORD.sub(_refer_instead, text)
-    text = _SKIP_MARK.sub(r"(\1)", text)
-    text = _SKIP_WORDS.sub(lambda match: re.sub("[_-]", " ", match[0]), text)
-    text = _MENTION.sub("\N{FULLWIDTH COMMERCIAL AT}", text)
-    return _COMMAND.sub("\\1\N{FULLWIDTH SOLIDUS}", text)
+    text = re.sub(_CLOSING_WORD, _refer_instead, text)
+    text = re.sub(_SKIP_MARK, r"(\1)", text)
+    text = re.sub(_SKIP_WORDS, lambda match: re.sub("[_-]", " ", match[0]), text)
+    text = re.sub(_MENTION, "\N{FULLWIDTH COMMERCIAL AT}", text)
+    return re.sub(_COMMAND, "\\1\N{FULLWIDTH SOLIDUS}", text)
 
 
 def _refer_instead(closing_word: re.Match[str]) -> str:

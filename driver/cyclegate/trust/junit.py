@@ -26,16 +26,14 @@ _FAILURE_CHARACTERS = 100_000
 _FAILURES = ("failure", "error")
 _RERUNS = ("flakyFailure", "flakyError", "rerunFailure", "rerunError")
 # XML allows few control characters, even as references, but runners copy them from a test's output.
-_CONTROL = re.compile(
+_CONTROL = (
     r"[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]"
     r"|&#0*(?:[0-8]|1[124-9]|2\d|3[01]|6553[45]);|&#x0*(?i:[0-8bcef]|1[\da-f]|fff[ef]);"
 )
-_TOTALS = re.compile(
-    r"""(?imx) ^(?!.*\brunning\b).*? (?:
+_TOTALS = r"""(?imx) ^(?!.*\brunning\b).*? (?:
         \b\d+\ (?:tests?(?!\ from)|test\ cases?|assertions?|checks?|passed|failed|failures?)\b
         | \b(?:pass|passed|failed|failures|checks|assertions|tests\ run):\ *\d
         | \ball\ (?:\w+\ )?tests\ (?:have\ )?passed | \bno\ errors\ detected )"""
-)
 """How Unity, GoogleTest, Catch2, doctest and most home-made test programs end their output."""
 _CUT_BY_CTEST = "test output was removed since it exceeds"
 _SKIPPED_STATUSES = {
@@ -182,7 +180,7 @@ def parse_xml(text: str) -> Element:
     parser.CharacterDataHandler, parser.buffer_text = add_text, True
     parser.StartDoctypeDeclHandler = refuse_doctype
     try:
-        parser.Parse(_CONTROL.sub("\N{REPLACEMENT CHARACTER}", text), True)
+        parser.Parse(re.sub(_CONTROL, "\N{REPLACEMENT CHARACTER}", text), True)
     except expat.ExpatError as error:
         raise ValueError(str(error)) from None
     return builder.close()
@@ -264,7 +262,7 @@ def _printed(output: str) -> Printed:
         return Printed.NOTHING
     if _CUT_BY_CTEST in output:
         return Printed.TOO_MUCH
-    return Printed.TOTALS if _TOTALS.search(output) else Printed.SOMETHING
+    return Printed.TOTALS if re.search(_TOTALS, output) else Printed.SOMETHING
 
 
 def _failure(element: Element, output: str, root: re.Pattern[str]) -> Failure:

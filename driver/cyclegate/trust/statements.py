@@ -12,11 +12,9 @@ from cyclegate.text import unix_lines, well_formed
 from cyclegate.trust.defusing import defused
 
 # Forges read some trailers, such as Co-authored-by, wherever they are in a message.
-_CREDIT = re.compile(r"\s*([\w-]+-by|cyclegate-[\w-]+|change-id)\s*:", re.IGNORECASE)
-_TRAILER = re.compile(r"[A-Za-z0-9-]+\s*:(?!//)|\s")
-_PRIVATE_WORD = re.compile(
-    r"(?<![\w.+-])(?:[\w.+-]+@[\w-]+\.\w+|(?=[\w-]{0,64}\d[a-zA-Z]{0,8}\d)[\w-]{16,})"
-)
+_CREDIT = r"(?i)\s*([\w-]+-by|cyclegate-[\w-]+|change-id)\s*:"
+_TRAILER = r"[A-Za-z0-9-]+\s*:(?!//)|\s"
+_PRIVATE_WORD = r"(?<![\w.+-])(?:[\w.+-]+@[\w-]+\.\w+|(?=[\w-]{0,64}\d[a-zA-Z]{0,8}\d)[\w-]{16,})"
 """An address, or a word that is long and has digits, as a token does."""
 _COPIED_WORDS = 5
 """A shorter line of a report could be in the message by chance."""
@@ -58,7 +56,7 @@ def _text(value: object) -> str:
 
 def _commit_message(text: str) -> str:
     """Separate the subject from the body, and drop any trailers, which only the owner may add."""
-    kept = "\n".join(line.rstrip() for line in text.split("\n") if not _CREDIT.match(line))
+    kept = "\n".join(line.rstrip() for line in text.split("\n") if not re.match(_CREDIT, line))
     subject, _, body = kept.strip().partition("\n")
     paragraphs = re.split(r"\n{2,}", body.strip("\n")) if body else []
     while paragraphs and _is_trailer_block(paragraphs[-1]):
@@ -67,7 +65,9 @@ def _commit_message(text: str) -> str:
 
 
 def _is_trailer_block(paragraph: str) -> bool:
-    return not paragraph[0].isspace() and all(map(_TRAILER.match, paragraph.split("\n")))
+    if paragraph[0].isspace():
+        return False
+    return all(re.match(_TRAILER, line) for line in paragraph.split("\n"))
 
 
 def without_report(said: Statement, report: str, title: str) -> Statement:
@@ -75,7 +75,7 @@ def without_report(said: Statement, report: str, title: str) -> Statement:
     if not said.message:
         return said
     passages = [line.strip() for line in report.split("\n") if len(line.split()) >= _COPIED_WORDS]
-    found = (*passages, *_PRIVATE_WORD.findall(report))
+    found = (*passages, *re.findall(_PRIVATE_WORD, report))
     private = [each for each in found if each.strip("#. ") not in title]
 
     def is_copied(line: str) -> bool:
