@@ -1,6 +1,5 @@
 """Decoding users' files, and formatting text safely for terminals, messages and TOML."""
 
-import json
 import re
 from collections.abc import Sequence
 
@@ -18,6 +17,8 @@ def decode(data: bytes, name: str) -> str:
 
     Raises BadInput for anything else. A guess at an older encoding would misread damaged UTF-8.
     """
+    import json  # An idle tick decodes no file.
+
     try:
         text = data.decode(json.detect_encoding(data))
     except UnicodeDecodeError as error:

@@ -14,7 +14,6 @@ from cyclegate.lifecycle.progress import Progress
 from cyclegate.lifecycle.status import Status
 from cyclegate.text import one_line
 from cyclegate.trust.reasons import Reason
-from cyclegate.workspace.outputs import tail
 
 if TYPE_CHECKING:
     from rich.console import RenderableType
@@ -96,6 +95,8 @@ class _Display(Progress):
     def _render(self) -> "RenderableType":
         from rich.console import Group
         from rich.text import Text
+
+        from cyclegate.workspace.outputs import tail
 
         now, lines = time.monotonic(), []
         for cycle_id, (label, output, since) in list(self._running.items()):

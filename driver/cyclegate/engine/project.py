@@ -54,9 +54,11 @@ class Project:
 
         With ``[forge]`` it is the remote's tip, as last fetched.
         """
-        remote = self.remote(branch)
-        fetched = remote and trees.commit_at(self.git, f"refs/remotes/{remote}/{branch}")
-        return fetched or self.repo.tip(branch)
+        local = self.repo.tip(branch)
+        fetched = {remote: self.repo.fetched_tip(remote, branch) for remote in self.repo.remotes}
+        if all(tip in (None, local) for tip in fetched.values()):
+            return local  # The policy needn't be read, since every remote gives this answer.
+        return fetched.get(self.remote(branch) or "") or local
 
     def remote(self, branch: str) -> str | None:
         """Return the remote that this clone's copy of the policy names in ``[forge]``, if any."""

@@ -9,7 +9,6 @@ from cyclegate.engine import provenance, waiting
 from cyclegate.engine.project import Project
 from cyclegate.forge.clients.base import Check, Client, Issue, PullRequest
 from cyclegate.forge.conversations import Conversations
-from cyclegate.git import trees
 from cyclegate.lifecycle import events as ev
 from cyclegate.lifecycle.states import State
 from cyclegate.lifecycle.status import Status
@@ -37,7 +36,7 @@ class Link:
 
     def tip(self, branch: str) -> Oid | None:
         """Return a branch's tip on the remote, as it was just fetched or pushed."""
-        return trees.commit_at(self.project.git, f"refs/remotes/{self.settings.remote}/{branch}")
+        return self.project.repo.fetched_tip(self.settings.remote, branch)
 
     def name_of(self, issue: Issue) -> str:
         """Name an issue's conversation, which depends on the label that is looked for."""

@@ -41,9 +41,8 @@ def commits(git: Git, *selection: str, paths: Sequence[str] = ()) -> Iterator[Co
 
 def branches(repo: Repository) -> dict[str, list[Tip]]:
     """Map each branch name to its local and remote-tracking tips, the local one first."""
-    remotes = {key[7:-4] for key in repo.config if re.fullmatch(r"remote\..+\.url", key)}
     # A remote's name may hold a slash.
-    remote = "|".join([*map(re.escape, sorted(remotes, key=len, reverse=True)), "[^/]+"])
+    remote = "|".join([*map(re.escape, sorted(repo.remotes, key=len, reverse=True)), "[^/]+"])
     pattern = re.compile(rf"(\w+) refs/(heads|remotes)/((?:(?<=remotes/)(?:{remote})/)?(.+))")
     query = ("--format=%(objectname) %(refname)", "refs/heads", "refs/remotes")
     found = defaultdict(list)

@@ -74,6 +74,11 @@ class Repository:
     def is_partial(self) -> bool:
         return any(key.endswith((".promisor", ".partialclone")) for key in self.config)
 
+    @property
+    def remotes(self) -> list[str]:
+        urls = (re.fullmatch(r"remote\.(.+)\.url", key) for key in self.config)
+        return [url[1] for url in urls if url]
+
     def enabled(self, key: str) -> bool:
         """Return whether a boolean git setting is true."""
         return self.config.get(key, "").lower() in ("true", "yes", "on", "1")
@@ -91,6 +96,10 @@ class Repository:
 
     def tip(self, branch: str) -> Oid | None:
         return trees.commit_at(self.git, f"refs/heads/{branch}")
+
+    def fetched_tip(self, remote: str, branch: str) -> Oid | None:
+        """Return a remote's tip of a branch, as last fetched."""
+        return trees.commit_at(self.git, f"refs/remotes/{remote}/{branch}")
 
     def current_branch(self) -> str | None:
         answer = self.git.attempt("symbolic-ref", "--quiet", "HEAD")

@@ -213,7 +213,21 @@ def commit_at(git: Git, ref: str) -> Oid | None:
     """Return the commit that a ref points to, or None if there is no such ref."""
     if "@{" in ref:  # No ref can have such a name, and git may exit when it is given one.
         return None
-    return _read_objects(git, [f"{ref}^{{commit}}"])[0].oid or None
+    [found] = _read_objects(git, [f"{ref}^{{commit}}"])
+    if not found.oid or _is_only_a_tag(git, ref):
+        return None
+    return found.oid
+
+
+def _is_only_a_tag(git: Git, ref: str) -> bool:
+    """Whether a full name such as ``refs/heads/x`` belongs to no ref, but a tag is called that.
+
+    Git would answer with the tag, which anybody who can push may have made.
+    """
+    if not ref.startswith("refs/"):
+        return False
+    [tag] = _read_objects(git, [f"refs/tags/{ref}^{{commit}}"])
+    return bool(tag.oid) and git.attempt("show-ref", "--verify", "--quiet", ref).status != 0
 
 
 def tree_of(git: Git, commit: Oid) -> Oid:

@@ -173,7 +173,8 @@ class Log:
 
     def tip(self) -> Oid | None:
         """Return the log's latest commit. A fresh clone continues from the remote's copy."""
-        if self._is_local and (tip := self._repo.tip(self.branch)):
+        if tip := self._repo.tip(self.branch):
+            self._is_local = True
             return tip
         local = f"refs/heads/{self.branch}"
         query = ("--format=%(refname) %(objectname)", local, f"refs/remotes/*/{self.branch}")
@@ -189,7 +190,7 @@ class Log:
         remote = self._remote()
         if remote is None:
             return None
-        return trees.commit_at(self._repo.git, f"refs/remotes/{remote}/{self.branch}")
+        return self._repo.fetched_tip(remote, self.branch)
 
     def is_followed(self) -> bool:
         """Whether another clone writes the log, so that this one has only the fetched copy."""

@@ -1,7 +1,6 @@
 """The verdicts that a check can give, and how they combine."""
 
 import hashlib
-import json
 from collections.abc import Sequence
 from enum import StrEnum
 
@@ -66,6 +65,8 @@ class Finding(Struct, frozen=True, kw_only=True):
     @property
     def key(self) -> str:
         """The finding's key in rulings. A new sentence, source or rule needs a new ruling."""
+        import json  # An idle tick doesn't load it.
+
         text, place = self.text, self.place
         if self.key_span is not UNSET:
             place, end = self.key_span
