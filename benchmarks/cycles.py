@@ -45,16 +45,22 @@ def repository(root: Path, files: int, sandbox: str = "bubblewrap") -> Path:
     return root
 
 
+def register(root: Path, paths: list[str], sleep: int = 0, program: str = "cyclegate") -> str:
+    """Register a cycle that edits these files, and return its id."""
+    name = f"cycle-{next(_numbers)}"
+    build = f"for path in {' '.join(paths)}; do echo {name} >> $path; done"
+    if sleep:
+        build = f"sleep {sleep}; {build}"
+    flags = ("--title", name, "--allow", "src", "--accept", f"grep -q {name} {paths[0]}")
+    run(root, program, "register", name, *flags, "--build", build)
+    return name
+
+
 def time_cycles(
     root: Path, builds: list[list[str]], sleep: int = 0, program: str = "cyclegate"
 ) -> Cost:
     """Register a cycle that edits each list of files, and time the run that drafts them all."""
-    names = [f"cycle-{next(_numbers)}" for _ in builds]
-    for name, paths in zip(names, builds, strict=True):
-        build = f"for path in {' '.join(paths)}; do echo {name} >> $path; done"
-        flags = ("--title", name, "--allow", "src", "--accept", f"grep -q {name} {paths[0]}")
-        build = f"sleep {sleep}; {build}" if sleep else build
-        run(root, program, "register", name, *flags, "--build", build)
+    names = [register(root, paths, sleep, program) for paths in builds]
     cost = timed(root, program, "run", "--jobs", str(len(builds)))
     for name in names:
         if not json.loads(run(root, program, "withdraw", name, "--json"))["draft"]:

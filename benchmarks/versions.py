@@ -1,12 +1,13 @@
 """Compares a cycle and an idle tick with those of another installed cyclegate."""
 
+import json
 from argparse import Namespace
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-from benchmarks.cycles import path_of, repository, time_cycles
-from benchmarks.timing import Cost, Row, in_turns, timed
+from benchmarks.cycles import path_of, register, repository, time_cycles
+from benchmarks.timing import Cost, Row, in_turns, run, timed
 
 ALLOWED_RATIO = 1.10
 
@@ -29,6 +30,17 @@ def against_other(folder: Path, options: Namespace) -> Iterator[Row]:
         name: partial(timed, roots[name], program, "run") for name, program in programs.items()
     }
     yield _row("An idle tick", in_turns(options.turns, ticks))
+    for name, program in programs.items():
+        _draft(roots[name], program, edited[:3])
+    yield _row("An idle tick, 3 drafts waiting", in_turns(options.turns, ticks))
+
+
+def _draft(root: Path, program: str, paths: list[str]) -> None:
+    """Leave a draft for each path waiting for approval."""
+    names = [register(root, [path], program=program) for path in paths]
+    for name in names:
+        if not json.loads(run(root, program, "run", name, "--json"))["draft"]:
+            raise SystemExit(f"{name} wasn't drafted.")
 
 
 def _row(what: str, costs: dict[str, Cost]) -> Row:

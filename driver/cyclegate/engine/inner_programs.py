@@ -59,7 +59,7 @@ def _gate_that_needs(tested: WorkUnderTest, edits: list[Change]) -> str | None:
     terms, base = tested.terms, tested.base
     code_alone = terms.with_test_side(tested.work.tree, terms.base)
     tree = trees.edit(terms.git, code_alone, {change.path: change.old for change in edits})
-    if tree == trees.tree_of(terms.git, terms.base):
+    if tree == terms.base_tree:
         return None
     for gate in _gates_that_run(tested, {change.path for change in edits}):
         if not _verdict(tested, gate, tree, "with the old scripts").clear:

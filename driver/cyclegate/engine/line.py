@@ -176,7 +176,7 @@ def _run_on(
         results=results,
         sandbox=tested.base.factory.sandbox.level,
         baseline=baseline,
-        base_tree=trees.tree_of(terms.git, terms.base),
+        base_tree=terms.base_tree,
         in_line=ev.InLine(tree=tree, ahead=tuple(each.id for each in ahead)),
     )
 

@@ -54,11 +54,11 @@ class Project:
 
         With ``[forge]`` it is the remote's tip, as last fetched.
         """
-        local = self.repo.tip(branch)
-        fetched = {remote: self.repo.fetched_tip(remote, branch) for remote in self.repo.remotes}
-        if all(tip in (None, local) for tip in fetched.values()):
-            return local  # The policy needn't be read, since every remote gives this answer.
-        return fetched.get(self.remote(branch) or "") or local
+        return self.target_on(self.remote(branch), branch)
+
+    def target_on(self, remote: str | None, branch: str) -> Oid | None:
+        fetched = remote and self.repo.fetched_tip(remote, branch)
+        return fetched or self.repo.tip(branch)
 
     def remote(self, branch: str) -> str | None:
         """Return the remote that this clone's copy of the policy names in ``[forge]``, if any."""

@@ -140,7 +140,7 @@ def stage(context: CycleContext) -> ev.Event:
         tree = trees.edit(terms.git, tree, own)
     # Putting a file where the base has a folder, or the reverse, would remove other paths.
     declared = terms.declared_paths(tested.work, status.evidence.additions) | {record_path}
-    if extra := sorted(trees.changed_paths(terms.git, terms.base, tree) - declared):
+    if extra := sorted(trees.changed_paths(terms.git, terms.base_tree, tree) - declared):
         message = f"Staging would also change {listed(extra)}, to make room for a declared path."
         raise Refusal(Code.CONFLICT, message, extra, final=True)
     return ev.Stage(tree=tree, record=text, controls=controls)
@@ -202,7 +202,8 @@ def draft(context: CycleContext) -> ev.Event:
         trailers=others,
         union=content.union_files,
     )
-    paths = tuple(well_formed(each.path) for each in trees.changes(git, base, tree))
+    changes = trees.changes(git, context.terms.base_tree, tree)
+    paths = tuple(well_formed(each.path) for each in changes)
     return ev.Drafted(draft=drafted, paths=paths)
 
 

@@ -53,6 +53,10 @@ class Terms:
         base, tree = (start.base, start.tree) if start else ("", "")
         return cls(project, project.git, status.id, status.definition, base, tree)
 
+    @property
+    def base_tree(self) -> Oid:
+        return trees.tree_of(self.git, self.base)
+
     def moved_to(self, base: Oid) -> "Terms":
         """Return the terms on another base. Raises Refusal if the frozen files conflict with it."""
         registration = self.definition.registration
@@ -73,7 +77,7 @@ class Terms:
         return replace(self, base=base, start=trees.edit(self.git, base, frozen))
 
     def _frozen_test_on(self, base: Oid) -> Oid:
-        old, new = trees.tree_of(self.git, self.base), trees.tree_of(self.git, base)
+        old, new = self.base_tree, trees.tree_of(self.git, base)
         tree, conflicts = trees.merge(self.git, old, self.start, new)
         changed = trees.changed_paths(self.git, new, tree)
         if conflicts or not changed.issubset(self.definition.frozen_paths):
@@ -236,7 +240,7 @@ class Terms:
 
     def changed_paths(self, work: ev.Work) -> frozenset[str]:
         """Return the paths for ``$CYCLEGATE_CHANGED``, and for choosing the gates that apply."""
-        paths = changed_paths.of(trees.changes(self.git, self.base, work.tree), self.id)
+        paths = changed_paths.of(trees.changes(self.git, self.base_tree, work.tree), self.id)
         return frozenset(paths.union(record.path for record in self.cycle.records))
 
     def declared_paths(self, work: ev.Work, additions: Sequence[Addition]) -> set[str]:

@@ -82,7 +82,7 @@ def _next_batch(
     ledger = project.log.read() if seen else project.log.ledger
     if ledger.paused:
         return []
-    tip = functools.cache(project.target)
+    tip = functools.cache(lambda branch: waiting.expected_target(project, branch))
     due = [
         status
         for status in ledger.unfinished()

@@ -1,7 +1,8 @@
 """Why a cycle may have to wait: for other cycles, or for a back-off after a fault of the machine.
 
-An idle tick calls these, so the module stays light. The back-off, and the tip that a waiting draft
-last merged with, are kept in the state folder and not in the log: losing one only costs a try.
+An idle tick calls these, so the module stays light. The back-off, the tip that a waiting draft last
+merged with, and the remote that a policy names are kept in the state folder and not in the log:
+losing one only costs a try.
 """
 
 import time
@@ -16,6 +17,8 @@ from cyclegate.lifecycle.states import PAST_THE_GATE, State
 from cyclegate.lifecycle.status import Status
 from cyclegate.state_files import StateFile, read_state, write_state
 from cyclegate.trust.changes import Oid
+
+_REMOTES_KEPT = 20
 
 
 class _Backoff(StateFile, frozen=True):
@@ -69,6 +72,29 @@ def remember_merge(project: Project, status: Status, tip: Oid) -> None:
 def is_known_to_merge(project: Project, status: Status, tip: Oid | None) -> bool:
     assert status.draft
     return read_state(_merge_path(project, status.id), _Merge) == _Merge(status.draft.commit, tip)
+
+
+class _Remotes(StateFile, frozen=True):
+    """Recent commits, each with the ``forge.remote`` of its policy."""
+
+    pairs: tuple[tuple[Oid, str | None], ...] = ()
+
+
+def expected_target(project: Project, branch: str) -> Oid | None:
+    """Like ``Project.target``, but without parsing a policy that an earlier tick has parsed.
+
+    Use it only to decide whether to drive a cycle. The steps read the policy for themselves.
+    """
+    commit = project.policy_commit or project.repo.tip(branch)
+    if commit is None:
+        return None
+    path = project.repo.state / "remotes"
+    remotes = dict(read_state(path, _Remotes).pairs)
+    if commit not in remotes:
+        remotes[commit] = project.remote(branch)
+        with suppress(OSError):
+            write_state(path, _Remotes(tuple(remotes.items())[-_REMOTES_KEPT:]))
+    return project.target_on(remotes[commit], branch)
 
 
 def is_waiting_for_others(project: Project, status: Status) -> bool:

@@ -53,6 +53,8 @@ def branches(repo: Repository) -> dict[str, list[Tip]]:
 
 def look_up(git: Git, names: Sequence[str]) -> list[Oid | None]:
     """Return the id of each named object, or None if the repository doesn't have it."""
+    if not names:
+        return []
     output = git.line("cat-file", "--batch-check=%(objectname)", "-z", stdin=nul_terminated(names))
     lines, found = iter(output.split("\n")), list[Oid | None]()
     for name, line in zip(names, lines, strict=False):

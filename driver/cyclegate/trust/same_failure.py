@@ -12,8 +12,7 @@ from enum import Enum, auto
 from cyclegate.text import without_colours
 from cyclegate.trust.junit import CUT, Failure
 
-_INCIDENTAL = re.compile(
-    r"""
+_INCIDENTAL = r"""(?mx)
       \b0x[0-9a-fA-F]{5,}\b                               # an address
     | (?<=\.)(?P<extension>[A-Za-z]\w{0,5})(?::\d+){1,2}  # a line and a column, after a file's name
     | (?<=\bline\ )\d+
@@ -21,11 +20,9 @@ _INCIDENTAL = re.compile(
     | (?:/var)?/tmp/[^\s'"/:)]*(?:/pytest-\d+)?           # a temporary folder
     | \b\d+\.\d+\ ?(?:s|secs?|seconds)\b | \b[\d.]+\ ?[mµn]s\b
     | \b\d{4}-\d\d-\d\d[T\ ]\d\d:\d\d:\d\d\.\d+
-    """,
-    re.MULTILINE | re.VERBOSE,
-)
-_CODE_BESIDE_FAILURE = re.compile(r" *\d+ \|( .*)?| *\| *\^? *")
-_FAILED_SUBTEST = re.compile(r"^SUBFAILED.*?\S+::\S+", re.MULTILINE)
+"""
+_CODE_BESIDE_FAILURE = r" *\d+ \|( .*)?| *\| *\^? *"
+_FAILED_SUBTEST = r"(?m)^SUBFAILED.*?\S+::\S+"
 
 
 class Likeness(Enum):
@@ -54,7 +51,7 @@ def likeness(work: Failure | None, base: Sequence[Failure | None]) -> Likeness:
 
 def failed_subtests(output: str) -> frozenset[str]:
     """Return the subtests that pytest says have failed. Its report doesn't say which they are."""
-    return frozenset(_FAILED_SUBTEST.findall(without_colours(output)))
+    return frozenset(re.findall(_FAILED_SUBTEST, without_colours(output)))
 
 
 def _compare(work: str, first: str, second: str) -> Likeness:
@@ -73,7 +70,7 @@ def _compare(work: str, first: str, second: str) -> Likeness:
 
 
 def _words(text: str) -> list[str]:
-    return re.findall(r"\w+|[^\w\s]", _INCIDENTAL.sub(r"\g<extension>", text))
+    return re.findall(r"\w+|[^\w\s]", re.sub(_INCIDENTAL, r"\g<extension>", text))
 
 
 def _headline(failure: Failure) -> str:
@@ -94,6 +91,6 @@ def _details(failure: Failure) -> str:
         elif not line.startswith(" ") and line:
             is_in_test = False
         is_other_code = is_pytest and line.startswith(" ") and not is_in_test
-        if not is_other_code and not _CODE_BESIDE_FAILURE.fullmatch(line):
+        if not is_other_code and not re.fullmatch(_CODE_BESIDE_FAILURE, line):
             kept.append(line)
     return "\n".join(kept)

@@ -5,7 +5,7 @@ often pass one for a harmless reason, or expose one by accident, as ``read = ["~
 """
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from cyclegate.config.policy import WorkspaceSettings
@@ -43,11 +43,13 @@ def withheld_files(settings: WorkspaceSettings) -> list[Path]:
     config_home = os.environ.get("XDG_CONFIG_HOME") or "~/.config"
     moved = [path.replace("~/.config", config_home) for path in LOGIN_FILES]
     allowed = set(map(real_path, settings.allow_tokens))
-    return sorted(set(map(real_path, (*LOGIN_FILES, *moved))) - allowed)
+    return sorted(set(map(real_path, {*LOGIN_FILES, *moved})) - allowed)
 
 
-def permitted_paths(settings: WorkspaceSettings, paths: Iterable[str]) -> list[str]:
+def permitted_paths(settings: WorkspaceSettings, paths: Sequence[str]) -> list[str]:
     """Leave out the paths that name a withheld file."""
+    if not paths:
+        return []
     withheld = withheld_files(settings)
     return [path for path in paths if not any(map(real_path(path).is_relative_to, withheld))]
 
