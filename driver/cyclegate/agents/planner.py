@@ -1,9 +1,6 @@
 """Runs an agent as a planner. It can read the code, and only its answer is kept."""
 
 from collections.abc import Sequence
-from dataclasses import replace
-
-from msgspec import structs
 
 from cyclegate.agents import budget, sessions
 from cyclegate.agents.answers import json_objects
@@ -13,6 +10,7 @@ from cyclegate.config.cycle import Build
 from cyclegate.config.policy import Backlog
 from cyclegate.engine.feedback import paragraphs
 from cyclegate.errors import Refused, SetupError
+from cyclegate.lifecycle.values import replace
 from cyclegate.text import fenced, listed, safe_output
 from cyclegate.trust.plans import InvalidPlan, Step, parse_steps
 from cyclegate.trust.reasons import Code, Delay
@@ -86,7 +84,7 @@ def _prompt(backlog: Backlog, goal: str, accept: str | None, problem: str) -> st
 def _run(
     payer: budget.Payer, factory: WorkspaceFactory, agent: str, prompt: str, problem: str
 ) -> AgentRun:
-    request = structs.replace(
+    request = replace(
         task(f"agent {agent}, planning", (), Build(agent=agent)),
         stdin=prompt.encode(),
         env={"CYCLEGATE_ROLE": "plan"},

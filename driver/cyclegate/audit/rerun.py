@@ -1,7 +1,6 @@
 """``audit --rerun``: runs the criterion and the gates on a landed tree, and logs nothing."""
 
 import os
-from dataclasses import replace
 
 from msgspec import Struct
 
@@ -16,6 +15,7 @@ from cyclegate.engine.under_test import WorkUnderTest
 from cyclegate.errors import Refused
 from cyclegate.lifecycle.events import Work
 from cyclegate.lifecycle.progress import Progress
+from cyclegate.lifecycle.values import replace
 from cyclegate.text import as_toml, listed
 from cyclegate.trust.changes import Oid
 from cyclegate.trust.reports import require_junit

@@ -3,7 +3,6 @@
 Reviewing agents are left out, because their cost would have to be logged, and so are workers.
 """
 
-from dataclasses import replace
 from typing import NamedTuple
 
 from cyclegate.backlog import submission
@@ -18,6 +17,7 @@ from cyclegate.engine.under_test import WorkUnderTest
 from cyclegate.git import trees
 from cyclegate.lifecycle import events as ev
 from cyclegate.lifecycle.status import Status, WrongState
+from cyclegate.lifecycle.values import replace
 from cyclegate.trust.reasons import Delay, Reason, Refusal, loggable
 from cyclegate.trust.verdicts import Finding, Result, Verdict
 

@@ -11,9 +11,9 @@ further runs that they need as evidence, in this order:
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
-from dataclasses import dataclass, field
 from functools import partial
 
+from msgspec import Struct, field
 from msgspec.structs import replace
 
 from cyclegate.config.commands import CRITERION
@@ -96,8 +96,7 @@ class _Doubt(StateFile, frozen=True):
     is_open: bool = False
 
 
-@dataclass
-class _Inquiry:
+class _Inquiry(Struct):
     """The runs that decide one check's failure."""
 
     tested: WorkUnderTest

@@ -1,13 +1,10 @@
 """Gets a cycle's work: from a build, from `submit`, or from an earlier base."""
 
-import dataclasses
 import functools
 import os
 import shutil
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-
-from msgspec.structs import replace
 
 from cyclegate.config import commands, limits
 from cyclegate.config.cycle import Cycle
@@ -24,6 +21,7 @@ from cyclegate.git import checkout, trees
 from cyclegate.lifecycle import events as ev
 from cyclegate.lifecycle.candidates import Carried
 from cyclegate.lifecycle.status import Status
+from cyclegate.lifecycle.values import replace
 from cyclegate.sandbox.environment import UNBUFFERED
 from cyclegate.sandbox.job import Interrupted
 from cyclegate.text import listed
@@ -68,7 +66,7 @@ def build(context: CycleContext, carryover: Carryover) -> ev.Work:
     agent = terms.cycle.build and terms.cycle.build.agent
     _reserve_draft(terms, carryover)
     attempt = plugins.builder().admit(context, agent) if agent else None
-    factory = dataclasses.replace(context.base().factory, attempt=status.runs_so_far + 1)
+    factory = replace(context.base().factory, attempt=status.runs_so_far + 1)
     first = owners_edits.starting_tree(terms, status.decision)
     workspace = carryover.resources.enter_context(sealing.open(terms, factory, first, "workspace"))
     for gate in terms.policy.gates:
@@ -102,7 +100,7 @@ def _may_edit_tests(terms: Terms, revision: ev.Revision, first: Oid, work: ev.Wo
 def build_apart(context: CycleContext, agent: str) -> ev.Work:
     """Have another agent do the cycle's task from the start, in a workspace of its own."""
     terms = context.terms
-    factory = dataclasses.replace(context.base().factory, attempt=1)
+    factory = replace(context.base().factory, attempt=1)
     with factory.open(terms.start, "second opinion") as workspace:
         prepared = _prepare(workspace)
         take = functools.partial(_take_work, terms.start, workspace, terms.start, prepared)

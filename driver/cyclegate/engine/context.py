@@ -7,8 +7,9 @@ such as an attempt before its build. ``Carryover`` holds what one step leaves fo
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Protocol
+
+from msgspec import Struct, field
 
 from cyclegate.config.policy import Gate, Policy, Workers
 from cyclegate.engine import stacks
@@ -22,6 +23,7 @@ from cyclegate.engine.under_test import WorkUnderTest
 from cyclegate.lifecycle import events as ev
 from cyclegate.lifecycle.progress import Progress
 from cyclegate.lifecycle.status import Status
+from cyclegate.lifecycle.values import replace
 from cyclegate.trust.changes import Oid
 from cyclegate.trust.control_results import Controls
 from cyclegate.trust.rulings import Ruling
@@ -53,8 +55,7 @@ class Journal:
         self._progress.logged(after, event)
 
 
-@dataclass
-class Carryover:
+class Carryover(Struct):
     """What the build leaves open for the first run of the checks: its workspace, and its locks."""
 
     workspace: Workspace | None = None
@@ -65,8 +66,7 @@ class Carryover:
         self.resources.close()
 
 
-@dataclass(frozen=True)
-class CycleContext:
+class CycleContext(Struct, frozen=True):
     """What a step is given. The code that it calls takes only the parts that it needs."""
 
     project: Project

@@ -5,7 +5,6 @@ returns. A step that can't succeed raises, and the exception becomes an event to
 """
 
 import time
-from dataclasses import replace
 
 from cyclegate import diagnostics
 from cyclegate.config import limits
@@ -33,6 +32,7 @@ from cyclegate.lifecycle.log import Superseded
 from cyclegate.lifecycle.next_action import Action, next_action
 from cyclegate.lifecycle.progress import Progress
 from cyclegate.lifecycle.status import Status
+from cyclegate.lifecycle.values import replace
 from cyclegate.trust.changes import Oid
 from cyclegate.trust.reasons import Code, Delay, Held, Refusal, reason
 from cyclegate.workspace import outputs

@@ -8,10 +8,9 @@ import os
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, wait
 from contextlib import ExitStack, closing
-from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from msgspec import structs
+from msgspec import Struct, field
 
 from cyclegate.config.commands import CRITERION
 from cyclegate.engine.checking import Check, Checked, Copy, RemoteRunner, check_copy, run_check
@@ -20,6 +19,7 @@ from cyclegate.engine.runs import RunKey, Runs, key_of_run
 from cyclegate.errors import SetupError
 from cyclegate.git import trees
 from cyclegate.git.command import Git
+from cyclegate.lifecycle.values import replace
 from cyclegate.sandbox.runner import in_background
 from cyclegate.state_files import StateFile
 from cyclegate.trust.changes import Oid
@@ -29,8 +29,7 @@ from cyclegate.workspace import changed_paths
 from cyclegate.workspace.workspace import Task, Workspace, WorkspaceFactory
 
 
-@dataclass(frozen=True)
-class Base:
+class Base(Struct, frozen=True):
     """A commit that trees are checked against, with the means to run checks on them.
 
     It can be any commit: a branch's tip, another cycle's draft, or the rounds that were kept.
@@ -102,8 +101,7 @@ def evaluate(
     return Evaluation(base, trees.tree_of(base.git, tree), checks, label, workspace, change)
 
 
-@dataclass
-class Evaluation:
+class Evaluation(Struct):
     """The checks of one ``evaluate``. Closing it ends those that are still running."""
 
     base: Base
@@ -162,7 +160,7 @@ class Evaluation:
     def _run_in_copy(self, check: Check) -> Checked:
         base, task = self.base, _task_of(self.base, check, self.tree)
         copy = Copy(label=self.label, tree=self.tree, change=self.change, check=task)
-        copy = structs.replace(copy, earlier=check.earlier)
+        copy = replace(copy, earlier=check.earlier)
         if base.workers and check.parallel:
             return base.workers(base.factory, copy)
         return check_copy(base.factory, copy)
@@ -186,7 +184,7 @@ def _task_of(base: Base, check: Check, tree: Oid) -> Task:
     Otherwise a run that they had narrowed could be kept as the base's whole list of tests.
     """
     uses_them = check.uses(changed_paths.CHANGED, base.factory, tree)
-    return structs.replace(check.task, gets_changed_paths=uses_them)
+    return replace(check.task, gets_changed_paths=uses_them)
 
 
 def run_without_work(base: Base, check: Check, tree: Oid, label: str = "") -> Checked:

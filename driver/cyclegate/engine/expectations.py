@@ -7,7 +7,6 @@ all the time, so the review names them, and the owner decides.
 import posixpath
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 from cyclegate.config.commands import CRITERION
@@ -16,6 +15,7 @@ from cyclegate.engine.evaluation import earlier_run, evaluate, kept_pass, run_wi
 from cyclegate.engine.judging import Judged
 from cyclegate.engine.under_test import WorkUnderTest
 from cyclegate.git import trees
+from cyclegate.lifecycle.values import replace
 from cyclegate.trust import reproductions, test_edits
 from cyclegate.trust.changes import Change, Oid, decode_path, is_test
 from cyclegate.trust.junit import Case, Listing

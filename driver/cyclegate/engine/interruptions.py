@@ -1,6 +1,5 @@
 """Keeps the work of a build that didn't finish, so that the next attempt is shown it."""
 
-import dataclasses
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, suppress
 from pathlib import Path
@@ -11,6 +10,7 @@ from cyclegate.git import history, trees
 from cyclegate.git.repository import Repository
 from cyclegate.lifecycle import events as ev
 from cyclegate.lifecycle.status import Status
+from cyclegate.lifecycle.values import replace
 from cyclegate.trust.changes import Oid
 from cyclegate.trust.reasons import Refusal
 from cyclegate.workspace import rescue
@@ -67,7 +67,7 @@ def recover(context: CycleContext) -> CycleContext:
                 context.journal.append(ev.Keep(work=ev.Work(build.start, tree)))
     rescue.forget(repo, context.id)
     # In a round, the terms stand on the last kept round, which the status alone doesn't say.
-    return dataclasses.replace(context.at(context.journal.status), terms=context.terms)
+    return replace(context.at(context.journal.status), terms=context.terms)
 
 
 def _latest_tree(status: Status) -> Oid | None:

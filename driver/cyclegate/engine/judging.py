@@ -6,12 +6,9 @@ checks that no test has gone, and the owner's rulings settle any findings.
 
 from collections.abc import Sequence
 from contextlib import closing
-from dataclasses import replace
 from enum import Enum, auto
 from functools import partial
 from typing import NamedTuple
-
-from msgspec import structs
 
 from cyclegate.config.commands import CRITERION
 from cyclegate.config.policy import Policy
@@ -23,6 +20,7 @@ from cyclegate.engine.test_lists import CUT_SHORT, compare_tests
 from cyclegate.engine.under_test import WorkUnderTest
 from cyclegate.errors import SetupError
 from cyclegate.git import trees
+from cyclegate.lifecycle.values import replace
 from cyclegate.text import listed
 from cyclegate.trust.changes import Oid
 from cyclegate.trust.junit import Case
@@ -147,7 +145,7 @@ def _with_ignored_files(
     may_have_run_apart = base.workers or base.jobs > 1
     if verdict is Verdict.PASS or not may_have_run_apart:
         return checked
-    here = [structs.replace(check, parallel=False)]
+    here = [replace(check, parallel=False)]
     try:
         [again] = evaluate(base, tested.work.tree, here, workspace.phase, workspace=workspace)
     except SetupError:  # Perhaps only the workers have its program.

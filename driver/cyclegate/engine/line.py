@@ -18,7 +18,6 @@ Bad work could try to use this in four ways:
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
 from typing import NamedTuple
 
 from cyclegate.engine import baselines, provenance, records, stacks, test_side
@@ -34,6 +33,7 @@ from cyclegate.git import history, trees
 from cyclegate.lifecycle import events as ev
 from cyclegate.lifecycle.states import State
 from cyclegate.lifecycle.status import Status
+from cyclegate.lifecycle.values import replace
 from cyclegate.trust.changes import Oid
 from cyclegate.trust.reasons import Delay, Refusal
 from cyclegate.trust.verdicts import Verdict

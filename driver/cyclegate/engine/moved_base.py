@@ -7,13 +7,13 @@ baseline, and the ordinary steps then find and report whatever is wrong with it.
 """
 
 from contextlib import suppress
-from dataclasses import replace
 
 from cyclegate.engine import digests, fixers, records, stacks, steps, waiting, writer
 from cyclegate.engine.context import CycleContext
 from cyclegate.errors import CyclegateError
 from cyclegate.git import trees
 from cyclegate.lifecycle import events as ev
+from cyclegate.lifecycle.values import replace
 from cyclegate.trust.changes import Oid, paths_overlap
 from cyclegate.trust.reasons import Delay, Refusal
 

@@ -4,9 +4,6 @@ It decides only whether the plan is shown as complete. Each step still lands by 
 """
 
 from contextlib import suppress
-from dataclasses import replace
-
-from msgspec import structs
 
 from cyclegate.config.commands import CRITERION
 from cyclegate.config.fields import Runs
@@ -19,6 +16,7 @@ from cyclegate.errors import CyclegateError
 from cyclegate.git import trees, union
 from cyclegate.lifecycle import events as ev
 from cyclegate.lifecycle.status import Status
+from cyclegate.lifecycle.values import replace
 from cyclegate.locks import Busy
 from cyclegate.text import listed, well_formed
 from cyclegate.trust.changes import Oid
@@ -91,7 +89,7 @@ def _try_steps(
         return tree, result
     edited = listed(sorted(trees.changed_paths(project.git, code_alone, tree)))
     cause = well_formed(f"it passes only with the steps' edits to {edited}, which haven't landed")
-    return code_alone, structs.replace(strict, cause=cause)
+    return code_alone, replace(strict, cause=cause)
 
 
 def _is_owners(project: Project, plan: ev.Plan, steps: list[Status]) -> bool:

@@ -10,7 +10,6 @@ have, no draft is blamed for one that didn't land, and a kill costs only the run
 from collections.abc import Sequence
 from concurrent.futures import Future
 from contextlib import ExitStack, suppress
-from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -25,6 +24,7 @@ from cyclegate.lifecycle.next_action import Action, may_rebase
 from cyclegate.lifecycle.progress import Progress
 from cyclegate.lifecycle.states import State
 from cyclegate.lifecycle.status import Status
+from cyclegate.lifecycle.values import replace
 from cyclegate.locks import Busy
 from cyclegate.sandbox.runner import cancel_all, in_background
 from cyclegate.trust.changes import Oid

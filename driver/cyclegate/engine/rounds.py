@@ -7,11 +7,8 @@ The best of many noisy results looks better than it is. So ``conclude`` hands th
 ordinary steps as one change, to be measured again on the real base.
 """
 
-import dataclasses
 from collections.abc import Callable
 from functools import partial
-
-from msgspec.structs import replace
 
 from cyclegate.config import limits
 from cyclegate.engine import broken_setup, judging, steps
@@ -21,6 +18,7 @@ from cyclegate.engine.judging import Place
 from cyclegate.engine.terms import Terms
 from cyclegate.git import trees
 from cyclegate.lifecycle import events as ev
+from cyclegate.lifecycle.values import replace
 from cyclegate.text import counted, listed, well_formed
 from cyclegate.trust.reasons import Code, Delay, Held, Refusal
 
@@ -83,7 +81,7 @@ def _in_round(context: CycleContext, step: Callable[[CycleContext], ev.Event]) -
     except Refusal:  # The next step reports the conflict.
         return conclude(context, f"They ended early, because {context.status.branch} changed.")
     try:
-        on_kept = dataclasses.replace(context, terms=terms)
+        on_kept = replace(context, terms=terms)
         with broken_setup.blaming_the_work(on_kept):
             return step(on_kept)
     except Refusal as refusal:
@@ -104,7 +102,7 @@ def _on_kept(terms: Terms, kept: ev.Work | None) -> Terms:
         return terms
     tree = terms.rebased(kept).tree
     base = trees.commit(terms.git, tree, [terms.base], "The rounds that were kept\n")
-    return dataclasses.replace(terms, base=base, start=tree)
+    return replace(terms, base=base, start=tree)
 
 
 def _dropped(context: CycleContext, refusal: Refusal) -> ev.Round:

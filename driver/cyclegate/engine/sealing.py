@@ -7,12 +7,12 @@ only the checks see. ``feedback`` withholds what the checks say.
 
 import os
 from contextlib import AbstractContextManager
-from dataclasses import replace
 
 from cyclegate.config.patterns import matches_any, within
 from cyclegate.engine.terms import Terms
 from cyclegate.errors import SetupError
 from cyclegate.git import trees, worktrees
+from cyclegate.lifecycle.values import replace
 from cyclegate.trust.changes import Oid
 from cyclegate.workspace.workspace import Workspace, WorkspaceFactory
 

@@ -6,9 +6,6 @@ NeedsRuling if the owner must decide that, and Delay or SetupError if something 
 """
 
 from collections.abc import Iterator
-from dataclasses import replace
-
-from msgspec import structs
 
 from cyclegate.engine import (
     baselines,
@@ -32,6 +29,7 @@ from cyclegate.engine.under_test import WorkUnderTest
 from cyclegate.git import diffs, trees
 from cyclegate.lifecycle import events as ev
 from cyclegate.lifecycle.candidates import Maker
+from cyclegate.lifecycle.values import replace
 from cyclegate.text import listed, well_formed
 from cyclegate.trust import trailers
 from cyclegate.trust.bounds import Violation, out_of_bounds
@@ -158,11 +156,11 @@ def verify(context: CycleContext) -> ev.Event:
     outcome = line.second_run(context, evidence.staged)
     if isinstance(outcome, ev.Verify):
         results = (*outcome.results, *_run_reviewers(context, Place.STAGED))
-        return structs.replace(outcome, results=results)
+        return replace(outcome, results=results)
     alone = _verify_alone(context, evidence.staged)
     if outcome and isinstance(alone, ev.Verify):
         cause = line.find_cause(context, evidence.staged, outcome)
-        return structs.replace(alone, interference=cause)
+        return replace(alone, interference=cause)
     return alone
 
 

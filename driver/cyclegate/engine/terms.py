@@ -5,10 +5,9 @@ branch that has moved, the files in a checkout, and a commit that landed long ag
 """
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
 from functools import cached_property
 
-from msgspec import structs
+from msgspec import Struct
 
 from cyclegate.config import commands
 from cyclegate.config.commands import CRITERION
@@ -24,6 +23,7 @@ from cyclegate.git.command import Git
 from cyclegate.lifecycle import events as ev
 from cyclegate.lifecycle.definition import Definition
 from cyclegate.lifecycle.status import Status
+from cyclegate.lifecycle.values import replace
 from cyclegate.text import listed
 from cyclegate.trust.bounds import OffLimits, Violation, grants
 from cyclegate.trust.changes import Change, Oid
@@ -35,8 +35,7 @@ from cyclegate.workspace import changed_paths
 from cyclegate.workspace.workspace import WorkspaceFactory, task
 
 
-@dataclass(frozen=True)
-class Terms:
+class Terms(Struct, frozen=True, dict=True):
     project: Project
     git: Git
     id: str
@@ -125,7 +124,7 @@ class Terms:
 
     def criterion_of(self, test: ev.Reproduction) -> Check:
         check = self.test_command(test.runner_files)
-        return structs.replace(check, task=structs.replace(check.task, selection=test.selection))
+        return replace(check, task=replace(check.task, selection=test.selection))
 
     def test_command(self, files: Sequence[str]) -> Check:
         """Return a report's test command, for these files. With none, it runs every test."""
@@ -177,7 +176,7 @@ class Terms:
         edits = {
             path: old for path, old, _ in self.changes(work) if old and self.is_test_side(path)
         }
-        return structs.replace(work, tree=trees.edit(self.git, work.tree, edits))
+        return replace(work, tree=trees.edit(self.git, work.tree, edits))
 
     def builder_may_change_expectations(self, work: ev.Work) -> bool:
         """Whether the work may change what old tests expect. A fix for a report usually may not."""
@@ -262,7 +261,7 @@ class Terms:
             paths = sorted({_without_suffix(path) for path in conflicts})
             message = f"The work conflicts with {self.branch} in {listed(paths)}."
             raise Refusal(Code.CONFLICT, message, paths)
-        return structs.replace(work, start=self.start, tree=tree)
+        return replace(work, start=self.start, tree=tree)
 
     def workspaces(self, work: ev.Work | None = None) -> WorkspaceFactory:
         """Return a factory of workspaces on this base, whose commands are told about the work."""

@@ -6,7 +6,6 @@ They show in the runs that judge a fix. Further runs are made only once there is
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from typing import Literal
 
 from cyclegate.config.commands import CRITERION
@@ -22,6 +21,7 @@ from cyclegate.engine.judging import CheckFailed, Judged
 from cyclegate.engine.terms import Terms
 from cyclegate.engine.under_test import WorkUnderTest
 from cyclegate.git import history, trees
+from cyclegate.lifecycle.values import replace
 from cyclegate.text import listed
 from cyclegate.trust import reproductions
 from cyclegate.trust.changes import Oid

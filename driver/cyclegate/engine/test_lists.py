@@ -3,11 +3,8 @@
 The rules are in ``trust.test_lists``. This module makes the runs that they need.
 """
 
-import dataclasses
 import posixpath
 import re
-
-from msgspec.structs import replace
 
 from cyclegate.config import commands, limits
 from cyclegate.config.commands import CRITERION
@@ -16,6 +13,7 @@ from cyclegate.engine.evaluation import earlier_run, kept_pass, run_without_work
 from cyclegate.engine.under_test import WorkUnderTest
 from cyclegate.errors import SetupError
 from cyclegate.git import trees
+from cyclegate.lifecycle.values import replace
 from cyclegate.text import listed
 from cyclegate.trust.changes import Oid, is_test
 from cyclegate.trust.early_stops import PYTEST_KEEPS_GOING, without_early_stop
@@ -40,8 +38,8 @@ def compare_tests(tested: WorkUnderTest, check: Check, checked: Checked, tree: O
         return result
     # A kept run can clear the work. Only a new one can count against it.
     if kept_pass(tested.base, check, tree):
-        base = dataclasses.replace(tested.base, uses_kept_runs=True)
-        with_kept = dataclasses.replace(tested, base=base)
+        base = replace(tested.base, uses_kept_runs=True)
+        with_kept = replace(tested, base=base)
         if may_continue(compared := _compare_runs(with_kept, check, checked, result, tree)):
             return compared
     return _compare_runs(tested, check, checked, result, tree)

@@ -1,9 +1,9 @@
 """A piece of work that is about to be checked, with what earlier checks have shown about it."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from cyclegate.engine.checking import Check, gates_of
@@ -18,8 +18,7 @@ from cyclegate.trust.rulings import Ruling
 from cyclegate.trust.verdicts import Result
 
 
-@dataclass(frozen=True)
-class WorkUnderTest:
+class WorkUnderTest(Struct, frozen=True, dict=True):
     terms: Terms
     base: Base
     work: ev.Work

@@ -8,7 +8,8 @@ only turn a merge into a conflict, while missing one could move an entry into an
 import codecs
 import re
 from collections import Counter
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 Title = tuple[bytes, int, int]
 """A section's heading, its place among the siblings that share it, and how many of those there are.
@@ -29,8 +30,7 @@ _RELEASE_LEVEL, _LABEL_LEVEL = 20, 21
 """Headings in plain text rank below all those that have markup."""
 
 
-@dataclass
-class Section:
+class Section(Struct):
     gap: bytes
     """The blank lines above the heading."""
     heading: bytes

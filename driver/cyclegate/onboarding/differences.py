@@ -5,19 +5,17 @@ the host's files that the output names. If that helps, the list is halved to fin
 runs stay in the sandbox and have no network, so they can't reach anything that the owner runs.
 """
 
-import dataclasses
 import os
 import re
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
-
-from msgspec.structs import replace
 
 from cyclegate.config.patterns import matches_any
 from cyclegate.engine.checking import Check, Checked
 from cyclegate.engine.evaluation import Base, evaluate
 from cyclegate.errors import SetupError
 from cyclegate.git import checkout
+from cyclegate.lifecycle.values import replace
 from cyclegate.sandbox.environment import WITHHELD, scrubbed
 from cyclegate.sandbox.toolchains import SYSTEM, within_any
 from cyclegate.text import listed
@@ -117,7 +115,7 @@ def _run_with(factory: WorkspaceFactory, gate: Check, missing: Sequence[Missing]
         update={"share": added("share", old.share), "read": added("read", old.read)}
     )
     task = replace(gate.task, network=(), pass_env=added("pass_env", gate.task.pass_env))
-    base = Base.of(dataclasses.replace(factory, settings=new))
+    base = Base.of(replace(factory, settings=new))
     try:
         [checked] = evaluate(base, base.commit, [replace(gate, task=task)], "comparison")
     except SetupError:

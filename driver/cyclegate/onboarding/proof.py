@@ -7,7 +7,6 @@ time, to find those that no gate reads.
 import posixpath
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 from cyclegate.engine.checking import Check, Checked
@@ -16,6 +15,7 @@ from cyclegate.engine.project import Project
 from cyclegate.engine.terms import off_limits
 from cyclegate.errors import Refused, SetupError
 from cyclegate.git import trees
+from cyclegate.lifecycle.values import replace
 from cyclegate.onboarding import diagnoses
 from cyclegate.onboarding.diagnoses import Diagnosis, ok, problem, warning
 from cyclegate.onboarding.differences import rank

@@ -12,9 +12,10 @@ The answer is final, because work that is held and tried again until it passes h
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from enum import Enum, auto
 from typing import NamedTuple
+
+from msgspec import Struct
 
 CLEAN_RUNS = 7
 """A test that fails half the time passes this many runs in a row less than 1% of the time."""
@@ -119,8 +120,7 @@ def _can_run_alone(series: Series, rerun: Rerun, rules: Rules) -> bool:
     return rules.has_base and rerun(Side.BASE, series.failed) == frozenset()
 
 
-@dataclass(frozen=True)
-class _Trial:
+class _Trial(Struct, frozen=True):
     rerun: Rerun
     rules: Rules
     only: Failures | None = None

@@ -12,7 +12,6 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import NoReturn, Self
@@ -166,12 +165,14 @@ class Worker:
         return message
 
 
-@dataclass(frozen=True)
-class _WorkerFactory(WorkspaceFactory):
+class _WorkerFactory(WorkspaceFactory, frozen=True):
     """Opens workspaces that show the driver's refs, and mask the worker's credentials."""
 
-    hidden: Sequence[str] = field(default=(), repr=False)
-    refs: Mapping[str, Oid] = field(default_factory=dict)
+    hidden: Sequence[str] = ()
+    refs: Mapping[str, Oid] = {}
+
+    def __repr__(self) -> str:
+        return f"_WorkerFactory({self.base})"  # The default would show the credentials.
 
     @cached_property
     def history(self) -> History:

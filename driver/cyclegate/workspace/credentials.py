@@ -5,7 +5,7 @@ often pass one for a harmless reason, or expose one by accident, as ``read = ["~
 """
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from cyclegate.config.policy import WorkspaceSettings
@@ -25,8 +25,10 @@ LOGIN_FILES = (
 _SHORTEST_TOKEN = 8
 
 
-def withheld_variables(settings: WorkspaceSettings, names: Iterable[str]) -> list[str]:
+def withheld_variables(settings: WorkspaceSettings, names: Sequence[str]) -> list[str]:
     """Return the variables that are a forge's token, or have one in their value."""
+    if not names:
+        return []
     tokens = [name for name in TOKEN_VARIABLES if name not in settings.allow_tokens]
     values = [os.environ.get(name, "") for name in tokens]
     values = [value for value in values if len(value) >= _SHORTEST_TOKEN]

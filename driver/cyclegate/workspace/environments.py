@@ -12,9 +12,10 @@ import re
 import shutil
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+
+from msgspec import Struct
 
 from cyclegate.config import commands, limits
 from cyclegate.config.patterns import fixed_folder, matches, matches_any
@@ -33,8 +34,7 @@ from cyclegate.workspace.store import Store, Stored
 from cyclegate.workspace.working_copy import WorkingCopy
 
 
-@dataclass(frozen=True)
-class Environments:
+class Environments(Struct, frozen=True):
     """Provides a workspace's packages and caches, and holds them until ``stack`` is closed."""
 
     repo: Repository

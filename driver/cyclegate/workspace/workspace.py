@@ -8,11 +8,10 @@ import os
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
-from msgspec import Struct
+from msgspec import Struct, field
 from msgspec.structs import replace
 
 from cyclegate.config import commands, limits, policy
@@ -152,8 +151,7 @@ class PreparationFailed(SetupError):
         self.ran, self.cause, self.tree = ran, cause, tree
 
 
-@dataclass(frozen=True)
-class WorkspaceFactory:
+class WorkspaceFactory(Struct, frozen=True, dict=True):
     """Opens the workspaces of one attempt at a cycle."""
 
     repo: Repository
@@ -275,8 +273,7 @@ class WorkspaceFactory:
         )
 
 
-@dataclass(frozen=True)
-class Workspace:
+class Workspace(Struct, frozen=True):
     """One workspace, ready for commands."""
 
     factory: WorkspaceFactory
