@@ -4,11 +4,13 @@ import sys
 import time
 from types import SimpleNamespace
 
+from cyclegate.engine import waiting
 from cyclegate.engine.project import Project
 from cyclegate.schedule import heartbeat
 from tests.agents.scripted import AGENT, costs, hire
 from tests.world import FIX
 
+FORGE = '[forge]\nremote = "origin"\n'
 HEAVY = {"pydantic", "filelock", "rich", "structlog", "apprise", "cyclegate.engine.context"}
 
 
@@ -50,6 +52,39 @@ def test_an_idle_tick_is_silent_and_light_and_leaves_a_heartbeat(world):
     beat = world("status", "--json").json["loop"]
     assert beat["last_run"] and not beat["stopped"] and not beat["running"]
     assert world.status()["sandbox_guarantees"] in world("status", "fix").out
+
+
+def test_an_idle_tick_loads_nothing_that_parses_signs_merges_or_reports(world):
+    world.draft()
+    world("run", code=0)
+    unused = ("engine.signatures", "git.union", "lifecycle.situation", "review.documents")
+    loaded = imported(world, "run")
+    assert "cyclegate.engine.tick" in loaded
+    assert loaded & {"json", "tomllib", *(f"cyclegate.{name}" for name in unused)} == set()
+
+
+def test_the_remote_that_a_tick_remembers_never_chooses_a_base(world):
+    base = world.head
+    world.git("update-ref", "refs/remotes/other/main", world.commit({"planted": "1"}))
+    world.git("reset", "--hard", base)
+    world.register()
+    project = Project.find(world.root)
+    assert waiting.expected_target(project, "main") == base
+    remembered = project.repo.state / "remotes"
+    remembered.write_text(remembered.read_text().replace("null", '"other"'))
+    assert waiting.expected_target(project, "main") != base
+    world("run", code=0)
+    assert world.status()["draft"]["base"] == base
+
+
+def test_a_tick_follows_the_remote_once_a_commit_adds_it_to_the_policy(world):
+    world.draft()
+    world("run", code=0)
+    world.commit({"gates/policy.toml": world.read("gates/policy.toml") + FORGE})
+    fetched = world.commit({"theirs": "1"})
+    world.git("update-ref", "refs/remotes/origin/main", fetched)
+    world.git("reset", "--hard", "HEAD~")
+    assert waiting.expected_target(Project.find(world.root), "main") == fetched
 
 
 def test_status_warns_when_the_ticks_have_stopped(world, monkeypatch):

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 
 import pytest
@@ -82,6 +83,19 @@ def test_without_git_the_installed_command_says_so(world):
         [CYCLEGATE, "status", "--json"], cwd=world.root, env={"PATH": "/none"}, capture_output=True
     )
     assert (done.returncode, json.loads(done.stdout)["error"]["code"]) == (3, "setup-error")
+
+
+def test_a_command_neither_asks_for_gits_version_nor_passes_on_gitpythons_settings(world, tmp_path):
+    seen = tmp_path / "seen"
+    spy = tmp_path / "bin/git"
+    spy.parent.mkdir()
+    spy.write_text(f'#!/bin/sh\n(echo "$@"; env) >> {seen}\nexec {shutil.which("git")} "$@"\n')
+    spy.chmod(0o755)
+    env = os.environ | {"PATH": f"{spy.parent}:{os.environ['PATH']}"}
+    subprocess.run([CYCLEGATE, "run"], cwd=world.root, env=env, check=True)
+    lines = seen.read_text().splitlines()
+    assert any("rev-parse" in line for line in lines)
+    assert [line for line in lines if line == "version" or line.startswith("GIT_PYTHON")] == []
 
 
 def test_many_requests_with_long_answers_keep_their_order(world, repo):

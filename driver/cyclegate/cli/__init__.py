@@ -3,7 +3,7 @@
 `main` is the entry point, and `commands` has the table of commands. The commands themselves are
 grouped by subject: `onboarding`, `backlog`, `run`, `status`, `logs`, `cron`, `review`, `decisions`,
 `audit`, `bundle`, `panel` and `check`. `inbox` is the interactive review. `output`, `live`,
-`terminal` and `sheet` do the printing.
+`reporting`, `terminal` and `sheet` do the printing.
 
 This package may import any other, and none imports it. An idle tick loads `main`, `commands`,
 `group`, `arguments`, `run`, `output` and `live`, so they must not import pydantic or rich
