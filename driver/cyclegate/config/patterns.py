@@ -98,9 +98,16 @@ def _choices(pattern: str) -> list[str]:
 
 
 @functools.lru_cache(maxsize=1024)
-def _spellings(pattern: str) -> frozenset[str]:
-    """Return the pattern as it is written, and with each of its choices."""
-    return frozenset(choice.rstrip("/") for choice in _choices(pattern)) | {pattern}
+def _spellings(pattern: str) -> tuple[tuple[str, str], ...]:
+    """Return the pattern as it is written, and with each of its choices.
+
+    Each comes with its longest piece of plain text, which every path that it matches contains.
+    """
+    spellings = []
+    for spelling in {pattern, *(choice.rstrip("/") for choice in _choices(pattern))}:
+        before_any_class, _, _ = spelling.partition("[")
+        spellings.append((spelling, max(re.split(r"[*?/]", before_any_class), key=len)))
+    return tuple(spellings)
 
 
 def _segments(text: str) -> list[str]:
@@ -138,13 +145,27 @@ def fixed_folder(pattern: str) -> str:
 
 def matches(pattern: str, path: str) -> bool:
     """Return whether a normalised pattern matches a path."""
-    return any(_matches(each, composed(path), _fits_glob) for each in _spellings(pattern))
+    return matches_any([pattern], path)
+
+
+def matches_any(patterns: Iterable[str], path: str) -> bool:
+    return _matches_any(patterns, composed(path), _fits_glob)
 
 
 def allows(patterns: Iterable[str], path: str) -> bool:
     """Like ``matches_any``, but ``[id].ts`` is only ever a name, so it doesn't allow ``i.ts``."""
-    spellings = (each for pattern in patterns for each in _spellings(pattern))
-    return any(_matches(each, composed(path), _fits_glob_or_route) for each in spellings)
+    return _matches_any(patterns, composed(path), _fits_glob_or_route)
+
+
+def _matches_any(
+    patterns: Iterable[str], path: str, fits_segment: Callable[[str, str], bool]
+) -> bool:
+    for pattern in patterns:
+        for spelling, plain_text in _spellings(pattern):
+            # The first test is quick, and rules out most of a long list such as the test side.
+            if plain_text in path and _matches(spelling, path, fits_segment):
+                return True
+    return False
 
 
 def _fits_glob(segment: str, name: str) -> bool:
@@ -193,10 +214,6 @@ def fits(pattern: str, name: str) -> bool:
             return False
         position = found + len(part)
     return name[position:].endswith(rest[-1])
-
-
-def matches_any(patterns: Iterable[str], path: str) -> bool:
-    return any(matches(pattern, path) for pattern in patterns)
 
 
 def covered(pattern: str, by: Sequence[str]) -> bool:
