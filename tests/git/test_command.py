@@ -8,7 +8,7 @@ import subprocess
 import pytest
 
 from cyclegate.config import limits
-from cyclegate.git import command, history, refs, trees
+from cyclegate.git import catalog, command, history, refs, trees
 from cyclegate.git.command import GitFailed
 from cyclegate.git.repository import Repository
 from tests.programs import CYCLEGATE
@@ -22,7 +22,7 @@ def repo(world):
 
 
 def batch_process(repo):
-    with repo.git.batch("cat-file", "--batch", "-z") as process:
+    with repo.git.batch(*catalog.COMMAND) as process:
         return process
 
 
@@ -105,6 +105,11 @@ def test_many_requests_with_long_answers_keep_their_order(world, repo):
     assert list(found) == paths
     blobs = trees.read_blobs(repo.git, [found[path].oid for path in paths] * 3)
     assert blobs == [str(number).encode() * 50_000 for number in range(60)] * 3
+
+
+def test_a_request_and_its_answers_can_both_be_larger_than_a_pipe(world, repo):
+    names = [f"main:{'n' * 500}{number}" for number in range(2000)]
+    assert history.look_up(repo.git, [*names, "main"]) == [*[None] * 2000, world.head]
 
 
 def test_a_missing_name_with_a_line_break_shifts_no_other_answer(world, repo):

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from cyclegate.config import limits
-from cyclegate.git import trees
+from cyclegate.git import catalog, trees
 from cyclegate.git.command import Git
 from cyclegate.text import listed
 from cyclegate.trust.bounds import OffLimits, Violation, moved_children, violations
@@ -55,7 +55,8 @@ def _size_violations(git: Git, changes: Sequence[Change]) -> list[Violation]:
     if deep := [path for path, _, new in changes if new and path.count("/") > limits.FOLDER_DEPTH]:
         return [Violation(path, f"nested more than {limits.FOLDER_DEPTH} deep") for path in deep]
     blobs = {path: new.oid for path, _, new in changes if new and new.mode != SUBMODULE}
-    sizes = dict(zip(blobs, trees.blob_sizes(git, list(blobs.values())), strict=True))
+    described = catalog.describe(git, list(blobs.values()))
+    sizes = {path: blob.size for path, blob in zip(blobs, described, strict=True)}
     if sum(sizes.values()) > limits.CHANGE_BYTES:
         largest = max(sizes, key=sizes.__getitem__)
         return [Violation(largest, f"the change is over {limits.CHANGE_BYTES:,} bytes")]

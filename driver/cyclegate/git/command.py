@@ -71,7 +71,7 @@ class GitFailed(SetupError):
 
 
 class BatchProcess:
-    """A long-running git command, such as ``cat-file --batch``, that answers requests."""
+    """A long-running git command, such as ``mktree --batch``, that answers requests."""
 
     def __init__(self, command: str, process: "subprocess.Popen[bytes]") -> None:
         assert process.stdin and process.stdout and process.stderr
@@ -86,12 +86,15 @@ class BatchProcess:
 
     def ask(self, request: bytes) -> bytes:
         """Send a request, and return the first line of the answer."""
-        # If git has exited, the read below raises with its stderr.
+        self.send(request)
+        return self.line()
+
+    def send(self, request: bytes) -> None:
+        # If git has exited, the next read raises with its stderr.
         with suppress(BrokenPipeError):
             view = memoryview(request)
             while view:
                 view = view[os.write(self._requests.fileno(), view) :]
-        return self.line()
 
     def line(self) -> bytes:
         line = self._answers.readline()

@@ -1,6 +1,5 @@
 """Read history in bulk, with one git process for any number of commits."""
 
-import itertools
 import re
 import tempfile
 from collections import defaultdict
@@ -9,7 +8,8 @@ from contextlib import contextmanager
 
 from msgspec import Struct
 
-from cyclegate.git.command import Git, nul_terminated
+from cyclegate.git import catalog
+from cyclegate.git.command import Git
 from cyclegate.git.repository import Repository
 from cyclegate.trust.changes import Oid, decode_path
 
@@ -53,16 +53,7 @@ def branches(repo: Repository) -> dict[str, list[Tip]]:
 
 def look_up(git: Git, names: Sequence[str]) -> list[Oid | None]:
     """Return the id of each named object, or None if the repository doesn't have it."""
-    if not names:
-        return []
-    output = git.line("cat-file", "--batch-check=%(objectname)", "-z", stdin=nul_terminated(names))
-    lines, found = iter(output.split("\n")), list[Oid | None]()
-    for name, line in zip(names, lines, strict=False):
-        # Git repeats a name that it can't find, and the name may hold line breaks.
-        if "\n" in name and name.startswith(f"{line}\n"):
-            *_, line = itertools.islice(lines, name.count("\n"))
-        found.append(None if " " in line else line)
-    return found
+    return [found.oid for found in catalog.describe(git, names)]
 
 
 def has_all(git: Git, names: Sequence[str]) -> bool:

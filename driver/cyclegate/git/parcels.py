@@ -6,7 +6,7 @@ commits as its parents.
 
 from collections.abc import Iterable
 
-from cyclegate.git import history, trees
+from cyclegate.git import catalog, history, trees
 from cyclegate.git.command import Git, nul_terminated
 from cyclegate.trust.changes import FILE, FOLDER, Oid
 from cyclegate.trust.requests import Signed
@@ -16,9 +16,7 @@ _MODES = {"tree": FOLDER, "blob": FILE}
 
 def write(git: Git, objects: Iterable[Oid], signed: Signed | None) -> Oid:
     """Write a parcel, leaving out any of the objects that this repository doesn't have."""
-    query = ("cat-file", "--batch-check=%(objectname) %(objecttype)", "-z")
-    lines = git.line(*query, stdin=nul_terminated(sorted(objects))).splitlines()
-    kinds = {oid: kind for oid, _, kind in (line.partition(" ") for line in lines)}
+    kinds = {each.oid: each.kind for each in catalog.describe(git, sorted(objects)) if each.oid}
     entries = [f"{_MODES[k]} {k} {oid}\t{oid}" for oid, k in kinds.items() if k in _MODES]
     tree = git.line("mktree", "-z", stdin=nul_terminated(entries))
     parents = [oid for oid, kind in kinds.items() if kind == "commit"]

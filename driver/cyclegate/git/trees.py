@@ -9,9 +9,10 @@ import re
 import tempfile
 import time
 from collections.abc import Iterable, Mapping, Sequence
-from typing import NamedTuple, TypeAlias
+from typing import TypeAlias
 
 from cyclegate.errors import SetupError
+from cyclegate.git import catalog
 from cyclegate.git.command import BatchProcess, Git, GitFailed, nul_terminated
 from cyclegate.trust.changes import (
     FOLDER,
@@ -29,12 +30,6 @@ _DIFF_OPTIONS = ("-r", "-z", "--no-renames", "--no-abbrev", "--ignore-submodules
 
 _Children: TypeAlias = dict[bytes, tuple[bytes, bytes]]
 """The mode and id of each entry in a folder, by name, as git stores them."""
-
-
-class _Object(NamedTuple):
-    oid: Oid
-    kind: str
-    data: bytes
 
 
 def changes(git: Git, old: Oid, new: Oid) -> list[Change]:
@@ -110,14 +105,14 @@ def listings(git: Git, tree: Oid, folders: Iterable[str]) -> dict[str, dict[str,
 
 def _read_folders(git: Git, tree: Oid, folders: Iterable[str]) -> dict[str, _Children]:
     names = sorted({"", *folders})
-    found = dict(zip(names, _read_objects(git, [f"{tree}:{name}" for name in names]), strict=True))
+    found = dict(zip(names, catalog.read(git, [f"{tree}:{name}" for name in names]), strict=True))
     if found[""].kind != "tree":
         raise _missing_object_error("tree", tree)
     child = re.compile(rb"(\d+) ([^\0]*)\0(.{%d})" % (len(tree) // 2), re.DOTALL)
     children: dict[str, _Children] = {}
-    for folder, (_, kind, data) in found.items():
-        if kind == "tree":
-            children[folder] = {name: (mode, oid) for mode, name, oid in child.findall(data)}
+    for folder, each in found.items():
+        if each.kind == "tree":
+            children[folder] = {name: (mode, oid) for mode, name, oid in child.findall(each.data)}
         else:
             children[folder] = {}
     return children
@@ -129,41 +124,16 @@ def _entry(mode: bytes, oid: bytes) -> Entry:
 
 def read(git: Git, tree: Oid, path: str) -> bytes | None:
     """Return a file's content as git stores it, or None if the tree has no such file."""
-    [(_, kind, data)] = _read_objects(git, [f"{tree}:{path}"])
-    return data if kind == "blob" else None
+    [found] = catalog.read(git, [f"{tree}:{path}"])
+    return found.data if found.kind == "blob" else None
 
 
 def read_blobs(git: Git, oids: Sequence[Oid]) -> list[bytes]:
-    found = _read_objects(git, oids)
-    for oid, (_, kind, _) in zip(oids, found, strict=True):
-        if kind != "blob":
+    found = catalog.read(git, oids)
+    for oid, each in zip(oids, found, strict=True):
+        if each.kind != "blob":
             raise _missing_object_error("blob", oid)
     return [each.data for each in found]
-
-
-def blob_sizes(git: Git, oids: Sequence[Oid]) -> list[int]:
-    """Return the size of each blob in bytes, or 0 if it is missing."""
-    if not oids:
-        return []
-    sizes = git.run("cat-file", "--batch-check=%(objectsize)", "-z", stdin=nul_terminated(oids))
-    return [int(size) if size.isdigit() else 0 for size in sizes.splitlines()]
-
-
-def _read_objects(git: Git, names: Sequence[str]) -> list[_Object]:
-    if not names:
-        return []
-    with git.batch("cat-file", "--batch", "-z") as reader:
-        return [_read_object(reader, encode_path(name)) for name in names]
-
-
-def _read_object(reader: BatchProcess, name: bytes) -> _Object:
-    header = b"" if b"\0" in name else reader.ask(name + b"\0")
-    # A name may hold a line break, and git repeats it when the object is missing.
-    if (missing := name + b" missing\n").startswith(header):
-        reader.read(len(missing) - len(header) if header else 0)
-        return _Object("", "missing", b"")
-    oid, kind, *size = header.decode().split()
-    return _Object(oid, kind, reader.read(int(size[0]) + 1)[:-1] if size else b"")
 
 
 def write_blob(git: Git, data: bytes, path: str | None = None) -> Oid:
@@ -213,7 +183,7 @@ def commit_at(git: Git, ref: str) -> Oid | None:
     """Return the commit that a ref points to, or None if there is no such ref."""
     if "@{" in ref:  # No ref can have such a name, and git may exit when it is given one.
         return None
-    [found] = _read_objects(git, [f"{ref}^{{commit}}"])
+    [found] = catalog.describe(git, [f"{ref}^{{commit}}"])
     if not found.oid or _is_only_a_tag(git, ref):
         return None
     return found.oid
@@ -226,13 +196,13 @@ def _is_only_a_tag(git: Git, ref: str) -> bool:
     """
     if not ref.startswith("refs/"):
         return False
-    [tag] = _read_objects(git, [f"refs/tags/{ref}^{{commit}}"])
+    [tag] = catalog.describe(git, [f"refs/tags/{ref}^{{commit}}"])
     return bool(tag.oid) and git.attempt("show-ref", "--verify", "--quiet", ref).status != 0
 
 
 def tree_of(git: Git, commit: Oid) -> Oid:
-    [found] = _read_objects(git, [f"{commit}^{{tree}}"])
-    if found.kind != "tree":
+    [found] = catalog.describe(git, [f"{commit}^{{tree}}"])
+    if found.oid is None:
         raise _missing_object_error("tree of", commit)
     return found.oid
 

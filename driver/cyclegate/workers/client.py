@@ -20,7 +20,7 @@ from cyclegate.config.policy import Workers
 from cyclegate.diagnostics import debug
 from cyclegate.engine.checking import Checked, Copy, Spoiled, Undelivered
 from cyclegate.errors import SetupError
-from cyclegate.git import checkout, trees
+from cyclegate.git import catalog, checkout, trees
 from cyclegate.git.command import Git
 from cyclegate.git.repository import Repository
 from cyclegate.sandbox.process import require_wanted
@@ -179,8 +179,8 @@ def make_pack(
     Return None if the pack would exceed ``max_bytes``.
     """
     base = history.base
-    found = git.line("cat-file", "--batch-check=%(objectname) %(objecttype)", stdin=_lines(theirs))
-    shared = [line.split()[0] for line in found.splitlines() if line.endswith(" commit")]
+    found = catalog.describe(git, list(theirs))
+    shared = [each.oid for each in found if each.oid and each.kind == "commit"]
     # Git leaves out a commit's files only where it sends a child of that commit.
     known = [*shared, f"{base}^{{tree}}"] if base in shared else shared
     wanted = _lines([base, tree, *history.refs.values(), *(f"^{each}" for each in known)])

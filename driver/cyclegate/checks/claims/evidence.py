@@ -155,22 +155,23 @@ def _resolve_commits(root: Path, ids: Collection[str]) -> dict[str, Found]:
     if not ids:
         return {}
     # Imported here so that claims that cite no commit don't pay to load git.
+    from cyclegate.git import catalog
     from cyclegate.git.history import is_shallow
     from cyclegate.git.repository import Repository
 
     try:
         git = Repository.find(root).git
-        names = "".join(f"{name}\n" for name in ids).encode()
-        answers = git.line("cat-file", "--batch-check=%(objectname) %(objecttype)", stdin=names)
+        answers = catalog.describe(git, list(ids))
         shallow = is_shallow(git)
     except CyclegateError as error:
         return dict.fromkeys(ids, Unreadable(error.message))
     absent = Unreadable("this clone is shallow. Run `git fetch --unshallow`.") if shallow else None
     found: dict[str, Found] = {}
-    for name, answer in zip(ids, answers.splitlines(), strict=True):
-        oid, kind = answer.split()
-        if kind == "ambiguous":
+    for name, answer in zip(ids, answers, strict=True):
+        if answer.kind == "ambiguous":
             found[name] = Unreadable("the id is ambiguous. Give it in full.")
-        else:  # A branch may be named like an id.
-            found[name] = oid if kind == "commit" and oid.startswith(name) else absent
+        elif answer.kind == "commit" and answer.oid and answer.oid.startswith(name):
+            found[name] = answer.oid
+        else:  # It is missing, or is a branch that is named like an id.
+            found[name] = absent
     return found
