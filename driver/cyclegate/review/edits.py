@@ -35,11 +35,9 @@ def with_edit_placed(project: Project, status: Status, event: ev.Revise) -> ev.R
         files = [replace(f, entry=tests.get(f.path) or f.entry) for f in registration.files]
         registration = replace(registration, files=tuple(files))
     # An edit that replaces a refused one must also take back what that did to the test.
-    if (
-        tests
-        or status.definition.reproduction != test
-        or registration.files != status.registration.files
-    ):
+    has_other_test = status.definition.reproduction != test
+    has_other_files = registration.files != status.registration.files
+    if tests or has_other_test or has_other_files:
         registration = replace(status.registration, files=registration.files)
         return replace(event, registration=registration, reproduction=test)
     return event
@@ -68,9 +66,8 @@ def _edited_tests(terms: Terms, drafted: Oid, edited: Oid) -> Mapping[str, Entry
         if terms.definition.reproduction is None:
             belongs = path in terms.definition.frozen_paths and new is not None
         else:
-            may_be_written = matches_any(terms.cycle.acceptance.tests, path) and not closed.why(
-                path
-            )
+            is_in_tests = matches_any(terms.cycle.acceptance.tests, path)
+            may_be_written = is_in_tests and not closed.why(path)
             is_in_bounds = may_be_written or path in terms.definition.frozen_paths
             belongs = is_in_bounds and terms.is_test_side(path)
         if belongs:

@@ -139,15 +139,10 @@ def review(project: Project, cycle_id: str) -> Review:
     cycle = cycle_of(status.definition)
     tip = project.target(status.branch)
     results = status.evidence.verified or status.evidence.gated
-    checked_on = (
-        status.base if status.evidence.verified else status.evidence.gated_on or status.base
-    )
     sides = _trees_to_compare(project, status)
     diff = diff_of(project, status, *sides) if sides else None
-    is_stopped = status.state in (State.BASELINED, State.FAILED) and current_reason(status)
     is_draft = status.state in (State.DRAFTED, State.APPROVED)
-    has_output = (is_stopped and status.refusal) or status.held
-    failing_output = status.failing_output if has_output else None
+    failing_output = _current_failing_output(status)
     lapse = status.decision.lapse
     lapse_output = lapse.output if lapse and lapse.output != failing_output else None
     terms, run = Terms.of(project, status), status.evidence.second_run
@@ -170,7 +165,7 @@ def review(project: Project, cycle_id: str) -> Review:
             sealed=cycle.acceptance.sealed,
         ),
         gates=results[1:],
-        checked_on=checked_on if results else None,
+        checked_on=_checked_on(status),
         checked_with=run.in_line.ahead if run and run.in_line else (),
         stack=stack_of(project, status),
         plan=plans.summary(ledger, plan.name) if plan else None,
@@ -192,6 +187,24 @@ def review(project: Project, cycle_id: str) -> Review:
         kept_fixes=other_changes.fixes_of_failed_cycle(terms, status) if sides else (),
         second_opinion=opinion,
     )
+
+
+def _checked_on(status: Status) -> Oid | None:
+    """Return the base of the latest run of the gates, or None if they haven't run."""
+    evidence = status.evidence
+    if evidence.verified:
+        return status.base
+    if evidence.gated:
+        return evidence.gated_on or status.base
+    return None
+
+
+def _current_failing_output(status: Status) -> Oid | None:
+    """Return the blob with a failed check's output, unless the cycle has moved on since."""
+    is_stopped = status.state in (State.BASELINED, State.FAILED) and current_reason(status)
+    if status.held or (is_stopped and status.refusal):
+        return status.failing_output
+    return None
 
 
 def _is_up_to_date(project: Project, status: Status) -> bool:
