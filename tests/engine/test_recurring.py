@@ -50,6 +50,22 @@ def test_the_nights_of_a_recurring_cycle(world, night):
     assert night(world, 8) == {}
 
 
+@pytest.mark.parametrize("is_drafted_again", [False, True])
+def test_an_instance_that_the_owner_edited_is_not_withdrawn(
+    world, night, tmp_path, is_drafted_again
+):
+    world.register("n", **NIGHTLY)
+    night(world, 1)
+    patch = tmp_path / "edit.patch"
+    patch.write_text("--- /dev/null\n+++ b/src/mine.py\n@@ -0,0 +1 @@\n+MINE = 1\n")
+    world("revise", "n@2100-01-01", "--patch", patch)
+    if is_drafted_again:
+        night(world, 1)
+    assert night(world, 2)["n@2100-01-02"] == "drafted"
+    world.approve("n@2100-01-01")
+    assert world.read("src/mine.py") == "MINE = 1\n"
+
+
 def test_each_night_has_its_own_rounds_and_one_with_no_gain_is_unchanged(world, night):
     grows = 'test $(wc -l < src/a.py) -gt $(git show "$CYCLEGATE_BASE:src/a.py" | wc -l)'
     build = "grep -q '# 2' src/a.py || echo \"# $CYCLEGATE_ROUND\" >> src/a.py"

@@ -10,7 +10,7 @@ from msgspec import Struct
 from cyclegate.diagnostics import debug
 from cyclegate.engine import stacks, waiting
 from cyclegate.engine.project import Project
-from cyclegate.errors import CyclegateError, SetupError
+from cyclegate.errors import CyclegateError, Refused, SetupError
 from cyclegate.lifecycle import events as ev
 from cyclegate.lifecycle.ledger import Ledger
 from cyclegate.lifecycle.next_action import next_action
@@ -41,8 +41,10 @@ class Driven(Struct, frozen=True):
         if self.fault:
             return self.fault.exit_code
         if self.status.state is State.FAILED and self.before.state is not State.FAILED:
-            return 1
-        return 3 if self.status.delay and self.status.delay.code is Code.SETUP_ERROR else 0
+            return Refused.exit_code
+        if self.status.delay and self.status.delay.code is Code.SETUP_ERROR:
+            return SetupError.exit_code
+        return 0
 
 
 def tick(project: Project, drive: Drive, land: Land, named: set[str], jobs: int) -> list[Driven]:
@@ -198,6 +200,9 @@ def _start_instance(project: Project, template_id: str) -> None:
 
 
 def _is_superseded(status: Status, template_id: str) -> bool:
+    """Whether a new instance replaces this one. A person's decision or edit is never dropped."""
+    if status.id == template_id or template_of(status.id) != template_id:
+        return False
     # An approved cycle can be in any working state while it is replayed, so look at the approval.
     is_decided = status.approval is not None or status.state is State.REJECTED
-    return status.id != template_id and template_of(status.id) == template_id and not is_decided
+    return not is_decided and not status.decision.edits
