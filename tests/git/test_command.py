@@ -112,6 +112,12 @@ def test_a_request_and_its_answers_can_both_be_larger_than_a_pipe(world, repo):
     assert history.look_up(repo.git, [*names, "main"]) == [*[None] * 2000, world.head]
 
 
+def test_more_complaints_than_a_pipe_holds_stop_no_request(world, repo):
+    tree = trees.tree_of(repo.git, world.head)
+    names = [f"{tree}^{{commit}}"] * 5000  # Git prints an error for each, and carries on.
+    assert history.look_up(repo.git, names) == [None] * 5000
+
+
 def test_a_missing_name_with_a_line_break_shifts_no_other_answer(world, repo):
     names = ["main:a\nb", "main:a\x0cb", "main"]
     assert history.look_up(repo.git, names) == [None, None, world.head]

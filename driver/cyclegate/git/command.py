@@ -4,7 +4,9 @@ GitPython's object API fails on index v4, SHA-256 and reftable, and hides names 
 """
 
 import functools
+import io
 import os
+import select
 import subprocess
 import threading
 import time
@@ -48,6 +50,7 @@ _RUN_NO_HOOK = frozenset(
 )
 """The usual commands that change neither a ref nor an index, and so have no hook to turn off."""
 _FALSE = "CYCLEGATE_FALSE"
+_ERROR_BYTES = 16 * limits.KB
 
 
 class GitResult(Struct, frozen=True):
@@ -70,13 +73,38 @@ class GitFailed(SetupError):
         self.was_killed = not 0 <= status <= 128
 
 
+class _Output(io.RawIOBase):
+    """A process's stdout. Reading it also empties stderr, which would otherwise fill and block."""
+
+    def __init__(self, stdout: int, stderr: int) -> None:
+        self.errors = b""
+        """The end of what stderr has had so far."""
+        self._stdout, self._stderr = stdout, stderr
+        self._pipes = select.poll()
+        self._pipes.register(stdout, select.POLLIN)
+        self._pipes.register(stderr, select.POLLIN)
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        while self._stdout not in dict(self._pipes.poll()):
+            if chunk := os.read(self._stderr, _ERROR_BYTES):
+                self.errors = (self.errors + chunk)[-_ERROR_BYTES:]
+            else:
+                self._pipes.unregister(self._stderr)
+        return os.readv(self._stdout, [buffer])
+
+
 class BatchProcess:
     """A long-running git command, such as ``mktree --batch``, that answers requests."""
 
     def __init__(self, command: str, process: "subprocess.Popen[bytes]") -> None:
         assert process.stdin and process.stdout and process.stderr
         self._command, self._process, self._began = command, process, time.monotonic()
-        self._requests, self._answers, self._errors = process.stdin, process.stdout, process.stderr
+        self._requests, self._errors = process.stdin, process.stderr
+        self._output = _Output(process.stdout.fileno(), process.stderr.fileno())
+        self._answers = io.BufferedReader(self._output)
 
     @property
     def is_fresh(self) -> bool:
@@ -108,7 +136,7 @@ class BatchProcess:
         return data
 
     def _failure(self) -> GitFailed:
-        stderr = self._errors.read().decode(errors="replace")
+        stderr = (self._output.errors + self._errors.read()).decode(errors="replace")
         return GitFailed(self._command, stderr, self._process.wait())
 
 
