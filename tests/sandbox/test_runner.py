@@ -1,12 +1,16 @@
 import os
+import signal
+import threading
+import time
 from pathlib import Path
 
 import landlockpy
 import pytest
 
 from cyclegate.errors import SetupError
+from cyclegate.sandbox import process
 from cyclegate.sandbox.bubblewrap import Bubblewrap
-from cyclegate.sandbox.runner import NoSandbox, choose
+from cyclegate.sandbox.runner import NoSandbox, choose, side_by_side
 from tests.programs import lacking, need
 from tests.sandbox.levels import under
 from tests.sandbox.world import script, write
@@ -102,3 +106,21 @@ def test_srt_leaves_nothing_in_the_workspace(world):
     assert os.listdir(world.files) == []
     assert world.run("sleep 60", timeout=0.2).timed_out
     assert os.listdir(world.files) == []
+
+
+def test_a_signal_that_reaches_another_thread_still_cancels_the_work(monkeypatch):
+    monkeypatch.setattr(process, "cancelled", threading.Event())
+    was_cancelled = []
+
+    def work(_):
+        time.sleep(0.2)  # The main thread is waiting by now.
+        signal.pthread_kill(threading.get_ident(), signal.SIGUSR1)
+        was_cancelled.append(process.cancelled.wait(20))
+
+    before = signal.signal(signal.SIGUSR1, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            side_by_side(work, [1], jobs=2)
+    finally:
+        signal.signal(signal.SIGUSR1, before)
+    assert was_cancelled == [True]

@@ -23,7 +23,7 @@ from cyclegate.engine.known_failures import is_tolerant
 from cyclegate.git import diffs, trees
 from cyclegate.git.command import Git
 from cyclegate.git.diffs import EditError
-from cyclegate.sandbox.runner import in_background
+from cyclegate.sandbox.runner import in_background, result_of
 from cyclegate.text import listed, well_formed
 from cyclegate.trust.blame import has_only_known_failures
 from cyclegate.trust.changes import Oid
@@ -215,7 +215,7 @@ class Runner:
                     check = replace(probe.check, task=ruled, parallel=in_parallel, earlier=earlier)
                     group[number] = replace(probe, check=check)
             with in_background(partial(run_probe, self.base), [*group.values()], jobs) as futures:
-                results |= zip(group, (future.result() for future in futures), strict=True)
+                results |= zip(group, map(result_of, futures), strict=True)
         with self._transcript.open("a", encoding="utf-8", errors="replace") as file:
             for n, probe in enumerate(probes):
                 file.write(f"-- {probe.label}: {probe.check.task.name} {results[n].ending}\n")

@@ -6,7 +6,7 @@ callers to decide: see ``judging``.
 
 import os
 from collections.abc import Iterator, Sequence
-from concurrent.futures import Future, wait
+from concurrent.futures import Future
 from contextlib import ExitStack, closing
 from pathlib import Path
 
@@ -20,7 +20,7 @@ from cyclegate.errors import SetupError
 from cyclegate.git import trees
 from cyclegate.git.command import Git
 from cyclegate.lifecycle.values import replace
-from cyclegate.sandbox.runner import in_background
+from cyclegate.sandbox.runner import in_background, result_of, wait_for
 from cyclegate.state_files import StateFile
 from cyclegate.trust.changes import Oid
 from cyclegate.trust.reports import REPORT, Report
@@ -122,7 +122,7 @@ class Evaluation(Struct):
         with closing(self):
             for check in self.checks:
                 if check not in side_by_side:
-                    wait(futures)
+                    wait_for(futures)
                     yield self._run_in_order(check, check)
                 elif len(side_by_side) == 1:
                     yield self._run_in_copy(check)
@@ -130,7 +130,7 @@ class Evaluation(Struct):
                     if not futures:
                         running = in_background(self._run_in_copy, side_by_side, self.base.jobs)
                         futures = self._background.enter_context(running)
-                    yield futures[side_by_side.index(check)].result()
+                    yield result_of(futures[side_by_side.index(check)])
 
     def again(self, check: Check, variant: Check | None = None) -> Checked:
         """Run a check again, or a ``variant`` in its place, without what its last run left.

@@ -26,7 +26,7 @@ from cyclegate.lifecycle.states import State
 from cyclegate.lifecycle.status import Status
 from cyclegate.lifecycle.values import replace
 from cyclegate.locks import Busy
-from cyclegate.sandbox.runner import cancel_all, in_background
+from cyclegate.sandbox.runner import cancel_all, in_background, result_of
 from cyclegate.trust.changes import Oid
 
 
@@ -112,7 +112,7 @@ class Queue:
     def _log_outcome(self, trial: _Trial) -> Oid | None:
         """Wait for a trial, and if its base is now the tip, log it and return its commit."""
         try:
-            outcome = trial.outcome.result()
+            outcome = result_of(trial.outcome)
         except (KeyboardInterrupt, SystemExit):
             cancel_all()
             raise

@@ -8,8 +8,8 @@ import os
 import shutil
 import sys
 import threading
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TypeVar
@@ -28,6 +28,7 @@ Setting = str | tuple[str, ...]
 _APPARMOR_SWITCH = "/proc/sys/kernel/apparmor_restrict_unprivileged_userns"
 _APPARMOR_SYMPTOMS = ("uid map: Permission denied", "RTM_NEWADDR")
 _CONTAINER_MARKS = ("/.dockerenv", "/run/.containerenv")
+_WAKE_SECONDS = 0.2
 _chosen: dict[tuple[Setting, Path], Sandbox] = {}
 _choosing = threading.RLock()
 
@@ -106,14 +107,28 @@ def in_background(
         pool.shutdown()
 
 
+def wait_for(futures: Sequence[Future[Result]]) -> None:
+    """Wait until all have ended, and handle signals meanwhile.
+
+    The system may give a signal to any thread. Its handler then runs when the main thread wakes.
+    """
+    while not all(future.done() for future in futures):
+        wait(futures, timeout=_WAKE_SECONDS)
+
+
+def result_of(future: Future[Result]) -> Result:
+    wait_for([future])
+    return future.result()
+
+
 def side_by_side(work: Callable[[Item], Result], items: Iterable[Item], jobs: int) -> list[Result]:
     """Run ``work`` on each item in threads, and return the results in order.
 
-    Only the main thread receives signals, so on an interrupt it cancels every command.
+    Only the main thread handles signals, so on an interrupt it cancels every command.
     """
     with in_background(work, items, jobs) as futures:
         try:
-            return [future.result() for future in futures]
+            return [result_of(future) for future in futures]
         except (KeyboardInterrupt, SystemExit):
             cancel_all()
             raise
