@@ -4,7 +4,7 @@ import os
 import statistics
 import subprocess
 import time
-from collections.abc import Callable, Container, Mapping
+from collections.abc import Callable, Container, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -23,6 +23,8 @@ class Row(NamedTuple):
     beside: str
     theirs: Cost
     target: float | None = None
+    ratio: float | None = None
+    """If it isn't given, it is the ratio of the two costs."""
 
     @property
     def heading(self) -> str:
@@ -30,7 +32,7 @@ class Row(NamedTuple):
         return f"{names}\n|---|--:|---|--:|--:|--:|"
 
     def __str__(self) -> str:
-        ratio = self.ours.seconds / self.theirs.seconds
+        ratio = self.ratio or self.ours.seconds / self.theirs.seconds
         target = (
             f"{self.target:.3g}{'' if ratio <= self.target else ', missed'}" if self.target else ""
         )
@@ -79,12 +81,16 @@ def timed(folder: Path, *argv: str, codes: Container[int] = (0,)) -> Cost:
 
 
 def in_turns(turns: int, runs: Mapping[str, Callable[[], Cost]]) -> dict[str, Cost]:
-    """Return the median time and the peak memory of each run, after one turn to warm up."""
+    """Return the median time and the peak memory of each run."""
+    return {name: summary(costs) for name, costs in each_turn(turns, runs).items()}
+
+
+def each_turn(turns: int, runs: Mapping[str, Callable[[], Cost]]) -> dict[str, list[Cost]]:
+    """Return each run's cost in every turn, after one turn to warm up."""
     _, *rounds = [{name: measure() for name, measure in runs.items()} for _ in range(turns + 1)]
-    return {
-        name: Cost(
-            statistics.median(each[name].seconds for each in rounds),
-            max(each[name].megabytes for each in rounds),
-        )
-        for name in runs
-    }
+    return {name: [each[name] for each in rounds] for name in runs}
+
+
+def summary(costs: Sequence[Cost]) -> Cost:
+    seconds = statistics.median(cost.seconds for cost in costs)
+    return Cost(seconds, max(cost.megabytes for cost in costs))
