@@ -12,7 +12,7 @@ from cyclegate.config.formats import decode_config
 from cyclegate.config.layout import LAYOUTS, Layout
 from cyclegate.config.patterns import composed
 from cyclegate.errors import BadInput, SetupError
-from cyclegate.git import history, refs, trees, worktrees
+from cyclegate.git import catalog, history, refs, trees, worktrees
 from cyclegate.git.repository import Repository
 from cyclegate.lifecycle.definition import Definition
 from cyclegate.lifecycle.log import Log, is_log
@@ -47,7 +47,9 @@ class Project:
 
     @classmethod
     def find(cls, folder: Path | None = None) -> "Project":
-        return cls(Repository.find(folder or Path.cwd()))
+        repo = Repository.find(folder or Path.cwd())
+        catalog.warm_up(repo.git)
+        return cls(repo)
 
     def target(self, branch: str) -> Oid | None:
         """Return the commit that work for this branch is based on. The engine reads no other.

@@ -21,6 +21,12 @@ class Object(Struct, frozen=True):
     data: bytes = b""
 
 
+def warm_up(git: Git) -> None:
+    """Start the process without waiting for it, so that it is ready for the first question."""
+    with git.batch(*COMMAND):
+        pass
+
+
 def describe(git: Git, names: Sequence[str]) -> list[Object]:
     """Return the object that each name stands for, without its data."""
     return _ask(git, names, with_data=False)

@@ -183,21 +183,12 @@ def commit_at(git: Git, ref: str) -> Oid | None:
     """Return the commit that a ref points to, or None if there is no such ref."""
     if "@{" in ref:  # No ref can have such a name, and git may exit when it is given one.
         return None
-    [found] = catalog.describe(git, [f"{ref}^{{commit}}"])
-    if not found.oid or _is_only_a_tag(git, ref):
+    found, tag = catalog.describe(git, [f"{ref}^{{commit}}", f"refs/tags/{ref}^{{commit}}"])
+    # For a missing refs/heads/x, git answers with a tag of that name, which anybody may push.
+    may_be_tag = tag.oid is not None and ref.startswith("refs/")
+    if may_be_tag and git.attempt("show-ref", "--verify", "--quiet", ref).status:
         return None
     return found.oid
-
-
-def _is_only_a_tag(git: Git, ref: str) -> bool:
-    """Whether a full name such as ``refs/heads/x`` belongs to no ref, but a tag is called that.
-
-    Git would answer with the tag, which anybody who can push may have made.
-    """
-    if not ref.startswith("refs/"):
-        return False
-    [tag] = catalog.describe(git, [f"refs/tags/{ref}^{{commit}}"])
-    return bool(tag.oid) and git.attempt("show-ref", "--verify", "--quiet", ref).status != 0
 
 
 def tree_of(git: Git, commit: Oid) -> Oid:
