@@ -1,9 +1,9 @@
 """What a release stored opens whole in every later one.
 
 Each bundle under `fixtures/` is a repository as a release left it: eb251ba wrote those in
-`format-1`, and d06cb06 those in `log-format-2`. For all of them, `log-format-2/answers` has what
-d06cb06 printed for `status --json` and `log --json`. Never write one again: add a folder for a new
-format. These tests use only the command line, as a user's program would.
+`format-1`, and d06cb06 those in `log-format-2`. `log-format-2/answers` has what d06cb06 printed
+for `status --json` and `log --json`. Never write one again: add a folder for a new format. These
+tests use only the command line, as a user's program would.
 """
 
 import json
@@ -233,6 +233,18 @@ def test_a_stored_report_is_fixed_against_its_frozen_test(second):
     for name in ("unfixed", "unstarted"):
         assert f"src/{name}.txt" in drafted_file(second, name, f"tests/test_{name}.sh")
         assert second.steps(name).count("reproduce") == 1, name
+
+
+def test_a_stored_fix_whose_test_conflicted_is_tried_before_another_is_paid_for(second):
+    """The bundle continues `resting`: the test met a conflict, and its writer then failed."""
+    need("bwrap")
+    second.git("fetch", "-qu", FORMAT_2 / "unfrozen.bundle", "refs/*:refs/*")
+    second.git("reset", "-q", "--hard")
+    before = len(second.events("reported"))
+    second("retry", "reported")
+    assert drafted_file(second, "reported", "src/reported.txt") == "fixed"
+    since = second.steps("reported")[before:]
+    assert "spend" not in since[since.index("reproduce") :]
 
 
 def test_stored_pull_requests_are_published_updated_and_merged(tmp_path):

@@ -148,8 +148,6 @@ class Candidates(Value, frozen=True, kw_only=True):
             # A report's test, and rounds
             case ev.Reproduce():
                 return self._with_frozen_test(event)
-            case ev.Unfreeze(reason=None) if self.carried:  # Log format 2 didn't name the fix.
-                return replace(self._without_frozen_test(), shelved=(self.carried.work,))
             case ev.Unfreeze():
                 return replace(self._without_frozen_test(), shelved=event.fixes)
             case ev.Round():

@@ -122,9 +122,18 @@ def _parse(record: bytes, parent: Oid | None, seq: int) -> Logged:
 def fold(ledger: Ledger, logged: Logged) -> None:
     """Apply a stored event to the ledger. Raises Damaged if the state machine forbids it."""
     try:
-        ledger.add(logged.commit, logged.event)
+        ledger.add(logged.commit, _upgraded(logged.event, ledger))
     except WrongState as error:
         raise Damaged(logged.commit, error.message) from None
+
+
+def _upgraded(event: ev.Event, ledger: Ledger) -> ev.Event:
+    """Fill in what an older format left implicit, so that the folds needn't know about formats."""
+    if isinstance(event, ev.Unfreeze) and event.format < 3:
+        status = ledger.get(event.cycle)
+        if status and status.candidates.carried:
+            return replace(event, fixes=(status.candidates.carried.work,))
+    return event
 
 
 class Log:
